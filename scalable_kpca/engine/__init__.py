@@ -1,0 +1,1 @@
+"""Row blocks, kernel tiles and the dask tasks that work on them."""

@@ -1,0 +1,95 @@
+"""Applying a function to every block of rows: at once, or lazily for dask input."""
+
+import uuid
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from ..arrays import Array, DType, Matrix, spans
+from .features import Features, Tiling
+from .inputs import as_dask_array, as_matrix, check_finite
+from .rows import Rows
+from .runner import MESSAGE_BYTES, Runner
+from .threads import blas_threads
+
+
+@dataclass(frozen=True)
+class RowMap:
+    """A function from a block of rows to as many rows of `width` numbers."""
+
+    function: Callable[[Matrix, Tiling], Array]
+    features: Features  # what it evaluates, which sets its cost
+    width: int
+    dtype: DType
+    label: str
+    repeats: float = 1  # how often it evaluates them
+
+    def stream(self, rows: Rows, runner: Runner) -> Iterator[Array]:
+        """Yield the output in row order."""
+        jobs, largest = self.jobs(_apply, rows, runner)
+        return runner.stream(jobs, self.label, largest * self.width * self.dtype.itemsize)
+
+    def jobs(self, task: Callable[..., Any], rows: Rows, runner: Runner) -> tuple[list[Any], int]:
+        """Jobs that call `task(block, start, self, tiling)`, and the most rows in any."""
+        n_values = self.repeats * rows.n_rows * self.features.rank
+        tiling = Tiling.choose(runner, n_values, rows.row_bytes)
+        cost = self.repeats * self.features.nanoseconds(rows, self.width)
+        blocks = rows.blocks(runner, cost, row_bytes=16 * (self.width + 16))
+        shared = runner.share(self)
+        jobs = [rows.job(task, block, shared, tiling) for block in blocks]
+        return jobs, max(block.stop - block.start for block in blocks)
+
+    def collect(self, rows: Rows, runner: Runner) -> Array:
+        out, filled = np.empty((rows.n_rows, self.width), self.dtype), 0
+        for block in self.stream(rows, runner):
+            out[filled : filled + len(block)] = block
+            filled += len(block)
+        return out
+
+    def lazy(self, X: Any, runner: Runner) -> Any:
+        """The output for a dask array or dataframe, as a dask array with the same row chunks."""
+        import dask
+        import dask.array as da
+
+        X = as_dask_array(X)
+        n_values = np.nan_to_num(X.shape[0], nan=np.inf) * self.features.rank * self.repeats
+        tiling = Tiling.choose(runner, n_values, 8 * X.shape[1])
+        step = max(tiling.edge, int(runner.budget.per_task / (64 * (self.width + 16))))
+        # The function is bound in one object, so that the graph holds the model once.
+        apply = partial(_apply_to_chunk, self, tiling, min(step, 65_536), X.chunks[0])
+        shared = runner.share(apply) if len(cloudpickle.dumps(apply)) > MESSAGE_BYTES else apply
+        return da.map_blocks(
+            _call_with_block_number,
+            X,
+            dask.delayed(shared, name=f"model-{uuid.uuid4().hex}", traverse=False),
+            chunks=(X.chunks[0], (self.width,)),
+            meta=np.empty((0, self.width), self.dtype),
+            dtype=self.dtype,
+        )
+
+
+def _apply(block: Matrix, start: int, row_map: RowMap, tiling: Tiling) -> Array:
+    check_finite(block, start)
+    return row_map.function(block, tiling).astype(row_map.dtype, copy=False)
+
+
+def _call_with_block_number(chunk: Any, apply: Callable[..., Array], block_id: Any = None) -> Array:
+    return apply(as_matrix(chunk), block_id[0])
+
+
+def _apply_to_chunk(
+    row_map: RowMap, tiling: Tiling, step: int, sizes: tuple[int, ...], chunk: Matrix, number: int
+) -> Array:
+    if np.isnan(start := sum(sizes[:number])):
+        check_finite(chunk, 0, f" of block {number}")
+    else:
+        check_finite(chunk, start)
+    out = np.empty((chunk.shape[0], row_map.width), row_map.dtype)
+    with blas_threads(1), np.errstate(over="ignore", invalid="ignore"):
+        for piece in spans(len(out), step):
+            out[piece] = row_map.function(chunk[piece], tiling)
+    return out

@@ -1,0 +1,41 @@
+"""BLAS thread limits that overlapping fits can share."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+
+import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the pools are listed)
+from threadpoolctl import LibController, ThreadpoolController
+
+_lock = threading.Lock()
+_requests: list[int] = []
+_original: list[int] = []
+
+
+@cache
+def _pools() -> list[LibController]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+def _apply() -> None:
+    for pool, original in zip(_pools(), _original, strict=True):
+        wanted = min([original, *_requests])
+        if pool.num_threads != wanted:
+            pool.set_num_threads(wanted)
+
+
+@contextmanager
+def blas_threads(limit: int) -> Iterator[None]:
+    """Cap BLAS threads. The setting is process-wide, so the last user to leave restores it."""
+    with _lock:
+        if not _requests:
+            _original[:] = [pool.num_threads for pool in _pools()]
+        _requests.append(limit)
+        _apply()
+    try:
+        yield
+    finally:
+        with _lock:
+            _requests.remove(limit)
+            _apply()

@@ -1,0 +1,49 @@
+"""The fitted map that every solver ends in: scores = features(x) @ weights - offset."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .arrays import Array, DType, Matrix
+from .engine.features import Features, Tiling
+from .engine.mapping import RowMap
+from .engine.space import Space
+
+
+@dataclass(frozen=True)
+class AffineMap:
+    features: Features
+    weights: Array
+    offset: Array
+
+    @property
+    def space(self) -> Space:
+        return self.features.space
+
+    def __call__(self, X: Matrix, tiling: Tiling) -> Array:
+        return self.features.times(X, self.weights, tiling) - self.offset
+
+    def row_map(self, dtype: DType, label: str = "projecting") -> RowMap:
+        return RowMap(self, self.features, self.weights.shape[1], dtype, label)
+
+
+@dataclass(frozen=True)
+class Projection(AffineMap):
+    """Scores, and the training mean μ in feature space that they are measured from."""
+
+    mean_weights: Array  # <φ(x), μ> = features(x) @ mean_weights
+    mean_norm: float  # ‖μ‖²
+
+    def times(self, factors: Array, columns: Array | slice = slice(None)) -> "Projection":
+        """Keep these components, each multiplied by its factor."""
+        weights, offset = self.weights[:, columns] * factors, self.offset[columns] * factors
+        return replace(self, weights=weights, offset=offset)
+
+    def scores_and_error(self, X: Matrix, tiling: Tiling) -> tuple[Array, Array]:
+        """Scores, and each row's squared distance from the principal subspace."""
+        weights = np.column_stack([self.weights, self.mean_weights])
+        products = self.features.times(X, weights, tiling)
+        scores = products[:, :-1] - self.offset
+        # The kernel's own k(x, x): what lies outside the landmarks' span is part of the error.
+        from_mean = self.space.diagonal(X) - 2 * products[:, -1] + self.mean_norm
+        return scores, np.maximum(from_mean - np.einsum("ij,ij->i", scores, scores), 0)
