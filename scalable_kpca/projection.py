@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .arrays import Array, DType, Matrix
+from .arrays import Array, DType, Matrix, squared_norms
 from .engine.features import Features, Tiling
 from .engine.mapping import RowMap
 from .engine.space import Space
@@ -39,11 +39,11 @@ class Projection(AffineMap):
         weights, offset = self.weights[:, columns] * factors, self.offset[columns] * factors
         return replace(self, weights=weights, offset=offset)
 
-    def scores_and_error(self, X: Matrix, tiling: Tiling) -> tuple[Array, Array]:
-        """Scores, and each row's squared distance from the principal subspace."""
+    def scores_and_error(self, X: Matrix, tiling: Tiling) -> Array:
+        """Scores and, as a last column, the squared distance from the principal subspace."""
         weights = np.column_stack([self.weights, self.mean_weights])
         products = self.features.times(X, weights, tiling)
         scores = products[:, :-1] - self.offset
         # The kernel's own k(x, x): what lies outside the landmarks' span is part of the error.
         from_mean = self.space.diagonal(X) - 2 * products[:, -1] + self.mean_norm
-        return scores, np.maximum(from_mean - np.einsum("ij,ij->i", scores, scores), 0)
+        return np.column_stack([scores, np.maximum(from_mean - squared_norms(scores), 0)])

@@ -43,6 +43,7 @@ def feature_moments(
 ) -> Moments:
     """The mean and scatter matrix of `features(rows) @ whitener`, in float64."""
     rank = features.rank
+    runner = runner.with_room_for(24 * rank**2)
     tiling = Tiling.choose(runner, rows.n_rows * rank, rows.row_bytes + 16 * rank)
     shared = runner.share(features), runner.share(whitener)
     # Each task's result is a rank x rank matrix, so tasks are made longer than usual.
@@ -54,12 +55,12 @@ def feature_moments(
 
 
 def _block_scatter_product(
-    block: Matrix, start: int, features: Features, weights: Array, origin: Array, tiling: Tiling
+    block: Matrix, start: int, features: Features, weights: Array, centre: Array, tiling: Tiling
 ) -> tuple[Array, Array]:
     loops, width = tiling.loops, weights.shape[1]
     padded = pad_columns(np.column_stack([weights, np.zeros(len(weights))]), features.space, loops)
     offset = np.zeros(padded.shape[1])
-    offset[:width], offset[width] = origin @ weights, -1  # a column of ones sums the features
+    offset[:width], offset[width] = centre, -1  # a column of ones sums the features
     total, score_sums = np.zeros(padded.shape), np.zeros(padded.shape[1])
     for _, _, tile in features.tiles(block, tiling, height=features.panel_height(tiling)):
         scores = np.repeat(-offset[None], len(tile), axis=0)
@@ -71,14 +72,14 @@ def _block_scatter_product(
 
 
 def scatter_product(
-    rows: Rows, features: Features, weights: Array, origin: Array, runner: Runner, label: str
+    rows: Rows, features: Features, weights: Array, centre: Array, runner: Runner, label: str
 ) -> tuple[Array, Array]:
     """(S @ weights, mean feature), where S is the scatter matrix, which is never formed.
 
-    `origin` is a rough mean feature. It keeps the sums small and does not affect the result.
+    `centre` is roughly the mean score. It keeps the sums small and does not affect the result.
     """
     tiling = Tiling.choose(runner, 3 * rows.n_rows * features.rank, rows.row_bytes + features.rank)
-    shared = [runner.share(value) for value in (features, weights, origin)]
+    shared = [runner.share(value) for value in (features, weights, centre)]
     blocks = rows.blocks(runner, features.nanoseconds(rows, 2 * weights.shape[1]))
     jobs = [rows.job(_block_scatter_product, block, *shared, tiling) for block in blocks]
     total, score_sums = runner.total(jobs, label)

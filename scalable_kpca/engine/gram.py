@@ -149,7 +149,6 @@ class CentredGram(LinearOperator):
 
     def upper_blocks(self) -> Iterator[tuple[slice, slice, Array]]:
         """Yield (rows, columns, values) over the upper triangle of the uncentred K."""
-        self._passes.count += 1
         blocks, points = self._partition(self._tiling.edge)
         space = self._runner.share(self._space)
         jobs = [

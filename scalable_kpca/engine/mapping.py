@@ -11,7 +11,7 @@ import numpy as np
 
 from ..arrays import Array, DType, Matrix, spans
 from .features import Features, Tiling
-from .inputs import as_dask_array, as_matrix, check_finite
+from .inputs import as_dask_array, as_matrix, as_rows, check_finite, is_dask
 from .rows import Rows
 from .runner import MESSAGE_BYTES, Runner
 from .threads import blas_threads
@@ -27,6 +27,10 @@ class RowMap:
     dtype: DType
     label: str
     repeats: float = 1  # how often it evaluates them
+
+    def apply(self, X: Any, runner: Runner) -> Any:
+        """The output for any input: lazy for a dask collection, otherwise a numpy array."""
+        return self.lazy(X, runner) if is_dask(X) else self.collect(as_rows(X, runner), runner)
 
     def stream(self, rows: Rows, runner: Runner) -> Iterator[Array]:
         """Yield the output in row order."""

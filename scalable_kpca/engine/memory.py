@@ -5,7 +5,7 @@ from numbers import Real
 
 from dask.utils import parse_bytes
 
-from ..errors import InputError, MemoryLimitError
+from ..errors import InputError
 
 # Large enough to hide Python's cost per tile, small enough to stay in cache.
 # A multiple of 48, so that the compiled product has no ragged edge.
@@ -13,6 +13,7 @@ _BEST_EDGE = 432
 _SMALLEST_EDGE = 48
 # A thread holds one tile and a few float64 temporaries of its size.
 _BYTES_PER_TILE_ENTRY = 32
+_SOLVER_SHARE = 0.75
 
 
 def format_size(size: float) -> str:
@@ -59,15 +60,13 @@ class Budget:
 
     def spare(self, needed: float) -> float:
         """What is left beside running tasks and `needed` bytes. Negative if they do not fit."""
-        return 0.75 * self.limit - needed
-
-    def require(self, needed: float, work: str, remedy: str) -> None:
-        if self.spare(needed) < 0:
-            raise MemoryLimitError(
-                f"{work} needs {format_size(needed / 0.75)}, but memory_limit is "
-                f"{format_size(self.limit)}. Raise memory_limit, or {remedy}."
-            )
+        return _SOLVER_SHARE * self.limit - needed
 
 
 def tile_bytes(edge: int, row_bytes: float) -> float:
     return _BYTES_PER_TILE_ENTRY * edge**2 + 6 * edge * row_bytes
+
+
+def limit_for(needed: float) -> float:
+    """The smallest memory_limit that leaves a solver `needed` bytes."""
+    return needed / _SOLVER_SHARE

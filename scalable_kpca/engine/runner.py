@@ -1,5 +1,6 @@
 """Where jobs run: on dask's threads, or on the cluster of the active client."""
 
+import copy
 import pickle
 import sys
 from collections.abc import Callable, Iterator
@@ -67,7 +68,7 @@ class Runner:
         self.client = _active_client()
         self.verbose = verbose
         threads, available = _count_threads(n_jobs), process_memory()
-        self.n_processes = 1
+        self.n_processes, self.local_threads = 1, threads
         if self.client is not None:
             workers = list(self.client.scheduler_info(n_workers=-1)["workers"].values())
             self.n_processes = max(1, len(workers))
@@ -86,6 +87,21 @@ class Runner:
         wanted = min(longest, max(1.5e8, total / (64 * self.n_slots)))
         n_rounds = -(-total // (wanted * self.n_slots))
         return max(4e6, total / (max(1, n_rounds) * self.n_slots))
+
+    def local(self) -> "Runner":
+        """A silent runner on this process's threads, for small work on a sample."""
+        local = copy.copy(self)
+        local.client, local.verbose, local.n_processes = None, False, 1
+        local.n_slots = self.n_slots if self.client is None else self.local_threads
+        return local
+
+    def with_room_for(self, bytes_per_task: float) -> "Runner":
+        """This runner, with fewer local threads if such tasks would not all fit at once."""
+        narrowed = copy.copy(self)
+        if self.client is None:
+            fitting = int(self.budget.limit / 4 / bytes_per_task)
+            narrowed.n_slots = max(1, min(self.n_slots, max(2, fitting)))
+        return narrowed
 
     def share(self, value: Any) -> Any:
         """A stand-in for `value` in jobs, so that it is sent once.

@@ -31,14 +31,20 @@ class Space:
     def in_float64(self) -> "Space":
         return replace(self, dtype=FLOAT64)
 
+    def stored(self, X: Matrix) -> Matrix:
+        """A float64 copy of `X`, sparse if and only if the training data was."""
+        if not self.is_sparse:
+            return np.array(dense(X), dtype=np.float64, order="C")
+        X = sparse.csr_matrix(X, dtype=np.float64, copy=True)
+        X.sum_duplicates()
+        return X
+
     def scaled(self, X: Matrix) -> Matrix:
+        X = self.stored(X)
         if self.is_sparse:
-            X = sparse.csr_matrix(X, dtype=np.float64, copy=True)
-            X.sum_duplicates()
             if self.scale is not None:
                 X.data /= self.scale[X.indices]
             return X
-        X = np.array(dense(X), dtype=np.float64, order="C")
         if self.shift is not None:
             X -= self.shift
         if self.scale is not None:

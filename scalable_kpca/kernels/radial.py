@@ -20,7 +20,6 @@ class RadialKernel(ScaledKernel):
     positive_definite = True
     _ignores_shifts = True
     _metric = "sqeuclidean"  # the distance that gamma multiplies
-    _isotropic = True
 
     def diagonal(self, X: Matrix) -> Array:
         return np.ones(X.shape[0])
@@ -144,7 +143,6 @@ class Laplacian(RadialKernel):
     """k(x, y) = exp(-gamma ‖x - y‖₁)."""
 
     _metric = "cityblock"
-    _isotropic = False
 
     def _cost(self, n_features: float) -> float:
         return 1.2 + n_features / 4

@@ -1,0 +1,149 @@
+"""The cheapest route to the accuracy asked for. It depends on sizes and results, never on a clock."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..accuracy import estimate_error
+from ..errors import InputError
+from ..kernels import Linear
+from ..problem import Problem
+from .base import Plan, Solution, Solver, normalised
+from .block_lanczos import BlockLanczos
+from .exact import Exact
+from .nystrom import Nystrom
+
+EXACT_BY_DEFAULT_ROWS = 30_000
+_DEFAULT_TOL = 1e-3
+_ALWAYS_DENSE_ROWS = 500
+_MOST_LANDMARKS = 8192
+_PILOT_ROWS = 10_000
+_SAMPLED_ROWS = 300
+# Core time beyond which an exact answer is not affordable: more if the user named an accuracy.
+_AFFORDABLE_NS = {True: 4e12, False: 6e11}
+
+
+def _fits(solver: Solver, problem: Problem) -> bool:
+    return problem.runner.budget.spare(solver._plan(problem).memory) >= 0
+
+
+def _cost(solver: Solver, problem: Problem) -> float:
+    return solver._plan(problem).nanoseconds
+
+
+def _named(solver: Solver, problem: Problem) -> Solution:
+    return replace(solver.solve(problem), solver=solver.name)
+
+
+class Auto(Solver):
+    """Dense when small, block Lanczos when affordable, and otherwise Nyström grown to `tol`."""
+
+    name = "auto"
+    _advice = "Raise memory_limit, max_iter or tol, or name solver='block_lanczos'."
+
+    def _plan(self, problem: Problem) -> Plan:
+        return self._first_choice(problem)._plan(_with_default_tol(problem))
+
+    def _first_choice(self, problem: Problem) -> Solver:
+        size, count, rows = problem.n_samples, problem.n_components, problem.rows
+        large = size > EXACT_BY_DEFAULT_ROWS
+        if large and _has_few_columns(problem):
+            # Landmarks on the axes span everything, so this is exact PCA.
+            return Nystrom(landmarks=problem.space.unscaled(np.eye(rows.n_columns)), method="covariance")
+        if large and problem.wants_all:
+            raise InputError(
+                f"n_components=None asks for up to {count:,} components of {size:,} rows. Give "
+                "a count or a share such as 0.9, or name solver='nystrom' to get one a landmark."
+            )
+        exact: Solver = BlockLanczos()
+        dense_is_best = size <= _ALWAYS_DENSE_ROWS or 16 * count > size
+        if dense_is_best and (_fits(Exact(), problem) or not _fits(exact, problem)):
+            return Exact()
+        problem = _with_default_tol(problem)
+        if not problem.tol:
+            return exact
+        n_landmarks = Nystrom.most_landmarks(problem, _first_landmarks(problem))
+        first = Nystrom(max(n_landmarks, 2 * count))
+        trustworthy = problem.space.kernel.positive_definite and not problem.is_narrow
+        # The error estimate and a second try make a Nyström fit cost about four times its own.
+        if _fits(exact, problem) and (
+            _cost(exact, problem) < 4 * _cost(first, problem) + 1e8 or not (large or trustworthy)
+        ):
+            return exact
+        return first
+
+    def solve(self, problem: Problem) -> Solution:
+        solver, named_tol = self._first_choice(problem), problem.tol is not None
+        problem = _with_default_tol(problem)
+        if isinstance(solver, Nystrom):
+            if not isinstance(solver.landmarks, str):
+                return replace(_named(solver, problem), estimated_error=0.0)
+            return _grow(problem, solver.n_landmarks, _AFFORDABLE_NS[named_tol])
+        return _solve_exactly(problem) if isinstance(solver, BlockLanczos) else _named(solver, problem)
+
+
+def _has_few_columns(problem: Problem) -> bool:
+    rows = problem.rows
+    return isinstance(problem.space.kernel, Linear) and not rows.is_sparse and rows.n_columns <= 4096
+
+
+def _with_default_tol(problem: Problem) -> Problem:
+    if problem.tol is not None:
+        return problem
+    return replace(problem, tol=_DEFAULT_TOL if problem.n_samples > EXACT_BY_DEFAULT_ROWS else 0.0)
+
+
+def _first_landmarks(problem: Problem) -> int:
+    assert problem.tol
+    return min(max(int(8 / problem.tol**0.5), 6 * problem.n_components, 64), 1024 + 2 * problem.n_components)
+
+
+def _solve_exactly(problem: Problem) -> Solution:
+    """Block Lanczos, giving way to the dense solver where a flat spectrum makes that cheaper."""
+    iterative = BlockLanczos()
+    plan = iterative._plan(problem)
+    break_even = max(20, int(plan.passes * _cost(Exact(), problem) / plan.nanoseconds))
+    if problem.max_iter or break_even > 300 or not _fits(Exact(), problem):
+        return _named(iterative, problem)
+    solution = _named(iterative, replace(problem, max_iter=break_even))
+    return solution if solution.converged else _named(Exact(), problem)
+
+
+def _judged(problem: Problem, n_landmarks: int) -> Solution:
+    """A Nyström fit, with an estimate of its error that leans to the safe side."""
+    solution = _named(Nystrom(n_landmarks), problem)
+    fit = normalised(solution, problem.n_samples, problem.n_components)
+    estimate = estimate_error(problem, fit.projection, fit.eigenvalues, None, _SAMPLED_ROWS)
+    error = float((estimate.eigenvalue_error + estimate.eigenvalue_error_std).max())
+    return replace(solution, estimated_error=error, converged=error <= (problem.tol or 0))
+
+
+def _grow(problem: Problem, n_landmarks: int, affordable: float) -> Solution:
+    """Add landmarks until the estimate meets `tol`, or block Lanczos is the cheaper way there."""
+    assert problem.tol
+    exact = BlockLanczos()
+    exact_cost = _cost(exact, problem) if _fits(exact, problem) else np.inf
+    most = Nystrom.most_landmarks(problem, min(_MOST_LANDMARKS, problem.n_samples))
+    # The relative error hardly depends on N, so the size is found on a sample first.
+    stage = problem
+    if problem.n_samples > 4 * (pilot_rows := problem.sample.affordable(_PILOT_ROWS)):
+        stage = problem.on_sample(pilot_rows)
+    while True:
+        if stage is not problem and 5 * n_landmarks > stage.n_samples:
+            stage = problem  # the landmarks would flatter the rows they were chosen from
+        solution = _judged(stage, n_landmarks)
+        assert solution.estimated_error is not None
+        shortfall = solution.estimated_error / problem.tol
+        if stage is problem and solution.converged:
+            return solution
+        if stage is not problem and (shortfall <= 0.7 or n_landmarks >= most):
+            stage = problem
+            continue
+        # Errors seldom fall faster than m^-1.5, so this is about the least that could do.
+        needed = n_landmarks * max(1.3, (shortfall / 0.5) ** (1 / 1.5))
+        dearer = 2 * _cost(Nystrom(int(min(needed, most))), problem) > exact_cost
+        if exact_cost <= affordable and (dearer or n_landmarks >= most or needed > 2 * most):
+            return _solve_exactly(problem)
+        if n_landmarks >= most:
+            return solution
+        n_landmarks = int(min(needed, 4 * n_landmarks, most))

@@ -1,0 +1,40 @@
+"""What the two Lanczos solvers share: when to stop, and how Ritz pairs become a solution."""
+
+from dataclasses import replace
+
+from ..arrays import FLOAT32, Array
+from ..engine.gram import CentredGram
+from ..problem import Problem, rounding_floor
+from .base import Solution
+from .krylov import Ritz
+
+
+def working_residual(problem: Problem) -> float:
+    """The relative residual at which eigenvectors, too, are as good as the precision allows."""
+    return 1e-6 if problem.space.dtype == FLOAT32 else 1e-10
+
+
+def _floor(problem: Problem, gram: CentredGram, values: Array) -> float:
+    largest = float(abs(values).max(initial=0))
+    return rounding_floor(problem.space, problem.n_samples, largest, gram.row_means.mean())
+
+
+def has_converged(problem: Problem, gram: CentredGram, ritz: Ritz) -> bool:
+    count, floor = problem.n_components, _floor(problem, gram, ritz.values)
+    wanted = working_residual(problem) * abs(ritz.values[:count]) + floor
+    if (ritz.residuals[:count] <= wanted).all():
+        return True
+    return bool(problem.tol and ritz.errors(count, floor).max() <= problem.tol)
+
+
+def solution_from(problem: Problem, gram: CentredGram, ritz: Ritz, converged: bool) -> Solution:
+    wanted = slice(problem.n_components)
+    floor = _floor(problem, gram, ritz.values)
+    solution = Solution.from_eigenvectors(
+        gram,
+        ritz.values[wanted],
+        ritz.vectors[:, wanted],
+        converged=converged,
+        estimated_error=float(ritz.errors(problem.n_components, floor).max()),
+    )
+    return replace(solution, products=ritz.products[:, wanted])
