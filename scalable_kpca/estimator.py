@@ -1,0 +1,342 @@
+"""The scikit-learn estimator. It translates; the work is done in the layers below."""
+
+from dataclasses import fields, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from .accuracy import DEFAULT_SAMPLED_ROWS, ErrorEstimate
+from .arrays import Array, Matrix
+from .assessing import assess
+from .engine.features import KernelFeatures
+from .engine.inputs import as_rows, is_dask
+from .engine.runner import Runner
+from .engine.threads import blas_threads
+from .errors import InputError, KernelPCAWarning, warn
+from .files.model_file import Saved, write_model
+from .fitting import fit_model
+from .model import Model
+from .projection import AffineMap
+from .settings import Settings, draw_seed
+from .solvers.low_rank import LowRankSolver
+from .solvers.table import make_solver
+from .streaming import update_model
+from .validation import as_input, checked_input, record_columns, result_dtype
+
+
+def _can_stream(estimator: "KernelPCA") -> bool:
+    solver = estimator.solver
+    if isinstance(solver, LowRankSolver) or solver in ("nystrom", "fourier"):
+        return True
+    raise AttributeError("partial_fit needs solver='nystrom' or solver='fourier'.")
+
+
+class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Kernel principal component analysis, exact or approximate, in bounded memory.
+
+    Finds the leading eigenpairs (λ, v) of the centred Gram matrix K̃. The training scores are
+    v √λ, and a new row x scores k̃(x, X) v / √λ. Input may be a numpy array or memmap, a scipy
+    sparse matrix, a data frame, or a dask array or dataframe.
+
+    Parameters
+    ----------
+    n_components : int, float or None, default=None
+        A count; a share of the feature-space variance, between 0 and 1; or None for all
+        components that are not zero.
+    kernel : str, callable or Kernel, default="linear"
+        "linear", "rbf", "laplacian", "matern", "poly", "sigmoid", "cosine", "chi2",
+        "additive_chi2", "precomputed", a function of two rows, or a kernel object.
+    gamma : float, "scale", "median" or None, default=None
+        None is 1 / n_features. "scale" is 1 / (n_features * X.var()). "median" is one over the
+        median squared distance (Manhattan distance, for "laplacian") among 1,000 sampled rows.
+    degree : float, default=3
+        Of the "poly" kernel.
+    coef0 : float, default=1
+        The constant in the "poly" and "sigmoid" kernels.
+    kernel_params : dict, optional
+        Keyword arguments for a callable kernel, or `{"nu": 2.5}` for "matern".
+    alpha : float, optional
+        The ridge of the learned inverse. By default it is chosen by cross-validation.
+    fit_inverse_transform : bool, default=False
+        Learn a map from scores back to rows.
+    eigen_solver : {"auto", "dense", "arpack", "randomized"}, default="auto"
+        scikit-learn's names for "exact", "lanczos" and "block_lanczos". Use this or `solver`.
+    tol : float, optional
+        The largest relative eigenvalue error wanted; 0 is working precision. A miss gives an
+        `AccuracyWarning`. By default "auto" is exact up to 30,000 rows and aims at 1e-3 beyond,
+        and both Lanczos solvers reach working precision.
+    max_iter : int, optional
+        The most passes of "block_lanczos", or restarts of "lanczos". By default 300.
+    iterated_power : int or "auto", default="auto"
+        Accepted for scikit-learn's sake and unused: iteration stops on `tol`.
+    remove_zero_eig : bool, default=False
+        Drop null components, which otherwise score zero.
+    random_state : int, RandomState or Generator, optional
+        With a number, the result is the same for any chunking and any number of workers.
+    copy_X : bool, default=True
+        Whether an exact model keeps its own copy of the training rows.
+    n_jobs : int, optional
+        Threads, when no dask client is active. By default every core that may be used.
+    solver : str or Solver, default="auto"
+        "auto", "exact", "lanczos", "block_lanczos", "nystrom", "fourier", or a solver object.
+    standardize : bool, default=False
+        Scale each column to mean 0 and variance 1, and keep that scaling in the model.
+    memory_limit : int or str, optional
+        Working memory for each process, beyond input and output, such as "500MB". By default
+        half of what the process may use.
+    checkpoint : path, optional
+        A folder for the result of each pass. The same fit, run again, resumes from it.
+    verbose : bool, default=False
+        Show progress, with the time left.
+
+    Attributes
+    ----------
+    eigenvalues_ : ndarray
+        Of the centred Gram matrix, descending, not divided by N.
+    eigenvectors_, X_fit_ : ndarray
+        Unit eigenvectors and the training rows. Exact solvers only.
+    explained_variance_ : ndarray
+        The variance of each component's training scores, `eigenvalues_ / N`.
+    explained_variance_ratio_ : ndarray
+        `eigenvalues_` over the trace of the centred Gram matrix.
+    n_components_, n_samples_, n_features_in_, n_iter_ : int
+        The numbers of components, training rows, columns and kernel passes.
+    feature_names_in_ : ndarray
+        Column names, if the input had them.
+    gamma_ : float
+        The value of gamma that was used.
+    report_ : Report
+        What ran, and what it reached.
+    alpha_, dual_coef_, X_transformed_fit_
+        The learned inverse: its ridge, its weights, and the scores that it is built on.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> kpca = KernelPCA(5, kernel="rbf", gamma="median", solver="nystrom", random_state=0)
+    >>> kpca.fit_transform(load_digits().data).shape
+    (1797, 5)
+    """
+
+    def __init__(
+        self,
+        n_components: float | None = None,
+        *,
+        kernel: Any = "linear",
+        gamma: float | str | None = None,
+        degree: float = 3,
+        coef0: float = 1,
+        kernel_params: dict[str, Any] | None = None,
+        alpha: float | None = None,
+        fit_inverse_transform: bool = False,
+        eigen_solver: str = "auto",
+        tol: float | None = None,
+        max_iter: int | None = None,
+        iterated_power: int | str = "auto",
+        remove_zero_eig: bool = False,
+        random_state: Any = None,
+        copy_X: bool = True,
+        n_jobs: int | None = None,
+        solver: Any = "auto",
+        standardize: bool = False,
+        memory_limit: int | str | None = None,
+        checkpoint: str | PathLike[str] | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_components = n_components
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.kernel_params = kernel_params
+        self.alpha = alpha
+        self.fit_inverse_transform = fit_inverse_transform
+        self.eigen_solver = eigen_solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.iterated_power = iterated_power
+        self.remove_zero_eig = remove_zero_eig
+        self.random_state = random_state
+        self.copy_X = copy_X
+        self.n_jobs = n_jobs
+        self.solver = solver
+        self.standardize = standardize
+        self.memory_limit = memory_limit
+        self.checkpoint = checkpoint
+        self.verbose = verbose
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. `solver__option` also works when the solver is given by name."""
+        solver = params.get("solver", self.solver)
+        if isinstance(solver, str) and any(name.startswith("solver__") for name in params):
+            params["solver"] = make_solver(solver)
+        return super().set_params(**params)
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Find the components of `X`."""
+        self._fit(X, with_scores=False)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """Fit, and return the scores of `X`: a lazy dask array if `X` is a dask collection."""
+        scores = self._fit(X, with_scores=not is_dask(X))
+        return self._scores(X) if scores is None else scores
+
+    @available_if(_can_stream)
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Add a batch of rows, with the "nystrom" or "fourier" solver.
+
+        The first batch fixes the scaling, gamma, and the landmarks or features.
+        """
+        model: Model | None = getattr(self, "_model", None)
+        data = as_input(X) if model is None else checked_input(self, X)
+        if model is not None and model.stream is None:
+            warn("fit keeps no running sums, so partial_fit starts a new model.", KernelPCAWarning)
+        runner = self._runner()
+        with blas_threads(runner.local_threads):
+            updated = update_model(model, self._settings(), as_rows(data, runner), runner)
+        if model is None:
+            record_columns(self, X)
+        self._adopt(updated)
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """The scores of `X`: a lazy dask array if `X` is a dask collection."""
+        return self._scores(X)
+
+    def inverse_transform(self, X: Any) -> Any:
+        """Rows whose scores are about `X`, by the map that `fit_inverse_transform` learns."""
+        inverse, scores = self._inverse(NotFittedError), as_input(X)
+        if scores.shape[1] != self.n_components_:
+            raise InputError(
+                f"X has {scores.shape[1]} columns, but the model has {self.n_components_} "
+                "components. Pass scores, as transform gives them."
+            )
+        return inverse.row_map(result_dtype(scores), "inverting").apply(scores, self._runner())
+
+    def denoise(self, X: Any) -> Any:
+        """Project `X` on the components and return the nearest rows in input space.
+
+        Exact for the linear kernel and a fixed-point iteration for RBF. Other kernels use the
+        learned map, so they need `fit_inverse_transform=True`.
+        """
+        model, X = self._fitted(), checked_input(self, X)
+        return model.denoising_map(result_dtype(X)).apply(X, self._runner())
+
+    def reconstruction_error(self, X: Any) -> Any:
+        """The squared feature-space distance from each row to the principal subspace."""
+        model, X = self._fitted(), checked_input(self, X)
+        return model.statistics_map(result_dtype(X)).apply(X, self._runner())[:, 0]
+
+    def estimate_error(self, X: Any, *, n_rows: int = DEFAULT_SAMPLED_ROWS) -> ErrorEstimate:
+        """How far each component is from the exact one, in one pass over the training data `X`.
+
+        About `n_rows` rows of the Gram matrix are evaluated; the uncertainty falls as 1/√n_rows.
+        """
+        model, runner = self._fitted(), self._runner()
+        rows = as_rows(checked_input(self, X), runner)
+        with blas_threads(runner.local_threads):
+            return assess(model, rows, runner, draw_seed(self.random_state), n_rows)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fitted model to a file, without pickle. Read it with `scalable_kpca.load`."""
+        write_model(Path(path), self._saved())
+
+    @property
+    def eigenvectors_(self) -> Array:
+        vectors = self._fitted().eigenvectors
+        if vectors is None:
+            raise AttributeError(
+                f"The {self.report_.solver} solver keeps nothing of size N, so there is no "
+                "eigenvectors_ or X_fit_. Use transform(X) / sqrt(eigenvalues_) for the former, "
+                "or an exact solver such as 'block_lanczos'."
+            )
+        return vectors
+
+    @property
+    def X_fit_(self) -> Matrix:
+        features, _ = self._fitted().projection.features, self.eigenvectors_
+        assert isinstance(features, KernelFeatures)
+        numbered = features.points.shape[1] > self.n_features_in_
+        return features.points[:, :-1] if numbered else features.points
+
+    @property
+    def dual_coef_(self) -> Array:
+        return self._inverse(AttributeError).weights
+
+    @property
+    def X_transformed_fit_(self) -> Array:
+        features = self._inverse(AttributeError).features
+        assert isinstance(features, KernelFeatures)
+        return features.points
+
+    @property
+    def alpha_(self) -> float | None:
+        self._inverse(AttributeError)
+        return self._model.alpha
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = isinstance(self.kernel, str) and self.kernel == "precomputed"
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_model")
+
+    def _settings(self) -> Settings:
+        values = {field.name: getattr(self, field.name) for field in fields(Settings)}
+        return Settings(**values | {"solver": make_solver(self.solver, self.eigen_solver)})
+
+    def _runner(self) -> Runner:
+        return Runner(self.n_jobs, self.memory_limit, bool(self.verbose))
+
+    def _fitted(self) -> Model:
+        check_is_fitted(self)
+        return self._model
+
+    def _inverse(self, missing: type[Exception]) -> AffineMap:
+        inverse = self._fitted().inverse
+        if inverse is None:
+            raise missing("There is no inverse map. Fit with fit_inverse_transform=True.")
+        return inverse
+
+    def _fit(self, X: Any, with_scores: bool) -> Array | None:
+        settings, runner = self._settings(), self._runner()
+        rows = as_rows(as_input(X), runner)
+        checkpoint = None if self.checkpoint is None else Path(self.checkpoint)
+        with blas_threads(runner.local_threads):
+            model, scores = fit_model(settings, rows, runner, checkpoint, with_scores)
+        features = model.projection.features
+        if self.copy_X and isinstance(features, KernelFeatures) and features.points is rows.whole:
+            features = replace(features, points=features.points.copy())
+            model = replace(model, projection=replace(model.projection, features=features))
+        # Only now, so that a fit that fails leaves an earlier one whole.
+        record_columns(self, X)
+        self._adopt(model)
+        return scores
+
+    def _scores(self, X: Any) -> Any:
+        model, X = self._fitted(), checked_input(self, X)
+        return model.projection.row_map(result_dtype(X)).apply(X, self._runner())
+
+    def _adopt(self, model: Model) -> None:
+        self._model = model
+        self.eigenvalues_ = model.eigenvalues.astype(model.dtype)
+        self.explained_variance_ = self.eigenvalues_ / model.n_samples
+        self.explained_variance_ratio_ = self.eigenvalues_ / (float(model.trace) or np.inf)
+        self.n_components_ = self._n_features_out = len(model.eigenvalues)
+        self.n_samples_, self.gamma_ = model.n_samples, model.gamma
+        self.report_, self.n_iter_ = model.report, model.report.passes
+
+    def _saved(self) -> Saved:
+        names = getattr(self, "feature_names_in_", None)
+        return Saved(self._fitted(), self.get_params(deep=False), None if names is None else [*names])

@@ -1,0 +1,1 @@
+"""Tables and arrays in, scores out, and the model file."""

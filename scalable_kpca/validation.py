@@ -1,0 +1,50 @@
+"""scikit-learn's bookkeeping of column names and counts, for every kind of input."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
+
+from .arrays import FLOAT64, DType
+from .engine.inputs import as_dask_array, is_dask
+from .engine.rows import Rows
+from .fitting import output_dtype
+
+
+def _header(X: Any) -> Any:
+    """Something with the columns of `X`, which scikit-learn can inspect without reading data."""
+    if isinstance(X, Rows):
+        if X.column_names is None:
+            return np.empty((1, X.n_columns))
+        import pandas as pd
+
+        return pd.DataFrame(np.empty((1, X.n_columns)), columns=list(X.column_names))
+    if is_dask(X):
+        return X._meta_nonempty if hasattr(X, "columns") else np.empty((1, as_dask_array(X).shape[1]))
+    return X
+
+
+def as_input(X: Any) -> Any:
+    """`X` as a matrix, unless it is to be read in blocks. Its values are checked later."""
+    if isinstance(X, Rows) or (isinstance(X, np.memmap) and X.ndim == 2):
+        return X
+    if is_dask(X):
+        return as_dask_array(X)
+    return check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
+
+
+def record_columns(estimator: BaseEstimator, X: Any) -> None:
+    validate_data(estimator, _header(X), reset=True, skip_check_array=True)
+
+
+def checked_input(estimator: BaseEstimator, X: Any) -> Any:
+    """`X` as `as_input` gives it, if it has the columns that the estimator was fitted on."""
+    converted = as_input(X)
+    validate_data(estimator, _header(X), reset=False, skip_check_array=True)
+    return converted
+
+
+def result_dtype(X: Any) -> DType:
+    return output_dtype(getattr(X, "dtype", FLOAT64))
