@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import blas
 from scipy.sparse.linalg import LinearOperator
 
 from ..arrays import Array, Matrix, round_up, spans
@@ -13,6 +14,8 @@ from .features import KernelFeatures, Tiling, pad_columns
 from .jobs import job
 from .runner import Runner
 from .space import Space
+
+SMALL_ROWS = 1500
 
 
 class _Block(NamedTuple):
@@ -108,7 +111,7 @@ class CentredGram(LinearOperator):
         self._space = features.space
         self._row_means: Array | None = None
         self._kept: list[Any] | None = None
-        self._kept_share = 0.0
+        self._kept_share, self._keeps_whole = 0.0, False
         self._width = 16
 
     def reserve(self, n_vectors: int) -> None:
@@ -118,6 +121,8 @@ class CentredGram(LinearOperator):
     def keep_tiles(self, budget: float) -> None:
         """From the next pass on, keep up to `budget` bytes of tiles in each process."""
         size, edge = self.shape[0], self._tiling.edge
+        # On so few rows a product takes less time than scheduling a task.
+        self._keeps_whole = size <= SMALL_ROWS and 8 * size**2 <= budget
         triangle = size * (size + min(edge, size)) / 2 * self._space.dtype.itemsize
         # Workers do not get equal shares of the tasks, so each is filled halfway on average.
         n_processes = self._runner.n_processes
@@ -131,10 +136,9 @@ class CentredGram(LinearOperator):
         assert self._row_means is not None
         return self._row_means
 
-    def _partition(self, side: float) -> tuple[list[_Block], dict[int, Any]]:
+    def _partition(self, side: int) -> tuple[list[_Block], dict[int, Any]]:
         """Blocks of the upper triangle, largest first, and each strip's shared points."""
-        size, edge = self.shape[0], self._tiling.edge
-        strips = spans(size, round_up(-(-size // int(np.ceil(size / max(side, edge)))), edge))
+        strips = spans(self.shape[0], side)
         points = {s.start: self._runner.share(self.features.points[s]) for s in strips}
         blocks = [_Block(i, j) for i in strips for j in strips if j.start >= i.start]
         return sorted(blocks, key=lambda b: np.prod(_shape(*b)) / (b.on_diagonal + 1))[::-1], points
@@ -145,20 +149,35 @@ class CentredGram(LinearOperator):
         cost = self._cost + self._width / 10
         by_time = np.sqrt(runner.task_nanoseconds(cost * size**2 / 2) / cost)
         row_bytes = 16 * points.size / size + 40 * self._width
-        return self._partition(min(by_time, runner.budget.per_task / 2 / row_bytes))
+        side = max(min(by_time, runner.budget.per_task / 2 / row_bytes), self._tiling.edge)
+        return self._partition(round_up(int(np.ceil(size / np.ceil(size / side))), 48))
 
     def upper_blocks(self) -> Iterator[tuple[slice, slice, Array]]:
         """Yield (rows, columns, values) over the upper triangle of the uncentred K."""
-        blocks, points = self._partition(self._tiling.edge)
+        # Blocks on the diagonal are computed whole, so a small matrix is cut finer.
+        side = min(self._tiling.edge, max(192, round_up(self.shape[0] // 4, 48)))
+        blocks, points = self._partition(side)
         space = self._runner.share(self._space)
         jobs = [
             job(_block_values, space, points[i.start], points[j.start], self._tiling)
             for i, j in blocks
         ]
-        results = self._runner.stream(jobs, "Gram matrix", 8 * self._tiling.edge**2)
+        results = self._runner.stream(jobs, "Gram matrix", 8 * side**2)
         return ((*block, values) for block, values in zip(blocks, results, strict=True))
 
+    @cached_property
+    def _whole(self) -> Array:
+        """K's upper triangle, which BLAS reads as the lower one of a Fortran array."""
+        upper = np.empty(self.shape)
+        for rows, columns, values in self.upper_blocks():
+            upper[rows, columns] = values
+        return upper.T
+
     def _uncentred_product(self, vectors: Array) -> tuple[Array]:
+        if self._keeps_whole:
+            if vectors.shape[1] == 1:
+                return (blas.dsymv(1.0, self._whole, vectors[:, 0], lower=True)[:, None],)
+            return (blas.dsymm(1.0, self._whole, vectors, lower=True),)
         runner, label = self._runner, f"kernel pass {self._passes.count}"
         blocks, points = self._tasks
         space = runner.share(self._space)

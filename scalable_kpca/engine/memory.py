@@ -9,7 +9,7 @@ from ..errors import InputError
 
 # Large enough to hide Python's cost per tile, small enough to stay in cache.
 # A multiple of 48, so that the compiled product has no ragged edge.
-_BEST_EDGE = 432
+_BEST_EDGE = 576
 _SMALLEST_EDGE = 48
 # A thread holds one tile and a few float64 temporaries of its size.
 _BYTES_PER_TILE_ENTRY = 32

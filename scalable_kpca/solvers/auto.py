@@ -5,12 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from ..accuracy import estimate_error
+from ..engine.gram import SMALL_ROWS
 from ..errors import InputError
 from ..kernels import Linear
 from ..problem import Problem
 from .base import Plan, Solution, Solver, normalised
 from .block_lanczos import BlockLanczos
 from .exact import Exact
+from .lanczos import Lanczos
 from .nystrom import Nystrom
 
 EXACT_BY_DEFAULT_ROWS = 30_000
@@ -59,6 +61,8 @@ class Auto(Solver):
         dense_is_best = size <= _ALWAYS_DENSE_ROWS or 16 * count > size
         if dense_is_best and (_fits(Exact(), problem) or not _fits(exact, problem)):
             return Exact()
+        if size <= SMALL_ROWS and _fits(Lanczos(), problem):
+            return Lanczos()  # the whole matrix is kept, so its many passes cost next to nothing
         problem = _with_default_tol(problem)
         if not problem.tol:
             return exact

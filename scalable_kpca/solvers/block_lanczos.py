@@ -1,20 +1,21 @@
 """Block Lanczos on the implicit Gram matrix."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import FLOAT64, Array
 from ..engine.checkpoint import Passes
 from ..engine.features import KernelFeatures
 from ..engine.rows import Rows
 from ..problem import Problem
 from .base import Plan, Solution, Solver, check_count, gathered_bytes, normalised
-from .iterative import has_converged, solution_from
-from .krylov import block_krylov, block_size
+from .iterative import DEFAULT_MAX_ITER, has_converged, solution_from
+from .krylov import block_krylov, block_size, davidson
 from .nystrom import Nystrom
 
-_DEFAULT_MAX_PASSES = 300
 _WORK_BLOCKS = 7  # arrays the size of one block that are alive beside the basis
 _COSTLY_VALUE_NS = 4  # above this, keeping a tile pays from the second pass on
 
@@ -47,26 +48,28 @@ class BlockLanczos(Solver):
     def _plan(self, problem: Problem) -> Plan:
         size, width = problem.n_samples, self._width(problem)
         memory = 8 * size * width * (4 + _WORK_BLOCKS) + gathered_bytes(problem)
-        passes = 7 if not problem.tol else 2 if problem.tol >= 1e-6 else 3
+        passes = 6 if not problem.tol else 2 if problem.tol >= 1e-9 else 3
         evaluations = 1 if 4 * size**2 < problem.runner.budget.spare(memory) else passes
         time = size**2 / 2 * (evaluations * problem.value_cost + passes * width / 10)
         return Plan(self.name, memory, passes, time + 3e7)
 
     def solve(self, problem: Problem) -> Solution:
         size, width, plan = problem.n_samples, self._width(problem), self._plan(problem)
-        spare = max(0, problem.runner.budget.spare(plan.memory))
-        n_blocks = 2 + int(min(spare / (16 * size * width), max(2, 96 // width - 2)))
-        tile_budget = spare - 16 * size * width * (n_blocks - 2)
+        # Spare memory goes to the preconditioner, then to a longer basis, then to kernel tiles.
+        spare_blocks = max(0, problem.runner.budget.spare(plan.memory)) / (8 * size * width)
+        n_inner = int(min(spare_blocks / 2, 4, 80 / width))
+        n_blocks = 2 + int(min((spare_blocks - n_inner) / 2, max(2, 96 // width - 2)))
+        tile_budget = (spare_blocks - n_inner - 2 * (n_blocks - 2)) * 8 * size * width
         gram = problem.gram(plan.passes)
         gram.reserve(width)
-        start, trusted = _starting_block(problem, gram.features, width)
-        iteration = block_krylov(gram.matmat, start, n_blocks * width)
+        start, trusted, precondition = _warm_start(problem, gram.features, width, n_inner * width)
+        iteration = block_krylov(gram.matmat, start, n_blocks * width, precondition)
         del start
         # Cheap tiles are made again faster than fresh memory is mapped, if passes are few.
         store_after = 0 if plan.passes > 3 or problem.value_cost > _COSTLY_VALUE_NS else 2
         if store_after == 0:
             gram.keep_tiles(tile_budget)
-        most_passes = problem.max_iter or _DEFAULT_MAX_PASSES
+        most_passes = problem.max_iter or DEFAULT_MAX_ITER
         for n_passes, ritz in enumerate(iteration, start=1):
             if n_passes == store_after:
                 gram.keep_tiles(tile_budget)
@@ -76,27 +79,35 @@ class BlockLanczos(Solver):
         return solution_from(problem, gram, ritz, converged)
 
 
-def _starting_block(problem: Problem, features: KernelFeatures, width: int) -> tuple[Array, bool]:
-    """A first block, and whether it can be trusted not to have missed a component outright."""
-    size, runner = problem.n_samples, problem.runner
+class _Start(NamedTuple):
+    block: Array
+    trusted: bool  # whether it is sure enough not to have missed a component outright
+    precondition: Callable[[Array, Array], Array] | None = None
+
+
+def _warm_start(problem: Problem, features: KernelFeatures, width: int, n_inner: int) -> _Start:
+    """A Nyström fit: its first vectors start the iteration, and the next precondition it."""
+    size, runner, rows = problem.n_samples, problem.runner, problem.rows
     noise = problem.rng("block lanczos").standard_normal((size, width)) / np.sqrt(size)
-    rows = problem.rows if problem.rows.whole is not None else Rows.in_memory(features.points, runner)
-    rough = replace(problem, rows=rows, n_components=width, passes=Passes(problem.passes.folder))
-    n_landmarks = Nystrom.most_landmarks(rough, max(2 * width, min(int(4 * size**0.5), 2000)))
-    if not 2 * width <= n_landmarks < size:
-        return noise, width == size
-    fit = normalised(Nystrom(n_landmarks).solve(rough), size, width)
-    row_map = fit.projection.row_map(np.dtype(float), "starting vectors")
-    (start,) = rough.passes.run(
-        ("start", fit.projection.weights), lambda: [row_map.collect(rows, runner)]
-    )
-    live = fit.eigenvalues > 0
-    start /= np.sqrt(np.where(live, fit.eigenvalues, 1))
+    rows = rows if rows.whole is not None else Rows.in_memory(features.points, runner)
+    count = width + n_inner
+    rough = replace(problem, rows=rows, n_components=count, passes=Passes(problem.passes.folder))
+    n_landmarks = Nystrom.most_landmarks(rough, max(2 * count, min(int(4 * size**0.5), 1000)))
+    if not count < n_landmarks < size:
+        return _Start(noise, trusted=width == size)
+    fit = normalised(Nystrom(n_landmarks, method="covariance").solve(rough), size, count)
+    values = fit.eigenvalues
+    unit = fit.projection.times(1 / np.sqrt(np.where(values > 0, values, 1)))
+    row_map = unit.row_map(FLOAT64, "starting vectors")
+    (vectors,) = rough.passes.run(("start", unit.weights), lambda: [row_map.collect(rows, runner)])
     # Small residuals say nothing about an isolated cluster that no landmark fell in. The chance
     # of that is about exp(-m λ / unexplained variance); unless it is tiny, noise must find it.
     mean_diagonal = problem.space.diagonal(problem.sample.first(256)).mean()
-    unexplained = size * (mean_diagonal - fit.projection.mean_norm) - fit.eigenvalues.sum()
-    smallest = fit.eigenvalues[problem.n_components - 1]
-    trusted = problem.space.kernel.positive_definite and n_landmarks * smallest > 15 * unexplained
-    noise *= np.where(live, 0 if trusted else 0.1, 1)
-    return np.add(start, noise, out=start), bool(trusted)
+    unexplained = size * (mean_diagonal - unit.mean_norm) - values.sum()
+    covered = n_landmarks * values[problem.n_components - 1] > 15 * abs(unexplained)
+    trusted = bool(covered and problem.space.kernel.positive_definite)
+    noise *= np.where(values[:width] > 0, 0 if trusted else 0.1, 1)
+    noise += vectors[:, :width]
+    if not (trusted and n_inner):
+        return _Start(noise, trusted)
+    return _Start(noise, trusted, davidson(values[width:], vectors[:, width:]))

@@ -1,12 +1,17 @@
 """What the two Lanczos solvers share: when to stop, and how Ritz pairs become a solution."""
 
 from dataclasses import replace
+from typing import Any
 
-from ..arrays import FLOAT32, Array
+import numpy as np
+
+from ..arrays import FLOAT32
 from ..engine.gram import CentredGram
 from ..problem import Problem, rounding_floor
 from .base import Solution
 from .krylov import Ritz
+
+DEFAULT_MAX_ITER = 300
 
 
 def working_residual(problem: Problem) -> float:
@@ -14,13 +19,13 @@ def working_residual(problem: Problem) -> float:
     return 1e-6 if problem.space.dtype == FLOAT32 else 1e-10
 
 
-def _floor(problem: Problem, gram: CentredGram, values: Array) -> float:
-    largest = float(abs(values).max(initial=0))
+def floor_of(problem: Problem, gram: CentredGram, values: Any) -> float:
+    largest = float(np.max(np.abs(values)))
     return rounding_floor(problem.space, problem.n_samples, largest, gram.row_means.mean())
 
 
 def has_converged(problem: Problem, gram: CentredGram, ritz: Ritz) -> bool:
-    count, floor = problem.n_components, _floor(problem, gram, ritz.values)
+    count, floor = problem.n_components, floor_of(problem, gram, ritz.values)
     wanted = working_residual(problem) * abs(ritz.values[:count]) + floor
     if (ritz.residuals[:count] <= wanted).all():
         return True
@@ -29,7 +34,7 @@ def has_converged(problem: Problem, gram: CentredGram, ritz: Ritz) -> bool:
 
 def solution_from(problem: Problem, gram: CentredGram, ritz: Ritz, converged: bool) -> Solution:
     wanted = slice(problem.n_components)
-    floor = _floor(problem, gram, ritz.values)
+    floor = floor_of(problem, gram, ritz.values)
     solution = Solution.from_eigenvectors(
         gram,
         ritz.values[wanted],

@@ -45,6 +45,17 @@ def orthonormal(block: Array, basis: Array) -> Array:
     return block
 
 
+def davidson(values: Array, vectors: Array) -> Callable[[Array, Array], Array]:
+    """A preconditioner that solves (θ - A) t = r, given approximate inner eigenpairs of A."""
+
+    def correction(residuals: Array, theta: Array) -> Array:
+        theta = np.maximum(theta, 1e-12 * theta[0])
+        gaps = np.maximum(theta - values[:, None], 0.1 * theta)
+        return residuals / theta + vectors @ (vectors.T @ residuals * (1 / gaps - 1 / theta))
+
+    return correction
+
+
 def block_krylov(
     apply: Callable[[Array], Array],
     start: Array,

@@ -1,18 +1,22 @@
 """ARPACK's Lanczos iteration on the implicit Gram matrix."""
 
+from itertools import islice
+
 import numpy as np
-from scipy.sparse.linalg import ArpackError, ArpackNoConvergence, LinearOperator, eigsh
+from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
 from ..arrays import Array
 from ..engine.gram import CentredGram
-from ..problem import Problem, rounding_floor
+from ..engine.threads import blas_threads
+from ..problem import Problem
 from .base import Plan, Solution, Solver, gathered_bytes
-from .iterative import solution_from, working_residual
-from .krylov import block_krylov
+from .iterative import DEFAULT_MAX_ITER, floor_of, has_converged, solution_from, working_residual
+from .krylov import Ritz, block_krylov
 
-_DEFAULT_MAX_RESTARTS = 300
 # Above this tolerance ARPACK can stop before it has seen the top of the spectrum.
 _LOOSEST = 1e-6
+_SEARCH_WIDTH = 8
+_MOST_SEARCH_PASSES = 50
 
 
 def _basis_size(size: int, count: int) -> int:
@@ -22,7 +26,7 @@ def _basis_size(size: int, count: int) -> int:
 class Lanczos(Solver):
     """`scipy.sparse.linalg.eigsh` on a `LinearOperator` that never holds the Gram matrix.
 
-    One O(N² d) pass over the kernel for each vector, typically 50 in all, so `BlockLanczos` is
+    One O(N² d) pass over the kernel for each vector, typically 40 in all, so `BlockLanczos` is
     faster. Memory is O(N k), plus as many kernel tiles as `memory_limit` holds. It stops at
     `tol`, by default working precision, or after `max_iter` restarts, by default 300.
     """
@@ -31,8 +35,8 @@ class Lanczos(Solver):
 
     def _plan(self, problem: Problem) -> Plan:
         size, count = problem.n_samples, problem.n_components
-        memory = 8 * size * (2 * _basis_size(size, count) + 8 * count) + gathered_bytes(problem)
-        passes = 30 + 3 * count
+        memory = 8 * size * (2 * _basis_size(size, count) + 8 * (count + _SEARCH_WIDTH)) + gathered_bytes(problem)
+        passes = 15 + 2 * count
         evaluations = 1 if 4 * size**2 < problem.runner.budget.spare(memory) else passes
         time = size**2 / 2 * (evaluations * problem.value_cost + passes)
         return Plan(self.name, memory, passes, time)
@@ -42,66 +46,67 @@ class Lanczos(Solver):
         gram = problem.gram(plan.passes)
         gram.reserve(1)
         gram.keep_tiles(problem.runner.budget.spare(plan.memory))
-        if count >= size - 1:  # more than ARPACK can find, and the basis is N x N anyway
-            vectors, converged = np.eye(size), True
-        else:
-            vectors, converged = _Arpack(problem, gram).leading_vectors()
-        # One block product polishes the pairs and measures their residuals.
-        ritz = next(block_krylov(gram.matmat, vectors, vectors.shape[1]))
+        # numpy and scipy each have a BLAS thread pool, and taking turns they slow each other.
+        with blas_threads(1):
+            if count >= size - 1:  # more than ARPACK can find, and the basis is N x N anyway
+                return solution_from(problem, gram, *_polish(problem, gram, np.eye(size)))
+            ritz, converged = _polish(problem, gram, _arpack_vectors(problem, gram))
+            while converged and (missed := _missed_vectors(problem, gram, ritz)) is not None:
+                both = np.column_stack([ritz.vectors[:, :count], missed])
+                ritz, converged = _polish(problem, gram, both)
         return solution_from(problem, gram, ritz, converged)
 
 
-class _Arpack:
-    def __init__(self, problem: Problem, gram: CentredGram) -> None:
-        self.gram, self.size, self.count = gram, problem.n_samples, problem.n_components
-        self.rng = problem.rng("lanczos")
-        self.max_iter = problem.max_iter or _DEFAULT_MAX_RESTARTS
-        self.tol = max(min(problem.tol or 0, _LOOSEST), working_residual(problem))
-        # ARPACK wants a residual below tol times the eigenvalue, which a null or tiny one never
-        # meets. So the operator is scaled to about 1, and shifted so that rounding error passes.
-        norm = float(np.linalg.norm(gram @ self.rng.standard_normal(self.size)))
-        self.floor = rounding_floor(problem.space, self.size, norm, gram.row_means.mean())
-        self.shift = self.floor / self.tol or 1.0
-        self.scale = norm + self.shift
+def _arpack_vectors(problem: Problem, gram: CentredGram) -> Array:
+    size, count, rng = problem.n_samples, problem.n_components, problem.rng("lanczos")
+    tol = max(min(problem.tol or 0, _LOOSEST), working_residual(problem))
+    # ARPACK wants a residual below tol times the eigenvalue, which a null or tiny one never
+    # meets. So the operator is scaled to about 1, and shifted so that rounding error passes.
+    norm = np.linalg.norm(gram @ rng.standard_normal(size))
+    shift = floor_of(problem, gram, norm) / tol or 1.0
+    operator = LinearOperator(
+        gram.shape, lambda vector: (gram @ vector + shift * vector) / (norm + shift), dtype=float
+    )
+    options = {"ncv": _basis_size(size, count), "maxiter": problem.max_iter or DEFAULT_MAX_ITER}
+    try:
+        start = rng.standard_normal(size)
+        return eigsh(operator, count, which="LA", v0=start, tol=tol, rng=rng, **options)[1]
+    except ArpackError as error:
+        # Out of restarts, or stalled on a flat spectrum. Noise stands in for the missing pairs.
+        found = getattr(error, "eigenvectors", np.empty((size, 0))).real
+        return np.column_stack([found, rng.standard_normal((size, count + 4))])[:, : count + 4]
 
-    def _largest(self, count: int, outside: Array, tol: float) -> tuple[Array, Array]:
-        """The `count` largest eigenpairs that are orthogonal to the columns of `outside`."""
 
-        def apply(vector: Array) -> Array:
-            product = self.gram @ (vector - outside @ (outside.T @ vector))
-            return (product - outside @ (outside.T @ product) + self.shift * vector) / self.scale
+def _polish(problem: Problem, gram: CentredGram, vectors: Array) -> tuple[Ritz, bool]:
+    """Block steps until the residuals are small. After a clean ARPACK run, one step shows it."""
+    iteration = block_krylov(gram.matmat, vectors, 3 * vectors.shape[1])
+    for ritz in islice(iteration, problem.max_iter or DEFAULT_MAX_ITER):
+        if has_converged(problem, gram, ritz):
+            return ritz, True
+    return ritz, False
 
-        operator = LinearOperator(self.gram.shape, matvec=apply, dtype=np.float64)
-        ncv = _basis_size(self.size, count)
-        while True:
-            start = self.rng.standard_normal(self.size)
-            options = {"v0": start, "ncv": ncv, "maxiter": self.max_iter, "rng": self.rng}
-            try:
-                values, vectors = eigsh(operator, count, which="LA", tol=tol, **options)
-            except ArpackError as error:
-                if isinstance(error, ArpackNoConvergence) or ncv == self.size:
-                    raise
-                ncv = min(self.size, 2 * ncv)  # a flat spectrum leaves no shifts to apply
-            else:
-                return values * self.scale - self.shift, vectors
 
-    def leading_vectors(self) -> tuple[Array, bool]:
-        vectors = np.empty((self.size, 0))
-        try:
-            values, vectors = self._largest(self.count, vectors, self.tol)
-            # One Krylov sequence sees one copy of a repeated eigenvalue, and small residuals do
-            # not show the loss. So search what is left until nothing there belongs in the answer.
-            while vectors.shape[1] < self.size - 1:
-                last = max(np.sort(values)[-self.count], 0)
-                (value,), vector = self._largest(1, vectors, _LOOSEST)
-                if value <= last * (1 + self.tol) + self.floor:
-                    break
-                if self.tol < _LOOSEST:
-                    (value,), vector = self._largest(1, vectors, self.tol)
-                values, vectors = np.append(values, value), np.column_stack([vectors, vector])
-        except ArpackNoConvergence as error:
-            # It hands back only the pairs that converged. Smoothed noise stands in for the rest.
-            guess = self.rng.standard_normal((self.size, self.count))
-            known = vectors if vectors.shape[1] else error.eigenvectors.real
-            return np.column_stack([known, guess, self.gram @ guess])[:, : self.size], False
-        return vectors, True
+def _missed_vectors(problem: Problem, gram: CentredGram, found: Ritz) -> Array | None:
+    """Directions outside the answer that belong in it, if there are any.
+
+    One Krylov sequence sees one copy of a repeated eigenvalue, and small residuals do not show
+    the loss. So the rest of the space is searched from a random block.
+    """
+    known, floor = found.vectors[:, : problem.n_components], floor_of(problem, gram, found.values)
+    last = max(found.values[problem.n_components - 1], 0)
+    margin = max(problem.tol or 0, working_residual(problem)) * last + floor
+
+    def outside(block: Array) -> Array:
+        return block - known @ (known.T @ block)
+
+    shape = problem.n_samples, min(_SEARCH_WIDTH, problem.n_samples - problem.n_components)
+    start = outside(problem.rng(f"search {problem.passes.count}").standard_normal(shape))
+    search = block_krylov(lambda block: outside(gram @ outside(block)), start, 6 * shape[1])
+    for n_passes, ritz in enumerate(islice(search, _MOST_SEARCH_PASSES), start=1):
+        value, residual = ritz.values[0], ritz.residuals[0]
+        if value > last + margin:
+            return ritz.vectors
+        settled = residual <= _LOOSEST * last + floor
+        if settled or (n_passes >= 3 and value + 30 * residual < last):
+            break
+    return None

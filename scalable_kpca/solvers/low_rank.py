@@ -7,12 +7,12 @@ import numpy as np
 
 from ..arrays import FLOAT64, Array, descending_eigh, epsilon, squared_norms
 from ..engine.covariance import feature_moments, scatter_product
-from ..engine.features import Features
+from ..engine.features import Features, KernelFeatures
 from ..engine.moments import Moments
 from ..problem import Problem
 from ..projection import Projection
 from .base import Plan, Solution, Solver, check_choice
-from .krylov import block_krylov, block_size
+from .krylov import block_krylov, block_size, davidson
 
 _EXPECTED_PASSES = 2
 # Below this much work the covariance route is taken for being exact, whatever it costs.
@@ -33,9 +33,18 @@ class Approximation:
     def from_features(self, vectors: Array) -> Array:
         return np.dot(self.whitener.T, vectors)
 
-    def condition_number(self) -> float:
+    def is_well_conditioned(self) -> bool:
         sizes = squared_norms(np.atleast_2d(self.whitener).T)
-        return float(sizes.max() / sizes.min())
+        return bool(epsilon(FLOAT64) * sizes.max() < 1e-4 * sizes.min())
+
+    def survives_late_whitening(self, solution: Solution) -> bool:
+        """Whether rounding in the unwhitened scatter moves no eigenvalue by more than 1e-7."""
+        if not isinstance(self.features, KernelFeatures):
+            return True
+        values, weights = solution.eigenvalues, solution.projection.weights
+        largest_entry = values[0] * abs(self.features.space.diagonal(self.features.points)).max()
+        shifts = 4 * epsilon(FLOAT64) * largest_entry * squared_norms(weights.T)
+        return bool(values[-1] > 0 and (shifts <= 1e-7 * values**2).all())
 
     def moments(self, problem: Problem, *, whiten_first: bool = True) -> Moments:
         """The mean and scatter of f, in one pass.
@@ -113,13 +122,11 @@ class LowRankSolver(Solver):
         if self._iterates(problem, rank) and (found := self._iterate(problem, approximation)):
             return found
         count = problem.n_components
-        noise = epsilon(FLOAT64) * approximation.condition_number()
-        if noise < 1e-4 and _route_costs(problem, rank)[0] > _NOT_WORTH_SAVING_NS / 30:
+        worthwhile = _route_costs(problem, rank)[0] > _NOT_WORTH_SAVING_NS / 30
+        if worthwhile and not problem.wants_all and approximation.is_well_conditioned():
             moments = approximation.moments(problem, whiten_first=False)
             found = approximation.solve_moments(moments, count)
-            if not approximation.whitener.ndim or (
-                noise * found.eigenvalues[0] <= 1e-2 * found.eigenvalues[-1]
-            ):
+            if approximation.survives_late_whitening(found):
                 return found
         return approximation.solve_moments(approximation.moments(problem), count)
 
@@ -131,14 +138,13 @@ class LowRankSolver(Solver):
         count, features = problem.n_components, approximation.features
         width = block_size(count)
         pilot = problem.on_sample(_pilot_size(problem, features.rank))
-        accurate = epsilon(FLOAT64) * approximation.condition_number() > 1e-6
-        sampled = approximation.moments(pilot, whiten_first=accurate)
+        sampled = approximation.moments(pilot, whiten_first=not approximation.is_well_conditioned())
         values, axes = descending_eigh(sampled.scatter)
         # A component that a few rows carry could be absent from the sample, and then never found.
         per_row = values.sum() / sampled.n_rows
         if len(values) < 2 * width or values[count - 1] <= 8 * per_row:
             return None
-        rest, rest_values = axes[:, width:], values[width:] * problem.n_samples / sampled.n_rows
+        correction = davidson(values[width:] * problem.n_samples / sampled.n_rows, axes[:, width:])
         tol = float(np.clip(self._own_error(pilot, sampled) / 30, 1e-12, 1e-3))
         mean = sampled.mean
 
@@ -154,11 +160,6 @@ class LowRankSolver(Solver):
             )
             mean = approximation.from_features(raw_mean)
             return approximation.from_features(product)
-
-        def correction(residuals: Array, theta: Array) -> Array:
-            # Davidson's step: solve (θ - S) t = r, with the sample's scatter standing in for S.
-            gaps = np.maximum(theta - rest_values[:, None], 0.1 * theta + 1e-12 * theta[0])
-            return rest @ (rest.T @ residuals / gaps)
 
         iteration = block_krylov(apply, axes[:, :width], 8 * width, correction)
         for _, ritz in zip(range(6), iteration, strict=False):
@@ -180,4 +181,5 @@ def _route_costs(problem: Problem, rank: int) -> tuple[float, float]:
     covariance = rank * (problem.value_cost + rank / 35)
     product = rank * (problem.value_cost + (block_size(problem.n_components) + 1) / 10)
     pilot = _pilot_size(problem, rank) * covariance
-    return problem.n_samples * covariance, problem.n_samples * _EXPECTED_PASSES * product + pilot
+    passes = _EXPECTED_PASSES + problem.n_components / 50  # later eigenvalues lie closer together
+    return problem.n_samples * covariance, problem.n_samples * passes * product + pilot
