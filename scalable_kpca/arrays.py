@@ -10,7 +10,8 @@ Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any  # a 2-D numpy array or a scipy CSR matrix
 DType: TypeAlias = np.dtype[Any]
 
-FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+FLOAT32: DType = np.dtype(np.float32)
+FLOAT64: DType = np.dtype(np.float64)
 
 
 def spans(length: int, step: int) -> list[slice]:

@@ -63,7 +63,9 @@ def select(solution: Solution, settings: Settings, n_samples: int, trace: float)
             f"components are zero. {settings.solver._advice}",
             AccuracyWarning,
         )
-    return normalised(solution, n_samples, min(count, n_live) if settings.remove_zero_eig else count)
+    return normalised(
+        solution, n_samples, min(count, n_live) if settings.remove_zero_eig else count
+    )
 
 
 def _extremes(scores: Array, start: int) -> Array:
@@ -105,7 +107,9 @@ def with_signs(
             if solution.products is None:
                 scores = (vectors * roots).astype(score_dtype)
             else:
-                scores = (solution.products / np.where(roots > 0, roots, np.inf)).astype(score_dtype)
+                scores = (solution.products / np.where(roots > 0, roots, np.inf)).astype(
+                    score_dtype
+                )
         vectors = vectors * signs
     elif score_dtype is not None:
         scores = solution.projection.row_map(score_dtype).collect(rows, runner)

@@ -11,6 +11,10 @@ class InputError(ValueError):
     """The data or a setting cannot be used. The message gives the cause and the remedy."""
 
 
+class NotFiniteError(InputError):
+    """The data holds a NaN or an infinity."""
+
+
 class MemoryLimitError(InputError, MemoryError):
     """The work needs more than `memory_limit`. Raised before the memory is allocated."""
 

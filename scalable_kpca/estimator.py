@@ -1,6 +1,6 @@
 """The scikit-learn estimator. It translates; the work is done in the layers below."""
 
-from dataclasses import fields, replace
+from dataclasses import fields
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -189,7 +189,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         scores = self._fit(X, with_scores=not is_dask(X))
         return self._scores(X) if scores is None else scores
 
-    @available_if(_can_stream)
+    @available_if(_can_stream)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Add a batch of rows, with the "nystrom" or "fourier" solver.
 
@@ -315,10 +315,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         checkpoint = None if self.checkpoint is None else Path(self.checkpoint)
         with blas_threads(runner.local_threads):
             model, scores = fit_model(settings, rows, runner, checkpoint, with_scores)
-        features = model.projection.features
-        if self.copy_X and isinstance(features, KernelFeatures) and features.points is rows.whole:
-            features = replace(features, points=features.points.copy())
-            model = replace(model, projection=replace(model.projection, features=features))
+        if self.copy_X:
+            model = model.detached_from(rows.whole)
         # Only now, so that a fit that fails leaves an earlier one whole.
         record_columns(self, X)
         self._adopt(model)
@@ -339,4 +337,6 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     def _saved(self) -> Saved:
         names = getattr(self, "feature_names_in_", None)
-        return Saved(self._fitted(), self.get_params(deep=False), None if names is None else [*names])
+        return Saved(
+            self._fitted(), self.get_params(deep=False), None if names is None else [*names]
+        )

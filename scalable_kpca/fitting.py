@@ -7,6 +7,7 @@ from pathlib import Path
 from .accuracy import estimate_error
 from .arrays import FLOAT32, FLOAT64, Array, DType
 from .components import diagonal_sum, select, with_signs
+from .engine.moments import Moments
 from .engine.rows import Rows
 from .engine.runner import Runner
 from .errors import AccuracyWarning, warn
@@ -31,10 +32,10 @@ def _first_attempt(settings: Settings, problem: Problem) -> Problem:
     return problem
 
 
-def plan_fit(settings: Settings, rows: Rows, runner: Runner) -> tuple[Plan, float]:
-    """What a fit would need, and its gamma."""
-    problem, _, gamma = pose(settings, rows, runner)
-    return checked_plan(settings.solver, _first_attempt(settings, problem)), gamma
+def plan_fit(settings: Settings, rows: Rows, runner: Runner) -> tuple[Plan, Moments, float]:
+    """What a fit would need, the column moments, and gamma."""
+    problem, columns, gamma = pose(settings, rows, runner)
+    return checked_plan(settings.solver, _first_attempt(settings, problem)), columns, gamma
 
 
 def _solve(settings: Settings, problem: Problem) -> tuple[Solution, float]:
@@ -45,7 +46,9 @@ def _solve(settings: Settings, problem: Problem) -> tuple[Solution, float]:
         solution = settings.solver.solve(attempt)
         uncentred = diagonal_sum(problem) if uncentred is None else uncentred
         trace = uncentred - problem.n_samples * solution.projection.mean_norm
-        live = solution.eigenvalues[solution.eigenvalues > null_threshold(solution, problem.n_samples)]
+        live = solution.eigenvalues[
+            solution.eigenvalues > null_threshold(solution, problem.n_samples)
+        ]
         exhausted = len(live) < attempt.n_components or attempt.n_components == problem.n_components
         if not settings.share or exhausted or live.sum() >= settings.share * trace:
             return solution, trace

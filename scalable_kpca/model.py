@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .arrays import Array, DType, Matrix, squared_norms
-from .engine.features import Tiling
+from .engine.features import KernelFeatures, Tiling
 from .engine.mapping import RowMap
 from .engine.moments import Moments
 from .errors import InputError
@@ -71,6 +71,14 @@ class Model:
     @property
     def n_samples(self) -> int:
         return int(self.columns.n_rows)
+
+    def detached_from(self, X: Matrix) -> "Model":
+        """This model, with its own copy of `X` if it holds the caller's."""
+        features = self.projection.features
+        if not isinstance(features, KernelFeatures) or features.points is not X:
+            return self
+        features = replace(features, points=X.copy())
+        return replace(self, projection=replace(self.projection, features=features))
 
     def statistics(self, X: Matrix, tiling: Tiling) -> Array:
         """Two columns: the reconstruction error and Hotelling's T²."""

@@ -91,9 +91,7 @@ def _scaled_space(kernel: Kernel, rows: Rows, columns: Moments, standardize: boo
     )
 
 
-def _choose_gamma(
-    rule: Any, space: Space, columns: Moments, sample: Sample
-) -> float:
+def _choose_gamma(rule: Any, space: Space, columns: Moments, sample: Sample) -> float:
     n_columns = len(columns.mean)
     if rule is None:
         return 1 / n_columns

@@ -32,9 +32,7 @@ def _block_regression_moments(
     )
 
 
-def _ridge_by_cross_validation(
-    sizes: Array, explained: Array, total: float, n_rows: int
-) -> float:
+def _ridge_by_cross_validation(sizes: Array, explained: Array, total: float, n_rows: int) -> float:
     """The ridge with the least generalised cross-validation error."""
     ridges = sizes.max(initial=1e-300) * np.logspace(-10, 0, 41)[:, None]
     shrunk = sizes / (sizes + ridges)

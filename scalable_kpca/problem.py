@@ -84,9 +84,7 @@ class Problem:
     is_narrow: bool = False  # the kernel links hardly any two rows
 
     @classmethod
-    def for_fitted(
-        cls, rows: Rows, space: Space, runner: Runner, seed: int = 0
-    ) -> "Problem":
+    def for_fitted(cls, rows: Rows, space: Space, runner: Runner, seed: int = 0) -> "Problem":
         """The setting for a further pass over `rows` with a model that already exists."""
         return cls(rows, space, 1, None, None, seed, runner, Passes(), Sample(rows, runner, seed))
 

@@ -13,7 +13,9 @@ from .solvers.base import Solver, check_count
 
 def _check_non_negative(name: str, value: object, alternatives: str = "None") -> None:
     if value is not None and not (isinstance(value, Real) and 0 <= float(value) < np.inf):
-        raise InputError(f"{name} must be a number of at least 0, or {alternatives}; got {value!r}.")
+        raise InputError(
+            f"{name} must be a number of at least 0, or {alternatives}; got {value!r}."
+        )
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,9 @@ def _header(X: Any) -> Any:
 
         return pd.DataFrame(np.empty((1, X.n_columns)), columns=list(X.column_names))
     if is_dask(X):
-        return X._meta_nonempty if hasattr(X, "columns") else np.empty((1, as_dask_array(X).shape[1]))
+        return (
+            X._meta_nonempty if hasattr(X, "columns") else np.empty((1, as_dask_array(X).shape[1]))
+        )
     return X
 
 
@@ -48,3 +50,9 @@ def checked_input(estimator: BaseEstimator, X: Any) -> Any:
 
 def result_dtype(X: Any) -> DType:
     return output_dtype(getattr(X, "dtype", FLOAT64))
+
+
+def column_names(X: Any) -> list[str] | None:
+    probe = BaseEstimator()
+    record_columns(probe, X)
+    return list(probe.feature_names_in_) if hasattr(probe, "feature_names_in_") else None

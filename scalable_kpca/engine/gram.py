@@ -192,13 +192,15 @@ class CentredGram(LinearOperator):
         strips = {b.rows.start: runner.share(padded[b.rows]) for b in blocks if b.on_diagonal}
         jobs = [
             job(_block_product, *args, kept, strips[block.rows.start], strips[block.columns.start])
-            for args, block, kept in zip(common, blocks, self._kept or [[]] * len(blocks), strict=True)
+            for args, block, kept in zip(
+                common, blocks, self._kept or [[]] * len(blocks), strict=True
+            )
         ]
         result_bytes = 16 * max(_shape(*blocks[0])) * padded.shape[1]
         total = np.zeros(vectors.shape)
         for block, parts in zip(blocks, runner.stream(jobs, label, result_bytes), strict=True):
             for side, part in zip(block, parts, strict=True):
-                total[side] += part[:, : total.shape[1]]
+                total[side] += part[:, : vectors.shape[1]]
         return (self._space.checked(total),)
 
     def _matmat(self, vectors: Array) -> Array:

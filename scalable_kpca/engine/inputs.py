@@ -10,8 +10,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from ..arrays import Array, DType, Matrix, dense
-from ..errors import InputError
+from ..arrays import Array, DType, Matrix
+from ..errors import InputError, NotFiniteError
 from .jobs import Job, job
 from .rows import Part, Rows
 from .runner import Runner
@@ -122,17 +122,21 @@ def as_rows(X: Any, runner: Runner) -> Rows:
     return rows
 
 
+def non_finite_entries(block: Matrix) -> tuple[Array, Array, Array]:
+    """The rows, columns and values of every NaN and infinity, in row order."""
+    if sparse.issparse(block):
+        entries = block.tocoo()
+        bad = ~np.isfinite(entries.data)
+        return entries.row[bad], entries.col[bad], entries.data[bad]
+    rows, columns = np.nonzero(~np.isfinite(block))
+    return rows, columns, block[rows, columns]
+
+
 def check_finite(block: Matrix, start: int, where: str = "") -> None:
     values = block.data if sparse.issparse(block) else block
-    if values.dtype.kind != "f" or np.isfinite(values).all():
-        return
-    if sparse.issparse(block):
-        row = np.searchsorted(block.indptr, np.argmin(np.isfinite(values)), side="right") - 1
-    else:
-        row = np.argmin(np.isfinite(values).all(axis=1))
-    entries = dense(block[row]).ravel()
-    column = np.argmin(np.isfinite(entries))
-    raise InputError(
-        f"Input X contains {'NaN' if np.isnan(entries[column]) else 'infinity'} at row "
-        f"{start + row}{where}, column {column} (counting from 0). Drop or impute such values."
-    )
+    if values.dtype.kind == "f" and not np.isfinite(values).all():
+        row, column, value = (each[0] for each in non_finite_entries(block))
+        raise NotFiniteError(
+            f"Input X contains {'NaN' if np.isnan(value) else 'infinity'} at row {start + row}"
+            f"{where}, column {column} (counting from 0). Drop or impute such values."
+        )

@@ -56,8 +56,8 @@ class RowMap:
 
     def lazy(self, X: Any, runner: Runner) -> Any:
         """The output for a dask array or dataframe, as a dask array with the same row chunks."""
-        import dask
         import dask.array as da
+        from dask.delayed import delayed
 
         X = as_dask_array(X)
         n_values = np.nan_to_num(X.shape[0], nan=np.inf) * self.features.rank * self.repeats
@@ -69,7 +69,7 @@ class RowMap:
         return da.map_blocks(
             _call_with_block_number,
             X,
-            dask.delayed(shared, name=f"model-{uuid.uuid4().hex}", traverse=False),
+            delayed(shared, name=f"model-{uuid.uuid4().hex}", traverse=False),
             chunks=(X.chunks[0], (self.width,)),
             meta=np.empty((0, self.width), self.dtype),
             dtype=self.dtype,

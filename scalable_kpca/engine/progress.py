@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from tqdm import tqdm
 
 _SECONDS_BETWEEN_LINES = 15
+_SHORTEST_LOGGED_SECONDS = 1
 
 
 def _log_lines(label: str, total: int) -> Callable[[], None]:
@@ -17,7 +18,7 @@ def _log_lines(label: str, total: int) -> Callable[[], None]:
     def advance() -> None:
         nonlocal done, written
         done, now = done + 1, time.monotonic()
-        if done == total:
+        if done == total and now - started >= _SHORTEST_LOGGED_SECONDS:
             print(f"{label}: done in {now - started:.1f} s", file=sys.stderr, flush=True)
         elif done < total and now - written > _SECONDS_BETWEEN_LINES:
             written = now
@@ -34,7 +35,7 @@ def progress(label: str, total: int, shown: bool) -> Iterator[Callable[[], objec
         yield lambda: None
     elif sys.stderr.isatty() or "ipykernel" in sys.modules:
         layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed} spent, {remaining} left"
-        with tqdm(desc=label, total=total, bar_format=layout, leave=False) as bar:
+        with tqdm(desc=label, total=total, bar_format=layout, leave=False, delay=0.3) as bar:
             yield bar.update
     else:
         yield _log_lines(label, total)

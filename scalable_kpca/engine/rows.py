@@ -27,6 +27,11 @@ class Part:
     n_rows: int
 
 
+def original_numbers(numbers: Array, dropped: Array) -> Array:
+    """The numbers that rows had before others, given in ascending order, were dropped."""
+    return numbers + np.searchsorted(dropped - np.arange(len(dropped)), numbers, side="right")
+
+
 @dataclass(frozen=True)
 class Without:
     """A source with some rows, given in ascending order, left out."""
@@ -35,9 +40,7 @@ class Without:
     dropped: Array
 
     def __getitem__(self, rows: slice) -> Matrix:
-        wanted = np.arange(rows.start, rows.stop)
-        shifted = self.dropped - np.arange(len(self.dropped))
-        wanted += np.searchsorted(shifted, wanted, side="right")
+        wanted = original_numbers(np.arange(rows.start, rows.stop), self.dropped)
         return self.source[int(wanted[0]) : int(wanted[-1]) + 1][wanted - wanted[0]]
 
 
@@ -156,6 +159,11 @@ class Rows:
             source = _wrap(Without, part.source, dropped[low:high] - start)
             parts.append(Part(source, part.n_rows - int(high - low)) if high > low else part)
         return replace(self, parts=tuple(parts), whole=None)
+
+    def wrapped(self, wrapper: Callable[..., Source], *args: Any, n_columns: int) -> "Rows":
+        """The rows of `wrapper(source, *args)`, for each source."""
+        parts = tuple(Part(_wrap(wrapper, part.source, *args), part.n_rows) for part in self.parts)
+        return replace(self, parts=parts, n_columns=n_columns, whole=None)
 
     def numbered(self) -> "Rows":
         """Append each row's number as a last column."""

@@ -31,7 +31,7 @@ def _active_client() -> Any:
     if "distributed" not in sys.modules:
         return None
     from distributed import default_client
-    from distributed.worker import thread_state
+    from distributed.utils import thread_state
 
     # A fit that is itself a task stays local: waiting on its own cluster could deadlock.
     in_task = hasattr(thread_state, "execution_state")
@@ -133,9 +133,11 @@ class Runner:
     def stream(self, jobs: list[Job], label: str, result_bytes: float) -> Iterator[Any]:
         """Yield results in order, holding only a few at a time."""
         held = min(self.budget.limit / 16, _MOST_HELD_RESULTS * self.n_processes)
-        rounds = max(1, int(held / max(result_bytes, 1)) // self.n_slots)
+        # A cluster may have grown since this runner was made.
+        slots = max(1, sum(self.client.nthreads().values())) if self.client else self.n_slots
+        rounds = max(1, int(held / max(result_bytes, 1)) // slots)
         with progress(label, len(jobs), self.verbose) as advance:
-            for wave in spans(len(jobs), rounds * self.n_slots):
+            for wave in spans(len(jobs), rounds * slots):
                 yield from self._compute(jobs[wave], jobs[wave], advance)
 
     def _compute(self, jobs: list[Job], steps: list[Job], advance: Callable[[], object]) -> Any:

@@ -48,7 +48,9 @@ def write_archive(path: Path, document: dict[str, Any]) -> None:
 def npy_header(file: Any) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     """The shape, Fortran order and type of an open .npy file, which is left at its data."""
     major, _ = np.lib.format.read_magic(file)
-    read = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
+    read = (
+        np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
+    )
     return read(file)
 
 

@@ -176,7 +176,11 @@ def write_model(path: Path, saved: Saved) -> None:
 
 def _saved_from(document: dict[str, Any]) -> Saved:
     n_rows, count = int(document["n_samples"]), len(document["eigenvalues"])
-    n_columns, entry, inverse = len(document["column_means"]), document["projection"], document["inverse"]
+    n_columns, entry, inverse = (
+        len(document["column_means"]),
+        document["projection"],
+        document["inverse"],
+    )
     features, weights, offset = _map_from(entry, n_columns, count)
     mean_weights = _expect("mean_weights", entry["mean_weights"], features.rank)
     scatter = _expect("column_scatter", document["column_scatter"], n_columns)

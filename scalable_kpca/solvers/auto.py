@@ -1,4 +1,4 @@
-"""The cheapest route to the accuracy asked for. It depends on sizes and results, never on a clock."""
+"""The cheapest route to the accuracy asked for, chosen by sizes and results, never by a clock."""
 
 from dataclasses import replace
 
@@ -51,7 +51,9 @@ class Auto(Solver):
         large = size > EXACT_BY_DEFAULT_ROWS
         if large and _has_few_columns(problem):
             # Landmarks on the axes span everything, so this is exact PCA.
-            return Nystrom(landmarks=problem.space.unscaled(np.eye(rows.n_columns)), method="covariance")
+            return Nystrom(
+                landmarks=problem.space.unscaled(np.eye(rows.n_columns)), method="covariance"
+            )
         if large and problem.wants_all:
             raise InputError(
                 f"n_components=None asks for up to {count:,} components of {size:,} rows. Give "
@@ -83,12 +85,16 @@ class Auto(Solver):
             if not isinstance(solver.landmarks, str):
                 return replace(_named(solver, problem), estimated_error=0.0)
             return _grow(problem, solver.n_landmarks, _AFFORDABLE_NS[named_tol])
-        return _solve_exactly(problem) if isinstance(solver, BlockLanczos) else _named(solver, problem)
+        return (
+            _solve_exactly(problem) if isinstance(solver, BlockLanczos) else _named(solver, problem)
+        )
 
 
 def _has_few_columns(problem: Problem) -> bool:
     rows = problem.rows
-    return isinstance(problem.space.kernel, Linear) and not rows.is_sparse and rows.n_columns <= 4096
+    return (
+        isinstance(problem.space.kernel, Linear) and not rows.is_sparse and rows.n_columns <= 4096
+    )
 
 
 def _with_default_tol(problem: Problem) -> Problem:
@@ -99,7 +105,10 @@ def _with_default_tol(problem: Problem) -> Problem:
 
 def _first_landmarks(problem: Problem) -> int:
     assert problem.tol
-    return min(max(int(8 / problem.tol**0.5), 6 * problem.n_components, 64), 1024 + 2 * problem.n_components)
+    return min(
+        max(int(8 / problem.tol**0.5), 6 * problem.n_components, 64),
+        1024 + 2 * problem.n_components,
+    )
 
 
 def _solve_exactly(problem: Problem) -> Solution:

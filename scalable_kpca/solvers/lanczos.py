@@ -35,7 +35,9 @@ class Lanczos(Solver):
 
     def _plan(self, problem: Problem) -> Plan:
         size, count = problem.n_samples, problem.n_components
-        memory = 8 * size * (2 * _basis_size(size, count) + 8 * (count + _SEARCH_WIDTH)) + gathered_bytes(problem)
+        memory = 8 * size * (
+            2 * _basis_size(size, count) + 8 * (count + _SEARCH_WIDTH)
+        ) + gathered_bytes(problem)
         passes = 15 + 2 * count
         evaluations = 1 if 4 * size**2 < problem.runner.budget.spare(memory) else passes
         time = size**2 / 2 * (evaluations * problem.value_cost + passes)

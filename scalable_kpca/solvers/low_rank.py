@@ -110,7 +110,10 @@ class LowRankSolver(Solver):
 
     def _iterates(self, problem: Problem, rank: int) -> bool:
         """Decided by shapes alone, so that chunking and memory cannot change the answer."""
-        if not problem.space.kernel.positive_definite or 2 * block_size(problem.n_components) > rank:
+        if (
+            not problem.space.kernel.positive_definite
+            or 2 * block_size(problem.n_components) > rank
+        ):
             return False
         direct, iterative = _route_costs(problem, rank)
         cheaper = direct > max(iterative, _NOT_WORTH_SAVING_NS)
