@@ -1,0 +1,244 @@
+"""The command line's grammar and help."""
+
+import argparse
+from collections.abc import Callable
+from typing import Any
+
+from .. import __version__
+
+_SOLVERS = ("auto", "exact", "lanczos", "block_lanczos", "nystrom", "fourier")
+_KERNELS = ("rbf", "laplacian", "matern", "poly", "sigmoid", "cosine", "linear", "chi2")
+_SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "bar": "|", "space": " "}
+_DATA = "a CSV, .xlsx, .npy, .npz, zarr, HDF5 or svmlight file, or Parquet (file, folder, glob)"
+_OUT = "a .npy, .parquet, .csv or .zarr path"
+
+
+def _typed(expected: str, convert: Callable[[str], Any], valid: Callable[[Any], bool]) -> Any:
+    def parse(text: str) -> Any:
+        try:
+            if valid(value := convert(text)):
+                return value
+        except ValueError:
+            pass
+        raise argparse.ArgumentTypeError(f"expected {expected}, got {text!r}")
+
+    return parse
+
+
+_count = _typed("a positive integer", int, lambda value: value > 0)
+_natural = _typed("an integer of at least 0", int, lambda value: value >= 0)
+_amount = _typed("a number of at least 0", float, lambda value: 0 <= value < float("inf"))
+_rate = _typed("a number between 0 and 1", float, lambda value: 0 < value < 1)
+_components = _typed(
+    "a count, or a share between 0 and 1",
+    lambda text: int(text) if text.isdecimal() else float(text),
+    lambda value: value > 0 and (isinstance(value, int) or value < 1),
+)
+_gamma = _typed(
+    "a positive number, scale or median",
+    lambda text: text if text in ("scale", "median") else float(text),
+    lambda value: isinstance(value, str) or value > 0,
+)
+_separator = _typed(
+    "one character, or tab or space",
+    lambda text: _SEPARATORS.get(text, text),
+    lambda value: len(value) == 1,
+)
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(name.strip() for name in text.split(","))
+
+
+def _add_kernel(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("kernel").add_argument
+    add(
+        "-k",
+        "--components",
+        type=_components,
+        default=10,
+        metavar="N",
+        help="how many, or a share of the variance such as 0.9 (default: 10)",
+    )
+    add(
+        "--kernel",
+        choices=_KERNELS,
+        default="rbf",
+        metavar="K",
+        help=f"{', '.join(_KERNELS)} (default: rbf)",
+    )
+    add(
+        "--gamma",
+        type=_gamma,
+        default="scale",
+        metavar="G",
+        help="a number, scale or median (default: scale)",
+    )
+    add("--degree", type=_amount, default=3, metavar="D", help="of poly (default: 3)")
+    add("--coef0", type=float, default=1, metavar="C", help="of poly and sigmoid (default: 1)")
+    add("--nu", type=float, choices=(0.5, 1.5, 2.5), default=1.5, help="of matern (default: 1.5)")
+    add("--standardize", action="store_true", help="scale each column to mean 0 and variance 1")
+    add("--seed", type=_natural, default=0, metavar="N", help="(default: 0)")
+
+
+def _add_reading(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group(
+        "reading tables (whatever is not given is guessed)"
+    ).add_argument
+    add("--columns", type=_names, metavar="A,B", help="the features (default: all numeric columns)")
+    add("--id-column", metavar="C", help="no feature, but copied to the output")
+    add(
+        "--missing",
+        choices=("error", "drop"),
+        default="error",
+        help="what a row with a missing value gives (default: error)",
+    )
+    add(
+        "--na-values",
+        type=_names,
+        default=(),
+        metavar="X,Y",
+        help="more spellings of a missing value, as in --na-values=-200",
+    )
+    add("--separator", type=_separator, metavar="CHAR", help="a character, or tab or space")
+    add("--decimal", choices=(".", ","), metavar="CHAR", help="the decimal mark: . or ,")
+    add(
+        "--thousands",
+        choices=("", ".", ",", " ", "'", "_"),
+        metavar="CHAR",
+        help="the thousands separator; '' for none",
+    )
+    add("--encoding", metavar="NAME", help="such as utf-16-le or shift_jis")
+    add(
+        "--header",
+        action=argparse.BooleanOptionalAction,
+        help="whether the first row names the columns",
+    )
+    add("--skip-rows", type=_natural, metavar="N", help="lines to pass over at the top")
+    add("--key", metavar="NAME", help="the array of an .npz, HDF5 or zarr file; a workbook's sheet")
+    add("--scratch", metavar="DIR", help="where parsed text is kept; workers must see it too")
+
+
+def _add_computing(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("where to compute (default: threads of this process)")
+    add, where = group.add_argument, group.add_mutually_exclusive_group().add_argument
+    where("--threads", type=_count, metavar="N", help="(default: every core)")
+    where("--workers", type=_count, metavar="N", help="start a local cluster of N processes")
+    where("--scheduler", metavar="ADDRESS", help="use a running dask scheduler")
+    where("--scheduler-file", metavar="FILE", help="the same, by its scheduler file")
+    where(
+        "--cluster",
+        choices=("slurm", "pbs", "sge", "lsf", "htcondor"),
+        help="submit worker jobs, and cancel them at the end",
+    )
+    add("--jobs", type=_count, default=1, metavar="N", help="jobs for --cluster (default: 1)")
+    add("--worker-cores", type=_count, metavar="N", help="cores for each job or local worker")
+    add("--worker-memory", metavar="SIZE", help="memory for each job or local worker, such as 8GB")
+    add("--walltime", metavar="HH:MM:SS", help="time limit of each job")
+    add("--queue", metavar="NAME", help="queue or partition of the jobs")
+    add("--account", metavar="NAME", help="account that the jobs are charged to")
+    add("--interface", metavar="NAME", help="network interface for --cluster, such as ib0")
+    add(
+        "--wait",
+        type=_amount,
+        metavar="SECONDS",
+        help="how long to go without any worker (default: 3600 for --cluster, else 120)",
+    )
+    add("--memory-limit", metavar="SIZE", help="working memory for each process, such as 500MB")
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="kpca",
+        description="Kernel PCA beyond the size of its Gram matrix. To see it work: kpca demo",
+        epilog="Exit status: 0 done, 2 bad usage or input, 1 any other failure.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"kpca {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, usage: str) -> argparse.ArgumentParser:
+        sub = commands.add_parser(
+            name,
+            help=summary,
+            description=f"{summary.capitalize()}.",
+            usage=f"kpca {name} {usage}[options]",
+            allow_abbrev=False,
+        )
+        if usage.startswith("MODEL"):
+            sub.add_argument("model", metavar="MODEL", help="a file written by kpca fit")
+        if "DATA" in usage:
+            sub.add_argument("data", metavar="DATA", help=_DATA)
+        sub.add_argument("--json", action="store_true", help="print the result as one JSON object")
+        sub.add_argument("-q", "--quiet", action="store_true", help="show no progress")
+        sub.add_argument("--traceback", action="store_true", help="show where an error arose")
+        return sub
+
+    fit = command("fit", "fit a model, and optionally write the scores", "DATA -o MODEL ")
+    add = fit.add_argument
+    add("-o", "--output", metavar="MODEL", help="the model file to write")
+    add("--scores", metavar="OUT", help=f"also write the scores, to {_OUT}")
+    add("--checkpoint", metavar="DIR", help="keep each pass here; the same command then resumes")
+    add(
+        "--dry-run", action="store_true", help="print the solver, memory, passes and time, and stop"
+    )
+    add(
+        "--false-alarm-rate",
+        type=_rate,
+        metavar="R",
+        help="hold rows out to set an alarm limit for kpca score",
+    )
+    _add_kernel(fit)
+    add = fit.add_argument_group("solver").add_argument
+    add(
+        "--solver",
+        choices=_SOLVERS,
+        default="auto",
+        metavar="S",
+        help=f"{', '.join(_SOLVERS)} (default: auto)",
+    )
+    add(
+        "--tol",
+        type=_amount,
+        metavar="T",
+        help="largest relative eigenvalue error (default: exact up to 30,000 rows, then 1e-3)",
+    )
+    add("--landmarks", type=_count, metavar="N", help="of nystrom (default: 1000)")
+    add("--features", type=_count, metavar="N", help="of fourier (default: 1000)")
+    add("--max-iter", type=_count, metavar="N", help="of the Lanczos solvers (default: 300)")
+
+    transform = command("transform", "write the scores of rows", "MODEL DATA -o OUT ")
+    score = command("score", "write how novel each row is, and alarms", "MODEL DATA -o OUT ")
+    for sub in (transform, score):
+        sub.add_argument("-o", "--output", required=True, metavar="OUT", help=_OUT)
+    score.add_argument(
+        "--calibrate", metavar="NORMAL", help="set the alarm limit on this file of normal rows"
+    )
+    score.add_argument(
+        "--false-alarm-rate", type=_rate, metavar="R", help="for --calibrate (default: 0.01)"
+    )
+
+    compare = command("compare", "measure time, memory and error of each solver", "DATA ")
+    compare.add_argument(
+        "--solvers",
+        type=_names,
+        metavar="A,B",
+        help="such as block_lanczos,nystrom:500 (default: each, at a few sizes)",
+    )
+    compare.add_argument(
+        "--seeds",
+        type=_count,
+        default=1,
+        metavar="N",
+        help="fits of each random solver (default: 1)",
+    )
+    _add_kernel(compare)
+    command("info", "describe a model file", "MODEL ")
+    demo = command("demo", "compare every solver on data that needs no download", "")
+    for sub in (compare, demo):
+        sub.add_argument("--report", metavar="FILE.html", help="also write a page with pictures")
+    for sub in (fit, transform, score, compare):
+        _add_reading(sub)
+    for sub in (fit, transform, score, compare, demo):
+        _add_computing(sub)
+    return parser

@@ -1,0 +1,44 @@
+"""From flags to an estimator, and advice on its settings."""
+
+from argparse import Namespace
+from typing import Any
+
+import numpy as np
+
+from ..engine.moments import Moments
+from ..estimator import KernelPCA
+from ..files.dataset import Dataset
+from ..novelty import NoveltyDetector
+from .data import run_options
+from .printing import note
+
+_UNEVEN_SCALES = 30
+
+
+def make_estimator(args: Namespace, **more: Any) -> KernelPCA:
+    kernel = {name: getattr(args, name) for name in ("kernel", "gamma", "degree", "coef0")}
+    return KernelPCA(
+        args.components,
+        kernel_params={"nu": args.nu} if args.kernel == "matern" else None,
+        standardize=args.standardize,
+        random_state=args.seed,
+        **kernel | run_options(args) | more,
+    )
+
+
+def suggest_scaling(args: Namespace, columns: Moments, dataset: Dataset) -> None:
+    deviation = np.sqrt(columns.variance)
+    if args.standardize or dataset.rows.is_sparse or not deviation.any():
+        return
+    # A few nearly constant columns, such as an image's corners, are no reason to rescale.
+    ratio = deviation.max() / np.quantile(deviation[deviation > 0], 0.25, method="lower")
+    if ratio > _UNEVEN_SCALES:
+        note(
+            f"Column scales differ by a factor of {ratio:,.0f}, so "
+            f"{dataset.labels[deviation.argmax()]!r} outweighs the small ones. "
+            "Consider --standardize."
+        )
+
+
+def inner(fitted: KernelPCA | NoveltyDetector) -> KernelPCA:
+    return fitted.estimator_ if isinstance(fitted, NoveltyDetector) else fitted

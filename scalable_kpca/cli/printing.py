@@ -1,0 +1,43 @@
+"""Results go to standard output; everything else goes to standard error."""
+
+import json
+import re
+import sys
+from typing import Any
+
+# The library's messages name its parameters. On the command line those are flags.
+_FLAGS = {
+    r"solver=Nystrom\((\d+)\)": r"--solver nystrom --landmarks \1",
+    r"\b(solver|gamma)='(\w+)'": r"--\1 \2",
+    r"\bTry gamma=": "Try --gamma ",
+    r"\bstandardize=True": "--standardize",
+    r"\bmemory_limit\b": "--memory-limit",
+    r"\bn_landmarks\b": "--landmarks",
+    r"\b(Raise|error:) n_features\b": r"\1 --features",
+    r"\bn_components[= ]": "-k ",
+    r"\bmax_iter\b": "--max-iter",
+}
+
+
+def note(text: str) -> None:
+    for parameter, flag in _FLAGS.items() if text.startswith(("error:", "warning:")) else ():
+        text = re.sub(parameter, flag, text)
+    print(text, file=sys.stderr, flush=True)
+
+
+def _readable(value: Any) -> str:
+    if isinstance(value, list):
+        more = f" ... ({len(value):,} in all)" if len(value) > 12 else ""
+        return ", ".join(map(_readable, value[:12])) + more
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def show(result: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(result, allow_nan=False), flush=True)
+        return
+    shown = {name.replace("_", " "): value for name, value in result.items() if value is not None}
+    for name, value in shown.items():
+        print(f"{name:{max(map(len, shown))}}  {_readable(value)}", flush=True)
