@@ -1,6 +1,7 @@
 """Block Krylov iteration for the largest eigenpairs of a symmetric operator."""
 
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -94,3 +95,24 @@ def block_krylov(
                 for rows in np.array_split(part, -(-size // 4096)):
                     rows[:, :kept] = rows[:, :used] @ rotation[:, :kept]
             compressed = np.diag(values[:kept])
+
+
+def corrected_guess(
+    apply: Callable[[Array], Array], guess: Array, start: Array
+) -> Iterator[tuple[Ritz, Array]]:
+    """Leading eigenpairs of a costly operator, given a matrix that is close to it.
+
+    The guess's rows and columns are replaced by true ones on each block that the operator has been
+    applied to. After each application, yields the pairs of that hybrid, and how much of each value
+    still rests on the guess: its error is about that times the guess's relative error.
+    """
+    basis = images = start[:, :0]
+    vectors, width = start, start.shape[1]
+    while (block := orthonormal(vectors, basis)).shape[1]:
+        basis, images = np.hstack([basis, block]), np.hstack([images, apply(block)])
+        gap = images - guess @ basis
+        gap -= basis @ (basis.T @ gap) / 2
+        hybrid = guess + gap @ basis.T + basis @ gap.T
+        *_, ritz = islice(block_krylov(hybrid.__matmul__, vectors, 8 * width), 8)
+        yield ritz, np.abs(ritz.values - descending_eigh(basis.T @ images, width)[0])
+        vectors = ritz.vectors

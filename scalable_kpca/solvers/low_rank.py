@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -12,9 +13,10 @@ from ..engine.moments import Moments
 from ..problem import Problem
 from ..projection import Projection
 from .base import Plan, Solution, Solver, check_choice
-from .krylov import block_krylov, block_size, davidson
+from .krylov import block_size, corrected_guess
 
-_EXPECTED_PASSES = 2
+_EXPECTED_PASSES = 1
+_MOST_PASSES = 5
 # Below this much work the covariance route is taken for being exact, whatever it costs.
 _NOT_WORTH_SAVING_NS = 1e9
 
@@ -147,8 +149,8 @@ class LowRankSolver(Solver):
         per_row = values.sum() / sampled.n_rows
         if len(values) < 2 * width or values[count - 1] <= 8 * per_row:
             return None
-        correction = davidson(values[width:] * problem.n_samples / sampled.n_rows, axes[:, width:])
-        tol = float(np.clip(self._own_error(pilot, sampled) / 30, 1e-12, 1e-3))
+        pilot_error = np.sqrt(per_row / values[count - 1])  # relative, from sampling
+        tol = float(np.clip(self._own_error(pilot, sampled) / 4, 1e-12, 1e-3))
         mean = sampled.mean
 
         def apply(block: Array) -> Array:
@@ -164,13 +166,10 @@ class LowRankSolver(Solver):
             mean = approximation.from_features(raw_mean)
             return approximation.from_features(product)
 
-        iteration = block_krylov(apply, axes[:, :width], 8 * width, correction)
-        for _, ritz in zip(range(6), iteration, strict=False):
-            if ritz.errors(count, floor=0).max() <= tol:
-                # One more correction costs no pass, and brings the axes up to the values.
-                residuals = ritz.products - ritz.vectors * ritz.values
-                found = (ritz.vectors + correction(residuals, ritz.values))[:, :count]
-                found *= np.sqrt(ritz.values[:count] / squared_norms(found.T))
+        guess = sampled.scatter * (problem.n_samples / sampled.n_rows)
+        for ritz, guessed in islice(corrected_guess(apply, guess, axes[:, :width]), _MOST_PASSES):
+            if (pilot_error * guessed[:count] <= tol * ritz.values[:count]).all():
+                found = ritz.vectors[:, :count] * np.sqrt(ritz.values[:count])
                 return approximation.solution(ritz.values[:count], found, mean)
         return None
 
@@ -184,5 +183,7 @@ def _route_costs(problem: Problem, rank: int) -> tuple[float, float]:
     covariance = rank * (problem.value_cost + rank / 35)
     product = rank * (problem.value_cost + (block_size(problem.n_components) + 1) / 10)
     pilot = _pilot_size(problem, rank) * covariance
-    passes = _EXPECTED_PASSES + problem.n_components / 50  # later eigenvalues lie closer together
+    passes = (
+        _EXPECTED_PASSES + 0.3 + problem.n_components / 50
+    )  # later eigenvalues lie closer together
     return problem.n_samples * covariance, problem.n_samples * passes * product + pilot
