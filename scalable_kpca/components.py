@@ -6,17 +6,21 @@ from functools import reduce
 import numpy as np
 
 from .arrays import FLOAT32, FLOAT64, Array, DType, Matrix, spans
-from .engine.features import Tiling
+from .engine.features import KernelFeatures, Tiling
 from .engine.mapping import RowMap
+from .engine.moments import Moments
 from .engine.space import Space
 from .errors import AccuracyWarning, KernelWarning, warn
+from .kernels.loops import Loops
 from .kernels.radial import RadialKernel
 from .problem import Problem
+from .projection import Projection
 from .settings import Settings
 from .solvers.base import Solution, normalised, null_threshold
 
 # Entries this close to the largest are ties, as in symmetric data: the first one decides.
 _TIE = {FLOAT32: 1e-4, FLOAT64: 1e-6}
+_N_STAND_INS = 128
 
 
 def _block_diagonal_sum(block: Matrix, start: int, space: Space) -> tuple[float]:
@@ -88,9 +92,23 @@ def _signs(extremes: Array, dtype: DType) -> Array:
     return np.where(np.where(tied, high_row <= low_row, high > low), 1.0, -1.0)
 
 
-def signs_of(scores: Array, dtype: DType) -> Array:
+def _signs_of(scores: Array, dtype: DType) -> Array:
     """scikit-learn's convention: each column's entry of largest size is to be positive."""
     return _signs(_extremes(scores, 0), dtype)
+
+
+def signed_without_rows(projection: Projection, columns: Moments) -> Projection:
+    """Fix the signs on stand-ins for the training rows, which a stream cannot look at again.
+
+    They are the landmarks or, failing those, fixed draws with the columns' means and variances.
+    """
+    if isinstance(projection.features, KernelFeatures):
+        stand_ins = projection.features.points
+    else:
+        draws = np.random.default_rng(0).standard_normal((_N_STAND_INS, len(columns.mean)))
+        stand_ins = columns.mean + draws * np.sqrt(columns.variance)
+    scores = projection(stand_ins, Tiling(Loops(), edge=192))
+    return projection.times(_signs_of(scores, projection.space.dtype))
 
 
 def with_signs(
@@ -100,7 +118,7 @@ def with_signs(
     rows, runner, dtype = problem.rows, problem.runner, problem.space.dtype
     vectors, scores = solution.eigenvectors, None
     if vectors is not None:
-        signs = signs_of(vectors, dtype)
+        signs = _signs_of(vectors, dtype)
         if score_dtype is not None:
             roots = np.sqrt(solution.eigenvalues)
             # K̃v / √λ is what `transform` gives, even where v has not fully converged.

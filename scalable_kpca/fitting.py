@@ -6,7 +6,7 @@ from pathlib import Path
 
 from .accuracy import estimate_error
 from .arrays import FLOAT32, FLOAT64, Array, DType
-from .components import diagonal_sum, select, with_signs
+from .components import diagonal_sum, select, signed_without_rows, with_signs
 from .engine.moments import Moments
 from .engine.rows import Rows
 from .engine.runner import Runner
@@ -82,7 +82,13 @@ def fit_model(
     solution, trace = _solve(settings, problem)
     solution = select(solution, settings, problem.n_samples, trace)
     solution = _judge(solution, settings, problem)
-    solution, scores = with_signs(solution, problem, dtype if with_scores else None)
+    if settings.solver._has_fixed_features() and not settings.is_precomputed:
+        # As partial_fit must do, so that any split into batches equals this fit.
+        projection = signed_without_rows(solution.projection, columns)
+        solution = replace(solution, projection=projection)
+        scores = projection.row_map(dtype).collect(rows, runner) if with_scores else None
+    else:
+        solution, scores = with_signs(solution, problem, dtype if with_scores else None)
     inverse = alpha = None
     if settings.fit_inverse_transform:
         inverse, alpha = learn_inverse(problem, solution.projection, settings.alpha)

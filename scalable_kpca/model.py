@@ -51,7 +51,6 @@ class Stream:
     approximation: Approximation
     moments: Moments
     diagonal_sum: float
-    extremes: Matrix  # the rows with the largest scores so far, which settle the signs
 
 
 @dataclass(frozen=True)

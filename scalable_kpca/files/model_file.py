@@ -136,7 +136,6 @@ def _stream_entry(stream: Stream) -> dict[str, Any]:
         "mean": stream.moments.mean,
         "scatter": stream.moments.scatter,
         "diagonal_sum": stream.diagonal_sum,
-        "extremes": stream.extremes,
     }
 
 
@@ -145,7 +144,7 @@ def _stream_from(entry: dict[str, Any], features: Features, n_rows: int) -> Stre
     mean, scatter = _expect("mean", entry["mean"], size), entry["scatter"]
     moments = Moments(n_rows, mean, _expect("scatter", scatter, size, size))
     approximation = Approximation(features, entry["whitener"], entry["signs"])
-    return Stream(approximation, moments, entry["diagonal_sum"], entry["extremes"])
+    return Stream(approximation, moments, entry["diagonal_sum"])
 
 
 def write_model(path: Path, saved: Saved) -> None:

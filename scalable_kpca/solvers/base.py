@@ -124,6 +124,10 @@ class Solver(BaseEstimator, ABC):
         """Check the options against the problem, and forecast the work without doing any."""
         return Plan(self.name, 0, 0, 0)
 
+    def _has_fixed_features(self) -> bool:
+        """Whether it projects on features that were chosen without the data."""
+        return False
+
 
 def check_count(name: str, value: object) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:

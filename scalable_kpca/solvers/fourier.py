@@ -77,6 +77,9 @@ class RandomFourier(LowRankSolver):
         check_choice("sampling", self.sampling, tuple(_SAMPLINGS))
         return round_up(check_count("n_features", self.n_features), 2)
 
+    def _has_fixed_features(self) -> bool:
+        return True
+
     def _plan(self, problem: Problem) -> Plan:
         plan = super()._plan(problem)
         frequencies = 4 * self._rank(problem) * problem.rows.n_columns  # dense, even if X is not

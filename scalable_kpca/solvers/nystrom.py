@@ -33,9 +33,9 @@ class Nystrom(LowRankSolver):
         precomputed kernel). "auto" is k-means for distance kernels on dense data, RPCholesky for
         other positive definite kernels, and otherwise uniform.
     method : {"auto", "covariance", "iterative"}, default="auto"
-        "covariance" reads the data once, at O(N m²). "iterative" reads it two or three times, at
-        O(N m k) each, and agrees well within the approximation's own error. "auto" takes the
-        one with less arithmetic.
+        "covariance" takes one pass, at O(N m²). "iterative" corrects a sample's answer in one
+        pass or a few, at O(N m k) each, and agrees well within the approximation's own error.
+        "auto" takes the one with less arithmetic.
     """
 
     name = "nystrom"
@@ -58,6 +58,9 @@ class Nystrom(LowRankSolver):
             return self._given_landmarks(problem).shape[0]
         check_choice("landmarks", self.landmarks, ("auto", *METHODS))
         return min(check_count("n_landmarks", self.n_landmarks), problem.n_samples)
+
+    def _has_fixed_features(self) -> bool:
+        return not isinstance(self.landmarks, str)
 
     def _sampling(self, problem: Problem) -> str:
         return default_method(problem) if self.landmarks == "auto" else self.landmarks
