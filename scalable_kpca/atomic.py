@@ -1,5 +1,6 @@
 """Outputs that appear whole or not at all."""
 
+import errno
 import os
 import shutil
 import uuid
@@ -47,6 +48,13 @@ def replacing(path: Path) -> Iterator[Path]:
             _remove(old)
         else:
             draft.replace(path)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise OSError(
+            f"No room to write {path} ({os.strerror(error.errno)}). Free some space, or write "
+            "elsewhere. Nothing older was changed."
+        ) from error
     finally:
         _remove(draft)
 

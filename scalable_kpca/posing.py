@@ -31,14 +31,14 @@ def pose(
     settings: Settings, rows: Rows, runner: Runner, checkpoint: Path | None = None
 ) -> tuple[Problem, Moments, float]:
     """Read the data once. Returns the problem, the column moments and the value of gamma."""
-    if settings.is_precomputed and rows.n_rows != rows.n_columns:
-        raise InputError(
-            f"A precomputed kernel must be a square matrix, got {rows.n_rows} x {rows.n_columns}."
-        )
     passes, seed = Passes(), draw_seed(settings.random_state)
     if checkpoint is not None:
         passes, seed = open_checkpoint(checkpoint, rows, runner, vars(settings), seed)
     columns = Moments(*passes.remember("columns", lambda: column_moments(rows, runner)))
+    if settings.is_precomputed and rows.n_rows != rows.n_columns:
+        raise InputError(
+            f"A precomputed kernel must be a square matrix, got {rows.n_rows} x {rows.n_columns}."
+        )
     n_columns = rows.n_columns
     rows = rows.numbered() if settings.is_precomputed else rows
     sample = Sample(rows, runner, seed)

@@ -45,7 +45,7 @@ def _local_cluster(args: Namespace) -> Any:
         host=_LOOPBACK,
         dashboard_address=None,
         scheduler_kwargs={"dashboard_address": f"{_LOOPBACK}:0", "dashboard": False},
-        silence_logs=logging.ERROR,
+        silence_logs=logging.CRITICAL,  # errors of tasks come back as exceptions
         **_security(),
     )
 
@@ -162,5 +162,8 @@ def computing(args: Namespace) -> Iterator[None]:
         while args.cluster and len(client.nthreads()) < args.jobs and time.monotonic() < deadline:
             time.sleep(0.2)
         threads = client.nthreads()
-        note(f"Computing on {len(threads)} workers with {sum(threads.values())} threads.")
+        note(
+            f"Computing on {len(threads)} worker(s) with {sum(threads.values())} thread(s) in all, "
+            f"through {client.scheduler.address}."
+        )
         yield

@@ -31,7 +31,7 @@ def _active_client() -> Any:
     if "distributed" not in sys.modules:
         return None
     from distributed import default_client
-    from distributed.utils import thread_state
+    from distributed.utils import thread_state  # type: ignore[attr-defined]
 
     # A fit that is itself a task stays local: waiting on its own cluster could deadlock.
     in_task = hasattr(thread_state, "execution_state")

@@ -128,7 +128,7 @@ def _marker_notes(first_rows: Array, names: Sequence[str]) -> list[str]:
     if not (places := np.flatnonzero(isolated & (is_lowest.sum(axis=0) >= 3))).size:
         return []
     marker = lowest[places[0]]
-    suspects = [names[place] for place in places if lowest[place] == marker]
+    suspects = [names[place] for place in places.tolist() if lowest[place] == marker]
     return [
         f"{marker:g} recurs far below the other values of {listed(suspects)}. If it stands for "
         f"a missing value, pass --na-values={marker:g}."

@@ -59,7 +59,7 @@ def find_files(location: str) -> list[Path]:
     if others and (path.is_dir() or len(found) > 1):
         raise InputError(
             f"Only Parquet is read from several files, and {location} also holds "
-            f"{listed(others, 3)}. Name one file, or give a quoted pattern such as 'folder/*.parquet'."
+            f"{listed(others, 3)}. Name one file, or a pattern such as 'folder/*.parquet'."
         )
     return in_natural_order(found)
 
