@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+from sklearn.decomposition import PCA
+
+from scalable_kpca import AccuracyWarning, KernelPCA
+from scalable_kpca.solvers import Nystrom
+
+from ..reference import Naive, assert_close, eigenvalue_error, gaussian
+from ..table import rbf
+
+COPIES = 60
+
+
+@pytest.fixture(scope="module")
+def large():
+    """Too many rows for a dense fit, but each is a copy, so the spectrum is known."""
+    distinct = gaussian(1500, 5)
+    return np.tile(distinct, (COPIES, 1)), COPIES * Naive(distinct, 4).values
+
+
+@pytest.mark.parametrize(
+    ("size", "route"), [(400, "exact"), (1000, "lanczos"), (1600, "block_lanczos")]
+)
+def test_with_no_tol_small_fits_are_exact(size, route):
+    fitted = rbf("auto")
+    assert_close(fitted.fit_transform(X := gaussian(size)), Naive(X, 4).scores, 1e-8)
+    assert fitted.report_.solver == route
+
+
+@pytest.mark.parametrize("tol", [1e-2, None, 1e-4])
+def test_nystrom_is_grown_until_it_meets_tol(tol, large):
+    fitted = rbf("auto", tol=tol).fit(large[0])
+    error, report = eigenvalue_error(fitted.eigenvalues_, large[1]), fitted.report_
+    assert report.solver == "nystrom" and report.converged
+    assert error < (tol or 1e-3) and error / 3 < report.estimated_error <= (tol or 1e-3)
+
+
+def test_a_slowly_decaying_spectrum_is_refined():
+    distinct = gaussian(1400, 30)
+    fitted = rbf("auto", tol=1e-4).fit(np.tile(distinct, (5, 1)))
+    assert fitted.report_.solver == "block_lanczos"
+    assert eigenvalue_error(fitted.eigenvalues_, 5 * Naive(distinct, 4).values) < 1e-4
+
+
+def test_a_miss_is_a_warning_with_the_figure(large):
+    with pytest.warns(AccuracyWarning, match=r"tol=1e-07.*about \d\.\de-0\d.*memory_limit"):
+        assert not rbf("auto", tol=1e-7, memory_limit="8MB").fit(large[0]).report_.converged
+    with pytest.warns(AccuracyWarning, match="Raise n_landmarks"):
+        rbf(Nystrom(10), tol=1e-4).fit(large[0][:1500])
+
+
+def test_the_linear_kernel_stays_exact_at_any_size(large):
+    expected = PCA().fit(large[0]).singular_values_ ** 2
+    assert_close(KernelPCA().fit(large[0]).eigenvalues_, expected, 1e-10)

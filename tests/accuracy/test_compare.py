@@ -1,0 +1,97 @@
+import itertools
+
+import dask.array as da
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from scipy.linalg import subspace_angles
+
+from scalable_kpca import compare
+from scalable_kpca.solvers import Nystrom, RandomFourier
+
+from ..reference import Naive, eigenvalue_error, gaussian, kernel_matrix
+from ..table import rbf
+
+TITLE = "<script>document.body.remove()</script> & $x$"
+
+
+@pytest.fixture(scope="module")
+def comparison():
+    return compare(
+        rbf("auto"),
+        gaussian(300),
+        ["exact", Nystrom(15), Nystrom(80), RandomFourier(50)],
+        n_seeds=2,
+    )
+
+
+def test_errors_are_those_of_a_naive_calculation(X):
+    new, truth, fitted = gaussian(40, seed=1), Naive(X, 4), rbf(Nystrom(20)).fit(X)
+    (row,) = (
+        compare(rbf("auto"), da.from_array(X, 70), [Nystrom(20)], X_test=new)
+        .to_frame()
+        .itertuples()
+    )
+    assert row.eigenvalue_error == pytest.approx(
+        eigenvalue_error(fitted.eigenvalues_, truth.values)
+    )
+    angle = subspace_angles(fitted.transform(X), truth.scores).max()
+    assert row.subspace_error == pytest.approx(np.sin(angle))
+    u, _, vt = np.linalg.svd(fitted.transform(X).T @ truth.scores)
+    gap = fitted.transform(new) @ u @ vt - truth.transform(new)
+    assert row.held_out_error == pytest.approx(
+        np.linalg.norm(gap) / np.linalg.norm(truth.transform(new))
+    )
+    assert row.seconds > 0 and row.passes == 1 and not row.estimated
+
+
+def test_a_tie_across_the_last_component_is_no_error():
+    grid = np.array(list(itertools.product(range(5), repeat=3)), float)
+    frame = compare(
+        rbf("auto", 2), grid, ["lanczos", "block_lanczos"], X_test=grid + 0.3
+    ).to_frame()
+    assert frame[["subspace_error", "held_out_error"]].to_numpy().max() < 1e-7
+
+
+def test_by_default_every_solver_gets_a_row_even_if_it_cannot_run(X):
+    result = compare(rbf("auto", kernel="precomputed"), kernel_matrix(X, X))
+    frame = result.to_frame().set_index("solver")
+    assert set(frame.index) == {"exact", "lanczos", "block_lanczos", "nystrom", "fourier"}
+    assert "needs the rbf" in frame.note["fourier"] and "not run" in str(result)
+
+
+def test_an_estimated_reference_is_marked(X):
+    exact, rough = (
+        compare(rbf("auto"), X, [Nystrom(20)], reference=r) for r in ("exact", "estimate")
+    )
+    assert rough.to_frame().estimated.all() and "~" in str(rough) and "~" not in str(exact)
+    assert 0.5 < rough.to_frame().eigenvalue_error[0] / exact.to_frame().eigenvalue_error[0] < 2
+
+
+def test_memory_is_measured():
+    frame = compare(rbf("auto"), gaussian(2200), ["exact", Nystrom(20)]).to_frame()
+    assert frame.peak_memory[0] > 0.8 * 8 * 2000**2 > frame.peak_memory[1]
+
+
+def test_seeds_and_the_cheapest_setting(comparison):
+    assert list(comparison.to_frame().seed) == [0, 0, 1, 0, 1, 0, 1]
+    assert comparison.cheapest(1e-9).name == "exact"
+    assert comparison.cheapest(-1) is None
+
+
+@pytest.mark.parametrize(
+    ("kind", "n_axes"), [("error", 1), ("spectra", 1), ("embeddings", 4), ("all", 6)]
+)
+def test_pictures(comparison, kind, n_axes):
+    display = comparison.plot(kind)
+    display.figure_.canvas.draw()
+    assert len(display.axes_) == n_axes and all(ax.has_data() for ax in display.axes_)
+    plt.close(display.figure_)
+
+
+def test_the_page_is_self_contained_and_escaped(comparison, tmp_path):
+    comparison.to_html(tmp_path / "page.html", title=TITLE)
+    page = (tmp_path / "page.html").read_text()
+    assert "<script" not in page and "&lt;script&gt;" in page
+    assert 'src="data:image/png' in page and "http" not in page.split("base64")[0]
+    assert comparison._repr_html_() in page

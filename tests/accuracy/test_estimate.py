@@ -1,0 +1,62 @@
+import dask.array as da
+import numpy as np
+import pytest
+
+from scalable_kpca import InputError
+from scalable_kpca.solvers import Nystrom, RandomFourier
+
+from ..reference import Naive, assert_close, eigenvalue_error, gaussian
+from ..table import exact_solvers, rbf
+
+
+@pytest.fixture(scope="module", params=["gaussian", "heavy tails"])
+def truth(request):
+    heavy = np.random.default_rng(0).standard_t(2, (2000, 6)) * np.linspace(1, 0.5, 6)
+    return Naive(gaussian(2000, 6) if request.param == "gaussian" else heavy, 4)
+
+
+@pytest.mark.parametrize(
+    "solver", [Nystrom(8, "uniform"), Nystrom(150), RandomFourier(100)], ids=str
+)
+def test_the_eigenvalue_error_is_estimated_within_a_factor_of_three(solver, truth):
+    for seed in range(3):
+        fitted = rbf(solver, random_state=seed).fit(truth.X)
+        estimated = fitted.estimate_error(truth.X).eigenvalue_error.max()
+        assert 1 / 3 < estimated / eigenvalue_error(fitted.eigenvalues_, truth.values) < 3
+
+
+def test_residuals_and_angles(truth):
+    fitted = rbf(Nystrom(60))
+    vectors = fitted.fit_transform(truth.X) / np.sqrt(fitted.eigenvalues_)
+    residual = np.linalg.norm(truth.centred @ vectors / fitted.eigenvalues_ - vectors, axis=0)
+    angle = np.arccos(abs((vectors * truth.vectors).sum(axis=0)))
+    found = fitted.estimate_error(truth.X, n_rows=500)
+    assert (abs(found.residual - residual) < 4 * found.residual_std).all()
+    assert (found.residual_std < 0.2 * residual).all()
+    assert 1 / 3 < found.angle.max() / angle.max() < 3
+    assert len(str(found).splitlines()) == 5
+
+
+@exact_solvers
+def test_an_exact_fit_has_no_error(solver, X):
+    found = rbf(solver).fit(X).estimate_error(X[::-1])
+    assert found.eigenvalue_error.max() < 1e-10 and found.residual.max() < 1e-8
+
+
+def test_tied_components_are_judged_as_one_subspace():
+    turns = np.linspace(0, 2 * np.pi, 400, endpoint=False)
+    ring = np.column_stack([np.cos(turns), np.sin(turns)])
+    found = rbf(Nystrom(12, "uniform"), gamma=1).fit(ring).estimate_error(ring)
+    assert found.groups[0] == found.groups[1] != found.groups[2]
+    assert found.angle[:2].max() < 0.05
+
+
+def test_dask_input_gives_the_same_estimate(truth):
+    fitted = rbf(Nystrom(40)).fit(truth.X)
+    lazy = fitted.estimate_error(da.from_array(truth.X, (333, 4)))
+    assert_close(lazy.eigenvalue_error, fitted.estimate_error(truth.X).eigenvalue_error, 1e-7)
+
+
+def test_other_rows_are_refused(X):
+    with pytest.raises(InputError, match="rows that the model was fitted on"):
+        rbf("nystrom").fit(X).estimate_error(gaussian(seed=1))

@@ -1,0 +1,100 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from ..reference import Naive, assert_close, gaussian
+
+
+@pytest.fixture(autouse=True)
+def data(kpca, X):
+    np.save("x.npy", X)
+
+
+def test_help_loads_no_numerical_library():
+    command = [sys.executable, "-X", "importtime", "-m", "scalable_kpca", "fit", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "--checkpoint" in done.stdout and "argparse" in done.stderr
+    assert "numpy" not in done.stderr
+
+
+def test_fit_and_info_print_what_was_chosen(kpca, X):
+    fitted = kpca("fit x.npy -o model --json").json
+    assert (fitted["n_samples"], fitted["n_features"], fitted["solver"]) == (200, 3, "exact")
+    assert_close(fitted["eigenvalues"], Naive(X, 10, gamma=1 / (3 * X.var())).values, 1e-10)
+    assert kpca("info model --json").json.items() <= fitted.items()
+    assert "rbf" in kpca("info model").out
+
+
+@pytest.mark.parametrize(
+    ("flags", "solver"), [("--landmarks 50", "nystrom"), ("--features 50", "fourier")]
+)
+def test_a_size_implies_its_solver(kpca, flags, solver):
+    fitted = kpca(f"fit x.npy -o model --json {flags}").json
+    assert (fitted["solver"], fitted["rank"]) == (solver, 50)
+
+
+def test_a_dry_run_plans_and_writes_nothing(kpca):
+    plan = kpca("fit x.npy -o model --solver exact --dry-run --json").json
+    assert plan["solver"] == "exact" and plan["passes"] == 1
+    assert plan["memory"] > 8 * 200**2 and plan["expected_seconds"] > 0
+    assert not Path("model").exists()
+
+
+def test_standardize_is_suggested_for_uneven_columns(kpca, X):
+    np.save("uneven.npy", X * [1, 1000, 1])
+    assert "--standardize" in kpca("fit uneven.npy -o model").err
+    assert "--standardize" not in kpca("fit x.npy -o model").err
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("fit absent.csv -o m", "no data file at absent.csv"),
+        ("fit x.npy", "-o MODEL"),
+        ("fit x.npy -o x.npy", "another output name"),
+        ("fit x.npy -o absent/m", "Cannot write absent/m"),
+        ("fit x.npy -o m --scores absent/s.npy", "Cannot write absent/s.npy"),
+        ("fit x.npy -o m --scores s.txt", ".parquet"),
+        ("fit x.npy -o m -k 0", "expected a count"),
+        ("fit x.npy -o m --solver exact --landmarks 5", "--solver nystrom"),
+        ("fit x.npy -o m --solver exact --memory-limit 200kB", "Raise --memory-limit"),
+        ("fit x.npy -o m --workers 1 --threads 1", "not allowed with"),
+        ("fit x.npy -o m --cluster lsf", "bsub"),
+        ("compare x.npy --solvers exact:5", "nystrom:500"),
+        ("info x.npy", "not a scalable_kpca model"),
+        ("info absent", "absent"),
+    ],
+)
+def test_a_mistake_gets_a_message_before_any_work(kpca, line, message):
+    outcome = kpca(line)
+    assert (outcome.status, outcome.out) == (2, "") and message in outcome.err
+    assert [path.name for path in Path().iterdir()] == ["x.npy"]
+
+
+def test_score(kpca, X):
+    kpca("fit x.npy -o model -k 4 --gamma 0.2")
+    assert kpca("score model x.npy -o plain.csv --json").json["alarms"] is None
+    expected = Naive(X, 4, gamma=0.2).reconstruction_error(X)
+    assert_close(pd.read_csv("plain.csv").reconstruction_error, expected, 1e-9)
+    np.save("normal.npy", gaussian(999, seed=1))
+    assert kpca("score model normal.npy -o s.npy --calibrate normal.npy --json").json["alarms"] == 9
+
+
+def test_alarms_name_their_column(kpca):
+    table = pd.DataFrame(gaussian(400), columns=["flow", "heat", "load"])
+    table.to_csv("normal.csv", index=False)
+    (0.2 * table[:3]).assign(heat=[0, 9, 0]).to_csv("new.csv", index=False)
+    kpca("fit normal.csv -o model --false-alarm-rate 0.02")
+    assert kpca("score model new.csv -o s.parquet --json").json["alarms"] == 1
+    assert list(pd.read_parquet("s.parquet").top_column) == ["", "heat", ""]
+
+
+def test_compare(kpca):
+    result = kpca("compare x.npy --solvers lanczos,nystrom:30 --report r.html --json").json
+    exact, approximate = (run["eigenvalue_error"] for run in result["runs"])
+    assert exact < 1e-10 < approximate
+    assert "nystrom 30" in Path("r.html").read_text()

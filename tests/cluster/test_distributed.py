@@ -1,0 +1,97 @@
+"""Fits on a real cluster of processes."""
+
+import os
+import signal
+import threading
+
+import dask.array as da
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster, get_task_stream
+
+from scalable_kpca import InputError, NoveltyDetector
+from scalable_kpca.solvers import Nystrom
+
+from ..processes import wait_for
+from ..reference import assert_close, gaussian
+from ..table import every_solver, rbf
+
+pytestmark = pytest.mark.xdist_group("cluster")
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    http = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
+    with LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs=http,
+    ) as running:
+        yield running
+
+
+@every_solver
+def test_every_solver_equals_its_local_result(solver, cluster):
+    X = gaussian(1600)
+    expected = rbf(solver, 2).fit_transform(X)
+    with Client(cluster):
+        with get_task_stream() as tasks:
+            fitted = rbf(solver, 2).fit(da.from_array(X, (700, 2)))
+        scores = fitted.transform(da.from_array(X, 500)).compute()
+    assert_close(scores, expected, 1e-8)
+    working = {task["worker"] for task in tasks.data if task["key"][:6] == "block_"}
+    assert len(working) == 2
+
+
+def test_what_is_built_on_a_fit_equals_its_local_result(cluster, X):
+    def results():
+        fitted = rbf("nystrom", fit_inverse_transform=True, alpha=0.1).fit(X)
+        detector = NoveltyDetector(rbf("nystrom"), 0.1, random_state=0).fit(da.from_array(X, 70))
+        return (
+            fitted.inverse_transform(fitted.transform(X)),
+            fitted.estimate_error(X).residual,
+            detector.decision_function(X),
+        )
+
+    expected = results()
+    with Client(cluster):
+        for found, wanted in zip(results(), expected, strict=True):
+            assert_close(found, wanted, 1e-6)
+
+
+def test_large_input_makes_no_large_graph_and_errors_come_back(cluster):
+    X = gaussian(30_000, 60)
+    with Client(cluster):
+        assert rbf(Nystrom(20), verbose=True).fit_transform(X).shape == (30_000, 4)
+        X[-1, 0] = np.nan
+        with pytest.raises(InputError, match="row 29999"):
+            rbf(Nystrom(20)).fit(X)
+
+
+@pytest.mark.parametrize(("solver", "n_rows"), [("block_lanczos", 7000), (Nystrom(200), 150_000)])
+def test_a_worker_is_killed_and_another_added_in_mid_fit(solver, n_rows, cluster):
+    X = gaussian(n_rows)
+    expected = rbf(solver, tol=None if n_rows > 7000 else 1e-8).fit(X)
+    with Client(cluster) as client:
+        client.wait_for_workers(2)
+        pids, killed = client.run(os.getpid), []
+
+        def busy_worker():
+            working = [(w, t) for w, tasks in client.processing().items() for t in tasks]
+            return next((w for w, t in working if t.startswith(("block_pro", "block_cov"))), None)
+
+        def disturb():
+            os.kill(pid := pids[wait_for(busy_worker)], signal.SIGKILL)
+            killed.append(pid)
+            cluster.scale(3)
+
+        (thread := threading.Thread(target=disturb)).start()
+        fitted = rbf(solver, tol=expected.tol).fit(X)
+        assert killed
+        thread.join()
+        client.wait_for_workers(3)
+        cluster.scale(2)
+        wait_for(lambda: len(client.nthreads()) == 2)
+    assert_close(fitted.transform(X[:99]), expected.transform(X[:99]), 1e-8)

@@ -1,0 +1,119 @@
+"""The command line, as a real process that is killed, stopped or starved."""
+
+import json
+import resource
+import signal
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+from distributed import LocalCluster
+
+from scalable_kpca import CheckpointError
+
+from ..processes import KPCA, family, is_running, started, wait_for
+from ..reference import assert_close, gaussian
+from ..table import every_solver, rbf
+
+
+def passes(folder="saved"):
+    return {path.name: path.stat().st_mtime_ns for path in Path(folder).glob("pass-*")}
+
+
+def test_a_killed_fit_resumes_without_repeating_a_finished_pass(kpca):
+    np.save("x.npy", gaussian(6000, 8))
+    line = "fit x.npy -o model --solver block_lanczos --json --checkpoint"
+    expected = kpca(line, "undisturbed").json
+    Path("model").write_text("older")
+    with started([*KPCA, *line.split(), "saved"]) as child:
+        wait_for(lambda: len(passes()) >= 4)
+        child.kill()
+    finished = passes()
+    assert len(finished) < len(passes("undisturbed")) and Path("model").read_text() == "older"
+    assert kpca(line, "saved").json["eigenvalues"] == expected["eigenvalues"]
+    assert finished.items() < passes().items() and len(passes()) == len(passes("undisturbed"))
+
+
+@every_solver
+def test_a_checkpoint_serves_only_its_own_fit(solver, X, tmp_path):
+    estimator = rbf(solver, checkpoint=tmp_path, random_state=None)
+    expected, finished = estimator.fit_transform(X), passes(tmp_path)
+    assert_close(estimator.fit_transform(X), expected, 0)
+    assert passes(tmp_path) == finished
+    with pytest.raises(CheckpointError, match="different data"):
+        estimator.fit(X[[1, 0, *range(2, len(X))]])
+    with pytest.raises(CheckpointError, match="different gamma"):
+        estimator.set_params(gamma=2).fit(X)
+
+
+@pytest.mark.parametrize("output", ["s.csv", "s.zarr"])
+def test_killed_in_mid_write(kpca, output):
+    np.save("x.npy", gaussian(300))
+    np.save("many.npy", gaussian(2_000_000))
+    kpca("fit x.npy -o model")
+    with started([*KPCA, "transform", "model", "many.npy", "-o", output]) as child:
+        wait_for(lambda: any(each.stat().st_size for each in Path().glob(".s.*") if each.exists()))
+        child.kill()
+    assert not Path(output).exists()
+
+
+def test_out_of_space_leaves_the_older_output(kpca):
+    np.save("x.npy", gaussian(400))
+    kpca("fit x.npy -o model")
+    Path("s.npy").write_text("older")
+    done = subprocess.run(
+        [*KPCA, "transform", "model", "x.npy", "-o", "s.npy"],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000)),
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 1 and "s.npy" in done.stderr and "Traceback" not in done.stderr
+    assert Path("s.npy").read_text() == "older"
+    assert {path.name for path in Path().iterdir()} == {"x.npy", "model", "s.npy"}
+
+
+def test_a_local_cluster_listens_on_loopback_and_ends_on_sigterm(kpca):
+    np.save("x.npy", gaussian(200_000))
+    with started(KPCA + "fit x.npy -o model --solver lanczos --workers 1".split()) as child:
+        wait_for(lambda: "Computing on 1 worker" in child.stderr.readline())
+        processes = family(child.pid)
+        sockets = [each for process in processes for each in process.net_connections()]
+        assert {each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN} == {
+            "127.0.0.1"
+        }
+        child.terminate()
+        assert "Traceback" not in child.communicate(timeout=60)[1]
+        assert child.returncode == 128 + signal.SIGTERM
+        wait_for(lambda: not any(map(is_running, processes)), 20)
+
+
+def test_a_running_scheduler_by_file_and_by_address(kpca, X):
+    np.savetxt("x.csv", X, delimiter=",")
+    expected = kpca("fit x.csv -o model --json").json["eigenvalues"]
+    http = {"dashboard_address": "127.0.0.1:0", "dashboard": False, "scheduler_file": "s.json"}
+    options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None}
+    with LocalCluster(n_workers=0, processes=False, scheduler_kwargs=http, **options) as cluster:
+        starved = kpca("fit x.csv -o model --scheduler-file s.json --wait 0.5")
+        assert starved.status == 1 and "no worker for 0.5 s" in starved.err
+        cluster.scale(1)
+        address = json.loads(Path("s.json").read_text())["address"]
+        found = kpca("fit x.csv -o model --json --scheduler", address).json["eigenvalues"]
+    assert_close(found, expected, 1e-10)
+
+
+def test_tls_settings_are_honoured(kpca, X, monkeypatch):
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -keyout key -out cert"
+    subprocess.run(request.split(), check=True, capture_output=True)
+    monkeypatch.setenv("DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION", "True")
+    monkeypatch.setenv("DASK_DISTRIBUTED__COMM__TLS__CA_FILE", str(Path("cert").resolve()))
+    for role in ("SCHEDULER", "WORKER", "CLIENT"):
+        for part in ("cert", "key"):
+            name = f"DASK_DISTRIBUTED__COMM__TLS__{role}__{part.upper()}"
+            monkeypatch.setenv(name, str(Path(part).resolve()))
+    np.save("x.npy", X)
+    done = subprocess.run(
+        [*KPCA, *["fit", "x.npy", "-o", "m", "--workers", "1"]], capture_output=True, text=True
+    )
+    assert done.returncode == 0 and "tls://127.0.0.1" in done.stderr

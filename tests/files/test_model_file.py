@@ -1,0 +1,99 @@
+import io
+import json
+import pickle
+import zipfile
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from scalable_kpca import ModelFileError, load
+
+from ..reference import assert_close
+from ..table import rbf
+from .model_kinds import KINDS, RELEASED, behaviour
+
+
+@pytest.fixture
+def path(tmp_path):
+    KINDS["exact"]().save(tmp_path / "model")
+    return tmp_path / "model"
+
+
+def replace_member(path, name, change):
+    with zipfile.ZipFile(path) as archive:
+        members = {each: archive.read(each) for each in archive.namelist()}
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for each, data in members.items():
+            archive.writestr(each, change(data) if each == name else data)
+
+
+def npy(array):
+    np.save(buffer := io.BytesIO(), array)
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_results_are_identical_after_loading(kind, tmp_path):
+    (fitted := KINDS[kind]()).save(tmp_path / "model")
+    loaded = load(tmp_path / "model")
+    assert repr(loaded) == repr(fitted)
+    assert_array_equal(behaviour(loaded), behaviour(fitted))
+
+
+@pytest.mark.parametrize(
+    "file", sorted(RELEASED.glob("*/*.kpca")), ids=lambda file: f"{file.parent.name}/{file.stem}"
+)
+def test_files_of_every_release_open_whole(file):
+    expected = np.loadtxt(file.with_suffix(".txt"))
+    assert_close(
+        behaviour(load(file)),
+        expected,
+        1e-6 if "float32" in file.name or "inverse" in file.name else 1e-9,
+    )
+
+
+def test_the_current_version_has_a_file_of_each_kind(path):
+    version = json.loads(zipfile.ZipFile(path).read("model.json"))["version"]
+    assert {file.stem for file in RELEASED.glob(f"v{version}/*.kpca")} == set(KINDS)
+
+
+def test_damage_anywhere_is_refused_or_harmless(path):
+    data, expected, refused = path.read_bytes(), behaviour(load(path)), 0
+    for place in range(0, len(data), 53):
+        for damaged in (data[:place], data[:place] + bytes([data[place] ^ 85]) + data[place + 1 :]):
+            path.write_bytes(damaged)
+            try:
+                assert_array_equal(behaviour(load(path)), expected)
+            except ModelFileError:
+                refused += 1
+    assert refused > len(data) / 53
+
+
+@pytest.mark.parametrize(
+    ("member", "change", "message"),
+    [
+        ("model.json", lambda text: text.replace(b'"version": 1', b'"version": 99'), "upgrade"),
+        ("model.json", lambda text: b"[]", "not a scalable_kpca model"),
+        ("eigenvalues.npy", lambda _: npy(np.array([print])), "damaged"),
+        ("eigenvalues.npy", lambda _: npy(np.ones(7)), "damaged"),
+        ("eigenvalues.npy", lambda _: npy(np.zeros(3_000_000)), "too large"),
+    ],
+)
+def test_refusals(path, member, change, message):
+    replace_member(path, member, change)
+    with pytest.raises(ModelFileError, match=message):
+        load(path)
+
+
+def test_a_pickle_is_foreign(path):
+    path.write_bytes(pickle.dumps(load(path)))
+    with pytest.raises(ModelFileError, match="not a scalable_kpca model"):
+        load(path)
+
+
+def test_a_callable_kernel_says_why_it_cannot_be_saved_and_loses_nothing(path, X):
+    before = path.read_bytes()
+    with pytest.raises(ModelFileError, match="never code"):
+        rbf("exact", 2, kernel=np.dot).fit(X[:9]).save(path)
+    assert path.read_bytes() == before

@@ -1,0 +1,163 @@
+"""A table as people save it gives the numbers of a clean one, or a message with the remedy."""
+
+import gzip
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from scalable_kpca import load
+
+VALUES = np.array([[1234.5, -0.25, 3], [0.5, 20.75, 41], [-7.125, 1e6, 5], [12, 0.001, -6]])
+CLEAN = "a,b,é\n1234.5,-0.25,3\n0.5,20.75,41\n-7.125,1000000,5\n12,0.001,-6\n"
+HEADER, *ROWS = CLEAN.splitlines()
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+def each_line(change, text=CLEAN):
+    return "".join(f"{change(line)}\n" for line in text.splitlines())
+
+
+def numbered(header):
+    return "\n".join([header, *(f"{n},{row}" for n, row in enumerate(ROWS))])
+
+
+QUOTED = each_line(lambda line: ",".join(f'"{cell}"' for cell in line.split(",")))
+SAVED = {
+    "clean": CLEAN,
+    **{f"separator {each!r}": CLEAN.replace(",", each) for each in (";", "\t", "|", " ", " , ")},
+    "aligned": each_line(lambda line: "".join(cell.rjust(10) for cell in line.split(","))),
+    "decimal commas": EUROPEAN,
+    "quoted": QUOTED,
+    "quoted after spaces": QUOTED.replace(",", ", "),
+    "quoted decimal commas": QUOTED.replace(".", ","),
+    "thousands": QUOTED.replace("1234", "1,234").replace("1000000", "1,000,000"),
+    "thousands in points": EUROPEAN.replace("1234", "1.234").replace("1000000", "1.000.000"),
+    "thousands in spaces": EUROPEAN.replace("1234", "1\u00a0234").replace("1000000", "1 000 000"),
+    **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "cp1252")},
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "gzip": gzip.compress(EUROPEAN.encode("utf-16")),
+    "titles": f'Sales, 2024\n# a "comment\n\n{CLEAN}# the end\n',
+    "sep line": f"sep=;\n{EUROPEAN}",
+    "numpy header": f"# {CLEAN}",
+    "blank rows": CLEAN.replace("\n", "\n\n") + ",,\n,,\n",
+    "trailing separator": each_line(lambda line: f"{line},"),
+    "empty column": each_line(lambda line: line.replace(",", ",,", 1)),
+    "R row names": numbered(HEADER).replace(",", " "),
+    "unnamed index": numbered(f",{HEADER}"),
+    "text and dates": f"{HEADER},day,name\n"
+    + each_line(lambda row: f'{row},2024-01-31,"x,\ny"', "\n".join(ROWS)),
+}
+
+
+@pytest.fixture
+def fit(kpca):
+    def run(content, flags="", name="data.CSV"):
+        Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return kpca(f"fit {name} -o model -k 2 --kernel linear --json {flags}")
+
+    return run
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_the_numbers_are_those_of_the_clean_file(fit, name):
+    assert fit(SAVED[name]).json["columns"] == ["a", "b", "é"]
+    assert (load("model").X_fit_ == VALUES).all()
+
+
+@pytest.mark.parametrize(
+    ("header", "names"), [("", None), ("1990,2000,2005\n", ["1990", "2000", "2005"])]
+)
+def test_no_header_and_a_header_of_years(fit, header, names):
+    assert fit(header + "\n".join(ROWS)).json["columns"] == names
+    assert (load("model").X_fit_ == VALUES).all()
+
+
+def test_a_workbook(kpca):
+    pd.DataFrame(VALUES, columns=[*"abc"]).to_excel("book.xlsx", startrow=2)
+    assert kpca("fit book.xlsx -o model --kernel linear --json").json["columns"] == [*"abc"]
+    assert (load("model").X_fit_ == VALUES).all()
+
+
+@pytest.mark.parametrize(
+    ("content", "flags", "first_row"),
+    [
+        ("a;b\n1,234;5\n2,345;6\n", "--decimal ,", [1.234, 5]),
+        ("a;b\n1.234;5\n2.345;6\n", "--decimal ,", [1234, 5]),
+        ("1,2,3\n0.5,7,1\n4,0.1,2\n", "--no-header", [1, 2, 3]),
+        ("1,2,3\n0.5,7,1\n4,0.1,2\n", "--header", [0.5, 7, 1]),
+        ("a,b\nkg,m\n1,2\n3,5\n", "--skip-rows 1", [1, 2]),
+        ("a,b\n1,2\n3,5\n".encode("utf-16-le"), "--encoding utf-16-le", [1, 2]),
+        ("a:b\n1:2\n3:5\n", "--separator :", [1, 2]),
+    ],
+)
+def test_what_is_ambiguous_names_the_flag_that_settles_it(fit, content, flags, first_row):
+    refused = fit(content)
+    assert refused.status == 2 and flags.split()[0] in refused.err
+    assert fit(content, flags).status == 0
+    assert list(load("model").X_fit_[0]) == first_row
+
+
+def test_notes_say_what_was_used_and_what_looks_wrong(fit):
+    rows = (f"{n},x,{n * n % 7},{-999 if n % 4 == 0 else n % 3}\n" for n in range(1, 20))
+    notes = fit("n,label,u,v\n" + "".join(rows)).err
+    assert "Using 3 columns: n, u, v." in notes and "Left out (text or dates): label." in notes
+    assert "an id, but is used as a feature: n." in notes and "--na-values=-999" in notes
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [("3,oops", "column 'b': 'oops'"), ("3,4,5", "3 fields"), ("3,inf", "infinite")],
+)
+def test_a_fault_far_down_is_located(fit, line, message):
+    outcome = fit("a,b\n" + "1.5,2\n2,3\n" * 50_000 + f"{line}\n4,5\n", "--memory-limit 4MB")
+    assert outcome.status == 2 and "line 100002" in outcome.err and message in outcome.err
+
+
+def test_line_breaks_in_quotes_survive_being_cut_into_blocks(fit):
+    rows = "".join(f'{n % 7},"one\n9,9\n""two""",{n % 5}\n' for n in range(35_000))
+    assert fit(f"a,note,b\n{rows}", "--memory-limit 4MB").json["n_samples"] == 35_000
+
+
+@pytest.mark.parametrize(
+    "spelling", ["", "NA", "NaN", "null", "?", "#N/A", "***", " NA ", "-200.0"]
+)
+def test_missing_values(fit, spelling):
+    content = f"a,b\n1,2\n{spelling},3\n4,{spelling}\n5,7\n0,1\n"
+    refused = fit(content, "--na-values=-200")
+    assert refused.status == 2
+    assert "2 values are missing" in refused.err and "line 3 of data.CSV, column 'a'" in refused.err
+    assert fit(content, "--na-values=-200 --missing drop --scores s.csv").json["dropped_rows"] == 2
+    assert list(pd.read_csv("s.csv").input_row) == [0, 3, 4]
+
+
+def test_transform_matches_columns_by_name(fit, kpca):
+    fit(CLEAN, "--scores expected.npy")
+    pd.DataFrame(VALUES[:, ::-1], columns=[" É", "B ", "a"]).assign(z=1).to_csv("other.csv")
+    assert kpca("transform model other.csv -o found.npy").status == 0
+    assert np.load("found.npy") == pytest.approx(np.load("expected.npy"))
+    Path("other.csv").write_text("a,é\n1,2\n")
+    assert "no column b" in kpca("transform model other.csv -o found.npy").err
+
+
+def test_text_that_is_written_stays_text_in_a_spreadsheet(fit):
+    fit("id,a\n=1+1,1\n@x,2\n-5,4\n007,8\n", "--id-column id --scores s.csv")
+    assert list(pd.read_csv("s.csv", dtype=str).id) == ["'=1+1", "'@x", "-5", "007"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (lambda: "", "no rows"),
+        (lambda: "a,b\n", "No numeric column"),
+        (lambda: "a,b\nx,y\nz,w\n", "No numeric column"),
+        (lambda: "1" * 5_000_000, "limit of 4 MB"),
+        (lambda: "1," * 200_000, "limit is 100,000"),
+        (lambda: gzip.compress(CLEAN.encode())[:-20], "Check that it is whole"),
+    ],
+)
+def test_refusals(fit, content, message):
+    outcome = fit(content())
+    assert outcome.status == 2 and message in outcome.err

@@ -1,0 +1,67 @@
+"""Kernel PCA by the textbook, in float64, sharing no code with the package."""
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+
+def gaussian(n_rows=200, n_columns=3, seed=0):
+    """Rows with unequal column scales, so that no two eigenvalues are close."""
+    scales = np.linspace(1.3, 0.7, n_columns)
+    return np.random.default_rng(seed).standard_normal((n_rows, n_columns)) * scales
+
+
+def kernel_matrix(X, Y, kernel="rbf", gamma=None, degree=3, coef0=1, nu=1.5):
+    X, Y = np.asarray(X, float), np.asarray(Y, float)
+    gamma = 1 / X.shape[1] if gamma is None else gamma
+    if kernel == "rbf":
+        return np.exp(-gamma * cdist(X, Y, "sqeuclidean"))
+    if kernel == "laplacian":
+        return np.exp(-gamma * cdist(X, Y, "cityblock"))
+    if kernel == "matern":
+        r = 2 * np.sqrt(nu * gamma) * cdist(X, Y)
+        return {0.5: 1, 1.5: 1 + r, 2.5: 1 + r + r**2 / 3}[nu] * np.exp(-r)
+    if kernel == "poly":
+        return (gamma * X @ Y.T + coef0) ** degree
+    if kernel == "sigmoid":
+        return np.tanh(gamma * X @ Y.T + coef0)
+    if kernel == "cosine":
+        return 1 - cdist(X, Y, "cosine")
+    assert kernel == "linear"
+    return X @ Y.T
+
+
+class Naive:
+    def __init__(self, X, k, **kernel):
+        self.X, self.kernel = X, kernel
+        self.K = K = kernel_matrix(X, X, **kernel)
+        self.centred = K - K.mean(axis=0) - K.mean(axis=1)[:, None] + K.mean()
+        values, vectors = np.linalg.eigh(self.centred)
+        self.spectrum = values[::-1]
+        self.values, vectors = self.spectrum[:k], vectors[:, ::-1][:, :k]
+        self.vectors = vectors * np.sign(vectors[abs(vectors).argmax(axis=0), np.arange(k)])
+        self.scores = self.vectors * np.sqrt(np.maximum(self.values, 0))
+
+    def transform(self, Y):
+        K = kernel_matrix(Y, self.X, **self.kernel)
+        centred = K - self.K.mean(axis=0) - K.mean(axis=1)[:, None] + self.K.mean()
+        return centred @ self.vectors / np.sqrt(self.values)
+
+    def reconstruction_error(self, Y):
+        own = kernel_matrix(Y, Y, **self.kernel).diagonal()
+        from_mean = own - 2 * kernel_matrix(Y, self.X, **self.kernel).mean(axis=1) + self.K.mean()
+        return from_mean - (self.transform(Y) ** 2).sum(axis=1)
+
+
+def eigenvalue_error(values, truth):
+    return abs(values / truth[: len(values)] - 1).max()
+
+
+def assert_close(actual, expected, tolerance):
+    """Equal shapes, and no entry off by more than `tolerance` times the largest."""
+    actual, expected = np.asarray(actual), np.asarray(expected)
+    assert actual.shape == expected.shape
+    assert abs(actual - expected).max() <= tolerance * abs(expected).max()
+
+
+def aligned(scores, like):
+    return scores * np.sign((scores * like).sum(axis=0))

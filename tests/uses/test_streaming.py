@@ -1,0 +1,42 @@
+import dask.array as da
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from scalable_kpca import AccuracyWarning, InputError, KernelPCAWarning
+from scalable_kpca.solvers import Nystrom, RandomFourier
+
+from ..reference import assert_close, gaussian
+from ..table import rbf
+
+SOLVERS = [Nystrom(landmarks=gaussian(40, seed=1)), RandomFourier(60)]
+
+
+@pytest.mark.parametrize("solver", SOLVERS, ids=["nystrom", "fourier"])
+@given(cuts=st.sets(st.integers(1, 799), max_size=5))
+def test_any_split_equals_one_fit(solver, cuts):
+    X = gaussian(800)
+    X = X[X[:, 0].argsort()]  # no batch is like the whole
+    streamed, whole = rbf(solver), rbf(solver).fit(X)
+    for batch in np.split(X, sorted(cuts)):
+        streamed.partial_fit(batch)
+    assert_close(streamed.transform(X), whole.transform(X), 1e-8)
+    assert_close(streamed.explained_variance_ratio_, whole.explained_variance_ratio_, 1e-9)
+    assert_close(streamed.reconstruction_error(X), whole.reconstruction_error(X), 1e-8)
+
+
+def test_a_bad_batch_loses_nothing(X):
+    streamed = rbf(SOLVERS[0]).partial_fit(X[:100])
+    with pytest.raises(InputError, match="NaN"):
+        streamed.partial_fit(X * np.nan)
+    streamed.partial_fit(da.from_array(X[100:], 30))
+    assert_close(streamed.eigenvalues_, rbf(SOLVERS[0]).fit(X).eigenvalues_, 1e-10)
+
+
+def test_surprises_are_announced(X):
+    assert not hasattr(rbf("exact"), "partial_fit")
+    with pytest.warns(AccuracyWarning, match="first batch has 20 rows"):
+        rbf("nystrom").partial_fit(X[:20])
+    with pytest.warns(KernelPCAWarning, match="starts a new model"):
+        rbf("nystrom").fit(X).partial_fit(X)
