@@ -1,0 +1,54 @@
+"""One symmetric pass over the kernel, against the time that its arithmetic must take."""
+
+import time
+
+import numpy as np
+
+from scalable_kpca import KernelPCA
+from scalable_kpca.kernels.compiled import CompiledLoops
+from scalable_kpca.solvers import Solver
+
+WIDTH = 16
+
+
+class _Timed(Exception):
+    pass
+
+
+class _OnePass(Solver):
+    def solve(self, problem):
+        vectors = problem.rng("pass").standard_normal((problem.n_samples, WIDTH - 1))
+        gram = problem.gram()
+        started = time.perf_counter()
+        gram @ vectors  # the first product adds a column of ones
+        raise _Timed(time.perf_counter() - started, problem.runner.n_slots)
+
+
+def _time_pass(X):
+    try:
+        KernelPCA(10, kernel="rbf", solver=_OnePass()).fit(X)
+    except _Timed as timed:
+        return timed.args
+
+
+def _least_time(function, repeats):
+    times = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        function()
+        times.append(time.perf_counter() - started)
+    return min(times)
+
+
+def time_and_limit(path):
+    """Seconds taken, seconds at the limit, and the BLAS peak of all cores in GFLOP/s."""
+    X = np.load(path)
+    _time_pass(X[:12_000])
+    A, B = np.random.default_rng(0).random((2, 3000, 3000), dtype=X.dtype)
+    tile, loops = np.zeros((256, 256), X.dtype), CompiledLoops()
+    peak = 2 * 3000**3 / _least_time(lambda: A @ B, 8)
+    exp_time = _least_time(lambda: loops.exp(np.negative(tile, out=tile)), 500)
+    exp_time -= _least_time(lambda: np.negative(tile, out=tile), 500)
+    seconds, n_cores = _time_pass(X)
+    flops = 2 * (X.shape[1] + 2) + 4 * WIDTH
+    return seconds, len(X) ** 2 / 2 * (flops / peak + exp_time / tile.size / n_cores), peak / 1e9

@@ -1,0 +1,83 @@
+"""One contender in a process of its own, so that its peak memory is its own."""
+
+import multiprocessing
+import re
+import resource
+import time
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+
+@dataclass
+class Result:
+    times: list
+    peak: float
+    eigenvalues: list
+    scores: np.ndarray  # of the first rows
+    passes: int | None
+
+    @property
+    def seconds(self):
+        return float(np.median(self.times))
+
+    def error(self, reference):
+        """The largest relative eigenvalue error: the median over seeds."""
+        count = len(reference)
+        return float(
+            np.median([abs(each[:count] / reference - 1).max() for each in self.eigenvalues])
+        )
+
+    def __str__(self):
+        return f"{self.seconds:.3g} s, {self.peak / 1e6:,.0f} MB"
+
+
+def isolated(function, *args):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *args).result()
+
+
+def peak_memory():
+    """The most resident bytes of this process. Linux only: getrusage would count its parent."""
+    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+
+def _fit(estimator, path, seeds, warm_rows, mapped):
+    from sklearn.base import clone
+
+    X = np.load(path, mmap_mode="r" if mapped else None)
+    clone(estimator).fit_transform(X[:warm_rows])
+    times, eigenvalues = [], []
+    for seed in seeds:
+        seeded = [name for name in estimator.get_params() if name.endswith("random_state")]
+        model = clone(estimator).set_params(**dict.fromkeys(seeded, seed))
+        started = time.perf_counter()
+        scores = model.fit_transform(X)[:5000].copy()
+        times.append(time.perf_counter() - started)
+        is_pipeline = hasattr(model, "steps")
+        values = model[-1].singular_values_ ** 2 if is_pipeline else model.eigenvalues_
+        eigenvalues.append(values.astype(float))
+        passes = model.report_.passes if hasattr(model, "report_") else None
+        del model
+    children = 1024 * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+    return Result(times, peak_memory() + children, eigenvalues, scores, passes)
+
+
+def measure(estimator, path, seeds, warm_rows=500, mapped=False):
+    """Time `fit_transform` once for each seed, after an untimed fit on the first rows."""
+    return isolated(_fit, estimator, path, list(seeds), warm_rows, mapped)
+
+
+def fastest(settings, path, seeds, warm_rows=500):
+    """Try each named setting once, then repeat the fastest. Returns its name and result."""
+    first, *others = seeds
+    tried = {name: measure(each, path, [first], warm_rows) for name, each in settings.items()}
+    name = min(tried, key=lambda name: tried[name].seconds)
+    best = tried[name]
+    if others:
+        rest = measure(settings[name], path, others, warm_rows)
+        best.times += rest.times
+        best.eigenvalues += rest.eigenvalues
+    return name, best
