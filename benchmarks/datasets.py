@@ -1,4 +1,4 @@
-"""Public data, from packages that anyone can install."""
+"""Public data: from packages that anyone can install, or from a folder that the user names."""
 
 import gzip
 import os
@@ -43,6 +43,14 @@ def fashion():
         raise SystemExit(f"{path} is missing. Install dataset-fashion-mnist, or set FASHION_MNIST.")
     pixels = np.frombuffer(gzip.decompress(path.read_bytes()), np.uint8, offset=16)
     return standardised(pixels.reshape(-1, 784))
+
+
+def stored(folder, name):
+    """One of the .npz files that docs/performance.md describes."""
+    if folder is None or not (path := Path(folder) / f"{name}.npz").exists():
+        raise SystemExit(f"{name}.npz is missing. Name the folder that holds it with --data.")
+    with np.load(path) as arrays:
+        return dict(arrays)
 
 
 def mixture(n_rows, n_columns, dtype=float, seed=0):

@@ -27,6 +27,10 @@ def publish(page, name, text, *, quick):
     path.write_text(content)
 
 
+def picture_path(name, scratch, *, quick):
+    return (scratch if quick else DOCS / "images") / name
+
+
 def machine():
     cpuinfo = Path("/proc/cpuinfo")
     named = cpuinfo.exists() and re.search(r"model name\s*: (.*)", cpuinfo.read_text())

@@ -12,7 +12,7 @@ from scalable_kpca.solvers import Nystrom, RandomFourier
 
 from . import datasets
 from .one_pass import time_and_limit
-from .publish import DOCS, machine, publish, table, verdict
+from .publish import machine, picture_path, publish, table, verdict
 from .trial import fastest, isolated, measure
 
 
@@ -308,9 +308,8 @@ class Speed:
             )
             ax.margins(0.12)
             ax.legend(fontsize=8)
-        figure.savefig(
-            (self.folder if self.quick else DOCS / "images") / "time_against_error.png", dpi=110
-        )
+        path = picture_path("time_against_error.png", self.folder, quick=self.quick)
+        figure.savefig(path, dpi=110)
 
 
 CASES = (

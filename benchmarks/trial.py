@@ -4,6 +4,7 @@ import multiprocessing
 import re
 import resource
 import time
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,7 +49,8 @@ def _fit(estimator, path, seeds, warm_rows, mapped):
     from sklearn.base import clone
 
     X = np.load(path, mmap_mode="r" if mapped else None)
-    clone(estimator).fit_transform(X[:warm_rows])
+    with warnings.catch_warnings(action="ignore"):  # about fewer rows than landmarks
+        clone(estimator).fit_transform(X[:warm_rows])
     times, eigenvalues = [], []
     for seed in seeds:
         seeded = [name for name in estimator.get_params() if name.endswith("random_state")]

@@ -8,7 +8,7 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from .arrays import FLOAT64, DType
-from .engine.inputs import as_dask_array, is_dask
+from .engine.inputs import as_dask_array, check_finite, is_dask
 from .engine.rows import Rows
 from .fitting import output_dtype
 
@@ -44,7 +44,12 @@ def record_columns(estimator: BaseEstimator, X: Any) -> None:
 def checked_input(estimator: BaseEstimator, X: Any) -> Any:
     """`X` as `as_input` gives it, if it has the columns that the estimator was fitted on."""
     converted = as_input(X)
-    validate_data(estimator, _header(X), reset=False, skip_check_array=True)
+    try:
+        validate_data(estimator, _header(X), reset=False, skip_check_array=True)
+    except ValueError:
+        if type(X) is np.ndarray:  # of the two faults, scikit-learn names a NaN first
+            check_finite(converted, 0)
+        raise
     return converted
 
 

@@ -183,7 +183,6 @@ def _route_costs(problem: Problem, rank: int) -> tuple[float, float]:
     covariance = rank * (problem.value_cost + rank / 35)
     product = rank * (problem.value_cost + (block_size(problem.n_components) + 1) / 10)
     pilot = _pilot_size(problem, rank) * covariance
-    passes = (
-        _EXPECTED_PASSES + 0.3 + problem.n_components / 50
-    )  # later eigenvalues lie closer together
+    # Later eigenvalues lie closer together, and more often need a second pass.
+    passes = _EXPECTED_PASSES + 0.3 + problem.n_components / 50
     return problem.n_samples * covariance, problem.n_samples * passes * product + pilot

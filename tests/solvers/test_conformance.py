@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.sparse.linalg import lobpcg
 
 from scalable_kpca import KernelPCA, MemoryLimitError, compare
-from scalable_kpca.solvers import Solution, Solver
+from scalable_kpca.solvers import RandomFourier, Solution, Solver
 
 from ..reference import Naive, aligned, assert_close, eigenvalue_error, gaussian
 from ..table import any_kernel_solvers, every_solver, rbf, tolerance
@@ -16,6 +16,8 @@ from ..table import any_kernel_solvers, every_solver, rbf, tolerance
 @every_solver
 def test_eigenvalues_and_scores_have_one_scale_and_meaning(solver, X):
     fitted, truth, new = rbf(solver, 3), Naive(X, 3), 0.9 * X[:30]
+    if solver == "fourier":
+        fitted = rbf(RandomFourier(2000), 3)
     scores = fitted.fit_transform(X)
     # An eigenvector is as far off as the square root of its eigenvalue's error.
     score_tolerance = 1e-8 if tolerance(solver) < 1e-8 else tolerance(solver) ** 0.5
