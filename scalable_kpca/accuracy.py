@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from .arrays import Array, Matrix, descending_eigh, stack
+from .arrays import Array, Matrix, descending_eigh, squared_norms, stack
 from .engine.features import KernelFeatures, Tiling, pad_columns
 from .engine.mapping import RowMap
 from .engine.rows import Rows
 from .problem import Problem, rounding_floor
 from .projection import Projection
+from .tails import Drawn, chances, draw_with_tails
 
 DEFAULT_SAMPLED_ROWS = 1000
 _TIE = 0.01  # eigenvalues this close, relatively, are judged as one subspace
@@ -91,18 +92,17 @@ def _block_sums(
 
 
 def _draw_rows(
-    problem: Problem, pool: Matrix, vectors: Array, errors: Array, count: int
+    problem: Problem, pool: Drawn, vectors: Array, errors: Array, count: int
 ) -> tuple[Array, Array]:
     """Choose rows of the pool, and the weights that make sums over them unbiased.
 
     A uniform draw would miss the few rows that carry a local component, or that the fit
     represents badly, and so be optimistic on heavy tails.
     """
-    size = pool.shape[0]
-    shares = [s / s.sum() for s in (np.ones(size), (vectors**2).sum(axis=1), errors) if s.any()]
-    chance = np.minimum(1, count * np.mean(shares, axis=0)) if count < size else np.ones(size)
-    chosen = np.flatnonzero(problem.rng("error estimate").random(size) < chance)
-    return chosen, problem.n_samples / size / chance[chosen]
+    masses = (1, squared_norms(vectors), errors)
+    chance = chances(count, *(pool.weights * mass for mass in masses))
+    chosen = np.flatnonzero(problem.rng("error estimate").random(len(chance)) < chance)
+    return chosen, pool.weights[chosen] / chance[chosen]
 
 
 def _scout_weights(scouts: KernelFeatures, scores: Array, count: int) -> Array:
@@ -143,7 +143,9 @@ def estimate_error(
     theta = eigenvalues[eigenvalues > 0]
     live = slice(len(theta))
     scoring = projection.times(np.ones(len(theta)), live)
-    pool = problem.sample.first(problem.sample.affordable(40 * n_sampled, least=n_sampled))
+    sample = problem.sample.independent
+    drawn = draw_with_tails(problem, sample, sample.affordable(20 * n_sampled, least=n_sampled))
+    pool = drawn.rows
     if eigenvectors is None:
         width, dtype = len(theta) + 1, np.dtype(float)
         both = RowMap(scoring.scores_and_error, scoring.features, width, dtype, "sampling rows")
@@ -151,8 +153,8 @@ def estimate_error(
         in_pool, errors = scored[:, :-1] / np.sqrt(theta), scored[:, -1]
     else:
         eigenvectors = np.asarray(eigenvectors[:, live], dtype=float)
-        in_pool, errors = eigenvectors[problem.sample.indices[: pool.shape[0]]], np.zeros(1)
-    chosen, weights = _draw_rows(problem, pool, in_pool, errors, n_sampled)
+        in_pool, errors = eigenvectors[drawn.indices], np.zeros(1)
+    chosen, weights = _draw_rows(problem, drawn, in_pool, errors, n_sampled)
 
     scouts = KernelFeatures(space, pool[: max(32, n_sampled // 3)])
     scores = in_pool[: scouts.rank] * np.sqrt(theta)

@@ -61,7 +61,10 @@ def select(solution: Solution, settings: Settings, n_samples: int, trace: float)
     if settings.n_components is None:
         return normalised(solution, n_samples, n_live)
     count = min(settings.n_components, n_samples)
-    if len(values) < min(count, n_samples - 1) and values[:n_live].sum() < (1 - 1e-3) * trace:
+    if (
+        len(values) < min(count, n_samples - 1)
+        and values[:n_live].sum() + threshold < 0.999 * trace
+    ):
         warn(
             f"The approximation has only {len(values)} dimensions, so the last of the {count} "
             f"components are zero. {settings.solver._advice}",

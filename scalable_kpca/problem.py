@@ -36,6 +36,11 @@ class Sample:
         rng = seeded(self._seed, "sample")
         return rng.choice(n_rows, min(n_rows, _MOST_SAMPLED_ROWS), replace=False)
 
+    @cached_property
+    def independent(self) -> "Sample":
+        """Another order, for judging a fit on rows other than those that shaped it."""
+        return Sample(self._rows, self._runner, self._seed + 2**31)
+
     def affordable(self, wanted: int, least: int = 1) -> int:
         """`wanted`, cut to what exists and, down to `least`, to what a sample may weigh."""
         by_size = max(least, int(_SAMPLE_BYTES / self._rows.row_bytes))
@@ -116,7 +121,9 @@ class Problem:
     def on_sample(self, count: int) -> "Problem":
         """The same problem on the first `count` sampled rows. Its passes are not counted."""
         rows = Rows.in_memory(self.sample.first(count), self.runner)
-        return replace(self, rows=rows, passes=Passes())
+        return replace(
+            self, rows=rows, passes=Passes(), sample=Sample(rows, self.runner, self.seed)
+        )
 
 
 def rounding_floor(space: Space, n_samples: int, largest: float, mean_norm: float) -> float:

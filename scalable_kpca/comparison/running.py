@@ -15,7 +15,7 @@ from ..engine.rows import Rows
 from ..errors import AccuracyWarning, InputError, KernelPCAWarning
 from ..estimator import KernelPCA
 from ..kernels import Kernel
-from ..kernels.loops import loops_for
+from ..kernels.choice import loops_for
 from ..kernels.names import kernel_name
 from ..kernels.radial import RadialKernel
 from ..posing import pose

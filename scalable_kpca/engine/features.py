@@ -8,7 +8,8 @@ import numpy as np
 
 from ..arrays import Array, Matrix, spans
 from ..kernels.base import inner_products
-from ..kernels.loops import Loops, loops_for
+from ..kernels.choice import loops_for
+from ..kernels.loops import Loops
 from .rows import Rows
 from .runner import Runner
 from .space import Space

@@ -8,9 +8,6 @@ from ..arrays import FLOAT32, FLOAT64, Array
 # Below these, exp is flushed to zero: subnormal numbers slow matrix products a hundredfold.
 SMALLEST_EXPONENT = {FLOAT32: -60.0, FLOAT64: -600.0}
 
-# Loading compiled code takes about as long as numpy needs for this many kernel values.
-_WORTH_COMPILING = 3e7
-
 
 class Loops:
     """Operations on C-contiguous tiles."""
@@ -53,12 +50,3 @@ class Loops:
         base = tile.copy()
         for _ in range(degree - 1):
             tile *= base
-
-
-def loops_for(n_values: float) -> Loops:
-    """The faster loops for this many kernel values, counting the time to load them."""
-    if n_values < _WORTH_COMPILING:
-        return Loops()
-    from .compiled import CompiledLoops
-
-    return CompiledLoops()

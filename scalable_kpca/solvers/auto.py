@@ -20,7 +20,7 @@ _DEFAULT_TOL = 1e-3
 _ALWAYS_DENSE_ROWS = 500
 _MOST_LANDMARKS = 8192
 _PILOT_ROWS = 10_000
-_SAMPLED_ROWS = 300
+_SAMPLED_ROWS = 200
 # Core time beyond which an exact answer is not affordable: more if the user named an accuracy.
 _AFFORDABLE_NS = {True: 4e12, False: 6e11}
 
@@ -31,6 +31,12 @@ def _fits(solver: Solver, problem: Problem) -> bool:
 
 def _cost(solver: Solver, problem: Problem) -> float:
     return solver._plan(problem).nanoseconds
+
+
+def _cost_of_try(problem: Problem, n_landmarks: int) -> float:
+    """Of a Nyström fit and the estimate of its error."""
+    n_values = problem.n_samples * (n_landmarks + 2 * _SAMPLED_ROWS)
+    return _cost(Nystrom(n_landmarks), problem) + n_values * (problem.value_cost + 1)
 
 
 def _named(solver: Solver, problem: Problem) -> Solution:
@@ -71,12 +77,9 @@ class Auto(Solver):
         n_landmarks = Nystrom.most_landmarks(problem, _first_landmarks(problem))
         first = Nystrom(max(n_landmarks, 2 * count))
         trustworthy = problem.space.kernel.positive_definite and not problem.is_narrow
-        # The error estimate and a second try make a Nyström fit cost about four times its own.
-        if _fits(exact, problem) and (
-            _cost(exact, problem) < 4 * _cost(first, problem) + 1e8 or not (large or trustworthy)
-        ):
-            return exact
-        return first
+        # A first try is often followed by a larger one.
+        cheaper = _cost(exact, problem) < 2 * _cost_of_try(problem, first.n_landmarks) + 1e8
+        return exact if _fits(exact, problem) and (cheaper or not (large or trustworthy)) else first
 
     def solve(self, problem: Problem) -> Solution:
         solver, named_tol = self._first_choice(problem), problem.tol is not None
@@ -105,10 +108,8 @@ def _with_default_tol(problem: Problem) -> Problem:
 
 def _first_landmarks(problem: Problem) -> int:
     assert problem.tol
-    return min(
-        max(int(8 / problem.tol**0.5), 6 * problem.n_components, 64),
-        1024 + 2 * problem.n_components,
-    )
+    count = problem.n_components
+    return min(max(int(5 / problem.tol**0.5), 6 * count, 128), 1024 + 2 * count)
 
 
 def _solve_exactly(problem: Problem) -> Solution:
@@ -131,30 +132,38 @@ def _judged(problem: Problem, n_landmarks: int) -> Solution:
     return replace(solution, estimated_error=error, converged=error <= (problem.tol or 0))
 
 
+def _landmarks_needed(tries: list[tuple[int, float]], tol: float) -> float:
+    """Extrapolate from (landmarks, error) pairs. Errors fall as about m^-2, or more slowly."""
+    count, error = tries[-1]
+    rate = 2.0
+    if len(tries) > 1 and (earlier := tries[-2])[0] < count:
+        rate = float(np.clip(np.log(earlier[1] / error) / np.log(count / earlier[0]), 1, 2))
+    return count * max(1.3, (error / (0.6 * tol)) ** (1 / rate))
+
+
 def _grow(problem: Problem, n_landmarks: int, affordable: float) -> Solution:
     """Add landmarks until the estimate meets `tol`, or block Lanczos is the cheaper way there."""
     assert problem.tol
     exact = BlockLanczos()
     exact_cost = _cost(exact, problem) if _fits(exact, problem) else np.inf
     most = Nystrom.most_landmarks(problem, min(_MOST_LANDMARKS, problem.n_samples))
-    # The relative error hardly depends on N, so the size is found on a sample first.
-    stage = problem
-    if problem.n_samples > 4 * (pilot_rows := problem.sample.affordable(_PILOT_ROWS)):
-        stage = problem.on_sample(pilot_rows)
+    # The relative error hardly depends on N, so the size is found on a sample while that is cheap.
+    stage, tries = problem.on_sample(problem.sample.affordable(_PILOT_ROWS)), []
     while True:
-        if stage is not problem and 5 * n_landmarks > stage.n_samples:
-            stage = problem  # the landmarks would flatter the rows they were chosen from
+        costly = 5 * _cost_of_try(stage, n_landmarks) > _cost_of_try(problem, n_landmarks)
+        flattered = 5 * n_landmarks > stage.n_samples  # by landmarks chosen from so few rows
+        if costly or flattered or n_landmarks >= most:
+            stage = problem
         solution = _judged(stage, n_landmarks)
         assert solution.estimated_error is not None
-        shortfall = solution.estimated_error / problem.tol
         if stage is problem and solution.converged:
             return solution
-        if stage is not problem and (shortfall <= 0.7 or n_landmarks >= most):
+        if stage is not problem and solution.estimated_error <= 0.8 * problem.tol:
             stage = problem
             continue
-        # Errors seldom fall faster than m^-1.5, so this is about the least that could do.
-        needed = n_landmarks * max(1.3, (shortfall / 0.5) ** (1 / 1.5))
-        dearer = 2 * _cost(Nystrom(int(min(needed, most))), problem) > exact_cost
+        tries.append((n_landmarks, solution.estimated_error))
+        needed = _landmarks_needed(tries, problem.tol)
+        dearer = _cost_of_try(problem, int(min(needed, most))) > exact_cost
         if exact_cost <= affordable and (dearer or n_landmarks >= most or needed > 2 * most):
             return _solve_exactly(problem)
         if n_landmarks >= most:

@@ -9,10 +9,12 @@ from ..arrays import FLOAT32, Array, Matrix, spans, squared_norms
 from ..engine.jobs import job
 from ..errors import InputError
 from ..kernels.base import inner_products, transposed
+from ..kernels.choice import loops_for
 from ..kernels.external import Precomputed
-from ..kernels.loops import Loops, loops_for
+from ..kernels.loops import Loops
 from ..kernels.radial import RadialKernel
 from ..problem import Problem
+from ..tails import draw_with_tails
 
 _LLOYD_STEPS = 4
 _PROPOSALS = 128
@@ -41,20 +43,22 @@ def _uniform(problem: Problem, candidates: Matrix, count: int) -> Matrix:
     return candidates
 
 
-def _nearest(points: Matrix, centres: Matrix, loops: Loops) -> Array:
+def _nearest(points: Matrix, centres: Matrix, loops: Loops) -> tuple[Array, Array]:
+    """Each point's nearest centre, and its squared distance from it."""
     halves, right = squared_norms(centres) / 2, transposed(centres, FLOAT32)
     buffer = np.empty((240, len(halves)), FLOAT32)
-    labels = []
+    labels, distances = np.empty(points.shape[0], int), squared_norms(points)
     for piece in spans(points.shape[0], len(buffer)):
         closeness = buffer[: piece.stop - piece.start]
         inner_products(points[piece], right, closeness, loops)
         closeness -= halves
-        labels.append(closeness.argmax(axis=1))
-    return np.concatenate(labels)
+        labels[piece] = closeness.argmax(axis=1)
+        distances[piece] -= 2 * closeness[np.arange(len(closeness)), labels[piece]]
+    return labels, distances
 
 
 def _kmeans(problem: Problem, candidates: Matrix, count: int) -> Matrix:
-    """A few Lloyd steps from random rows.
+    """A few Lloyd steps from random rows, in which the farthest rows get centres of their own.
 
     scikit-learn's KMeans changes process-wide thread limits, and its result can depend on the
     number of threads. Here an assignment depends on nothing but the sample.
@@ -67,14 +71,17 @@ def _kmeans(problem: Problem, candidates: Matrix, count: int) -> Matrix:
     points = (points / (abs(points).max() or 1)).astype(FLOAT32)
     size, runner = points.shape[0], problem.runner.local()
     loops = loops_for(problem.n_samples * count)
-    averaging = sparse.eye(count, size, format="csr")
-    for _ in range(_LLOYD_STEPS):
+    n_reserved = count // 50  # in each step, for rows that no centre is near
+    averaging = sparse.eye(count - _LLOYD_STEPS * n_reserved, size, format="csr")
+    for steps_left in reversed(range(_LLOYD_STEPS)):
         centres = averaging.astype(FLOAT32) @ points
         pieces = spans(size, min(_ROWS_PER_TASK, -(-size // 2)))
         jobs = [job(_nearest, points[piece], centres, loops) for piece in pieces]
-        _, labels, sizes = np.unique(
-            np.concatenate(runner.run(jobs, "k-means")), return_inverse=True, return_counts=True
-        )
+        labels, distances = map(np.concatenate, zip(*runner.run(jobs, "k-means"), strict=True))
+        n_free = count - steps_left * n_reserved - len(np.unique(labels))
+        farthest = np.argsort(-distances, kind="stable")[:n_free]
+        labels[farthest] = count + np.arange(len(farthest))
+        _, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
         averaging = sparse.csr_matrix((1 / sizes[labels], (labels, np.arange(size))))
     return averaging @ candidates
 
@@ -133,5 +140,9 @@ METHODS: dict[str, Callable[[Problem, Matrix, int], Matrix]] = {
 def choose_landmarks(problem: Problem, method: str, count: int) -> Matrix:
     if count >= problem.n_samples:
         return problem.rows.gather(problem.runner).copy()
-    candidates = problem.sample.first(candidate_count(problem, method, count))
+    wanted = candidate_count(problem, method, count)
+    if method == "uniform":
+        candidates = problem.sample.first(wanted)
+    else:
+        candidates = draw_with_tails(problem, problem.sample, wanted).rows
     return METHODS[method](problem, candidates.astype(np.float64), count)

@@ -18,7 +18,7 @@ from .krylov import block_size, corrected_guess
 _EXPECTED_PASSES = 1
 _MOST_PASSES = 5
 # Below this much work the covariance route is taken for being exact, whatever it costs.
-_NOT_WORTH_SAVING_NS = 1e9
+_NOT_WORTH_SAVING_NS = 3e8
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,7 @@ class LowRankSolver(Solver):
         if self._iterates(problem, rank) and (found := self._iterate(problem, approximation)):
             return found
         count = problem.n_components
-        worthwhile = _route_costs(problem, rank)[0] > _NOT_WORTH_SAVING_NS / 30
+        worthwhile = _route_costs(problem, rank)[0] > _NOT_WORTH_SAVING_NS / 10
         if worthwhile and not problem.wants_all and approximation.is_well_conditioned():
             moments = approximation.moments(problem, whiten_first=False)
             found = approximation.solve_moments(moments, count)

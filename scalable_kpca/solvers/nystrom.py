@@ -10,9 +10,10 @@ from ..engine.features import KernelFeatures
 from ..engine.moments import Moments
 from ..engine.space import Space
 from ..errors import InputError
+from ..kernels.choice import loops_for
 from ..kernels.external import Precomputed
-from ..kernels.loops import loops_for
 from ..problem import Problem
+from ..tails import pool_size
 from .base import Plan, check_choice, check_count
 from .landmarks import METHODS, candidate_count, choose_landmarks, default_method
 from .low_rank import Approximation, LowRankSolver
@@ -72,8 +73,9 @@ class Nystrom(LowRankSolver):
         sampling = self._sampling(problem)
         row_bytes = 4 * problem.rows.row_bytes + (8 * rank if sampling == "rpcholesky" else 0)
         n_candidates = candidate_count(problem, sampling, rank)
+        pool_bytes = pool_size(problem, n_candidates) * problem.rows.row_bytes
         return plan._replace(
-            memory=max(plan.memory, n_candidates * row_bytes),
+            memory=max(plan.memory, n_candidates * row_bytes, pool_bytes),
             nanoseconds=plan.nanoseconds + 2 * n_candidates * rank * problem.value_cost,
         )
 

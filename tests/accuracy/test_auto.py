@@ -5,7 +5,7 @@ from sklearn.decomposition import PCA
 from scalable_kpca import AccuracyWarning, KernelPCA
 from scalable_kpca.solvers import Nystrom
 
-from ..reference import Naive, assert_close, eigenvalue_error, gaussian
+from ..reference import Naive, assert_close, eigenvalue_error, gaussian, kernel_matrix
 from ..table import rbf
 
 COPIES = 60
@@ -33,6 +33,20 @@ def test_nystrom_is_grown_until_it_meets_tol(tol, large):
     error, report = eigenvalue_error(fitted.eigenvalues_, large[1]), fitted.report_
     assert report.solver == "nystrom" and report.converged
     assert error < (tol or 1e-3) and error / 3 < report.estimated_error <= (tol or 1e-3)
+
+
+def test_a_few_far_rows_do_not_spoil_the_accuracy():
+    bulk, far = gaussian(1000, 3), 9 * gaussian(30, 3, seed=1)
+    X, options = np.vstack([np.tile(bulk, (90, 1)), far]), {"gamma": 0.01}
+    # Copies enter as weights, which keeps the reference small.
+    weights = np.r_[np.full(len(bulk), 90), np.ones(len(far))]
+    K = kernel_matrix(*2 * [np.vstack([bulk, far])], **options)
+    H = np.eye(len(K)) - weights / len(X)
+    truth = np.linalg.eigvalsh(np.sqrt(np.outer(weights, weights)) * (H @ K @ H.T))[::-1]
+    for seed in range(3):
+        fitted = rbf("auto", 10, tol=1e-4, random_state=seed, **options).fit(X)
+        assert fitted.report_.solver == "nystrom"
+        assert eigenvalue_error(fitted.eigenvalues_, truth) < 1e-4
 
 
 def test_a_slowly_decaying_spectrum_is_refined():
