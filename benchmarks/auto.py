@@ -2,12 +2,14 @@
 
 import time
 from functools import cache
+from itertools import chain
 
 import numpy as np
 
 from scalable_kpca.solvers import Nystrom
 
-from .cases import cases
+from .cases import Case, cases
+from .datasets import FLIGHTS_EIGENVALUES, flights
 from .publish import publish, table
 
 TOLS = (1e-2, 1e-3, 1e-4)
@@ -47,11 +49,12 @@ def _best_fixed(case, seeds):
 
 def run(folder, options):
     seeds, rows, within, ratios = range(1 if options.quick else 3), [], [], []
-    for case in cases(options, most_rows=100_000):
+    whole = [] if options.quick else [Case("flights", 1, flights(), FLIGHTS_EIGENVALUES)]
+    for case in chain(whole, cases(options)):
         best, cells = _best_fixed(case, seeds), []
         for tol in TOLS:
             (seconds, fits), (least, setting) = _timed(case, "auto", seeds, tol=tol), best(tol)
-            within += [case.error(fit) <= tol for fit in fits]
+            within += [bool(case.error(fit) <= tol) for fit in fits]
             ratios.append(seconds / least)
             cells.append(f"{seconds:.2g} s, {ratios[-1]:.1f}x")
             chosen = [(fit.report_.solver, fit.report_.rank) for fit in fits]

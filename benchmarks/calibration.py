@@ -13,7 +13,7 @@ SOLVERS = [*map(Nystrom, (30, 120, 480)), *map(RandomFourier, (100, 400, 1600))]
 
 
 def _runs(options):
-    for case in cases(options, most_rows=50_000):
+    for case in cases(options):
         for solver, seed in product(SOLVERS, range(1 if options.quick else 5)):
             fitted = case.estimator(solver, seed).fit(case.X)
             estimate = fitted.estimate_error(case.X).eigenvalue_error.max()

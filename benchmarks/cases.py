@@ -24,21 +24,21 @@ class Case(NamedTuple):
         return abs(fitted.eigenvalues_ / self.truth - 1).max()
 
 
-def _data_sets(options, most_rows):
+def _data_sets(options):
     if options.quick:
         yield "mixture", datasets.mixture(2500, 6)
         return
     usps = datasets.stored(options.data, "usps")
-    yield "flights", datasets.flights()[:most_rows]
-    yield "CASP", datasets.standardised(datasets.stored(options.data, "casp")["X"])[:most_rows]
+    yield "flights", datasets.flights()[:50_000]
+    yield "CASP", datasets.standardised(datasets.stored(options.data, "casp")["X"])
     yield "USPS", datasets.standardised(np.vstack([usps["X_train"], usps["X_test"]]))
     yield "Fashion-MNIST", datasets.fashion()[:20_000]
 
 
-def cases(options, most_rows):
+def cases(options):
     # At the largest gamma the wide data sets get this warning, and are here for that reason.
     warnings.simplefilter("ignore", KernelWarning)
-    for name, X in _data_sets(options, most_rows):
+    for name, X in _data_sets(options):
         for factor in [1] if options.quick else [0.1, 1, 10]:
             case = Case(name, factor, X, None)
             exact = case.estimator("block_lanczos", tol=1e-10).fit(X)

@@ -64,8 +64,9 @@ def scaling(folder, quick):
     threads, one, two = seconds
     return (
         f"{table(['where', 'fit', 'whole command'], rows)}\n\n"
-        f"Two workers fit {one / two:.2f}x as fast as one (target 1.7x: {verdict(one / two >= 1.7)})"
-        f" and at {threads / two:.0%} of the speed of local threads (target 80%: "
+        f"Two workers fit {one / two:.2f}x as fast as one (target 1.7x: "
+        f"{verdict(one / two >= 1.7)}) and at {threads / two:.0%} of the speed of local threads "
+        "(target 80%: "
         f"{verdict(threads / two >= 0.8)}). With start-up, those are {wall[1] / wall[2]:.2f}x and "
         f"{wall[0] / wall[2]:.0%}. The eigenvalues agree to {gap:.0e}."
     )

@@ -20,7 +20,7 @@ def cancer_auc(data, solver, seed):
     X, malignant = data["X"].astype(float), data["y"] > 0
     X = X / X.std(axis=0) + np.random.default_rng(seed).uniform(-0.05, 0.05, X.shape)
     training = np.isin(np.arange(len(X)), np.flatnonzero(~malignant)[:200])
-    count = min(190, getattr(solver, "n_landmarks", 190))
+    count = 90 if isinstance(solver, Nystrom) else 190
     model = KernelPCA(count, kernel="rbf", gamma=1 / 8, solver=solver, random_state=seed)
     errors = model.fit(X[training]).reconstruction_error(X[~training])
     return roc_auc_score(malignant[~training], errors)

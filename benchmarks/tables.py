@@ -40,9 +40,20 @@ def _pyarrow(path):
     return time.perf_counter() - started, peak_memory(), [column[-1].as_py() for column in whole]
 
 
+def _pyarrow_streaming(path):
+    started = time.perf_counter()
+    for batch in csv.open_csv(path):
+        last = [column[-1] for column in batch.columns]
+    return time.perf_counter() - started, peak_memory(), [value.as_py() for value in last]
+
+
 def run(folder, options):
     write_csv(path := folder / "clean.csv", 2e7 if options.quick else 1e9)
-    readers = {"`kpca`, scratch copy included": _ours, "`pyarrow.csv.read_csv`": _pyarrow}
+    readers = {
+        "`kpca`, scratch copy included": _ours,
+        "`pyarrow.csv.read_csv`": _pyarrow,
+        "`pyarrow.csv.open_csv`, keeping nothing": _pyarrow_streaming,
+    }
     rounds = [
         [isolated(read, path) for read in readers.values()]
         for _ in range(1 if options.quick else 5)
@@ -54,9 +65,9 @@ def run(folder, options):
         [name, f"{seconds:.2f} s", f"{peak / 1e6:,.0f} MB"]
         for name, (seconds, peak) in zip(readers, medians, strict=True)
     ]
-    ratio = medians[0, 0] / medians[1, 0]
+    ratio = medians[0, 0] / medians[1:, 0].min()
     text = (
         f"{table(['reader', 'time', 'peak memory'], rows)}\n\n"
-        f"That is {ratio:.2f}x pyarrow's time (target 1.5x: {verdict(ratio <= 1.5)})."
+        f"That is {ratio:.2f}x pyarrow's better time (target 1.5x: {verdict(ratio <= 1.5)})."
     )
     publish("files.md", "tables", text, quick=options.quick)
