@@ -13,7 +13,7 @@ import psutil
 from . import datasets
 from .publish import publish, table, verdict
 
-WORKER_MEMORY = 500_000_000
+WORKER_MEMORY = 600_000_000
 LAYOUTS = {
     "2 local threads": "--threads 2",
     "1 one-thread worker": "--workers 1 --worker-cores 1",
@@ -73,7 +73,7 @@ def scaling(folder, quick):
 
 
 def beyond_memory(folder, quick):
-    n_rows, n_columns = 20_000 if quick else 5_000_000, 100
+    n_rows, n_columns = 20_000 if quick else 6_000_000, 100
     data = write_parquet(folder / "large", n_rows, n_columns, n_files=20)
     result = fit(data, f"--workers 2 --worker-cores 1 --worker-memory {WORKER_MEMORY}")
     size, restarts = 8 * n_rows * n_columns, len(result["peaks"]) - 2

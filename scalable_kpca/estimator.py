@@ -90,7 +90,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         Scale each column to mean 0 and variance 1, and keep that scaling in the model.
     memory_limit : int or str, optional
         Working memory for each process, beyond input and output, such as "500MB". By default
-        half of what the process may use.
+        half of what the process may use beside the libraries.
     checkpoint : path, optional
         A folder for the result of each pass. The same fit, run again, resumes from it.
     verbose : bool, default=False

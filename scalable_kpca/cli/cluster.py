@@ -110,14 +110,18 @@ def _connect(args: Namespace, stack: ExitStack, patience: float) -> Any:
 
 @contextmanager
 def _watching(client: Any, patience: float) -> Iterator[None]:
-    """Stop the work if the cluster stays empty, where dask would wait for ever."""
-    done = threading.Event()
+    """Stop the work if the cluster stays empty or paused, where dask would wait for ever."""
+    done, paused = threading.Event(), False
 
     def watch() -> None:
+        nonlocal paused
         last_seen = time.monotonic()
         while not done.wait(min(5, max(0.1, patience / 4))):
             with suppress(Exception):  # a scheduler that does not answer has no workers for us
-                last_seen = time.monotonic() if client.nthreads() else last_seen
+                workers = client.scheduler_info(n_workers=-1)["workers"].values()
+                states = {worker["status"] for worker in workers}
+                last_seen = time.monotonic() if "running" in states else last_seen
+                paused = "paused" in states
             if time.monotonic() - last_seen > patience and not done.is_set():
                 signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGUSR1)
                 return
@@ -130,6 +134,11 @@ def _watching(client: Any, patience: float) -> Iterator[None]:
     try:
         yield
     except _Starved:
+        if paused:
+            raise TimeoutError(
+                f"Every worker has been paused for {patience:g} s, for lack of memory. Raise "
+                "--worker-memory, or lower --memory-limit."
+            ) from None
         raise TimeoutError(
             f"There has been no worker for {patience:g} s. Check the queue and the jobs' logs, "
             "or raise --wait."

@@ -23,6 +23,7 @@ from .threads import blas_threads
 
 MESSAGE_BYTES = 4_000_000  # dask warns about graphs above 10 MB
 _DEFAULT_SHARE = 0.5  # workers start to spill at 60% of their limit
+_LIBRARY_BYTES = 320_000_000  # Python and the libraries, before any data
 _LEAST_PER_THREAD = 2_000_000
 _MOST_HELD_RESULTS = 64_000_000
 
@@ -74,7 +75,8 @@ class Runner:
             self.n_processes = max(1, len(workers))
             threads = max((worker["nthreads"] for worker in workers), default=1)
             available = min([available, *filter(None, (w["memory_limit"] for w in workers))])
-        limit = parse_size(_DEFAULT_SHARE * available if memory_limit is None else memory_limit)
+        default = _DEFAULT_SHARE * max(available - _LIBRARY_BYTES, available / 4)
+        limit = parse_size(default if memory_limit is None else memory_limit)
         if self.client is None:
             threads = max(1, min(threads, limit // _LEAST_PER_THREAD))
         self.budget = Budget(limit, threads)

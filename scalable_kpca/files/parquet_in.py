@@ -17,7 +17,7 @@ from .columns import listed, select, suspicions
 from .dataset import Dataset
 from .options import ReadOptions
 
-_BATCH_ROWS = 32_768
+_BATCH_VALUES = 500_000
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,10 @@ class _RowGroup:
     def __getitem__(self, rows: slice) -> Array:
         out = np.empty((rows.stop - rows.start, len(self.columns)), self.dtype)
         options = {"columns": list(self.columns), "use_threads": False}
-        start = 0
+        start, batch_rows = 0, max(1024, _BATCH_VALUES // len(self.columns))
         # In batches, since a row group can be larger than the memory limit.
         with pq.ParquetFile(self.path, buffer_size=1 << 18, pre_buffer=False) as file:
-            for batch in file.iter_batches(_BATCH_ROWS, [self.number], **options):
+            for batch in file.iter_batches(batch_rows, [self.number], **options):
                 low, high = max(rows.start, start), min(rows.stop, start + len(batch))
                 for position, name in enumerate(self.columns if high > low else ()):
                     piece = batch[name][low - start : high - start]
@@ -42,6 +42,8 @@ class _RowGroup:
                     out[low - rows.start : high - rows.start, position] = values.to_numpy(False)
                 if (start := start + len(batch)) >= rows.stop:
                     break
+        # Arrow would keep its freed buffers, which count against a worker's memory.
+        pa.default_memory_pool().release_unused()
         if self.missing:
             out[np.isin(out, np.array(self.missing, self.dtype))] = np.nan
         return out

@@ -6,6 +6,7 @@ import signal
 import subprocess
 from pathlib import Path
 
+import dask
 import numpy as np
 import psutil
 import pytest
@@ -101,6 +102,14 @@ def test_a_running_scheduler_by_file_and_by_address(kpca, X):
         address = json.loads(Path("s.json").read_text())["address"]
         found = kpca("fit x.csv -o model --json --scheduler", address).json["eigenvalues"]
     assert_close(found, expected, 1e-10)
+
+
+def test_workers_paused_for_lack_of_memory_are_not_waited_for(kpca):
+    np.save("x.npy", gaussian(40_000))
+    # Pausing at a hundredth of the limit stands in for a worker that is too small.
+    with dask.config.set({"distributed.worker.memory.pause": 0.01}):
+        stuck = kpca("fit x.npy -o model --workers 1 --worker-memory 2GB --wait 1")
+    assert stuck.status == 1 and "paused for 1 s" in stuck.err and "--worker-memory" in stuck.err
 
 
 def test_tls_settings_are_honoured(kpca, X, monkeypatch):
