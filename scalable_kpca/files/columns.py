@@ -135,10 +135,25 @@ def _marker_notes(first_rows: Array, names: Sequence[str]) -> list[str]:
     ]
 
 
-def suspicions(rows: Rows, names: Sequence[str]) -> list[str]:
-    """Notes on numbers that may not be measurements, judged from the first rows."""
-    if (part := next((part for part in rows.parts if part.n_rows), None)) is None:
+def _total_notes(last_rows: Array) -> list[str]:
+    """A last row that, in most columns, is at least the sum of those just above it."""
+    above, last = np.nan_to_num(last_rows[:-1]), np.abs(last_rows[-1])
+    towers = last > 2 * np.abs(above).max(axis=0, initial=0)
+    if len(above) < 3 or np.mean(towers & (last >= 0.99 * np.abs(above.sum(axis=0)))) < 0.5:
         return []
-    first_rows = part.source[0 : min(part.n_rows, max(20, min(2000, 200_000 // len(names))))]
-    with np.errstate(invalid="ignore"):
-        return _id_notes(first_rows[:200], names) + _marker_notes(first_rows, names)
+    return [
+        "warning: The last row looks like a total, but is used as data. If it is one, remove it."
+    ]
+
+
+def suspicions(rows: Rows, names: Sequence[str], *, may_have_total: bool = False) -> list[str]:
+    """Notes on numbers that may not be measurements, judged from the first and last rows."""
+    if not (parts := [part for part in rows.parts if part.n_rows]):
+        return []
+    count, first, last = max(20, min(2000, 200_000 // len(names))), parts[0], parts[-1]
+    first_rows = first.source[0 : min(first.n_rows, count)]
+    with np.errstate(invalid="ignore", over="ignore"):
+        notes = _id_notes(first_rows[:200], names) + _marker_notes(first_rows, names)
+        if may_have_total:
+            notes += _total_notes(last.source[max(0, last.n_rows - count) : last.n_rows])
+    return notes

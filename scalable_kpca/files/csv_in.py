@@ -118,7 +118,7 @@ def read_table(path: Path, options: ReadOptions, runner: Runner, scratch: Path) 
         for target in targets:
             yield from feather.read_table(f"{target}.ids")["id"].chunks
 
-    notes = [_describe(dialect), *selection.notes(), *suspicions(rows, names)]
+    notes = [_describe(dialect), *selection.notes(), *suspicions(rows, names, may_have_total=True)]
     if selection.id_position is None:
         return Dataset(rows, names, locate, notes)
     return Dataset(rows, names, locate, notes, dialect.names[selection.id_position], ids)

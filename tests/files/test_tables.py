@@ -161,3 +161,11 @@ def test_text_that_is_written_stays_text_in_a_spreadsheet(fit):
 def test_refusals(fit, content, message):
     outcome = fit(content())
     assert outcome.status == 2 and message in outcome.err
+
+
+def test_a_row_of_totals_gets_a_warning(kpca):
+    rows = "name,a,b\nw,1.5,20\nx,2.5,31\ny,1.0,27\nz,2.0,22\n"
+    Path("t.csv").write_text(rows)
+    assert "total" not in kpca("fit t.csv -o model -k 2").err
+    Path("t.csv").write_text(rows + "Total,7.0,100\n")
+    assert "looks like a total" in kpca("fit t.csv -o model -k 2").err
