@@ -28,7 +28,7 @@ from .settings import Settings, draw_seed
 from .solvers.low_rank import LowRankSolver
 from .solvers.table import make_solver
 from .streaming import update_model
-from .validation import as_input, checked_input, record_columns, result_dtype
+from .validation import as_input, checked_input, record_columns, result_dtype, with_dask_index
 
 
 def _can_stream(estimator: "KernelPCA") -> bool:
@@ -323,8 +323,9 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return scores
 
     def _scores(self, X: Any) -> Any:
-        model, X = self._fitted(), checked_input(self, X)
-        return model.projection.row_map(result_dtype(X)).apply(X, self._runner())
+        model, data = self._fitted(), checked_input(self, X)
+        scores = model.projection.row_map(result_dtype(data)).apply(data, self._runner())
+        return with_dask_index(self, scores, X)
 
     def _adopt(self, model: Model) -> None:
         self._model = model

@@ -11,6 +11,7 @@ from .engine.moments import Moments
 from .errors import InputError
 from .kernels.external import Precomputed
 from .preimage import Denoiser
+from .problem import rounding_floor
 from .projection import AffineMap, Projection
 from .solvers.low_rank import Approximation
 
@@ -70,6 +71,11 @@ class Model:
     @property
     def n_samples(self) -> int:
         return int(self.columns.n_rows)
+
+    @property
+    def rounding_floor(self) -> float:
+        projection = self.projection
+        return rounding_floor(projection.space, self.n_samples, self.trace, projection.mean_norm)
 
     def detached_from(self, X: Matrix) -> "Model":
         """This model, with its own copy of `X` if it holds the caller's."""

@@ -84,7 +84,9 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         default = KernelPCA(10, kernel="rbf", gamma="scale")
         estimator = clone(default if self.estimator is None else self.estimator)
         if not isinstance(estimator, KernelPCA) or estimator._settings().is_precomputed:
-            raise InputError("estimator must be a KernelPCA whose kernel is not precomputed.")
+            raise InputError(
+                "estimator must be a scalable_kpca.KernelPCA whose kernel is not precomputed."
+            )
         if estimator.random_state is None:
             estimator.set_params(random_state=seed)
         runner = estimator._runner()
@@ -196,6 +198,13 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
             )
         # A fresh row exceeds the i-th smallest of n with chance 1 - i / (n + 1): Weibull's rule.
         threshold = float(np.quantile(values, 1 - self.false_alarm_rate, method="weibull"))
+        model = self.estimator_._model
+        if column == 0 and threshold * model.n_samples <= 10 * model.rounding_floor:
+            warn(
+                "The components describe normal rows exactly, so the limit is rounding error and "
+                "alarms may be too. Use fewer components, another kernel, or statistic='t2'.",
+                AccuracyWarning,
+            )
         calm = np.flatnonzero(values <= threshold)
         count = max(1, min(_MOST_NORMAL_ROWS, 2_000_000 // rows.n_columns))
         normal_rows = dense(rows.take(calm[:: -(-len(calm) // count)], runner)).astype(float)

@@ -144,9 +144,10 @@ def _judge_width(space: Space, X: Matrix, gram: Array, n_rows: int) -> bool:
     if np.count_nonzero(different) < 12:
         return False
     similarity = gram[different].mean()
-    neighbours = similarity * n_rows
-    if neighbours < 1e-2 or similarity > 1 - 1e-6:
-        fault, looks = ("large", "the identity") if neighbours < 1e-2 else ("small", "constant")
+    # Among many rows, it is enough that they together weigh less than a row's own entry.
+    isolated = similarity * n_rows < (1 if n_rows >= _PROBE_ROWS else 1e-2)
+    if isolated or similarity > 1 - 1e-6:
+        fault, looks = ("large", "the identity") if isolated else ("small", "constant")
         warn(
             f"gamma={space.kernel.gamma:.3g} is too {fault} for this data: the kernel matrix is "
             f"nearly {looks}, so the components mean little. Try "

@@ -3,12 +3,13 @@
 from typing import Any
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from .arrays import FLOAT64, DType
-from .engine.inputs import as_dask_array, check_finite, is_dask
+from .engine.inputs import as_dask_array, check_finite, check_numeric_columns, is_dask
 from .engine.rows import Rows
 from .fitting import output_dtype
 
@@ -34,7 +35,12 @@ def as_input(X: Any) -> Any:
         return X
     if is_dask(X):
         return as_dask_array(X)
-    return check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
+    try:
+        return check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
+    except (ValueError, TypeError):
+        if hasattr(X, "select_dtypes"):
+            check_numeric_columns(X)
+        raise
 
 
 def record_columns(estimator: BaseEstimator, X: Any) -> None:
@@ -51,6 +57,17 @@ def checked_input(estimator: BaseEstimator, X: Any) -> Any:
             check_finite(converted, 0)
         raise
     return converted
+
+
+def with_dask_index(estimator: BaseEstimator, scores: Any, X: Any) -> Any:
+    """For pandas output, attach a dask dataframe's index, which scikit-learn would drop."""
+    chosen = getattr(estimator, "_sklearn_output_config", {}).get("transform")
+    wants_pandas = (chosen or get_config()["transform_output"]) == "pandas"
+    if not (wants_pandas and is_dask(X) and hasattr(X, "columns")):
+        return scores
+    import pandas as pd
+
+    return pd.DataFrame(scores.compute(), index=X.index.compute())
 
 
 def result_dtype(X: Any) -> DType:

@@ -55,6 +55,7 @@ def _add_kernel(parser: argparse.ArgumentParser) -> None:
     add(
         "-k",
         "--components",
+        "--n-components",
         type=_components,
         default=10,
         metavar="N",
@@ -204,7 +205,7 @@ def make_parser() -> argparse.ArgumentParser:
         help="largest relative eigenvalue error (default: exact up to 30,000 rows, then 1e-3)",
     )
     add("--landmarks", type=_count, metavar="N", help="of nystrom (default: 1000)")
-    add("--features", type=_count, metavar="N", help="of fourier (default: 1000)")
+    add("--features", type=_count, metavar="N", help="random ones, of fourier (default: 1000)")
     add("--max-iter", type=_count, metavar="N", help="of the Lanczos solvers (default: 300)")
 
     transform = command("transform", "write the scores of rows", "MODEL DATA -o OUT ")

@@ -1,5 +1,6 @@
 """`kpca fit` and `kpca info`."""
 
+import time
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,10 @@ from .cluster import computing
 from .data import check_distinct, reading
 from .estimators import inner, make_estimator, suggest_scaling
 from .printing import note, show
+
+_OTHER_READS = 2  # planning reads the data about twice, and a fit about four times
+_START_SECONDS = 1  # to load compiled code
+_DATA_SUFFIXES = (".csv", ".tsv", ".parquet", ".npy", ".zarr", ".xlsx")
 
 
 def _solver(name: str, landmarks: int | None, features: int | None) -> Any:
@@ -58,11 +63,13 @@ def _summary(fitted: KernelPCA | NoveltyDetector) -> dict[str, Any]:
 def _dry_run(args: Namespace, estimator: KernelPCA) -> None:
     with reading(args, args.data) as dataset:  # no cluster is started just to plan
         runner, rows = estimator._runner(), dataset.rows
+        started = time.perf_counter()
         plan, columns, gamma = plan_fit(estimator._settings(), rows, runner)
+        reading_seconds = (time.perf_counter() - started) * runner.n_slots
         suggest_scaling(args, columns, dataset)
-    cores = (args.worker_cores or 1) * (
-        args.jobs if args.cluster else args.workers or 0
-    ) or runner.n_slots
+    n_workers = args.jobs if args.cluster else args.workers
+    cores = n_workers * (args.worker_cores or 1) if n_workers else runner.n_slots
+    seconds = (plan.nanoseconds / 1e9 + _OTHER_READS * reading_seconds) / cores
     memory = int(limit_for(plan.memory))
     result = {
         "n_samples": rows.n_rows,
@@ -72,10 +79,10 @@ def _dry_run(args: Namespace, estimator: KernelPCA) -> None:
         "memory": memory if args.json else format_size(memory),
         "passes": plan.passes,
         "cores": cores,
-        "expected_seconds": float(f"{plan.nanoseconds / 1e9 / cores:.2g}"),
+        "expected_seconds": float(f"{_START_SECONDS + seconds:.2g}"),
     }
     if estimator.solver == "auto" and plan.solver == "nystrom":
-        note("These figures are for the first try; more landmarks are added if --tol needs them.")
+        note("It takes longer if --tol needs many landmarks. --landmarks fixes the cost.")
     show(result, args.json)
 
 
@@ -87,6 +94,10 @@ def run_fit(args: Namespace) -> None:
     if not (args.output or args.dry_run):
         raise InputError("Name the model file with -o MODEL.")
     check_distinct([args.data], [args.output, args.scores])
+    if args.output and Path(args.output).suffix.lower() in _DATA_SUFFIXES:
+        raise InputError(
+            f"-o names the model file, such as model.kpca. Use --scores {args.output}."
+        )
     if args.output:
         check_writable(Path(args.output))
     if args.scores:
@@ -100,6 +111,10 @@ def run_fit(args: Namespace) -> None:
     with computing(args), reading(args, args.data) as dataset:
         fitted.fit(dataset.rows).save(args.output)
         suggest_scaling(args, inner(fitted)._model.columns, dataset)
+        if held_out := dataset.rows.n_rows - inner(fitted).n_samples_:
+            note(f"Held out {held_out:,} rows to set the alarm limit.")
+        if inner(fitted).report_.estimated_error is None:
+            note("The error of this approximation was not checked. --tol checks it.")
         if args.scores:
             write_scores(args.scores, inner(fitted), dataset)
     dropped = None if dataset.dropped is None else len(dataset.dropped)

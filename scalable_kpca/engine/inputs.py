@@ -64,8 +64,7 @@ def _numeric_values(partition: Any, dtype: DType) -> Array:
 def as_dask_array(X: Any) -> Any:
     """A dask array or dataframe as an array with whole rows in each block."""
     if "dask.dataframe" in sys.modules and hasattr(X, "columns"):
-        if text := [str(name) for name, kind in X.dtypes.items() if kind.kind not in "biuf"]:
-            raise InputError(f"These columns are not numeric: {', '.join(text)}. Drop them first.")
+        check_numeric_columns(X)
         dtype = np.dtype(np.float32 if (X.dtypes == np.float32).all() else np.float64)
         X = X.map_partitions(_numeric_values, dtype, meta=np.empty((0, len(X.columns)), dtype))
     if X.ndim != 2:
@@ -74,6 +73,11 @@ def as_dask_array(X: Any) -> Any:
         raise InputError("The number of columns is unknown. Call X.compute_chunk_sizes() first.")
     check_numeric(X.dtype)
     return X.rechunk({1: -1}) if X.numblocks[1] > 1 else X
+
+
+def check_numeric_columns(X: Any) -> None:
+    if text := [str(name) for name, kind in X.dtypes.items() if kind.kind not in "biuf"]:
+        raise InputError(f"These columns are not numeric: {', '.join(text)}. Drop them first.")
 
 
 def check_numeric(dtype: DType) -> None:

@@ -66,8 +66,8 @@ class Dataset:
             if len(gaps) < rows.n_rows:
                 remedy = "Fill them in, or leave those rows out with --missing drop."
             raise InputError(
-                f"{missing[:, 0].sum():,} values are missing, in {len(gaps):,} of {rows.n_rows:,} "
-                f"rows. The first is at {self._place(row, column)}. {remedy}"
+                f"{missing[:, 0].sum():,} value(s) are missing, in {len(gaps):,} of "
+                f"{rows.n_rows:,} rows. The first is at {self._place(row, column)}. {remedy}"
             )
         note = f"Dropped {len(gaps):,} of {rows.n_rows:,} rows for missing values."
         kept = rows.without(gaps) if len(gaps) else rows

@@ -94,5 +94,10 @@ def open_dataset(location: str, options: ReadOptions, runner: Runner, scratch: P
                 f"{location} has {rows.n_columns} numeric columns, but the model was fitted on "
                 f"{options.model_width}. Choose them, in the model's order, with --columns."
             )
+        if options.model_columns is not None and rows.column_names is None:
+            dataset.notes.append(
+                "warning: The columns have no names, so they are taken to be, in this order: "
+                f"{listed(options.model_columns, 30)}."
+            )
         dataset = replace(dataset, rows=replace(rows, column_names=options.model_columns))
     return dataset.without_missing(runner, allowed=True) if options.drop_missing else dataset

@@ -50,7 +50,12 @@ class Auto(Solver):
     _advice = "Raise memory_limit, max_iter or tol, or name solver='block_lanczos'."
 
     def _plan(self, problem: Problem) -> Plan:
-        return self._first_choice(problem)._plan(_with_default_tol(problem))
+        first = self._first_choice(problem)
+        plan = first._plan(_with_default_tol(problem))
+        if isinstance(first, Nystrom) and isinstance(first.landmarks, str):
+            # Most fits end with a try at two or three times the first size.
+            return plan._replace(nanoseconds=2.5 * _cost_of_try(problem, first.n_landmarks))
+        return plan
 
     def _first_choice(self, problem: Problem) -> Solver:
         size, count, rows = problem.n_samples, problem.n_components, problem.rows

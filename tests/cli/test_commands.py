@@ -98,3 +98,17 @@ def test_compare(kpca):
     exact, approximate = (run["eigenvalue_error"] for run in result["runs"])
     assert exact < 1e-10 < approximate
     assert "nystrom 30" in Path("r.html").read_text()
+
+
+def test_a_model_is_not_written_over_a_table(kpca, X):
+    np.save("x.npy", X)
+    refused = kpca("fit x.npy -o scores.csv")
+    assert refused.status == 2 and "--scores scores.csv" in refused.err
+
+
+def test_columns_matched_by_position_get_a_warning(kpca, X):
+    np.savetxt("named.csv", X, delimiter=",", header="a,b,c", comments="")
+    np.savetxt("bare.csv", X, delimiter=",")
+    kpca("fit named.csv -o model")
+    assert "in this order: a, b, c" in kpca("transform model bare.csv -o s.csv").err
+    assert "warning" not in kpca("transform model named.csv -o s.csv").err

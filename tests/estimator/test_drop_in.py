@@ -124,3 +124,16 @@ def test_data_frames(X):
     assert_close(lazy.transform(dd.from_pandas(frame, npartitions=4)).compute(), expected, 1e-9)
     with pytest.raises(ValueError, match="feature names should match"):
         lazy.transform(dd.from_pandas(frame[[*"cba"]], npartitions=2))
+
+
+def test_pandas_output_keeps_the_index_of_a_dask_dataframe(X):
+    frame = pd.DataFrame(X, columns=[*"abc"], index=3 * np.arange(len(X)))
+    fitted = rbf("exact").set_output(transform="pandas")
+    found = fitted.fit_transform(dd.from_pandas(frame, npartitions=3))
+    pd.testing.assert_frame_equal(found, fitted.fit_transform(frame))
+
+
+def test_text_and_date_columns_are_named(X):
+    frame = pd.DataFrame(X, columns=[*"abc"]).assign(name="x", day=pd.Timestamp(2020, 1, 1))
+    with pytest.raises(ValueError, match="not numeric: name, day"):
+        rbf("exact").fit(frame)

@@ -38,6 +38,7 @@ def test_a_looser_tol_takes_fewer_passes_and_is_met(solver):
     assert loose.report_.passes < tight.report_.passes
 
 
+@pytest.mark.filterwarnings("ignore::scalable_kpca.KernelWarning")  # the flat spectrum is wanted
 def test_failing_to_converge_is_never_silent(solver):
     X = gaussian(400, 10)
     with pytest.warns(AccuracyWarning, match=r"error is about \d.*Raise max_iter"):

@@ -57,3 +57,9 @@ def test_the_faulty_column_is_named(solver):
     faulty = 0.5 * gaussian(6, 6, seed=1) + 8 * np.eye(6)
     assert (detector.predict(faulty) == -1).all()
     assert list(detector.contributions(faulty).argmax(axis=1)) == [*range(6)]
+
+
+def test_a_limit_that_is_only_rounding_error_gets_a_warning():
+    with pytest.warns(AccuracyWarning, match="rounding error"):
+        NoveltyDetector(rbf("exact", 3, kernel="linear")).fit(gaussian(600))
+    NoveltyDetector(rbf("exact", 3, kernel="linear"), statistic="t2").fit(gaussian(600))
