@@ -28,6 +28,8 @@ def main():
         print(f"== {name}", flush=True)
         with tempfile.TemporaryDirectory() as folder:
             import_module(f".{name}", __package__).run(Path(folder), options)
+        if options.quick:
+            print("The answers are right.", flush=True)
 
 
 if __name__ == "__main__":

@@ -16,9 +16,9 @@ def table(header, rows):
 
 
 def publish(page, name, text, *, quick):
-    print(f"\n{text}\n", flush=True)
-    if quick:
+    if quick:  # times on tiny data mean nothing
         return
+    print(f"\n{text}\n", flush=True)
     path = DOCS / page
     block = re.compile(rf"(<!-- {name} -->\n).*?(<!-- end -->)", re.DOTALL)
     content, count = block.subn(lambda found: f"{found[1]}\n{text}\n\n{found[2]}", path.read_text())

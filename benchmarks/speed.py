@@ -83,7 +83,8 @@ class Speed:
             f"{target}: {verdict(met)}",
         ]
         self.rows.append(row)
-        print(*row, sep=" | ", flush=True)
+        if not self.quick:
+            print(*row, sep=" | ", flush=True)
 
     def exact(self):
         X = self.flights[:20_000]
