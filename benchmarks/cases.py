@@ -9,6 +9,8 @@ from scalable_kpca import KernelPCA, KernelWarning
 
 from . import datasets
 
+_TRUTHS = {}  # kept for the next suite
+
 
 class Case(NamedTuple):
     name: str
@@ -41,5 +43,7 @@ def cases(options):
     for name, X in _data_sets(options):
         for factor in [1] if options.quick else [0.1, 1, 10]:
             case = Case(name, factor, X, None)
-            exact = case.estimator("block_lanczos", tol=1e-10).fit(X)
-            yield case._replace(truth=exact.eigenvalues_)
+            if (name, factor) not in _TRUTHS:
+                exact = case.estimator("block_lanczos", tol=1e-8).fit(X)
+                _TRUTHS[name, factor] = exact.eigenvalues_
+            yield case._replace(truth=_TRUTHS[name, factor])

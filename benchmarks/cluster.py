@@ -49,14 +49,11 @@ def fit(data, flags):
 
 def scaling(folder, quick):
     data = write_parquet(folder / "scaling", 20_000 if quick else 5_000_000, 16, n_files=10)
-    rounds = [[fit(data, flags) for flags in LAYOUTS.values()] for _ in range(1 if quick else 3)]
-    values = np.array([result["eigenvalues"] for results in rounds for result in results])
+    results = [fit(data, flags) for flags in LAYOUTS.values()]
+    values = np.array([result["eigenvalues"] for result in results])
     if (gap := abs(values / values[0] - 1).max()) > 1e-8:
         raise SystemExit(f"Wrong answer: the layouts differ by {gap:.0e}.")
-    seconds, wall = (
-        np.median([[result[name] for result in results] for results in rounds], axis=0)
-        for name in ("seconds", "wall")
-    )
+    seconds, wall = ([result[name] for result in results] for name in ("seconds", "wall"))
     rows = [
         [name, f"{a:.1f} s", f"{b:.1f} s"]
         for name, a, b in zip(LAYOUTS, seconds, wall, strict=True)

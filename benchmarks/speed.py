@@ -20,8 +20,18 @@ def ours(solver, k=10, **options):
     return KernelPCA(k, kernel="rbf", solver=solver, **options)
 
 
-def their_exact(*names):
-    return {name: decomposition.KernelPCA(10, kernel="rbf", eigen_solver=name) for name in names}
+def their_exact(*names, n_jobs=(None,)):
+    return {
+        name + (f", n_jobs={jobs}" if jobs else ""): decomposition.KernelPCA(
+            10, kernel="rbf", eigen_solver=name, n_jobs=jobs
+        )
+        for name in names
+        for jobs in n_jobs
+    }
+
+
+def their_large():
+    return their_exact("arpack", n_jobs=(None, -1)) | their_exact("randomized", n_jobs=(-1,))
 
 
 def their_approximate(features, k=10):
@@ -86,23 +96,24 @@ class Speed:
         if not self.quick:
             print(*row, sep=" | ", flush=True)
 
+    def arpack_eigenvalues(self, peer, path):
+        name, result = peer
+        if not name.startswith("arpack"):
+            _, result = fastest(their_exact("arpack", n_jobs=(-1,)), path, [0])
+        return result.eigenvalues[0]
+
     def exact(self):
         X = self.flights[:20_000]
         path = self.file(X)
-        peer = fastest(their_exact("arpack", "randomized"), path, self.seeds)
-        arpack = (
-            peer[1]
-            if peer[0] == "arpack"
-            else measure(their_exact("arpack")["arpack"], path, self.seeds)
-        )
-        truth = arpack.eigenvalues[0]
+        peer = fastest(their_large(), path, self.seeds)
+        truth = self.arpack_eigenvalues(peer, path)
         mine = self.measure(ours("lanczos", memory_limit="200MB"), path, warm_rows=3000)
         error = mine.error(truth)
         target = "1e-8, no slower, 700 MB"
         self.add(
             "`lanczos`, 20,000 flights",
             mine,
-            ("arpack", arpack),
+            peer,
             [error],
             target,
             right=error < 1e-8,
@@ -112,7 +123,7 @@ class Speed:
         for dtype, tol in (("float64", 1e-8), ("float32", 1e-5)):
             path = self.file(X, dtype)
             if dtype == "float32":
-                peer = fastest(their_exact("arpack", "randomized"), path, self.seeds)
+                peer = fastest(their_large(), path, self.seeds)
             mine = self.measure(ours("block_lanczos", tol=tol, memory_limit="300MB"), path)
             errors = [mine.error(truth), peer[1].error(truth)]
             work, target = f"`block_lanczos`, 20,000 flights, {dtype}", f"{tol:.0e}, 7x, 700 MB"
@@ -149,10 +160,8 @@ class Speed:
 
     def wide(self):
         path = self.file(self.fashion[:20_000])
-        peer = fastest(their_exact("arpack", "randomized"), path, self.seeds)
-        truth = (
-            peer[1] if peer[0] == "arpack" else measure(their_exact("arpack")["arpack"], path, [0])
-        ).eigenvalues[0]
+        peer = fastest(their_large(), path, self.seeds)
+        truth = self.arpack_eigenvalues(peer, path)
         mine = self.measure(ours("block_lanczos", tol=1e-8), path)
         errors = [mine.error(truth), peer[1].error(truth)]
         self.add(

@@ -6,6 +6,7 @@ import resource
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -75,7 +76,12 @@ def measure(estimator, path, seeds, warm_rows=500, mapped=False):
 def fastest(settings, path, seeds, warm_rows=500):
     """Try each named setting once, then repeat the fastest. Returns its name and result."""
     first, *others = seeds
-    tried = {name: measure(each, path, [first], warm_rows) for name, each in settings.items()}
+    tried = {}
+    for name, each in settings.items():
+        try:
+            tried[name] = measure(each, path, [first], warm_rows)
+        except BrokenProcessPool:  # OpenBLAS can crash on a large X @ X.T
+            print(f"The setting {name} crashed.", flush=True)
     name = min(tried, key=lambda name: tried[name].seconds)
     best = tried[name]
     if others:
