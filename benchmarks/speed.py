@@ -294,6 +294,7 @@ class Speed:
 
     def plot(self):
         import matplotlib.pyplot as plt
+        from matplotlib.ticker import LogLocator
 
         figure, axes = plt.subplots(
             1, len(self.curves), figsize=(10, 4), layout="constrained", squeeze=False
@@ -317,7 +318,11 @@ class Speed:
                 title=f"All {name}", xlabel="seconds", ylabel="largest relative eigenvalue error"
             )
             ax.margins(0.12)
-            ax.legend(fontsize=8)
+            ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            ax.xaxis.set_major_formatter("{x:g}")
+            ax.tick_params(axis="x", which="minor", labelbottom=False)
+        entries = axes[0, 0].get_legend_handles_labels()
+        figure.legend(*entries, loc="outside right upper", fontsize=8)
         path = picture_path("time_against_error.png", self.folder, quick=self.quick)
         figure.savefig(path, dpi=110)
 
