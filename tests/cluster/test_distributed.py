@@ -34,16 +34,17 @@ def cluster():
 
 @every_solver
 def test_every_solver_equals_its_local_result(solver, cluster):
-    X = gaussian(1600)
+    X = gaussian(3200 if "lanczos" in solver else 1600)  # a smaller pass would be one task
     expected = rbf(solver, 2).fit_transform(X)
     with Client(cluster):
         with get_task_stream() as tasks:
             fitted = rbf(solver, 2).fit(da.from_array(X, (700, 2)))
         scores = fitted.transform(da.from_array(X, 500)).compute()
     assert_close(scores, expected, 1e-8)
-    working = {task["worker"] for task in tasks.data if task["key"][:6] == "block_"}
-    # The others have so few tasks here that one worker may take them all.
-    assert len(working) >= (2 if "lanczos" in solver else 1)
+    # Which worker gets tasks this small depends on timing, so only their number is checked.
+    steps = [str(task["key"]).partition("-")[0] for task in tasks.data]
+    assert sum(step.startswith("block_") for step in steps) >= 2
+    assert "lanczos" not in solver or steps.count("block_product") > fitted.report_.passes
 
 
 def test_what_is_built_on_a_fit_equals_its_local_result(cluster, X):
