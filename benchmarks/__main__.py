@@ -5,7 +5,7 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-SUITES = ("speed", "calibration", "auto", "cluster", "tables", "published", "uses")
+SUITES = ("speed", "calibration", "auto", "cluster", "tables", "published", "uses", "gpu")
 NEED_DATA = {"calibration", "auto", "published", "uses"}
 
 

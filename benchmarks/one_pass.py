@@ -5,7 +5,8 @@ import time
 import numpy as np
 
 from scalable_kpca import KernelPCA
-from scalable_kpca.kernels.compiled import CompiledLoops
+from scalable_kpca.backends.compiled import CompiledBackend
+from scalable_kpca.kernels import RBF
 from scalable_kpca.solvers import Solver
 
 WIDTH = 16
@@ -21,7 +22,7 @@ class _OnePass(Solver):
         gram = problem.gram()
         started = time.perf_counter()
         gram @ vectors  # the first product adds a column of ones
-        raise _Timed(time.perf_counter() - started, problem.runner.n_slots)
+        raise _Timed(time.perf_counter() - started, problem.matrix.runner.n_slots)
 
 
 def _time_pass(X):
@@ -45,10 +46,9 @@ def time_and_limit(path):
     X = np.load(path)
     _time_pass(X[:12_000])
     A, B = np.random.default_rng(0).random((2, 3000, 3000), dtype=X.dtype)
-    tile, loops = np.zeros((256, 256), X.dtype), CompiledLoops()
+    tile, backend, formula = np.zeros((256, 256), X.dtype), CompiledBackend(), RBF().formula()
     peak = 2 * 3000**3 / _least_time(lambda: A @ B, 8)
-    exp_time = _least_time(lambda: loops.exp(np.negative(tile, out=tile)), 500)
-    exp_time -= _least_time(lambda: np.negative(tile, out=tile), 500)
+    exp_time = _least_time(lambda: backend.apply_profile(RBF(), formula, tile), 500)
     seconds, n_cores = _time_pass(X)
     flops = 2 * (X.shape[1] + 2) + 4 * WIDTH
     return seconds, len(X) ** 2 / 2 * (flops / peak + exp_time / tile.size / n_cores), peak / 1e9

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from scalable_kpca.engine.runner import Runner
-from scalable_kpca.files.options import ReadOptions
-from scalable_kpca.files.reading import open_dataset
+from scalable_kpca.io.options import ReadOptions
+from scalable_kpca.io.reading import open_dataset
+from scalable_kpca.parallel.runner import Runner
 
 from . import datasets
 from .publish import publish, table, verdict

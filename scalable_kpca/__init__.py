@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from . import aliases
 from .errors import (
     AccuracyWarning,
     CheckpointError,
@@ -14,14 +15,16 @@ from .errors import (
 )
 
 if TYPE_CHECKING:
-    from .accuracy import ErrorEstimate
-    from .comparison import Comparison, ComparisonDisplay, compare
-    from .estimator import KernelPCA
-    from .loading import load
-    from .model import Report
-    from .novelty import NoveltyDetector
+    from .accuracy.estimate import ErrorEstimate
+    from .analysis import Comparison, ComparisonDisplay, compare
+    from .estimators.kernel_pca import KernelPCA
+    from .estimators.loading import load
+    from .estimators.novelty import NoveltyDetector
+    from .model.fitted import Report
 
 __version__ = "0.1.0"
+
+aliases.install()
 
 __all__ = [
     "AccuracyWarning",
@@ -43,14 +46,14 @@ __all__ = [
 
 # Imported on first use, so that `kpca --help` loads no numerical library.
 _HOMES = {
-    "Comparison": "comparison",
-    "ComparisonDisplay": "comparison",
-    "ErrorEstimate": "accuracy",
-    "KernelPCA": "estimator",
-    "NoveltyDetector": "novelty",
-    "Report": "model",
-    "compare": "comparison",
-    "load": "loading",
+    "Comparison": "analysis",
+    "ComparisonDisplay": "analysis",
+    "ErrorEstimate": "accuracy.estimate",
+    "KernelPCA": "estimators.kernel_pca",
+    "NoveltyDetector": "estimators.novelty",
+    "Report": "model.fitted",
+    "compare": "analysis",
+    "load": "estimators.loading",
 }
 
 

@@ -1,10 +1,13 @@
 """Exceptions and warnings. Each holds only a message, so it crosses process boundaries whole."""
 
+import math
 import sys
 import warnings
 from importlib import import_module
+from numbers import Integral
 from pathlib import Path
 from types import FrameType, ModuleType
+from typing import Any
 
 
 class InputError(ValueError):
@@ -51,6 +54,24 @@ def warn(message: str, category: type[Warning]) -> None:
     while frame is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+def check_number(name: str, value: Any, kind: type, least: float = -math.inf) -> Any:
+    """Return `value`, if it is a finite number of this kind and at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, kind) or not least <= value < math.inf:  # type: ignore[operator]
+        wanted = "an integer" if kind is Integral else "a finite number"
+        bound = f" of at least {least:g}" if least > -math.inf else ""
+        raise InputError(f"{name} must be {wanted}{bound}, got {value!r}.")
+    return value
+
+
+def check_count(name: str, value: object) -> int:
+    return int(check_number(name, value, Integral, least=1))
+
+
+def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}.")
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

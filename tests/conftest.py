@@ -1,4 +1,5 @@
 import json
+import os
 from typing import NamedTuple
 
 import pytest
@@ -15,6 +16,26 @@ settings.load_profile("quick")
 @pytest.fixture
 def X():
     return gaussian()
+
+
+def _device(name):
+    if not os.environ.get("KPCA_REQUIRE_TORCH"):
+        pytest.importorskip("torch")
+    import torch
+
+    if name == "cuda" and not torch.cuda.is_available():
+        pytest.skip("no CUDA device")
+    return torch.device(name)
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def torch_device(request):
+    return _device(request.param)
+
+
+@pytest.fixture(params=[None, "cpu", "cuda"], ids=["compiled", "torch-cpu", "torch-cuda"])
+def device(request):
+    return request.param and _device(request.param)
 
 
 class Outcome(NamedTuple):

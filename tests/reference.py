@@ -52,15 +52,28 @@ class Naive:
         return from_mean - (self.transform(Y) ** 2).sum(axis=1)
 
 
+def nystrom_scores(X, landmarks, k, **kernel):
+    values, vectors = np.linalg.eigh(kernel_matrix(landmarks, landmarks, **kernel))
+    real = values > 1e-12 * values[-1]
+    features = kernel_matrix(X, landmarks, **kernel) @ (vectors[:, real] / np.sqrt(values[real]))
+    left, sizes, _ = np.linalg.svd(features - features.mean(axis=0), full_matrices=False)
+    return left[:, :k] * sizes[:k]
+
+
 def eigenvalue_error(values, truth):
     return abs(values / truth[: len(values)] - 1).max()
 
 
 def assert_close(actual, expected, tolerance):
-    """Equal shapes, and no entry off by more than `tolerance` times the largest."""
+    """Equal shapes, and no entry off by more than `tolerance` times the largest of its column.
+
+    Each component is so judged on its own scale, and so is each entry of a vector.
+    """
     actual, expected = np.asarray(actual), np.asarray(expected)
     assert actual.shape == expected.shape
-    assert abs(actual - expected).max() <= tolerance * abs(expected).max()
+    scale = abs(expected).max(axis=-2, keepdims=True) if expected.ndim > 1 else abs(expected)
+    excess = abs(actual - expected) - tolerance * scale
+    assert (excess <= 0).all(), f"off by {np.max(abs(actual - expected) / (scale + 1e-300)):.1e}"
 
 
 def aligned(scores, like):

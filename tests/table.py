@@ -20,6 +20,10 @@ def rbf(solver, k=4, **options):
     return KernelPCA(k, solver=solver, **{"kernel": "rbf", "random_state": 0} | options)
 
 
+def plain_nystrom(*args, **options):
+    return Nystrom(*args, **options)
+
+
 def tolerance(solver):
     """For the first eigenvalues of `reference.gaussian`. A doubled gamma moves them by 0.25."""
     return {"nystrom": 1e-4, "fourier": 0.1}.get(solver, 1e-9)

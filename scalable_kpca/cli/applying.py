@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import FLOAT64, Array
+from ..data.arrays import FLOAT64, Array
 from ..errors import InputError
-from ..estimator import KernelPCA
-from ..files.dataset import Dataset
-from ..files.writing import Output, check_output, write_output
-from ..fitting import output_dtype
-from ..loading import load
-from ..novelty import NoveltyDetector
+from ..estimators.kernel_pca import KernelPCA, model_of, runner_for
+from ..estimators.loading import load
+from ..estimators.novelty import NoveltyDetector, alarm_map, detector_around
+from ..io.dataset import Dataset
+from ..io.scores import Output, check_output, write_output
+from ..model.setup import output_dtype
 from .cluster import computing
 from .data import check_distinct, reading, run_options
 from .estimators import inner
@@ -30,7 +30,9 @@ def _write(path: str, output: Output, dataset: Dataset) -> dict[str, Any]:
 
 def write_scores(path: str, estimator: KernelPCA, dataset: Dataset) -> dict[str, Any]:
     dtype = output_dtype(dataset.rows.dtype)
-    blocks = estimator._model.projection.row_map(dtype).stream(dataset.rows, estimator._runner())
+    blocks = (
+        model_of(estimator).projection.row_map(dtype).stream(dataset.rows, runner_for(estimator))
+    )
     return _write(path, Output(list(estimator.get_feature_names_out()), dtype, blocks), dataset)
 
 
@@ -65,25 +67,21 @@ def run_score(args: Namespace) -> None:
 
     with computing(args):
         if args.calibrate:
-            fitted = (
-                fitted
-                if isinstance(fitted, NoveltyDetector)
-                else NoveltyDetector._around(estimator)
-            )
+            fitted = fitted if isinstance(fitted, NoveltyDetector) else detector_around(estimator)
             fitted.set_params(false_alarm_rate=args.false_alarm_rate or fitted.false_alarm_rate)
             with reading(args, args.calibrate, estimator) as normal:
                 fitted.calibrate(normal.rows)
         if isinstance(fitted, NoveltyDetector):
-            row_map, limit = fitted._attribution().alarm_map(), fitted.threshold_
+            row_map, limit = alarm_map(fitted), fitted.threshold_
         else:
-            row_map, limit = estimator._model.statistics_map(FLOAT64), None
+            row_map, limit = model_of(estimator).statistics_map(FLOAT64), None
             note("No alarm limit is set. Pass --calibrate FILE, or fit with --false-alarm-rate.")
         with reading(args, args.data, estimator) as dataset:
             labels = np.array([*dataset.labels, ""], dtype=object)
             output = Output(
                 ["reconstruction_error", "t2", "alarm", "top_column"][: row_map.width],
                 FLOAT64,
-                counted(row_map.stream(dataset.rows, estimator._runner())),
+                counted(row_map.stream(dataset.rows, runner_for(estimator))),
                 {"alarm": lambda flags: flags > 0, "top_column": lambda at: labels[at.astype(int)]},
             )
             result = _write(args.output, output, dataset)

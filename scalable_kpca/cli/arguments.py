@@ -6,7 +6,6 @@ from typing import Any
 
 from .. import __version__
 
-_SOLVERS = ("auto", "exact", "lanczos", "block_lanczos", "nystrom", "fourier")
 _KERNELS = ("rbf", "laplacian", "matern", "poly", "sigmoid", "cosine", "linear", "chi2")
 _SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "bar": "|", "space": " "}
 _DATA = "a CSV, .xlsx, .npy, .npz, zarr, HDF5 or svmlight file, or Parquet (file, folder, glob)"
@@ -30,7 +29,7 @@ _natural = _typed("an integer of at least 0", int, lambda value: value >= 0)
 _amount = _typed("a number of at least 0", float, lambda value: 0 <= value < float("inf"))
 _rate = _typed("a number between 0 and 1", float, lambda value: 0 < value < 1)
 _components = _typed(
-    "a count, or a share between 0 and 1",
+    "a count, or a fraction between 0 and 1",
     lambda text: int(text) if text.isdecimal() else float(text),
     lambda value: value > 0 and (isinstance(value, int) or value < 1),
 )
@@ -59,7 +58,7 @@ def _add_kernel(parser: argparse.ArgumentParser) -> None:
         type=_components,
         default=10,
         metavar="N",
-        help="how many, or a share of the variance such as 0.9 (default: 10)",
+        help="how many, or a fraction of the variance such as 0.9 (default: 10)",
     )
     add(
         "--kernel",
@@ -145,6 +144,7 @@ def _add_computing(parser: argparse.ArgumentParser) -> None:
         metavar="SECONDS",
         help="how long to go without any worker (default: 3600 for --cluster, else 120)",
     )
+    add("--device", metavar="D", help="a GPU, such as cuda or cuda:1; --cluster asks for one a job")
     add("--memory-limit", metavar="SIZE", help="working memory for each process, such as 500MB")
 
 
@@ -193,10 +193,9 @@ def make_parser() -> argparse.ArgumentParser:
     add = fit.add_argument_group("solver").add_argument
     add(
         "--solver",
-        choices=_SOLVERS,
         default="auto",
         metavar="S",
-        help=f"{', '.join(_SOLVERS)} (default: auto)",
+        help="such as exact, block_lanczos, nystrom or fourier (default: auto)",
     )
     add(
         "--tol",

@@ -15,13 +15,14 @@ import dask
 from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster, Security
 
-from ..engine.memory import parse_size, process_memory
 from ..errors import InputError, import_extra
+from ..parallel.memory import parse_size, process_memory
 from .printing import note
 
 _LOOPBACK = "127.0.0.1"
 _JOBQUEUE = {"slurm": "SLURM", "pbs": "PBS", "sge": "SGE", "lsf": "LSF", "htcondor": "HTCondor"}
 _GRACE_SECONDS = 10
+_GPU_REQUESTS = {"slurm": "--gres=gpu:1", "sge": "-l gpu=1", "lsf": '-gpu "num=1"'}
 _SETTINGS = {
     # Overnight, one long task can outlive several nodes through no fault of its own.
     "distributed.scheduler.allowed-failures": 20,
@@ -50,6 +51,22 @@ def _local_cluster(args: Namespace) -> Any:
     )
 
 
+def _gpu_options(
+    system: str, configured: dict[str, Any], cores: int, memory: int
+) -> dict[str, Any]:
+    """One process and one GPU a job, unless the site's own settings already ask for a GPU."""
+    directives = configured.get("job-extra-directives") or ({} if system == "htcondor" else [])
+    resources = configured.get("resource-spec")
+    if "gpu" in f"{directives} {resources}".lower():
+        return {"processes": 1}
+    if system == "htcondor":
+        return {"processes": 1, "job_extra_directives": directives | {"request_gpus": 1}}
+    if system == "pbs":  # it takes only one select statement
+        chunk = resources or f"select=1:ncpus={cores}:mem={-(-memory // 2**20)}MB"
+        return {"processes": 1, "resource_spec": f"{chunk}:ngpus=1"}
+    return {"processes": 1, "job_extra_directives": [*directives, _GPU_REQUESTS[system]]}
+
+
 def _job_cluster(args: Namespace) -> Any:
     jobqueue = import_extra("dask_jobqueue", "jobqueue")
     configured = dask.config.get(f"jobqueue.{args.cluster}")
@@ -66,6 +83,8 @@ def _job_cluster(args: Namespace) -> Any:
     if args.cluster == "htcondor" and any(given.values()):
         raise InputError("HTCondor has no --walltime, --queue or --account. Use jobqueue.yaml.")
     options |= {name: value for name, value in given.items() if value}
+    if (args.device or "").startswith("cuda"):
+        options |= _gpu_options(args.cluster, configured, cores, parse_size(options["memory"]))
     scheduler = {"dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"}
     kind = getattr(jobqueue, f"{_JOBQUEUE[args.cluster]}Cluster")
     if not shutil.which(submit := kind.job_cls.submit_command.split()[0]):

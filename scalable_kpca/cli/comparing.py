@@ -9,15 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
-from ..atomic import check_writable
-from ..comparison import Comparison, compare
-from ..engine.moments import column_moments
-from ..engine.runner import Runner
+from ..analysis import Comparison, compare
+from ..data.arrays import Array
+from ..data.moments import column_moments
 from ..errors import InputError, import_extra
-from ..estimator import KernelPCA
-from ..solvers import Nystrom, RandomFourier
-from ..solvers.table import make_solver
+from ..estimators.kernel_pca import KernelPCA
+from ..parallel.atomic import check_writable
+from ..parallel.runner import Runner
+from ..solvers.table import make_solver, sized_solver
 from .cluster import computing
 from .data import check_distinct, reading, run_options
 from .estimators import make_estimator, suggest_scaling
@@ -39,9 +38,9 @@ def _sized_solver(text: str) -> Any:
     name, _, size = text.partition(":")
     if not size:
         return make_solver(name)
-    if name not in ("nystrom", "fourier") or not size.isdecimal():
+    if not (size.isdecimal() and (solver := sized_solver(name, int(size)))):
         raise InputError(f"Cannot read {text!r} in --solvers. A size goes as in nystrom:500.")
-    return (Nystrom if name == "nystrom" else RandomFourier)(int(size))
+    return solver
 
 
 def run_compare(args: Namespace) -> None:

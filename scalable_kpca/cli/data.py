@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ..engine.runner import Runner
 from ..errors import InputError, NotFiniteError
-from ..files.dataset import Dataset
-from ..files.options import ReadOptions
-from ..files.reading import find_files, open_dataset
+from ..io.dataset import Dataset
+from ..io.options import ReadOptions
+from ..io.reading import find_files, open_dataset
+from ..parallel.runner import Runner
 from .printing import note
 
 _PASSED_THROUGH = (
@@ -21,7 +21,12 @@ _PASSED_THROUGH = (
 
 
 def run_options(args: Namespace) -> dict[str, Any]:
-    return {"n_jobs": args.threads, "memory_limit": args.memory_limit, "verbose": not args.quiet}
+    return {
+        "n_jobs": args.threads,
+        "memory_limit": args.memory_limit,
+        "verbose": not args.quiet,
+        "device": args.device,
+    }
 
 
 def check_distinct(inputs: list[str | None], outputs: list[str | None]) -> None:
@@ -49,7 +54,8 @@ def reading(args: Namespace, location: str, fitted: Any = None) -> Iterator[Data
     remote = args.cluster or args.scheduler or args.scheduler_file
     beside_output = Path(getattr(args, "output", None) or "report").resolve().parent
     parent = args.scratch or (beside_output if remote else None)
-    runner = Runner(**run_options(args))
+    # A plan for a cluster is made here, where there may be no such device.
+    runner = Runner(**run_options(args) | ({"device": None} if remote else {}))
     with tempfile.TemporaryDirectory(
         prefix=".kpca-", dir=parent, ignore_cleanup_errors=True
     ) as scratch:

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.moments import Moments
-from ..estimator import KernelPCA
-from ..files.dataset import Dataset
-from ..novelty import NoveltyDetector
+from ..data.moments import Moments
+from ..estimators.kernel_pca import KernelPCA
+from ..estimators.novelty import NoveltyDetector
+from ..io.dataset import Dataset
 from .data import run_options
 from .printing import note
 

@@ -5,16 +5,17 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from ..atomic import check_writable
-from ..engine.memory import format_size, limit_for
 from ..errors import InputError
-from ..estimator import KernelPCA
-from ..files.writing import check_output
-from ..fitting import plan_fit
+from ..estimators.kernel_pca import KernelPCA, model_of, runner_for, settings_of
+from ..estimators.loading import load
+from ..estimators.novelty import NoveltyDetector
+from ..io.scores import check_output
 from ..kernels.names import kernel_name
-from ..loading import load
-from ..novelty import NoveltyDetector
-from ..solvers import Nystrom, RandomFourier
+from ..model.fit import plan_fit
+from ..parallel import costs
+from ..parallel.atomic import check_writable
+from ..parallel.memory import format_size, limit_for
+from ..solvers.table import make_solver, sized_solver
 from .applying import write_scores
 from .cluster import computing
 from .data import check_distinct, reading
@@ -22,23 +23,20 @@ from .estimators import inner, make_estimator, suggest_scaling
 from .printing import note, show
 
 _OTHER_READS = 2  # planning reads the data about twice, and a fit about four times
-_START_SECONDS = 1  # to load compiled code
 _DATA_SUFFIXES = (".csv", ".tsv", ".parquet", ".npy", ".zarr", ".xlsx")
 
 
 def _solver(name: str, landmarks: int | None, features: int | None) -> Any:
-    if landmarks and not features and name in ("auto", "nystrom"):
-        return Nystrom(landmarks)
-    if features and not landmarks and name in ("auto", "fourier"):
-        return RandomFourier(features)
-    if landmarks or features:
+    sizes = {"n_landmarks": landmarks, "n_features": features}
+    given = [sized_solver(name, size, option) for option, size in sizes.items() if size]
+    if len(given) > 1 or None in given:
         raise InputError("--landmarks goes with --solver nystrom, and --features with fourier.")
-    return name
+    return given[0] if given else make_solver(name).name
 
 
 def _summary(fitted: KernelPCA | NoveltyDetector) -> dict[str, Any]:
     estimator = inner(fitted)
-    report, kernel = estimator.report_, estimator._model.projection.space.kernel
+    report, kernel = estimator.report_, model_of(estimator).projection.kernel.base
     names = getattr(estimator, "feature_names_in_", None)
     return {
         "n_samples": estimator.n_samples_,
@@ -62,11 +60,14 @@ def _summary(fitted: KernelPCA | NoveltyDetector) -> dict[str, Any]:
 
 def _dry_run(args: Namespace, estimator: KernelPCA) -> None:
     with reading(args, args.data) as dataset:  # no cluster is started just to plan
-        runner, rows = estimator._runner(), dataset.rows
+        runner, rows = (
+            runner_for(estimator.set_params(device=None) if args.cluster else estimator),
+            dataset.rows,
+        )
         started = time.perf_counter()
-        plan, columns, gamma = plan_fit(estimator._settings(), rows, runner)
+        plan, data = plan_fit(settings_of(estimator), rows, runner)
         reading_seconds = (time.perf_counter() - started) * runner.n_slots
-        suggest_scaling(args, columns, dataset)
+        suggest_scaling(args, data.columns, dataset)
     n_workers = args.jobs if args.cluster else args.workers
     cores = n_workers * (args.worker_cores or 1) if n_workers else runner.n_slots
     seconds = (plan.nanoseconds / 1e9 + _OTHER_READS * reading_seconds) / cores
@@ -74,15 +75,15 @@ def _dry_run(args: Namespace, estimator: KernelPCA) -> None:
     result = {
         "n_samples": rows.n_rows,
         "n_features": rows.n_columns,
-        "gamma": gamma,
+        "gamma": data.gamma,
         "solver": plan.solver,
         "memory": memory if args.json else format_size(memory),
         "passes": plan.passes,
         "cores": cores,
-        "expected_seconds": float(f"{_START_SECONDS + seconds:.2g}"),
+        "expected_seconds": float(f"{costs.COMPILED_CODE_LOAD_NS / 1e9 + seconds:.2g}"),
     }
-    if estimator.solver == "auto" and plan.solver == "nystrom":
-        note("It takes longer if --tol needs many landmarks. --landmarks fixes the cost.")
+    if plan.caveat:
+        note(plan.caveat)
     show(result, args.json)
 
 
@@ -110,7 +111,7 @@ def run_fit(args: Namespace) -> None:
         fitted = NoveltyDetector(estimator, args.false_alarm_rate, random_state=args.seed)
     with computing(args), reading(args, args.data) as dataset:
         fitted.fit(dataset.rows).save(args.output)
-        suggest_scaling(args, inner(fitted)._model.columns, dataset)
+        suggest_scaling(args, model_of(inner(fitted)).columns, dataset)
         if held_out := dataset.rows.n_rows - inner(fitted).n_samples_:
             note(f"Held out {held_out:,} rows to set the alarm limit.")
         if inner(fitted).report_.estimated_error is None:

@@ -1,7 +1,21 @@
-"""Kernels. Pass one by name, or as an object: `KernelPCA(kernel=Matern(nu=2.5))`."""
+"""What k(x, y) is. Pass a kernel by name, or as an object: `KernelPCA(kernel=Matern(nu=2.5))`."""
 
 from .base import Kernel
-from .inner_product import Cosine, Linear, Polynomial, Sigmoid
-from .radial import RBF, Laplacian, Matern
+from .inner_product import Cosine, InnerProductKernel, Linear, Polynomial, Sigmoid
+from .radial import RBF, Laplacian, Matern, RadialKernel
 
-__all__ = ["RBF", "Cosine", "Kernel", "Laplacian", "Linear", "Matern", "Polynomial", "Sigmoid"]
+__all__ = [
+    "RBF",
+    "Cosine",
+    "InnerProductKernel",
+    "Kernel",
+    "Laplacian",
+    "Linear",
+    "Matern",
+    "Polynomial",
+    "RadialKernel",
+    "Sigmoid",
+]
+
+for _name in __all__:  # so that pickles name only what is public
+    globals()[_name].__module__ = __name__

@@ -1,30 +1,75 @@
-"""What a kernel must provide."""
+"""What a kernel must provide, and what it may say about itself."""
 
-from typing import Any
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import BaseEstimator
-from sklearn.metrics.pairwise import check_pairwise_arrays
 
-from ..arrays import FLOAT64, Array, DType, Matrix, dense, spans
-from .loops import Loops
+from ..data.arrays import Array, Matrix
+from ..data.rows import Rows
+from ..parallel import costs
+from ..parallel.spans import spans
 
 
 class Kernel(BaseEstimator):
     """A symmetric function k(x, y). A subclass need only define `__call__`.
 
+    Everything else is a claim that opens a faster route. A subclass that redefines the function
+    inherits none of its parent's claims, and makes its own.
+
     Attributes
     ----------
     positive_definite : bool
-        Whether every Gram matrix is positive semi-definite. Declaring it enables faster routes.
+        Whether every Gram matrix is positive semi-definite.
+    ignores_shifts : bool
+        Whether moving all rows by one vector leaves the centred Gram matrix as it was.
+    is_radial : bool
+        Whether k falls with the distance from x to y, and depends on nothing else.
+    is_gaussian, is_linear : bool
+        Whether k is exp(-gamma ‖x - y‖²), or x·y. These have pre-images that need no learning.
+    has_coordinates : bool
+        False if the rows hold kernel values, not places in a space.
+    pairing : str or None
+        The function of two rows that k is a profile of, if back ends know it.
+    frequencies : callable or None
+        `frequencies(normal, uniform)` turns standard normal rows, and a uniform number for each,
+        into draws from the kernel's spectral density. `RandomFourier` needs it.
     """
 
     positive_definite: bool = False
+    ignores_shifts: bool = False
+    is_radial: bool = False
+    is_gaussian: bool = False
+    is_linear: bool = False
+    has_coordinates: ClassVar[bool] = True
+    pairing: str | None = None
+    frequencies: Callable[..., Array] | None = None
 
-    # Whether moving all rows by one vector leaves the centred Gram matrix as it was.
-    _ignores_shifts: bool = False
+    # What may no longer be true once a subclass redefines each of these.
+    _CLAIMS: ClassVar = {
+        "profile": ("positive_definite", "is_gaussian", "is_linear", "frequencies"),
+        "__call__": (
+            *("positive_definite", "is_gaussian", "is_linear", "frequencies"),
+            *("ignores_shifts", "is_radial", "pairing", "diagonal", "value_ns"),
+        ),
+    }
 
+    def __init_subclass__(cls, **kwargs: object) -> None:
+        super().__init_subclass__(**kwargs)
+
+        def owner(name: str) -> type:
+            return next((each for each in cls.__mro__ if name in vars(each)), object)
+
+        for definition, claims in cls._CLAIMS.items():
+            for claim in claims:
+                meant = getattr(owner(claim), definition, None)
+                is_open = meant is None or getattr(meant, "__isabstractmethod__", False)
+                if not is_open and meant is not getattr(cls, definition):
+                    setattr(cls, claim, vars(Kernel)[claim])
+
+    @abstractmethod
     def __call__(self, X: Matrix, Y: Matrix) -> Array:
         """The matrix of k(x, y) for the rows x of `X` and y of `Y`."""
         raise NotImplementedError(f"{type(self).__name__} must define __call__(X, Y).")
@@ -33,57 +78,17 @@ class Kernel(BaseEstimator):
         """k(x, x) for each row of `X`."""
         return np.concatenate([np.diagonal(self(X[s], X[s])) for s in spans(X.shape[0], 32)])
 
-    def _check(self) -> None:
-        """Raise if a parameter is out of range."""
+    def check_parameters(self) -> None:
+        """Raise `InputError` if a parameter is out of range."""
 
-    def _cost(self, n_features: float) -> float:
+    def value_ns(self, n_features: float) -> float:
         """Rough nanoseconds for one value. It sizes tasks and ranks routes."""
-        return 20 + n_features / 10
+        return costs.NUMPY_VALUE_NS + 2 * costs.MULTIPLY_ADD_NS * n_features
 
-    # A tile is made in two steps, so that the work on each side is done once for many tiles.
+    def training_rows(self, rows: Rows) -> Rows:
+        """The rows as this kernel needs them for a fit."""
+        return rows
 
-    def _left(self, X: Matrix, dtype: DType) -> Any:
+    def as_points(self, X: Matrix) -> Any:
+        """What a model must keep of some training rows, to evaluate k(·, row)."""
         return X
-
-    def _right(self, Y: Matrix, dtype: DType) -> Any:
-        return Y
-
-    def _tile(self, left: Any, right: Any, out: Array, loops: Loops) -> None:
-        out[...] = self(left, right)
-
-
-class TiledKernel(Kernel):
-    """A built-in kernel, defined by its tile."""
-
-    def __call__(self, X: Matrix, Y: Matrix) -> Array:
-        X, Y = check_pairwise_arrays(X, Y, dtype=np.float64)
-        self._check()
-        out = np.empty((X.shape[0], Y.shape[0]))
-        self._tile(self._left(X, FLOAT64), self._right(Y, FLOAT64), out, Loops())
-        return out
-
-    def _cost(self, n_features: float) -> float:
-        return 1.2 + n_features / 20
-
-
-class ScaledKernel(TiledKernel):
-    """A built-in kernel with a `gamma`: a number, or a rule that `KernelPCA` turns into one."""
-
-    def __init__(self, gamma: float | str | None = None) -> None:
-        self.gamma = gamma
-
-    def _gamma(self, X: Matrix) -> float:
-        return 1 / X.shape[1] if self.gamma is None else float(self.gamma)
-
-
-def transposed(Y: Matrix, dtype: DType) -> Matrix:
-    if sparse.issparse(Y):
-        return Y.T.tocsr().astype(dtype, copy=False)
-    return np.ascontiguousarray(Y.T, dtype=dtype)
-
-
-def inner_products(X: Matrix, Yt: Matrix, out: Array, loops: Loops) -> None:
-    if sparse.issparse(X) or sparse.issparse(Yt):
-        out[...] = dense(X @ Yt)
-    else:
-        loops.product(X, Yt, out)

@@ -1,4 +1,4 @@
-"""Kernels whose values come from elsewhere: scikit-learn, a callable, or a given matrix."""
+"""Kernels whose values come from elsewhere: a callable, or a given matrix."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,15 +6,17 @@ from typing import Any
 import numpy as np
 from sklearn.metrics.pairwise import pairwise_kernels
 
-from ..arrays import Array, DType, Matrix, dense
+from ..data.arrays import Array, Matrix, dense
+from ..data.rows import Rows
+from ..errors import InputError
+from ..parallel import costs
 from .base import Kernel
-from .loops import Loops
 
 
 class Pairwise(Kernel):
-    """Any metric that `sklearn.metrics.pairwise_kernels` takes."""
+    """A function of two rows, or a kernel of scikit-learn's Gaussian processes."""
 
-    def __init__(self, metric: str | Callable[..., Any], options: dict[str, Any]) -> None:
+    def __init__(self, metric: Callable[..., Any], options: dict[str, Any]) -> None:
         self.metric = metric
         self.options = options
 
@@ -22,35 +24,39 @@ class Pairwise(Kernel):
         return pairwise_kernels(X, Y, metric=self.metric, **self.options)
 
     def diagonal(self, X: Matrix) -> Array:
-        if self._is_python_loop():
-            return np.array([self.metric(x, x, **self.options) for x in X], dtype=float)  # type: ignore[operator]
-        return super().diagonal(X)
+        if self._takes_matrices():
+            return super().diagonal(X)
+        return np.array([self.metric(x, x, **self.options) for x in X], dtype=float)
 
-    def _is_python_loop(self) -> bool:
-        # Gaussian-process kernels, which have `diag`, take whole matrices.
-        return callable(self.metric) and not hasattr(self.metric, "diag")
+    def _takes_matrices(self) -> bool:
+        return hasattr(self.metric, "diag")
 
-    def _cost(self, n_features: float) -> float:
-        return 5000 if self._is_python_loop() else 20 + 2 * n_features
+    def value_ns(self, n_features: float) -> float:
+        return super().value_ns(n_features) if self._takes_matrices() else costs.PYTHON_VALUE_NS
 
 
 class Precomputed(Kernel):
     """Rows already hold kernel values. A training row carries its own number as a last column."""
 
+    has_coordinates = False
+    pairing = "lookup"
+
     def __call__(self, X: Matrix, Y: Matrix) -> Array:
-        return self._left(X, X.dtype)[:, self._right(Y, Y.dtype)]
+        return dense(X)[:, Y[:, -1].astype(np.intp)]
 
     def diagonal(self, X: Matrix) -> Array:
-        return X[np.arange(len(X)), self._right(X, X.dtype)]
+        return X[np.arange(len(X)), X[:, -1].astype(np.intp)]
 
-    def _cost(self, n_features: float) -> float:
-        return 3
+    def value_ns(self, n_features: float) -> float:
+        return costs.LOOKUP_NS
 
-    def _left(self, X: Matrix, dtype: DType) -> Array:
-        return dense(X)
+    def training_rows(self, rows: Rows) -> Rows:
+        if rows.n_rows != rows.n_columns:
+            raise InputError(
+                "A precomputed kernel must be a square matrix, got "
+                f"{rows.n_rows} x {rows.n_columns}."
+            )
+        return rows.numbered()
 
-    def _right(self, Y: Matrix, dtype: DType) -> Array:
-        return Y[:, -1].astype(np.intp)
-
-    def _tile(self, left: Array, right: Array, out: Array, loops: Loops) -> None:
-        out[...] = left[:, right]
+    def as_points(self, X: Matrix) -> Array:
+        return X[:, -1:].copy()

@@ -1,20 +1,18 @@
-"""Solvers. Pass one by name, or as an object: `KernelPCA(solver=Nystrom(n_landmarks=2000))`."""
+"""What the leading eigenpairs are. Pass a solver by name, or as an object: `Nystrom(2000)`."""
 
-from ..problem import Problem
-from .base import Solution, Solver
-from .block_lanczos import BlockLanczos
-from .exact import Exact
-from .fourier import RandomFourier
-from .lanczos import Lanczos
-from .nystrom import Nystrom
+# ruff: noqa: I001
+from .base import Plan as Plan, Solution as Solution, Solver as Solver
+from .landmarks import LandmarkRule as LandmarkRule
+from .low_rank import Approximation as Approximation, LowRankSolver as LowRankSolver
+from .problem import Problem as Problem
+from .table import register
 
-__all__ = [
-    "BlockLanczos",
-    "Exact",
-    "Lanczos",
-    "Nystrom",
-    "Problem",
-    "RandomFourier",
-    "Solution",
-    "Solver",
-]
+# The built-in solvers, in the order in which they are shown.
+from .auto import Auto as Auto
+from .exact import Exact as Exact
+from .lanczos import Lanczos as Lanczos
+from .block_lanczos import BlockLanczos as BlockLanczos
+from .nystrom import Nystrom as Nystrom
+from .fourier import RandomFourier as RandomFourier
+
+__all__ = register(globals())

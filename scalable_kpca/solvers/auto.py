@@ -1,19 +1,19 @@
 """The cheapest route to the accuracy asked for, chosen by sizes and results, never by a clock."""
 
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
-from ..accuracy import estimate_error
-from ..engine.gram import SMALL_ROWS
+from ..accuracy.estimate import estimate_error
 from ..errors import InputError
-from ..kernels import Linear
-from ..problem import Problem
-from .base import Plan, Solution, Solver, normalised
+from ..parallel import costs
+from .base import Plan, Solution, Solver, fits, normalised
 from .block_lanczos import BlockLanczos
 from .exact import Exact
 from .lanczos import Lanczos
 from .nystrom import Nystrom
+from .problem import Problem
 
 EXACT_BY_DEFAULT_ROWS = 30_000
 _DEFAULT_TOL = 1e-3
@@ -21,22 +21,16 @@ _ALWAYS_DENSE_ROWS = 500
 _MOST_LANDMARKS = 8192
 _PILOT_ROWS = 10_000
 _SAMPLED_ROWS = 200
-# Core time beyond which an exact answer is not affordable: more if the user named an accuracy.
-_AFFORDABLE_NS = {True: 4e12, False: 6e11}
-
-
-def _fits(solver: Solver, problem: Problem) -> bool:
-    return problem.runner.budget.spare(solver._plan(problem).memory) >= 0
 
 
 def _cost(solver: Solver, problem: Problem) -> float:
-    return solver._plan(problem).nanoseconds
+    return solver.plan(problem).nanoseconds
 
 
 def _cost_of_try(problem: Problem, n_landmarks: int) -> float:
     """Of a Nyström fit and the estimate of its error."""
     n_values = problem.n_samples * (n_landmarks + 2 * _SAMPLED_ROWS)
-    return _cost(Nystrom(n_landmarks), problem) + n_values * (problem.value_cost + 1)
+    return _cost(Nystrom(n_landmarks), problem) + problem.pass_cost(n_values, 20)
 
 
 def _named(solver: Solver, problem: Problem) -> Solution:
@@ -44,18 +38,25 @@ def _named(solver: Solver, problem: Problem) -> Solution:
 
 
 class Auto(Solver):
-    """Dense when small, block Lanczos when affordable, and otherwise Nyström grown to `tol`."""
+    """Dense when small, block Lanczos when that is quick, and otherwise Nyström grown to `tol`."""
 
     name = "auto"
-    _advice = "Raise memory_limit, max_iter or tol, or name solver='block_lanczos'."
+    advice = "Raise memory_limit, max_iter or tol, or name solver='block_lanczos'."
 
-    def _plan(self, problem: Problem) -> Plan:
+    def plan(self, problem: Problem) -> Plan:
         first = self._first_choice(problem)
-        plan = first._plan(_with_default_tol(problem))
+        plan = first.plan(_with_default_tol(problem))
         if isinstance(first, Nystrom) and isinstance(first.landmarks, str):
             # Most fits end with a try at two or three times the first size.
-            return plan._replace(nanoseconds=2.5 * _cost_of_try(problem, first.n_landmarks))
+            return plan._replace(
+                nanoseconds=2.5 * _cost_of_try(problem, first.n_landmarks),
+                caveat="It takes longer if tol needs many landmarks. A number of them fixes it.",
+            )
         return plan
+
+    @classmethod
+    def ladder(cls, problem: Problem) -> list[Self]:
+        return []  # it only chooses among the others
 
     def _first_choice(self, problem: Problem) -> Solver:
         size, count, rows = problem.n_samples, problem.n_components, problem.rows
@@ -63,7 +64,8 @@ class Auto(Solver):
         if large and _has_few_columns(problem):
             # Landmarks on the axes span everything, so this is exact PCA.
             return Nystrom(
-                landmarks=problem.space.unscaled(np.eye(rows.n_columns)), method="covariance"
+                landmarks=problem.kernel.scaling.inverse(np.eye(rows.n_columns)),
+                method="covariance",
             )
         if large and problem.wants_all:
             raise InputError(
@@ -72,19 +74,22 @@ class Auto(Solver):
             )
         exact: Solver = BlockLanczos()
         dense_is_best = size <= _ALWAYS_DENSE_ROWS or 16 * count > size
-        if dense_is_best and (_fits(Exact(), problem) or not _fits(exact, problem)):
+        if dense_is_best and (fits(Exact(), problem) or not fits(exact, problem)):
             return Exact()
-        if size <= SMALL_ROWS and _fits(Lanczos(), problem):
+        if size <= costs.WHOLE_GRAM_ROWS and fits(Lanczos(), problem):
             return Lanczos()  # the whole matrix is kept, so its many passes cost next to nothing
         problem = _with_default_tol(problem)
         if not problem.tol:
             return exact
         n_landmarks = Nystrom.most_landmarks(problem, _first_landmarks(problem))
         first = Nystrom(max(n_landmarks, 2 * count))
-        trustworthy = problem.space.kernel.positive_definite and not problem.is_narrow
+        trustworthy = problem.kernel.base.positive_definite and not problem.is_narrow
         # A first try is often followed by a larger one.
-        cheaper = _cost(exact, problem) < 2 * _cost_of_try(problem, first.n_landmarks) + 1e8
-        return exact if _fits(exact, problem) and (cheaper or not (large or trustworthy)) else first
+        cheaper = (
+            _cost(exact, problem)
+            < 2 * _cost_of_try(problem, first.n_landmarks) + 3 * costs.FIT_OVERHEAD_NS
+        )
+        return exact if fits(exact, problem) and (cheaper or not (large or trustworthy)) else first
 
     def solve(self, problem: Problem) -> Solution:
         solver, named_tol = self._first_choice(problem), problem.tol is not None
@@ -92,7 +97,11 @@ class Auto(Solver):
         if isinstance(solver, Nystrom):
             if not isinstance(solver.landmarks, str):
                 return replace(_named(solver, problem), estimated_error=0.0)
-            return _grow(problem, solver.n_landmarks, _AFFORDABLE_NS[named_tol])
+            return _grow(
+                problem,
+                solver.n_landmarks,
+                costs.EXACT_FALLBACK_WITH_TOL_NS if named_tol else costs.EXACT_FALLBACK_NS,
+            )
         return (
             _solve_exactly(problem) if isinstance(solver, BlockLanczos) else _named(solver, problem)
         )
@@ -100,9 +109,7 @@ class Auto(Solver):
 
 def _has_few_columns(problem: Problem) -> bool:
     rows = problem.rows
-    return (
-        isinstance(problem.space.kernel, Linear) and not rows.is_sparse and rows.n_columns <= 4096
-    )
+    return problem.kernel.base.is_linear and not rows.is_sparse and rows.n_columns <= 4096
 
 
 def _with_default_tol(problem: Problem) -> Problem:
@@ -120,9 +127,9 @@ def _first_landmarks(problem: Problem) -> int:
 def _solve_exactly(problem: Problem) -> Solution:
     """Block Lanczos, giving way to the dense solver where a flat spectrum makes that cheaper."""
     iterative = BlockLanczos()
-    plan = iterative._plan(problem)
+    plan = iterative.plan(problem)
     break_even = max(20, int(plan.passes * _cost(Exact(), problem) / plan.nanoseconds))
-    if problem.max_iter or break_even > 300 or not _fits(Exact(), problem):
+    if problem.max_iter or break_even > 300 or not fits(Exact(), problem):
         return _named(iterative, problem)
     solution = _named(iterative, replace(problem, max_iter=break_even))
     return solution if solution.converged else _named(Exact(), problem)
@@ -132,7 +139,7 @@ def _judged(problem: Problem, n_landmarks: int) -> Solution:
     """A Nyström fit, with an estimate of its error that leans to the safe side."""
     solution = _named(Nystrom(n_landmarks), problem)
     fit = normalised(solution, problem.n_samples, problem.n_components)
-    estimate = estimate_error(problem, fit.projection, fit.eigenvalues, None, _SAMPLED_ROWS)
+    estimate = estimate_error(problem.matrix, fit.projection, fit.eigenvalues, None, _SAMPLED_ROWS)
     error = float((estimate.eigenvalue_error + estimate.eigenvalue_error_std).max())
     return replace(solution, estimated_error=error, converged=error <= (problem.tol or 0))
 
@@ -146,18 +153,18 @@ def _landmarks_needed(tries: list[tuple[int, float]], tol: float) -> float:
     return count * max(1.3, (error / (0.6 * tol)) ** (1 / rate))
 
 
-def _grow(problem: Problem, n_landmarks: int, affordable: float) -> Solution:
+def _grow(problem: Problem, n_landmarks: int, longest: float) -> Solution:
     """Add landmarks until the estimate meets `tol`, or block Lanczos is the cheaper way there."""
     assert problem.tol
     exact = BlockLanczos()
-    exact_cost = _cost(exact, problem) if _fits(exact, problem) else np.inf
+    exact_cost = _cost(exact, problem) if fits(exact, problem) else np.inf
     most = Nystrom.most_landmarks(problem, min(_MOST_LANDMARKS, problem.n_samples))
     # The relative error hardly depends on N, so the size is found on a sample while that is cheap.
-    stage, tries = problem.on_sample(problem.sample.affordable(_PILOT_ROWS)), []
+    stage, tries = problem.on_sample(problem.matrix.sample.capped(_PILOT_ROWS)), []
     while True:
         costly = 5 * _cost_of_try(stage, n_landmarks) > _cost_of_try(problem, n_landmarks)
-        flattered = 5 * n_landmarks > stage.n_samples  # by landmarks chosen from so few rows
-        if costly or flattered or n_landmarks >= most:
+        overfitted = 5 * n_landmarks > stage.n_samples  # by landmarks chosen from so few rows
+        if costly or overfitted or n_landmarks >= most:
             stage = problem
         solution = _judged(stage, n_landmarks)
         assert solution.estimated_error is not None
@@ -169,7 +176,7 @@ def _grow(problem: Problem, n_landmarks: int, affordable: float) -> Solution:
         tries.append((n_landmarks, solution.estimated_error))
         needed = _landmarks_needed(tries, problem.tol)
         dearer = _cost_of_try(problem, int(min(needed, most))) > exact_cost
-        if exact_cost <= affordable and (dearer or n_landmarks >= most or needed > 2 * most):
+        if exact_cost <= longest and (dearer or n_landmarks >= most or needed > 2 * most):
             return _solve_exactly(problem)
         if n_landmarks >= most:
             return solution

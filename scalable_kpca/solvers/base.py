@@ -2,18 +2,16 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from numbers import Integral
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from ..arrays import Array
-from ..engine.features import Features
-from ..engine.gram import CentredGram
-from ..errors import InputError
-from ..problem import Problem, rounding_floor
-from ..projection import Projection
+from ..data.arrays import Array
+from ..operators.features import Features
+from ..operators.gram import CentredGram
+from ..operators.projection import Projection
+from .problem import Problem
 
 # As in scikit-learn, an eigenvalue below this share of the largest counts as zero.
 _NEGLIGIBLE = 1e-12
@@ -60,7 +58,7 @@ def dual_projection(features: Features, eigenvectors: Array, row_means: Array) -
 
 def null_threshold(solution: Solution, n_samples: int) -> float:
     largest, projection = solution.eigenvalues.max(initial=0), solution.projection
-    floor = rounding_floor(projection.space, n_samples, largest, projection.mean_norm)
+    floor = projection.kernel.rounding_floor(n_samples, largest, projection.mean_norm)
     return max(floor, _NEGLIGIBLE * largest)
 
 
@@ -89,28 +87,56 @@ def normalised(solution: Solution, n_samples: int, count: int) -> Solution:
 
 
 class Plan(NamedTuple):
-    """What a solver expects to need."""
+    """What a solver expects to need.
+
+    Attributes
+    ----------
+    solver : str
+        The name of the solver that would run.
+    memory : float
+        Bytes, beside those of running tasks. A fit that needs more than `memory_limit` is refused.
+    passes : int
+    nanoseconds : float
+        On one core, in float64. `Problem.pass_cost` gives that of a pass.
+    caveat : str
+        What may make it take longer.
+    """
 
     solver: str
-    memory: float  # bytes, beside those of running tasks
+    memory: float
     passes: int
-    nanoseconds: float  # on one core, in float64
+    nanoseconds: float
+    caveat: str = ""
 
 
 class Solver(BaseEstimator, ABC):
-    """A strategy for finding the leading eigenpairs: its options, and one method.
+    """A strategy for finding the leading eigenpairs: its options, and the method `solve`.
 
     Store constructor arguments unchanged, as scikit-learn estimators do, so that they are
-    reachable as `solver__option`.
+    reachable as `solver__option`. Everything but `solve` is optional.
 
     Attributes
     ----------
     name : str
         Shown in `report_.solver`. By default the class's name.
+    advice : str
+        What to tell a user whose accuracy was missed.
+    is_exact : bool
+        Whether it converges to the true eigenpairs, so that the seed does not matter.
+    size_option : str or None
+        The option that sets the size of an approximation.
+    can_stream : bool
+        Whether it has `start_stream`, which `partial_fit` needs.
+    has_fixed_features : bool
+        Whether it projects on features that were chosen without the data.
     """
 
     name: ClassVar[str]
-    _advice: ClassVar[str] = "Raise max_iter or tol, or use solver='exact'."
+    advice: ClassVar[str] = "Raise max_iter or tol, or use solver='exact'."
+    is_exact: ClassVar[bool] = False
+    size_option: ClassVar[str | None] = None
+    can_stream: ClassVar[bool] = False
+    has_fixed_features: bool = False
 
     def __init_subclass__(cls, **kwargs: object) -> None:
         super().__init_subclass__(**kwargs)
@@ -120,24 +146,31 @@ class Solver(BaseEstimator, ABC):
     def solve(self, problem: Problem) -> Solution:
         """Find the `problem.n_components` largest eigenpairs, by signed value."""
 
-    def _plan(self, problem: Problem) -> Plan:
+    def plan(self, problem: Problem) -> Plan:
         """Check the options against the problem, and forecast the work without doing any."""
         return Plan(self.name, 0, 0, 0)
 
-    def _has_fixed_features(self) -> bool:
-        """Whether it projects on features that were chosen without the data."""
-        return False
+    def start_stream(self, problem: Problem) -> Any:
+        """The `Approximation` that `partial_fit` keeps, given the first batch."""
+        raise NotImplementedError
+
+    @classmethod
+    def within_memory(cls, problem: Problem) -> Self | None:
+        """A setting to suggest when another solver does not fit in memory."""
+        return cls() if cls.is_exact and fits(cls(), problem) else None
+
+    @classmethod
+    def ladder(cls, problem: Problem) -> list[Self]:
+        """The settings that `compare` tries by default."""
+        return [cls()]
 
 
-def check_count(name: str, value: object) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
-        raise InputError(f"{name} must be a positive integer, got {value!r}.")
-    return int(value)
+def fits(solver: Solver, problem: Problem) -> bool:
+    return problem.spare_memory(solver.plan(problem).memory) >= 0
 
 
-def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
-    if not isinstance(value, str) or value not in choices:
-        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}.")
+def size_of(solver: Solver) -> int | None:
+    return getattr(solver, solver.size_option) if solver.size_option else None
 
 
 def gathered_bytes(problem: Problem) -> float:

@@ -6,18 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import FLOAT64, Array
-from ..engine.checkpoint import Passes
-from ..engine.features import KernelFeatures
-from ..engine.rows import Rows
-from ..problem import Problem
-from .base import Plan, Solution, Solver, check_count, gathered_bytes, normalised
+from ..data.arrays import FLOAT64, Array
+from ..data.rows import Rows
+from ..errors import check_count
+from ..operators.features import KernelFeatures
+from ..parallel import costs
+from .base import Plan, Solution, Solver, gathered_bytes, normalised
 from .iterative import DEFAULT_MAX_ITER, has_converged, solution_from
 from .krylov import block_krylov, block_size, davidson
 from .nystrom import Nystrom
+from .problem import Problem
 
 _WORK_BLOCKS = 7  # arrays the size of one block that are alive beside the basis
-_COSTLY_VALUE_NS = 4  # above this, keeping a tile pays from the second pass on
 
 
 class BlockLanczos(Solver):
@@ -35,6 +35,7 @@ class BlockLanczos(Solver):
     """
 
     name = "block_lanczos"
+    is_exact = True
 
     def __init__(self, block_size: int | None = None) -> None:
         self.block_size = block_size
@@ -45,28 +46,32 @@ class BlockLanczos(Solver):
             width = max(check_count("block_size", self.block_size), problem.n_components + 1)
         return min(width, problem.n_samples)
 
-    def _plan(self, problem: Problem) -> Plan:
+    def plan(self, problem: Problem) -> Plan:
         size, width = problem.n_samples, self._width(problem)
-        memory = 8 * size * width * (4 + _WORK_BLOCKS) + gathered_bytes(problem)
+        memory = costs.vector_bytes(size, width) * (4 + _WORK_BLOCKS) + gathered_bytes(problem)
         passes = 6 if not problem.tol else 2 if problem.tol >= 1e-9 else 3
-        evaluations = 1 if 4 * size**2 < problem.runner.budget.spare(memory) else passes
-        time = size**2 / 2 * (evaluations * problem.value_cost + passes * width / 10)
-        return Plan(self.name, memory, passes, time + 3e7)
+        evaluations = 1 if 4 * size**2 < problem.spare_memory(memory) else passes
+        time = problem.pass_cost(evaluations * size**2 / 2, 2 * width * passes / evaluations)
+        return Plan(self.name, memory, passes, time + costs.FIT_OVERHEAD_NS)
 
     def solve(self, problem: Problem) -> Solution:
-        size, width, plan = problem.n_samples, self._width(problem), self._plan(problem)
+        size, width, plan = problem.n_samples, self._width(problem), self.plan(problem)
         # Spare memory goes to the preconditioner, then to a longer basis, then to kernel tiles.
-        spare_blocks = max(0, problem.runner.budget.spare(plan.memory)) / (8 * size * width)
+        spare_blocks = max(0, problem.spare_memory(plan.memory)) / costs.vector_bytes(size, width)
         n_inner = int(min(spare_blocks / 2, 4, 80 / width))
         n_blocks = 2 + int(min((spare_blocks - n_inner) / 2, max(2, 96 // width - 2)))
-        tile_budget = (spare_blocks - n_inner - 2 * (n_blocks - 2)) * 8 * size * width
+        tile_budget = (spare_blocks - n_inner - 2 * (n_blocks - 2)) * costs.vector_bytes(
+            size, width
+        )
         gram = problem.gram(plan.passes)
         gram.reserve(width)
         start, trusted, precondition = _warm_start(problem, gram.features, width, n_inner * width)
         iteration = block_krylov(gram.matmat, start, n_blocks * width, precondition)
         del start
         # Cheap tiles are made again faster than fresh memory is mapped, if passes are few.
-        store_after = 0 if plan.passes > 3 or problem.value_cost > _COSTLY_VALUE_NS else 2
+        store_after = (
+            0 if plan.passes > 3 or problem.value_cost > costs.WORTH_STORING_VALUE_NS else 2
+        )
         if store_after == 0:
             gram.keep_tiles(tile_budget)
         most_passes = problem.max_iter or DEFAULT_MAX_ITER
@@ -87,11 +92,13 @@ class _Start(NamedTuple):
 
 def _warm_start(problem: Problem, features: KernelFeatures, width: int, n_inner: int) -> _Start:
     """A Nyström fit: its first vectors start the iteration, and the next precondition it."""
-    size, runner, rows = problem.n_samples, problem.runner, problem.rows
+    size, runner, rows = problem.n_samples, problem.matrix.runner, problem.rows
     noise = problem.rng("block lanczos").standard_normal((size, width)) / np.sqrt(size)
     rows = rows if rows.whole is not None else Rows.in_memory(features.points, runner)
     count = width + n_inner
-    rough = replace(problem, rows=rows, n_components=count, passes=Passes(problem.passes.folder))
+    rough = replace(
+        problem, matrix=replace(problem.matrix.uncounted(), rows=rows), n_components=count
+    )
     n_landmarks = Nystrom.most_landmarks(rough, max(2 * count, min(int(4 * size**0.5), 1000)))
     if not count < n_landmarks < size:
         return _Start(noise, trusted=width == size)
@@ -99,13 +106,15 @@ def _warm_start(problem: Problem, features: KernelFeatures, width: int, n_inner:
     values = fit.eigenvalues
     unit = fit.projection.times(1 / np.sqrt(np.where(values > 0, values, 1)))
     row_map = unit.row_map(FLOAT64, "starting vectors")
-    (vectors,) = rough.passes.run(("start", unit.weights), lambda: [row_map.collect(rows, runner)])
+    (vectors,) = runner.passes.remember(
+        ("start", unit.weights), lambda: [row_map.collect(rows, runner)]
+    )
     # Small residuals say nothing about an isolated cluster that no landmark fell in. The chance
     # of that is about exp(-m λ / unexplained variance); unless it is tiny, noise must find it.
-    mean_diagonal = problem.space.diagonal(problem.sample.first(256)).mean()
+    mean_diagonal = problem.kernel.diagonal(problem.sample(256)).mean()
     unexplained = size * (mean_diagonal - unit.mean_norm) - values.sum()
     covered = n_landmarks * values[problem.n_components - 1] > 15 * abs(unexplained)
-    trusted = bool(covered and problem.space.kernel.positive_definite)
+    trusted = bool(covered and problem.kernel.base.positive_definite)
     noise *= np.where(values[:width] > 0, 0 if trusted else 0.1, 1)
     noise += vectors[:, :width]
     if not (trusted and n_inner):

@@ -1,16 +1,18 @@
 """Random Fourier features."""
 
+from typing import Self
+
 import numpy as np
 from scipy import special
 
-from ..arrays import Array, round_up, spans
-from ..engine.features import FourierFeatures
-from ..engine.moments import Moments
-from ..errors import InputError
-from ..kernels.radial import RadialKernel
-from ..problem import Problem
-from .base import Plan, check_choice, check_count
+from ..data.arrays import Array
+from ..errors import InputError, check_choice, check_count
+from ..operators.features import FourierFeatures
+from ..parallel import costs
+from ..parallel.spans import round_up, spans
+from .base import Plan
 from .low_rank import Approximation, LowRankSolver
+from .problem import Problem
 
 _MOST_SOBOL_COLUMNS = 21_200
 
@@ -61,15 +63,17 @@ class RandomFourier(LowRankSolver):
     """
 
     name = "fourier"
-    _advice = "Raise n_features, or use solver='auto' or solver='nystrom'."
+    size_option = "n_features"
+    has_fixed_features = True
+    advice = "Raise n_features, or use solver='auto' or solver='nystrom'."
 
     def __init__(self, n_features: int = 1000, sampling: str = "orthogonal", method: str = "auto"):
         self.n_features = n_features
         self.sampling = sampling
         self.method = method
 
-    def _rank(self, problem: Problem) -> int:
-        if not isinstance(problem.space.kernel, RadialKernel):
+    def rank(self, problem: Problem) -> int:
+        if problem.kernel.base.frequencies is None:
             raise InputError(
                 "solver='fourier' needs the rbf, laplacian or matern kernel. For this one use "
                 "'nystrom', 'block_lanczos', 'lanczos' or 'exact'."
@@ -77,20 +81,19 @@ class RandomFourier(LowRankSolver):
         check_choice("sampling", self.sampling, tuple(_SAMPLINGS))
         return round_up(check_count("n_features", self.n_features), 2)
 
-    def _has_fixed_features(self) -> bool:
-        return True
+    @classmethod
+    def ladder(cls, problem: Problem) -> list[Self]:
+        settings = super().ladder(problem)
+        return settings if problem.kernel.base.frequencies else settings[-1:]  # to show why not
 
-    def _plan(self, problem: Problem) -> Plan:
-        plan = super()._plan(problem)
-        frequencies = 4 * self._rank(problem) * problem.rows.n_columns  # dense, even if X is not
+    def plan(self, problem: Problem) -> Plan:
+        plan = super().plan(problem)
+        frequencies = costs.vector_bytes(problem.n_features, self.rank(problem) / 2)  # always dense
         return plan._replace(memory=plan.memory + 4 * frequencies)
 
-    def _approximate(self, problem: Problem) -> Approximation:
-        count, kernel = self._rank(problem) // 2, problem.space.kernel
-        assert isinstance(kernel, RadialKernel)
+    def approximate(self, problem: Problem) -> Approximation:
+        count, kernel = self.rank(problem) // 2, problem.kernel.base
+        assert kernel.frequencies is not None
         draws = _SAMPLINGS[self.sampling](count, problem.rows.n_columns, problem.rng("fourier"))
-        features = FourierFeatures(problem.space, kernel._frequencies(*draws).T.copy())
+        features = FourierFeatures(problem.kernel, kernel.frequencies(*draws).T.copy())
         return Approximation(features, np.array(count**-0.5), np.ones(2 * count))
-
-    def _own_error(self, problem: Problem, sampled: Moments) -> float:
-        return float(len(sampled.mean) ** -0.5)

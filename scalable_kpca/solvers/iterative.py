@@ -5,23 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import FLOAT32
-from ..engine.gram import CentredGram
-from ..problem import Problem, rounding_floor
+from ..data.arrays import FLOAT32
+from ..operators.gram import CentredGram
 from .base import Solution
 from .krylov import Ritz
+from .problem import Problem
 
 DEFAULT_MAX_ITER = 300
 
 
 def working_residual(problem: Problem) -> float:
     """The relative residual at which eigenvectors, too, are as good as the precision allows."""
-    return 1e-6 if problem.space.dtype == FLOAT32 else 1e-10
+    return 1e-6 if problem.kernel.dtype == FLOAT32 else 1e-10
 
 
 def floor_of(problem: Problem, gram: CentredGram, values: Any) -> float:
     largest = float(np.max(np.abs(values)))
-    return rounding_floor(problem.space, problem.n_samples, largest, gram.row_means.mean())
+    return problem.kernel.rounding_floor(problem.n_samples, largest, gram.row_means.mean())
 
 
 def has_converged(problem: Problem, gram: CentredGram, ritz: Ritz) -> bool:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, descending_eigh, round_up, squared_norms
+from ..data.arrays import Array, descending_eigh, squared_norms
+from ..parallel.spans import round_up
 
 
 class Ritz(NamedTuple):

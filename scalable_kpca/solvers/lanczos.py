@@ -5,13 +5,14 @@ from itertools import islice
 import numpy as np
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
-from ..arrays import Array
-from ..engine.gram import CentredGram
-from ..engine.threads import blas_threads
-from ..problem import Problem
+from ..data.arrays import Array
+from ..operators.gram import CentredGram
+from ..parallel import costs
+from ..parallel.threads import blas_threads
 from .base import Plan, Solution, Solver, gathered_bytes
 from .iterative import DEFAULT_MAX_ITER, floor_of, has_converged, solution_from, working_residual
 from .krylov import Ritz, block_krylov
+from .problem import Problem
 
 # Above this tolerance ARPACK can stop before it has seen the top of the spectrum.
 _LOOSEST = 1e-6
@@ -32,22 +33,22 @@ class Lanczos(Solver):
     """
 
     name = "lanczos"
+    is_exact = True
 
-    def _plan(self, problem: Problem) -> Plan:
+    def plan(self, problem: Problem) -> Plan:
         size, count = problem.n_samples, problem.n_components
-        memory = 8 * size * (
-            2 * _basis_size(size, count) + 8 * (count + _SEARCH_WIDTH)
-        ) + gathered_bytes(problem)
+        n_vectors = 2 * _basis_size(size, count) + 8 * (count + _SEARCH_WIDTH)
+        memory = costs.vector_bytes(size, n_vectors) + gathered_bytes(problem)
         passes = 15 + 2 * count
-        evaluations = 1 if 4 * size**2 < problem.runner.budget.spare(memory) else passes
-        time = size**2 / 2 * (evaluations * problem.value_cost + passes)
+        evaluations = 1 if 4 * size**2 < problem.spare_memory(memory) else passes
+        time = problem.pass_cost(evaluations * size**2 / 2, 20 * passes / evaluations)
         return Plan(self.name, memory, passes, time)
 
     def solve(self, problem: Problem) -> Solution:
-        size, count, plan = problem.n_samples, problem.n_components, self._plan(problem)
+        size, count, plan = problem.n_samples, problem.n_components, self.plan(problem)
         gram = problem.gram(plan.passes)
         gram.reserve(1)
-        gram.keep_tiles(problem.runner.budget.spare(plan.memory))
+        gram.keep_tiles(problem.spare_memory(plan.memory))
         # numpy and scipy each have a BLAS thread pool, and taking turns they slow each other.
         with blas_threads(1):
             if count >= size - 1:  # more than ARPACK can find, and the basis is N x N anyway
@@ -102,7 +103,9 @@ def _missed_vectors(problem: Problem, gram: CentredGram, found: Ritz) -> Array |
         return block - known @ (known.T @ block)
 
     shape = problem.n_samples, min(_SEARCH_WIDTH, problem.n_samples - problem.n_components)
-    start = outside(problem.rng(f"search {problem.passes.count}").standard_normal(shape))
+    start = outside(
+        problem.rng(f"search {problem.matrix.runner.passes.count}").standard_normal(shape)
+    )
     search = block_krylov(lambda block: outside(gram @ outside(block)), start, 6 * shape[1])
     for n_passes, ritz in enumerate(islice(search, _MOST_SEARCH_PASSES), start=1):
         value, residual = ritz.values[0], ritz.residuals[0]

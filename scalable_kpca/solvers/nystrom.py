@@ -1,22 +1,20 @@
 """The Nyström approximation."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import check_array
 
-from ..arrays import FLOAT64, Matrix, epsilon
-from ..engine.features import KernelFeatures
-from ..engine.moments import Moments
-from ..engine.space import Space
-from ..errors import InputError
-from ..kernels.choice import loops_for
-from ..kernels.external import Precomputed
-from ..problem import Problem
-from ..tails import pool_size
-from .base import Plan, check_choice, check_count
-from .landmarks import METHODS, candidate_count, choose_landmarks, default_method
+from ..backends.choice import cpu_backend
+from ..data.arrays import FLOAT64, Matrix, epsilon
+from ..data.moments import Moments
+from ..errors import AccuracyWarning, InputError, check_choice, warn
+from ..operators.features import KernelFeatures
+from ..operators.scaled_kernel import ScaledKernel
+from .base import Plan, fits
+from .landmarks import RULES, LandmarkRule, default_rule
 from .low_rank import Approximation, LowRankSolver
+from .problem import Problem
 
 
 class Nystrom(LowRankSolver):
@@ -29,7 +27,7 @@ class Nystrom(LowRankSolver):
     ----------
     n_landmarks : int, default=1000
         Capped at the number of rows. Ignored when `landmarks` is an array.
-    landmarks : {"auto", "kmeans", "rpcholesky", "uniform"} or array, default="auto"
+    landmarks : {"auto", "kmeans", "rpcholesky", "uniform"}, LandmarkRule or array, default="auto"
         How to choose them, or the landmarks themselves in the units of X (row numbers, for a
         precomputed kernel). "auto" is k-means for distance kernels on dense data, RPCholesky for
         other positive definite kernels, and otherwise uniform.
@@ -40,90 +38,116 @@ class Nystrom(LowRankSolver):
     """
 
     name = "nystrom"
-    _advice = "Raise n_landmarks, or use solver='auto' or solver='block_lanczos'."
+    size_option = "n_landmarks"
+    advice = "Raise n_landmarks, or use solver='auto' or solver='block_lanczos'."
 
     def __init__(self, n_landmarks: int = 1000, landmarks: Any = "auto", method: str = "auto"):
         self.n_landmarks = n_landmarks
         self.landmarks = landmarks
         self.method = method
 
+    @property
+    def has_fixed_features(self) -> bool:  # type: ignore[override]
+        return not isinstance(self.landmarks, str | LandmarkRule)
+
     @classmethod
     def most_landmarks(cls, problem: Problem, wanted: int) -> int:
         """The most landmarks, up to `wanted`, that fit in memory. Zero if none do."""
-        while wanted and problem.runner.budget.spare(cls(wanted)._plan(problem).memory) < 0:
+        while wanted and not fits(cls(wanted), problem):
             wanted = int(0.9 * wanted)
         return wanted
 
-    def _rank(self, problem: Problem) -> int:
-        if not isinstance(self.landmarks, str):
+    @classmethod
+    def within_memory(cls, problem: Problem) -> Self | None:
+        count = cls.most_landmarks(problem, cls().n_landmarks)
+        return cls(count) if count >= min(problem.n_components, 100) else None
+
+    @classmethod
+    def ladder(cls, problem: Problem) -> list[Self]:
+        fewer = [each for each in super().ladder(problem) if each.n_landmarks < problem.n_samples]
+        return fewer or [cls(-(-problem.n_samples // 2))]
+
+    def _rule(self, problem: Problem) -> LandmarkRule:
+        if isinstance(self.landmarks, LandmarkRule):
+            return self.landmarks
+        check_choice("landmarks", self.landmarks, ("auto", *RULES))
+        return default_rule(problem) if self.landmarks == "auto" else RULES[self.landmarks]()
+
+    def rank(self, problem: Problem) -> int:
+        if self.has_fixed_features:
             return self._given_landmarks(problem).shape[0]
-        check_choice("landmarks", self.landmarks, ("auto", *METHODS))
-        return min(check_count("n_landmarks", self.n_landmarks), problem.n_samples)
+        return min(super().rank(problem), problem.n_samples)
 
-    def _has_fixed_features(self) -> bool:
-        return not isinstance(self.landmarks, str)
-
-    def _sampling(self, problem: Problem) -> str:
-        return default_method(problem) if self.landmarks == "auto" else self.landmarks
-
-    def _plan(self, problem: Problem) -> Plan:
-        plan, rank = super()._plan(problem), self._rank(problem)
-        if not isinstance(self.landmarks, str) or rank == problem.n_samples:
+    def plan(self, problem: Problem) -> Plan:
+        plan, rank = super().plan(problem), self.rank(problem)
+        rule = None if self.has_fixed_features else self._rule(problem)
+        if rule is None or rank == problem.n_samples:
             return plan
-        sampling = self._sampling(problem)
-        row_bytes = 4 * problem.rows.row_bytes + (8 * rank if sampling == "rpcholesky" else 0)
-        n_candidates = candidate_count(problem, sampling, rank)
-        pool_bytes = pool_size(problem, n_candidates) * problem.rows.row_bytes
-        return plan._replace(
-            memory=max(plan.memory, n_candidates * row_bytes, pool_bytes),
-            nanoseconds=plan.nanoseconds + 2 * n_candidates * rank * problem.value_cost,
-        )
+        choosing = 2 * rule.n_candidates(problem, rank) * rank * problem.value_cost
+        memory = max(plan.memory, rule.memory(problem, rank))
+        return plan._replace(memory=memory, nanoseconds=plan.nanoseconds + choosing)
 
     def _given_landmarks(self, problem: Problem) -> Matrix:
-        if isinstance(problem.space.kernel, Precomputed):
+        if not problem.kernel.base.has_coordinates:
             numbers = np.asarray(self.landmarks)
             integers = numbers.ndim == 1 and numbers.size and numbers.dtype.kind in "iu"
             if not integers or numbers.min() < 0 or numbers.max() >= problem.n_samples:
                 raise InputError("With a precomputed kernel, landmarks must be row numbers.")
-            return numbers[:, None]
-        given = check_array(self.landmarks, accept_sparse="csr", copy=True, input_name="landmarks")
-        if given.shape[1] != problem.rows.n_columns:
-            raise InputError(
-                f"landmarks has {given.shape[1]} columns but X has {problem.rows.n_columns}. "
-                "Give them as rows like those of X."
+            return numbers
+        return _checked(self.landmarks, problem)
+
+    def _landmarks(self, problem: Problem) -> Matrix:
+        rows, runner, count = problem.rows, problem.matrix.runner, self.rank(problem)
+        if self.has_fixed_features:
+            given = self._given_landmarks(problem)
+            return rows.take(given, runner) if given.ndim == 1 else given
+        if count == problem.n_samples:
+            return rows.gather(runner).copy()
+        rule = self._rule(problem)
+        candidates = rule.candidates(problem, count).astype(FLOAT64)
+        return _checked(rule.choose(problem, candidates, count), problem)
+
+    def approximate(self, problem: Problem) -> Approximation:
+        return whitened(problem.kernel, self._landmarks(problem), problem.n_samples)
+
+    def start_stream(self, problem: Problem) -> Approximation:
+        if not self.has_fixed_features and problem.n_samples < self.n_landmarks:
+            warn(
+                f"The first batch has {problem.n_samples} rows, so there will be only that many "
+                f"landmarks, not {self.n_landmarks}. Start with a larger batch, or pass landmarks "
+                "as an array.",
+                AccuracyWarning,
             )
-        return given
+        return self.approximate(problem)
 
-    def _approximate(self, problem: Problem) -> Approximation:
-        precomputed = isinstance(problem.space.kernel, Precomputed)
-        if isinstance(self.landmarks, str):
-            points = choose_landmarks(problem, self._sampling(problem), self._rank(problem))
-        else:
-            points = self._given_landmarks(problem)
-            points = problem.rows.take(points[:, 0], problem.runner) if precomputed else points
-        approximation = whitened(problem.space, points, problem.n_samples)
-        if precomputed:  # only their numbers are needed from here on
-            features = KernelFeatures(problem.space, points[:, -1:].copy())
-            return Approximation(features, approximation.whitener, approximation.signs)
-        return approximation
-
-    def _own_error(self, problem: Problem, sampled: Moments) -> float:
-        total = problem.space.diagonal(problem.rows.whole).mean()
+    def typical_error(self, problem: Problem, sampled: Moments) -> float:
+        total = problem.kernel.diagonal(problem.rows.whole).mean()
         captured = np.trace(sampled.scatter) / sampled.n_rows
         # Leading eigenvalues lose a far smaller share than the trace does.
         return 0.1 * (total - captured - sampled.mean @ sampled.mean) / captured
 
 
-def whitened(space: Space, points: Matrix, n_rows: int) -> Approximation:
+def _checked(landmarks: Any, problem: Problem) -> Matrix:
+    landmarks = check_array(landmarks, accept_sparse="csr", copy=True, input_name="landmarks")
+    if landmarks.shape[1] != problem.n_features:
+        raise InputError(
+            f"landmarks has {landmarks.shape[1]} columns but X has {problem.n_features}. "
+            "Give them as rows like those of X."
+        )
+    return landmarks
+
+
+def whitened(kernel: ScaledKernel, points: Matrix, n_rows: int) -> Approximation:
     """The approximation k(x, points) K⁺ k(points, y), where K is the landmarks' Gram matrix."""
-    loops = loops_for(n_rows * points.shape[0])
-    gram = space.in_float64().matrix(points, points, loops)
+    backend = cpu_backend(n_rows * points.shape[0])
+    gram = kernel.in_float64().matrix(points, points, backend)
     values, vectors = np.linalg.eigh(gram)
     sizes = np.abs(values)
     # Directions that duplicates or rounding leave would amplify the noise of every tile.
-    noise = max(16 * epsilon(FLOAT64) * sizes.max(), 16 * epsilon(space.dtype) * abs(gram).max())
-    kept = (values if space.kernel.positive_definite else sizes) > noise
+    noise = max(16 * epsilon(FLOAT64) * sizes.max(), 16 * epsilon(kernel.dtype) * abs(gram).max())
+    kept = (values if kernel.base.positive_definite else sizes) > noise
+    features = KernelFeatures(kernel, kernel.base.as_points(points))
     if not kept.any():  # the kernel is zero on the landmarks: any one direction gives zeros
-        return Approximation(KernelFeatures(space, points), vectors[:, :1], np.ones(1))
+        return Approximation(features, vectors[:, :1], np.ones(1))
     whitener = vectors[:, kept] / np.sqrt(sizes[kept])
-    return Approximation(KernelFeatures(space, points), whitener, np.sign(values[kept]))
+    return Approximation(features, whitener, np.sign(values[kept]))

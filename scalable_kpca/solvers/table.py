@@ -1,20 +1,25 @@
 """The solvers by name, and the memory check that every one of them goes through."""
 
-from ..engine.memory import format_size, limit_for
-from ..errors import InputError, MemoryLimitError
-from ..problem import Problem
-from .auto import Auto
-from .base import Plan, Solver
-from .block_lanczos import BlockLanczos
-from .exact import Exact
-from .fourier import RandomFourier
-from .lanczos import Lanczos
-from .nystrom import Nystrom
+from inspect import isabstract
+from typing import Any
 
-SOLVERS: dict[str, type[Solver]] = {
-    solver.name: solver for solver in (Auto, Exact, Lanczos, BlockLanczos, Nystrom, RandomFourier)
-}
+from ..errors import InputError, MemoryLimitError
+from ..parallel.memory import format_size, limit_for
+from .base import Plan, Solver, size_of
+from .problem import Problem
+
+SOLVERS: dict[str, type[Solver]] = {}
 _EIGEN_SOLVERS = {"dense": "exact", "arpack": "lanczos", "randomized": "block_lanczos"}
+
+
+def register(namespace: dict[str, Any]) -> list[str]:
+    """Enter the solvers of a public module in the table. Returns the names of all its classes."""
+    classes = [each for each in namespace.values() if isinstance(each, type)]
+    for kind in classes:
+        kind.__module__ = namespace["__name__"]  # so that pickles name only what is public
+        if issubclass(kind, Solver) and not isabstract(kind):
+            SOLVERS[kind.name] = kind
+    return [kind.__name__ for kind in classes]
 
 
 def make_solver(solver: object, eigen_solver: object = "auto") -> Solver:
@@ -35,25 +40,44 @@ def make_solver(solver: object, eigen_solver: object = "auto") -> Solver:
     )
 
 
+def sized_solver(name: str, size: int, option: str | None = None) -> Solver | None:
+    """The solver of this name at this size, if it has one. With "auto", any that has `option`."""
+    for kind in SOLVERS.values():
+        has_option = kind.size_option and option in (None, kind.size_option)
+        if has_option and (name == kind.name or (option and name == "auto")):
+            return kind().set_params(**{str(kind.size_option): size})
+    return None
+
+
+def solver_entry(solver: Solver) -> Any:
+    """A built-in solver's name and options. Of a user's own, only the name can be kept."""
+    if type(solver) not in SOLVERS.values():
+        return solver.name
+    return {"name": solver.name, "options": solver.get_params(deep=False)}
+
+
+def solver_from(entry: Any) -> Any:
+    return SOLVERS[entry["name"]](**entry["options"]) if isinstance(entry, dict) else entry
+
+
 def checked_plan(solver: Solver, problem: Problem) -> Plan:
     """The solver's plan, or a refusal that names what would fit."""
-    plan, budget = solver._plan(problem), problem.runner.budget
-    if budget.spare(plan.memory) >= 0:
+    plan = solver.plan(problem)
+    if problem.spare_memory(plan.memory) >= 0:
         return plan
-    fitting = [
-        f"solver='{other.name}'"
-        for other in (BlockLanczos(), Lanczos())
-        if budget.spare(other._plan(problem).memory) >= 0
-    ][:1]
-    n_landmarks = Nystrom.most_landmarks(problem, 1000)
-    if n_landmarks >= min(problem.n_components, 100):
-        fitting.append(
-            "solver='nystrom'" if n_landmarks == 1000 else f"solver=Nystrom({n_landmarks})"
-        )
-    remedy = f"use {' or '.join(fitting)}" if fitting else "ask for fewer components"
+    fitting = [each for kind in SOLVERS.values() if (each := kind.within_memory(problem))]
+    fitting.sort(key=lambda each: each.plan(problem).nanoseconds, reverse=True)
+    fastest = {each.is_exact: each for each in fitting}
+    names = [
+        f"solver={type(each).__name__}({size_of(each)})"
+        if size_of(each) != size_of(type(each)())
+        else f"solver='{each.name}'"
+        for _, each in sorted(fastest.items(), reverse=True)
+    ]
+    remedy = f"use {' or '.join(names)}" if names else "ask for fewer components"
     raise MemoryLimitError(
         f"The {plan.solver} solver needs {format_size(limit_for(plan.memory))} for "
         f"n_components={None if problem.wants_all else problem.n_components} on "
-        f"{problem.n_samples:,} rows, but memory_limit is {format_size(budget.limit)}. "
-        f"Raise memory_limit, or {remedy}."
+        f"{problem.n_samples:,} rows, but memory_limit is "
+        f"{format_size(problem.matrix.runner.budget.limit)}. Raise memory_limit, or {remedy}."
     )

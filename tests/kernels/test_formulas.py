@@ -4,7 +4,7 @@ from scipy import sparse
 from sklearn.gaussian_process.kernels import Matern as TheirMatern
 
 from scalable_kpca import InputError, KernelPCA
-from scalable_kpca.engine.space import Space
+from scalable_kpca.backends.compiled import CompiledBackend
 from scalable_kpca.kernels import (
     RBF,
     Cosine,
@@ -15,7 +15,7 @@ from scalable_kpca.kernels import (
     Polynomial,
     Sigmoid,
 )
-from scalable_kpca.kernels.compiled import CompiledLoops
+from scalable_kpca.operators.scaled_kernel import ScaledKernel
 
 from ..reference import Naive, assert_close, gaussian, kernel_matrix
 
@@ -43,7 +43,7 @@ def test_values_and_diagonal(kernel, named, form):
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 3e-6), ("float64", 1e-13)])
 def test_compiled_tiles(kernel, named, dtype, tolerance):
     X = gaussian(70, 5)
-    tile = Space(kernel, np.dtype(dtype)).matrix(X, X, CompiledLoops())
+    tile = ScaledKernel(kernel, np.dtype(dtype)).matrix(X, X, CompiledBackend())
     assert tile.dtype == dtype
     assert_close(tile, kernel_matrix(X, X, **named), tolerance)
 

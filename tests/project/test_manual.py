@@ -5,8 +5,8 @@ import matplotlib.pyplot as plt
 import pytest
 
 import scalable_kpca
-from scalable_kpca import estimator
 from scalable_kpca.cli.arguments import make_parser
+from scalable_kpca.estimators import kernel_pca as estimator
 
 from .manual import PAGES, ROOT, blocks, kpca_commands, run_python
 

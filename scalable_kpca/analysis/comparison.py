@@ -1,0 +1,235 @@
+"""Fitting each solver in turn and measuring it against a reference."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+
+from ..data.arrays import FLOAT64, Array
+from ..data.inputs import as_rows
+from ..data.moments import column_moments
+from ..data.rows import Rows
+from ..data.sample import Sample
+from ..errors import AccuracyWarning, InputError, KernelPCAWarning, check_choice, check_count
+from ..estimators.kernel_pca import KernelPCA, model_of, runner_for, settings_of
+from ..estimators.validation import as_input
+from ..kernels import Kernel
+from ..kernels.names import kernel_name
+from ..model.settings import draw_seed
+from ..model.setup import describe, pose
+from ..parallel import costs
+from ..solvers import Solver
+from ..solvers.table import SOLVERS, checked_plan, make_solver
+from . import measures
+from .result import Comparison
+from .runs import Run
+
+_SPARE_COMPONENTS = 5  # of the reference, to see ties with the last one
+_MOST_HELD_OUT = 1000
+
+
+class _Fit(NamedTuple):
+    eigenvalues: Array
+    scores: Array  # of sampled training rows
+    held_out: Array
+
+
+def _label(solver: Solver) -> str:
+    defaults = type(solver)().get_params() if solver.size_option and solver.name in SOLVERS else {}
+    words = [
+        str(value) if np.isscalar(value) else f"given {name}"
+        for name, value in sorted(
+            solver.get_params(deep=False).items(), key=lambda item: item[0][:2] != "n_"
+        )
+        if value is not None
+        and (name[:2] == "n_" or not np.isscalar(value) or value != defaults.get(name))
+    ]
+    return " ".join([solver.name, *words])
+
+
+class _Bench:
+    """The data, split once, and the settings that every fit shares."""
+
+    def __init__(self, estimator: KernelPCA, X: Any, X_test: Any) -> None:
+        self.seed, self.runner = draw_seed(estimator.random_state), runner_for(estimator)
+        rows = replace(as_rows(as_input(X), self.runner), column_names=None)
+        self.rows, self.test = self._split(
+            rows, X_test, not settings_of(estimator).kernel.has_coordinates
+        )
+        count = estimator.n_components or 10
+        if settings_of(estimator).variance_fraction:
+            count = clone(estimator).fit(self.rows).n_components_
+        fixed = {"eigen_solver": "auto", "checkpoint": None, "fit_inverse_transform": False}
+        self.template = clone(estimator).set_params(
+            n_components=count,
+            solver="auto",
+            random_state=self.seed,
+            remove_zero_eig=False,
+            **fixed,
+        )
+        settings = settings_of(self.template)
+        data = describe(settings, self.rows, self.runner)
+        self.problem = pose(settings, data)
+        # One kernel for all seeds, whatever rule chose its gamma.
+        self.template.set_params(gamma=data.gamma)
+        if isinstance(estimator.kernel, Kernel):
+            self.template.set_params(kernel=self.problem.kernel.base)
+        self.n_shown = self.problem.matrix.sample.capped(costs.SAMPLE_ROWS)
+        self._warm_up()
+
+    def _warm_up(self) -> None:
+        """Load the compiled loops now, or the first large fit would be charged for them."""
+        matrix = self.problem.matrix.on_sample(96)
+        backend, X = self.problem.matrix.backend(self.rows.n_rows * 3000), matrix.rows.whole
+        for kernel in (matrix.kernel, matrix.kernel.in_float64()):
+            vectors = np.ones((X.shape[0], 16))
+            kernel.tiles(backend).products(X, X, vectors, vectors)
+            backend.cos_sin(*(backend.zeros((1, width), kernel.dtype) for width in (1, 2)))
+
+    def _split(self, rows: Rows, X_test: Any, precomputed: bool) -> tuple[Rows, Rows]:
+        runner = self.runner
+        if X_test is not None:
+            return rows, replace(as_rows(as_input(X_test), runner), column_names=None)
+        if rows.n_rows < 10:
+            raise InputError(f"A comparison needs at least 10 rows, got {rows.n_rows}.")
+        column_moments(rows, runner)  # while an error can still give the caller's row numbers
+        held = np.sort(
+            Sample(rows, runner, self.seed).indices[: min(_MOST_HELD_OUT, rows.n_rows // 10)]
+        )
+        training, test = rows.without(held), rows.take(held, runner)
+        if precomputed:
+            kept = np.delete(np.arange(rows.n_rows), held)
+            training, test = Rows.in_memory(training.gather(runner)[:, kept], runner), test[:, kept]
+        elif rows.whole is not None:
+            training = Rows.in_memory(training.gather(runner), runner)
+        return training, Rows.in_memory(test, runner)
+
+    def scores_of(self, fitted: KernelPCA) -> _Fit:
+        model, sample = model_of(fitted), self.problem.matrix.sample
+        project = model.projection.row_map(FLOAT64)
+        if model.eigenvectors is None:
+            scores = project.apply(sample.first(self.n_shown), self.runner)
+        else:
+            scores = model.eigenvectors[sample.indices[: self.n_shown]] * np.sqrt(model.eigenvalues)
+        return _Fit(model.eigenvalues, scores, project.collect(self.test, self.runner))
+
+    def exact_reference(self, insist: bool) -> _Fit | None:
+        count = min(self.problem.n_components + _SPARE_COMPONENTS, self.rows.n_rows)
+        plan = make_solver("block_lanczos").plan(replace(self.problem, n_components=count, tol=0))
+        if not insist and (
+            plan.nanoseconds > costs.COMPARED_REFERENCE_NS
+            or self.runner.budget.spare(plan.memory) < 0
+        ):
+            return None
+        exact = clone(self.template).set_params(n_components=count, tol=0, max_iter=None)
+        return self.scores_of(exact.fit(self.rows))
+
+    def run(
+        self, solver: Solver, seed: int, longest: float, estimate: bool
+    ) -> tuple[Run, _Fit | None]:
+        run = Run(solver.name, _label(solver), seed, solver)
+        fitted = clone(self.template).set_params(solver=solver, random_state=seed)
+        if solver.size_option:
+            fitted.set_params(tol=None)  # the comparison itself measures the error
+        try:
+            plan = checked_plan(solver, self.problem)
+            if plan.nanoseconds > longest:
+                minutes = plan.nanoseconds / 6e10 / self.runner.n_slots
+                raise InputError(f"It would take about {minutes:.2g} minutes. Name it to run it.")
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always", KernelPCAWarning)
+                run.peak_memory = measures.peak_memory_of(lambda: fitted.fit(self.rows))
+        except InputError as refusal:
+            run.note = str(refusal)
+            return run, None
+        run.note = " ".join(
+            str(each.message) for each in caught if each.category is AccuracyWarning
+        )
+        run.seconds, run.passes = fitted.report_.seconds, fitted.report_.passes
+        if estimate:
+            found = fitted.estimate_error(self.rows)
+            run.eigenvalue_error = float(found.eigenvalue_error.max())
+            run.subspace_error, run.estimated = found.subspace_error, True
+        return run, self.scores_of(fitted)
+
+
+def _measure(run: Run, fit: _Fit, reference: _Fit) -> None:
+    width = measures.count_with_ties(reference.eigenvalues, len(fit.eigenvalues))
+    scores = reference.scores[:, :width]
+    rotation = measures.alignment(fit.scores, scores)
+    run.eigenvalues, run.embedding = fit.eigenvalues, (fit.scores @ rotation[:, :3]).astype("f4")
+    if not run.estimated:
+        run.eigenvalue_error = measures.eigenvalue_error(fit.eigenvalues, reference.eigenvalues)
+        run.subspace_error = measures.subspace_error(fit.scores, scores)
+    if fit is not reference:
+        held_out = reference.held_out[:, :width]
+        run.held_out_error = measures.embedding_error(fit.held_out, held_out, rotation)
+
+
+def compare(
+    estimator: KernelPCA,
+    X: Any,
+    solvers: Sequence[str | Solver] | None = None,
+    *,
+    n_seeds: int = 1,
+    X_test: Any = None,
+    reference: str = "auto",
+) -> Comparison:
+    """Fit `X` with several solvers, and measure the time, memory and error of each.
+
+    Parameters
+    ----------
+    estimator : KernelPCA
+        Gives every setting but the solver, and is left unchanged. `n_components=None` means 10.
+    X : array-like, sparse matrix or dask collection
+    solvers : list of str or Solver, optional
+        By default each solver, the approximate ones at three sizes, except any that is too slow.
+    n_seeds : int, default=1
+        How many times to fit each approximate solver.
+    X_test : array-like, optional
+        Rows for the held-out error. By default a tenth of `X`, at most 1,000 rows, is set aside.
+    reference : {"auto", "exact", "estimate"}, default="auto"
+        What errors are measured against. "auto" is an exact fit unless that would take minutes.
+    """
+    check_choice("reference", reference, ("auto", "exact", "estimate"))
+    seeds = range(check_count("n_seeds", n_seeds))
+    if not isinstance(estimator, KernelPCA):
+        raise InputError(f"compare needs a scalable_kpca.KernelPCA, got {type(estimator)}.")
+    named = [
+        make_solver(each) for each in ([solvers] if isinstance(solvers, str) else solvers or [])
+    ]
+    bench = _Bench(estimator, X, X_test)
+    exact = None if reference == "estimate" else bench.exact_reference(reference == "exact")
+    longest = np.inf if named else costs.COMPARED_FIT_NS
+    results: list[tuple[Run, _Fit | None]] = []
+    for solver in named or [
+        each for kind in SOLVERS.values() for each in kind.ladder(bench.problem)
+    ]:
+        # Approximations are the way in at any size, so they are never dropped for time.
+        limit = longest if solver.is_exact else np.inf
+        for offset in seeds[:1] if solver.is_exact else seeds:
+            results.append(bench.run(solver, bench.seed + offset, limit, exact is None))
+            if results[-1][1] is None:
+                break
+    fits = [(run, fit) for run, fit in results if fit is not None]
+    best = exact or min(fits, key=lambda pair: pair[0].eigenvalue_error, default=(None, None))[1]
+    for run, fit in fits:
+        assert best is not None
+        _measure(run, fit, best)
+    kernel, shape = bench.problem.kernel.base, (bench.rows.n_rows, bench.rows.n_columns)
+    count = bench.problem.n_components
+    return Comparison(
+        runs=[run for run, _ in results],
+        title=f"{count} components of {shape[0]:,} x {shape[1]:,} values, {_describe(kernel)}",
+        reference="estimate" if exact is None else "exact",
+        reference_eigenvalues=None if exact is None else exact.eigenvalues[:count],
+        reference_embedding=None if exact is None else exact.scores[:, : min(3, count)],
+    )
+
+
+def _describe(kernel: Kernel) -> str:
+    gamma = f", gamma {kernel.gamma:.3g}" if hasattr(kernel, "gamma") else ""
+    return f"{kernel_name(kernel) or 'custom'} kernel{gamma}"

@@ -1,0 +1,1 @@
+"""How one tile of a kernel matrix is made and multiplied on a processor."""

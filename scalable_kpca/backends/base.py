@@ -1,0 +1,106 @@
+"""The arithmetic of a tile, in numpy. The other back ends override it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial.distance import cdist
+
+from ..data.arrays import FLOAT32, FLOAT64, Array, DType, Matrix, dense
+from ..data.scaling import Scaling
+from ..kernels.formula import Formula
+from ..kernels.pairings import PAIRINGS, ProfileKernel
+from ..parallel import costs
+
+# Below exp of these, values are flushed to zero: subnormal numbers slow products a hundredfold.
+SMALLEST_EXPONENT = {FLOAT32: -60.0, FLOAT64: -600.0}
+
+
+@dataclass(frozen=True)
+class Backend:
+    """Makes and multiplies tiles of side `edge`, with `room` bytes for prepared points.
+
+    Its arrays support slicing, `@` and arithmetic, so one loop over tiles serves every back end.
+    """
+
+    edge: int = costs.TILE_EDGE
+    room: float = costs.PANEL_BYTES
+
+    def array(self, values: Any, dtype: DType = FLOAT64) -> Any:
+        """`values` as this back end's contiguous array, not copied if they already are."""
+        if sparse.issparse(values):
+            return values.tocsr().astype(dtype, copy=False)
+        return np.ascontiguousarray(dense(values), dtype)
+
+    def empty(self, shape: int | tuple[int, ...], dtype: DType) -> Any:
+        return np.empty(shape, dtype)
+
+    def zeros(self, shape: int | tuple[int, ...], dtype: DType = FLOAT64) -> Any:
+        return np.zeros(shape, dtype)
+
+    def host(self, array: Any) -> Array:
+        return array
+
+    def scaled(self, X: Matrix, scaling: Scaling) -> Any:
+        return scaling(X)
+
+    def check_python(self, what: object) -> None:
+        """Raise if `what`, which is Python code on numpy arrays, cannot run here."""
+
+    def panel_height(self, width: int) -> int:
+        """Rows in a tile that has `width` columns."""
+        return min(2 * self.edge, max(self.edge // 3, self.edge**2 // width // 6 * 6))
+
+    def padded_width(self, n_vectors: int, dtype: DType) -> int:
+        """The number of columns at which `add_product` handles `n_vectors` fastest."""
+        return n_vectors
+
+    def padded(self, vectors: Any, dtype: DType) -> Any:
+        """The vectors in working precision, with zero columns added up to a fast width."""
+        n_rows, n_vectors = vectors.shape
+        if (width := self.padded_width(n_vectors, dtype)) == n_vectors:
+            return self.array(vectors, dtype)
+        padded = self.zeros((n_rows, width), dtype)
+        padded[:, :n_vectors] = vectors
+        return padded
+
+    def product(self, A: Any, B: Any, out: Any) -> None:
+        if sparse.issparse(A) or sparse.issparse(B):
+            out[...] = dense(A @ B)
+        else:
+            np.matmul(A, B, out=out)
+
+    def add_product(self, A: Any, B: Any, total: Any) -> None:
+        """total += A @ B, where total may be float64 and the factors float32."""
+        total += A @ B
+
+    def distances(self, X: Any, Yt: Any, pairing: str, out: Any) -> None:
+        """Distances to the columns of `Yt`, from differences, so that nothing cancels."""
+        Y = Yt.T
+        if sparse.issparse(X) and pairing == "sqeuclidean":
+            used = np.union1d(X.indices, Y.tocsr().indices)
+            X, Y = dense(X[:, used]), dense(Y[:, used])
+        if pairing == "chi2" or sparse.issparse(X):
+            out[...] = PAIRINGS[pairing].matrix(X, Y)
+        else:
+            out[...] = cdist(X, Y, pairing)
+
+    def apply_profile(self, kernel: ProfileKernel, formula: Formula | None, tile: Any) -> None:
+        if formula is None or formula.steps:
+            if kernel.is_radial:
+                np.maximum(tile, 0, out=tile)
+            with np.errstate(over="ignore", invalid="ignore"):
+                tile[...] = kernel.profile(tile)
+        if kernel.is_radial and tile.min() < (tiny := np.exp(SMALLEST_EXPONENT[tile.dtype])):
+            tile[abs(tile) < tiny] = 0
+
+    def cos_sin(self, turns: Any, out: Any) -> None:
+        """out = [cos(2π turns), sin(2π turns)], side by side."""
+        angles = 2 * np.pi * (turns - np.rint(turns))
+        np.cos(angles, out=out[:, : turns.shape[1]])
+        np.sin(angles, out=out[:, turns.shape[1] :])
+
+    def fused(self, tiles: Any, n_columns: int) -> Any:
+        """Something with the method `products` of `tiles` that never stores a tile, or None."""
+        return None

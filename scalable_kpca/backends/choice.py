@@ -1,0 +1,53 @@
+"""Choosing the back end for a piece of work."""
+
+from ..data.arrays import FLOAT32, FLOAT64, Matrix
+from ..data.rows import Rows
+from ..parallel import costs
+from ..parallel.memory import tile_edge
+from ..parallel.runner import Runner
+from .base import Backend
+
+
+def cpu_backend(
+    n_values: float, edge: int = costs.TILE_EDGE, room: float = costs.PANEL_BYTES
+) -> Backend:
+    """The faster code for this many kernel values, counting the time to load it."""
+    if n_values >= costs.WORTH_COMPILING_VALUES:
+        from .compiled import CompiledBackend, can_compile
+
+        if can_compile():
+            return CompiledBackend(edge, room)
+    return Backend(edge, room)
+
+
+def choose_backend(runner: Runner, n_values: float, row_bytes: float) -> Backend:
+    """The back end for a runner's tasks, with tiles that fit beside rows of this size."""
+    if runner.device is None:
+        room = runner.budget.per_task / 2
+        edge = tile_edge(room, row_bytes, costs.TILE_EDGE)
+        return cpu_backend(n_values, edge, min(room / 2, costs.PANEL_BYTES))
+    from .torch import TorchBackend
+
+    room = costs.DEVICE_FRACTION * runner.device.free_bytes / runner.budget.n_threads
+    best = costs.DEVICE_TILE_EDGE
+    if runner.device.kind == "cpu":
+        room, best = min(room, runner.budget.per_task / 2), costs.TILE_EDGE
+    return TorchBackend(tile_edge(room, row_bytes, best), room, runner.device.name)
+
+
+def fits_on_device(rows: Rows, runner: Runner, copies: int = 1) -> bool:
+    if runner.device is None or runner.device.kind == "cpu":
+        return False
+    room = costs.DEVICE_FRACTION * runner.device.free_bytes * runner.n_processes
+    return copies * rows.n_rows * rows.row_values * max(4, rows.dtype.itemsize) <= room
+
+
+def to_device(block: Matrix, start: int, backend: Backend) -> Matrix:
+    return backend.array(block, FLOAT32 if block.dtype == FLOAT32 else FLOAT64)
+
+
+def resident(rows: Rows, runner: Runner) -> Rows:
+    """The rows, kept on the device if they fit there. Otherwise each pass streams them."""
+    if not fits_on_device(rows, runner, copies=2):  # an exact solver keeps a copy of its own
+        return rows
+    return rows.stored_as(to_device, runner, choose_backend(runner, 0, rows.row_bytes))

@@ -1,0 +1,249 @@
+"""Tiles of a kernel matrix on any back end, and their products with vectors."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from ..data.arrays import FLOAT32, FLOAT64, DType, Matrix, dense, squared_norms
+from ..data.scaling import Scaling
+from ..kernels.pairings import PAIRINGS, check_histograms
+from ..parallel import costs
+from ..parallel.spans import even_spans, extent, spans
+from .base import Backend
+
+# ‖x‖² + ‖y‖² - 2x·y is wrong by about eps ‖x‖². Up to these squared norms that stays near
+# 1e-5 and 1e-11; beyond them a tile is made in float64, and then from differences.
+SAFE_SQUARED_NORM = {FLOAT32: 200.0, FLOAT64: 1e5}
+_LARGEST_DISTANCE = 1e30  # a profile may multiply it by a little without overflow
+
+Place = tuple[slice, slice]
+
+
+class Tiles:
+    """Makes tiles by calling the kernel. The subclasses do it faster for a known pairing.
+
+    Each side is prepared once, by `left` or `right`, for many calls of `fill`.
+    """
+
+    def __init__(self, kernel: Any, scaling: Scaling, dtype: DType, backend: Backend) -> None:
+        self.kernel, self.scaling, self.dtype, self.backend = kernel, scaling, dtype, backend
+
+    def left(self, X: Matrix) -> Any:
+        self.backend.check_python(self.kernel)
+        return self.scaling(X)
+
+    def right(self, Y: Matrix) -> Any:
+        return self.left(Y)
+
+    def fill(self, left: Any, right: Any, out: Any) -> None:
+        out[...] = self.kernel(left, right)
+
+    def places(self, n_rows: int, n_columns: int, symmetric: bool) -> list[Place]:
+        """Where the tiles of a block lie: if it is symmetric, those of its upper triangle."""
+        edge = self.backend.edge
+        if symmetric:
+            strips = spans(n_rows, edge)
+            return [(i, j) for i in strips for j in strips if j.start >= i.start]
+        columns = even_spans(n_columns, edge, costs.TILE_MULTIPLE)
+        rows = spans(n_rows, self.backend.panel_height(extent(columns[0])))
+        return [(i, j) for i in rows for j in columns]
+
+    def at(self, X: Matrix, Y: Matrix, places: Sequence[Place]) -> Iterator[Any]:
+        """Yield the tiles of k(X, Y) at these places, all in one reused buffer."""
+        size = max((extent(i) * extent(j) for i, j in places), default=0)
+        buffer = self.backend.empty(size, self.dtype)
+        rights: dict[int, Any] = {}
+        current = left = None
+        for rows, columns in places:
+            if rows != current:
+                current, left = rows, self.left(X[rows])
+            if columns.start not in rights:
+                rights[columns.start] = self.right(Y[columns])
+            tile = buffer[: extent(rows) * extent(columns)].reshape(extent(rows), -1)
+            self.fill(left, rights[columns.start], tile)
+            yield tile
+
+    def products(
+        self,
+        X: Matrix,
+        Y: Matrix,
+        V: Any,
+        U: Any,
+        symmetric: bool = False,
+        kept: Sequence[Any] = (),
+    ) -> tuple[Any, Any]:
+        """K V and Kᵀ U for K = k(X, Y), summed in float64, where either factor may be None.
+
+        With `symmetric`, X is Y and U is V, and the two results add up to K V.
+        `kept` holds the first tiles, if they were stored.
+        """
+        if not kept and (fused := self.backend.fused(self, X.shape[1])):
+            return fused.products(X, Y, V, U, symmetric)
+        return self.tiled_products(X, Y, V, U, symmetric, kept)
+
+    def tiled_products(
+        self,
+        X: Matrix,
+        Y: Matrix,
+        V: Any,
+        U: Any,
+        symmetric: bool = False,
+        kept: Sequence[Any] = (),
+    ) -> tuple[Any, Any]:
+        backend, places = self.backend, self.places(X.shape[0], Y.shape[0], symmetric)
+        width = (U if V is None else V).shape[1]
+        V, U = (None if each is None else backend.padded(each, self.dtype) for each in (V, U))
+        direct = None if V is None else backend.zeros((X.shape[0], V.shape[1]))
+        mirrored = None if U is None else backend.zeros((Y.shape[0], U.shape[1]))
+        fresh = self.at(X, Y, places[len(kept) :])
+        for n, (rows, columns) in enumerate(places):
+            tile = kept[n] if n < len(kept) else next(fresh)
+            if direct is not None:
+                backend.add_product(tile, V[columns], direct[rows])
+            if mirrored is not None and not (symmetric and rows == columns):
+                backend.add_product(tile.T, U[rows], mirrored[columns])
+        return (
+            None if direct is None else direct[:, :width],
+            None if mirrored is None else mirrored[:, :width],
+        )
+
+
+class _Lookup(Tiles):
+    def left(self, X: Matrix) -> Any:
+        return self.backend.array(dense(X) if sparse.issparse(X) else X, self.dtype)
+
+    def right(self, Y: Matrix) -> Any:
+        return dense(Y[:, -1]).astype(np.intp)
+
+    def fill(self, left: Any, right: Any, out: Any) -> None:
+        out[...] = left[:, right]
+
+
+class ProfileTiles(Tiles):
+    """profile(pairing(x, y)), with gamma folded into the rows."""
+
+    def __init__(self, kernel: Any, scaling: Scaling, dtype: DType, backend: Backend) -> None:
+        super().__init__(kernel, scaling, dtype, backend)
+        self.formula = kernel.formula()
+
+    def points(self, X: Matrix) -> Any:
+        """The rows in float64, scaled so that their pairing is the profile's argument."""
+        X, pairing = self.backend.scaled(X, self.scaling), self.kernel.pairing
+        if pairing == "chi2":
+            check_histograms(X)
+        if pairing == "cosine":
+            norms = squared_norms(X) ** 0.5
+            factors = 1 / (norms + (norms == 0))[:, None]
+            X = X.multiply(factors).tocsr() if sparse.issparse(X) else X * factors
+        X *= self.kernel.coefficient(X.shape[1]) ** (1 / PAIRINGS[pairing].degree)
+        return X
+
+    def pair(self, left: Any, right: Any, out: Any) -> None:
+        raise NotImplementedError
+
+    def fill(self, left: Any, right: Any, out: Any) -> None:
+        self.pair(left, right, out)
+        self.backend.apply_profile(self.kernel, self.formula, out)
+
+
+class _InnerProducts(ProfileTiles):
+    def left(self, X: Matrix) -> Any:
+        return self.backend.array(self.points(X), self.dtype)
+
+    def right(self, Y: Matrix) -> Any:
+        return self.backend.array(self.points(Y).T, self.dtype)
+
+    def pair(self, left: Any, right: Any, out: Any) -> None:
+        self.backend.product(left, right, out)
+
+
+class _Side(NamedTuple):
+    """One side of a tile of distances."""
+
+    points: Matrix  # float64
+    norms: Any  # squared
+    largest_norm: float
+    factor: Matrix  # what the fast route reads, in working precision
+
+
+class _Differences(ProfileTiles):
+    """Distances summed column by column."""
+
+    def factor(self, points: Matrix, norms: Any, right: bool) -> Matrix:
+        return self.backend.array(points.T if right else points, self.dtype)
+
+    def _side(self, X: Matrix, right: bool) -> _Side:
+        norms = squared_norms(points := self.points(X))
+        with np.errstate(over="ignore"):  # such a factor is past the safe norm, and unused
+            return _Side(points, norms, float(norms.max()), self.factor(points, norms, right))
+
+    def left(self, X: Matrix) -> _Side:
+        return self._side(X, right=False)
+
+    def right(self, Y: Matrix) -> _Side:
+        return self._side(Y, right=True)
+
+    def is_safe(self, left: _Side, right: _Side, dtype: DType) -> bool:
+        # Rounding harms only pairs in which both rows are far from the origin.
+        smaller, larger = sorted((left.largest_norm, right.largest_norm))
+        return smaller <= SAFE_SQUARED_NORM[dtype] and larger <= _LARGEST_DISTANCE
+
+    def pair(self, left: _Side, right: _Side, out: Any) -> None:
+        backend, pairing = self.backend, self.kernel.pairing
+        if self.is_safe(left, right, self.dtype):
+            backend.distances(left.factor, right.factor, pairing, out)
+        else:
+            self.pair_exactly(left, right, out)
+
+    def pair_exactly(self, left: _Side, right: _Side, out: Any) -> None:
+        backend = self.backend
+        wide = backend.empty(out.shape, FLOAT64)
+        backend.distances(left.points, backend.array(right.points.T), self.kernel.pairing, wide)
+        out[...] = wide.clip(None, _LARGEST_DISTANCE)
+
+
+class _SquaredDistances(_Differences):
+    """With [x, ‖x‖², 1] and [-2y, 1, ‖y‖²], one matrix product gives ‖x - y‖²."""
+
+    def factor(self, points: Matrix, norms: Any, right: bool) -> Matrix:
+        if sparse.issparse(points):
+            return super().factor(-2 * points if right else points, norms, right)
+        n_rows, width = points.shape[0], points.shape[1] + 2
+        stored = self.backend.empty((width, n_rows) if right else (n_rows, width), self.dtype)
+        factor = stored.T if right else stored
+        factor[:, :-2] = -2 * points if right else points
+        factor[:, -2], factor[:, -1] = (1, norms) if right else (norms, 1)
+        return stored
+
+    def pair(self, left: _Side, right: _Side, out: Any) -> None:
+        if self.is_safe(left, right, self.dtype):
+            self.backend.product(left.factor, right.factor, out)
+            if sparse.issparse(left.factor):
+                out += left.norms[:, None]
+                out += right.norms
+        elif self.is_safe(left, right, FLOAT64):
+            inner = left.points @ right.points.T
+            inner = dense(inner) if sparse.issparse(inner) else inner
+            out[...] = left.norms[:, None] + right.norms - 2 * inner
+        else:
+            self.pair_exactly(left, right, out)
+
+
+_BY_PAIRING: dict[str | None, type[Tiles]] = {
+    None: Tiles,
+    "lookup": _Lookup,
+    "dot": _InnerProducts,
+    "cosine": _InnerProducts,
+    "sqeuclidean": _SquaredDistances,
+    "cityblock": _Differences,
+    "chi2": _Differences,
+}
+
+
+def make_tiles(kernel: Any, scaling: Scaling, dtype: DType, backend: Backend) -> Tiles:
+    kind = _BY_PAIRING[kernel.pairing]
+    if kind is _SquaredDistances and kernel.has_cusp():
+        kind = _Differences
+    return kind(kernel, scaling, dtype, backend)

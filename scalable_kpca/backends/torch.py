@@ -1,0 +1,158 @@
+"""The arithmetic of a tile on a torch device."""
+
+import math
+import warnings
+from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+
+from ..data.arrays import FLOAT32, FLOAT64, Array, DType, Matrix, is_tensor
+from ..data.scaling import Scaling
+from ..errors import InputError
+from ..kernels.formula import OPERATIONS, Formula, evaluate
+from ..kernels.pairings import ProfileKernel
+from ..parallel.devices import torch_device
+from ..parallel.spans import spans
+from .base import Backend
+
+_DTYPES = {FLOAT32: torch.float32, FLOAT64: torch.float64}
+_OPERATIONS = {name: getattr(torch, name.replace("power", "pow")) for name in OPERATIONS}
+_LONGEST_FLOAT32_SUM = 2048
+
+
+def _tensor(values: Any) -> torch.Tensor:
+    if is_tensor(values):
+        return values
+    if sparse.issparse(values):
+        raise InputError(
+            "Sparse rows cannot be used with a device. Leave it unset, or pass X.toarray()."
+        )
+    values = np.asarray(values)
+    if values.dtype not in _DTYPES:
+        values = values.astype(FLOAT64)
+    if not values.flags.writeable or min(values.strides, default=0) < 0:
+        values = values.copy()  # torch takes neither
+    return torch.from_numpy(values)
+
+
+def _is_reduced(device: torch.device) -> bool:
+    """Whether the program has let torch round the factors of float32 products, as to TF32."""
+    with warnings.catch_warnings(action="ignore"):
+        matmul = (
+            torch.backends.cuda.matmul if device.type == "cuda" else torch.backends.mkldnn.matmul
+        )
+        return matmul.fp32_precision not in ("none", "ieee")
+
+
+@cache
+def _triton(device: str) -> Any:
+    """The module of fused kernels, if this device can run them."""
+    target = torch_device(device)
+    if target.type != "cuda" or torch.version.hip or find_spec("triton") is None:
+        return None
+    if torch.cuda.get_device_capability(target) < (8, 0):
+        return None
+    from . import triton
+
+    return triton
+
+
+@dataclass(frozen=True)
+class TorchBackend(Backend):
+    device: str = "cpu"
+
+    def _home(self, dtype: DType) -> torch.device:
+        device = torch_device(self.device)
+        # Apple's GPUs have no float64, so scaling and sums stay on the host.
+        return torch.device("cpu") if device.type == "mps" and dtype == FLOAT64 else device
+
+    def array(self, values: Any, dtype: DType = FLOAT64) -> Any:
+        tensor = _tensor(values)
+        if self._home(FLOAT64) != self._home(FLOAT32):
+            tensor = tensor.cpu().to(_DTYPES[dtype])
+        # Moved first, since a device converts faster than the host.
+        return tensor.to(self._home(dtype)).to(_DTYPES[dtype]).contiguous()
+
+    def empty(self, shape: int | tuple[int, ...], dtype: DType) -> Any:
+        return torch.empty(shape, dtype=_DTYPES[dtype], device=self._home(dtype))
+
+    def zeros(self, shape: int | tuple[int, ...], dtype: DType = FLOAT64) -> Any:
+        return self.empty(shape, dtype).zero_()
+
+    def host(self, array: Any) -> Array:
+        # numpy asks the system for large pages, which fill several times faster than torch's.
+        out = np.empty(array.shape, FLOAT32 if array.dtype == torch.float32 else FLOAT64)
+        torch.from_numpy(out).copy_(array)
+        return out
+
+    def scaled(self, X: Matrix, scaling: Scaling) -> Any:
+        if scaling.is_sparse:
+            raise InputError(
+                "Sparse rows cannot be used with a device. Leave it unset, or fit X.toarray()."
+            )
+        X = self.array(X)
+        X = X.clone() if scaling.shift is None else X - self.array(scaling.shift)
+        return X if scaling.scale is None else X.div_(self.array(scaling.scale))
+
+    def check_python(self, what: object) -> None:
+        raise InputError(
+            f"{what!r} is Python code, which cannot run on device='{self.device}'. Leave device "
+            "unset, use a built-in kernel, or give a RadialKernel or an InnerProductKernel a "
+            f"profile made of operators and numpy's {', '.join(OPERATIONS[5:])}."
+        )
+
+    def panel_height(self, width: int) -> int:
+        return max(1, min(8 * self.edge, self.edge**2 // width))
+
+    def product(self, A: Any, B: Any, out: Any) -> None:
+        if A.dtype == torch.float32 and _is_reduced(A.device):
+            # The setting is the whole process's, so it is gone round and not changed.
+            out[...] = A.double() @ B.double()
+        else:
+            torch.matmul(A, B, out=out)
+
+    def add_product(self, A: Any, B: Any, total: Any) -> None:
+        step = _LONGEST_FLOAT32_SUM if A.dtype == torch.float32 else len(B)
+        part = A.new_empty(total.shape)
+        for inner in spans(len(B), step):
+            self.product(A[:, inner], B[inner], part)
+            total += part.to(total.device)
+
+    def distances(self, X: Any, Yt: Any, pairing: str, out: Any) -> None:
+        out.zero_()
+        gap = torch.empty_like(out)
+        for x, y in zip(X.T, Yt, strict=True):
+            torch.sub(x[:, None], y, out=gap)
+            if pairing == "cityblock":
+                out += gap.abs_()
+            elif pairing == "sqeuclidean":
+                out.addcmul_(gap, gap)
+            else:
+                out.addcdiv_(gap.square_(), (x[:, None] + y).clamp_(min=torch.finfo(x.dtype).tiny))
+
+    def apply_profile(self, kernel: ProfileKernel, formula: Formula | None, tile: Any) -> None:
+        if formula is None:
+            self.check_python(kernel)
+        elif tile.device.type != torch_device(self.device).type:
+            raise InputError(
+                f"This fit needs float64, which device='{self.device}' lacks. Pass float32 data "
+                "with standardize=True, or leave device unset."
+            )
+        elif (triton := _triton(self.device)) and triton.can_translate(formula):
+            triton.apply_profile(formula, tile)
+        else:
+            constants = [tile.new_tensor(each) for each in formula.constants]
+            tile[...] = evaluate(formula.steps, tile, constants, _OPERATIONS)
+
+    def cos_sin(self, turns: Any, out: Any) -> None:
+        angles = (turns - turns.round()).mul_(2 * math.pi)
+        out[:, : turns.shape[1]], out[:, turns.shape[1] :] = angles.cos(), angles.sin()
+
+    def fused(self, tiles: Any, n_columns: int) -> Any:
+        triton = _triton(self.device)
+        return triton and triton.serves(tiles, n_columns) and triton.FusedTiles(tiles)

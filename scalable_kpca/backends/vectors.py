@@ -1,0 +1,106 @@
+"""Arithmetic on the processor's vectors as LLVM code, and a profile's formula in it."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+
+from ..kernels.formula import evaluate
+from .base import SMALLEST_EXPONENT
+
+OPERATIONS = (
+    *("add", "subtract", "multiply", "divide", "negative", "absolute"),
+    *("maximum", "minimum", "sqrt", "exp"),
+)
+# Only fused multiply-add is allowed: reassociation would undo the range reduction.
+_FLAGS = ("contract",)
+_LN2_HIGH, _LN2_LOW = 0.693145751953125, 1.42860682030941723212e-6
+_EXP_DEGREE = {32: 7, 64: 12}
+
+
+class Vectors:
+    """Emits operations on `lanes` floats of `bits` bits each. With no `lanes`, on scalars."""
+
+    def __init__(self, builder: Any, bits: int, lanes: int | None = None) -> None:
+        self.builder, self.bits, self.lanes = builder, bits, lanes
+        self.element = ir.FloatType() if bits == 32 else ir.DoubleType()
+        self.type, self._integers = self._of(self.element), self._of(ir.IntType(bits))
+
+    def _of(self, element: Any) -> Any:
+        return ir.VectorType(element, self.lanes) if self.lanes else element
+
+    def constant(self, value: float, kind: Any = None) -> Any:
+        return (kind or self.type)([value] * self.lanes if self.lanes else value)
+
+    def broadcast(self, scalar: Any) -> Any:
+        if not self.lanes:
+            return scalar
+        first = self.builder.insert_element(self.type(ir.Undefined), scalar, ir.IntType(32)(0))
+        return self.builder.shuffle_vector(first, first, self._of(ir.IntType(32))(None))
+
+    def _intrinsic(self, name: str, *args: Any) -> Any:
+        suffix = f"v{self.lanes}f{self.bits}" if self.lanes else f"f{self.bits}"
+        kind = ir.FunctionType(self.type, [self.type] * len(args))
+        function = cgutils.get_or_insert_function(
+            self.builder.module, kind, f"llvm.{name}.{suffix}"
+        )
+        return self.builder.call(function, args)
+
+    def multiply_add(self, a: Any, b: Any, c: Any) -> Any:
+        return self._intrinsic("fmuladd", a, b, c)
+
+    def add(self, a: Any, b: Any) -> Any:
+        return self.builder.fadd(a, b, flags=_FLAGS)
+
+    def subtract(self, a: Any, b: Any) -> Any:
+        return self.builder.fsub(a, b, flags=_FLAGS)
+
+    def multiply(self, a: Any, b: Any) -> Any:
+        return self.builder.fmul(a, b, flags=_FLAGS)
+
+    def divide(self, a: Any, b: Any) -> Any:
+        return self.builder.fdiv(a, b)
+
+    def negative(self, a: Any) -> Any:
+        return self.builder.fneg(a)
+
+    def absolute(self, a: Any) -> Any:
+        return self._intrinsic("fabs", a)
+
+    def sqrt(self, a: Any) -> Any:
+        return self._intrinsic("sqrt", a)
+
+    def maximum(self, a: Any, b: Any) -> Any:
+        return self.builder.select(self.builder.fcmp_ordered(">", b, a), b, a)
+
+    def minimum(self, a: Any, b: Any) -> Any:
+        return self.builder.select(self.builder.fcmp_ordered("<", b, a), b, a)
+
+    def exp(self, x: Any) -> Any:
+        """exp(x) = 2ⁿ exp(r) with |r| ≤ ln(2) / 2."""
+        builder, constant = self.builder, self.constant
+        info = np.finfo(f"float{self.bits}")
+        x = self.minimum(x, constant(info.maxexp * math.log(2)))  # which gives infinity
+        # Adding this leaves n, with the exponent's bias, in the lowest bits.
+        rounder = constant(1.5 * 2.0**info.nmant + info.maxexp - 1)
+        shifted = self.multiply_add(x, constant(1 / math.log(2)), rounder)
+        n = builder.fsub(shifted, rounder)
+        r = self.multiply_add(n, constant(-_LN2_HIGH), x)
+        r = self.multiply_add(n, constant(-_LN2_LOW), r)
+        value = constant(1 / math.factorial(_EXP_DEGREE[self.bits]))
+        for degree in reversed(range(_EXP_DEGREE[self.bits])):
+            value = self.multiply_add(value, r, constant(1 / math.factorial(degree)))
+        power = builder.shl(
+            builder.bitcast(shifted, self._integers), constant(info.nmant, self._integers)
+        )
+        value = builder.fmul(value, builder.bitcast(power, self.type))
+        is_tiny = builder.fcmp_ordered("<", x, constant(SMALLEST_EXPONENT[info.dtype]))
+        return builder.select(is_tiny, constant(0.0), value)
+
+    def profile(self, steps: Sequence[str], argument: Any, constants: Sequence[Any]) -> Any:
+        return evaluate(
+            steps, argument, constants, {name: getattr(self, name) for name in OPERATIONS}
+        )

@@ -1,0 +1,1 @@
+"""What the rows are: blocks, column statistics and samples."""

@@ -1,0 +1,52 @@
+"""Array types and helpers that every layer uses."""
+
+import sys
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+Array: TypeAlias = NDArray[Any]
+Matrix: TypeAlias = Any  # a 2-D numpy array, a scipy CSR matrix or, on a device, a tensor
+DType: TypeAlias = np.dtype[Any]
+
+FLOAT32: DType = np.dtype(np.float32)
+FLOAT64: DType = np.dtype(np.float64)
+
+
+def epsilon(dtype: DType) -> float:
+    return float(np.finfo(dtype).eps)
+
+
+def is_tensor(X: object) -> bool:
+    """Whether `X` is torch's, without importing torch."""
+    return isinstance(X, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def on_host(X: Matrix) -> Matrix:
+    return X.numpy(force=True) if is_tensor(X) else X
+
+
+def dense(X: Matrix) -> Array:
+    return X.toarray() if sparse.issparse(X) else on_host(X)
+
+
+def stack(blocks: list[Matrix]) -> Matrix:
+    if len(blocks) == 1:
+        return blocks[0]
+    if sparse.issparse(blocks[0]):
+        return sparse.vstack(blocks, format="csr")
+    return sys.modules["torch"].cat(blocks) if is_tensor(blocks[0]) else np.concatenate(blocks)
+
+
+def squared_norms(X: Matrix) -> Array:
+    if sparse.issparse(X):
+        return np.asarray(X.multiply(X).sum(axis=1)).ravel()
+    return (X * X).sum(1) if is_tensor(X) else np.einsum("ij,ij->i", X, X)
+
+
+def descending_eigh(matrix: Array, count: int | None = None) -> tuple[Array, Array]:
+    """The `count` largest eigenpairs of a small symmetric matrix, largest first."""
+    values, vectors = np.linalg.eigh(matrix)
+    return values[::-1][:count], np.ascontiguousarray(vectors[:, ::-1][:, :count])

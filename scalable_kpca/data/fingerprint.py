@@ -1,0 +1,38 @@
+"""A hash of all rows that does not depend on how they are cut into blocks."""
+
+import numpy as np
+from scipy import sparse
+
+from ..parallel import costs
+from ..parallel.runner import Runner
+from ..parallel.spans import spans
+from .arrays import Array, Matrix
+from .rows import Rows
+
+
+def _mix(bits: Array) -> Array:
+    """The SplitMix64 finaliser: each input bit affects every output bit."""
+    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
+    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
+    return bits ^ (bits >> 31)
+
+
+def _block_digest(block: Matrix, start: int) -> tuple[int]:
+    """A sum of hashes of (place, value), so that it does not depend on the blocks."""
+    total, n_columns = 0, block.shape[1]
+    for piece in spans(block.shape[0], max(1, costs.CACHED_VALUES // n_columns)):
+        if sparse.issparse(block):
+            entries = block[piece].tocoo()
+            values, places = entries.data, entries.row.astype(np.int64) * n_columns + entries.col
+        else:
+            values = block[piece].ravel()
+            places = np.arange(values.size)
+        places = (places + (start + piece.start) * n_columns).astype(np.uint64)
+        total += int(_mix(_mix(places) ^ values.astype(np.float64).view(np.uint64)).sum())
+    return (total,)
+
+
+def fingerprint(rows: Rows, runner: Runner) -> str:
+    jobs = [rows.job(_block_digest, block) for block in rows.blocks(runner, 2 * rows.read_ns)]
+    (digest,) = runner.total(jobs, "fingerprinting the data")
+    return f"{rows.n_rows} x {rows.n_columns} {rows.dtype} {digest % 2**64:016x}"

@@ -1,0 +1,40 @@
+"""The column scaling that a fit applies to every row before the kernel sees it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from .arrays import Array, Matrix, dense
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """x ↦ (x - shift) / scale, where None leaves a step out.
+
+    Rows are scaled one tile at a time, in float64, so the input is never copied or changed and
+    everything that a model stores is in the input's own units.
+    """
+
+    shift: Array | None = None
+    scale: Array | None = None
+    is_sparse: bool = False
+
+    def __call__(self, X: Matrix) -> Matrix:
+        """A scaled float64 copy of `X`, sparse if and only if the training data was."""
+        if self.is_sparse:
+            X = sparse.csr_matrix(X, dtype=np.float64, copy=True)
+            X.sum_duplicates()
+            if self.scale is not None:
+                X.data /= self.scale[X.indices]
+            return X
+        X = np.array(dense(X), dtype=np.float64, order="C")
+        if self.shift is not None:
+            X -= self.shift
+        if self.scale is not None:
+            X /= self.scale
+        return X
+
+    def inverse(self, X: Array) -> Array:
+        X = X if self.scale is None else X * self.scale
+        return X if self.shift is None else X + self.shift

@@ -1,1 +1,0 @@
-"""Row blocks, kernel tiles and the dask tasks that work on them."""

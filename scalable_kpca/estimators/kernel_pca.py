@@ -1,0 +1,388 @@
+"""The scikit-learn estimator. It translates; the work is done in the layers below."""
+
+from dataclasses import fields
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from ..accuracy.estimate import DEFAULT_SAMPLED_ROWS, ErrorEstimate
+from ..aliases import old_document
+from ..data.arrays import Array, Matrix
+from ..data.inputs import as_rows, is_dask
+from ..errors import InputError, KernelPCAWarning, warn
+from ..io.model_file import Saved, write_model
+from ..io.model_format import check_version, model_document, model_from
+from ..kernels.names import kernel_entry, make_kernel
+from ..model.assessment import assess
+from ..model.fit import fit_model
+from ..model.fitted import Model
+from ..model.settings import Settings, draw_seed
+from ..model.streaming import update_model
+from ..operators.features import KernelFeatures
+from ..operators.projection import AffineMap
+from ..parallel.runner import Runner
+from ..parallel.threads import blas_threads
+from ..solvers.table import SOLVERS, make_solver
+from .validation import as_input, checked_input, record_columns, result_dtype, with_dask_index
+
+
+def _can_stream(estimator: "KernelPCA") -> bool:
+    solver = (
+        SOLVERS.get(estimator.solver) if isinstance(estimator.solver, str) else estimator.solver
+    )
+    if getattr(solver, "can_stream", False):
+        return True
+    raise AttributeError("partial_fit needs solver='nystrom' or solver='fourier'.")
+
+
+class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Kernel principal component analysis, exact or approximate, in bounded memory.
+
+    Finds the leading eigenpairs (λ, v) of the centred Gram matrix K̃. The training scores are
+    v √λ, and a new row x scores k̃(x, X) v / √λ. Input may be a numpy array or memmap, a scipy
+    sparse matrix, a data frame, a torch tensor, or a dask array or dataframe.
+
+    Parameters
+    ----------
+    n_components : int, float or None, default=None
+        A count; a fraction of the feature-space variance, between 0 and 1; or None for all
+        components that are not zero.
+    kernel : str, callable or Kernel, default="linear"
+        "linear", "rbf", "laplacian", "matern", "poly", "sigmoid", "cosine", "chi2",
+        "additive_chi2", "precomputed", a function of two rows, or a kernel object.
+    gamma : float, "scale", "median" or None, default=None
+        None is 1 / n_features. "scale" is 1 / (n_features * X.var()). "median" is one over the
+        median squared distance (Manhattan distance, for "laplacian") among 1,000 sampled rows.
+    degree : float, default=3
+        Of the "poly" kernel.
+    coef0 : float, default=1
+        The constant in the "poly" and "sigmoid" kernels.
+    kernel_params : dict, optional
+        Keyword arguments for a callable kernel, or `{"nu": 2.5}` for "matern".
+    alpha : float, optional
+        The ridge of the learned inverse. By default it is chosen by cross-validation.
+    fit_inverse_transform : bool, default=False
+        Learn a map from scores back to rows.
+    eigen_solver : {"auto", "dense", "arpack", "randomized"}, default="auto"
+        scikit-learn's names for "exact", "lanczos" and "block_lanczos". Use this or `solver`.
+    tol : float, optional
+        The largest relative eigenvalue error wanted; 0 is working precision. A miss gives an
+        `AccuracyWarning`. By default "auto" is exact up to 30,000 rows and aims at 1e-3 beyond,
+        and both Lanczos solvers reach working precision.
+    max_iter : int, optional
+        The most passes of "block_lanczos", or restarts of "lanczos". By default 300.
+    iterated_power : int or "auto", default="auto"
+        Accepted for scikit-learn's sake and unused: iteration stops on `tol`.
+    remove_zero_eig : bool, default=False
+        Drop null components, which otherwise score zero.
+    random_state : int, RandomState or Generator, optional
+        With a number, the result is the same for any chunking and any number of workers.
+    copy_X : bool, default=True
+        Whether an exact model keeps its own copy of the training rows.
+    n_jobs : int, optional
+        Threads, when no dask client is active. By default every core that may be used.
+    solver : str or Solver, default="auto"
+        "auto", "exact", "lanczos", "block_lanczos", "nystrom", "fourier", or a solver object.
+    standardize : bool, default=False
+        Scale each column to mean 0 and variance 1, and keep that scaling in the model.
+    memory_limit : int or str, optional
+        Working memory for each process, beyond input and output, such as "500MB". By default
+        half of what the process may use beside the libraries.
+    checkpoint : path, optional
+        A folder for the result of each pass. The same fit, run again, resumes from it.
+    verbose : bool, default=False
+        Show progress, with the time left.
+    device : str or torch.device, optional
+        Where passes and `transform` run, through torch: "cuda", "cuda:1", "mps" or any other
+        device. By default, compiled code on the CPU. A saved model does not depend on it.
+
+    Attributes
+    ----------
+    eigenvalues_ : ndarray
+        Of the centred Gram matrix, descending, not divided by N.
+    eigenvectors_, X_fit_ : ndarray
+        Unit eigenvectors and the training rows. Exact solvers only.
+    explained_variance_ : ndarray
+        The variance of each component's training scores, `eigenvalues_ / N`.
+    explained_variance_ratio_ : ndarray
+        `eigenvalues_` over the trace of the centred Gram matrix.
+    n_components_, n_samples_, n_features_in_, n_iter_ : int
+        The numbers of components, training rows, columns and kernel passes.
+    feature_names_in_ : ndarray
+        Column names, if the input had them.
+    gamma_ : float
+        The value of gamma that was used.
+    report_ : Report
+        What ran, and what it reached.
+    alpha_, dual_coef_, X_transformed_fit_
+        The learned inverse: its ridge, its weights, and the scores that it is built on.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> kpca = KernelPCA(5, kernel="rbf", gamma="median", solver="nystrom", random_state=0)
+    >>> kpca.fit_transform(load_digits().data).shape
+    (1797, 5)
+    """
+
+    __module__ = "scalable_kpca"  # so that pickles name only what is public
+
+    def __init__(
+        self,
+        n_components: float | None = None,
+        *,
+        kernel: Any = "linear",
+        gamma: float | str | None = None,
+        degree: float = 3,
+        coef0: float = 1,
+        kernel_params: dict[str, Any] | None = None,
+        alpha: float | None = None,
+        fit_inverse_transform: bool = False,
+        eigen_solver: str = "auto",
+        tol: float | None = None,
+        max_iter: int | None = None,
+        iterated_power: int | str = "auto",
+        remove_zero_eig: bool = False,
+        random_state: Any = None,
+        copy_X: bool = True,
+        n_jobs: int | None = None,
+        solver: Any = "auto",
+        standardize: bool = False,
+        memory_limit: int | str | None = None,
+        checkpoint: str | PathLike[str] | None = None,
+        verbose: bool = False,
+        device: Any = None,
+    ) -> None:
+        self.n_components = n_components
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.kernel_params = kernel_params
+        self.alpha = alpha
+        self.fit_inverse_transform = fit_inverse_transform
+        self.eigen_solver = eigen_solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.iterated_power = iterated_power
+        self.remove_zero_eig = remove_zero_eig
+        self.random_state = random_state
+        self.copy_X = copy_X
+        self.n_jobs = n_jobs
+        self.solver = solver
+        self.standardize = standardize
+        self.memory_limit = memory_limit
+        self.checkpoint = checkpoint
+        self.verbose = verbose
+        self.device = device
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. `solver__option` also works when the solver is given by name."""
+        solver = params.get("solver", self.solver)
+        if isinstance(solver, str) and any(name.startswith("solver__") for name in params):
+            params["solver"] = make_solver(solver)
+        return super().set_params(**params)
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Find the components of `X`."""
+        self._fit(X, with_scores=False)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """Fit, and return the scores of `X`: a lazy dask array if `X` is a dask collection."""
+        scores = self._fit(X, with_scores=not is_dask(X))
+        return self._scores(X) if scores is None else scores
+
+    @available_if(_can_stream)  # type: ignore[untyped-decorator]
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Add a batch of rows, with the "nystrom" or "fourier" solver.
+
+        The first batch fixes the scaling, gamma, and the landmarks or features.
+        """
+        model: Model | None = getattr(self, "_model", None)
+        data = as_input(X) if model is None else checked_input(self, X)
+        if model is not None and model.stream is None:
+            warn("fit keeps no running sums, so partial_fit starts a new model.", KernelPCAWarning)
+        runner = runner_for(self)
+        with blas_threads(runner.local_threads):
+            updated = update_model(model, settings_of(self), as_rows(data, runner), runner)
+        if model is None:
+            record_columns(self, X)
+        self._adopt(updated)
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """The scores of `X`: a lazy dask array if `X` is a dask collection."""
+        return self._scores(X)
+
+    def inverse_transform(self, X: Any) -> Any:
+        """Rows whose scores are about `X`, by the map that `fit_inverse_transform` learns."""
+        inverse, scores = self._inverse(NotFittedError), as_input(X)
+        if scores.shape[1] != self.n_components_:
+            raise InputError(
+                f"X has {scores.shape[1]} columns, but the model has {self.n_components_} "
+                "components. Pass scores, as transform gives them."
+            )
+        return inverse.row_map(result_dtype(scores), "inverting").apply(scores, runner_for(self))
+
+    def denoise(self, X: Any) -> Any:
+        """Project `X` on the components and return the nearest rows in input kernel.
+
+        Exact for the linear kernel and a fixed-point iteration for RBF. Other kernels use the
+        learned map, so they need `fit_inverse_transform=True`.
+        """
+        model, X = model_of(self), checked_input(self, X)
+        return model.denoising_map(result_dtype(X)).apply(X, runner_for(self))
+
+    def reconstruction_error(self, X: Any) -> Any:
+        """The squared feature-space distance from each row to the principal subspace."""
+        model, X = model_of(self), checked_input(self, X)
+        return model.statistics_map(result_dtype(X)).apply(X, runner_for(self))[:, 0]
+
+    def estimate_error(self, X: Any, *, n_rows: int = DEFAULT_SAMPLED_ROWS) -> ErrorEstimate:
+        """How far each component is from the exact one, in one pass over the training data `X`.
+
+        About `n_rows` rows of the Gram matrix are evaluated; the uncertainty falls as 1/√n_rows.
+        """
+        model, runner = model_of(self), runner_for(self)
+        rows = as_rows(checked_input(self, X), runner)
+        with blas_threads(runner.local_threads):
+            return assess(model, rows, runner, draw_seed(self.random_state), n_rows)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fitted model to a file, without pickle. Read it with `scalable_kpca.load`."""
+        write_model(Path(path), saved_of(self))
+
+    @property
+    def eigenvectors_(self) -> Array:
+        vectors = model_of(self).eigenvectors
+        if vectors is None:
+            raise AttributeError(
+                f"The {self.report_.solver} solver keeps nothing of size N, so there is no "
+                "eigenvectors_ or X_fit_. Use transform(X) / sqrt(eigenvalues_) for the former, "
+                "or an exact solver such as 'block_lanczos'."
+            )
+        return vectors
+
+    @property
+    def X_fit_(self) -> Matrix:
+        features, _ = model_of(self).projection.features, self.eigenvectors_
+        assert isinstance(features, KernelFeatures)
+        return features.points if features.kernel.base.has_coordinates else features.points[:, :-1]
+
+    @property
+    def dual_coef_(self) -> Array:
+        return self._inverse(AttributeError).weights
+
+    @property
+    def X_transformed_fit_(self) -> Array:
+        features = self._inverse(AttributeError).features
+        assert isinstance(features, KernelFeatures)
+        return features.points
+
+    @property
+    def alpha_(self) -> float | None:
+        self._inverse(AttributeError)
+        return self._model.alpha
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = isinstance(self.kernel, str) and self.kernel == "precomputed"
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_model")
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if self.device is not None:  # by name, so that the pickle opens without torch
+            state["device"] = str(self.device)
+        if "_model" in state:
+            state["_model"] = model_document(state["_model"])
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # A parameter that is newer than the pickle takes its default.
+        super().__setstate__(vars(KernelPCA()) | state)
+        if (model := state.get("_model")) is not None:
+            document = model if isinstance(model, dict) else old_document(model, kernel_entry)
+            check_version(document, "The pickle")
+            self._model = model_from(document)
+
+    def _inverse(self, missing: type[Exception]) -> AffineMap:
+        inverse = model_of(self).inverse
+        if inverse is None:
+            raise missing("There is no inverse map. Fit with fit_inverse_transform=True.")
+        return inverse
+
+    def _fit(self, X: Any, with_scores: bool) -> Array | None:
+        settings, runner = settings_of(self), runner_for(self)
+        rows = as_rows(as_input(X), runner)
+        checkpoint = None if self.checkpoint is None else Path(self.checkpoint)
+        with blas_threads(runner.local_threads):
+            model, scores = fit_model(settings, rows, runner, checkpoint, with_scores)
+        if self.copy_X:
+            model = model.detached_from(rows.whole)
+        # Only now, so that a fit that fails leaves an earlier one whole.
+        record_columns(self, X)
+        self._adopt(model)
+        return scores
+
+    def _scores(self, X: Any) -> Any:
+        model, data = model_of(self), checked_input(self, X)
+        scores = model.projection.row_map(result_dtype(data)).apply(data, runner_for(self))
+        return with_dask_index(self, scores, X)
+
+    def _adopt(self, model: Model) -> None:
+        self._model = model
+        self.eigenvalues_ = model.eigenvalues.astype(model.dtype)
+        self.explained_variance_ = self.eigenvalues_ / model.n_samples
+        self.explained_variance_ratio_ = self.eigenvalues_ / (float(model.trace) or np.inf)
+        self.n_components_ = self._n_features_out = len(model.eigenvalues)
+        self.n_samples_, self.gamma_ = model.n_samples, model.gamma
+        self.report_, self.n_iter_ = model.report, model.report.passes
+
+
+def settings_of(estimator: KernelPCA) -> Settings:
+    values = {field.name: getattr(estimator, field.name) for field in fields(Settings)}
+    named = {"gamma": None, "degree": estimator.degree, "coef0": estimator.coef0}
+    kernel = make_kernel(estimator.kernel, estimator.kernel_params, **named)
+    if (own := getattr(kernel, "gamma", None)) is not None:
+        values["gamma"] = own
+    solver = make_solver(estimator.solver, estimator.eigen_solver)
+    return Settings(**values | {"kernel": kernel, "solver": solver})
+
+
+def runner_for(estimator: KernelPCA) -> Runner:
+    return Runner(
+        estimator.n_jobs, estimator.memory_limit, bool(estimator.verbose), estimator.device
+    )
+
+
+def model_of(estimator: KernelPCA) -> Model:
+    check_is_fitted(estimator)
+    return estimator._model
+
+
+def saved_of(estimator: KernelPCA) -> Saved:
+    names = getattr(estimator, "feature_names_in_", None)
+    parameters = estimator.get_params(deep=False)
+    return Saved(model_of(estimator), parameters, None if names is None else [*names])
+
+
+def restored(saved: Saved) -> KernelPCA:
+    estimator = KernelPCA(**saved.parameters)
+    estimator._adopt(saved.model)
+    estimator.n_features_in_ = len(saved.model.columns.mean)
+    if saved.column_names is not None:
+        estimator.feature_names_in_ = np.array(saved.column_names, dtype=object)
+    return estimator

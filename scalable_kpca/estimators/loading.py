@@ -1,0 +1,27 @@
+"""From a model file to a fitted estimator."""
+
+from os import PathLike
+from pathlib import Path
+
+from ..io.model_file import damaged, read_model
+from .kernel_pca import KernelPCA, restored
+from .novelty import NoveltyDetector, detector_around
+
+
+def load(path: str | PathLike[str]) -> KernelPCA | NoveltyDetector:
+    """Open a file written by `save` or `kpca fit`. No code in the file is ever run.
+
+    Raises
+    ------
+    ModelFileError
+        If the file is damaged, foreign, too large for this machine, or from a newer release.
+    """
+    saved = read_model(Path(path))
+    try:
+        estimator, entry = restored(saved), saved.detector
+        if entry is None:
+            return estimator
+        limit = float(entry["threshold"]), entry["normal_rows"]
+        return detector_around(estimator, limit, **entry["parameters"])
+    except (TypeError, KeyError, ValueError) as error:
+        raise damaged(Path(path), error) from error

@@ -1,0 +1,81 @@
+"""scikit-learn's bookkeeping of column names and counts, for every kind of input."""
+
+from typing import Any
+
+import numpy as np
+from sklearn import get_config
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
+
+from ..data.arrays import FLOAT64, DType, is_tensor
+from ..data.inputs import as_dask_array, check_finite, check_numeric_columns, from_tensor, is_dask
+from ..data.rows import Rows
+from ..model.setup import output_dtype
+
+
+def _header(X: Any) -> Any:
+    """Something with the columns of `X`, which scikit-learn can inspect without reading data."""
+    if isinstance(X, Rows):
+        if X.column_names is None:
+            return np.empty((1, X.n_columns))
+        import pandas as pd
+
+        return pd.DataFrame(np.empty((1, X.n_columns)), columns=list(X.column_names))
+    if is_dask(X):
+        return (
+            X._meta_nonempty if hasattr(X, "columns") else np.empty((1, as_dask_array(X).shape[1]))
+        )
+    return X
+
+
+def as_input(X: Any) -> Any:
+    """`X` as a matrix, unless it is to be read in blocks. Its values are checked later."""
+    if isinstance(X, Rows) or (isinstance(X, np.memmap) and X.ndim == 2):
+        return X
+    if is_dask(X):
+        return as_dask_array(X)
+    X = from_tensor(X) if is_tensor(X) else X
+    try:
+        return check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
+    except (ValueError, TypeError):
+        if hasattr(X, "select_dtypes"):
+            check_numeric_columns(X)
+        raise
+
+
+def record_columns(estimator: BaseEstimator, X: Any) -> None:
+    validate_data(estimator, _header(X), reset=True, skip_check_array=True)
+
+
+def checked_input(estimator: BaseEstimator, X: Any) -> Any:
+    """`X` as `as_input` gives it, if it has the columns that the estimator was fitted on."""
+    converted = as_input(X)
+    try:
+        validate_data(estimator, _header(X), reset=False, skip_check_array=True)
+    except ValueError:
+        if type(X) is np.ndarray:  # of the two faults, scikit-learn names a NaN first
+            check_finite(converted, 0)
+        raise
+    return converted
+
+
+def with_dask_index(estimator: BaseEstimator, scores: Any, X: Any) -> Any:
+    """For pandas output, attach a dask dataframe's index, which scikit-learn would drop."""
+    chosen = getattr(estimator, "_sklearn_output_config", {}).get("transform")
+    wants_pandas = (chosen or get_config()["transform_output"]) == "pandas"
+    if not (wants_pandas and is_dask(X) and hasattr(X, "columns")):
+        return scores
+    import pandas as pd
+
+    return pd.DataFrame(scores.compute(), index=X.index.compute())
+
+
+def result_dtype(X: Any) -> DType:
+    return output_dtype(getattr(X, "dtype", FLOAT64))
+
+
+def column_names(X: Any) -> list[str] | None:
+    probe = BaseEstimator()
+    record_columns(probe, X)
+    return list(probe.feature_names_in_) if hasattr(probe, "feature_names_in_") else None

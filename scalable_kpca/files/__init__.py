@@ -1,1 +1,0 @@
-"""Tables and arrays in, scores out, and the model file."""

@@ -1,0 +1,1 @@
+"""What is in a file: data, scores or a model."""

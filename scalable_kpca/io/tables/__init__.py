@@ -1,0 +1,1 @@
+"""Tables with named columns: text, workbooks and Parquet."""

@@ -1,0 +1,181 @@
+"""Parsing one byte range of a text table, in a task, into a binary file that passes can reread."""
+
+import codecs
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv, feather
+
+from ...data.arrays import Array
+from ...errors import InputError
+from ...parallel.spans import spans
+from ..options import ReadOptions
+from .dialect import Dialect
+from .records import Record, is_comment, records
+from .text import LONGEST_LINE, decode, too_long
+
+
+class Parsed(NamedTuple):
+    n_rows: int
+    has_values: Array  # for each column
+
+
+def read_range(path: str, where: slice) -> bytes:
+    with open(path, "rb") as file:
+        file.seek(where.start)
+        return file.read(where.stop - where.start)
+
+
+def line_at(path: str, offset: int) -> int:
+    return 1 + sum(read_range(path, piece).count(b"\n") for piece in spans(offset, 1 << 24))
+
+
+@dataclass(frozen=True)
+class Parser:
+    path: str
+    shown: str  # the file's name in messages
+    dialect: Dialect
+    options: ReadOptions
+    features: list[int]
+    lenient: list[int]  # features that may yet prove to be empty, or text
+    id_position: int | None
+
+    def parse(self, where: slice, target: str) -> Parsed:
+        """Write the features, column by column, to `target`, and the ids beside it."""
+        data = read_range(self.path, where).removeprefix(codecs.BOM_UTF8)
+        for piece in spans(len(data) - LONGEST_LINE, LONGEST_LINE // 2):
+            if data.find(b"\n", piece.start, piece.start + LONGEST_LINE) < 0:
+                raise too_long(f"Line {line_at(self.path, where.start + piece.start)}")
+        data = data if data.isascii() else decode(data).encode()
+        columns, ids = self._clean(data) or self._untidy(data, where)
+        has_values = np.empty(len(columns), bool)
+        with open(target, "wb") as file:
+            for number, column in enumerate(columns):
+                values = column.to_numpy()
+                if marks := self.options.missing_numbers:
+                    values = np.where(np.isin(values, marks), np.nan, values)
+                has_values[number] = column.null_count < len(column)
+                file.write(values.data)
+        if ids is not None:
+            feather.write_feather(pa.table({"id": pc.utf8_trim_whitespace(ids)}), f"{target}.ids")
+        return Parsed(len(columns[0]), has_values)
+
+    def _arrow(self, data: bytes, feature_type: Any) -> tuple[list[Any], Any]:
+        names = [str(position) for position in range(len(self.dialect.names))]
+        types = {names[position]: feature_type for position in self.features}
+        if self.id_position is not None:
+            types[names[self.id_position]] = pa.string()
+        table = csv.read_csv(
+            pa.py_buffer(data or b"\n"),
+            csv.ReadOptions(use_threads=False, column_names=names, block_size=len(data) + 1024),
+            csv.ParseOptions(delimiter=self.dialect.separator),
+            csv.ConvertOptions(
+                column_types=types,
+                include_columns=list(types),
+                null_values=self.options.missing_spellings,
+                decimal_point=self.dialect.style.decimal,
+            ),
+        )
+        ids = None if self.id_position is None else table[names[self.id_position]]
+        return [table[names[position]] for position in self.features], ids
+
+    def _clean(self, data: bytes) -> tuple[list[Any], Any] | None:
+        """Arrow's typed parser, which serves unless something needs tidying."""
+        if self.dialect.separator == " " or self.id_position in self.features:
+            return None
+        if data.startswith(b"#") or (b"#" in data and b"\n#" in data):
+            return None
+        try:
+            columns, ids = self._arrow(data, pa.float64())
+        except pa.ArrowInvalid:
+            return None
+        may_have_blank_rows = all(column.null_count for column in columns)
+        return None if may_have_blank_rows else (columns, ids)
+
+    def _untidy(self, data: bytes, where: slice) -> tuple[list[Any], Any]:
+        separator = re.escape(self.dialect.separator)
+        # The same lines that `records` and `is_comment` pass over.
+        skipped = rf'(?m)^(?:(?:[ \t\r{separator}]|"")*|#(?:[# \t].*|[^\n{separator}]*))(?:\n|\Z)'
+        data = re.sub(skipped.encode(), b"", data)
+        try:
+            if self.dialect.separator == " " or f'{self.dialect.separator} "'.encode() in data:
+                columns, ids = self._pandas(data, where)
+            else:
+                columns, ids = self._arrow(data, pa.string())
+        except InputError:
+            raise
+        except ValueError as error:
+            self._check_widths(where)
+            raise InputError(f"Cannot parse {self.shown}: {error}. Check its quotes.") from error
+        numbers = [self._numbers(*pair, where) for pair in zip(columns, self.features, strict=True)]
+        return numbers, ids
+
+    def _pandas(self, data: bytes, where: slice) -> tuple[list[Any], Any]:
+        """For runs of spaces, and spaces before quotes, which Arrow does not read."""
+        import pandas as pd
+
+        self._check_widths(where)  # pandas would fill short rows silently
+        frame = pd.read_csv(
+            io.BytesIO(data),
+            sep=r"\s+" if self.dialect.separator == " " else self.dialect.separator,
+            names=range(len(self.dialect.names)),
+            dtype=object,
+            na_filter=False,
+            skipinitialspace=True,
+        )
+        columns = {
+            position: pa.chunked_array([pa.array(frame[position], pa.string())])
+            for position in {*self.features, self.id_position} - {None}
+        }
+        return [columns[position] for position in self.features], columns.get(self.id_position)
+
+    def _numbers(self, text: Any, position: int, where: slice) -> Any:
+        style, text = self.dialect.style, pc.utf8_trim_whitespace(text)
+        missing = pc.is_in(text, pa.array(self.options.missing_spellings))
+        numeric = pc.and_not(pc.match_substring_regex(text, style.pattern), missing)
+        stray = pc.index(pc.or_(missing, numeric), False).as_py()
+        if stray >= 0 and position not in self.lenient:
+            raise InputError(
+                f"On {self.locate(where, stray)}, column "
+                f"{self.dialect.names[position]!r}: {text[stray].as_py()[:60]!r} is not a number. "
+                "Correct it, name it with --na-values, set --decimal, or leave the column out "
+                "with --columns."
+            )
+        text = pc.if_else(numeric, text, None)
+        if style.thousands:
+            text = pc.replace_substring_regex(text, f"[{style.thousands}]", "")
+        text = pc.replace_substring(pc.replace_substring(text, style.decimal, "."), "\u2212", "-")
+        return text.cast(pa.float64())
+
+    def _records(self, where: slice) -> Iterator[Record]:
+        text = decode(read_range(self.path, where).removeprefix(codecs.BOM_UTF8))
+        lines, separator = list(io.StringIO(text, newline=None)), self.dialect.separator
+        return (
+            row
+            for row in records(lines, separator)
+            if not is_comment(lines[row.first_line - 1], separator)
+        )
+
+    def _line(self, where: slice, row: Record) -> str:
+        return f"line {line_at(self.path, where.start) + row.first_line - 1} of {self.shown}"
+
+    def locate(self, where: slice, number: int) -> str:
+        """The line of the range's row with this number."""
+        return self._line(where, next(islice(self._records(where), number, None)))
+
+    def _check_widths(self, where: slice) -> None:
+        width = len(self.dialect.names)
+        for row in self._records(where):
+            if len(row.cells) != width:
+                raise InputError(
+                    f"There are {len(row.cells)} fields on {self._line(where, row)}, but {width} "
+                    f"on the others. It starts {row.cells[0][:40]!r}. Correct or remove that "
+                    "line, or set --separator."
+                )

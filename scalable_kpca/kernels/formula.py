@@ -1,0 +1,98 @@
+"""A kernel's profile as a list of arithmetic steps, which every back end can translate.
+
+The profile is called once with a symbol in place of an array, and numpy's ufuncs record themselves.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+_ARITHMETIC = (
+    "add",
+    "subtract",
+    "multiply",
+    "divide",
+    "negative",
+    "absolute",
+    "maximum",
+    "minimum",
+)
+_FUNCTIONS = ("exp", "tanh", "cos", "sin")
+_UNDEFINED_BELOW_ZERO = ("sqrt", "log", "log1p", "power")
+OPERATIONS = (*_ARITHMETIC, *_FUNCTIONS, *_UNDEFINED_BELOW_ZERO)
+_LONGEST_UNROLLED_POWER = 16
+
+
+class Formula(NamedTuple):
+    """Steps such as "multiply v0 c1": a ufunc, of earlier values and of constants.
+
+    v0 is the argument, and v1 the result of the first step. Constants stand apart, so that code
+    compiled for the steps serves any parameters.
+    """
+
+    steps: tuple[str, ...]
+    constants: tuple[float, ...]
+
+    @property
+    def operations(self) -> set[str]:
+        return {step.split()[0] for step in self.steps}
+
+
+def evaluate(
+    steps: Sequence[str], argument: Any, constants: Sequence[Any], operations: Mapping[str, Any]
+) -> Any:
+    """Follow the steps, with values of any kind that `operations` takes."""
+    values = [argument]
+    for name, *operands in map(str.split, steps):
+        inputs = [(values if each[0] == "v" else constants)[int(each[1:])] for each in operands]
+        values.append(operations[name](*inputs))
+    return values[-1]
+
+
+class _Symbol(NDArrayOperatorsMixin):
+    def __init__(self, steps: list[str], constants: list[float]) -> None:
+        self.steps, self.constants, self.name = steps, constants, f"v{len(steps)}"
+
+    def __array__(self, *args: object, **options: object) -> Any:
+        raise TypeError("a symbol has no values")
+
+    def _operand(self, value: Any) -> str:
+        if isinstance(value, _Symbol):
+            return value.name
+        self.constants.append(float(value))
+        return f"c{len(self.constants) - 1}"
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        name = ufunc.__name__
+        if name in ("square", "reciprocal"):
+            name, inputs = "power", (*inputs, 2 if name == "square" else -1)
+        if name == "power" and isinstance(power := inputs[1], Real):
+            if abs(power) in range(1, _LONGEST_UNROLLED_POWER + 1):
+                product = reduce(np.multiply, [self] * int(abs(power)))
+                return 1 / product if power < 0 else product
+            if power == 0.5:
+                return np.sqrt(self)
+        if name not in OPERATIONS or method != "__call__" or options:
+            return NotImplemented
+        self.steps.append(" ".join([name, *map(self._operand, inputs)]))
+        return _Symbol(self.steps, self.constants)
+
+
+def trace(profile: Callable[[Any], Any], of_distance: bool) -> Formula | None:
+    """The formula of `profile`, or None if it is more than arithmetic on its argument."""
+    symbol = _Symbol([], [])
+    try:
+        result = profile(symbol)
+    except (TypeError, AttributeError, ValueError):
+        return None
+    if not (isinstance(result, _Symbol) and result.name == f"v{len(symbol.steps)}"):
+        return None
+    formula = Formula(tuple(symbol.steps), tuple(symbol.constants))
+    if of_distance and formula.operations.intersection(_UNDEFINED_BELOW_ZERO):
+        # Rounding can leave a distance just below zero.
+        return trace(lambda t: profile(np.maximum(t, 0)), of_distance=False)
+    return formula

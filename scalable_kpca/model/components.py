@@ -1,0 +1,45 @@
+"""Which components of a solver's result are kept, and warnings about those that are not."""
+
+import numpy as np
+
+from ..errors import AccuracyWarning, KernelWarning, warn
+from ..solvers.base import Solution, normalised, null_threshold
+from .settings import Settings
+
+
+def select(solution: Solution, settings: Settings, n_samples: int, trace: float) -> Solution:
+    """The components that `n_components` asks for, normalised."""
+    threshold, values = null_threshold(solution, n_samples), np.sort(solution.eigenvalues)[::-1]
+    if values[-1] < -max(100 * threshold, 1e-5 * values[0]):
+        warn(
+            f"The kernel is not positive semi-definite: eigenvalues reach {values[-1]:.3g}, beside "
+            f"a largest of {values[0]:.3g}. Only the positive part gives components.",
+            KernelWarning,
+        )
+    n_live = int((values > threshold).sum())
+    if settings.variance_fraction:
+        count = (
+            int(np.searchsorted(np.cumsum(values[:n_live]), settings.variance_fraction * trace)) + 1
+        )
+        if count > n_live > 0:
+            warn(
+                f"All {n_live} components explain {values[:n_live].sum() / trace:.1%} of the "
+                f"variance, not {settings.variance_fraction:.1%}. {settings.solver.advice}",
+                AccuracyWarning,
+            )
+        return normalised(solution, n_samples, min(count, n_live))
+    if settings.n_components is None:
+        return normalised(solution, n_samples, n_live)
+    count = min(settings.n_components, n_samples)
+    if (
+        len(values) < min(count, n_samples - 1)
+        and values[:n_live].sum() + threshold < 0.999 * trace
+    ):
+        warn(
+            f"The approximation has only {len(values)} dimensions, so the last of the {count} "
+            f"components are zero. {settings.solver.advice}",
+            AccuracyWarning,
+        )
+    return normalised(
+        solution, n_samples, min(count, n_live) if settings.remove_zero_eig else count
+    )

@@ -1,0 +1,109 @@
+"""A fitted model: everything that a model file holds."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..backends.base import Backend
+from ..data.arrays import Array, DType, Matrix, squared_norms
+from ..data.moments import Moments
+from ..errors import InputError
+from ..operators.features import KernelFeatures
+from ..operators.mapping import RowMap
+from ..operators.projection import AffineMap, Projection
+from ..solvers.low_rank import Approximation
+from .preimage import Denoiser
+
+
+@dataclass(frozen=True)
+class Report:
+    """What a fit did.
+
+    Attributes
+    ----------
+    solver : str
+        The solver that gave the result.
+    rank : int
+        The number of landmarks or features; for an exact solver, of rows.
+    passes : int
+        The solver's passes over the kernel: N x N for exact solvers, N x rank for the others.
+    converged : bool
+        False if the accuracy asked for was missed, which also gives a warning.
+    seconds : float
+        The time that the fit took.
+    estimated_error : float or None
+        The largest relative eigenvalue error, apart from rounding. None for an approximate
+        solver without `tol`: call `estimate_error`.
+    """
+
+    __module__ = "scalable_kpca"  # so that pickles name only what is public
+
+    solver: str
+    rank: int
+    passes: int
+    converged: bool
+    seconds: float
+    estimated_error: float | None
+
+
+@dataclass(frozen=True)
+class Stream:
+    """The running sums of `partial_fit`."""
+
+    approximation: Approximation
+    moments: Moments
+    diagonal_sum: float
+
+
+@dataclass(frozen=True)
+class Model:
+    projection: Projection
+    eigenvalues: Array
+    trace: float  # of the centred Gram matrix
+    columns: Moments
+    gamma: float
+    dtype: DType
+    report: Report
+    eigenvectors: Array | None = None
+    inverse: AffineMap | None = None
+    alpha: float | None = None
+    stream: Stream | None = None
+
+    @property
+    def n_samples(self) -> int:
+        return int(self.columns.n_rows)
+
+    @property
+    def rounding_floor(self) -> float:
+        projection = self.projection
+        return projection.kernel.rounding_floor(self.n_samples, self.trace, projection.mean_norm)
+
+    def detached_from(self, X: Matrix) -> "Model":
+        """This model, with its own copy of `X` if it holds the caller's."""
+        features = self.projection.features
+        if not isinstance(features, KernelFeatures) or features.points is not X:
+            return self
+        features = replace(features, points=X.copy())
+        return replace(self, projection=replace(self.projection, features=features))
+
+    def statistics(self, X: Matrix, backend: Backend) -> Array:
+        """Two columns: the reconstruction error and Hotelling's T²."""
+        both = self.projection.scores_and_error(X, backend)
+        live = self.eigenvalues > 0
+        standardised = both[:, :-1][:, live] / np.sqrt(self.eigenvalues[live] / self.n_samples)
+        return np.column_stack([both[:, -1], squared_norms(standardised)])
+
+    def statistics_map(self, dtype: DType) -> RowMap:
+        if not self.projection.kernel.base.has_coordinates:
+            raise InputError(
+                "The reconstruction error needs k(x, x), which a precomputed kernel does not "
+                "give. Pass the kernel as a callable or a Kernel object."
+            )
+        # Without the eigenvectors and running sums, which tasks do not need.
+        lean = replace(self, eigenvectors=None, inverse=None, stream=None)
+        return RowMap(lean.statistics, self.projection.features, 2, dtype, "scoring")
+
+    def denoising_map(self, dtype: DType) -> RowMap:
+        denoiser = Denoiser(self.projection, self.inverse, self.columns.mean)
+        width = len(self.columns.mean)
+        return RowMap(denoiser, self.projection.features, width, dtype, "de-noising", repeats=20)

@@ -1,0 +1,71 @@
+"""The options of a fit, checked."""
+
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from ..errors import InputError, check_choice, check_count, check_number
+from ..kernels import Kernel
+from ..solvers.base import Solver
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Those parameters of `KernelPCA` that decide the result."""
+
+    n_components: Any
+    kernel: Kernel
+    gamma: Any
+    solver: Solver
+    tol: float | None
+    max_iter: int | None
+    standardize: bool
+    remove_zero_eig: bool
+    fit_inverse_transform: bool
+    alpha: float | None
+    random_state: Any
+
+    def __post_init__(self) -> None:
+        if not (self.n_components is None or self.count or self.variance_fraction):
+            raise InputError(
+                "n_components must be a positive integer, a fraction of the variance between 0 "
+                f"and 1, or None; got {self.n_components!r}."
+            )
+        if isinstance(self.gamma, str):
+            check_choice("gamma, unless it is a number,", self.gamma, ("scale", "median"))
+        for name in ("tol", "alpha") if isinstance(self.gamma, str) else ("tol", "alpha", "gamma"):
+            if getattr(self, name) is not None:
+                check_number(name, getattr(self, name), Real, least=0)
+        if self.max_iter is not None:
+            check_count("max_iter", self.max_iter)
+        for name in ("standardize", "remove_zero_eig", "fit_inverse_transform"):
+            if not isinstance(value := getattr(self, name), bool | np.bool_):
+                raise InputError(f"{name} must be True or False, got {value!r}.")
+            if value and name != "remove_zero_eig" and not self.kernel.has_coordinates:
+                raise InputError(
+                    f"Cannot {name} with a precomputed kernel: it needs the rows of X."
+                )
+
+    @property
+    def count(self) -> int | None:
+        """The number of components, if that is how `n_components` is given."""
+        count = self.n_components
+        is_count = isinstance(count, Integral) and not isinstance(count, bool) and int(count) > 0
+        return int(count) if is_count else None
+
+    @property
+    def variance_fraction(self) -> float | None:
+        """The fraction of the variance to keep, if that is how `n_components` is given."""
+        count = self.n_components
+        return float(count) if isinstance(count, Real) and 0 < float(count) < 1 else None
+
+
+def draw_seed(random_state: Any) -> int:
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**31))
+    if isinstance(random_state, Integral) and int(random_state) >= 0:
+        return int(random_state)
+    return int(check_random_state(random_state).randint(2**31))

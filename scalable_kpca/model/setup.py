@@ -1,0 +1,147 @@
+"""From data and settings to a `Problem`: scaling, gamma, precision, and warnings about them."""
+
+import time
+from copy import copy
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..backends.choice import resident
+from ..data.arrays import FLOAT32, FLOAT64, Array, DType, Matrix
+from ..data.fingerprint import fingerprint
+from ..data.moments import Moments, column_moments
+from ..data.rows import Rows
+from ..data.sample import Sample
+from ..data.scaling import Scaling
+from ..errors import InputError, KernelWarning, warn
+from ..kernels.pairings import PAIRINGS
+from ..operators.matrix import KernelMatrix
+from ..operators.scaled_kernel import ScaledKernel
+from ..parallel import costs
+from ..parallel.checkpoint import open_checkpoint
+from ..parallel.runner import Runner
+from ..solvers.problem import Problem
+from .settings import Settings, draw_seed
+
+_MEDIAN_ROWS = 1000
+_PROBE_ROWS = 200
+
+
+class Description(NamedTuple):
+    """What the first read of the data settles."""
+
+    matrix: KernelMatrix
+    columns: Moments
+    gamma: float
+    dtype: DType  # of the results
+    started: float
+
+
+def output_dtype(input_dtype: DType) -> DType:
+    return FLOAT32 if input_dtype == FLOAT32 else FLOAT64
+
+
+def describe(
+    settings: Settings, rows: Rows, runner: Runner, checkpoint: Path | None = None
+) -> Description:
+    started, seed, dtype = (
+        time.perf_counter(),
+        draw_seed(settings.random_state),
+        output_dtype(rows.dtype),
+    )
+    if checkpoint is not None:
+        passes, seed = open_checkpoint(
+            checkpoint, vars(settings), lambda: fingerprint(rows, runner), seed
+        )
+        runner = runner.counting_in(passes)
+    columns = Moments(*runner.passes.remember("columns", lambda: column_moments(rows, runner)))
+    kernel = ScaledKernel(copy(settings.kernel), dtype, _scaling(settings, rows, columns))
+    matrix = KernelMatrix.of(
+        resident(kernel.base.training_rows(rows), runner), kernel, runner, seed
+    )
+    gamma = _choose_gamma(settings.gamma, kernel, columns, matrix.sample)
+    if isinstance(getattr(kernel.base, "gamma", 0), str | None):
+        kernel.base.gamma = gamma
+    return Description(matrix, columns, gamma, dtype, started)
+
+
+def pose(settings: Settings, data: Description) -> Problem:
+    """Look at the kernel on a few rows, settle the precision, and state what is wanted."""
+    matrix, kernel = data.matrix, data.matrix.kernel
+    X = matrix.sample.first(_PROBE_ROWS if matrix.value_ns < costs.PYTHON_VALUE_NS else 8)
+    gram = kernel.in_float64().matrix(X, X)
+    size = abs(gram).max()
+    if not kernel.base.has_coordinates and abs(gram - gram.T).max() > 1e-4 * size:
+        raise InputError("A precomputed kernel must be symmetric. Pass K(X, X) to fit.")
+    # Where centring cancels nearly all of K, float32 would leave few digits.
+    if abs(gram.diagonal().mean() - gram.mean()) < 1e-3 * size:
+        matrix = replace(matrix, kernel=kernel.in_float64())
+    is_narrow = kernel.base.is_radial and _judge_width(data, X, gram / (size or 1))
+    count = settings.count or (matrix.rows.n_columns if kernel.base.is_linear else matrix.size)
+    wants_all = settings.n_components is None
+    return Problem(
+        matrix, min(count, matrix.size), settings.tol, settings.max_iter, wants_all, is_narrow
+    )
+
+
+def _scaling(settings: Settings, rows: Rows, columns: Moments) -> Scaling:
+    standardize, ignores_shifts = settings.standardize, settings.kernel.ignores_shifts
+    if standardize and rows.is_sparse and not ignores_shifts:
+        raise InputError(
+            "standardize=True would make sparse data dense for this kernel. Scale it first with "
+            "StandardScaler(with_mean=False), or pass a dense array."
+        )
+    # Where a shift changes nothing, removing the mean keeps large offsets from eating the digits.
+    shifted = (standardize or ignores_shifts) and not rows.is_sparse
+    deviation = np.sqrt(columns.variance)
+    varies = deviation > 4 * np.spacing(np.abs(columns.mean))
+    scale = np.where(varies, deviation, 1) if standardize else None
+    return Scaling(
+        columns.mean if shifted else None, scale, rows.is_sparse and settings.kernel.has_coordinates
+    )
+
+
+def _choose_gamma(rule: Any, kernel: ScaledKernel, columns: Moments, sample: Sample) -> float:
+    n_columns, scale = len(columns.mean), kernel.scaling.scale
+    if rule is None:
+        return 1 / n_columns
+    if rule == "scale":  # the variance of all entries together, as in scikit-learn's SVC
+        if scale is None:
+            variance = columns.variance.mean() + columns.mean.var()
+        else:
+            variance = (columns.variance / scale**2).mean()
+        return float(1 / (n_columns * variance)) if variance > 0 else 1.0
+    return _median_gamma(kernel, sample.first(_MEDIAN_ROWS)) if rule == "median" else float(rule)
+
+
+def _median_gamma(kernel: ScaledKernel, X: Matrix) -> float:
+    """One over the median distance between different rows, in the measure that gamma multiplies."""
+    X, is_manhattan = kernel.scaling(X), getattr(kernel.base, "metric", None) == "cityblock"
+    pairing = PAIRINGS["cityblock" if is_manhattan else "sqeuclidean"]
+    distances = pairing.matrix(X, X)[np.triu_indices(X.shape[0], 1)]
+    distances = distances[distances > 1e-14 * distances.max(initial=0)]
+    return float(1 / np.median(distances)) if len(distances) else 1.0
+
+
+def _judge_width(data: Description, X: Matrix, gram: Array) -> bool:
+    """Warn of a gamma that is far off. Returns whether the kernel links hardly any two rows."""
+    kernel, n_rows = data.matrix.kernel, data.matrix.size
+    # Duplicate rows are alike at any gamma, so they say nothing about it.
+    signature = kernel.scaling(X) @ np.cos(np.arange(1, X.shape[1] + 1))
+    different = np.abs(signature[:, None] - signature) > 1e-12 * np.abs(signature).max()
+    if np.count_nonzero(different) < 12:
+        return False
+    similarity = gram[different].mean()
+    # Among many rows, it is enough that they together weigh less than a row's own entry.
+    isolated = similarity * n_rows < (1 if n_rows >= _PROBE_ROWS else 1e-2)
+    if isolated or similarity > 1 - 1e-6:
+        fault, looks = ("large", "the identity") if isolated else ("small", "constant")
+        warn(
+            f"gamma={data.gamma:.3g} is too {fault} for this data: the kernel matrix is "
+            f"nearly {looks}, so the components mean little. Try "
+            f"gamma={_median_gamma(kernel, X):.3g} (gamma='median'), or standardize=True.",
+            KernelWarning,
+        )
+    return bool(similarity < 1e-3)

@@ -1,0 +1,95 @@
+"""Passes over the rows that gather the covariance of their features, or apply it."""
+
+from collections.abc import Iterable
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from ..backends.base import Backend
+from ..data.arrays import FLOAT64, Array, Matrix
+from ..data.moments import Moments, merge
+from ..parallel import costs
+from .features import Features
+from .matrix import KernelMatrix
+
+
+def panel_moments(panels: Iterable[Any], backend: Backend) -> Moments:
+    """The moments of float64 row panels, which are overwritten."""
+    panels = iter(panels)
+    first = next(panels)
+    # Summing about the first panel's mean avoids both cancellation and a merge for each panel.
+    origin, n_rows, shape = first.mean(0), 0, (first.shape[1],) * 2
+    total, scatter, square = (
+        backend.zeros(shape[0]),
+        backend.zeros(shape),
+        backend.empty(shape, FLOAT64),
+    )
+    for panel in chain([first], panels):
+        panel -= origin
+        n_rows += len(panel)
+        total += panel.sum(0)
+        backend.product(panel.T, panel, square)
+        scatter += square
+    backend.product(total[:, None], total[None] / n_rows, square)
+    scatter -= square
+    return Moments(n_rows, backend.host(origin + total / n_rows), backend.host(scatter))
+
+
+def _block_covariance(
+    block: Matrix, start: int, features: Features, whitener: Array | None, backend: Backend
+) -> Moments:
+    height = max(4 * min(backend.edge, costs.TILE_EDGE), backend.panel_height(features.rank))
+    panels = (backend.array(panel) for _, panel in features.panels(block, backend, height))
+    if whitener is not None:
+        factor = backend.array(whitener)
+        panels = (panel @ factor for panel in panels)
+    return panel_moments(panels, backend)
+
+
+def feature_moments(matrix: KernelMatrix, features: Features, whitener: Array | None) -> Moments:
+    """The mean and scatter matrix of `features(rows) @ whitener`, in float64, in one pass."""
+    rank = features.rank
+    matrix = matrix.with_room_for(costs.square_bytes(rank, 3))
+    backend = matrix.backend(matrix.size * rank, row_bytes=16 * rank)
+    # Each task's result is a rank x rank matrix, so tasks are made longer than usual.
+    row_ns = features.row_ns(matrix.rows, rank / 4)
+    args = features, whitener, backend
+    n_rows, mean, scatter = matrix.total(
+        "feature covariance", _block_covariance, args, row_ns, merge
+    )
+    return Moments(int(n_rows), mean, features.kernel.checked(scatter))
+
+
+def _block_scatter_product(
+    block: Matrix, start: int, features: Features, weights: Array, centre: Array, backend: Backend
+) -> tuple[Array, Array]:
+    dtype, width = features.kernel.dtype, weights.shape[1]
+    padded = backend.padded(np.column_stack([weights, np.zeros(len(weights))]), dtype)
+    offset = np.zeros(padded.shape[1])
+    offset[:width], offset[width] = centre, -1  # a column of ones sums the features
+    first = backend.array(-offset)
+    total, score_sums = backend.zeros(padded.shape), backend.zeros(padded.shape[1])
+    for _, panel in features.panels(block, backend):
+        scores = backend.empty((len(panel), len(first)), FLOAT64)
+        scores[...] = first
+        backend.add_product(panel, padded, scores)
+        scores = backend.array(scores, dtype)
+        score_sums += backend.array(scores).sum(0)
+        backend.add_product(panel.T, scores, total)
+    return backend.host(total[:, : width + 1]), backend.host(score_sums[:width])
+
+
+def scatter_product(
+    matrix: KernelMatrix, features: Features, weights: Array, centre: Array
+) -> tuple[Array, Array]:
+    """(S @ weights, mean feature), where S is the scatter matrix, which is never formed.
+
+    `centre` is roughly the mean score. It keeps the sums small and does not affect the result.
+    """
+    backend = matrix.backend(3 * matrix.size * features.rank, row_bytes=features.rank)
+    row_ns = features.row_ns(matrix.rows, 2 * weights.shape[1])
+    label, args = f"pass {matrix.runner.passes.count + 1}", (features, weights, centre, backend)
+    total, score_sums = matrix.total(label, _block_scatter_product, args, row_ns)
+    mean = features.kernel.checked(total)[:, -1] / matrix.size
+    return total[:, :-1] - np.outer(mean, score_sums), mean

@@ -1,0 +1,123 @@
+"""Maps from rows to features: kernel values at given points, sines and cosines, or a user's own."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..backends.base import Backend
+from ..data.arrays import Array, Matrix
+from ..data.rows import Rows
+from ..parallel import costs
+from ..parallel.spans import extent, spans
+from .scaled_kernel import ScaledKernel
+
+Filler = Callable[[Matrix, Any], None]
+
+
+@dataclass(frozen=True)
+class Features:
+    """A map from each row to `rank` numbers."""
+
+    kernel: ScaledKernel
+
+    @property
+    def rank(self) -> int:
+        raise NotImplementedError
+
+    def filler(self, backend: Backend) -> Filler:
+        """A function that writes the features of some rows into a panel."""
+        raise NotImplementedError
+
+    def row_ns(self, rows: Rows, n_vectors: float) -> float:
+        """The rough cost, for one row, of its features and their product with some vectors."""
+        value_ns = self.kernel.base.value_ns(rows.row_values)
+        return self.rank * value_ns + costs.product_ns(1, self.rank, n_vectors)
+
+    def panels(
+        self, X: Matrix, backend: Backend, height: int | None = None
+    ) -> Iterator[tuple[slice, Any]]:
+        """Yield (rows, all their features), in one reused buffer."""
+        height, fill = height or backend.panel_height(self.rank), self.filler(backend)
+        buffer = backend.empty((min(height, X.shape[0]), self.rank), self.kernel.dtype)
+        for rows in spans(X.shape[0], height):
+            fill(X[rows], panel := buffer[: extent(rows)])
+            yield rows, panel
+
+    def times(self, X: Matrix, weights: Array, backend: Backend) -> Array:
+        """features(X) @ weights, summed in float64."""
+        padded = backend.padded(weights, self.kernel.dtype)
+        total = backend.zeros((X.shape[0], padded.shape[1]))
+        for rows, panel in self.panels(X, backend):
+            backend.add_product(panel, padded, total[rows])
+        return self.kernel.checked(backend.host(total[:, : weights.shape[1]]))
+
+
+@dataclass(frozen=True)
+class KernelFeatures(Features):
+    """x ↦ k(x, points)."""
+
+    points: Matrix
+
+    @property
+    def rank(self) -> int:
+        return self.points.shape[0]
+
+    def filler(self, backend: Backend) -> Filler:
+        tiles = self.kernel.tiles(backend)
+        right = tiles.right(self.points)
+        return lambda X, out: tiles.fill(tiles.left(X), right, out)
+
+    def times(self, X: Matrix, weights: Array, backend: Backend) -> Array:
+        if not weights.shape[1]:
+            return np.zeros((X.shape[0], 0))
+        # The points may be all the training rows, so they are prepared a group at a time.
+        fitting = int(backend.room * self.rank / (32 * max(1, self.points.size)))
+        tiles, total = self.kernel.tiles(backend), None
+        for group in spans(self.rank, max(2 * backend.edge, fitting)):
+            part, _ = tiles.products(X, self.points[group], weights[group], None)
+            total = part if total is None else total.__iadd__(part)
+        return self.kernel.checked(backend.host(total))
+
+
+@dataclass(frozen=True)
+class FourierFeatures(Features):
+    """x ↦ [cos(x Ω), sin(x Ω)]. Divided by √(columns of Ω), their inner products estimate k."""
+
+    frequencies: Array
+
+    @property
+    def rank(self) -> int:
+        return 2 * self.frequencies.shape[1]
+
+    def filler(self, backend: Backend) -> Filler:
+        dtype = self.kernel.dtype
+        per_turn = backend.array(self.frequencies / (2 * np.pi), dtype)
+        buffer = backend.empty((0, per_turn.shape[1]), dtype)
+
+        def fill(X: Matrix, out: Any) -> None:
+            nonlocal buffer
+            if len(buffer) < len(out):
+                buffer = backend.empty((len(out), per_turn.shape[1]), dtype)
+            scaled = backend.array(backend.scaled(X, self.kernel.scaling), dtype)
+            backend.product(scaled, per_turn, buffer[: len(out)])
+            backend.cos_sin(buffer[: len(out)], out)
+
+        return fill
+
+
+@dataclass(frozen=True)
+class MappedFeatures(Features):
+    """x ↦ function(x), for a function from scaled rows to an array with `width` columns."""
+
+    function: Callable[[Matrix], Array]
+    width: int
+
+    @property
+    def rank(self) -> int:
+        return self.width
+
+    def filler(self, backend: Backend) -> Filler:
+        backend.check_python(self.function)
+        return lambda X, out: np.copyto(out, self.function(self.kernel.scaling(X)))

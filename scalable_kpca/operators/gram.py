@@ -1,0 +1,221 @@
+"""The centred Gram matrix as an operator, evaluated from its upper tiles."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import blas
+from scipy.sparse.linalg import LinearOperator
+
+from ..backends.base import Backend
+from ..backends.choice import fits_on_device, to_device
+from ..data.arrays import Array, Matrix
+from ..parallel import costs
+from ..parallel.jobs import job
+from ..parallel.spans import even_spans, extent, round_up, spans
+from .features import KernelFeatures
+from .matrix import KernelMatrix
+from .scaled_kernel import ScaledKernel
+
+
+class _Block(NamedTuple):
+    """A task's part of the upper triangle."""
+
+    rows: slice
+    columns: slice
+
+    @property
+    def on_diagonal(self) -> bool:
+        return self.rows == self.columns
+
+    @property
+    def n_values(self) -> float:
+        return extent(self.rows) * extent(self.columns) / (1 + self.on_diagonal)
+
+
+def _upper_triangle(strips: list[slice]) -> list[_Block]:
+    """Its blocks, largest first."""
+    blocks = [_Block(i, j) for i in strips for j in strips if j.start >= i.start]
+    return sorted(blocks, key=lambda block: block.n_values)[::-1]
+
+
+def _store_tiles(
+    kernel: ScaledKernel, backend: Backend, X: Matrix, Y: Matrix, symmetric: bool, fraction: float
+) -> list[Any]:
+    """The first `fraction` of a block's tiles, in one allocation."""
+    tiles = kernel.tiles(backend)
+    places = tiles.places(X.shape[0], Y.shape[0], symmetric)
+    ends = np.cumsum([0, *(extent(i) * extent(j) for i, j in places)]).tolist()
+    places = places[: np.searchsorted(ends, fraction * ends[-1], side="right") - 1]
+    store, kept = backend.empty(ends[len(places)], kernel.dtype), []
+    for n, tile in enumerate(tiles.at(X, Y, places)):
+        kept.append(store[ends[n] : ends[n + 1]].reshape(tile.shape))
+        kept[-1][...] = tile
+    return kept
+
+
+def _block_product(
+    kernel: ScaledKernel,
+    backend: Backend,
+    X: Matrix,
+    Y: Matrix,
+    symmetric: bool,
+    kept: list[Any],
+    U: Array,
+    V: Array,
+    means: Array,
+) -> list[Array]:
+    """K[rows, columns] @ V and its mirror image K[columns, rows] @ U, of centred U and V.
+
+    Where there is one more mean than vectors, a column of minus that mean is added.
+    """
+
+    def centred(vectors: Array) -> Any:
+        out = backend.zeros((len(vectors), len(means)))
+        out[:, : vectors.shape[1]] = backend.array(vectors)
+        out -= backend.array(means)
+        return out
+
+    right = centred(V)
+    left = right if symmetric else centred(U)
+    direct, mirrored = kernel.tiles(backend).products(X, Y, right, left, symmetric, kept)
+    if symmetric and mirrored is not None:
+        direct += mirrored
+    return [backend.host(part) for part in ([direct] if symmetric else [direct, mirrored])]
+
+
+def _block_values(kernel: ScaledKernel, backend: Backend, X: Matrix, Y: Matrix) -> Array:
+    return kernel.matrix(X, Y, backend)
+
+
+class CentredGram(LinearOperator):
+    """H K H, with H the centring matrix, as a scipy `LinearOperator` that never holds K.
+
+    Each product is one pass over the kernel, whatever its number of columns.
+    """
+
+    def __init__(self, matrix: KernelMatrix, n_passes: int) -> None:
+        super().__init__(np.float64, (matrix.size, matrix.size))
+        self._matrix, self._runner, self._kernel = matrix, matrix.runner, matrix.kernel
+        self.features = KernelFeatures(matrix.kernel, matrix.rows.gather(matrix.runner))
+        # Tiles that are made once and kept do not repay the compiler's start-up.
+        kept = matrix.size**2 * matrix.kernel.dtype.itemsize < matrix.runner.budget.limit
+        self._backend = matrix.backend(matrix.size**2 / 2 * (1 if kept else n_passes))
+        self._row_means: Array | None = None
+        self._kept: list[Any] | None = None
+        self._kept_fraction, self._keeps_whole = 0.0, False
+        self._width = 16
+
+    def reserve(self, n_vectors: int) -> None:
+        """Size tasks for products with this many columns. Call it before the first."""
+        self._width = n_vectors
+
+    def keep_tiles(self, budget: float) -> None:
+        """From the next pass on, keep up to `budget` bytes of tiles in each process."""
+        if self._runner.device is not None:  # it makes a tile about as fast as it reads one
+            return
+        size, edge = self.shape[0], self._backend.edge
+        self._keeps_whole = size <= costs.WHOLE_GRAM_ROWS and costs.square_bytes(size, 1) <= budget
+        triangle = size * (size + min(edge, size)) / 2 * self._kernel.dtype.itemsize
+        # Workers do not get equal numbers of tasks, so each is filled halfway on average.
+        self._kept_fraction = min(1.0, budget * max(1, self._runner.n_processes / 2) / triangle)
+
+    @property
+    def row_means(self) -> Array:
+        """The row means of the uncentred K. They ride along with the first product."""
+        if self._row_means is None:
+            self.matmat(np.empty((self.shape[0], 0)))
+        assert self._row_means is not None
+        return self._row_means
+
+    def _points(self, strips: list[slice]) -> dict[int, Any]:
+        """Stand-ins for each strip's rows, by its start."""
+        runner = self._runner
+        points = [runner.broadcast(self.features.points[strip]) for strip in strips]
+        if fits_on_device(self._matrix.rows, runner, copies=2):
+            jobs = [job(to_device, each, 0, self._backend) for each in points]
+            points = runner.keep(jobs, "storing the rows")
+        return {strip.start: each for strip, each in zip(strips, points, strict=True)}
+
+    @cached_property
+    def _tasks(self) -> tuple[list[_Block], dict[int, Any]]:
+        size, runner, backend = self.shape[0], self._runner, self._backend
+        row_bytes = 2 * self._matrix.rows.row_bytes + costs.vector_bytes(5, self._width)
+        room = runner.budget.per_task / 2
+        if runner.speed_up > 1:
+            # One GPU runs one task at a time, and each block's result crosses to the host.
+            runner, room = runner.with_one_thread(), min(room, backend.room)
+        value_ns = (self._matrix.value_ns + costs.product_ns(1, 2, self._width)) / runner.speed_up
+        by_time = np.sqrt(runner.task_nanoseconds(value_ns * size**2 / 2) / value_ns)
+        side = max(min(by_time, room / row_bytes), backend.edge)
+        strips = even_spans(size, int(np.ceil(side)), costs.TILE_MULTIPLE)
+        return _upper_triangle(strips), self._points(strips)
+
+    def upper_blocks(self) -> Iterator[tuple[slice, slice, Array]]:
+        """Yield (rows, columns, values) over the upper triangle of the uncentred K."""
+        # Blocks on the diagonal are computed whole, so a small matrix is cut finer.
+        quarter = round_up(self.shape[0] // 4, costs.TILE_MULTIPLE)
+        side = min(self._backend.edge, max(costs.TILE_EDGE // 3, quarter))
+        strips = spans(self.shape[0], side)
+        blocks, points = _upper_triangle(strips), self._points(strips)
+        common = self._runner.broadcast(self._kernel), self._backend
+        jobs = [job(_block_values, *common, points[i.start], points[j.start]) for i, j in blocks]
+        results = self._runner.stream(jobs, "Gram matrix", costs.square_bytes(side, 1))
+        return ((*block, values) for block, values in zip(blocks, results, strict=True))
+
+    @cached_property
+    def _whole(self) -> Array:
+        """K's upper triangle, which BLAS reads as the lower one of a Fortran array."""
+        upper = np.empty(self.shape)
+        for rows, columns, values in self.upper_blocks():
+            upper[rows, columns] = values
+        return upper.T
+
+    def _whole_product(self, vectors: Array, means: Array) -> tuple[Array]:
+        vectors = np.pad(vectors, [(0, 0), (0, len(means) - vectors.shape[1])]) - means
+        if len(means) == 1:
+            return (blas.dsymv(1.0, self._whole, vectors[:, 0], lower=True)[:, None],)
+        return (blas.dsymm(1.0, self._whole, vectors, lower=True),)
+
+    def _tiled_product(self, vectors: Array, means: Array) -> tuple[Array]:
+        runner, (blocks, points) = self._runner, self._tasks
+        kernel = runner.broadcast(self._kernel)
+        common = [
+            (kernel, self._backend, points[b.rows.start], points[b.columns.start], b.on_diagonal)
+            for b in blocks
+        ]
+        if self._kept is None and self._kept_fraction > 0:
+            jobs = [job(_store_tiles, *args, self._kept_fraction) for args in common]
+            self._kept = runner.keep(jobs, "storing kernel tiles")
+        strips = {b.rows.start: runner.broadcast(vectors[b.rows]) for b in blocks if b.on_diagonal}
+        jobs = [
+            job(_block_product, *args, kept, strips[b.rows.start], strips[b.columns.start], means)
+            for args, b, kept in zip(common, blocks, self._kept or [[]] * len(blocks), strict=True)
+        ]
+        result_bytes = costs.vector_bytes(2 * extent(blocks[0].rows), len(means))
+        results = runner.stream(jobs, f"kernel pass {runner.passes.count}", result_bytes)
+        if len(blocks) == 1:
+            return (next(results)[0],)
+        total = np.zeros((len(vectors), len(means)))
+        for block, parts in zip(blocks, results, strict=True):
+            for side, part in zip(block, parts, strict=False):
+                total[side] += part
+        return (total,)
+
+    def _matmat(self, vectors: Array) -> Array:
+        size, width = vectors.shape
+        weights = np.full(size, 1 / size)  # BLAS takes column means far faster than `mean` does
+        means = np.append(weights @ vectors, [-1.0] if self._row_means is None else [])
+        multiply = self._whole_product if self._keeps_whole else self._tiled_product
+        inputs = "gram", self._kernel.dtype.name, vectors, len(means)
+        (product,) = self._runner.passes.run(inputs, lambda: multiply(vectors, means))
+        with np.errstate(invalid="ignore", over="ignore"):
+            means = self._kernel.checked(weights @ product)
+        if self._row_means is None:
+            self._row_means = product[:, -1] / size
+        product -= means
+        return product[:, :width]
+
+    def _adjoint(self) -> "CentredGram":
+        return self

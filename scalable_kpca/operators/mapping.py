@@ -1,0 +1,111 @@
+"""Applying a function to every block of rows: at once, or lazily for dask input."""
+
+import uuid
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from ..backends.base import Backend
+from ..backends.choice import choose_backend
+from ..data.arrays import Array, DType, Matrix
+from ..data.inputs import as_dask_array, as_matrix, as_rows, check_finite, is_dask
+from ..data.rows import Rows
+from ..parallel import costs
+from ..parallel.jobs import task_settings
+from ..parallel.runner import Runner
+from ..parallel.spans import extent, spans
+from .features import Features
+
+
+@dataclass(frozen=True)
+class RowMap:
+    """A function from a block of rows to as many rows of `width` numbers."""
+
+    function: Callable[[Matrix, Backend], Array]
+    features: Features  # what it evaluates, which sets its cost
+    width: int
+    dtype: DType
+    label: str
+    repeats: float = 1  # how often it evaluates them
+
+    def apply(self, X: Any, runner: Runner) -> Any:
+        """The output for any input: lazy for a dask collection, otherwise a numpy array."""
+        return self.lazy(X, runner) if is_dask(X) else self.collect(as_rows(X, runner), runner)
+
+    def stream(self, rows: Rows, runner: Runner) -> Iterator[Array]:
+        """Yield the output in row order."""
+        jobs, largest = self.jobs(_apply, rows, runner)
+        return runner.stream(jobs, self.label, largest * self.width * self.dtype.itemsize)
+
+    def jobs(self, task: Callable[..., Any], rows: Rows, runner: Runner) -> tuple[list[Any], int]:
+        """Jobs that call `task(block, start, self, backend)`, and the most rows in any."""
+        n_values = self.repeats * rows.n_rows * self.features.rank
+        backend = choose_backend(runner, n_values, rows.row_bytes)
+        cost = self.repeats * self.features.row_ns(rows, self.width)
+        blocks = rows.blocks(
+            runner, cost / runner.speed_up, row_bytes=costs.vector_bytes(2, self.width + 16)
+        )
+        shared = runner.broadcast(self)
+        jobs = [rows.job(task, block, shared, backend) for block in blocks]
+        return jobs, max(map(extent, blocks))
+
+    def collect(self, rows: Rows, runner: Runner) -> Array:
+        out, filled = np.empty((rows.n_rows, self.width), self.dtype), 0
+        for block in self.stream(rows, runner):
+            out[filled : filled + len(block)] = block
+            filled += len(block)
+        return out
+
+    def lazy(self, X: Any, runner: Runner) -> Any:
+        """The output for a dask array or dataframe, as a dask array with the same row chunks."""
+        import dask.array as da
+        from dask.delayed import delayed
+
+        X = as_dask_array(X)
+        n_values = np.nan_to_num(X.shape[0], nan=np.inf) * self.features.rank * self.repeats
+        backend = choose_backend(runner, n_values, 8 * X.shape[1])
+        step = max(
+            backend.edge, int(runner.budget.per_task / costs.vector_bytes(8, self.width + 16))
+        )
+        # The function is bound in one object, so that the graph holds the model once.
+        apply = partial(_apply_to_chunk, self, backend, min(step, costs.SAMPLE_ROWS), X.chunks[0])
+        shared = (
+            runner.broadcast(apply)
+            if len(cloudpickle.dumps(apply)) > costs.MESSAGE_BYTES
+            else apply
+        )
+        return da.map_blocks(
+            _call_with_block_number,
+            X,
+            delayed(shared, name=f"model-{uuid.uuid4().hex}", traverse=False),
+            chunks=(X.chunks[0], (self.width,)),
+            meta=np.empty((0, self.width), self.dtype),
+            dtype=self.dtype,
+        )
+
+
+def _apply(block: Matrix, start: int, row_map: RowMap, backend: Backend) -> Array:
+    check_finite(block, start)
+    return row_map.function(block, backend).astype(row_map.dtype, copy=False)
+
+
+def _call_with_block_number(chunk: Any, apply: Callable[..., Array], block_id: Any = None) -> Array:
+    return apply(as_matrix(chunk), block_id[0])
+
+
+def _apply_to_chunk(
+    row_map: RowMap, backend: Backend, step: int, sizes: tuple[int, ...], chunk: Matrix, number: int
+) -> Array:
+    if np.isnan(start := sum(sizes[:number])):
+        check_finite(chunk, 0, f" of block {number}")
+    else:
+        check_finite(chunk, start)
+    out = np.empty((chunk.shape[0], row_map.width), row_map.dtype)
+    with task_settings():
+        for piece in spans(len(out), step):
+            out[piece] = row_map.function(chunk[piece], backend)
+    return out

@@ -1,0 +1,50 @@
+"""The fitted map that every solver ends in: scores = features(x) @ weights - offset."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..backends.base import Backend
+from ..data.arrays import Array, DType, Matrix, squared_norms
+from .features import Features
+from .mapping import RowMap
+from .scaled_kernel import ScaledKernel
+
+
+@dataclass(frozen=True)
+class AffineMap:
+    features: Features
+    weights: Array
+    offset: Array
+
+    @property
+    def kernel(self) -> ScaledKernel:
+        return self.features.kernel
+
+    def __call__(self, X: Matrix, backend: Backend) -> Array:
+        return self.features.times(X, self.weights, backend) - self.offset
+
+    def row_map(self, dtype: DType, label: str = "projecting") -> RowMap:
+        return RowMap(self, self.features, self.weights.shape[1], dtype, label)
+
+
+@dataclass(frozen=True)
+class Projection(AffineMap):
+    """Scores, and the training mean μ in feature space that they are measured from."""
+
+    mean_weights: Array  # <φ(x), μ> = features(x) @ mean_weights
+    mean_norm: float  # ‖μ‖²
+
+    def times(self, factors: Array, columns: Array | slice = slice(None)) -> "Projection":
+        """Keep these components, each multiplied by its factor."""
+        weights, offset = self.weights[:, columns] * factors, self.offset[columns] * factors
+        return replace(self, weights=weights, offset=offset)
+
+    def scores_and_error(self, X: Matrix, backend: Backend) -> Array:
+        """Scores and, as a last column, the squared distance from the principal subspace."""
+        weights = np.column_stack([self.weights, self.mean_weights])
+        products = self.features.times(X, weights, backend)
+        scores = products[:, :-1] - self.offset
+        # The kernel's own k(x, x): what lies outside the landmarks' span is part of the error.
+        from_mean = self.kernel.diagonal(X) - 2 * products[:, -1] + self.mean_norm
+        return np.column_stack([scores, np.maximum(from_mean - squared_norms(scores), 0)])

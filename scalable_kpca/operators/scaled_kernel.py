@@ -1,0 +1,70 @@
+"""A kernel joined to the column scaling and the precision that one fit uses."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ..backends.base import Backend
+from ..backends.tiles import Tiles, make_tiles
+from ..data.arrays import FLOAT32, FLOAT64, Array, DType, Matrix, epsilon
+from ..data.scaling import Scaling
+from ..errors import InputError
+from ..kernels import Kernel
+from ..parallel import costs
+from ..parallel.spans import spans
+
+
+@dataclass(frozen=True)
+class ScaledKernel:
+    """base(scaling(x), scaling(y)), evaluated in `dtype`. It takes rows in the input's own units.
+
+    Attributes
+    ----------
+    base : Kernel
+    scaling : callable
+        From rows to the float64 rows that the kernel sees.
+    dtype : numpy dtype
+    """
+
+    base: Kernel
+    dtype: DType = FLOAT64
+    scaling: Scaling = field(default_factory=Scaling)
+
+    def in_float64(self) -> "ScaledKernel":
+        return replace(self, dtype=FLOAT64)
+
+    def tiles(self, backend: Backend) -> Tiles:
+        return make_tiles(self.base, self.scaling, self.dtype, backend)
+
+    def diagonal(self, X: Matrix) -> Array:
+        """k(x, x) for each row."""
+        pieces = spans(X.shape[0], max(costs.TILE_EDGE, costs.CACHED_VALUES // X.shape[1]))
+        return np.concatenate([self.base.diagonal(self.scaling(X[piece])) for piece in pieces])
+
+    def matrix(self, X: Matrix, Y: Matrix, backend: Backend | None = None) -> Array:
+        """The whole kernel matrix of two small sets of rows."""
+        backend = backend or Backend()
+        tiles, out = self.tiles(backend), backend.empty((X.shape[0], Y.shape[0]), self.dtype)
+        right = tiles.right(Y)
+        for piece in spans(len(out), backend.edge):
+            tiles.fill(tiles.left(X[piece]), right, out[piece])
+        return self.checked(backend.host(out))
+
+    def checked(self, values: Array) -> Array:
+        """Return `values`, which were computed from kernel values, if all are finite."""
+        if not np.isfinite(values).all():
+            wider = "" if self.dtype == FLOAT64 else "pass float64 data, "
+            raise InputError(
+                f"The kernel {self.base!r} overflows {self.dtype} or is undefined on this data. "
+                f"Set standardize=True, {wider}or lower gamma or degree. "
+                "A fractional degree needs gamma x·y + coef0 to be positive."
+            )
+        return values
+
+    def rounding_floor(self, n_samples: int, largest: float, mean_norm: float) -> float:
+        """The size below which an eigenvalue or a residual cannot be told from rounding error.
+
+        It is relative to the uncentred Gram matrix, since that is what was rounded.
+        """
+        margin = 4 if self.dtype == FLOAT32 else 32
+        return margin * epsilon(self.dtype) * (max(largest, 0) + n_samples * abs(mean_norm))

@@ -1,0 +1,1 @@
+"""Where work runs, in how much memory, and what survives a kill."""

@@ -1,0 +1,96 @@
+"""Every constant of time and memory. Times are rough nanoseconds on one core, in float64.
+
+They size tasks and rank routes. No clock is read, so a fit does not depend on the machine's load.
+"""
+
+# Arithmetic
+
+MULTIPLY_ADD_NS = 0.05  # inside a matrix product
+DIFFERENCE_NS = 0.25  # a term of a distance that no matrix product gives
+PROFILE_NS = 1.2  # a compiled profile as simple as exp
+PROFILE_STEP_NS = 0.3  # each further operation in it
+LOOKUP_NS = 3  # a precomputed value
+NUMPY_VALUE_NS = 20  # a kernel value from array code
+PYTHON_VALUE_NS = 5000  # a kernel value from a call of its own
+READ_BYTE_NS = 1
+FIT_OVERHEAD_NS = 3e7
+GPU_SPEED_UP = 300  # of a pass, over one core
+COMPILED_CODE_LOAD_NS = 1e9
+WORTH_COMPILING_VALUES = 3e7  # numpy makes this many kernel values while compiled code loads
+WORTH_STORING_VALUE_NS = 4  # above this, keeping a tile pays from the second pass on
+
+
+def product_ns(n_rows: float, n_inner: float, n_columns: float) -> float:
+    return MULTIPLY_ADD_NS * n_rows * n_inner * n_columns
+
+
+def scatter_ns(n_rows: float, n_columns: float) -> float:
+    """Of AᵀA, which is symmetric."""
+    return n_rows * n_columns**2 / 35
+
+
+def eigh_ns(size: float, count: float) -> float:
+    """Of `count` eigenpairs of a dense symmetric matrix."""
+    return size**2 * (size + 3 * count) / 12
+
+
+# What is worth waiting for
+
+NOT_WORTH_SAVING_NS = 3e8  # below this the more exact of two routes is taken
+UNINTERRUPTIBLE_NS = 3e9  # a longer LAPACK call runs in a child process
+EXACT_FALLBACK_NS = 6e11  # the longest exact fit that `auto` turns to unasked,
+EXACT_FALLBACK_WITH_TOL_NS = 4e12  # and if the user named an accuracy
+COMPARED_FIT_NS = 3e10  # the longest fit that `compare` makes unasked,
+COMPARED_REFERENCE_NS = 2e11  # and the longest reference
+
+# Tasks. Local ones stay short, so that Ctrl-C is prompt; a cluster's grow, so its graph is small.
+
+SHORTEST_TASK_NS = 4e6
+USUAL_TASK_NS = 1.5e8
+LONGEST_LOCAL_TASK_NS = 4e8
+LONGEST_CLUSTER_TASK_NS = 2e10
+WHOLE_GRAM_ROWS = 1500  # up to here a product takes less time than scheduling a task
+
+# Memory, in bytes
+
+LIBRARY_BYTES = 320_000_000  # Python and the libraries, before any data
+DEFAULT_LIMIT_FRACTION = 0.5  # of the rest: workers start to spill at 60% of their limit
+TASKS_FRACTION = 0.25  # of the limit, for running tasks; the solver has the rest
+HELD_FRACTION = 1 / 16  # of the limit, for finished results, and as much for sampled rows
+DEVICE_FRACTION = 0.3  # of a device's free memory, for running tasks, and as much for rows
+LEAST_THREAD_BYTES = 2_000_000
+HELD_RESULT_BYTES = 64_000_000  # for each process
+MESSAGE_BYTES = 4_000_000  # dask warns about graphs above 10 MB
+BLOCK_BYTES = 32_000_000
+TEXT_BLOCK_BYTES = 8_000_000
+PANEL_BYTES = 4_000_000  # of points that a task prepares at once
+CACHED_VALUES = 32_768  # that a loop sweeps several times
+BATCH_VALUES = 500_000  # that a loop holds at once
+FACTOR_VALUES = 8_000_000  # in a Cholesky factor of sampled rows
+NORMAL_ROW_VALUES = 2_000_000  # that a detector stores
+
+# Samples are fixed, not a fraction of the limit, so that the answer does not depend on the limit.
+SAMPLE_ROWS = 100_000
+SAMPLE_BYTES = 48_000_000
+POOL_BYTES = 8_000_000  # of rows that are searched for remote ones
+
+# Tiles
+
+TILE_MULTIPLE = 48  # so that the compiled product has no ragged edge
+TILE_EDGE = 576  # large enough to hide Python's cost, small enough to stay in cache
+DEVICE_TILE_EDGE = 9216
+THIN_COLUMNS = 64  # once both the inner dimension and the width pass this, BLAS repays its copies
+
+
+def tile_bytes(edge: int, row_bytes: float) -> float:
+    """A tile with a few float64 temporaries of its size, and the rows that it is made from."""
+    return 32 * edge**2 + 6 * edge * row_bytes
+
+
+def square_bytes(size: float, copies: float) -> float:
+    """Of some float64 matrices of this order."""
+    return 8 * copies * size**2
+
+
+def vector_bytes(n_rows: float, n_vectors: float) -> float:
+    return 8 * n_rows * n_vectors

@@ -1,0 +1,61 @@
+"""The memory budget, and the tile sizes that follow from it."""
+
+import re
+from dataclasses import dataclass
+from numbers import Real
+
+from dask.utils import parse_bytes
+from tqdm import tqdm
+
+from ..errors import InputError
+from . import costs
+
+
+def format_size(size: float) -> str:
+    """In the decimal units that `memory_limit` takes."""
+    return re.sub(r"(?<=\d)(?=[A-Za-z])", " ", tqdm.format_sizeof(size, "B"))
+
+
+def parse_size(size: object) -> int:
+    try:
+        parsed = parse_bytes(size) if isinstance(size, str | Real) else 0  # type: ignore[arg-type]
+    except (ValueError, OverflowError):
+        parsed = 0
+    if parsed < 1:
+        raise InputError(f'memory_limit must be bytes or text such as "500MB", got {size!r}.')
+    return parsed
+
+
+def process_memory() -> int:
+    """What this process may use: the least of physical memory, its cgroup and its rlimit."""
+    from distributed.system import MEMORY_LIMIT
+
+    return MEMORY_LIMIT
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Bytes of working memory in one process."""
+
+    limit: int
+    n_threads: int
+
+    @property
+    def per_task(self) -> int:
+        return int(costs.TASKS_FRACTION * self.limit / self.n_threads)
+
+    def spare(self, needed: float) -> float:
+        """What is left beside running tasks and `needed` bytes. Negative if they do not fit."""
+        return (1 - costs.TASKS_FRACTION) * self.limit - needed
+
+
+def limit_for(needed: float) -> float:
+    """The smallest memory_limit that leaves a solver `needed` bytes."""
+    return needed / (1 - costs.TASKS_FRACTION)
+
+
+def tile_edge(room: float, row_bytes: float, best: int) -> int:
+    """The side of the largest tile, up to `best`, that fits in `room` bytes."""
+    edges = range(best, costs.TILE_MULTIPLE, -costs.TILE_MULTIPLE)
+    fitting = (edge for edge in edges if costs.tile_bytes(edge, row_bytes) <= room)
+    return next(fitting, costs.TILE_MULTIPLE)

@@ -1,0 +1,198 @@
+"""Where jobs run: on dask's threads, or on the cluster of the active client."""
+
+import copy
+import pickle
+import sys
+from collections.abc import Callable, Iterator
+from numbers import Integral
+from typing import Any
+
+import cloudpickle
+import dask
+import dask.local
+import dask.threaded
+from dask.callbacks import Callback
+from dask.system import CPU_COUNT
+
+from ..errors import InputError
+from . import costs
+from .checkpoint import Passes
+from .devices import Device, open_device
+from .jobs import Job, add, graph_of, job, reduce_tree
+from .memory import Budget, parse_size, process_memory
+from .progress import progress
+from .spans import spans
+from .threads import blas_threads
+
+
+def _active_client() -> Any:
+    if "distributed" not in sys.modules:
+        return None
+    from distributed import default_client
+    from distributed.utils import thread_state  # type: ignore[attr-defined]
+
+    # A fit that is itself a task stays local: waiting on its own cluster could deadlock.
+    in_task = hasattr(thread_state, "execution_state")
+    if in_task or dask.config.get("scheduler", None) in ("threads", "sync", "synchronous"):
+        return None
+    try:
+        return default_client()
+    except ValueError:
+        return None
+
+
+def _count_threads(n_jobs: int | None) -> int:
+    if n_jobs is None:
+        return CPU_COUNT
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise InputError(f"n_jobs must be None or an integer other than 0, got {n_jobs!r}.")
+    return n_jobs if n_jobs > 0 else max(1, CPU_COUNT + 1 + n_jobs)
+
+
+def _join(*pieces: bytes) -> Any:
+    return pickle.loads(b"".join(pieces))
+
+
+def _finished(result: object) -> None:
+    """Lets the driver see that a job is done without keeping its result alive."""
+
+
+class Runner:
+    """Runs jobs, and knows the memory, the threads and the device that they may use."""
+
+    def __init__(
+        self,
+        n_jobs: int | None = None,
+        memory_limit: object = None,
+        verbose: bool = False,
+        device: object = None,
+    ) -> None:
+        self.client = _active_client()
+        self.verbose, self.passes = verbose, Passes()
+        threads, available = _count_threads(n_jobs), process_memory()
+        self.n_processes, self.local_threads = 1, threads
+        if self.client is not None:
+            workers = list(self.client.scheduler_info(n_workers=-1)["workers"].values())
+            self.n_processes = max(1, len(workers))
+            threads = max((worker["nthreads"] for worker in workers), default=1)
+            available = min([available, *filter(None, (w["memory_limit"] for w in workers))])
+        default = costs.DEFAULT_LIMIT_FRACTION * max(available - costs.LIBRARY_BYTES, available / 4)
+        limit = parse_size(default if memory_limit is None else memory_limit)
+        if self.client is None:
+            threads = max(1, min(threads, limit // costs.LEAST_THREAD_BYTES))
+        self.budget = Budget(limit, threads)
+        self.n_slots = threads * self.n_processes
+        self.device: Device | None = None
+        if device is not None:  # asked where tasks run, since a cluster's driver may have none
+            self.device = self._compute([job(open_device, str(device))], [], lambda: None)[0]
+
+    @property
+    def speed_up(self) -> float:
+        """Of a pass on this runner's processor, over one core."""
+        return costs.GPU_SPEED_UP if self.device and self.device.kind != "cpu" else 1
+
+    def task_nanoseconds(self, total: float) -> float:
+        """How much of `total` work to put in a task."""
+        longest = costs.LONGEST_CLUSTER_TASK_NS if self.client else costs.LONGEST_LOCAL_TASK_NS
+        wanted = min(longest, max(costs.USUAL_TASK_NS, total / (64 * self.n_slots)))
+        n_rounds = -(-total // (wanted * self.n_slots))
+        return max(costs.SHORTEST_TASK_NS, total / (max(1, n_rounds) * self.n_slots))
+
+    def local(self) -> "Runner":
+        """A silent runner on this process's threads, for small work on a sample."""
+        local = copy.copy(self)
+        local.client, local.verbose, local.n_processes, local.device = None, False, 1, None
+        local.n_slots = self.n_slots if self.client is None else self.local_threads
+        return local
+
+    def counting_in(self, passes: Passes) -> "Runner":
+        """This runner, with another count of passes and another checkpoint."""
+        other = copy.copy(self)
+        other.passes = passes
+        return other
+
+    def with_one_thread(self) -> "Runner":
+        narrowed = copy.copy(self)
+        narrowed.n_slots = self.n_processes
+        return narrowed
+
+    def with_room_for(self, bytes_per_task: float) -> "Runner":
+        """This runner, with fewer local threads if such tasks would not all fit at once."""
+        narrowed = copy.copy(self)
+        if self.client is None:
+            fitting = int(costs.TASKS_FRACTION * self.budget.limit / bytes_per_task)
+            narrowed.n_slots = max(1, min(self.n_slots, max(2, fitting)))
+        return narrowed
+
+    def broadcast(self, value: Any) -> Any:
+        """A stand-in for `value` in jobs, so that it is sent once.
+
+        It is submitted, never scattered: the scheduler can then restore it when a worker dies.
+        """
+        if self.client is None:
+            return value
+        data = cloudpickle.dumps(value)
+        pieces = [
+            self.client.submit(bytes, data[piece], pure=False)
+            for piece in spans(len(data), costs.MESSAGE_BYTES)
+        ]
+        return self.client.submit(_join, *pieces, pure=False)
+
+    def keep(self, jobs: list[Job], label: str) -> list[Any]:
+        """Run jobs, and return stand-ins for results that stay where they were computed."""
+        if self.client is None:
+            return self.run(jobs, label)
+        return self.client.get(graph_of(jobs), [each.key for each in jobs], sync=False)
+
+    def run(self, jobs: list[Job], label: str) -> list[Any]:
+        return list(self.stream(jobs, label, result_bytes=0))
+
+    def total(self, jobs: list[Job], label: str, combine: Callable[..., Any] = add) -> Any:
+        with progress(label, len(jobs), self.verbose) as advance:
+            return self._compute([reduce_tree(jobs, combine)], jobs, advance)[0]
+
+    def stream(self, jobs: list[Job], label: str, result_bytes: float) -> Iterator[Any]:
+        """Yield results in order, holding only a few at a time."""
+        held = min(
+            costs.HELD_FRACTION * self.budget.limit, costs.HELD_RESULT_BYTES * self.n_processes
+        )
+        # A cluster may have grown since this runner was made.
+        slots = max(1, sum(self.client.nthreads().values())) if self.client else self.n_slots
+        rounds = max(1, int(held / max(result_bytes, 1)) // slots)
+        with progress(label, len(jobs), self.verbose) as advance:
+            for wave in spans(len(jobs), rounds * slots):
+                yield from self._compute(jobs[wave], jobs[wave], advance)
+
+    def _compute(self, jobs: list[Job], steps: list[Job], advance: Callable[[], object]) -> Any:
+        if self.client is not None:
+            return self._compute_on_cluster(jobs, steps if self.verbose else [], advance)
+        counted = {step.key for step in steps}
+
+        def after_task(key: object, *_: object) -> None:
+            if key in counted:
+                advance()
+
+        graph, keys = graph_of(jobs), [each.key for each in jobs]
+        # Naming the callbacks keeps dask from swapping its global set, which is not thread-safe.
+        callbacks = [*Callback.active, (None, None, None, after_task, None)]
+        with blas_threads(1):
+            if len(graph) == 1 or self.n_slots == 1:
+                return dask.local.get_sync(graph, keys, callbacks=callbacks)
+            return dask.threaded.get(graph, keys, num_workers=self.n_slots, callbacks=callbacks)
+
+    def _compute_on_cluster(
+        self, jobs: list[Job], steps: list[Job], advance: Callable[[], object]
+    ) -> Any:
+        from distributed import as_completed
+
+        wanted = jobs + [job(_finished, step) for step in steps]
+        futures = self.client.get(graph_of(wanted), [each.key for each in wanted], sync=False)
+        try:
+            for done in as_completed(futures[len(jobs) :]):
+                if done.status == "error":
+                    done.result()
+                advance()
+            return self.client.gather(futures[: len(jobs)])
+        except BaseException:
+            self.client.cancel(futures)
+            raise

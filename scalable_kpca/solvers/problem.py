@@ -1,0 +1,96 @@
+"""What a solver is asked."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..data.arrays import Matrix
+from ..data.rows import Rows
+from ..operators.gram import CentredGram
+from ..operators.matrix import KernelMatrix
+from ..operators.scaled_kernel import ScaledKernel
+from ..parallel import costs
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A kernel matrix, and what is wanted of it. Passes are run by the matrix, not by the problem.
+
+    Attributes
+    ----------
+    n_samples, n_features : int
+        The numbers of training rows and columns.
+    kernel : ScaledKernel
+        `kernel.matrix(X, Y)` and `kernel.diagonal(X)` take rows in the input's units.
+        `kernel.base` is the `Kernel` itself, with gamma settled.
+    n_components : int
+        How many of the largest eigenpairs are wanted. At most `n_samples`.
+    tol : float or None
+        The largest relative eigenvalue error wanted; 0 for working precision.
+    max_iter : int or None
+        The user's limit on iterations.
+    wants_all : bool
+        The user named no count, so `n_components` is only a ceiling.
+    is_narrow : bool
+        The kernel links hardly any two rows.
+    """
+
+    matrix: KernelMatrix
+    n_components: int
+    tol: float | None = None
+    max_iter: int | None = None
+    wants_all: bool = False
+    is_narrow: bool = False
+
+    @property
+    def rows(self) -> Rows:
+        return self.matrix.rows
+
+    @property
+    def kernel(self) -> ScaledKernel:
+        return self.matrix.kernel
+
+    @property
+    def n_samples(self) -> int:
+        return self.matrix.size
+
+    @property
+    def n_features(self) -> int:
+        return self.rows.n_columns
+
+    @property
+    def seed(self) -> int:
+        return self.matrix.sample.seed
+
+    @property
+    def value_cost(self) -> float:
+        """Rough nanoseconds for one kernel value on one core."""
+        return self.matrix.value_ns
+
+    def pass_cost(self, n_values: float, n_vectors: float = 0) -> float:
+        """Rough nanoseconds to make this many kernel values and multiply them by some vectors."""
+        work = n_values * self.value_cost + costs.product_ns(1, n_values, n_vectors)
+        return work / self.matrix.runner.speed_up
+
+    def spare_memory(self, needed: float) -> float:
+        """The bytes of `memory_limit` left beside `needed`. Negative if it does not fit."""
+        return self.matrix.runner.budget.spare(needed)
+
+    def rng(self, purpose: str) -> np.random.Generator:
+        """Random numbers that depend only on `random_state` and `purpose`."""
+        return self.matrix.sample.rng(purpose)
+
+    def sample(self, count: int) -> Matrix:
+        """Up to `count` training rows, at most 100,000, in one random order."""
+        return self.matrix.sample.first(count)
+
+    def gram(self, n_passes: int = 10) -> CentredGram:
+        """The centred Gram matrix as a scipy `LinearOperator`. This gathers the training rows.
+
+        `n_passes` is a guess at how often it will be applied.
+        """
+        return CentredGram(self.matrix, n_passes)
+
+    def on_sample(self, count: int) -> "Problem":
+        """The same problem on `sample(count)`. Its passes are not counted."""
+        return replace(self, matrix=self.matrix.on_sample(count))

@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from scalable_kpca.backends.base import Backend
+from scalable_kpca.backends.compiled import CompiledBackend
+from scalable_kpca.kernels import RBF
+
+pytestmark = [
+    pytest.mark.parametrize("backend", [Backend(), CompiledBackend()], ids=["numpy", "compiled"]),
+    pytest.mark.parametrize("dtype", [np.float32, np.float64]),
+]
+
+
+def exp(backend, tile):
+    backend.apply_profile(RBF(), RBF().formula(), np.negative(tile, out=tile))
+
+
+def test_exp_is_right_to_the_last_digits_across_its_range(backend, dtype):
+    lowest = -59.9 if dtype == np.float32 else -599
+    x = np.append(np.linspace(lowest, 0, 200_001), -np.logspace(-30, 0, 1000)).astype(dtype)
+    tile = x[None].copy()
+    exp(backend, tile)
+    assert_allclose(tile[0], np.exp(x.astype(np.longdouble)), rtol=3 * np.finfo(dtype).eps)
+
+
+def test_exp_gives_zero_rather_than_subnormal_numbers(backend, dtype):
+    tile = np.array(
+        [[-720, -745, -1e4, -1e30, -np.inf, -90 if dtype == np.float32 else -709]], dtype
+    )
+    exp(backend, tile)
+    assert not tile.any()
+
+
+def test_cos_and_sin_are_right_across_their_range(backend, dtype):
+    turns = np.append(np.linspace(-2, 2, 100_001), np.logspace(-9, 6, 1000)).astype(dtype)[None]
+    out = np.empty((1, 2 * turns.size), dtype)
+    backend.cos_sin(turns, out)
+    angles = 2 * np.pi * np.fmod(turns.astype(float), 1)
+    assert_allclose(out, np.hstack([np.cos(angles), np.sin(angles)]), atol=8 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize(
+    "shape", [(48, 11, 96), (50, 7, 37), (5, 200, 16), (13, 90, 70), (1, 1, 1)]
+)
+def test_products_handle_ragged_edges(backend, dtype, shape):
+    rng = np.random.default_rng(0)
+    A, B = rng.random(shape[:2]).astype(dtype), rng.random(shape[1:]).astype(dtype)
+    expected, out = A.astype(float) @ B, np.empty((shape[0], shape[2]), dtype)
+    backend.product(A, B, out)
+    assert_allclose(out, expected, rtol=30 * np.finfo(dtype).eps)
+    for factor in (A, np.asfortranarray(A)):
+        total = np.ones(out.shape)
+        backend.add_product(factor, B, total)
+        assert_allclose(total, expected + 1, rtol=30 * np.finfo(dtype).eps)

@@ -1,0 +1,73 @@
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
+
+import dask
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from scalable_kpca.parallel import costs, progress
+from scalable_kpca.solvers.table import SOLVERS
+
+from ..processes import family, is_running, started, wait_for
+from ..reference import Naive, assert_close, gaussian
+from ..table import rbf
+
+
+def test_concurrent_fits_are_right_and_leave_settings_as_they_were():
+    X, names = gaussian(600), [*SOLVERS] * 2
+    expected = [rbf(name).fit_transform(X) for name in names]
+
+    def settings():
+        return threadpool_info(), deepcopy(dask.config.config), np.geterr()
+
+    with threadpool_limits(2), ThreadPoolExecutor(6) as pool:
+        before = settings()
+        found = list(pool.map(lambda name: rbf(name).fit_transform(X), names))
+        assert settings() == before
+    assert_close(found, expected, 1e-9)
+
+
+def test_the_dense_solver_gives_the_same_answer_from_its_child_process(monkeypatch, X):
+    monkeypatch.setattr(costs, "UNINTERRUPTIBLE_NS", 0)
+    assert_close(rbf("exact").fit_transform(X), Naive(X, 4).scores, 1e-10)
+
+
+@pytest.mark.parametrize(("solver", "n_rows"), [("exact", 12_000), ("lanczos", 150_000)])
+def test_ctrl_c_stops_a_fit_that_would_take_minutes(solver, n_rows):
+    script = f"""
+import signal, numpy as np
+from scalable_kpca import KernelPCA
+signal.signal(signal.SIGINT, signal.default_int_handler)
+X = np.random.default_rng(0).standard_normal(({n_rows}, 3))
+print(flush=True)
+KernelPCA(5, kernel="rbf", solver="{solver}", memory_limit="2GB").fit(X)
+"""
+    with started([sys.executable, "-c", script]) as child:
+        child.stdout.readline()
+        time.sleep(3)
+        processes = family(child.pid)
+        child.send_signal(signal.SIGINT)
+        assert "KeyboardInterrupt" in child.communicate(timeout=30)[1]
+        wait_for(lambda: not any(map(is_running, processes)), 10)
+
+
+def test_small_fits_do_not_load_the_compiler():
+    script = """
+import sys, numpy as np, scalable_kpca as k
+k.KernelPCA(5, kernel="rbf").fit_transform(np.random.rand(1000, 3))
+sys.exit("numba" in sys.modules)
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_progress_shows_the_time_left_only_when_asked(capsys, monkeypatch):
+    monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", 0)
+    rbf("exact").fit(gaussian(600))
+    assert capsys.readouterr() == ("", "")
+    rbf("exact", verbose=True).fit(gaussian(600))
+    assert "00:00 left\n" in capsys.readouterr().err
