@@ -82,8 +82,8 @@ class _Bench:
 
     def _warm_up(self) -> None:
         """Load the compiled loops now, or the first large fit would be charged for them."""
-        matrix = self.problem.matrix.on_sample(96)
-        backend, X = self.problem.matrix.backend(self.rows.n_rows * 3000), matrix.rows.whole
+        matrix = self.problem.matrix
+        backend, X = matrix.backend(self.rows.n_rows * 3000), matrix.sample.first(96)
         for kernel in (matrix.kernel, matrix.kernel.in_float64()):
             vectors = np.ones((X.shape[0], 16))
             kernel.tiles(backend).products(X, X, vectors, vectors)

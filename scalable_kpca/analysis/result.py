@@ -2,18 +2,19 @@
 
 import textwrap
 from dataclasses import dataclass
+from html import escape
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from ..data.arrays import Array
-from ..errors import InputError
+from ..errors import check_choice
 from ..parallel.atomic import check_writable, replacing
 from . import page
 from .display import ComparisonDisplay
-from .runs import COLUMNS, HEADINGS, Run, by_setting, cells, median
-
-_ERRORS = ("eigenvalue_error", "subspace_error", "held_out_error")
+from .runs import COLUMNS, ERRORS, Run, by_setting, cells, median
 
 
 @dataclass(repr=False, eq=False)
@@ -35,8 +36,6 @@ class Comparison:
 
     def to_frame(self) -> Any:
         """A pandas frame with one row for each fit. `peak_memory` is in bytes."""
-        import pandas as pd
-
         rows = [[getattr(run, name) for name in COLUMNS] for run in self.runs]
         return pd.DataFrame(rows, columns=list(COLUMNS))
 
@@ -46,8 +45,7 @@ class Comparison:
         `error` is "eigenvalue_error", "subspace_error" or "held_out_error". Pass the result to
         `KernelPCA(solver=...)`.
         """
-        if error not in _ERRORS:
-            raise InputError(f"error must be one of {', '.join(_ERRORS)}, got {error!r}.")
+        check_choice("error", error, ERRORS)
         run = self._cheapest(tol, error)
         return run and run.solver_object
 
@@ -82,21 +80,22 @@ class Comparison:
             )
         picks = [(tol, self._cheapest(float(tol))) for tol in ("1e-2", "1e-3", "1e-4")]
         named = [f"{tol}: {run.setting if run else 'none'}" for tol, run in picks]
-        notes = [f"{run.setting}: {run.note}" for run in self.runs if run.ran and run.note]
+        notes = [
+            f"{run.setting}{'' if run.ran else ' was not run'}: {run.note}"
+            for run in self.runs
+            if run.note
+        ]
         return [against, f"Cheapest for an eigenvalue error of {'; '.join(named)}.", *notes]
 
+    def _table(self) -> pd.DataFrame:
+        rows = {runs[0].setting: cells(runs) for runs in by_setting(self.runs) if runs[0].ran}
+        return pd.DataFrame.from_dict(rows, orient="index")
+
     def __repr__(self) -> str:
-        rows = [list(HEADINGS), *map(cells, by_setting(self.runs))]
-        first = max(len(row[0]) for row in rows) + 2
-        lines = [self.title, "", " " * (first + 33) + " relative error ".center(30, "-")]
-        for label, *rest in rows:
-            if len(rest) == 1:
-                indents = {"initial_indent": label.ljust(first), "subsequent_indent": " " * first}
-                lines.append(textwrap.fill(rest[0], first + 64, **indents))  # type: ignore[arg-type]
-            else:
-                widths = (8, 10, 9, 16, 10, 10)
-                lines.append(label.ljust(first) + "".join(map(str.rjust, rest, widths)))
-        return "\n".join([*lines, "", *(textwrap.fill(note, 88) for note in self._footnotes())])
+        notes = (textwrap.fill(note, 88) for note in self._footnotes())
+        return "\n".join([self.title, "", self._table().to_string(), "", *notes])
 
     def _repr_html_(self) -> str:
-        return page.table(self.title, list(map(cells, by_setting(self.runs))), self._footnotes())
+        title, *notes = (f"<p>{escape(text)}</p>" for text in [self.title, *self._footnotes()])
+        table = self._table().to_html(border=0)
+        return f'{title}<div style="overflow-x:auto">{table}</div>{"".join(notes)}'

@@ -9,11 +9,11 @@ import numpy as np
 from ..data.arrays import Array
 from ..parallel.memory import format_size
 
+ERRORS = ("eigenvalue_error", "subspace_error", "held_out_error")
 COLUMNS = (
     *("solver", "setting", "seed", "seconds", "peak_memory", "passes"),
-    *("eigenvalue_error", "subspace_error", "held_out_error", "estimated", "note"),
+    *(*ERRORS, "estimated", "note"),
 )
-HEADINGS = ("setting", "seconds", "memory", "passes", "eigenvalue", "subspace", "held-out")
 
 
 @dataclass
@@ -49,16 +49,15 @@ def median(runs: list[Run], name: str) -> float:
     return float(np.median([getattr(run, name) for run in runs]))
 
 
-def cells(runs: list[Run]) -> list[str]:
-    """A setting's row under `HEADINGS`: medians over its seeds, or why it did not run."""
-    if not runs[0].ran:
-        return [runs[0].setting, f"not run: {runs[0].note}"]
+def cells(runs: list[Run]) -> dict[str, str]:
+    """A setting's row of the table: medians over its seeds."""
     mark = "~" if runs[0].estimated else ""
-    errors = (median(runs, f"{name}_error") for name in ("eigenvalue", "subspace", "held_out"))
-    return [
-        runs[0].setting,
-        f"{median(runs, 'seconds'):.2f}",
-        format_size(median(runs, "peak_memory")),
-        f"{median(runs, 'passes'):.0f}",
-        *("-" if isnan(error) else f"{mark}{error:.1e}" for error in errors),
-    ]
+    errors = {name: median(runs, name) for name in ERRORS}
+    return {
+        "seconds": f"{median(runs, 'seconds'):.2f}",
+        "memory": format_size(median(runs, "peak_memory")),
+        "passes": f"{median(runs, 'passes'):.0f}",
+    } | {
+        name.replace("held_", "held-").replace("_", " "): "-" if isnan(e) else f"{mark}{e:.1e}"
+        for name, e in errors.items()
+    }

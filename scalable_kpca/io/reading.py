@@ -7,6 +7,8 @@ import zlib
 from dataclasses import replace
 from pathlib import Path
 
+from dask.utils import natural_sort_key
+
 from ..data.inputs import as_rows
 from ..errors import InputError
 from ..parallel.runner import Runner
@@ -15,7 +17,7 @@ from .dataset import Dataset
 from .options import ReadOptions
 from .tables.columns import listed
 from .tables.delimited import read_table
-from .tables.parquet import in_natural_order, read_parquet
+from .tables.parquet import read_parquet
 
 _ARRAY_READERS = {
     ".npy": arrays.read_npy,
@@ -61,7 +63,7 @@ def find_files(location: str) -> list[Path]:
             f"Only Parquet is read from several files, and {location} also holds "
             f"{listed(others, 3)}. Name one file, or a pattern such as 'folder/*.parquet'."
         )
-    return in_natural_order(found)
+    return sorted(found, key=lambda each: natural_sort_key(str(each)))
 
 
 def _read(files: list[Path], options: ReadOptions, runner: Runner, scratch: Path) -> Dataset:

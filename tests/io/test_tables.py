@@ -36,6 +36,7 @@ SAVED = {
     "thousands in points": EUROPEAN.replace("1234", "1.234").replace("1000000", "1.000.000"),
     "thousands in spaces": EUROPEAN.replace("1234", "1\u00a0234").replace("1000000", "1 000 000"),
     **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "cp1252")},
+    "a Windows byte far down": f"{CLEAN}{'#' * 250_000}\n# 20 °C\n".encode("cp1252"),
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
     "gzip": gzip.compress(EUROPEAN.encode("utf-16")),
@@ -73,6 +74,12 @@ def test_the_numbers_are_those_of_the_clean_file(fit, name):
 def test_no_header_and_a_header_of_years(fit, header, names):
     assert fit(header + "\n".join(ROWS)).json["columns"] == names
     assert (load("model").X_fit_ == VALUES).all()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+def test_units_are_not_garbled(fit, encoding):
+    names = ["°C", "µm ±½", "€ “net”"]
+    assert fit("\n".join([",".join(names), *ROWS]).encode(encoding)).json["columns"] == names
 
 
 def test_a_workbook(kpca):
@@ -153,6 +160,7 @@ def test_text_that_is_written_stays_text_in_a_spreadsheet(fit):
     ("content", "message"),
     [
         (lambda: "", "no rows"),
+        (lambda: bytes(range(256)), "not a text table"),
         (lambda: "a,b\n", "No numeric column"),
         (lambda: "a,b\nx,y\nz,w\n", "No numeric column"),
         (lambda: "1" * 5_000_000, "limit of 4 MB"),

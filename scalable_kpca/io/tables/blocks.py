@@ -1,6 +1,5 @@
 """Parsing one byte range of a text table, in a task, into a binary file that passes can reread."""
 
-import codecs
 import io
 import re
 from collections.abc import Iterator
@@ -19,7 +18,7 @@ from ...parallel.spans import spans
 from ..options import ReadOptions
 from .dialect import Dialect
 from .records import Record, is_comment, records
-from .text import LONGEST_LINE, decode, too_long
+from .text import LONGEST_LINE, decoded, too_long
 
 
 class Parsed(NamedTuple):
@@ -49,11 +48,11 @@ class Parser:
 
     def parse(self, where: slice, target: str) -> Parsed:
         """Write the features, column by column, to `target`, and the ids beside it."""
-        data = read_range(self.path, where).removeprefix(codecs.BOM_UTF8)
+        data = read_range(self.path, where)
         for piece in spans(len(data) - LONGEST_LINE, LONGEST_LINE // 2):
             if data.find(b"\n", piece.start, piece.start + LONGEST_LINE) < 0:
                 raise too_long(f"Line {line_at(self.path, where.start + piece.start)}")
-        data = data if data.isascii() else decode(data).encode()
+        data = data if data.isascii() else str(decoded(data)).encode()
         columns, ids = self._clean(data) or self._untidy(data, where)
         has_values = np.empty(len(columns), bool)
         with open(target, "wb") as file:
@@ -155,7 +154,7 @@ class Parser:
         return text.cast(pa.float64())
 
     def _records(self, where: slice) -> Iterator[Record]:
-        text = decode(read_range(self.path, where).removeprefix(codecs.BOM_UTF8))
+        text = str(decoded(read_range(self.path, where)))
         lines, separator = list(io.StringIO(text, newline=None)), self.dialect.separator
         return (
             row

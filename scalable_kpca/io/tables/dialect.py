@@ -1,6 +1,6 @@
 """Guessing a text table's layout from its first lines."""
 
-import codecs
+import io
 import re
 from dataclasses import dataclass
 from itertools import islice
@@ -11,7 +11,7 @@ from .columns import MOST_COLUMNS, too_many_columns, unique_names
 from .layout import Layout
 from .numbers import NumberStyle, guess_style, looks_numeric
 from .records import Record, is_comment, records, usual_width
-from .text import decode
+from .text import decoded
 
 _SEPARATORS = ("\t", ";", "|", ",", " ")
 
@@ -73,9 +73,12 @@ def _names(header: Record | None, data: list[Record], width: int, separator: str
 
 def sniff(raw_lines: list[bytes], options: ReadOptions) -> Dialect:
     skip = options.skip_rows or 0
-    lines = [
-        decode(line.removeprefix(codecs.BOM_UTF8)).replace("\r", "") for line in raw_lines[skip:]
-    ]
+    lines = list(io.StringIO(str(decoded(b"".join(raw_lines[skip:]))).replace("\r", "")))
+    if any("\0" in line for line in lines):
+        raise InputError(
+            "The file is not a text table, or is UTF-16 without a byte order mark. Give it the "
+            "right extension, or pass --encoding utf-16-le."
+        )
     if not any(line.strip() for line in lines):
         raise InputError("The file holds no rows. Check that it was written in full.")
     if (

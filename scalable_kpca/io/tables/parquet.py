@@ -1,6 +1,5 @@
 """Parquet: a file, a folder or a glob. The driver reads footers; tasks read row groups."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -46,13 +45,6 @@ class _RowGroup:
         if self.missing:
             out[np.isin(out, np.array(self.missing, self.dtype))] = np.nan
         return out
-
-
-def in_natural_order(paths: list[Path]) -> list[Path]:
-    """part.2 before part.10."""
-    return sorted(
-        paths, key=lambda p: [int(w) if w.isdecimal() else w for w in re.split(r"(\d+)", str(p))]
-    )
 
 
 def _is_numeric(kind: Any) -> bool:

@@ -1,11 +1,12 @@
 """Bringing a text table to a form that can be cut at line ends: plain bytes, with LF."""
 
-import codecs
-import csv
 import gzip
 import io
+import math
 import shutil
 from pathlib import Path
+
+from charset_normalizer import CharsetMatch, from_bytes
 
 from ...errors import InputError, import_extra
 from ..options import ReadOptions
@@ -14,13 +15,12 @@ from .columns import listed
 LONGEST_LINE = 4_000_000
 _SAMPLE_BYTES = 200_000
 _SAMPLE_LINES = 30
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
 
 
-def decode(data: bytes) -> str:
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
+def decoded(data: bytes) -> CharsetMatch:
+    # Numbers and units are no prose, so the scoring is cut to nothing: the first that fits wins.
+    return from_bytes(data, 1, 1, math.inf, _ENCODINGS, preemptive_behaviour=False)[0]
 
 
 def too_long(where: str) -> InputError:
@@ -31,21 +31,14 @@ def too_long(where: str) -> InputError:
 
 
 def _sheet_as_csv(path: Path, key: str | None, target: Path) -> None:
-    with path.open("rb") as file, target.open("w", encoding="utf-8", newline="") as out:
-        book = import_extra("openpyxl", "excel").load_workbook(file, read_only=True, data_only=True)
-        filled = [
-            each.title
-            for each in book.worksheets
-            if any(any(c is not None for c in row) for row in each.values)
-        ]
-        if (key is None and len(filled) != 1) or (key is not None and key not in filled):
-            raise InputError(
-                f"{path} has data in the sheets: {listed(filled)}. Name one with --key."
-            )
-        sheet = book[key or filled[0]]
-        sheet.reset_dimensions()  # some programs record a wrong extent
-        width, writer = max(map(len, sheet.values)), csv.writer(out, lineterminator="\n")
-        writer.writerows([*row, *[None] * (width - len(row))] for row in sheet.values)
+    import pandas as pd
+
+    import_extra("openpyxl", "excel")
+    sheets = pd.read_excel(path, None, header=None, dtype=object, na_filter=False)
+    filled = [name for name, sheet in sheets.items() if not sheet.empty]
+    if (len(filled) != 1) if key is None else (key not in filled):
+        raise InputError(f"{path} has data in the sheets: {listed(filled)}. Name one with --key.")
+    sheets[key or filled[0]].to_csv(target, header=False, index=False, lineterminator="\n")
 
 
 def as_plain_text(path: Path, options: ReadOptions, scratch: Path) -> Path:
@@ -57,14 +50,9 @@ def as_plain_text(path: Path, options: ReadOptions, scratch: Path) -> Path:
     with path.open("rb") as raw:
         zipped = raw.peek(2)[:2] == b"\x1f\x8b"
         file = io.BufferedReader(gzip.GzipFile(fileobj=raw), _SAMPLE_BYTES) if zipped else raw
-        head, encoding = file.read(_SAMPLE_BYTES), options.encoding
-        if encoding is None and head[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-            encoding = "utf-16"
-        if encoding is None and b"\0" in head:
-            raise InputError(
-                f"{path} is not a text table, or is UTF-16 without a byte order mark. Give it the "
-                "right extension, or pass --encoding utf-16-le."
-            )
+        head = file.read(_SAMPLE_BYTES)
+        # Blocks are decoded one by one, unless a line end is more than a byte, as in UTF-16.
+        encoding = options.encoding or (decoded(head).encoding if b"\0" in head else None)
         if not (zipped or encoding or head.rstrip(b"\r").count(b"\r") > head.count(b"\r\n")):
             return path
         file.seek(0)
