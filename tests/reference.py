@@ -60,6 +60,17 @@ def nystrom_scores(X, landmarks, k, **kernel):
     return left[:, :k] * sizes[:k]
 
 
+def fourier_spectrum(X, fitted):
+    """Of the kernel that a fit's own frequencies stand for: the mean of cos(ω·(x - y))."""
+    frequencies = model_document(fitted)["projection"]["frequencies"]
+    K = np.cos((X[:, None] - X) @ frequencies).mean(axis=2)
+    return np.linalg.eigvalsh(K - K.mean(axis=0) - K.mean(axis=1)[:, None] + K.mean())[::-1]
+
+
+def model_document(fitted):
+    return fitted.__getstate__()["_model"]
+
+
 def eigenvalue_error(values, truth):
     return abs(values / truth[: len(values)] - 1).max()
 

@@ -12,7 +12,7 @@ import psutil
 import pytest
 from distributed import LocalCluster
 
-from scalable_kpca import CheckpointError
+from scalable_kpca import CheckpointError, KernelPCAWarning
 
 from ..processes import KPCA, family, is_running, started, wait_for
 from ..reference import assert_close, gaussian
@@ -47,6 +47,13 @@ def test_a_checkpoint_serves_only_its_own_fit(solver, X, tmp_path):
         estimator.fit(X[[1, 0, *range(2, len(X))]])
     with pytest.raises(CheckpointError, match="different gamma"):
         estimator.set_params(gamma=2).fit(X)
+
+
+def test_the_checkpoint_of_an_older_release_is_set_aside(X, tmp_path):
+    (tmp_path / "checkpoint.json").write_text('{"version": 1, "seed": 0, "identity": {}}')
+    with pytest.warns(KernelPCAWarning, match="another release, so it is set aside"):
+        scores = rbf("exact", checkpoint=tmp_path).fit_transform(X)
+    assert_close(scores, rbf("exact").fit_transform(X), 0)
 
 
 @pytest.mark.parametrize("output", ["s.csv", "s.zarr"])

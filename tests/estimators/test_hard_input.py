@@ -6,7 +6,7 @@ import pytest
 from scalable_kpca import KernelPCA, KernelWarning
 from scalable_kpca.solvers import Nystrom
 
-from ..reference import Naive, assert_close, eigenvalue_error, gaussian
+from ..reference import Naive, assert_close, eigenvalue_error, fourier_spectrum, gaussian
 from ..table import EXACT, any_kernel_solvers, every_solver, exact_solvers, rbf
 
 
@@ -29,9 +29,12 @@ def test_linear_float32_far_from_the_origin(solver, X):
 @every_solver
 def test_a_kernel_that_is_the_identity(solver):
     with pytest.warns(KernelWarning, match=r"too large.*Try gamma=\d"):
-        fitted = KernelPCA(5, kernel="rbf", solver=solver).fit(100 * gaussian(200, 10))
-    assert fitted.n_components_ == 5
-    assert_close(fitted.eigenvalues_, np.ones(5), 1.3 if solver == "fourier" else 1e-8)
+        fitted = KernelPCA(5, kernel="rbf", solver=solver).fit(X := 100 * gaussian(200, 10))
+    expected = np.ones(5)
+    if solver == "fourier":  # random features spread a flat spectrum by Marchenko and Pastur's law
+        expected = fourier_spectrum(X, fitted)[:5]
+        assert expected[0] == pytest.approx((1 + (200 / 1000) ** 0.5) ** 2, rel=0.1)
+    assert_close(fitted.eigenvalues_, expected, 1e-8)
 
 
 @every_solver
@@ -92,9 +95,8 @@ def test_as_many_components_as_rows(solver, k):
     X = gaussian(12)
     fitted = rbf(solver, k).fit(X)
     assert fitted.n_components_ == min(k, 12) and not fitted.transform(X + 1)[:, 11:].any()
-    assert_close(
-        fitted.eigenvalues_[:11], Naive(X, 11).values, 0.15 if solver == "fourier" else 1e-9
-    )
+    expected = fourier_spectrum(X, fitted) if solver == "fourier" else Naive(X, 11).values
+    assert_close(fitted.eigenvalues_[:11], expected[:11], 1e-9)
 
 
 @exact_solvers

@@ -6,7 +6,9 @@ from hypothesis import strategies as st
 from ..reference import assert_close, gaussian
 from ..table import every_solver, exact_solvers, rbf
 
-data = st.builds(gaussian, st.integers(20, 260), st.integers(2, 5), st.integers(0, 999))
+# Below one tile, and across two or three.
+sizes = st.one_of(st.integers(20, 260), st.integers(577, 700), st.just(1160))
+data = st.builds(gaussian, sizes, st.integers(2, 5), st.integers(0, 999))
 
 
 @exact_solvers

@@ -1,17 +1,17 @@
 import io
 import json
 import pickle
+import sys
 import zipfile
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 from scalable_kpca import ModelFileError, load
 
-from ..reference import assert_close
 from ..table import rbf
-from .model_kinds import KINDS, RELEASED, behaviour
+from .model_kinds import KINDS, RELEASED, X, behaviour
 
 
 @pytest.fixture
@@ -42,15 +42,35 @@ def test_results_are_identical_after_loading(kind, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "file", sorted(RELEASED.glob("*/*.kpca")), ids=lambda file: f"{file.parent.name}/{file.stem}"
+    "file",
+    sorted([*RELEASED.glob("*/*.kpca"), *RELEASED.glob("*/*.pickle")]),
+    ids=lambda file: f"{file.parent.name}/{file.name}",
 )
-def test_files_of_every_release_open_whole(file):
-    expected = np.loadtxt(file.with_suffix(".txt"))
-    assert_close(
-        behaviour(load(file)),
-        expected,
-        1e-6 if "float32" in file.name or "inverse" in file.name else 1e-9,
+def test_files_and_pickles_of_every_release_open_whole(file):
+    model = load(file) if file.suffix == ".kpca" else pickle.loads(file.read_bytes())
+    found = model.transform(abs(X)).ravel() if file.stem == "chi2" else behaviour(model)
+    tolerance = 1e-6 if "float32" in file.name or "inverse" in file.name else 1e-9
+    assert_allclose(found, np.loadtxt(file.with_suffix(".txt")), tolerance, tolerance)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_pickle_is_whole_and_names_only_what_is_public(kind):
+    named = set()
+
+    class Reader(pickle.Unpickler):
+        def find_class(self, module, name):
+            named.add((module, name))
+            return super().find_class(module, name)
+
+    fitted = KINDS[kind]()
+    assert_array_equal(
+        behaviour(Reader(io.BytesIO(pickle.dumps(fitted))).load()), behaviour(fitted)
     )
+    ours = {(module, name) for module, name in named if module.startswith("scalable_kpca")}
+    assert ("scalable_kpca", "KernelPCA") in ours
+    for module, name in ours:
+        assert module in ("scalable_kpca", "scalable_kpca.solvers", "scalable_kpca.kernels")
+        assert name in sys.modules[module].__all__
 
 
 def test_the_current_version_has_a_file_of_each_kind(path):

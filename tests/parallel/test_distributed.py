@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 
 import dask.array as da
@@ -41,10 +42,28 @@ def test_every_solver_equals_its_local_result(solver, cluster):
             fitted = rbf(solver, 2).fit(da.from_array(X, (700, 2)))
         scores = fitted.transform(da.from_array(X, 500)).compute()
     assert_close(scores, expected, 1e-8)
-    # Which worker gets tasks this small depends on timing, so only their number is checked.
     steps = [str(task["key"]).partition("-")[0] for task in tasks.data]
     assert sum(step.startswith("block_") for step in steps) >= 2
     assert "lanczos" not in solver or steps.count("block_product") > fitted.report_.passes
+
+
+@pytest.mark.parametrize(("solver", "n_rows"), [("block_lanczos", 9000), (Nystrom(200), 150_000)])
+def test_both_workers_do_the_passes(solver, n_rows, cluster):
+    with Client(cluster) as client, get_task_stream() as tasks:
+        client.wait_for_workers(2)
+        rbf(solver, tol=1e-3).fit(gaussian(n_rows))
+    passes = [task for task in tasks.data if task["key"].startswith(("block_pro", "block_cov"))]
+    assert len({task["worker"] for task in passes}) == 2
+
+
+@pytest.mark.parametrize("solver", ["block_lanczos", "nystrom", "fourier"])
+def test_each_worker_uses_its_own_device(solver, torch_device, cluster):
+    X = gaussian(1600)
+    expected = rbf(solver, 2).fit_transform(X)
+    with Client(cluster) as client:
+        scores = rbf(solver, 2, device=torch_device).fit_transform(da.from_array(X, 700)).compute()
+        assert any(client.run(lambda: "torch" in sys.modules).values())
+    assert_close(scores, expected, 1e-8)
 
 
 def test_what_is_built_on_a_fit_equals_its_local_result(cluster, X):

@@ -5,8 +5,8 @@ import matplotlib.pyplot as plt
 import pytest
 
 import scalable_kpca
+from scalable_kpca import KernelPCA, solvers
 from scalable_kpca.cli.arguments import make_parser
-from scalable_kpca.estimators import kernel_pca as estimator
 
 from .manual import PAGES, ROOT, blocks, kpca_commands, run_python
 
@@ -24,7 +24,10 @@ def test_the_code_of_each_page_runs(page, kpca):
 
 
 def test_docstring_examples():
-    failed, attempted = doctest.testmod(estimator)
+    example = doctest.DocTestParser().get_doctest(
+        KernelPCA.__doc__, {"KernelPCA": KernelPCA}, "KernelPCA", None, 0
+    )
+    failed, attempted = doctest.DocTestRunner().run(example)
     assert attempted and not failed
 
 
@@ -37,3 +40,7 @@ def test_links_lead_to_files():
 def test_the_reference_lists_every_public_name():
     listed = re.findall(r"::: scalable_kpca\.(\w+)", (ROOT / "docs" / "api.md").read_text())
     assert set(listed) == {*scalable_kpca.__all__, "solvers", "kernels"}
+    listed = re.findall(
+        r"::: scalable_kpca\.solvers\.(\w+)", (ROOT / "docs" / "api.md").read_text()
+    )
+    assert set(listed) == set(solvers.__all__)

@@ -3,6 +3,11 @@ import re
 from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 
+import pytest
+
+from scalable_kpca.kernels.names import KERNELS
+from scalable_kpca.solvers.table import SOLVERS
+
 from .manual import ROOT
 
 PACKAGE = ROOT / "scalable_kpca"
@@ -41,3 +46,44 @@ def test_imports_follow_the_layers_of_the_manual():
 def test_no_import_cycle_within_a_layer():
     graph = imports()
     assert set(TopologicalSorter(graph).static_order()) == graph.keys()
+
+
+def nodes(*outside):
+    """Every node of the source, with its place, except in these folders."""
+    for path in PACKAGE.rglob("*.py"):
+        if path.relative_to(PACKAGE).parts[0] not in outside:
+            tree = ast.parse(path.read_text())
+            yield from ((path.relative_to(PACKAGE), node) for node in ast.walk(tree))
+
+
+def test_no_module_uses_another_s_private_names():
+    def is_private(name):
+        return name.startswith("_") and not name.endswith("__")
+
+    defined = {}
+    for place, node in nodes():
+        is_set = isinstance(getattr(node, "ctx", None), ast.Store)
+        name = getattr(node, "attr", None) or getattr(node, "id", None)
+        if name := name if is_set else isinstance(node, ast.FunctionDef) and node.name:
+            defined.setdefault(name, set()).add(place)
+    for place, node in nodes():
+        if isinstance(node, ast.ImportFrom):
+            assert not any(is_private(alias.name) for alias in node.names), place
+        if isinstance(node, ast.Attribute) and is_private(node.attr) and node.attr in defined:
+            assert place in defined[node.attr], f"{place} uses {node.attr}"
+
+
+@pytest.mark.parametrize(
+    ("folder", "kinds"), [("solvers", SOLVERS.values()), ("kernels", KERNELS.values())]
+)
+def test_no_one_outside_asks_for_the_class_of_a_solver_or_kernel(folder, kinds):
+    names = {kind.__name__ for kind in kinds}
+    for place, node in nodes(folder):
+        is_call = isinstance(node, ast.Call) and ast.unparse(node.func) == "isinstance"
+        if is_call or isinstance(node, ast.Compare):
+            assert not names & {getattr(each, "id", None) for each in ast.walk(node)}, place
+
+
+def test_the_tests_mirror_the_folders():
+    tested = {path.parent.name for path in (ROOT / "tests").glob("*/test_*.py")}
+    assert tested == {path.parent.name for path in PACKAGE.glob("*/__init__.py")} | {"project"}

@@ -1,0 +1,44 @@
+"""Each pass against the matrices that it stands for, over many tiles and tasks."""
+
+import numpy as np
+import pytest
+
+from scalable_kpca.data.rows import Rows
+from scalable_kpca.kernels import RBF
+from scalable_kpca.operators.covariance import feature_moments, scatter_product
+from scalable_kpca.operators.features import KernelFeatures
+from scalable_kpca.operators.gram import CentredGram
+from scalable_kpca.operators.matrix import KernelMatrix
+from scalable_kpca.operators.scaled_kernel import ScaledKernel
+from scalable_kpca.parallel.runner import Runner
+
+from ..reference import assert_close, gaussian, kernel_matrix
+
+X = gaussian(1900)
+X = X[X[:, 0].argsort()]  # so that no two blocks are alike
+
+
+@pytest.fixture
+def matrix():
+    runner = Runner(2, "10MB")
+    return KernelMatrix.of(Rows.in_memory(X, runner), ScaledKernel(RBF(1 / 3)), runner)
+
+
+@pytest.mark.parametrize("budget", [0, 5e6, 1e9], ids=["made anew", "partly kept", "kept"])
+def test_the_centred_gram_matrix(matrix, budget):
+    gram, V, K = CentredGram(matrix, 2), gaussian(len(X), 5, 1) + 1, kernel_matrix(X, X)
+    gram.keep_tiles(budget)
+    centred = K - K.mean(axis=0) - K.mean(axis=1)[:, None] + K.mean()
+    for _ in range(2):
+        assert_close(gram @ V, centred @ V, 1e-12)
+    assert_close(gram.row_means, K.mean(axis=1), 1e-12)
+
+
+def test_the_scatter_of_features_and_its_product(matrix):
+    points, W = gaussian(70, seed=1), gaussian(70, 3, 2)
+    features, values = KernelFeatures(matrix.kernel, points), kernel_matrix(X, points)
+    scatter = len(X) * np.cov(values.T, ddof=0)
+    assert_close(feature_moments(matrix, features, None).scatter, scatter, 1e-11)
+    product, mean = scatter_product(matrix, features, W, np.ones(3))
+    assert_close(product, scatter @ W, 1e-11)
+    assert_close(mean, values.mean(axis=0), 1e-12)
