@@ -11,12 +11,14 @@ nav:
   - Choosing a solver: solvers.md
   - Accuracy: accuracy.md
   - Clusters: clusters.md
+  - GPUs: gpu.md
   - The command line: command-line.md
   - Files and the model format: files.md
   - De-noising and novelty: denoising-and-novelty.md
   - Coming from scikit-learn: scikit-learn.md
   - The mathematics: mathematics.md
   - Performance: performance.md
+  - Your own kernel or solver: extending.md
   - Architecture: architecture.md
   - API reference: api.md
 markdown_extensions: [pymdownx.superfences, pymdownx.highlight]

@@ -5,7 +5,17 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-SUITES = ("speed", "calibration", "auto", "cluster", "tables", "published", "uses", "gpu")
+SUITES = (
+    "speed",
+    "calibration",
+    "auto",
+    "cluster",
+    "tables",
+    "published",
+    "uses",
+    "extending",
+    "gpu",
+)
 NEED_DATA = {"calibration", "auto", "published", "uses"}
 
 

@@ -1,7 +1,9 @@
 """One pass and an exact fit on a GPU, against plain torch."""
 
 import time
+from importlib import import_module
 from importlib.metadata import version
+from importlib.util import find_spec
 
 import numpy as np
 
@@ -137,12 +139,9 @@ class Bench:
 
 
 def run(folder, options):
-    try:
-        import torch
-    except ImportError:
-        raise SystemExit('This suite needs torch. Run: pip install ".[gpu]"') from None
-    if not (options.quick or torch.cuda.is_available()):
-        print("There is no CUDA device, so nothing is measured.")
+    torch = import_module("torch") if find_spec("torch") else None
+    if not (torch and (options.quick or torch.cuda.is_available())):
+        print('Nothing is measured: it needs a CUDA device, and pip install ".[gpu]".')
         return
     bench = Bench(torch, options.quick)
     bench.passes()

@@ -203,7 +203,7 @@ def _judge(
     weights: Array,
     floor: float,
 ) -> ErrorEstimate:
-    """Rayleigh-Ritz in the trial kernel, then a second-order term for what lies outside it."""
+    """Rayleigh-Ritz in the trial space, then a second-order term for what lies outside it."""
     count, n_live = len(eigenvalues), residuals.shape[1]
     theta = eigenvalues[:n_live]
     ritz, rotation = descending_eigh(compressed)

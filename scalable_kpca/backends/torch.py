@@ -43,10 +43,8 @@ def _tensor(values: Any) -> torch.Tensor:
 def _is_reduced(device: torch.device) -> bool:
     """Whether the program has let torch round the factors of float32 products, as to TF32."""
     with warnings.catch_warnings(action="ignore"):
-        matmul = (
-            torch.backends.cuda.matmul if device.type == "cuda" else torch.backends.mkldnn.matmul
-        )
-        return matmul.fp32_precision not in ("none", "ieee")
+        library: Any = torch.backends.cuda if device.type == "cuda" else torch.backends.mkldnn
+        return library.matmul.fp32_precision not in ("none", "ieee")
 
 
 @cache

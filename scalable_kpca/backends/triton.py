@@ -19,6 +19,8 @@ from ..kernels.formula import Formula, evaluate
 from ..parallel.spans import round_up, spans
 from .tiles import SAFE_SQUARED_NORM, ProfileTiles
 
+Tensor = Any
+
 _MOST_COLUMNS = 41  # three products a column and four for the norms fill a depth of 128
 _WIDTH = 16  # vectors in one launch
 _CHUNK = 2048  # points summed in float32 before they join the float64 total
@@ -64,12 +66,12 @@ def _profile(formula: Formula, exponent: int = 0) -> Any:
 
 
 @triton.jit
-def _map_kernel(values, size, PROFILE: tl.constexpr, BLOCK: tl.constexpr):  # type: ignore[no-untyped-def]
+def _map_kernel(values, size, PROFILE: tl.constexpr, BLOCK: tl.constexpr):
     places = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     tl.store(values + places, PROFILE(tl.load(values + places, places < size)), places < size)
 
 
-def apply_profile(formula: Formula, tile: torch.Tensor) -> None:
+def apply_profile(formula: Formula, tile: Tensor) -> None:
     """In one sweep over memory, where torch would take one for each step."""
     if formula.steps:
         with torch.cuda.device_of(tile):
@@ -79,7 +81,7 @@ def apply_profile(formula: Formula, tile: torch.Tensor) -> None:
 
 
 @triton.jit(do_not_specialize=["n_chunks"])
-def _product_kernel(  # type: ignore[no-untyped-def]
+def _product_kernel(
     left,
     right,
     vectors,
@@ -125,12 +127,12 @@ def _product_kernel(  # type: ignore[no-untyped-def]
     tl.store(out + rows[:, None] * WIDTH + columns[None, :], total)
 
 
-def _halves(values: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+def _halves(values: Tensor) -> tuple[Tensor, Tensor]:
     high = values.half()
     return high, (values - high).half()
 
 
-def _padded(values: torch.Tensor, multiple: int, width: int) -> torch.Tensor:
+def _padded(values: Tensor, multiple: int, width: int) -> Tensor:
     padded = values.new_zeros((round_up(len(values), multiple), width))
     padded[: len(values), : values.shape[1]] = values
     return padded
@@ -157,12 +159,11 @@ class FusedTiles:
         direct = None if V is None else self._product(X, Y, V)
         return direct, None if U is None or symmetric else self._product(Y, X, U)
 
-    def _product(self, X: torch.Tensor, Y: torch.Tensor, V: Any) -> torch.Tensor:
+    def _product(self, X: Tensor, Y: Tensor, V: Any) -> Tensor:
         tiles, V = self.tiles, self.tiles.backend.array(V)
         left, right = tiles.points(X), tiles.points(Y)
-        far_left, far_right = (
-            squared_norms(each) > SAFE_SQUARED_NORM[FLOAT32] for each in (left, right)
-        )
+        safe = SAFE_SQUARED_NORM[FLOAT32]
+        far_left, far_right = squared_norms(left) > safe, squared_norms(right) > safe
         # Far rows would lose digits here. They stand at the origin with no weight, and are redone.
         left[far_left], right[far_right] = 0, 0
         out = self._near_product(left, right, V * ~far_right[:, None])
@@ -172,7 +173,7 @@ class FusedTiles:
             out[far_left] = tiles.tiled_products(X[far_left], Y, V, None)[0]
         return out
 
-    def _operands(self, left: torch.Tensor, right: torch.Tensor) -> tuple[Any, Any]:
+    def _operands(self, left: Tensor, right: Tensor) -> tuple[Any, Any]:
         if self.route != "product":
             depth = left.shape[1]
             chunks = _padded(right.float(), _CHUNK, depth).reshape(-1, _CHUNK, depth)
@@ -185,7 +186,7 @@ class FusedTiles:
         depth = max(16, triton.next_power_of_2(x.shape[1]))
         return _padded(x, _ROWS, depth), _padded(y, _CHUNK, depth)
 
-    def _near_product(self, left: torch.Tensor, right: torch.Tensor, V: torch.Tensor) -> Any:
+    def _near_product(self, left: Tensor, right: Tensor, V: Tensor) -> Any:
         x, y = self._operands(left, right)
         out, part = V.new_empty((len(left), V.shape[1])), V.new_empty((len(x), _WIDTH))
         scales = V.abs().amax(0).clamp(min=1e-290) / 2**_TOP_EXPONENT

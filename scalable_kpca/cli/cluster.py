@@ -55,12 +55,12 @@ def _gpu_options(
     system: str, configured: dict[str, Any], cores: int, memory: int
 ) -> dict[str, Any]:
     """One process and one GPU a job, unless the site's own settings already ask for a GPU."""
-    directives = configured.get("job-extra-directives") or ({} if system == "htcondor" else [])
+    directives = configured.get("job-extra-directives") or ()
     resources = configured.get("resource-spec")
     if "gpu" in f"{directives} {resources}".lower():
         return {"processes": 1}
     if system == "htcondor":
-        return {"processes": 1, "job_extra_directives": directives | {"request_gpus": 1}}
+        return {"processes": 1, "job_extra_directives": dict(directives) | {"request_gpus": 1}}
     if system == "pbs":  # it takes only one select statement
         chunk = resources or f"select=1:ncpus={cores}:mem={-(-memory // 2**20)}MB"
         return {"processes": 1, "resource_spec": f"{chunk}:ngpus=1"}

@@ -55,7 +55,9 @@ def reading(args: Namespace, location: str, fitted: Any = None) -> Iterator[Data
     beside_output = Path(getattr(args, "output", None) or "report").resolve().parent
     parent = args.scratch or (beside_output if remote else None)
     # A plan for a cluster is made here, where there may be no such device.
-    runner = Runner(**run_options(args) | ({"device": None} if remote else {}))
+    runner = Runner(
+        args.threads, args.memory_limit, not args.quiet, None if remote else args.device
+    )
     with tempfile.TemporaryDirectory(
         prefix=".kpca-", dir=parent, ignore_cleanup_errors=True
     ) as scratch:

@@ -233,7 +233,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return inverse.row_map(result_dtype(scores), "inverting").apply(scores, runner_for(self))
 
     def denoise(self, X: Any) -> Any:
-        """Project `X` on the components and return the nearest rows in input kernel.
+        """Project `X` on the components and return the nearest rows in input space.
 
         Exact for the linear kernel and a fixed-point iteration for RBF. Other kernels use the
         learned map, so they need `fit_inverse_transform=True`.
@@ -355,11 +355,11 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 def settings_of(estimator: KernelPCA) -> Settings:
     values = {field.name: getattr(estimator, field.name) for field in fields(Settings)}
     named = {"gamma": None, "degree": estimator.degree, "coef0": estimator.coef0}
-    kernel = make_kernel(estimator.kernel, estimator.kernel_params, **named)
-    if (own := getattr(kernel, "gamma", None)) is not None:
+    values["kernel"] = make_kernel(estimator.kernel, estimator.kernel_params, **named)
+    if (own := getattr(values["kernel"], "gamma", None)) is not None:
         values["gamma"] = own
-    solver = make_solver(estimator.solver, estimator.eigen_solver)
-    return Settings(**values | {"kernel": kernel, "solver": solver})
+    values["solver"] = make_solver(estimator.solver, estimator.eigen_solver)
+    return Settings(**values)
 
 
 def runner_for(estimator: KernelPCA) -> Runner:

@@ -3,6 +3,7 @@
 The profile is called once with a symbol in place of an array, and numpy's ufuncs record themselves.
 """
 
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from numbers import Real
@@ -72,7 +73,7 @@ class _Symbol(NDArrayOperatorsMixin):
             name, inputs = "power", (*inputs, 2 if name == "square" else -1)
         if name == "power" and isinstance(power := inputs[1], Real):
             if abs(power) in range(1, _LONGEST_UNROLLED_POWER + 1):
-                product = reduce(np.multiply, [self] * int(abs(power)))
+                product: Any = reduce(operator.mul, [self] * int(abs(float(power))))
                 return 1 / product if power < 0 else product
             if power == 0.5:
                 return np.sqrt(self)

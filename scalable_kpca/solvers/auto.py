@@ -70,7 +70,7 @@ class Auto(Solver):
         if large and problem.wants_all:
             raise InputError(
                 f"n_components=None asks for up to {count:,} components of {size:,} rows. Give "
-                "a count or a share such as 0.9, or name solver='nystrom' to get one a landmark."
+                "a count or a fraction such as 0.9, or name solver='nystrom' to get one a landmark."
             )
         exact: Solver = BlockLanczos()
         dense_is_best = size <= _ALWAYS_DENSE_ROWS or 16 * count > size

@@ -13,7 +13,7 @@ from ..operators.gram import CentredGram
 from ..operators.projection import Projection
 from .problem import Problem
 
-# As in scikit-learn, an eigenvalue below this share of the largest counts as zero.
+# As in scikit-learn, an eigenvalue below this fraction of the largest counts as zero.
 _NEGLIGIBLE = 1e-12
 
 

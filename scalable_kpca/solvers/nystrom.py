@@ -123,7 +123,7 @@ class Nystrom(LowRankSolver):
     def typical_error(self, problem: Problem, sampled: Moments) -> float:
         total = problem.kernel.diagonal(problem.rows.whole).mean()
         captured = np.trace(sampled.scatter) / sampled.n_rows
-        # Leading eigenvalues lose a far smaller share than the trace does.
+        # Leading eigenvalues lose a far smaller part than the trace does.
         return 0.1 * (total - captured - sampled.mean @ sampled.mean) / captured
 
 
