@@ -11,6 +11,8 @@ from ..operators.mapping import RowMap
 from ..parallel import costs
 from ..parallel.spans import spans
 
+_NORMAL_DEVIATIONS = 3
+
 
 @dataclass(frozen=True)
 class Attribution:
@@ -19,6 +21,10 @@ class Attribution:
     A column's contribution is the mean of two effects: repairing it in the row, and planting it
     in the normal row. The first alone fails when several faults saturate the kernel. It uses only
     the statistic's values, so it serves every kernel and solver.
+
+    A bounded kernel cannot tell far from very far. So a value outside its column's normal range is
+    swapped as if it lay at the edge, and adds the limit times the square of the rest, in standard
+    deviations.
     """
 
     statistics: RowMap
@@ -41,7 +47,7 @@ class Attribution:
             blamed[alarms] = self(X[np.flatnonzero(alarms)], backend).argmax(axis=1)
         return np.column_stack([values, alarms, blamed])
 
-    def _swapped(self, hosts: Array, donors: Array, backend: Backend) -> Array:
+    def _swapped(self, hosts: Array, donors: Array, mix: Array, backend: Backend) -> Array:
         """The change in each host's statistic as it takes each column from its donor."""
         n_rows, width = hosts.shape
         changed = np.empty(n_rows * width)
@@ -49,19 +55,36 @@ class Attribution:
             rows, columns = np.divmod(np.arange(piece.start, piece.stop), width)
             mixed = hosts[rows]
             mixed[np.arange(len(rows)), columns] = donors[rows, columns]
-            changed[piece] = self.statistics.function(mixed, backend)[:, self.column]
-        before = self.statistics.function(hosts, backend)[:, self.column]
+            changed[piece] = self.statistics.function(mixed, backend) @ mix
+        before = self.statistics.function(hosts, backend) @ mix
         return changed.reshape(n_rows, width) - before[:, None]
 
+    def _mix(self, backend: Backend) -> Array:
+        """The weight of each statistic in what is attributed."""
+        mix = np.eye(2)[self.column]
+        if self.column and self.statistics.features.kernel.base.is_radial:
+            # T² falls again as a row leaves the data, where the reconstruction error takes over.
+            usual = self.statistics.function(self.normal_rows, backend)[:, 0].max()
+            mix[0] = self.threshold / (usual or np.inf)
+        return mix
+
     def __call__(self, X: Matrix, backend: Backend) -> Array:
-        kernel, parts = self.statistics.features.kernel, []
-        normal = dense(kernel.scaling(self.normal_rows))
+        scaling, mix, parts = self.statistics.features.kernel.scaling, self._mix(backend), []
+        normal = self.normal_rows
+        mean, deviation = normal.mean(axis=0), np.std(normal - normal[0], axis=0)
+        low = np.minimum(normal.min(axis=0), mean - _NORMAL_DEVIATIONS * deviation)
+        high = np.maximum(normal.max(axis=0), mean + _NORMAL_DEVIATIONS * deviation)
+        unit = (deviation.max() or 1) if scaling.scale is None else scaling.scale
+        low, high = low - unit * (deviation == 0), high + unit * (deviation == 0)
+        deviation = np.where(deviation > 0, deviation, unit)
         for piece in spans(X.shape[0], 256):
             rows = dense(X[piece]).astype(float)
+            inside = rows.clip(low, high)
             # Manhattan distance, so that one wild column does not choose the neighbour.
-            distances = cdist(dense(kernel.scaling(rows)), normal, "cityblock")
-            nearest = self.normal_rows[distances.argmin(axis=1)]
-            parts.append(
-                self._swapped(nearest, rows, backend) - self._swapped(rows, nearest, backend)
-            )
-        return np.concatenate(parts) / 2
+            distances = cdist(dense(scaling(inside)), dense(scaling(normal)), "cityblock")
+            nearest = normal[distances.argmin(axis=1)]
+            planted = self._swapped(nearest, inside, mix, backend)
+            repaired = self._swapped(inside, nearest, mix, backend)
+            beyond = ((rows - inside) / deviation) ** 2
+            parts.append((planted - repaired) / 2 + self.threshold * beyond)
+        return np.concatenate(parts)

@@ -63,3 +63,15 @@ def test_a_limit_that_is_only_rounding_error_gets_a_warning():
     with pytest.warns(AccuracyWarning, match="rounding error"):
         NoveltyDetector(rbf("exact", 3, kernel="linear")).fit(gaussian(600))
     NoveltyDetector(rbf("exact", 3, kernel="linear"), statistic="t2").fit(gaussian(600))
+
+
+@pytest.mark.parametrize("jump", [3, 30, 3000])
+@pytest.mark.parametrize("statistic", ["reconstruction", "t2"])
+@pytest.mark.parametrize("gamma", [0.02, 0.5])
+def test_the_sensor_that_jumps_is_named_however_far_it_jumps(jump, statistic, gamma):
+    sensors = gaussian(1008, 2) @ gaussian(2, 8, seed=1)
+    sensors += 0.1 * sensors.std(axis=0) * gaussian(1008, 8, seed=2)
+    estimator = rbf("auto", 8, gamma=gamma, standardize=True)
+    detector = NoveltyDetector(estimator, statistic=statistic, random_state=0).fit(sensors[8:])
+    faulty = sensors[:8] + np.diag(jump * sensors.std(axis=0) * np.sign(sensors[:8].diagonal()))
+    assert list(detector.contributions(faulty).argmax(axis=1)) == [*range(8)]
