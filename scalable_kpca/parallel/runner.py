@@ -4,6 +4,7 @@ import copy
 import pickle
 import sys
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from numbers import Integral
 from typing import Any
 
@@ -178,7 +179,12 @@ class Runner:
         with blas_threads(1):
             if len(graph) == 1 or self.n_slots == 1:
                 return dask.local.get_sync(graph, keys, callbacks=callbacks)
-            return dask.threaded.get(graph, keys, num_workers=self.n_slots, callbacks=callbacks)
+            # dask's shared pool would have no threads in a child that is forked later.
+            pool = ThreadPoolExecutor(self.n_slots)
+            try:
+                return dask.threaded.get(graph, keys, pool=pool, callbacks=callbacks)
+            finally:
+                pool.shutdown(wait=False, cancel_futures=True)
 
     def _compute_on_cluster(
         self, jobs: list[Job], steps: list[Job], advance: Callable[[], object]

@@ -1,5 +1,6 @@
 """BLAS thread limits that overlapping fits can share."""
 
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,12 @@ from threadpoolctl import LibController, ThreadpoolController
 _lock = threading.Lock()
 _requests: list[int] = []
 _original: list[int] = []
+
+
+if hasattr(os, "register_at_fork"):  # a child must not inherit the lock while it is held
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
 
 
 @cache

@@ -1,3 +1,4 @@
+import os
 import signal
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
+from scalable_kpca import CheckpointError
 from scalable_kpca.parallel import costs, progress
 from scalable_kpca.solvers.table import SOLVERS
 
@@ -71,3 +73,49 @@ def test_progress_shows_the_time_left_only_when_asked(capsys, monkeypatch):
     assert capsys.readouterr() == ("", "")
     rbf("exact", verbose=True).fit(gaussian(600))
     assert "00:00 left\n" in capsys.readouterr().err
+
+
+_LARGE_FIT = """
+import os, numpy as np
+from scalable_kpca import KernelPCA
+X = np.tile(np.random.default_rng(0).standard_normal((300, 3)), (30, 1))
+def is_right():
+    kpca = KernelPCA(2, kernel="rbf", tol=1e-6, solver="block_lanczos", n_jobs=2)
+    return np.allclose(kpca.fit(X).eigenvalues_, 30 * kpca.fit(X[:300]).eigenvalues_)
+assert is_right()
+"""
+
+
+def test_a_child_forked_after_a_fit_can_fit():
+    script = f"""{_LARGE_FIT}
+if not os.fork():
+    import signal
+    signal.alarm(60)
+    os._exit(not is_right())
+assert os.wait()[1] == 0
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+@pytest.mark.parametrize(
+    "environment",
+    [
+        {"NUMBA_DISABLE_JIT": "1"},
+        {"NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator", "NUMBA_CACHE_DIR": os.devnull},
+    ],
+    ids=["no compiler", "no cache"],
+)
+def test_a_fit_needs_neither_the_compiler_nor_its_cache(environment):
+    command = [sys.executable, "-c", _LARGE_FIT]
+    assert subprocess.run(command, env=os.environ | environment).returncode == 0
+
+
+def test_a_lambda_kernel_has_a_checkpoint_of_its_own(tmp_path):
+    X = gaussian(40)
+    fitted = rbf(
+        "exact", 2, kernel=lambda x, y: np.exp(-((x - y) ** 2).sum() / 3), checkpoint=tmp_path
+    )
+    for _ in range(2):
+        assert_close(fitted.fit(X).eigenvalues_, Naive(X, 2).values, 1e-10)
+    with pytest.raises(CheckpointError, match="different kernel"):
+        fitted.set_params(kernel=lambda x, y: x @ y).fit(X)
