@@ -55,7 +55,7 @@ class _Bench:
 
     def __init__(self, estimator: KernelPCA, X: Any, X_test: Any) -> None:
         self.seed, self.runner = draw_seed(estimator.random_state), runner_for(estimator)
-        rows = replace(as_rows(as_input(X), self.runner), column_names=None)
+        rows = replace(as_rows(as_input(X), self.runner, keep_numbers=True), column_names=None)
         self.rows, self.test = self._split(
             rows, X_test, not settings_of(estimator).kernel.has_coordinates
         )
@@ -74,9 +74,10 @@ class _Bench:
         data = describe(settings, self.rows, self.runner)
         self.problem = pose(settings, data)
         # One kernel for all seeds, whatever rule chose its gamma.
-        self.template.set_params(gamma=data.gamma)
         if isinstance(estimator.kernel, Kernel):
-            self.template.set_params(kernel=self.problem.kernel.base)
+            self.template.set_params(kernel=self.problem.kernel.base, gamma=None)
+        else:
+            self.template.set_params(gamma=data.gamma)
         self.n_shown = self.problem.matrix.sample.capped(costs.SAMPLE_ROWS)
         self._warm_up()
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from ..errors import InputError, NotFiniteError
+from ..errors import InputError, NotFiniteError, import_extra
 from ..parallel.jobs import Job, job
 from ..parallel.runner import Runner
 from .arrays import Array, DType, Matrix, is_tensor
@@ -53,20 +53,56 @@ def _raw_file(X: Any) -> RawFile | None:
     return file if same else None
 
 
-def is_dask(X: object) -> bool:
-    return hasattr(X, "__dask_graph__")
+@dataclass(frozen=True)
+class Hdf5File:
+    path: str
+    key: str
+
+    def __getitem__(self, rows: slice) -> Array:
+        with import_extra("h5py", "hdf5").File(self.path, "r") as file:
+            return file[self.key][rows]
 
 
-def _numeric_values(partition: Any, dtype: DType) -> Array:
+@dataclass(frozen=True)
+class _Stored:
+    array: Any
+
+    def __getitem__(self, rows: slice) -> Matrix:
+        return as_matrix(self.array[rows])
+
+
+def is_dask(X: Any) -> bool:
+    # xarray has the method whether or not dask holds its values.
+    return hasattr(X, "__dask_graph__") and X.__dask_graph__() is not None
+
+
+def is_stored(X: Any) -> bool:
+    """Whether `X` is an array that reads its rows when it is sliced: HDF5, zarr or xarray."""
+    is_array = hasattr(X, "chunks") and hasattr(X, "shape") and hasattr(X, "dtype")
+    return is_array and isinstance(X.dtype, np.dtype) and not is_dask(X)
+
+
+def stored_rows(source: Any, array: Any) -> Rows:
+    """The rows that `source` reads, given the array that describes them."""
+    check_numeric(array.dtype)
+    if len(array.shape) != 2:
+        raise InputError(f"The array has shape {array.shape}. Reshape it to rows by columns.")
+    n_rows, width = array.shape
+    dtype, chunks = array.dtype.newbyteorder("="), getattr(array, "chunks", None) or (1,)
+    return Rows((Part(source, n_rows),), width, dtype, width, least_block=chunks[0])
+
+
+def numeric_values(partition: Any, dtype: DType) -> Array:
     return partition.to_numpy(dtype=dtype, na_value=np.nan)
 
 
 def as_dask_array(X: Any) -> Any:
     """A dask array or dataframe as an array with whole rows in each block."""
+    X = X.data if hasattr(X, "dims") else X  # from under xarray's labels
     if "dask.dataframe" in sys.modules and hasattr(X, "columns"):
         check_numeric_columns(X)
         dtype = np.dtype(np.float32 if (X.dtypes == np.float32).all() else np.float64)
-        X = X.map_partitions(_numeric_values, dtype, meta=np.empty((0, len(X.columns)), dtype))
+        X = X.map_partitions(numeric_values, dtype, meta=np.empty((0, len(X.columns)), dtype))
     if X.ndim != 2:
         raise InputError(f"Expected a 2D array, got {X.ndim}D. Reshape it to rows by columns.")
     if np.isnan(X.shape[1]):
@@ -86,7 +122,23 @@ def check_numeric(dtype: DType) -> None:
 
 
 def as_matrix(block: Any) -> Matrix:
-    return sparse.csr_matrix(block) if sparse.issparse(block) else np.asarray(block)
+    """An array with NaN for masked entries, or a CSR matrix with each entry stored once."""
+    if not sparse.issparse(block):
+        masked = np.ma.isMaskedArray(block) and np.ma.is_masked(block)
+        return block.astype(float).filled(np.nan) if masked else np.asarray(block)
+    if not (block := sparse.csr_matrix(block)).has_canonical_format:
+        block = block.astype(np.result_type(block.dtype, np.float32))
+        block.sum_duplicates()
+    return block
+
+
+def check_unmasked(X: Any) -> None:
+    if np.ma.isMaskedArray(X) and np.ma.is_masked(X):
+        place = ", column ".join(map(str, np.argwhere(X.mask)[0]))
+        raise NotFiniteError(
+            f"Input X is masked at row {place} (counting from 0). Drop such rows, as with "
+            "numpy.ma.compress_rows(X), or impute the values."
+        )
 
 
 def from_tensor(X: Any) -> Array:
@@ -101,11 +153,18 @@ def _count_rows(block: Matrix) -> int:
     return block.shape[0]
 
 
-def _from_dask(X: Any, runner: Runner) -> Rows:
+def _sorted_rows(block: Any) -> Array:
+    block = as_matrix(block)
+    return block[np.lexsort(block.T)]
+
+
+def _from_dask(X: Any, runner: Runner, keep_numbers: bool) -> Rows:
     X = as_dask_array(X)
     keys = [row[0] for row in X.__dask_keys__()]
     graph = dict(X.__dask_optimize__(X.__dask_graph__(), keys))
-    chunks = [job(as_matrix, Job(key, graph)) for key in keys]
+    # A shuffle gives each part the same rows every time, but in the order that they arrive.
+    shuffles = keep_numbers and any("barrier" in str(key) for key in graph)
+    chunks = [job(_sorted_rows if shuffles else as_matrix, Job(key, graph)) for key in keys]
     counts = X.chunks[0]
     if np.isnan(counts).any():
         counts = runner.run([job(_count_rows, chunk) for chunk in chunks], "counting rows")
@@ -113,15 +172,21 @@ def _from_dask(X: Any, runner: Runner) -> Rows:
     return Rows(parts, X.shape[1], X.dtype, X.shape[1], is_sparse=sparse.issparse(X._meta))
 
 
-def as_rows(X: Any, runner: Runner) -> Rows:
-    """Describe `X` without reading it. Values are checked as tasks read them."""
+def as_rows(X: Any, runner: Runner, keep_numbers: bool = False) -> Rows:
+    """Describe `X` without reading it. Values are checked as tasks read them.
+
+    With `keep_numbers`, a row has the same number in every pass, though perhaps not its own.
+    """
     if isinstance(X, Rows):
         rows = X
     elif is_dask(X):
-        rows = _from_dask(X, runner)
+        rows = _from_dask(X, runner, keep_numbers)
+    elif is_stored(X):
+        is_open_file = runner.client is not None and hasattr(X, "file")  # which cannot be sent
+        source = Hdf5File(os.path.abspath(X.file.filename), X.name) if is_open_file else _Stored(X)
+        rows = stored_rows(source, X)
     elif (file := _raw_file(X)) is not None:
-        check_numeric(X.dtype)
-        rows = Rows((Part(file, len(X)),), X.shape[1], X.dtype.newbyteorder("="), X.shape[1])
+        rows = stored_rows(file, X)
     else:
         X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
         check_numeric(X.dtype)

@@ -1,6 +1,7 @@
 """The scikit-learn estimator. It translates; the work is done in the layers below."""
 
 from dataclasses import fields
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -16,9 +17,10 @@ from ..accuracy.estimate import DEFAULT_SAMPLED_ROWS, ErrorEstimate
 from ..aliases import old_document
 from ..data.arrays import Array, Matrix
 from ..data.inputs import as_rows, is_dask
-from ..errors import InputError, KernelPCAWarning, warn
+from ..errors import InputError, KernelPCAWarning, KernelWarning, warn
 from ..io.model_file import Saved, write_model
 from ..io.model_format import check_version, model_document, model_from
+from ..kernels import Kernel
 from ..kernels.names import kernel_entry, make_kernel
 from ..model.assessment import assess
 from ..model.fit import fit_model
@@ -30,7 +32,14 @@ from ..operators.projection import AffineMap
 from ..parallel.runner import Runner
 from ..parallel.threads import blas_threads
 from ..solvers.table import SOLVERS, make_solver
-from .validation import as_input, checked_input, record_columns, result_dtype, with_dask_index
+from .validation import (
+    as_input,
+    checked_input,
+    keeps_dask_index,
+    record_columns,
+    result_dtype,
+    with_dask_index,
+)
 
 
 def _can_stream(estimator: "KernelPCA") -> bool:
@@ -339,8 +348,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     def _scores(self, X: Any) -> Any:
         model, data = model_of(self), checked_input(self, X)
-        scores = model.projection.row_map(result_dtype(data)).apply(data, runner_for(self))
-        return with_dask_index(self, scores, X)
+        apply = partial(model.projection.row_map(result_dtype(data)).apply, runner=runner_for(self))
+        return with_dask_index(apply, X) if keeps_dask_index(self, X) else apply(data)
 
     def _adopt(self, model: Model) -> None:
         self._model = model
@@ -352,10 +361,26 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         self.report_, self.n_iter_ = model.report, model.report.passes
 
 
+def _warn_of_overruled(estimator: KernelPCA) -> None:
+    """Of kernel parameters that stand beside a kernel object, which has no use for them."""
+    kernel, defaults = estimator.kernel, KernelPCA()
+    for name in ("gamma", "degree", "coef0", "kernel_params"):
+        value, own = getattr(estimator, name), getattr(kernel, name, False)
+        is_open = name == "gamma" and own is None
+        if not is_open and value not in (getattr(defaults, name), own):
+            warn(
+                f"{name}={value!r} is ignored beside kernel={kernel!r}, which holds its own "
+                "parameters. Set them there; in a grid search they are named kernel__gamma and so on.",
+                KernelWarning,
+            )
+
+
 def settings_of(estimator: KernelPCA) -> Settings:
     values = {field.name: getattr(estimator, field.name) for field in fields(Settings)}
     named = {"gamma": None, "degree": estimator.degree, "coef0": estimator.coef0}
     values["kernel"] = make_kernel(estimator.kernel, estimator.kernel_params, **named)
+    if isinstance(estimator.kernel, Kernel):
+        _warn_of_overruled(estimator)
     if (own := getattr(values["kernel"], "gamma", None)) is not None:
         values["gamma"] = own
     values["solver"] = make_solver(estimator.solver, estimator.eigen_solver)

@@ -94,7 +94,8 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         if estimator.random_state is None:
             estimator.set_params(random_state=seed)
         runner = runner_for(estimator)
-        rows = replace(as_rows(as_input(X), runner), column_names=column_names(X))
+        rows = as_rows(as_input(X), runner, keep_numbers=True)
+        rows = replace(rows, column_names=column_names(X))
         held_out = Sample(rows, runner, seed).indices[: self._held_out_count(rows.n_rows)]
         column_moments(rows, runner)  # while an error can still give the caller's row numbers
         estimator.fit(rows.without(np.sort(held_out)))
@@ -111,7 +112,8 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         """Set the limit from normal rows that were not fitted, such as a later production run."""
         self._check_parameters()
         check_is_fitted(self)
-        return self._calibrate(as_rows(checked_input(self, X), runner_for(self.estimator_)))
+        runner = runner_for(self.estimator_)
+        return self._calibrate(as_rows(checked_input(self, X), runner, keep_numbers=True))
 
     def score_samples(self, X: Any) -> Any:
         """Minus the statistic: the lower, the more abnormal."""

@@ -1,5 +1,6 @@
 """scikit-learn's bookkeeping of column names and counts, for every kind of input."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,16 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from ..data.arrays import FLOAT64, DType, is_tensor
-from ..data.inputs import as_dask_array, check_finite, check_numeric_columns, from_tensor, is_dask
+from ..data.inputs import (
+    as_dask_array,
+    check_finite,
+    check_numeric_columns,
+    check_unmasked,
+    from_tensor,
+    is_dask,
+    is_stored,
+    numeric_values,
+)
 from ..data.rows import Rows
 from ..model.setup import output_dtype
 
@@ -26,16 +36,17 @@ def _header(X: Any) -> Any:
         return (
             X._meta_nonempty if hasattr(X, "columns") else np.empty((1, as_dask_array(X).shape[1]))
         )
-    return X
+    return np.empty((1, *X.shape[1:])) if is_stored(X) else X
 
 
 def as_input(X: Any) -> Any:
     """`X` as a matrix, unless it is to be read in blocks. Its values are checked later."""
-    if isinstance(X, Rows) or (isinstance(X, np.memmap) and X.ndim == 2):
+    if isinstance(X, Rows) or (isinstance(X, np.memmap) and X.ndim == 2) or is_stored(X):
         return X
     if is_dask(X):
         return as_dask_array(X)
     X = from_tensor(X) if is_tensor(X) else X
+    check_unmasked(X)
     try:
         return check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
     except (ValueError, TypeError):
@@ -60,15 +71,26 @@ def checked_input(estimator: BaseEstimator, X: Any) -> Any:
     return converted
 
 
-def with_dask_index(estimator: BaseEstimator, scores: Any, X: Any) -> Any:
-    """For pandas output, attach a dask dataframe's index, which scikit-learn would drop."""
+def keeps_dask_index(estimator: BaseEstimator, X: Any) -> bool:
+    """Whether pandas output is wanted of a dask dataframe, whose index scikit-learn would drop."""
     chosen = getattr(estimator, "_sklearn_output_config", {}).get("transform")
     wants_pandas = (chosen or get_config()["transform_output"]) == "pandas"
-    if not (wants_pandas and is_dask(X) and hasattr(X, "columns")):
-        return scores
-    import pandas as pd
+    return wants_pandas and is_dask(X) and hasattr(X, "columns")
 
-    return pd.DataFrame(scores.compute(), index=X.index.compute())
+
+def with_dask_index(transform: Callable[[Any], Any], X: Any) -> Any:
+    """Scores and index from one computation: after a shuffle, the next has another order."""
+    import dask.array as da
+    import pandas as pd
+    from dask.base import compute
+    from dask.delayed import delayed
+
+    parts, like = X.to_delayed(), as_dask_array(X)
+    values = [delayed(numeric_values)(part, like.dtype) for part in parts]
+    blocks = [da.from_delayed(each, (np.nan, like.shape[1]), like.dtype) for each in values]
+    scores = transform(da.concatenate(blocks)).to_delayed(optimize_graph=False)
+    indexes, results = compute([part.index for part in parts], list(scores.ravel()))
+    return pd.DataFrame(np.concatenate(results), index=indexes[0].append(indexes[1:]))
 
 
 def result_dtype(X: Any) -> DType:

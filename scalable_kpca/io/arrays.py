@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from ..data.arrays import Array, Matrix
-from ..data.inputs import RawFile, check_numeric
-from ..data.rows import Part, Rows
+from ..data.inputs import Hdf5File, RawFile, as_matrix, check_numeric, stored_rows
+from ..data.rows import Rows
 from ..errors import InputError, import_extra
 from ..parallel.runner import Runner
 from .archive import npy_header
@@ -24,16 +24,6 @@ class _Zarr:
 
     def __getitem__(self, rows: slice) -> Array:
         return import_extra("zarr", "zarr").open_array(self.path, mode="r")[rows]
-
-
-@dataclass(frozen=True)
-class _Hdf5:
-    path: str
-    key: str
-
-    def __getitem__(self, rows: slice) -> Array:
-        with import_extra("h5py", "hdf5").File(self.path, "r") as file:
-            return file[self.key][rows]
 
 
 def _check_matrix(path: Path, shape: tuple[int, ...], dtype: Any) -> None:
@@ -65,15 +55,12 @@ def _dataset(path: Path, rows: Rows, options: ReadOptions) -> Dataset:
 
 def _on_disk(path: Path, source: Any, array: Any, options: ReadOptions) -> Dataset:
     _check_matrix(path, array.shape, array.dtype)
-    n_rows, width = array.shape
-    chunk_rows = (getattr(array, "chunks", None) or (1,))[0]
-    rows = Rows((Part(source, n_rows),), width, array.dtype.newbyteorder("="), width)
-    return _dataset(path, replace(rows, least_block=chunk_rows), options)
+    return _dataset(path, stored_rows(source, array), options)
 
 
 def _in_memory(path: Path, X: Matrix, options: ReadOptions, runner: Runner) -> Dataset:
     _check_matrix(path, X.shape, X.dtype)
-    return _dataset(path, Rows.in_memory(X, runner), options)
+    return _dataset(path, Rows.in_memory(as_matrix(X), runner), options)
 
 
 def read_npy(path: Path, options: ReadOptions, runner: Runner) -> Dataset:
@@ -121,7 +108,7 @@ def read_hdf5(path: Path, options: ReadOptions, runner: Runner) -> Dataset:
             lambda name, node: shapes.update({name: node.shape} if hasattr(node, "shape") else {})
         )
         key = _choose_key(path, shapes, options.key)
-        return _on_disk(path, _Hdf5(str(path.resolve()), key), file[key], options)
+        return _on_disk(path, Hdf5File(str(path.resolve()), key), file[key], options)
 
 
 def read_svmlight(path: Path, options: ReadOptions, runner: Runner) -> Dataset:

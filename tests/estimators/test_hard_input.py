@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from scalable_kpca import KernelPCA, KernelWarning
+from scalable_kpca.kernels import RBF
 from scalable_kpca.solvers import Nystrom
 
 from ..reference import Naive, assert_close, eigenvalue_error, fourier_spectrum, gaussian
@@ -124,3 +125,22 @@ def test_the_model_keeps_its_own_rows(X):
     fitted, before = rbf("exact").fit(X), X.copy()
     X[:] = 0
     assert_close(fitted.transform(before), Naive(before, 4).scores, 1e-9)
+
+
+def test_a_subclass_of_a_built_in_kernel_is_the_one_that_runs(X):
+    class Doubled(RBF):
+        def __call__(self, X, Y):
+            return 2 * super().__call__(X, Y)
+
+    fitted = rbf("exact", kernel=Doubled(gamma=0.1)).fit(X)
+    assert_close(fitted.eigenvalues_, 2 * Naive(X, 4, gamma=0.1).values, 1e-10)
+
+
+def test_parameters_beside_a_kernel_object_are_used_or_said_not_to_be(X):
+    expected = Naive(X, 4, gamma=0.1).values
+    for kernel in (RBF(), RBF(gamma=0.1)):
+        assert_close(rbf("exact", kernel=kernel, gamma=0.1).fit(X).eigenvalues_, expected, 1e-10)
+    for name, value in {"gamma": 0.5, "degree": 2, "kernel_params": {"nu": 0.5}}.items():
+        with pytest.warns(KernelWarning, match=f"{name}=.* is ignored.*kernel__gamma"):
+            fitted = rbf("exact", kernel=RBF(gamma=0.1), **{name: value}).fit(X)
+        assert_close(fitted.eigenvalues_, expected, 1e-10)

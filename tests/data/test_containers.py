@@ -1,0 +1,99 @@
+"""Containers whose stored numbers are not simply the rows."""
+
+import tracemalloc
+
+import dask.array as da
+import dask.dataframe as dd
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+import zarr
+from scipy import sparse
+
+from scalable_kpca import InputError, NoveltyDetector
+from scalable_kpca.solvers import Nystrom
+
+from ..reference import Naive, assert_close, gaussian
+from ..table import rbf
+
+
+@pytest.mark.parametrize("form", ["csr", "csc", "coo", "dask"])
+def test_duplicate_sparse_entries_add_up(form, X):
+    layout = np.tile(np.repeat(np.arange(3), 2), len(X)), np.arange(len(X) + 1) * 6
+    halves = sparse.csr_matrix((np.repeat(X / 2, 2, axis=1).ravel(), *layout))
+    if form == "dask":
+        data = da.from_array(halves, (70, 3), asarray=False)
+    else:
+        data = halves.asformat(form)
+    fitted = rbf("exact", gamma="scale").fit(data)
+    assert_close(fitted.eigenvalues_, Naive(X, 4, gamma=1 / (3 * X.var())).values, 1e-10)
+    assert halves.nnz == 2 * X.size
+
+
+def test_masked_values_are_missing(X):
+    masked = np.ma.masked_array(X.copy())
+    fitted = rbf("exact").fit(masked)
+    masked[17, 2] = np.ma.masked
+    for use in (fitted.fit, fitted.transform, fitted.reconstruction_error):
+        with pytest.raises(InputError, match="masked at row 17, column 2"):
+            use(masked)
+    with pytest.raises(InputError, match="row 17, column 2"):
+        fitted.fit(da.from_array(masked, 50))
+    assert_close(fitted.eigenvalues_, Naive(X, 4).values, 1e-10)
+
+
+@pytest.mark.parametrize("store", ["hdf5", "zarr"])
+def test_stored_arrays_are_read_in_blocks(store, tmp_path):
+    X = gaussian(100_000, 60)
+    fitted = rbf(Nystrom(20), 2, memory_limit="30MB")
+    expected = fitted.fit_transform(X)
+    with h5py.File(tmp_path / "X.h5", "w") as file:
+        if store == "hdf5":
+            stored = file.create_dataset("X", data=X)
+        else:
+            stored = zarr.create_array(
+                tmp_path / "X.zarr", shape=X.shape, dtype=float, chunks=(2000, 60)
+            )
+            stored[:] = X
+        tracemalloc.start()
+        try:
+            scores = fitted.fit_transform(stored)
+            assert tracemalloc.get_traced_memory()[1] < 30e6 < X.nbytes
+        finally:
+            tracemalloc.stop()
+    assert_close(scores, expected, 1e-7)
+
+
+def test_xarray(X):
+    labelled, expected = xr.DataArray(X, dims=["time", "sensor"]), Naive(X, 4).scores
+    for data in (labelled, labelled.chunk(time=70, sensor=2)):
+        assert_close(rbf("exact").fit_transform(data), expected, 1e-9)
+        assert_close(rbf("exact").fit(data).transform(data), expected, 1e-9)
+    with pytest.raises(InputError, match="rows by columns"):
+        rbf("exact").fit(labelled.expand_dims("run"))
+
+
+def reordered(frame, how):
+    parts = dd.from_pandas(frame.assign(key=np.arange(len(frame)) % 37), npartitions=12)
+    if how == "shuffle":
+        return parts.shuffle("key").drop(columns="key")
+    keys = dd.from_pandas(pd.DataFrame({"key": range(37)}), npartitions=12)
+    return parts.merge(keys, on="key", broadcast=False).drop(columns="key")
+
+
+def test_scores_keep_their_index_after_a_shuffle():
+    frame = pd.DataFrame(gaussian(600), columns=[*"abc"])
+    fitted, expected = rbf("exact").set_output(transform="pandas"), Naive(frame.values, 4).scores
+    for use in (fitted.fit_transform, fitted.transform):
+        assert_close(use(reordered(frame, "shuffle")).sort_index(), expected, 1e-9)
+
+
+@pytest.mark.parametrize("how", ["shuffle", "merge"])
+def test_a_detector_never_calibrates_on_its_training_rows(how):
+    frame = pd.DataFrame(gaussian(600), columns=[*"abc"])
+    detector = NoveltyDetector(rbf("exact"), 0.1, random_state=0).fit(reordered(frame, how))
+    trained, normal = detector.estimator_.X_fit_[:, 0], detector._limit[1][:, 0]
+    assert len(normal) > 100 and len(set(trained)) == 450
+    assert not np.isin(normal, trained).any()
