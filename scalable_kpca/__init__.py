@@ -15,7 +15,7 @@ from .errors import (
 )
 
 if TYPE_CHECKING:
-    from .accuracy.estimate import ErrorEstimate
+    from .accuracy.verdict import ErrorEstimate
     from .analysis import Comparison, ComparisonDisplay, compare
     from .estimators.kernel_pca import KernelPCA
     from .estimators.loading import load
@@ -48,7 +48,7 @@ __all__ = [
 _HOMES = {
     "Comparison": "analysis",
     "ComparisonDisplay": "analysis",
-    "ErrorEstimate": "accuracy.estimate",
+    "ErrorEstimate": "accuracy.verdict",
     "KernelPCA": "estimators.kernel_pca",
     "NoveltyDetector": "estimators.novelty",
     "Report": "model.fitted",

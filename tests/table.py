@@ -21,7 +21,7 @@ def rbf(solver, k=4, **options):
 
 
 def plain_nystrom(*args, **options):
-    return Nystrom(*args, **options)
+    return Nystrom(*args, correct=False, **options)
 
 
 def tolerance(solver):

@@ -15,6 +15,8 @@ from ..estimators.novelty import NoveltyDetector, alarm_map, detector_around
 from ..io.dataset import Dataset
 from ..io.scores import Output, check_output, write_output
 from ..model.setup import output_dtype
+from ..parallel import costs
+from ..parallel.spans import spans
 from .cluster import computing
 from .data import check_distinct, reading, run_options
 from .estimators import inner
@@ -28,11 +30,14 @@ def _write(path: str, output: Output, dataset: Dataset) -> dict[str, Any]:
     return {"output": path, "n_samples": dataset.rows.n_rows, "dropped_rows": dropped}
 
 
-def write_scores(path: str, estimator: KernelPCA, dataset: Dataset) -> dict[str, Any]:
-    dtype = output_dtype(dataset.rows.dtype)
-    blocks = (
-        model_of(estimator).projection.row_map(dtype).stream(dataset.rows, runner_for(estimator))
-    )
+def write_scores(
+    path: str, estimator: KernelPCA, dataset: Dataset, known: Array | None = None
+) -> dict[str, Any]:
+    dtype, projection = output_dtype(dataset.rows.dtype), model_of(estimator).projection
+    if known is None:
+        blocks = projection.row_map(dtype).stream(dataset.rows, runner_for(estimator))
+    else:
+        blocks = (known[piece] for piece in spans(len(known), costs.SAMPLE_ROWS))
     return _write(path, Output(list(estimator.get_feature_names_out()), dtype, blocks), dataset)
 
 

@@ -203,6 +203,12 @@ def make_parser() -> argparse.ArgumentParser:
         metavar="T",
         help="largest relative eigenvalue error (default: exact up to 30,000 rows, then 1e-3)",
     )
+    add(
+        "--score-tol",
+        type=_amount,
+        metavar="T",
+        help="largest relative error of a component's scores",
+    )
     add("--landmarks", type=_count, metavar="N", help="of nystrom (default: 1000)")
     add("--features", type=_count, metavar="N", help="random ones, of fourier (default: 1000)")
     add("--max-iter", type=_count, metavar="N", help="of the Lanczos solvers (default: 300)")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..estimators.kernel_pca import KernelPCA, model_of, runner_for, settings_of
+from ..estimators.kernel_pca import KernelPCA, fit_for_scores, model_of, runner_for, settings_of
 from ..estimators.loading import load
 from ..estimators.novelty import NoveltyDetector
 from ..io.scores import check_output
@@ -22,7 +22,7 @@ from .data import check_distinct, reading
 from .estimators import inner, make_estimator, suggest_scaling
 from .printing import note, show
 
-_OTHER_READS = 2  # planning reads the data about twice, and a fit about four times
+_OTHER_READS = 3  # planning reads the data once, and a fit three times
 _DATA_SUFFIXES = (".csv", ".tsv", ".parquet", ".npy", ".zarr", ".xlsx")
 
 
@@ -48,8 +48,11 @@ def _summary(fitted: KernelPCA | NoveltyDetector) -> dict[str, Any]:
         "solver": report.solver,
         "rank": report.rank,
         "passes": report.passes,
+        "data_passes": report.data_passes,
         "converged": report.converged,
         "estimated_error": report.estimated_error,
+        "score_error": report.score_error,
+        "tied_components": [list(group) for group in report.ties] or None,
         "seconds": round(report.seconds, 3),
         "n_components": estimator.n_components_,
         "eigenvalues": estimator.eigenvalues_.tolist(),
@@ -90,7 +93,12 @@ def _dry_run(args: Namespace, estimator: KernelPCA) -> None:
 def run_fit(args: Namespace) -> None:
     solver = _solver(args.solver, args.landmarks, args.features)
     estimator = make_estimator(
-        args, solver=solver, tol=args.tol, max_iter=args.max_iter, checkpoint=args.checkpoint
+        args,
+        solver=solver,
+        tol=args.tol,
+        score_tol=args.score_tol,
+        max_iter=args.max_iter,
+        checkpoint=args.checkpoint,
     )
     if not (args.output or args.dry_run):
         raise InputError("Name the model file with -o MODEL.")
@@ -107,17 +115,22 @@ def run_fit(args: Namespace) -> None:
         _dry_run(args, estimator)
         return
     fitted: KernelPCA | NoveltyDetector = estimator
+    scores = None
     if args.false_alarm_rate:
         fitted = NoveltyDetector(estimator, args.false_alarm_rate, random_state=args.seed)
     with computing(args), reading(args, args.data) as dataset:
-        fitted.fit(dataset.rows).save(args.output)
+        if args.false_alarm_rate:
+            fitted.fit(dataset.rows)
+        else:
+            scores, _ = fit_for_scores(estimator, dataset.rows, wanted=False)
+        fitted.save(args.output)
         suggest_scaling(args, model_of(inner(fitted)).columns, dataset)
         if held_out := dataset.rows.n_rows - inner(fitted).n_samples_:
             note(f"Held out {held_out:,} rows to set the alarm limit.")
         if inner(fitted).report_.estimated_error is None:
             note("The error of this approximation was not checked. --tol checks it.")
         if args.scores:
-            write_scores(args.scores, inner(fitted), dataset)
+            write_scores(args.scores, inner(fitted), dataset, scores)
     dropped = None if dataset.dropped is None else len(dataset.dropped)
     show(_summary(fitted) | {"dropped_rows": dropped}, args.json)
 

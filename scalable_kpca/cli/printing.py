@@ -15,6 +15,7 @@ _FLAGS = {
     r"\bn_landmarks\b": "--landmarks",
     r"\b(Raise|error:) n_features\b": r"\1 --features",
     r"\bn_components[= ]": "-k ",
+    r"\bscore_tol=": "--score-tol ",
     r"\bmax_iter\b": "--max-iter",
 }
 
@@ -28,7 +29,8 @@ def note(text: str) -> None:
 def _readable(value: Any) -> str:
     if isinstance(value, list):
         more = f" ... ({len(value):,} in all)" if len(value) > 12 else ""
-        return ", ".join(map(_readable, value[:12])) + more
+        separator = "; " if value and isinstance(value[0], list) else ", "
+        return separator.join(map(_readable, value[:12])) + more
     if isinstance(value, bool):
         return "yes" if value else "no"
     return f"{value:.6g}" if isinstance(value, float) else str(value)

@@ -10,7 +10,7 @@ from .arrays import Array, Matrix
 from .rows import Rows
 
 
-def _mix(bits: Array) -> Array:
+def mix_bits(bits: Array) -> Array:
     """The SplitMix64 finaliser: each input bit affects every output bit."""
     bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
     bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
@@ -28,7 +28,7 @@ def _block_digest(block: Matrix, start: int) -> tuple[int]:
             values = block[piece].ravel()
             places = np.arange(values.size)
         places = (places + (start + piece.start) * n_columns).astype(np.uint64)
-        total += int(_mix(_mix(places) ^ values.astype(np.float64).view(np.uint64)).sum())
+        total += int(mix_bits(mix_bits(places) ^ values.astype(np.float64).view(np.uint64)).sum())
     return (total,)
 
 

@@ -11,7 +11,7 @@ from ..errors import InputError
 from ..parallel import costs
 from ..parallel.runner import Runner
 from ..parallel.spans import spans
-from .arrays import Array, Matrix
+from .arrays import Array, Matrix, stack
 from .inputs import check_finite
 from .rows import Rows
 
@@ -60,10 +60,34 @@ def _block_moments(block: Matrix, start: int) -> Moments:
     return reduce(_merge_two, (_dense_moments(block[piece]) for piece in pieces))
 
 
-def column_moments(rows: Rows, runner: Runner) -> Moments:
-    jobs = [rows.job(_block_moments, block) for block in rows.blocks(runner, rows.read_ns)]
-    moments: Moments = runner.total(jobs, "checking the data", merge)
+def _block_moments_and_rows(
+    block: Matrix, start: int, wanted: Array
+) -> tuple[Moments, list[Matrix]]:
+    return _block_moments(block, start), [block[wanted - start]] if len(wanted) else []
+
+
+def _merge_with_rows(*parts: tuple[Moments, list[Matrix]]) -> tuple[Moments, list[Matrix]]:
+    return merge(*(part[0] for part in parts)), [rows for part in parts for rows in part[1]]
+
+
+def moments_and_rows(rows: Rows, runner: Runner, indices: Array) -> tuple[Moments, Matrix | None]:
+    """The column moments and, from the same read, the rows with these numbers."""
+    order = np.argsort(indices)
+    ascending = indices[order]
+    jobs = [
+        rows.job(
+            _block_moments_and_rows,
+            block,
+            ascending[slice(*ascending.searchsorted([block.start, block.stop]))],
+        )
+        for block in rows.blocks(runner, rows.read_ns)
+    ]
+    moments, picked = runner.total(jobs, "checking the data", _merge_with_rows)
     if not np.isfinite(moments.scatter).all():
         column = np.argmin(np.isfinite(moments.scatter))
         raise InputError(f"Values in column {column} overflow when squared. Rescale the column.")
-    return moments
+    return moments, stack(picked)[np.argsort(order)] if picked else None
+
+
+def column_moments(rows: Rows, runner: Runner) -> Moments:
+    return moments_and_rows(rows, runner, np.empty(0, int))[0]

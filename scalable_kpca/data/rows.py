@@ -1,7 +1,7 @@
 """A data set as consecutive parts, from which any block of rows can be read inside a task."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -25,6 +25,13 @@ class Source(Protocol):
 class Part:
     source: Any  # a Source, or a job or future that gives one
     n_rows: int
+
+
+@dataclass
+class Reads:
+    """How many times tasks have been given the rows, in all."""
+
+    count: float = 0
 
 
 def original_numbers(numbers: Array, dropped: Array) -> Array:
@@ -83,6 +90,7 @@ class Rows:
     whole: Matrix | None = None  # the data itself, if it is in this process's memory
     column_names: Sequence[str] | None = None
     least_block: int = 1  # reading fewer rows than this at a time wastes the reader's work
+    reads: Reads = field(default_factory=Reads, compare=False)
 
     @classmethod
     def in_memory(cls, X: Matrix, runner: Runner) -> "Rows":
@@ -129,7 +137,7 @@ class Rows:
                 ]
         return blocks
 
-    def job(self, function: Callable[..., Any], block: slice, *args: Any) -> Job:
+    def job(self, function: Callable[..., Any], block: slice, *args: Any, name: str = "") -> Job:
         """A job that calls `function(rows of the block, number of the first, *args)`."""
         pieces, sources = [], []
         index = int(np.searchsorted(self._starts, block.start, side="right")) - 1
@@ -139,7 +147,8 @@ class Rows:
                 stop = min(block.stop - start, part.n_rows)
                 pieces.append(slice(max(block.start - start, 0), stop))
                 sources.append(part.source)
-        name = function.__name__
+        name = name or function.__name__
+        self.reads.count += extent(block) / self.n_rows
         return job(_on_block, function, block.start, tuple(pieces), *sources, *args, name=name)
 
     def take(self, indices: Array, runner: Runner) -> Matrix:
@@ -163,7 +172,8 @@ class Rows:
         kept = runner.keep(
             [self.job(convert, block, *args) for block in blocks], "storing the rows"
         )
-        return replace(self, parts=tuple(map(Part, kept, map(extent, blocks))), least_block=1)
+        parts = tuple(map(Part, kept, map(extent, blocks)))
+        return replace(self, parts=parts, least_block=1, reads=Reads())
 
     def without(self, dropped: Array) -> "Rows":
         """Leave out the rows with these numbers, given in ascending order."""
@@ -185,7 +195,7 @@ class Rows:
             Part(_wrap(_Numbered, part.source, start), part.n_rows)
             for start, part in zip(self._starts.tolist(), self.parts, strict=False)
         )
-        return Rows(parts, self.n_columns + 1, self.dtype, self.n_columns + 1)
+        return Rows(parts, self.n_columns + 1, self.dtype, self.n_columns + 1, reads=self.reads)
 
 
 def _wrap(wrapper: Callable[..., Source], source: Any, *args: Any) -> Any:

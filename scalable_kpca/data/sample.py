@@ -8,6 +8,7 @@ import numpy as np
 from ..parallel import costs
 from ..parallel.runner import Runner
 from .arrays import Array, Matrix, stack
+from .moments import Moments, column_moments, moments_and_rows
 from .rows import Rows
 
 
@@ -25,25 +26,50 @@ class Sample:
         n_rows = self._rows.n_rows
         return self.rng("sample").choice(n_rows, min(n_rows, costs.SAMPLE_ROWS), replace=False)
 
-    @cached_property
-    def independent(self) -> "Sample":
-        """Another order, for judging a fit on rows other than those that shaped it."""
-        return Sample(self._rows, self._runner, self.seed + 2**31)
-
     def capped(self, wanted: int, least: int = 1) -> int:
         """`wanted`, cut to what exists and, down to `least`, to what a sample may weigh."""
         by_size = max(least, int(costs.SAMPLE_BYTES / self._rows.row_bytes))
         return min(wanted, by_size, self._rows.n_rows, costs.SAMPLE_ROWS)
+
+    @property
+    def pool_size(self) -> int:
+        return self.capped(
+            int(np.clip(costs.POOL_BYTES / self._rows.row_bytes, 200, costs.POOL_ROWS))
+        )
 
     def first(self, count: int) -> Matrix:
         if self._rows.whole is not None:
             return self._rows.whole[self.indices[:count]]
         held = 0 if self._fetched is None else self._fetched.shape[0]
         if held < min(count, len(self.indices)):
-            # Each fetch reads the whole source, so take what later steps will want as well.
-            room = int(costs.HELD_FRACTION * self._runner.budget.limit / self._rows.row_bytes)
-            stop = max(count, self.capped(room))
-            more = self._rows.take(self.indices[held:stop], self._runner)
+            more = self._rows.take(self.indices[held : max(count, self._usual_count)], self._runner)
             self._fetched = stack([self._fetched, more]) if held else more
         assert self._fetched is not None
         return self._fetched[:count]
+
+    def everything(self) -> Matrix:
+        """All the rows, in their own order. There must be no more than a sample may have."""
+        whole = self._rows.whole
+        return self.first(self._rows.n_rows)[np.argsort(self.indices)] if whole is None else whole
+
+    @property
+    def _usual_count(self) -> int:
+        """Each fetch reads the whole source, so it takes what later steps will want as well."""
+        room = int(costs.HELD_FRACTION * self._runner.budget.limit / self._rows.row_bytes)
+        return self.capped(max(room, self.pool_size))
+
+    def with_column_moments(self) -> Moments:
+        """The moments of all rows, from a read that fetches the sample too."""
+        if self._rows.whole is not None:
+            return column_moments(self._rows, self._runner)
+        moments, self._fetched = moments_and_rows(
+            self._rows, self._runner, self.indices[: self._usual_count]
+        )
+        return moments
+
+    def of(self, rows: Rows) -> "Sample":
+        """This sample, of the same rows held elsewhere. Of other rows, a new one."""
+        other = Sample(rows, self._runner, self.seed)
+        if rows.n_columns == self._rows.n_columns:
+            other._fetched, other.indices = self._fetched, self.indices
+        return other

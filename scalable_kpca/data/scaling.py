@@ -20,21 +20,25 @@ class Scaling:
     scale: Array | None = None
     is_sparse: bool = False
 
+    @property
+    def units(self) -> Array | float:
+        return 1 if self.scale is None else self.scale
+
     def __call__(self, X: Matrix) -> Matrix:
         """A scaled float64 copy of `X`, sparse if and only if the training data was."""
         if self.is_sparse:
             X = sparse.csr_matrix(X, dtype=np.float64, copy=True)
             X.sum_duplicates()
+            if self.shift is not None:  # it is zero but in columns that are nearly all filled
+                X = X - sparse.csr_matrix(np.ones((X.shape[0], 1))) @ sparse.csr_matrix(self.shift)
             if self.scale is not None:
                 X.data /= self.scale[X.indices]
             return X
-        X = np.array(dense(X), dtype=np.float64, order="C")
-        if self.shift is not None:
-            X -= self.shift
+        X = np.subtract(dense(X), 0 if self.shift is None else self.shift, dtype=float, order="C")
         if self.scale is not None:
             X /= self.scale
         return X
 
     def inverse(self, X: Array) -> Array:
-        X = X if self.scale is None else X * self.scale
+        X = X * self.units
         return X if self.shift is None else X + self.shift

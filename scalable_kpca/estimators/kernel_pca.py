@@ -13,10 +13,12 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from ..accuracy.estimate import DEFAULT_SAMPLED_ROWS, ErrorEstimate
+from ..accuracy.estimate import DEFAULT_SAMPLED_ROWS
+from ..accuracy.verdict import ErrorEstimate
 from ..aliases import old_document
 from ..data.arrays import Array, Matrix
 from ..data.inputs import as_rows, is_dask
+from ..data.rows import Rows
 from ..errors import InputError, KernelPCAWarning, KernelWarning, warn
 from ..io.model_file import Saved, write_model
 from ..io.model_format import check_version, model_document, model_from
@@ -36,6 +38,7 @@ from .validation import (
     as_input,
     checked_input,
     keeps_dask_index,
+    like_dask_input,
     record_columns,
     result_dtype,
     with_dask_index,
@@ -111,6 +114,10 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     device : str or torch.device, optional
         Where passes and `transform` run, through torch: "cuda", "cuda:1", "mps" or any other
         device. By default, compiled code on the CPU. A saved model does not depend on it.
+    score_tol : float, optional
+        The largest relative error wanted in any component's training scores, ‖ẑ - z‖ / ‖z‖ up to
+        sign. Components that `report_.ties` lists are judged against their common span. With `tol`,
+        both hold.
 
     Attributes
     ----------
@@ -168,6 +175,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         checkpoint: str | PathLike[str] | None = None,
         verbose: bool = False,
         device: Any = None,
+        score_tol: float | None = None,
     ) -> None:
         self.n_components = n_components
         self.kernel = kernel
@@ -191,6 +199,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         self.checkpoint = checkpoint
         self.verbose = verbose
         self.device = device
+        self.score_tol = score_tol
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. `solver__option` also works when the solver is given by name."""
@@ -201,13 +210,15 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the components of `X`."""
-        self._fit(X, with_scores=False)
+        fit_for_scores(self, X, wanted=False)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """Fit, and return the scores of `X`: a lazy dask array if `X` is a dask collection."""
-        scores = self._fit(X, with_scores=not is_dask(X))
-        return self._scores(X) if scores is None else scores
+        scores, rows = fit_for_scores(self, X, wanted=not is_dask(X))
+        if scores is None or keeps_dask_index(self, X):
+            return self._scores(X)
+        return like_dask_input(scores, rows) if is_dask(X) else scores
 
     @available_if(_can_stream)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any = None) -> Self:
@@ -256,9 +267,9 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return model.statistics_map(result_dtype(X)).apply(X, runner_for(self))[:, 0]
 
     def estimate_error(self, X: Any, *, n_rows: int = DEFAULT_SAMPLED_ROWS) -> ErrorEstimate:
-        """How far each component is from the exact one, in one pass over the training data `X`.
+        """How far each component is from the exact one, given the training data `X`.
 
-        About `n_rows` rows of the Gram matrix are evaluated; the uncertainty falls as 1/√n_rows.
+        It costs about `n_rows` rows of the Gram matrix, and its uncertainty falls as that grows.
         """
         model, runner = model_of(self), runner_for(self)
         rows = as_rows(checked_input(self, X), runner)
@@ -283,7 +294,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     @property
     def X_fit_(self) -> Matrix:
         features, _ = model_of(self).projection.features, self.eigenvectors_
-        assert isinstance(features, KernelFeatures)
+        if not isinstance(features, KernelFeatures):
+            return self._model.rows
         return features.points if features.kernel.base.has_coordinates else features.points[:, :-1]
 
     @property
@@ -333,19 +345,6 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             raise missing("There is no inverse map. Fit with fit_inverse_transform=True.")
         return inverse
 
-    def _fit(self, X: Any, with_scores: bool) -> Array | None:
-        settings, runner = settings_of(self), runner_for(self)
-        rows = as_rows(as_input(X), runner)
-        checkpoint = None if self.checkpoint is None else Path(self.checkpoint)
-        with blas_threads(runner.local_threads):
-            model, scores = fit_model(settings, rows, runner, checkpoint, with_scores)
-        if self.copy_X:
-            model = model.detached_from(rows.whole)
-        # Only now, so that a fit that fails leaves an earlier one whole.
-        record_columns(self, X)
-        self._adopt(model)
-        return scores
-
     def _scores(self, X: Any) -> Any:
         model, data = model_of(self), checked_input(self, X)
         apply = partial(model.projection.row_map(result_dtype(data)).apply, runner=runner_for(self))
@@ -361,6 +360,21 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         self.report_, self.n_iter_ = model.report, model.report.passes
 
 
+def fit_for_scores(estimator: KernelPCA, X: Any, wanted: bool) -> tuple[Array | None, Rows]:
+    """Fit. Returns the training scores, if they are wanted or cost nothing, and the rows."""
+    settings, runner = settings_of(estimator), runner_for(estimator)
+    rows = as_rows(as_input(X), runner)
+    checkpoint = None if estimator.checkpoint is None else Path(estimator.checkpoint)
+    with blas_threads(runner.local_threads):
+        model, scores = fit_model(settings, rows, runner, checkpoint, wanted)
+    if estimator.copy_X:
+        model = model.detached_from(rows.whole)
+    # Only now, so that a fit that fails leaves an earlier one whole.
+    record_columns(estimator, X)
+    estimator._adopt(model)
+    return scores, rows
+
+
 def _warn_of_overruled(estimator: KernelPCA) -> None:
     """Of kernel parameters that stand beside a kernel object, which has no use for them."""
     kernel, defaults = estimator.kernel, KernelPCA()
@@ -370,7 +384,7 @@ def _warn_of_overruled(estimator: KernelPCA) -> None:
         if not is_open and value not in (getattr(defaults, name), own):
             warn(
                 f"{name}={value!r} is ignored beside kernel={kernel!r}, which holds its own "
-                "parameters. Set them there; in a grid search they are named kernel__gamma and so on.",
+                "parameters. Set them there, or as kernel__gamma and so on.",
                 KernelWarning,
             )
 

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
-from ..data.arrays import FLOAT64, DType, is_tensor
+from ..data.arrays import FLOAT64, Array, DType, is_tensor
 from ..data.inputs import (
     as_dask_array,
     check_finite,
@@ -91,6 +91,14 @@ def with_dask_index(transform: Callable[[Any], Any], X: Any) -> Any:
     scores = transform(da.concatenate(blocks)).to_delayed(optimize_graph=False)
     indexes, results = compute([part.index for part in parts], list(scores.ravel()))
     return pd.DataFrame(np.concatenate(results), index=indexes[0].append(indexes[1:]))
+
+
+def like_dask_input(scores: Array, rows: Rows) -> Any:
+    """Scores that are already known, as a dask array with a block for each part of the input."""
+    import dask.array as da
+
+    chunks = tuple(part.n_rows for part in rows.parts), scores.shape[1]
+    return da.from_array(scores, chunks, name=False)
 
 
 def result_dtype(X: Any) -> DType:

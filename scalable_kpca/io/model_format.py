@@ -13,12 +13,18 @@ from ..data.scaling import Scaling
 from ..errors import ModelFileError
 from ..kernels.names import kernel_entry, kernel_from
 from ..model.fitted import Model, Report, Stream
-from ..operators.features import Features, FourierFeatures, KernelFeatures, MappedFeatures
+from ..operators.features import (
+    Coordinates,
+    Features,
+    FourierFeatures,
+    KernelFeatures,
+    MappedFeatures,
+)
 from ..operators.projection import AffineMap, Projection
 from ..operators.scaled_kernel import ScaledKernel
 from ..solvers.low_rank import Approximation
 
-VERSION = 1
+VERSION = 2
 _DTYPES = {"float32": FLOAT32, "float64": FLOAT64}
 
 
@@ -50,6 +56,8 @@ def _map_from(entry: dict[str, Any], n_inputs: int, n_outputs: int) -> tuple[Fea
     features: Features
     if "object" in entry:
         features = MappedFeatures(kernel, entry["object"], rank)
+    elif entry["points"] is None and entry["frequencies"] is None:
+        features = Coordinates(kernel, n_inputs)
     elif (points := entry["points"]) is None:
         frequencies = _expect("frequencies", entry["frequencies"], n_inputs, rank // 2)
         features = FourierFeatures(kernel, frequencies)
@@ -67,6 +75,7 @@ def _stream_entry(stream: Stream) -> dict[str, Any]:
         "mean": stream.moments.mean,
         "scatter": stream.moments.scatter,
         "diagonal_sum": stream.diagonal_sum,
+        "missed": stream.missed,
     }
 
 
@@ -75,7 +84,7 @@ def _stream_from(entry: dict[str, Any], features: Features, n_rows: int) -> Stre
     mean, scatter = _expect("mean", entry["mean"], size), entry["scatter"]
     moments = Moments(n_rows, mean, _expect("scatter", scatter, size, size))
     approximation = Approximation(features, entry["whitener"], entry["signs"])
-    return Stream(approximation, moments, entry["diagonal_sum"])
+    return Stream(approximation, moments, entry["diagonal_sum"], entry.get("missed", 0))
 
 
 def model_document(model: Model) -> dict[str, Any]:
@@ -92,6 +101,7 @@ def model_document(model: Model) -> dict[str, Any]:
         "trace": model.trace,
         "eigenvalues": model.eigenvalues,
         "eigenvectors": model.eigenvectors,
+        "rows": model.rows,
         "report": asdict(model.report),
         "projection": _map_entry(model.projection) | mean,
         "inverse": model.inverse and _map_entry(model.inverse) | {"alpha": model.alpha},
@@ -117,6 +127,7 @@ def model_from(document: dict[str, Any]) -> Model:
     features, weights, offset = _map_from(entry, n_columns, count)
     mean_weights = _expect("mean_weights", entry["mean_weights"], features.rank)
     scatter = _expect("column_scatter", document["column_scatter"], n_columns)
+    report = document["report"]
     return Model(
         projection=Projection(features, weights, offset, mean_weights, float(entry["mean_norm"])),
         eigenvalues=_expect("eigenvalues", document["eigenvalues"], count),
@@ -124,9 +135,10 @@ def model_from(document: dict[str, Any]) -> Model:
         columns=Moments(n_rows, document["column_means"], scatter),
         gamma=float(document["gamma"]),
         dtype=_DTYPES[document["dtype"]],
-        report=Report(**document["report"]),
+        report=Report(**report | {"ties": tuple(map(tuple, report.get("ties", ())))}),
         eigenvectors=_expect("eigenvectors", document["eigenvectors"], n_rows, count),
         inverse=inverse and AffineMap(*_map_from(inverse, count, n_columns)),
         alpha=inverse and inverse["alpha"],
         stream=document["stream"] and _stream_from(document["stream"], features, n_rows),
+        rows=_expect("rows", document.get("rows"), n_rows, n_columns),
     )

@@ -1,24 +1,101 @@
 """Estimating the error of a finished model, given what should be its training data."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from ..accuracy.estimate import ErrorEstimate, estimate_error
-from ..data.moments import column_moments
+from ..accuracy.estimate import DEFAULT_SAMPLED_ROWS, estimate_error
+from ..accuracy.verdict import ErrorEstimate, Reference, judge
+from ..data.arrays import FLOAT64, Matrix, squared_norms
+from ..data.moments import Moments, column_moments
 from ..data.rows import Rows
 from ..errors import InputError, check_count
-from ..operators.features import KernelFeatures
+from ..operators.covariance import score_moments
+from ..operators.features import Coordinates, KernelFeatures
 from ..operators.matrix import KernelMatrix
+from ..operators.projection import AffineMap
 from ..parallel.runner import Runner
+from ..solvers.base import normalised
+from ..solvers.linear import LinearPCA
+from ..solvers.nystrom import Nystrom
+from ..solvers.problem import Problem
+from ..solvers.whitening import Landmarks
 from .fitted import Model
+
+_N_COMPARED = 16
+
+
+def _are_alike(seen: Moments, fitted: Moments, slack: float) -> bool:
+    spreads = (
+        np.sqrt(each.variance if each.scatter.ndim == 1 else each.variance.diagonal())
+        for each in (seen, fitted)
+    )
+    seen_spread, spread = spreads
+    gaps = np.abs([seen.mean - fitted.mean, seen_spread - spread])
+    return bool((gaps <= slack * (spread + 1e-2 * abs(fitted.mean))).all())
 
 
 def _is_training_data(model: Model, rows: Rows, runner: Runner) -> bool:
-    if rows.n_rows != model.n_samples:
+    """Any order will do. Standardised data sets share their columns' moments, so more is checked."""
+    if rows.n_rows != model.n_samples or not _are_alike(
+        column_moments(rows, runner), model.columns, 1e-5
+    ):
         return False
-    seen, fitted = column_moments(rows, runner), model.columns
-    slack = 1e-5 * np.sqrt(fitted.variance) + 1e-7 * np.abs(fitted.mean)
-    gaps = seen.mean - fitted.mean, np.sqrt(seen.variance) - np.sqrt(fitted.variance)
-    return bool((np.abs(gaps) <= slack).all())
+    projection, features = model.projection, model.projection.features
+    if not features.kernel.base.has_coordinates:
+        return True
+    matrix = KernelMatrix.of(rows, features.kernel, runner)
+    if model.eigenvectors is not None and isinstance(features, KernelFeatures):
+        # Scoring would take an N x N pass, so the kernel is compared at a few of the rows.
+        few = KernelFeatures(features.kernel.in_float64(), features.points[:_N_COMPARED])
+        probe = AffineMap(few, np.eye(few.rank), np.zeros(few.rank))
+        return _are_alike(
+            score_moments(matrix, probe),
+            score_moments(matrix.on_rows(features.points), probe),
+            1e-5,
+        )
+    values, size = model.eigenvalues[:_N_COMPARED], model.n_samples
+    values = values[values >= 1e-3 * values[:1]]
+    if not values.any():
+        return True
+    seen = score_moments(matrix, projection.times(np.sqrt(size / values), slice(len(values))))
+    rounding = (
+        projection.kernel.rounding_floor(size, values[0], projection.mean_norm) / values
+    ) ** 0.5
+    # The iterative route leaves the variances a little off, but not the means.
+    is_centred = (abs(seen.mean) < 1e-5 + rounding / 10).all()
+    return bool(is_centred and (abs(seen.variance - np.eye(len(values))) < 1e-2 + rounding).all())
+
+
+def _of_pca(model: Model, problem: Problem) -> ErrorEstimate:
+    true = normalised(LinearPCA().solve(problem), model.n_samples, problem.n_features)
+    axes = model.projection.weights[:, model.eigenvalues > 0]
+    return judge(
+        Reference.exact(true.eigenvalues), model.eigenvalues, true.projection.weights.T @ axes, 0
+    )
+
+
+def _of_nystrom(model: Model, problem: Problem, points: Matrix, effort: float) -> ErrorEstimate:
+    """Correct it anew with more witnesses. A few rows of K would be too noisy to show its error."""
+    matrix, live = problem.matrix, model.eigenvalues > 0
+    if not problem.kernel.base.has_coordinates:
+        points = matrix.rows.take(points[:, -1].astype(int), matrix.runner)
+    correction = (
+        Nystrom()
+        .attempt(replace(problem, tol=1e-7), Landmarks.of(problem, points), effort)
+        .correction
+    )
+    fitted = model.projection.times(model.eigenvalues[live] ** -0.5, live)
+    drawn, roots = correction.witnesses, np.sqrt(correction.witnesses.weights)[:, None]
+    basis, vectors = (
+        roots * each.row_map(FLOAT64).apply(drawn.rows, matrix.runner.aside())
+        for each in (correction.unit_projection(), fitted)
+    )
+    coordinates = np.linalg.lstsq(basis, vectors)[0]
+    outside = squared_norms((vectors - basis @ coordinates).T)
+    return correction.errors_of(
+        model.eigenvalues, coordinates / np.sqrt(squared_norms(coordinates.T) + outside)
+    )
 
 
 def assess(model: Model, rows: Rows, runner: Runner, seed: int, n_sampled: int) -> ErrorEstimate:
@@ -28,11 +105,19 @@ def assess(model: Model, rows: Rows, runner: Runner, seed: int, n_sampled: int) 
             f"estimate_error needs the {model.n_samples:,} rows that the model was fitted on, and "
             "these are others. To judge new rows, use reconstruction_error."
         )
-    features = model.projection.features
-    if model.eigenvectors is not None and isinstance(features, KernelFeatures):
+    features, is_exact = model.projection.features, model.eigenvectors is not None
+    if is_exact and isinstance(features, KernelFeatures):
         rows = Rows.in_memory(features.points, runner)  # in the order of the eigenvectors
     else:
         rows = features.kernel.base.training_rows(rows)
-    matrix = KernelMatrix.of(rows, features.kernel, runner, seed)
-    fit = (model.projection, model.eigenvalues, model.eigenvectors)
-    return estimate_error(matrix, *fit, n_sampled)
+    # With another seed, so that a fit is not judged on the rows that shaped it.
+    matrix = KernelMatrix.of(rows, features.kernel, runner, seed + 2**31)
+    problem = Problem(matrix, len(model.eigenvalues))
+    if isinstance(features, Coordinates):
+        return _of_pca(model, problem)
+    if isinstance(features, KernelFeatures) and not is_exact and model.eigenvalues.any():
+        effort = max(3, 4 * DEFAULT_SAMPLED_ROWS / features.rank) * n_sampled / DEFAULT_SAMPLED_ROWS
+        return _of_nystrom(model, problem, features.points, effort)
+    return estimate_error(
+        matrix, model.projection, model.eigenvalues, model.eigenvectors, n_sampled
+    )

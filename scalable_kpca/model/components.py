@@ -4,7 +4,17 @@ import numpy as np
 
 from ..errors import AccuracyWarning, KernelWarning, warn
 from ..solvers.base import Solution, normalised, null_threshold
+from ..solvers.problem import Problem
 from .settings import Settings
+
+
+def n_wanted(solution: Solution, settings: Settings, problem: Problem, trace: float) -> int:
+    """How many components are asked for, of those that the data could have."""
+    count = min(problem.n_components, problem.n_samples - 1)
+    if settings.variance_fraction:
+        running = np.cumsum(np.sort(solution.eigenvalues)[::-1].clip(0))
+        count = min(count, int(np.searchsorted(running, settings.variance_fraction * trace)) + 1)
+    return min(count, problem.n_features) if problem.kernel.base.is_linear else count
 
 
 def select(solution: Solution, settings: Settings, n_samples: int, trace: float) -> Solution:
@@ -32,11 +42,11 @@ def select(solution: Solution, settings: Settings, n_samples: int, trace: float)
         return normalised(solution, n_samples, n_live)
     count = min(settings.n_components, n_samples)
     if (
-        len(values) < min(count, n_samples - 1)
+        solution.projection.features.rank < min(count, n_samples - 1)
         and values[:n_live].sum() + threshold < 0.999 * trace
     ):
         warn(
-            f"The approximation has only {len(values)} dimensions, so the last of the {count} "
+            f"The approximation has only {solution.projection.features.rank} dimensions, so the last of the {count} "
             f"components are zero. {settings.solver.advice}",
             AccuracyWarning,
         )

@@ -1,34 +1,44 @@
 """A fit from start to end."""
 
+import math
 import time
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
+import numpy as np
+
 from ..accuracy.estimate import estimate_error
-from ..data.arrays import FLOAT32, Array
+from ..accuracy.verdict import tie_groups
+from ..data.arrays import FLOAT32, FLOAT64, Array
 from ..data.rows import Rows
 from ..errors import AccuracyWarning, warn
+from ..operators.features import Coordinates
+from ..parallel import costs
 from ..parallel.runner import Runner
-from ..solvers.base import Plan, Solution, null_threshold
+from ..solvers.auto import EXACT_BY_DEFAULT_ROWS
+from ..solvers.base import Plan, Solution, null_threshold, rounding_error
 from ..solvers.problem import Problem
 from ..solvers.table import checked_plan
-from .components import select
+from .components import n_wanted, select
 from .fitted import Model, Report, Stream
+from .precision import allowed_rounding, finer, warn_of_lost_components
 from .preimage import learn_inverse
 from .settings import Settings
 from .setup import Description, describe, pose
 from .signs import signed_without_rows, with_signs
 
 _FIRST_GUESS = 32  # components to try first for a fraction of the variance
+_SPECTRUM_ROWS = 500
 
 
 def fit_model(
     settings: Settings, rows: Rows, runner: Runner, checkpoint: Path | None, with_scores: bool
 ) -> tuple[Model, Array | None]:
-    """The model and, if they are asked for, the training scores."""
+    """The model, and the training scores if they are asked for or cost nothing."""
     data = describe(settings, rows, runner, checkpoint)
     problem = pose(settings, data)
-    solution, trace = _solve(settings, problem)
+    problem, solution, trace = _solve_precisely(settings, problem)
     return finish(settings, data, problem, solution, trace, with_scores=with_scores)
 
 
@@ -44,19 +54,47 @@ def _first_attempt(settings: Settings, problem: Problem) -> Problem:
     return problem
 
 
+def _solve_precisely(settings: Settings, problem: Problem) -> tuple[Problem, Solution, float]:
+    """Solve, and again with more digits if rounding has harmed a component that is wanted."""
+    solution, trace = _solve(settings, problem)
+    error = rounding_error(
+        solution, problem.n_samples, n_wanted(solution, settings, problem, trace)
+    )
+    is_final = error <= allowed_rounding(problem) or solution.rounding_errors is not None
+    if is_final or not (route := finer(settings, problem)):
+        return problem, solution, trace
+    return route[1], *_solve(*route)
+
+
 def _solve(settings: Settings, problem: Problem) -> tuple[Solution, float]:
-    """The solution, and the centred trace. For a fraction of it, components are added as needed."""
-    attempt, uncentred, size = _first_attempt(settings, problem), None, problem.n_samples
+    """The solution, and the total variance. For a fraction of it, components are added as needed."""
+    attempt, size = _first_attempt(settings, problem), problem.n_samples
+    uncentred, negative = cache(problem.matrix.trace), _negative_variance(problem)
     while True:
         checked_plan(settings.solver, attempt)
         solution = settings.solver.solve(attempt)
-        uncentred = problem.matrix.trace() if uncentred is None else uncentred
-        trace = uncentred - size * solution.projection.mean_norm
-        live = solution.eigenvalues[solution.eigenvalues > null_threshold(solution, size)]
+        trace, values = solution.trace, solution.eigenvalues
+        trace = uncentred() - size * solution.projection.mean_norm if trace is None else trace
+        live = values[values > null_threshold(solution, size)]
+        if negative:  # only the positive part of an indefinite kernel is variance
+            is_whole = problem.wants_all or len(live) < len(values)
+            trace = live.sum() if is_whole else max(trace + negative, live.sum())
         exhausted = len(live) < attempt.n_components or attempt.n_components == problem.n_components
         if exhausted or live.sum() >= (settings.variance_fraction or 0) * trace:
-            return solution, trace
+            return solution, float(trace)
         attempt = replace(attempt, n_components=min(problem.n_components, 4 * attempt.n_components))
+
+
+def _negative_variance(problem: Problem) -> float:
+    """Minus the sum of the negative eigenvalues, as a sample shows it."""
+    if problem.kernel.base.positive_definite:
+        return 0
+    most = _SPECTRUM_ROWS if problem.value_cost < costs.PYTHON_VALUE_NS else 30
+    X = problem.sample(problem.matrix.sample.capped(most))
+    gram = problem.kernel.in_float64().matrix(X, X)
+    values = np.linalg.eigvalsh(gram - gram.mean(axis=0) - gram.mean(axis=1)[:, None] + gram.mean())
+    floor = 10 * problem.kernel.rounding_floor(len(gram), values[-1], abs(gram).max())
+    return -values[values < -floor].sum() * problem.n_samples / len(gram)
 
 
 def finish(
@@ -69,52 +107,108 @@ def finish(
     with_scores: bool = False,
 ) -> tuple[Model, Array | None]:
     """From any solver's solution to a model: select, judge, fix the signs, and report."""
+    wanted, matrix = n_wanted(solution, settings, problem, trace), problem.matrix
     solution = select(solution, settings, data.columns.n_rows, trace)
-    solution = _judge(solution, settings, problem)
+    if solution.rounding_errors is None and not stream:
+        n_possible = min(wanted, solution.projection.features.rank)
+        warn_of_lost_components(problem, data.columns, _n_live(solution), n_possible)
+    solution, rows = _judge(solution, settings, problem, data.columns.n_rows, bool(stream)), None
+    if not stream and _keeps_rows(settings, problem, solution):
+        rows, values = matrix.rows.gather(matrix.runner), solution.eigenvalues
+        unit = solution.projection.times(1 / np.sqrt(np.where(values > 0, values, 1)))
+        solution = replace(solution, eigenvectors=unit.row_map(FLOAT64).apply(rows, matrix.runner))
     # A stream cannot look at its rows again, and a fit that a stream could equal must not.
     if stream or (settings.solver.has_fixed_features and problem.kernel.base.has_coordinates):
         projection = signed_without_rows(solution.projection, data.columns)
         solution, row_map = replace(solution, projection=projection), projection.row_map(data.dtype)
-        scores = row_map.collect(problem.rows, problem.matrix.runner) if with_scores else None
+        scores = row_map.collect(matrix.rows, matrix.runner) if with_scores else None
     else:
-        solution, scores = with_signs(solution, problem.matrix, data.dtype if with_scores else None)
+        solution, scores = with_signs(solution, matrix, data.dtype, with_scores)
     inverse = alpha = None
     if settings.fit_inverse_transform:
-        inverse, alpha = learn_inverse(problem.matrix, solution.projection, settings.alpha)
-    report = Report(
+        inverse, alpha = learn_inverse(matrix, solution.projection, settings.alpha)
+    vectors = None if solution.eigenvectors is None else solution.eigenvectors.astype(data.dtype)
+    fitted = solution.projection, solution.eigenvalues, trace, data.columns, data.gamma, data.dtype
+    report = _report(settings, data, problem, solution)
+    return Model(*fitted, report, vectors, inverse, alpha, stream, rows), scores
+
+
+def _n_live(solution: Solution) -> int:
+    return int(np.count_nonzero(solution.eigenvalues))
+
+
+def _keeps_rows(settings: Settings, problem: Problem, solution: Solution) -> bool:
+    """Whether PCA stands in for a solver whose models have `eigenvectors_` and `X_fit_`."""
+    solver = settings.solver
+    promised = solver.is_exact or not (
+        solver.size_option or problem.n_samples > EXACT_BY_DEFAULT_ROWS
+    )
+    return promised and isinstance(solution.projection.features, Coordinates)
+
+
+def _report(settings: Settings, data: Description, problem: Problem, solution: Solution) -> Report:
+    groups = tie_groups(solution.eigenvalues[solution.eigenvalues > 0])
+    tied = np.flatnonzero(np.bincount(groups) > 1)
+    return Report(
         solver=solution.solver or settings.solver.name,
         rank=solution.projection.features.rank,
         passes=problem.matrix.runner.passes.count,
         converged=bool(solution.converged),
         seconds=time.perf_counter() - data.started,
         estimated_error=solution.estimated_error,
+        score_error=solution.score_error,
+        ties=tuple(tuple(np.flatnonzero(groups == group).tolist()) for group in tied),
+        data_passes=math.ceil(data.n_reads() - 1e-6),
     )
-    vectors = None if solution.eigenvectors is None else solution.eigenvectors.astype(data.dtype)
-    fitted = (
-        solution.projection,
-        solution.eigenvalues,
-        trace,
-        data.columns,
-        data.gamma,
-        data.dtype,
-    )
-    return Model(*fitted, report, vectors, inverse, alpha, stream), scores
 
 
-def _judge(solution: Solution, settings: Settings, problem: Problem) -> Solution:
+def _judge(
+    solution: Solution, settings: Settings, problem: Problem, n_samples: int, is_stream: bool
+) -> Solution:
     """Measure what the solver did not, if an accuracy was asked for, and warn of a miss."""
-    tol, error = settings.tol, solution.estimated_error
-    if error is None and (tol is not None or not solution.converged):
-        fit = (solution.projection, solution.eigenvalues, solution.eigenvectors)
-        error = float(estimate_error(problem.matrix, *fit).eigenvalue_error.max(initial=0))
-        working = 1e-5 if problem.kernel.dtype == FLOAT32 else 1e-10
-        met = solution.converged and error <= max(tol or 0, working)
-        solution = replace(solution, estimated_error=error, converged=met)
-    if not solution.converged:
-        wanted = f"tol={tol:g}" if tol else "its default accuracy" if tol is None else "tol=0"
+    asked = {
+        name: tol for name in ("tol", "score_tol") if (tol := getattr(settings, name)) is not None
+    }
+    error, score_error, advice = (
+        solution.estimated_error,
+        solution.score_error,
+        settings.solver.advice,
+    )
+    unmeasured = error is None or (score_error is None and "score_tol" in asked)
+    if unmeasured and (asked or not solution.converged) and not is_stream:
+        found = estimate_error(
+            problem.matrix, solution.projection, solution.eigenvalues, solution.eigenvectors
+        )
+        error, score_error = (
+            each.max(initial=0) for each in (found.eigenvalue_error, found.score_error)
+        )
+    if error is None:
+        return solution
+    rounding = rounding_error(solution, n_samples, _n_live(solution))
+    if rounding > error:
+        advice = "Rounding allows no better. Set standardize=True, or ask for fewer components."
+    error = float(max(error, rounding))
+    score_error = None if score_error is None else float(max(score_error, rounding))
+    # A tolerance of 0 asks for working precision, whatever that is.
+    working = max(
+        1e-5 if problem.kernel.dtype == FLOAT32 else 1e-10, rounding * (settings.tol == 0)
+    )
+    limits = {
+        "tol": (error, working),
+        "score_tol": (score_error or 0, max(working, rounding) * 100),
+    }
+    met = solution.converged and all(
+        limits[name][0] <= (max(tol, 1e-10) if tol else limits[name][1])
+        for name, tol in asked.items()
+    )
+    if not (met or is_stream):
+        wanted = (
+            " and ".join(f"{name}={tol:g}" for name, tol in asked.items()) or "its default accuracy"
+        )
+        scores = f", and that of the scores {score_error:.1e}" if "score_tol" in asked else ""
         warn(
             f"The {solution.solver or settings.solver.name} solver did not converge to {wanted}: "
-            f"the relative eigenvalue error is about {error:.1e}. {settings.solver.advice}",
+            f"the relative eigenvalue error is about {error:.1e}{scores}. {advice}",
             AccuracyWarning,
         )
-    return solution
+    return replace(solution, estimated_error=error, score_error=score_error, converged=met)

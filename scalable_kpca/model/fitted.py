@@ -26,14 +26,22 @@ class Report:
     rank : int
         The number of landmarks or features; for an exact solver, of rows.
     passes : int
-        The solver's passes over the kernel: N x N for exact solvers, N x rank for the others.
+        Passes over the kernel, those of abandoned attempts too: N x N for exact solvers, N x rank
+        for the others.
     converged : bool
         False if the accuracy asked for was missed, which also gives a warning.
     seconds : float
         The time that the fit took.
     estimated_error : float or None
-        The largest relative eigenvalue error, apart from rounding. None for an approximate
-        solver without `tol`: call `estimate_error`.
+        The largest relative eigenvalue error. None where it was not measured, as for Fourier
+        features without `tol`: call `estimate_error`.
+    score_error : float or None
+        The largest relative error of a component's training scores.
+    ties : tuple of tuples of int
+        Components whose eigenvalues are within 1% of each other. Each one's scores are judged
+        against their common span.
+    data_passes : int or None
+        How many times the fit read the input.
     """
 
     __module__ = "scalable_kpca"  # so that pickles name only what is public
@@ -44,6 +52,9 @@ class Report:
     converged: bool
     seconds: float
     estimated_error: float | None
+    score_error: float | None = None
+    ties: tuple[tuple[int, ...], ...] = ()
+    data_passes: int | None = None
 
 
 @dataclass(frozen=True)
@@ -53,6 +64,7 @@ class Stream:
     approximation: Approximation
     moments: Moments
     diagonal_sum: float
+    missed: float = 0  # over the batches, the largest eigenvalue that the features leave of each
 
 
 @dataclass(frozen=True)
@@ -68,6 +80,7 @@ class Model:
     inverse: AffineMap | None = None
     alpha: float | None = None
     stream: Stream | None = None
+    rows: Matrix | None = None  # the training rows of an exact fit, unless they are its points
 
     @property
     def n_samples(self) -> int:
@@ -81,7 +94,9 @@ class Model:
     def detached_from(self, X: Matrix) -> "Model":
         """This model, with its own copy of `X` if it holds the caller's."""
         features = self.projection.features
-        if not isinstance(features, KernelFeatures) or features.points is not X:
+        if self.rows is not None and self.rows is X:
+            return replace(self, rows=self.rows.copy())
+        if not isinstance(features, KernelFeatures) or X is None or features.points is not X:
             return self
         features = replace(features, points=X.copy())
         return replace(self, projection=replace(self.projection, features=features))
@@ -100,7 +115,7 @@ class Model:
                 "give. Pass the kernel as a callable or a Kernel object."
             )
         # Without the eigenvectors and running sums, which tasks do not need.
-        lean = replace(self, eigenvectors=None, inverse=None, stream=None)
+        lean = replace(self, eigenvectors=None, inverse=None, stream=None, rows=None)
         return RowMap(lean.statistics, self.projection.features, 2, dtype, "scoring")
 
     def denoising_map(self, dtype: DType) -> RowMap:

@@ -10,7 +10,7 @@ from ..data.moments import Moments, merge
 from ..errors import InputError, MemoryLimitError
 from ..kernels import RBF
 from ..operators.covariance import panel_moments
-from ..operators.features import Features, FourierFeatures, KernelFeatures
+from ..operators.features import Coordinates, Features, FourierFeatures, KernelFeatures
 from ..operators.matrix import KernelMatrix
 from ..operators.projection import AffineMap, Projection
 from ..operators.scaled_kernel import ScaledKernel
@@ -18,7 +18,7 @@ from ..parallel import costs
 from ..parallel.memory import format_size, limit_for
 from ..parallel.spans import spans
 from ..solvers.low_rank import Approximation
-from ..solvers.nystrom import whitened
+from ..solvers.whitening import whitened
 
 _MOST_LANDMARKS = 2000
 _LANDMARKS_WHEN_LARGE = 1000
@@ -87,7 +87,7 @@ def learn_inverse(
     sizes, axes = sizes[real], axes[:, real]
     cross = axes.T @ scatter[:rank, rank:]
     if alpha is None:
-        units = 1 if matrix.kernel.scaling.scale is None else matrix.kernel.scaling.scale
+        units = matrix.kernel.scaling.units
         total = float((scatter.diagonal()[rank:] / units**2).sum())
         explained = squared_norms(cross / units) / sizes
         alpha = _ridge_by_cross_validation(sizes, explained, total, rows.n_rows)
@@ -106,7 +106,7 @@ class Denoiser:
 
     def __post_init__(self) -> None:
         kernel, features = self.projection.kernel.base, self.projection.features
-        is_known = isinstance(features, KernelFeatures | FourierFeatures)
+        is_known = isinstance(features, KernelFeatures | FourierFeatures | Coordinates)
         if self.inverse is None and not (is_known and (kernel.is_gaussian or kernel.is_linear)):
             raise InputError(
                 "denoise needs a learned map for this kernel. Fit with fit_inverse_transform=True."
@@ -116,12 +116,11 @@ class Denoiser:
         projection = self.projection
         features, kernel = projection.features, projection.kernel.base
         scores = projection(X, backend)
-        if kernel.is_linear and isinstance(features, KernelFeatures):
-            axes = (projection.kernel.scaling(features.points).T @ projection.weights).T
-            scale = (
-                1 if projection.kernel.scaling.scale is None else projection.kernel.scaling.scale
-            )
-            return self.column_means + scores @ (axes * scale)
+        if kernel.is_linear and isinstance(features, KernelFeatures | Coordinates):
+            axes, scaling = projection.weights, projection.kernel.scaling
+            if isinstance(features, KernelFeatures):
+                axes = scaling(features.points).T @ axes
+            return self.column_means + scores @ (axes.T * scaling.units)
         # The gradient of a random Fourier kernel is much noisier than its value.
         iterates = kernel.is_gaussian and isinstance(features, KernelFeatures)
         if self.inverse is not None and not iterates:

@@ -21,6 +21,7 @@ class Settings:
     gamma: Any
     solver: Solver
     tol: float | None
+    score_tol: float | None
     max_iter: int | None
     standardize: bool
     remove_zero_eig: bool
@@ -36,7 +37,12 @@ class Settings:
             )
         if isinstance(self.gamma, str):
             check_choice("gamma, unless it is a number,", self.gamma, ("scale", "median"))
-        for name in ("tol", "alpha") if isinstance(self.gamma, str) else ("tol", "alpha", "gamma"):
+        for name in (
+            "tol",
+            "score_tol",
+            "alpha",
+            *([] if isinstance(self.gamma, str) else ["gamma"]),
+        ):
             if getattr(self, name) is not None:
                 check_number(name, getattr(self, name), Real, least=0)
         if self.max_iter is not None:

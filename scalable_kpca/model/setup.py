@@ -1,6 +1,7 @@
 """From data and settings to a `Problem`: scaling, gamma, precision, and warnings about them."""
 
 import time
+from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 from pathlib import Path
@@ -9,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..backends.choice import resident
-from ..data.arrays import FLOAT32, FLOAT64, Array, DType, Matrix
+from ..data.arrays import FLOAT32, FLOAT64, Array, DType, Matrix, dense
 from ..data.fingerprint import fingerprint
-from ..data.moments import Moments, column_moments
+from ..data.moments import Moments
 from ..data.rows import Rows
 from ..data.sample import Sample
 from ..data.scaling import Scaling
@@ -37,6 +38,7 @@ class Description(NamedTuple):
     gamma: float
     dtype: DType  # of the results
     started: float
+    n_reads: Callable[[], float]  # of the input, since then
 
 
 def output_dtype(input_dtype: DType) -> DType:
@@ -51,20 +53,23 @@ def describe(
         draw_seed(settings.random_state),
         output_dtype(rows.dtype),
     )
+    reads_before = rows.reads.count
     if checkpoint is not None:
         passes, seed = open_checkpoint(
             checkpoint, vars(settings), lambda: fingerprint(rows, runner), seed
         )
         runner = runner.counting_in(passes)
-    columns = Moments(*runner.passes.remember("columns", lambda: column_moments(rows, runner)))
-    kernel = ScaledKernel(copy(settings.kernel), dtype, _scaling(settings, rows, columns))
-    matrix = KernelMatrix.of(
-        resident(kernel.base.training_rows(rows), runner), kernel, runner, seed
-    )
+    sample = Sample(rows, runner, seed)
+    columns = Moments(*runner.passes.remember("columns", sample.with_column_moments))
+    kernel = ScaledKernel(copy(settings.kernel), dtype, _scaling(settings, rows, columns, sample))
+    held = resident(kernel.base.training_rows(rows), runner)
+    matrix = KernelMatrix(held, kernel, runner, sample.of(held))
     gamma = _choose_gamma(settings.gamma, kernel, columns, matrix.sample)
     if isinstance(getattr(kernel.base, "gamma", 0), str | None):
         kernel.base.gamma = gamma
-    return Description(matrix, columns, gamma, dtype, started)
+    return Description(
+        matrix, columns, gamma, dtype, started, lambda: rows.reads.count - reads_before
+    )
 
 
 def pose(settings: Settings, data: Description) -> Problem:
@@ -75,32 +80,54 @@ def pose(settings: Settings, data: Description) -> Problem:
     size = abs(gram).max()
     if not kernel.base.has_coordinates and abs(gram - gram.T).max() > 1e-4 * size:
         raise InputError("A precomputed kernel must be symmetric. Pass K(X, X) to fit.")
-    # Where centring cancels nearly all of K, float32 would leave few digits.
-    if abs(gram.diagonal().mean() - gram.mean()) < 1e-3 * size:
+    # Where centring cancels nearly all of K, or the last components are wanted, float32 would leave
+    # few digits.
+    wants_all = settings.n_components is None
+    if abs(gram.diagonal().mean() - gram.mean()) < 1e-3 * size or (
+        wants_all and kernel.base.has_coordinates
+    ):
         matrix = replace(matrix, kernel=kernel.in_float64())
     is_narrow = kernel.base.is_radial and _judge_width(data, X, gram / (size or 1))
     count = settings.count or (matrix.rows.n_columns if kernel.base.is_linear else matrix.size)
-    wants_all = settings.n_components is None
     return Problem(
-        matrix, min(count, matrix.size), settings.tol, settings.max_iter, wants_all, is_narrow
+        matrix,
+        min(count, matrix.size),
+        settings.tol,
+        settings.max_iter,
+        wants_all,
+        is_narrow,
+        settings.score_tol,
     )
 
 
-def _scaling(settings: Settings, rows: Rows, columns: Moments) -> Scaling:
+def _safe_shift(mean: Array, sample: Sample) -> Array:
+    """The mean, unless a fill value has dragged it so far that it would round other values away."""
+    far = np.flatnonzero(mean)
+    values = dense(sample.first(sample.capped(_PROBE_ROWS))[:, far]).astype(float)
+    reach = 1e6 * np.min(abs(values), axis=0, where=values != 0, initial=np.inf)
+    dragged, shift = abs(mean[far]) > reach, mean.copy()
+    middle = np.median(values[:, dragged], axis=0)
+    shift[far[dragged]] = np.where(abs(middle) > reach[dragged], 0, middle)
+    return shift
+
+
+def _scaling(settings: Settings, rows: Rows, columns: Moments, sample: Sample) -> Scaling:
     standardize, ignores_shifts = settings.standardize, settings.kernel.ignores_shifts
     if standardize and rows.is_sparse and not ignores_shifts:
         raise InputError(
             "standardize=True would make sparse data dense for this kernel. Scale it first with "
             "StandardScaler(with_mean=False), or pass a dense array."
         )
-    # Where a shift changes nothing, removing the mean keeps large offsets from eating the digits.
-    shifted = (standardize or ignores_shifts) and not rows.is_sparse
     deviation = np.sqrt(columns.variance)
     varies = deviation > 4 * np.spacing(np.abs(columns.mean))
-    scale = np.where(varies, deviation, 1) if standardize else None
-    return Scaling(
-        columns.mean if shifted else None, scale, rows.is_sparse and settings.kernel.has_coordinates
-    )
+    scale, shift = np.where(varies, deviation, 1) if standardize else None, None
+    if ignores_shifts:  # removing the mean then keeps large offsets from eating the digits
+        # A column whose mean is large beside its spread has few zeros to lose.
+        offset = abs(columns.mean) > 4 * deviation if rows.is_sparse else True
+        shift = _safe_shift(columns.mean * offset, sample) if np.any(offset) else None
+    elif standardize:
+        shift = columns.mean
+    return Scaling(shift, scale, rows.is_sparse and settings.kernel.has_coordinates)
 
 
 def _choose_gamma(rule: Any, kernel: ScaledKernel, columns: Moments, sample: Sample) -> float:
@@ -121,7 +148,7 @@ def _median_gamma(kernel: ScaledKernel, X: Matrix) -> float:
     X, is_manhattan = kernel.scaling(X), getattr(kernel.base, "metric", None) == "cityblock"
     pairing = PAIRINGS["cityblock" if is_manhattan else "sqeuclidean"]
     distances = pairing.matrix(X, X)[np.triu_indices(X.shape[0], 1)]
-    distances = distances[distances > 1e-14 * distances.max(initial=0)]
+    distances = distances[distances > 0]
     return float(1 / np.median(distances)) if len(distances) else 1.0
 
 
@@ -130,7 +157,7 @@ def _judge_width(data: Description, X: Matrix, gram: Array) -> bool:
     kernel, n_rows = data.matrix.kernel, data.matrix.size
     # Duplicate rows are alike at any gamma, so they say nothing about it.
     signature = kernel.scaling(X) @ np.cos(np.arange(1, X.shape[1] + 1))
-    different = np.abs(signature[:, None] - signature) > 1e-12 * np.abs(signature).max()
+    different = np.abs(signature[:, None] - signature) > 1e-12 * np.abs(signature)
     if np.count_nonzero(different) < 12:
         return False
     similarity = gram[different].mean()

@@ -61,24 +61,21 @@ def signed_without_rows(projection: Projection, columns: Moments) -> Projection:
 
 
 def with_signs(
-    solution: Solution, matrix: KernelMatrix, score_dtype: DType | None
+    solution: Solution, matrix: KernelMatrix, score_dtype: DType, with_scores: bool
 ) -> tuple[Solution, Array | None]:
-    """Fix the signs. With `score_dtype`, also return the training scores, from the same work."""
+    """Fix the signs. Also gives the training scores, if they are asked for or already known."""
     rows, runner, dtype = matrix.rows, matrix.runner, matrix.kernel.dtype
     vectors, scores = solution.eigenvectors, None
     if vectors is not None:
         signs = _signs_of(vectors, dtype)
-        if score_dtype is not None:
-            roots = np.sqrt(solution.eigenvalues)
-            # K̃v / √λ is what `transform` gives, even where v has not fully converged.
-            if solution.products is None:
-                scores = (vectors * roots).astype(score_dtype)
-            else:
-                scores = (solution.products / np.where(roots > 0, roots, np.inf)).astype(
-                    score_dtype
-                )
+        roots, products = np.sqrt(solution.eigenvalues), solution.products
+        # K̃v / √λ is what `transform` gives, even where v has not fully converged.
+        scores = (
+            vectors * roots if products is None else products / np.where(roots > 0, roots, np.inf)
+        )
+        scores = scores.astype(score_dtype, copy=False)
         vectors = vectors * signs
-    elif score_dtype is not None:
+    elif with_scores:
         scores = solution.projection.row_map(score_dtype).collect(rows, runner)
         signs = _signs_of(scores, dtype)
     else:

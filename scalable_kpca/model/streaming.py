@@ -1,12 +1,19 @@
 """Fitting batch by batch. The first batch fixes the scaling, gamma, and landmarks or features."""
 
 import time
+from dataclasses import replace
+
+import numpy as np
 
 from ..data.moments import column_moments, merge
 from ..data.rows import Rows
-from ..errors import InputError
+from ..errors import AccuracyWarning, InputError, warn
+from ..operators.features import KernelFeatures
 from ..operators.matrix import KernelMatrix
 from ..parallel.runner import Runner
+from ..solvers.base import Solution, null_threshold
+from ..solvers.correction import largest_missed
+from ..solvers.low_rank import Approximation
 from ..solvers.problem import Problem
 from ..solvers.table import checked_plan
 from .fit import finish
@@ -14,39 +21,100 @@ from .fitted import Model, Stream
 from .settings import Settings
 from .setup import Description, describe, pose
 
+_WITNESSES = 400
+_LOST = 0.25  # the eigenvalue error at which a stream has left its landmarks behind
+
 
 def update_model(model: Model | None, settings: Settings, rows: Rows, runner: Runner) -> Model:
     """The model after one more batch. The given one is left as it was."""
-    if (
-        not settings.kernel.has_coordinates
-        or settings.fit_inverse_transform
-        or settings.tol is not None
-    ):
+    is_checked = settings.tol is not None or settings.score_tol is not None
+    if not settings.kernel.has_coordinates or settings.fit_inverse_transform or is_checked:
         raise InputError(
             "partial_fit sees each row once, so it cannot serve a precomputed kernel, "
-            "fit_inverse_transform or tol. Use fit, which also works out of core."
+            "fit_inverse_transform, tol or score_tol. Use fit, which also works out of core."
         )
     if model is None or model.stream is None:
         data = describe(settings, rows, runner)
         problem = pose(settings, data)
         checked_plan(settings.solver, problem)
-        approximation = settings.solver.start_stream(problem)
-        stream = Stream(
-            approximation, approximation.moments(problem.matrix), problem.matrix.trace()
-        )
+        stream, has_drifted = _sums(problem, settings.solver.start_stream(problem)), False
     else:
-        started, approximation = (
-            time.perf_counter() - model.report.seconds,
-            model.stream.approximation,
+        data, earlier = _continued(model, rows, runner), model.stream
+        problem = Problem(data.matrix, max(1, len(model.eigenvalues)))
+        batch = _sums(problem, earlier.approximation)
+        moments, total = (
+            merge(earlier.moments, batch.moments),
+            earlier.diagonal_sum + batch.diagonal_sum,
         )
-        columns = merge(model.columns, column_moments(rows, runner))
-        matrix = KernelMatrix.of(rows, approximation.features.kernel, runner)
-        data = Description(matrix, columns, model.gamma, model.dtype, started)
-        problem = Problem(matrix, len(model.eigenvalues))
-        moments = merge(model.stream.moments, approximation.moments(matrix))
-        stream = Stream(approximation, moments, model.stream.diagonal_sum + matrix.trace())
-    solution = approximation.solve_moments(
+        stream = Stream(earlier.approximation, moments, total, earlier.missed + batch.missed)
+        is_settled = model.n_samples >= earlier.approximation.features.rank
+        has_risen = is_settled and _left_out(batch) > 1.5 * _left_out(earlier)
+        has_drifted = has_risen or not model.report.converged
+    solution = stream.approximation.solve_moments(
         stream.moments, settings.count or len(stream.moments.mean)
     )
     trace = stream.diagonal_sum - stream.moments.n_rows * solution.projection.mean_norm
+    if (stream.approximation.signs < 0).any():  # only the positive part is variance
+        values = stream.approximation.solve_moments(
+            stream.moments, len(stream.moments.mean)
+        ).eigenvalues
+        trace = max(trace - values[values < 0].sum(), values[values > 0].sum())
+    if isinstance(stream.approximation.features, KernelFeatures):
+        solution = _judged(solution, stream, settings, trace, has_drifted)
     return finish(settings, data, problem, solution, trace, stream)[0]
+
+
+def _continued(model: Model, rows: Rows, runner: Runner) -> Description:
+    started, reads_before = time.perf_counter() - model.report.seconds, rows.reads.count
+    columns, kernel = merge(model.columns, column_moments(rows, runner)), model.projection.kernel
+    awoken = np.flatnonzero((model.columns.scatter == 0) & (columns.scatter > 0))
+    if kernel.scaling.scale is not None and len(awoken):
+        warn(
+            f"Column {awoken[0]} (counting from 0) was constant in the first batch, so standardize "
+            "leaves it in its own units. Start with a batch in which every column varies.",
+            AccuracyWarning,
+        )
+    matrix = KernelMatrix.of(rows, kernel, runner)
+    return Description(
+        matrix, columns, model.gamma, model.dtype, started, lambda: rows.reads.count - reads_before
+    )
+
+
+def _sums(problem: Problem, approximation: Approximation) -> Stream:
+    if not isinstance(approximation.features, KernelFeatures):
+        return Stream(approximation, approximation.moments(problem.matrix), problem.matrix.trace())
+    moments = approximation.moments(matrix := problem.matrix.surveyed(_WITNESSES))
+    drawn, diagonal_sum = matrix.witnesses()
+    return Stream(
+        approximation, moments, diagonal_sum, largest_missed(problem, approximation, drawn)
+    )
+
+
+def _left_out(stream: Stream) -> float:
+    """The mean of k(x, x) - k̂(x, x)."""
+    n_rows, mean, scatter = stream.moments
+    captured = (scatter.diagonal() / n_rows + mean**2) @ stream.approximation.signs
+    return float(abs(stream.diagonal_sum / n_rows - captured))
+
+
+def _judged(
+    solution: Solution, stream: Stream, settings: Settings, trace: float, has_drifted: bool
+) -> Solution:
+    """No eigenvalue is short by more than the batches' missed ones add up to (Weyl)."""
+    values, floor = solution.eigenvalues, null_threshold(solution, stream.moments.n_rows)
+    if settings.variance_fraction:
+        values = values[
+            : np.searchsorted(np.cumsum(values), settings.variance_fraction * trace) + 1
+        ]
+    last = max(values[-1], 0) if settings.n_components else values[0]
+    error = stream.missed / (last + stream.missed) if stream.missed > floor else 0.0
+    if is_lost := has_drifted and error > _LOST:
+        warn(
+            "The landmarks, which the first batch fixed, no longer represent the stream: "
+            f"eigenvalues may be {error:.0%} too low. Shuffle the rows, pass landmarks drawn from "
+            "all of them, or use solver='fourier' or fit.",
+            AccuracyWarning,
+        )
+    return replace(
+        solution, estimated_error=error if settings.n_components else None, converged=not is_lost
+    )

@@ -12,6 +12,7 @@ from ..data.moments import Moments, merge
 from ..parallel import costs
 from .features import Features
 from .matrix import KernelMatrix
+from .projection import AffineMap
 
 
 def panel_moments(panels: Iterable[Any], backend: Backend) -> Moments:
@@ -59,6 +60,23 @@ def feature_moments(matrix: KernelMatrix, features: Features, whitener: Array | 
         "feature covariance", _block_covariance, args, row_ns, merge
     )
     return Moments(int(n_rows), mean, features.kernel.checked(scatter))
+
+
+def _block_score_moments(block: Matrix, start: int, scores: AffineMap, backend: Backend) -> Moments:
+    return panel_moments([scores(block, backend)], Backend())
+
+
+def score_moments(matrix: KernelMatrix, scores: AffineMap) -> Moments:
+    features, width = scores.features, len(scores.offset)
+    args, row_ns = (
+        (scores, matrix.backend(matrix.size * features.rank)),
+        features.row_ns(matrix.rows, width),
+    )
+    return Moments(
+        *matrix.total(
+            "scoring", _block_score_moments, args, row_ns, merge, costs.vector_bytes(3, width)
+        )
+    )
 
 
 def _block_scatter_product(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..backends.base import Backend
-from ..data.arrays import Array, Matrix
+from ..data.arrays import Array, Matrix, dense
 from ..data.rows import Rows
 from ..parallel import costs
 from ..parallel.spans import extent, spans
@@ -79,6 +79,27 @@ class KernelFeatures(Features):
             part, _ = tiles.products(X, self.points[group], weights[group], None)
             total = part if total is None else total.__iadd__(part)
         return self.kernel.checked(backend.host(total))
+
+
+@dataclass(frozen=True)
+class Coordinates(Features):
+    """x ↦ x, scaled: the features of the linear kernel, exactly."""
+
+    width: int
+
+    @property
+    def rank(self) -> int:
+        return self.width
+
+    def filler(self, backend: Backend) -> Filler:
+        def fill(X: Matrix, out: Any) -> None:
+            scaled = backend.scaled(X, self.kernel.scaling)
+            out[...] = dense(scaled) if self.kernel.scaling.is_sparse else scaled
+
+        return fill
+
+    def row_ns(self, rows: Rows, n_vectors: float) -> float:
+        return rows.read_ns + costs.product_ns(1, self.rank, n_vectors)
 
 
 @dataclass(frozen=True)

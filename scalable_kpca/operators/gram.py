@@ -203,6 +203,11 @@ class CentredGram(LinearOperator):
                 total[side] += part
         return (total,)
 
+    def uncentred_product(self, vectors: Array) -> Array:
+        """K @ vectors."""
+        self.reserve(vectors.shape[1])
+        return self._kernel.checked(self._tiled_product(vectors, np.zeros(vectors.shape[1]))[0])
+
     def _matmat(self, vectors: Array) -> Array:
         size, width = vectors.shape
         weights = np.full(size, 1 / size)  # BLAS takes column means far faster than `mean` does

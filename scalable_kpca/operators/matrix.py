@@ -2,23 +2,55 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from ..backends.base import Backend
 from ..backends.choice import choose_backend
-from ..data.arrays import Matrix
+from ..data.arrays import Array, Matrix
 from ..data.rows import Rows
 from ..data.sample import Sample
-from ..parallel.checkpoint import Passes
+from ..parallel import costs
 from ..parallel.jobs import add
 from ..parallel.runner import Runner
+from .leverage import N_ANCHORS, Draw, Leverage, Lottery, Masses, Witnesses, thinned, threshold_for
 from .scaled_kernel import ScaledKernel
 
 
 def _block_diagonal_sum(block: Matrix, start: int, kernel: ScaledKernel) -> tuple[float]:
     return (float(kernel.diagonal(block).sum(dtype=np.float64)),)
+
+
+def _nothing(block: Matrix, start: int) -> tuple[()]:
+    return ()
+
+
+def _with_draw(
+    block: Matrix,
+    start: int,
+    task: Callable[..., Any],
+    lottery: Lottery,
+    backend: Backend,
+    *args: Any,
+) -> tuple[Any, Draw]:
+    return task(block, start, *args), lottery.draw(block, start, backend)
+
+
+def _merge_with_draws(
+    combine: Callable[..., Any], lottery: Lottery, *parts: Any
+) -> tuple[Any, Draw]:
+    results, draws = zip(*parts, strict=True)
+    return combine(*results), lottery.merge(*draws)
+
+
+@dataclass
+class Survey:
+    """Asks the next pass to draw about `count` witnesses as well, which costs no further read."""
+
+    count: int
+    draw: Draw | None = None
 
 
 @dataclass(frozen=True)
@@ -27,6 +59,7 @@ class KernelMatrix:
     kernel: ScaledKernel
     runner: Runner
     sample: Sample
+    survey: Survey | None = None
 
     @classmethod
     def of(cls, rows: Rows, kernel: ScaledKernel, runner: Runner, seed: int = 0) -> "KernelMatrix":
@@ -53,10 +86,61 @@ class KernelMatrix:
         return replace(self, runner=self.runner.counting_in(self.runner.passes.uncounted()))
 
     def on_sample(self, count: int) -> "KernelMatrix":
-        """The matrix of the first `count` sampled rows. Its passes are not counted or kept."""
-        runner = self.runner.counting_in(Passes())
-        rows = Rows.in_memory(self.sample.first(count), runner)
-        return KernelMatrix.of(rows, self.kernel, runner, self.sample.seed)
+        """The matrix of the first `count` sampled rows."""
+        return self.on_rows(self.sample.first(count))
+
+    def on_rows(self, X: Matrix) -> "KernelMatrix":
+        """The matrix of some rows in memory. Its passes are silent, and not counted or kept."""
+        runner = self.runner.aside()
+        return KernelMatrix.of(Rows.in_memory(X, runner), self.kernel, runner, self.sample.seed)
+
+    @cached_property
+    def _pool(self) -> tuple[Masses, Array]:
+        """The rule that weighs rows, and the masses of the first sampled ones."""
+        pool = self.sample.first(self.sample.pool_size)
+        leverage, small = Leverage.from_anchors(self.kernel, pool[:N_ANCHORS]), self.on_rows(pool)
+        scored = leverage.row_map().collect(small.rows, small.runner)
+        masses = Masses.scaled_to(leverage, scored)
+        return masses, masses.of(scored)
+
+    def sampled_witnesses(self, count: int, purpose: str) -> Witnesses:
+        """About `count` rows of the sample, in random order, with its far rows favoured."""
+        size = max(self.sample.capped(count, least=count), self.sample.pool_size)
+        pool = Witnesses(
+            self.sample.first(size), np.full(size, self.size / size), self.sample.indices[:size]
+        )
+        if size <= count:
+            return pool
+        seed = int(self.sample.rng(purpose).integers(2**62))
+        chosen, weights = thinned(pool, self._pool[1], count, seed)
+        return Witnesses(pool.rows[chosen], weights, pool.indices[chosen])
+
+    def surveyed(self, count: int) -> "KernelMatrix":
+        """This matrix, set to draw about `count` witnesses from all rows during its next pass."""
+        other = replace(self, survey=Survey(count))
+        if count < self.size:
+            vars(other)["_pool"] = self._pool
+        return other
+
+    def witnesses(self) -> tuple[Witnesses, float]:
+        """Those of the survey, and the trace. If no pass has drawn them yet, one does now."""
+        assert self.survey
+        if self.survey.count >= self.size:
+            rows = self.sample.everything()
+            everyone = Witnesses(rows, np.ones(self.size), np.arange(self.size))
+            return everyone, float(self.kernel.checked(self.kernel.diagonal(rows).sum()))
+        if self.survey.draw is None:
+            self.uncounted().total("weighing rows", _nothing, (), 0)
+        assert self.survey.draw
+        indices, masses, threshold, diagonal_sum, rows = self.survey.draw
+        rows = self.rows.take(indices, self.runner) if rows is None else rows
+        return Witnesses(rows, np.maximum(1, threshold / masses), indices), float(diagonal_sum)
+
+    def _lottery(self, count: int) -> Lottery:
+        masses, sampled = self._pool
+        threshold = threshold_for(sampled, count * len(sampled) / self.size)
+        seed = int(self.sample.rng("witnesses").integers(2**62))
+        return Lottery(masses, threshold, count + count // 2, seed, self.rows.whole is None)
 
     def total(
         self,
@@ -69,17 +153,40 @@ class KernelMatrix:
     ) -> Sequence[Any]:
         """One pass: `task(block, start, *args)` for every block, combined into a few arrays."""
 
-        def compute() -> Any:
+        name = task.__name__
+
+        def compute(
+            task: Callable[..., Any], args: Sequence[Any], combine: Any, row_ns: float
+        ) -> Any:
             rows, runner = self.rows, self.runner
             shared = [runner.broadcast(arg) for arg in args]
-            blocks = rows.blocks(runner, row_ns / runner.speed_up, row_bytes)
+            blocks = rows.blocks(
+                runner, row_ns / runner.speed_up, row_bytes + costs.vector_bytes(4, 16)
+            )
             return runner.total(
-                [rows.job(task, block, *shared) for block in blocks], label, combine
+                [rows.job(task, block, *shared, name=name) for block in blocks], label, combine
             )
 
         # A back end changes only how a result is rounded.
-        inputs = task.__name__, [arg for arg in args if not isinstance(arg, Backend)]
-        return self.runner.passes.run(inputs, compute)
+        inputs = name, [arg for arg in args if not isinstance(arg, Backend)]
+        survey = self.survey
+        if survey is None or survey.draw or survey.count >= self.size:
+            return self.runner.passes.run(inputs, lambda: compute(task, args, combine, row_ns))
+        lottery = self._lottery(survey.count)
+
+        def compute_and_draw() -> Any:
+            both = task, lottery, self.backend(self.size * N_ANCHORS), *args
+            cost = row_ns + lottery.masses.leverage.rough.features.row_ns(self.rows, 16)
+            result, survey.draw = compute(
+                _with_draw, both, partial(_merge_with_draws, combine, lottery), cost
+            )
+            return *result, *survey.draw[:-1]
+
+        *result, indices, masses, threshold, diagonal_sum = self.runner.passes.run(
+            (inputs, survey.count), compute_and_draw
+        )
+        survey.draw = survey.draw or Draw(indices, masses, threshold, diagonal_sum, None)
+        return result
 
     def trace(self) -> float:
         """Of the uncentred matrix."""

@@ -35,7 +35,7 @@ class Projection(AffineMap):
     mean_weights: Array  # <φ(x), μ> = features(x) @ mean_weights
     mean_norm: float  # ‖μ‖²
 
-    def times(self, factors: Array, columns: Array | slice = slice(None)) -> "Projection":
+    def times(self, factors: Array | float, columns: Array | slice = slice(None)) -> "Projection":
         """Keep these components, each multiplied by its factor."""
         weights, offset = self.weights[:, columns] * factors, self.offset[columns] * factors
         return replace(self, weights=weights, offset=offset)

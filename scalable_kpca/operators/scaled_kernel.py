@@ -38,6 +38,8 @@ class ScaledKernel:
 
     def diagonal(self, X: Matrix) -> Array:
         """k(x, x) for each row."""
+        if self.base.is_radial:
+            return np.full(X.shape[0], self.base.diagonal(self.scaling(X[:1]))[0])
         pieces = spans(X.shape[0], max(costs.TILE_EDGE, costs.CACHED_VALUES // X.shape[1]))
         return np.concatenate([self.base.diagonal(self.scaling(X[piece])) for piece in pieces])
 
@@ -61,10 +63,14 @@ class ScaledKernel:
             )
         return values
 
-    def rounding_floor(self, n_samples: int, largest: float, mean_norm: float) -> float:
+    def rounding_floor(self, n_samples: float, largest: float, mean_norm: float) -> float:
         """The size below which an eigenvalue or a residual cannot be told from rounding error.
 
         It is relative to the uncentred Gram matrix, since that is what was rounded.
         """
         margin = 4 if self.dtype == FLOAT32 else 32
-        return margin * epsilon(self.dtype) * (max(largest, 0) + n_samples * abs(mean_norm))
+        return margin * self.rounding(n_samples, largest, mean_norm)
+
+    def rounding(self, n_samples: float, largest: float, mean_norm: float) -> float:
+        """The most that rounding is likely to move an eigenvalue."""
+        return epsilon(self.dtype) * (max(largest, 0) + n_samples * abs(mean_norm))

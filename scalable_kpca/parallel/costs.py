@@ -72,7 +72,9 @@ NORMAL_ROW_VALUES = 2_000_000  # that a detector stores
 # Samples are fixed, not a fraction of the limit, so that the answer does not depend on the limit.
 SAMPLE_ROWS = 100_000
 SAMPLE_BYTES = 48_000_000
-POOL_BYTES = 8_000_000  # of rows that are searched for remote ones
+POOL_ROWS, POOL_BYTES = 30_000, 4_000_000  # of a sample, that are searched for remote rows
+WITNESS_ROWS = 50_000  # that correct and judge an approximation
+LEAST_WITNESS_NS = 1e7  # worth spending on them, however small the fit
 
 # Tiles
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from dask.task_spec import Task, TaskRef
+from dask.utils import funcname
 
 from .spans import spans
 from .threads import blas_threads
@@ -39,7 +40,7 @@ def _call(function: Callable[..., Any], *args: Any) -> Any:
 
 def job(function: Callable[..., Any], *args: Any, name: str = "") -> Job:
     """A call to make later. Arguments that are jobs or futures are replaced by their results."""
-    key = f"{(name or function.__name__).strip('_')}-{uuid.uuid4().hex}"
+    key = f"{(name or funcname(function)).strip('_')}-{uuid.uuid4().hex}"
     inputs = [TaskRef(arg.key) if isinstance(arg, Job) else arg for arg in args]
     parents = tuple(arg for arg in args if isinstance(arg, Job))
     return Job(key, {key: Task(key, _call, function, *inputs)}, parents)

@@ -106,6 +106,12 @@ class Runner:
         local.n_slots = self.n_slots if self.client is None else self.local_threads
         return local
 
+    def aside(self) -> "Runner":
+        """For work on rows that the driver holds: silent, uncounted, and off the cluster."""
+        other = (self.local() if self.client else self).counting_in(Passes())
+        other.verbose = False
+        return other
+
     def counting_in(self, passes: Passes) -> "Runner":
         """This runner, with another count of passes and another checkpoint."""
         other = copy.copy(self)

@@ -5,32 +5,27 @@ from typing import Self
 
 import numpy as np
 
-from ..accuracy.estimate import estimate_error
 from ..errors import InputError
 from ..parallel import costs
-from .base import Plan, Solution, Solver, fits, normalised
+from .base import Plan, Solution, Solver, fits
 from .block_lanczos import BlockLanczos
+from .correction import SPARE_COMPONENTS, correct, witness_count
 from .exact import Exact
 from .lanczos import Lanczos
-from .nystrom import Nystrom
+from .linear import LinearPCA
+from .nystrom import MOST_REPAIRS, Attempt, Nystrom
 from .problem import Problem
+from .whitening import Landmarks
 
 EXACT_BY_DEFAULT_ROWS = 30_000
 _DEFAULT_TOL = 1e-3
 _ALWAYS_DENSE_ROWS = 500
 _MOST_LANDMARKS = 8192
-_PILOT_ROWS = 10_000
-_SAMPLED_ROWS = 200
+_PILOT_ROWS = 4000
 
 
 def _cost(solver: Solver, problem: Problem) -> float:
     return solver.plan(problem).nanoseconds
-
-
-def _cost_of_try(problem: Problem, n_landmarks: int) -> float:
-    """Of a Nyström fit and the estimate of its error."""
-    n_values = problem.n_samples * (n_landmarks + 2 * _SAMPLED_ROWS)
-    return _cost(Nystrom(n_landmarks), problem) + problem.pass_cost(n_values, 20)
 
 
 def _named(solver: Solver, problem: Problem) -> Solution:
@@ -46,10 +41,9 @@ class Auto(Solver):
     def plan(self, problem: Problem) -> Plan:
         first = self._first_choice(problem)
         plan = first.plan(_with_default_tol(problem))
-        if isinstance(first, Nystrom) and isinstance(first.landmarks, str):
-            # Most fits end with a try at two or three times the first size.
+        if isinstance(first, Nystrom):
             return plan._replace(
-                nanoseconds=2.5 * _cost_of_try(problem, first.n_landmarks),
+                nanoseconds=1.5 * plan.nanoseconds,  # many fits end with more landmarks
                 caveat="It takes longer if tol needs many landmarks. A number of them fixes it.",
             )
         return plan
@@ -59,14 +53,12 @@ class Auto(Solver):
         return []  # it only chooses among the others
 
     def _first_choice(self, problem: Problem) -> Solver:
-        size, count, rows = problem.n_samples, problem.n_components, problem.rows
+        size, count = problem.n_samples, problem.n_components
         large = size > EXACT_BY_DEFAULT_ROWS
-        if large and _has_few_columns(problem):
-            # Landmarks on the axes span everything, so this is exact PCA.
-            return Nystrom(
-                landmarks=problem.kernel.scaling.inverse(np.eye(rows.n_columns)),
-                method="covariance",
-            )
+        # Sparse rows are made dense for the covariance, which only a narrow table repays.
+        most_columns = 512 if problem.rows.is_sparse and not problem.wants_all else size // 2
+        if size > costs.WHOLE_GRAM_ROWS and LinearPCA.serves(problem, most_columns):
+            return LinearPCA()
         if large and problem.wants_all:
             raise InputError(
                 f"n_components=None asks for up to {count:,} components of {size:,} rows. Give "
@@ -79,24 +71,22 @@ class Auto(Solver):
         if size <= costs.WHOLE_GRAM_ROWS and fits(Lanczos(), problem):
             return Lanczos()  # the whole matrix is kept, so its many passes cost next to nothing
         problem = _with_default_tol(problem)
-        if not problem.tol:
+        if not problem.tol or problem.score_tol == 0:
             return exact
         n_landmarks = Nystrom.most_landmarks(problem, _first_landmarks(problem))
         first = Nystrom(max(n_landmarks, 2 * count))
         trustworthy = problem.kernel.base.positive_definite and not problem.is_narrow
         # A first try is often followed by a larger one.
-        cheaper = (
-            _cost(exact, problem)
-            < 2 * _cost_of_try(problem, first.n_landmarks) + 3 * costs.FIT_OVERHEAD_NS
-        )
+        cheaper = _cost(exact, problem) < 2 * _cost(first, problem) + 3 * costs.FIT_OVERHEAD_NS
         return exact if fits(exact, problem) and (cheaper or not (large or trustworthy)) else first
 
     def solve(self, problem: Problem) -> Solution:
-        solver, named_tol = self._first_choice(problem), problem.tol is not None
+        solver, named_tol = (
+            self._first_choice(problem),
+            problem.tol is not None or problem.score_tol is not None,
+        )
         problem = _with_default_tol(problem)
         if isinstance(solver, Nystrom):
-            if not isinstance(solver.landmarks, str):
-                return replace(_named(solver, problem), estimated_error=0.0)
             return _grow(
                 problem,
                 solver.n_landmarks,
@@ -107,21 +97,16 @@ class Auto(Solver):
         )
 
 
-def _has_few_columns(problem: Problem) -> bool:
-    rows = problem.rows
-    return problem.kernel.base.is_linear and not rows.is_sparse and rows.n_columns <= 4096
-
-
 def _with_default_tol(problem: Problem) -> Problem:
     if problem.tol is not None:
         return problem
-    return replace(problem, tol=_DEFAULT_TOL if problem.n_samples > EXACT_BY_DEFAULT_ROWS else 0.0)
+    may_approximate = problem.n_samples > EXACT_BY_DEFAULT_ROWS or problem.score_tol
+    return replace(problem, tol=_DEFAULT_TOL if may_approximate else 0.0)
 
 
 def _first_landmarks(problem: Problem) -> int:
-    assert problem.tol
-    count = problem.n_components
-    return min(max(int(5 / problem.tol**0.5), 6 * count, 128), 1024 + 2 * count)
+    count, tightness = problem.n_components, problem.excess(1, 0.5)
+    return min(max(int(12 * tightness ** (1 / 3)), 6 * count, 96), 512 + 2 * count)
 
 
 def _solve_exactly(problem: Problem) -> Solution:
@@ -135,49 +120,66 @@ def _solve_exactly(problem: Problem) -> Solution:
     return solution if solution.converged else _named(Exact(), problem)
 
 
-def _judged(problem: Problem, n_landmarks: int) -> Solution:
-    """A Nyström fit, with an estimate of its error that leans to the safe side."""
-    solution = _named(Nystrom(n_landmarks), problem)
-    fit = normalised(solution, problem.n_samples, problem.n_components)
-    estimate = estimate_error(problem.matrix, fit.projection, fit.eigenvalues, None, _SAMPLED_ROWS)
-    error = float((estimate.eigenvalue_error + estimate.eigenvalue_error_std).max())
-    return replace(solution, estimated_error=error, converged=error <= (problem.tol or 0))
+def _rehearsed(problem: Problem, landmarks: Landmarks) -> Attempt:
+    """What an attempt with these landmarks would find, from sampled rows alone."""
+    pilot, count = (
+        problem.on_sample(problem.matrix.sample.capped(_PILOT_ROWS)),
+        problem.n_components,
+    )
+    sampled = landmarks.solve_moments(landmarks.moments(pilot.matrix), count + 6 * SPARE_COMPONENTS)
+    ratio = problem.n_samples / pilot.n_samples
+    plain = Solution(sampled.eigenvalues * ratio, sampled.projection.times(np.sqrt(ratio)))
+    drawn = problem.matrix.sampled_witnesses(pilot.n_samples, "pilot")
+    correction = correct(problem, landmarks, plain, drawn)
+    # The pass will draw more witnesses than these.
+    fewer = min(1, len(drawn.weights) / witness_count(problem, landmarks.features.rank))
+    reference = correction.reference
+    reference = reference._replace(
+        variances=fewer * reference.variances, leak_stds=fewer * reference.leak_stds
+    )
+    return Attempt(landmarks, correction._replace(reference=reference), plain, np.nan)
 
 
-def _landmarks_needed(tries: list[tuple[int, float]], tol: float) -> float:
-    """Extrapolate from (landmarks, error) pairs. Errors fall as about m^-2, or more slowly."""
-    count, error = tries[-1]
-    rate = 2.0
+def _landmarks_needed(tries: list[tuple[int, float]]) -> float:
+    """Extrapolate from pairs of a count and its excess. Errors fall as about m^-2.5, or slower."""
+    count, excess = tries[-1]
+    rate = 2.5
     if len(tries) > 1 and (earlier := tries[-2])[0] < count:
-        rate = float(np.clip(np.log(earlier[1] / error) / np.log(count / earlier[0]), 1, 2))
-    return count * max(1.3, (error / (0.6 * tol)) ** (1 / rate))
+        rate = float(np.clip(np.log(earlier[1] / excess) / np.log(count / earlier[0]), 1.2, 2.5))
+    return count * max(1.25, (excess / 0.5) ** (1 / rate))
 
 
 def _grow(problem: Problem, n_landmarks: int, longest: float) -> Solution:
     """Add landmarks until the estimate meets `tol`, or block Lanczos is the cheaper way there."""
-    assert problem.tol
-    exact = BlockLanczos()
+    exact, solver = BlockLanczos(), Nystrom(n_landmarks)
     exact_cost = _cost(exact, problem) if fits(exact, problem) else np.inf
     most = Nystrom.most_landmarks(problem, min(_MOST_LANDMARKS, problem.n_samples))
-    # The relative error hardly depends on N, so the size is found on a sample while that is cheap.
-    stage, tries = problem.on_sample(problem.matrix.sample.capped(_PILOT_ROWS)), []
+    landmarks, n_repairs, on_trial = solver.approximate(problem), 0, True
+    tries: list[tuple[int, float]] = []
     while True:
-        costly = 5 * _cost_of_try(stage, n_landmarks) > _cost_of_try(problem, n_landmarks)
-        overfitted = 5 * n_landmarks > stage.n_samples  # by landmarks chosen from so few rows
-        if costly or overfitted or n_landmarks >= most:
-            stage = problem
-        solution = _judged(stage, n_landmarks)
-        assert solution.estimated_error is not None
-        if stage is problem and solution.converged:
-            return solution
-        if stage is not problem and solution.estimated_error <= 0.8 * problem.tol:
-            stage = problem
+        rank = landmarks.features.rank
+        # The relative error hardly depends on N, so the size is found on a sample where it can be.
+        n_pilot = problem.matrix.sample.capped(_PILOT_ROWS)
+        on_trial = on_trial and 4 * rank <= n_pilot <= problem.n_samples / 4 and n_landmarks < most
+        attempt = _rehearsed(problem, landmarks) if on_trial else solver.attempt(problem, landmarks)
+        excess = attempt.excess(problem)
+        if excess <= (0.8 if on_trial else 1):
+            if not on_trial:
+                return replace(attempt.solution(problem), solver=solver.name)
+            on_trial = False
             continue
-        tries.append((n_landmarks, solution.estimated_error))
-        needed = _landmarks_needed(tries, problem.tol)
-        dearer = _cost_of_try(problem, int(min(needed, most))) > exact_cost
+        rare = attempt.correction.overlooked(problem.n_components)
+        if rare.shape[0] and n_repairs < 2 * MOST_REPAIRS:
+            keep = min(rank, max(most - rare.shape[0], 1))
+            landmarks, n_repairs = landmarks.extended(problem, rare, keep), n_repairs + 1
+            continue
+        n_landmarks = max(n_landmarks, rank)
+        tries.append((n_landmarks, excess))
+        needed = _landmarks_needed(tries)
+        dearer = _cost(Nystrom(int(min(needed, most))), problem) > exact_cost
         if exact_cost <= longest and (dearer or n_landmarks >= most or needed > 2 * most):
             return _solve_exactly(problem)
         if n_landmarks >= most:
-            return solution
+            return replace(attempt.solution(problem), solver=solver.name)
         n_landmarks = int(min(needed, 4 * n_landmarks, most))
+        landmarks = solver.grown(problem, attempt, n_landmarks - rank)

@@ -33,6 +33,9 @@ class Solution:
     converged: bool = True
     estimated_error: float | None = None
     solver: str | None = None  # the solver that ran, if it was not the one called
+    score_error: float | None = None
+    trace: float | None = None  # of the centred Gram matrix, where the solver has it
+    rounding_errors: Array | None = None  # relative, where they are not those of the Gram matrix
 
     @classmethod
     def from_eigenvectors(
@@ -57,9 +60,27 @@ def dual_projection(features: Features, eigenvectors: Array, row_means: Array) -
 
 
 def null_threshold(solution: Solution, n_samples: int) -> float:
+    if solution.rounding_errors is not None:  # the solver has set its null eigenvalues to zero
+        return 0
     largest, projection = solution.eigenvalues.max(initial=0), solution.projection
     floor = projection.kernel.rounding_floor(n_samples, largest, projection.mean_norm)
     return max(floor, _NEGLIGIBLE * largest)
+
+
+def rounding_error(solution: Solution, n_samples: int, count: int) -> float:
+    """The relative error that rounding may leave in the `count` largest eigenvalues.
+
+    It is 1 if any of them cannot be told from zero.
+    """
+    order = np.argsort(-solution.eigenvalues, kind="stable")[:count]
+    if solution.rounding_errors is not None:
+        return float(solution.rounding_errors[order].max(initial=0))
+    values, projection = solution.eigenvalues[order], solution.projection
+    if not len(values) or abs(values).min() <= null_threshold(solution, n_samples):
+        return float(len(values) > 0)
+    return (
+        projection.kernel.rounding(n_samples, values[0], projection.mean_norm) / abs(values).min()
+    )
 
 
 def normalised(solution: Solution, n_samples: int, count: int) -> Solution:
@@ -74,7 +95,7 @@ def normalised(solution: Solution, n_samples: int, count: int) -> Solution:
         return np.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, missing)]) if missing else array
 
     projection = solution.projection.times(factors, order)
-    vectors, products = solution.eigenvectors, solution.products
+    vectors, products, errors = solution.eigenvectors, solution.products, solution.rounding_errors
     return replace(
         solution,
         eigenvalues=padded(np.where(live, values, 0)),
@@ -83,6 +104,7 @@ def normalised(solution: Solution, n_samples: int, count: int) -> Solution:
         ),
         eigenvectors=None if vectors is None else padded(vectors[:, order]),
         products=None if products is None else padded(products[:, order]),
+        rounding_errors=None if errors is None else padded(errors[order]),
     )
 
 

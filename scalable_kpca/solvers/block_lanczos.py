@@ -6,14 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data.arrays import FLOAT64, Array
+from ..backends.base import Backend
+from ..data.arrays import FLOAT64, Array, Matrix
 from ..data.rows import Rows
 from ..errors import check_count
 from ..operators.features import KernelFeatures
+from ..operators.gram import CentredGram
+from ..operators.leverage import Witnesses, thinned
+from ..operators.mapping import RowMap
+from ..operators.projection import Projection
 from ..parallel import costs
 from .base import Plan, Solution, Solver, gathered_bytes, normalised
-from .iterative import DEFAULT_MAX_ITER, has_converged, solution_from
-from .krylov import block_krylov, block_size, davidson
+from .iterative import DEFAULT_MAX_ITER, floor_of, has_converged, solution_from, working_residual
+from .krylov import Ritz, block_krylov, block_size, davidson
 from .nystrom import Nystrom
 from .problem import Problem
 
@@ -49,7 +54,8 @@ class BlockLanczos(Solver):
     def plan(self, problem: Problem) -> Plan:
         size, width = problem.n_samples, self._width(problem)
         memory = costs.vector_bytes(size, width) * (4 + _WORK_BLOCKS) + gathered_bytes(problem)
-        passes = 6 if not problem.tol else 2 if problem.tol >= 1e-9 else 3
+        tightness = problem.excess(1, 1)
+        passes = 6 if not tightness else 2 if tightness <= 1e9 else 3
         evaluations = 1 if 4 * size**2 < problem.spare_memory(memory) else passes
         time = problem.pass_cost(evaluations * size**2 / 2, 2 * width * passes / evaluations)
         return Plan(self.name, memory, passes, time + costs.FIT_OVERHEAD_NS)
@@ -79,9 +85,38 @@ class BlockLanczos(Solver):
             if n_passes == store_after:
                 gram.keep_tiles(tile_budget)
             converged = has_converged(problem, gram, ritz)
-            if (converged and (trusted or n_passes >= 4)) or n_passes >= most_passes:
+            converged = converged and (trusted or n_passes >= _depth(problem, gram, ritz))
+            if converged or n_passes >= most_passes:
                 break
+        else:  # nothing is left to search
+            converged = has_converged(problem, gram, ritz)
         return solution_from(problem, gram, ritz, converged)
+
+
+def _depth(problem: Problem, gram: CentredGram, ritz: Ritz) -> float:
+    """The passes after which a larger eigenvalue, unseen so far, would have grown out of the noise.
+
+    Small residuals show that the pairs are true, not that they are the first. Against the spectrum
+    below the block, a pass multiplies such a component as a Chebyshev polynomial grows.
+    """
+    floor, rest = floor_of(problem, gram, ritz.values), ritz.values[-1]
+    if rest <= floor or (ritz.residuals <= working_residual(problem) * rest + floor).all():
+        return 3
+    unseen = ritz.values[problem.n_components - 1] * (1 + max(problem.tol or 0, 1e-3))
+    return max(4, np.arccosh(30 * problem.n_samples**0.5) / np.arccosh(2 * unseen / rest - 1))
+
+
+def _largest_left_out(problem: Problem, fit: Projection, points: Matrix, scored: Array) -> float:
+    """The largest eigenvalue that a fit leaves, given every row's scores and reconstruction error."""
+    everyone = Witnesses(points, np.ones(len(scored)), np.arange(len(scored)))
+    count = 200 if problem.value_cost < costs.PYTHON_VALUE_NS else 30
+    chosen, weights = thinned(everyone, scored[:, -1] + 1e-300, count, problem.seed)
+    rows, scores = points[chosen], scored[chosen, :-1]
+    means = fit.features.times(rows, fit.mean_weights[:, None], Backend()) - fit.mean_norm / 2
+    left = fit.kernel.in_float64().matrix(rows, rows) - means - means.T - scores @ scores.T
+    left *= np.sqrt(np.outer(weights, weights))
+    left[np.diag_indices_from(left)] /= weights  # each row meets itself only once
+    return float(abs(np.linalg.eigvalsh(left)).max(initial=0))
 
 
 class _Start(NamedTuple):
@@ -102,19 +137,27 @@ def _warm_start(problem: Problem, features: KernelFeatures, width: int, n_inner:
     n_landmarks = Nystrom.most_landmarks(rough, max(2 * count, min(int(4 * size**0.5), 1000)))
     if not count < n_landmarks < size:
         return _Start(noise, trusted=width == size)
-    fit = normalised(Nystrom(n_landmarks, method="covariance").solve(rough), size, count)
-    values = fit.eigenvalues
-    unit = fit.projection.times(1 / np.sqrt(np.where(values > 0, values, 1)))
-    row_map = unit.row_map(FLOAT64, "starting vectors")
-    (vectors,) = runner.passes.remember(
-        ("start", unit.weights), lambda: [row_map.collect(rows, runner)]
+    solver = Nystrom(n_landmarks, method="covariance")
+    landmarks = solver.approximate(rough)
+    fit = normalised(solver.components(rough, landmarks)[0], size, count)
+    values, projection = fit.eigenvalues, fit.projection
+    scoring = RowMap(
+        projection.scores_and_error, projection.features, count + 1, FLOAT64, "starting vectors"
     )
-    # Small residuals say nothing about an isolated cluster that no landmark fell in. The chance
-    # of that is about exp(-m λ / unexplained variance); unless it is tiny, noise must find it.
-    mean_diagonal = problem.kernel.diagonal(problem.sample(256)).mean()
-    unexplained = size * (mean_diagonal - unit.mean_norm) - values.sum()
-    covered = n_landmarks * values[problem.n_components - 1] > 15 * abs(unexplained)
-    trusted = bool(covered and problem.kernel.base.positive_definite)
+    (scored,) = runner.passes.remember(
+        ("start", projection.weights), lambda: [scoring.collect(rows, runner)]
+    )
+    # Small residuals say nothing about an isolated cluster that no landmark fell in. For one that
+    # the sample shows, the chance of that is about exp(-m λ / unexplained variance). Rarer rows
+    # stand out by their reconstruction error. Where either is in doubt, noise must search.
+    last = values[problem.n_components - 1]
+    trusted = bool(
+        landmarks.is_nested
+        and n_landmarks * last > 15 * scored[:, -1].sum()
+        and _largest_left_out(problem, projection, features.points, scored) < last / 2
+    )
+    vectors = scored[:, :-1]
+    vectors /= np.sqrt(np.where(values > 0, values, 1))
     noise *= np.where(values[:width] > 0, 0 if trusted else 0.1, 1)
     noise += vectors[:, :width]
     if not (trusted and n_inner):

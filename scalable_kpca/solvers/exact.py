@@ -1,9 +1,19 @@
 """Dense eigendecomposition."""
 
+from dataclasses import replace
+
 from ..operators.dense import centred_eigenpairs
 from ..parallel import costs
 from ..parallel.isolated import call_in_child
-from .base import Plan, Solution, Solver, dual_projection, gathered_bytes
+from .base import (
+    Plan,
+    Solution,
+    Solver,
+    dual_projection,
+    gathered_bytes,
+    null_threshold,
+    rounding_error,
+)
 from .problem import Problem
 
 
@@ -34,4 +44,7 @@ class Exact(Solver):
 
         values, vectors, row_means = problem.matrix.runner.passes.run(("dense", args), decompose)
         projection = dual_projection(gram.features, vectors, row_means)
-        return Solution(values, projection, vectors, estimated_error=0.0)
+        solution = Solution(values, projection, vectors)
+        n_live = int((values > null_threshold(solution, problem.n_samples)).sum())
+        error = rounding_error(solution, problem.n_samples, n_live)
+        return replace(solution, estimated_error=error, score_error=error)

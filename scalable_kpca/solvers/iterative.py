@@ -29,7 +29,9 @@ def has_converged(problem: Problem, gram: CentredGram, ritz: Ritz) -> bool:
     wanted = working_residual(problem) * abs(ritz.values[:count]) + floor
     if (ritz.residuals[:count] <= wanted).all():
         return True
-    return bool(problem.tol and ritz.errors(count, floor).max() <= problem.tol)
+    if problem.tol == 0 or problem.score_tol == 0 or not (problem.tol or problem.score_tol):
+        return False
+    return problem.excess(ritz.errors(count, floor).max(), ritz.angles(count, floor).max()) <= 1
 
 
 def solution_from(problem: Problem, gram: CentredGram, ritz: Ritz, converged: bool) -> Solution:
@@ -42,4 +44,5 @@ def solution_from(problem: Problem, gram: CentredGram, ritz: Ritz, converged: bo
         converged=converged,
         estimated_error=float(ritz.errors(problem.n_components, floor).max()),
     )
-    return replace(solution, products=ritz.products[:, wanted])
+    score_error = float(ritz.angles(problem.n_components, floor).max())
+    return replace(solution, products=ritz.products[:, wanted], score_error=score_error)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..accuracy.verdict import TIE
 from ..data.arrays import Array, descending_eigh, squared_norms
 from ..parallel.spans import round_up
 
@@ -29,6 +30,12 @@ class Ritz(NamedTuple):
         gaps = values - self.values[-1] - self.residuals[-1]
         absolute = residuals**2 / np.maximum(np.maximum(gaps, residuals), 1e-300)
         return absolute / np.maximum(np.abs(values), max(floor, 1e-300))
+
+    def angles(self, count: int, floor: float) -> Array:
+        """From each of the first `count` vectors to the true ones that it is not tied with."""
+        values = np.maximum(abs(self.values[:count]), max(floor, 1e-300))
+        gaps = np.maximum(values - self.values[-1] - self.residuals[-1], TIE * values)
+        return np.minimum(1, np.maximum(self.residuals[:count] - floor, 0) / gaps)
 
 
 def block_size(count: int) -> int:
@@ -101,19 +108,25 @@ def block_krylov(
 def corrected_guess(
     apply: Callable[[Array], Array], guess: Array, start: Array
 ) -> Iterator[tuple[Ritz, Array]]:
-    """Leading eigenpairs of a costly operator, given a matrix that is close to it.
+    """Leading eigenpairs of a costly operator, given a matrix that is close to its first corner.
 
     The guess's rows and columns are replaced by true ones on each block that the operator has been
     applied to. After each application, yields the pairs of that hybrid, and how much of each value
     still rests on the guess: its error is about that times the guess's relative error.
     """
-    basis = images = start[:, :0]
-    vectors, width = start, start.shape[1]
+    basis = images = gap = start[:, :0]
+    vectors, (size, width) = start, start.shape
+
+    def guessed(block: Array) -> Array:
+        return np.pad(guess @ block[: len(guess)], [(0, size - len(guess)), (0, 0)])
+
+    def hybrid(block: Array) -> Array:
+        return guessed(block) + gap @ (basis.T @ block) + basis @ (gap.T @ block)
+
     while (block := orthonormal(vectors, basis)).shape[1]:
         basis, images = np.hstack([basis, block]), np.hstack([images, apply(block)])
-        gap = images - guess @ basis
+        gap = images - guessed(basis)
         gap -= basis @ (basis.T @ gap) / 2
-        hybrid = guess + gap @ basis.T + basis @ gap.T
-        *_, ritz = islice(block_krylov(hybrid.__matmul__, vectors, 8 * width), 8)
+        *_, ritz = islice(block_krylov(hybrid, vectors, 8 * width), 8)
         yield ritz, np.abs(ritz.values - descending_eigh(basis.T @ images, width)[0])
         vectors = ritz.vectors

@@ -10,7 +10,6 @@ from ..backends.base import Backend
 from ..backends.choice import cpu_backend
 from ..data.arrays import FLOAT32, Array, Matrix, squared_norms
 from ..errors import InputError
-from ..operators.tails import draw_with_tails, pool_size
 from ..parallel import costs
 from ..parallel.jobs import job
 from ..parallel.spans import extent, spans
@@ -30,18 +29,17 @@ class LandmarkRule(BaseEstimator, ABC):
 
     def n_candidates(self, problem: Problem, count: int) -> int:
         """How many rows `choose` is given. They are in random order, and favour the tails."""
-        return problem.matrix.sample.capped(max(10 * count, 2000), least=2 * count)
+        return problem.matrix.sample.capped(
+            int(np.clip(10 * count, 2000, 10_000 + count)), least=2 * count
+        )
 
     def candidates(self, problem: Problem, count: int) -> Matrix:
-        matrix = problem.matrix
-        return draw_with_tails(matrix, matrix.sample, self.n_candidates(problem, count)).rows
+        return problem.matrix.sampled_witnesses(self.n_candidates(problem, count), "landmarks").rows
 
     def memory(self, problem: Problem, count: int) -> float:
         """The bytes that it needs."""
-        n_candidates = self.n_candidates(problem, count)
-        return (
-            max(4 * n_candidates, pool_size(problem.matrix, n_candidates)) * problem.rows.row_bytes
-        )
+        pool = problem.matrix.sample.pool_size
+        return max(4 * self.n_candidates(problem, count), pool) * problem.rows.row_bytes
 
 
 class Uniform(LandmarkRule):
@@ -52,7 +50,7 @@ class Uniform(LandmarkRule):
         return problem.sample(count)
 
     def choose(self, problem: Problem, candidates: Matrix, count: int) -> Matrix:
-        return candidates
+        return candidates[:count]
 
 
 def _nearest(points: Matrix, centres: Matrix, backend: Backend) -> tuple[Array, Array]:
@@ -79,14 +77,17 @@ class KMeans(LandmarkRule):
     def choose(self, problem: Problem, candidates: Matrix, count: int) -> Matrix:
         if not problem.kernel.base.has_coordinates:
             raise InputError("k-means needs the rows themselves. Use landmarks='uniform'.")
-        points = candidates if sparse.issparse(candidates) else candidates - candidates.mean(axis=0)
-        if (
-            problem.kernel.scaling.scale is not None
-        ):  # rounded, as its last digits depend on the chunking
-            points = points @ sparse.diags(
-                1 / problem.kernel.scaling.scale.astype(FLOAT32).astype(float)
-            )
-        points = (points / (abs(points).max() or 1)).astype(FLOAT32)
+        scale, points = problem.kernel.scaling.scale, candidates.copy()
+        if not sparse.issparse(points):
+            points -= np.median(points[:101], axis=0)
+        if scale is not None:  # rounded, as its last digits depend on the chunking
+            points = points @ sparse.diags(1 / scale.astype(FLOAT32).astype(float))
+        # Clipped, so that rows which are absurdly far do not take all the digits.
+        norms = np.sqrt(squared_norms(points))
+        points /= np.quantile(norms[norms > 0], 0.1).astype(FLOAT32) if norms.any() else 1
+        values = points.data if sparse.issparse(points) else points
+        values.clip(-300, 300, out=values)
+        points = points.astype(FLOAT32)
         size, runner = points.shape[0], problem.matrix.runner.local()
         backend = cpu_backend(problem.n_samples * count)
         n_reserved = count // 50  # in each step, for rows that no centre is near
@@ -101,7 +102,11 @@ class KMeans(LandmarkRule):
             labels[farthest] = count + np.arange(len(farthest))
             _, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
             averaging = sparse.csr_matrix((1 / sizes[labels], (labels, np.arange(size))))
-        return averaging @ candidates
+        if sparse.issparse(candidates):
+            return averaging @ candidates
+        # Measured from a member, so that a mean of equal fill values is that value.
+        members = candidates[np.unique(labels, return_index=True)[1]]
+        return members + averaging @ (candidates - members[labels])
 
 
 def _accept(residual: Array, thresholds: Array, most: int) -> tuple[list[int], Array]:

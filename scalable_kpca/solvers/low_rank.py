@@ -2,25 +2,31 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Self
 
 import numpy as np
 
+from ..backends.base import Backend
 from ..data.arrays import FLOAT64, Array, Matrix, descending_eigh, epsilon, squared_norms
 from ..data.moments import Moments
 from ..errors import check_choice, check_count
 from ..operators.covariance import feature_moments, scatter_product
-from ..operators.features import Features, KernelFeatures, MappedFeatures
+from ..operators.features import Coordinates, Features, KernelFeatures, MappedFeatures
+from ..operators.leverage import thinned
+from ..operators.mapping import RowMap
 from ..operators.matrix import KernelMatrix
 from ..operators.projection import Projection
 from ..parallel import costs
 from .base import Plan, Solution, Solver, size_of
 from .krylov import block_size, corrected_guess
+from .linear import principal_axes
 from .problem import Problem
 
 _MOST_PASSES = 5
+_GUESSED_FEATURES = 384
+_CHECKED_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -47,18 +53,22 @@ class Approximation:
     def from_features(self, vectors: Array) -> Array:
         return np.dot(self.whitener.T, vectors)
 
+    def leading(self, count: int) -> "Approximation":
+        """The approximation by its first `count` features, if they stand alone; otherwise all."""
+        return self
+
     def is_well_conditioned(self) -> bool:
         sizes = squared_norms(np.atleast_2d(self.whitener).T)
-        return bool(epsilon(FLOAT64) * sizes.max() < 1e-4 * sizes.min())
+        return bool(epsilon(FLOAT64) * sizes.max() * len(sizes) < 1e-3 * sizes.min())
 
-    def survives_late_whitening(self, solution: Solution) -> bool:
-        """Whether rounding in the unwhitened scatter moves no eigenvalue by more than 1e-7."""
+    def survives_late_whitening(self, solution: Solution, count: int, tol: float) -> bool:
+        """Whether rounding in the unwhitened scatter moves no leading eigenvalue by `tol`."""
         if not isinstance(self.features, KernelFeatures):
             return True
-        values, weights = solution.eigenvalues, solution.projection.weights
+        values, weights = solution.eigenvalues[:count], solution.projection.weights[:, :count]
         largest_entry = values[0] * abs(self.features.kernel.diagonal(self.features.points)).max()
         shifts = 4 * epsilon(FLOAT64) * largest_entry * squared_norms(weights.T)
-        return bool(values[-1] > 0 and (shifts <= 1e-7 * values**2).all())
+        return bool(values[-1] > 0 and (shifts <= tol * values**2).all())
 
     def moments(self, matrix: KernelMatrix, *, whiten_first: bool = True) -> Moments:
         """The mean and scatter of f, in one pass.
@@ -83,6 +93,8 @@ class Approximation:
         )
 
     def solve_moments(self, moments: Moments, count: int) -> Solution:
+        if isinstance(self.features, Coordinates):
+            return principal_axes(self.features, moments)
         values, vectors = descending_eigh(moments.scatter)
         root = vectors * np.sqrt(np.maximum(values, 0))
         if (self.signs < 0).any():
@@ -101,6 +113,7 @@ class LowRankSolver(Solver):
 
     can_stream = True
     method = "auto"
+    has_nested_features = False
 
     @abstractmethod
     def approximate(self, problem: Problem) -> Approximation:
@@ -126,81 +139,131 @@ class LowRankSolver(Solver):
     def plan(self, problem: Problem) -> Plan:
         check_choice("method", self.method, ("auto", "covariance", "iterative"))
         rank = self.rank(problem)
-        direct, iterative = _route_costs(problem, rank)
+        direct, iterative = self._route_costs(problem, rank)
         iterates = self._iterates(problem, rank)
         projecting = problem.pass_cost(problem.n_samples * rank, problem.n_components)
-        time = (iterative if iterates else direct) + projecting + costs.eigh_ns(rank, rank)
+        time = (iterative if iterates else direct) + projecting
         memory = costs.square_bytes(rank, 10) + 4 * rank * problem.rows.row_bytes
         return Plan(self.name, memory, 1, time)
 
     def _iterates(self, problem: Problem, rank: int) -> bool:
         """Decided by shapes alone, so that chunking and memory cannot change the answer."""
-        if not problem.kernel.base.positive_definite or 2 * block_size(problem.n_components) > rank:
+        if not problem.kernel.base.positive_definite or 3 * block_size(problem.n_components) > rank:
             return False
-        direct, iterative = _route_costs(problem, rank)
+        direct, iterative = self._route_costs(problem, rank)
         cheaper = direct > max(iterative, costs.NOT_WORTH_SAVING_NS)
         return self.method == "iterative" or (self.method == "auto" and cheaper)
 
+    def _route_costs(self, problem: Problem, rank: int) -> tuple[float, float]:
+        """Nanoseconds for the one-pass covariance, and for iterating on a few vectors."""
+
+        def covariance(n_rows: int, size: int) -> float:
+            scatter = costs.scatter_ns(n_rows, size) / problem.matrix.runner.speed_up
+            return problem.pass_cost(n_rows * size) + scatter + costs.eigh_ns(size, size)
+
+        size, width = problem.n_samples, block_size(problem.n_components)
+        guessed = min(rank, _guess_size(width)) if self.has_nested_features else rank
+        # Later eigenvalues lie closer together, and more often need a second pass.
+        products = (1.3 + problem.n_components / 50) * problem.pass_cost(size * rank, 2 * width + 2)
+        return covariance(size, rank), products + covariance(_pilot_size(problem, guessed), guessed)
+
     def solve(self, problem: Problem) -> Solution:
-        rank = self.rank(problem)
-        approximation = self.approximate(problem)
-        if self._iterates(problem, rank) and (found := self._iterate(problem, approximation)):
-            return found
-        count = problem.n_components
-        worthwhile = _route_costs(problem, rank)[0] > costs.NOT_WORTH_SAVING_NS / 10
+        return self.components(problem, self.approximate(problem))[0]
+
+    def components(
+        self, problem: Problem, approximation: Approximation, n_spare: int = 0
+    ) -> tuple[Solution, float]:
+        """The approximation's own leading eigenpairs, and the relative error of their values.
+
+        With `n_spare` there are at least about that many more, and they are found more exactly.
+        """
+        rank, count = approximation.features.rank, problem.n_components
+        if self._iterates(problem, rank) and (
+            iterated := self._iterate(problem, approximation, n_spare)
+        ):
+            return iterated
+        worthwhile = self._route_costs(problem, rank)[0] > costs.NOT_WORTH_SAVING_NS / 10
         if worthwhile and not problem.wants_all and approximation.is_well_conditioned():
             moments = approximation.moments(problem.matrix, whiten_first=False)
-            found = approximation.solve_moments(moments, count)
-            if approximation.survives_late_whitening(found):
-                return found
-        return approximation.solve_moments(approximation.moments(problem.matrix), count)
+            found = approximation.solve_moments(moments, count + 6 * n_spare)
+            if approximation.survives_late_whitening(found, count, (problem.tol or 1e-5) / 100):
+                return found, 0
+        moments = approximation.moments(problem.matrix)
+        return approximation.solve_moments(moments, count + 6 * n_spare), 0
 
-    def _iterate(self, problem: Problem, approximation: Approximation) -> Solution | None:
+    def _iterate(
+        self, problem: Problem, approximation: Approximation, n_spare: int
+    ) -> tuple[Solution, float] | None:
         """Refine a sample's leading axes on all rows, in O(N m (d + k)) a pass.
 
         Returns None where the covariance route turns out safer or cheaper.
         """
-        count, features = problem.n_components, approximation.features
-        width = block_size(count)
-        pilot = problem.on_sample(_pilot_size(problem, features.rank))
-        sampled = approximation.moments(
-            pilot.matrix, whiten_first=not approximation.is_well_conditioned()
-        )
+        count, features, size = problem.n_components, approximation.features, problem.n_samples
+        width, rank = block_size(count + max(0, n_spare - 4)), len(approximation.signs)
+        head = approximation.leading(_guess_size(width))
+        pilot = problem.on_sample(_pilot_size(problem, head.features.rank))
+        sampled = head.moments(pilot.matrix, whiten_first=not head.is_well_conditioned())
         values, axes = descending_eigh(sampled.scatter)
-        # A component that a few rows carry could be absent from the sample, and then never found.
         per_row = values.sum() / sampled.n_rows
         if len(values) < 2 * width or values[count - 1] <= 8 * per_row:
             return None
-        pilot_error = np.sqrt(per_row / values[count - 1])  # relative, from sampling
-        tol = float(np.clip(self.typical_error(pilot, sampled) / 4, 1e-12, 1e-3))
+        # The guess's relative error: from sampling, and from the features that it lacks.
+        lacking = values[len(values) // 2] / values[count - 1] * (len(values) < rank)
+        guess_error = 0.3 * np.sqrt(per_row / values[count - 1]) + lacking
+        typical = self.typical_error(pilot, sampled) * (len(values) / rank) ** 2
+        tol = float(np.clip(typical / (40 if n_spare else 12), 1e-12, 3e-4))
+        if n_spare and (problem.tol or problem.score_tol):
+            tol = 0.2 / problem.excess(1, 1)
+        matrix = problem.matrix if problem.matrix.survey else problem.matrix.surveyed(_CHECKED_ROWS)
         mean = sampled.mean
 
         def apply(block: Array) -> Array:
             nonlocal mean
-            weights, centre = approximation.to_features(block), sampled.mean @ block
-            product, raw_mean = scatter_product(problem.matrix, features, weights, centre)
+            weights, centre = approximation.to_features(block), mean @ block[: len(mean)]
+            product, raw_mean = scatter_product(matrix, features, weights, centre)
             mean = approximation.from_features(raw_mean)
             return approximation.from_features(product)
 
-        guess = sampled.scatter * (problem.n_samples / sampled.n_rows)
-        for ritz, guessed in islice(corrected_guess(apply, guess, axes[:, :width]), _MOST_PASSES):
-            if (pilot_error * guessed[:count] <= tol * ritz.values[:count]).all():
-                found = ritz.vectors[:, :count] * np.sqrt(ritz.values[:count])
-                return approximation.solution(ritz.values[:count], found, mean)
+        guess, start = sampled.scatter * (size / sampled.n_rows), axes[:, :width]
+        start = np.pad(start, [(0, rank - len(start)), (0, 0)])
+        for ritz, guessed in islice(corrected_guess(apply, guess, start), _MOST_PASSES):
+            if (error := float((guess_error * guessed / abs(ritz.values))[:count].max())) <= tol:
+                kept = slice(width if n_spare else count)
+                found = ritz.vectors[:, kept] * np.sqrt(abs(ritz.values[kept]))
+                solution = approximation.solution(ritz.values[kept], found, mean)
+                unseen = _largest_unseen(matrix, approximation, solution, ritz.vectors, mean)
+                return (solution, error) if unseen < ritz.values[count - 1] else None
         return None
 
 
-def _pilot_size(problem: Problem, rank: int) -> int:
-    return problem.matrix.sample.capped(8000, least=2 * rank)
-
-
-def _route_costs(problem: Problem, rank: int) -> tuple[float, float]:
-    """Nanoseconds for the one-pass covariance, and for iterating on a few vectors."""
-    covariance = (
-        problem.pass_cost(rank) + costs.scatter_ns(1, rank) / problem.matrix.runner.speed_up
+def _largest_unseen(
+    matrix: KernelMatrix, approximation: Approximation, solution: Solution, axes: Array, mean: Array
+) -> float:
+    """The largest variance, outside these axes, that rows too rare for a pilot sample carry."""
+    drawn, _ = matrix.witnesses()
+    unit, small = (
+        solution.projection.times(abs(solution.eigenvalues) ** -0.5),
+        matrix.on_rows(drawn.rows),
     )
-    product = problem.pass_cost(rank, 2 * (block_size(problem.n_components) + 1))
-    pilot = _pilot_size(problem, rank) * covariance
-    # Later eigenvalues lie closer together, and more often need a second pass.
-    passes = 1.3 + problem.n_components / 50
-    return problem.n_samples * covariance, problem.n_samples * passes * product + pilot
+    scoring = RowMap(unit.scores_and_error, unit.features, len(unit.offset) + 1, FLOAT64, "")
+    errors = scoring.collect(small.rows, small.runner)[:, -1] + 1e-300
+    chosen, weights = thinned(drawn, errors, 100, matrix.sample.seed + 3)
+    features = replace(approximation.features, kernel=matrix.kernel.in_float64())
+    values = np.concatenate(
+        [panel.copy() for _, panel in features.panels(drawn.rows[chosen], Backend())]
+    )
+    outside = (approximation.from_features(values.T).T - mean) * np.sqrt(weights)[:, None]
+    outside -= outside @ axes @ axes.T
+    gram = outside @ outside.T
+    gram[np.diag_indices_from(gram)] /= weights  # each row meets itself only once
+    return float(np.linalg.eigvalsh(gram)[-1]) / 1.5  # which sampling overstates
+
+
+def _guess_size(width: int) -> int:
+    return max(_GUESSED_FEATURES, 8 * width)
+
+
+def _pilot_size(problem: Problem, rank: int) -> int:
+    """No more than costs a fraction of a pass."""
+    wanted = np.clip(problem.n_samples // 10 * _GUESSED_FEATURES // max(rank, 1), 8000, 30_000)
+    return problem.matrix.sample.capped(int(wanted), least=2 * rank)

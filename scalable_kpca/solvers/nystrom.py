@@ -1,27 +1,70 @@
 """The Nyström approximation."""
 
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.utils import check_array
 
-from ..backends.choice import cpu_backend
-from ..data.arrays import FLOAT64, Matrix, epsilon
+from ..data.arrays import FLOAT64, Matrix
 from ..data.moments import Moments
 from ..errors import AccuracyWarning, InputError, check_choice, warn
-from ..operators.features import KernelFeatures
-from ..operators.scaled_kernel import ScaledKernel
-from .base import Plan, fits
+from ..operators.features import Coordinates
+from ..operators.leverage import thinned
+from ..parallel import costs
+from .base import Plan, Solution, fits
+from .correction import SPARE_COMPONENTS, Correction, correct, witness_count
 from .landmarks import RULES, LandmarkRule, default_rule
+from .linear import LinearPCA
 from .low_rank import Approximation, LowRankSolver
 from .problem import Problem
+from .whitening import Landmarks
+
+MOST_REPAIRS = 3
+_SAFE_MARGIN = 2.6  # standard errors, so that a tolerance is met 99 times in 100
+
+
+class Attempt(NamedTuple):
+    """A fit with one set of landmarks, and what its witnesses say of it."""
+
+    landmarks: Landmarks
+    correction: Correction
+    plain: Solution
+    trace: float  # of the uncentred Gram matrix
+    iteration_error: float = 0
+
+    def errors(
+        self, problem: Problem, corrected: bool = True, margin: float = 1
+    ) -> tuple[float, float]:
+        """The largest relative errors of the eigenvalues and of the scores."""
+        found = self.correction.errors(problem.n_components, of_plain=not corrected, margin=margin)
+        return (
+            float(found.eigenvalue_error.max() + self.iteration_error),
+            float(np.hypot(found.score_error.max(), 10 * self.iteration_error)),
+        )
+
+    def excess(self, problem: Problem, corrected: bool = True) -> float:
+        return problem.excess(*self.errors(problem, corrected, _SAFE_MARGIN))
+
+    def solution(self, problem: Problem, corrected: bool = True) -> Solution:
+        corrected = corrected and len(self.correction.ritz_values) > 0
+        solution = self.correction.solution() if corrected else self.plain
+        mean_norm = solution.projection.mean_norm + self.correction.mean_excess * corrected
+        error, score_error = self.errors(problem, corrected)
+        return replace(
+            solution,
+            estimated_error=error,
+            score_error=score_error,
+            converged=problem.excess(error, score_error) <= 1,
+            trace=self.trace - problem.n_samples * mean_norm,
+        )
 
 
 class Nystrom(LowRankSolver):
-    """PCA in the span of m landmarks, centred on the mean of all rows.
+    """PCA in the span of m landmarks, corrected with the true kernel.
 
     Time is linear in N and memory does not grow with it. With every row as a landmark the result
-    is exact. For a positive definite kernel the eigenvalues are lower bounds.
+    is exact. The error is estimated during the fit.
 
     Parameters
     ----------
@@ -35,16 +78,29 @@ class Nystrom(LowRankSolver):
         "covariance" takes one pass, at O(N m²). "iterative" corrects a sample's answer in one
         pass or a few, at O(N m k) each, and agrees well within the approximation's own error.
         "auto" takes the one with less arithmetic.
+    correct : bool or "auto", default="auto"
+        Whether to correct the eigenvalues and rotate the components, for about the cost of one more
+        pass, and to give landmarks to rare rows that turn out to carry a component. Without it this
+        is the textbook method, whose eigenvalues are lower bounds. "auto" corrects unless the
+        landmarks are given as an array. `partial_fit` and `n_components=None` never do.
     """
 
     name = "nystrom"
     size_option = "n_landmarks"
+    has_nested_features = True
     advice = "Raise n_landmarks, or use solver='auto' or solver='block_lanczos'."
 
-    def __init__(self, n_landmarks: int = 1000, landmarks: Any = "auto", method: str = "auto"):
+    def __init__(
+        self,
+        n_landmarks: int = 1000,
+        landmarks: Any = "auto",
+        method: str = "auto",
+        correct: bool | str = "auto",
+    ):
         self.n_landmarks = n_landmarks
         self.landmarks = landmarks
         self.method = method
+        self.correct = correct
 
     @property
     def has_fixed_features(self) -> bool:  # type: ignore[override]
@@ -73,7 +129,13 @@ class Nystrom(LowRankSolver):
         check_choice("landmarks", self.landmarks, ("auto", *RULES))
         return default_rule(problem) if self.landmarks == "auto" else RULES[self.landmarks]()
 
+    def _is_pca(self, problem: Problem) -> bool:
+        """Whether the axes can be the landmarks, which then span everything."""
+        return not self.has_fixed_features and LinearPCA.serves(problem, self.n_landmarks)
+
     def rank(self, problem: Problem) -> int:
+        if not isinstance(self.correct, bool | np.bool_):
+            check_choice("correct, unless it is True or False,", self.correct, ("auto",))
         if self.has_fixed_features:
             return self._given_landmarks(problem).shape[0]
         return min(super().rank(problem), problem.n_samples)
@@ -81,11 +143,15 @@ class Nystrom(LowRankSolver):
     def plan(self, problem: Problem) -> Plan:
         plan, rank = super().plan(problem), self.rank(problem)
         rule = None if self.has_fixed_features else self._rule(problem)
+        if self._is_pca(problem):
+            return LinearPCA().plan(problem)._replace(solver=self.name)
         if rule is None or rank == problem.n_samples:
             return plan
         choosing = 2 * rule.n_candidates(problem, rank) * rank * problem.value_cost
-        memory = max(plan.memory, rule.memory(problem, rank))
-        return plan._replace(memory=memory, nanoseconds=plan.nanoseconds + choosing)
+        factoring = costs.product_ns(rank, rank, rank / 2)
+        correcting = problem.pass_cost(problem.n_samples * rank, 2 * problem.n_components)
+        time = plan.nanoseconds + choosing + factoring + correcting
+        return plan._replace(memory=max(plan.memory, rule.memory(problem, rank)), nanoseconds=time)
 
     def _given_landmarks(self, problem: Problem) -> Matrix:
         if not problem.kernel.base.has_coordinates:
@@ -102,15 +168,63 @@ class Nystrom(LowRankSolver):
             given = self._given_landmarks(problem)
             return rows.take(given, runner) if given.ndim == 1 else given
         if count == problem.n_samples:
-            return rows.gather(runner).copy()
+            return problem.matrix.sample.everything().copy()
         rule = self._rule(problem)
         candidates = rule.candidates(problem, count).astype(FLOAT64)
         return _checked(rule.choose(problem, candidates, count), problem)
 
-    def approximate(self, problem: Problem) -> Approximation:
-        return whitened(problem.kernel, self._landmarks(problem), problem.n_samples)
+    def approximate(self, problem: Problem) -> Landmarks:
+        return Landmarks.of(problem, self._landmarks(problem))
+
+    def attempt(self, problem: Problem, landmarks: Landmarks, effort: float = 1) -> Attempt:
+        """One pass, which also draws the witnesses."""
+        matrix = problem.matrix.surveyed(witness_count(problem, landmarks.features.rank, effort))
+        plain, error = self.components(replace(problem, matrix=matrix), landmarks, SPARE_COMPONENTS)
+        drawn, trace = matrix.witnesses()
+        return Attempt(landmarks, correct(problem, landmarks, plain, drawn), plain, trace, error)
+
+    def grown(self, problem: Problem, attempt: Attempt, count: int) -> Landmarks:
+        """The attempt's landmarks and `count` more, from the rows that they represent worst."""
+        rule, (drawn, diagonal) = (
+            self._rule(problem),
+            (attempt.correction.witnesses, attempt.correction.diagonal),
+        )
+        n_candidates = min(rule.n_candidates(problem, count), len(diagonal))
+        if n_candidates < rule.n_candidates(problem, count):
+            candidates = problem.matrix.sampled_witnesses(
+                rule.n_candidates(problem, count), f"{count} more"
+            ).rows
+        else:
+            chosen, _ = thinned(
+                drawn, np.sqrt(abs(diagonal)) + 1e-300, n_candidates, problem.seed + count
+            )
+            candidates = drawn.rows[problem.rng("growth").permutation(chosen)]
+        new = rule.choose(problem, candidates.astype(FLOAT64), min(count, candidates.shape[0]))
+        return attempt.landmarks.extended(problem, _checked(new, problem))
+
+    def solve(self, problem: Problem) -> Solution:
+        if self._is_pca(problem):
+            return replace(LinearPCA().solve(problem), solver=None)
+        if problem.wants_all:
+            return super().solve(problem)
+        corrects = not self.has_fixed_features if self.correct == "auto" else bool(self.correct)
+        best = self.attempt(problem, self.approximate(problem), 1 if corrects else 0.25)
+        size = self.rank(problem)
+        for _ in range(MOST_REPAIRS if corrects and not self.has_fixed_features else 0):
+            rows = best.correction.overlooked(problem.n_components)[: size // 3]
+            if not rows.shape[0]:
+                break
+            keep = min(best.landmarks.features.rank, size - rows.shape[0])
+            repaired = self.attempt(problem, best.landmarks.extended(problem, rows, keep))
+            if repaired.errors(problem)[0] > best.errors(problem)[0]:
+                break
+            best = repaired
+        return best.solution(problem, corrects)
 
     def start_stream(self, problem: Problem) -> Approximation:
+        if self._is_pca(problem):
+            features = Coordinates(problem.kernel.in_float64(), problem.n_features)
+            return Approximation(features, np.array(1.0), np.ones(features.rank))
         if not self.has_fixed_features and problem.n_samples < self.n_landmarks:
             warn(
                 f"The first batch has {problem.n_samples} rows, so there will be only that many "
@@ -135,19 +249,3 @@ def _checked(landmarks: Any, problem: Problem) -> Matrix:
             "Give them as rows like those of X."
         )
     return landmarks
-
-
-def whitened(kernel: ScaledKernel, points: Matrix, n_rows: int) -> Approximation:
-    """The approximation k(x, points) K⁺ k(points, y), where K is the landmarks' Gram matrix."""
-    backend = cpu_backend(n_rows * points.shape[0])
-    gram = kernel.in_float64().matrix(points, points, backend)
-    values, vectors = np.linalg.eigh(gram)
-    sizes = np.abs(values)
-    # Directions that duplicates or rounding leave would amplify the noise of every tile.
-    noise = max(16 * epsilon(FLOAT64) * sizes.max(), 16 * epsilon(kernel.dtype) * abs(gram).max())
-    kept = (values if kernel.base.positive_definite else sizes) > noise
-    features = KernelFeatures(kernel, kernel.base.as_points(points))
-    if not kept.any():  # the kernel is zero on the landmarks: any one direction gives zeros
-        return Approximation(features, vectors[:, :1], np.ones(1))
-    whitener = vectors[:, kept] / np.sqrt(sizes[kept])
-    return Approximation(features, whitener, np.sign(values[kept]))

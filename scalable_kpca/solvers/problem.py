@@ -27,6 +27,8 @@ class Problem:
         How many of the largest eigenpairs are wanted. At most `n_samples`.
     tol : float or None
         The largest relative eigenvalue error wanted; 0 for working precision.
+    score_tol : float or None
+        The largest relative error wanted in a component's training scores.
     max_iter : int or None
         The user's limit on iterations.
     wants_all : bool
@@ -41,6 +43,7 @@ class Problem:
     max_iter: int | None = None
     wants_all: bool = False
     is_narrow: bool = False
+    score_tol: float | None = None
 
     @property
     def rows(self) -> Rows:
@@ -66,6 +69,12 @@ class Problem:
     def value_cost(self) -> float:
         """Rough nanoseconds for one kernel value on one core."""
         return self.matrix.value_ns
+
+    def excess(self, eigenvalue_error: float, score_error: float) -> float:
+        """By what factor an eigenvalue error must fall for `tol` and `score_tol` both to hold."""
+        # It goes as the square of the scores' error.
+        by_scores = (score_error / self.score_tol) ** 2 if self.score_tol else 0
+        return float(max(eigenvalue_error / self.tol if self.tol else 0, by_scores))
 
     def pass_cost(self, n_values: float, n_vectors: float = 0) -> float:
         """Rough nanoseconds to make this many kernel values and multiply them by some vectors."""

@@ -32,6 +32,9 @@ KINDS = {
     "nystrom_stream": lambda: rbf(Nystrom(landmarks=X[:10])).partial_fit(X),
     "fourier_stream": lambda: rbf(RandomFourier(10), kernel="laplacian").partial_fit(X),
     "precomputed": lambda: rbf("exact", kernel="precomputed").fit(kernel_matrix(X, X)),
+    "pca": lambda: rbf("exact", 3, kernel="linear").fit(X * [1, 1e-3, 1e-7]),
+    "linear_stream": lambda: rbf("nystrom", 2, kernel="linear").partial_fit(X),
+    "sparse_with_offset": lambda: rbf("exact").fit(sparse.csr_matrix(X + np.array([0, 0, 9]))),
     "detector": lambda: NoveltyDetector(rbf(Nystrom(10)), 0.2, random_state=0).fit(X),
 }
 

@@ -93,7 +93,7 @@ def test_damage_anywhere_is_refused_or_harmless(path):
 @pytest.mark.parametrize(
     ("member", "change", "message"),
     [
-        ("model.json", lambda text: text.replace(b'"version": 1', b'"version": 99'), "upgrade"),
+        ("model.json", lambda text: text.replace(b'"version": ', b'"version": 9'), "upgrade"),
         ("model.json", lambda text: b"[]", "not a scalable_kpca model"),
         ("eigenvalues.npy", lambda _: npy(np.array([print])), "damaged"),
         ("eigenvalues.npy", lambda _: npy(np.ones(7)), "damaged"),

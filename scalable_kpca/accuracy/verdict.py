@@ -1,0 +1,150 @@
+"""The errors of a fit, given a better picture of the Gram matrix. See docs/accuracy.md."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..data.arrays import Array
+
+TIE = 0.01  # eigenvalues this close, relatively, are judged as one subspace
+
+
+@dataclass(frozen=True)
+class ErrorEstimate:
+    """Estimates, not bounds, with one value for each component.
+
+    Attributes
+    ----------
+    eigenvalue_error : ndarray
+        |λ - θ| / λ, for the fitted eigenvalue θ and the true one λ.
+    score_error : ndarray
+        ‖ẑ - z‖ / ‖z‖, for the fitted training scores ẑ and the nearest true ones of its group.
+    residual : ndarray
+        ‖K̃v - θv‖ / θ, for the fitted unit eigenvector v.
+    angle : ndarray
+        Radians from v to the true eigenspace of its group.
+    eigenvalue_error_std, residual_std, angle_std : ndarray
+        Their standard errors from sampling.
+    eigenvalues : ndarray
+        The estimates of λ.
+    groups : ndarray of int
+        Components whose eigenvalues are within 1% of each other share a number.
+    subspace_error : float
+        The sine of the largest angle between the fitted subspace and the true one.
+    """
+
+    eigenvalue_error: Array
+    residual: Array
+    angle: Array
+    eigenvalue_error_std: Array
+    residual_std: Array
+    angle_std: Array
+    eigenvalues: Array
+    groups: Array
+    subspace_error: float
+
+    @property
+    def score_error(self) -> Array:
+        length_error = 1 - np.sqrt(np.maximum(1 - self.eigenvalue_error, 0))
+        return np.hypot(2 * np.sin(self.angle / 2) * (1 - length_error) ** 0.5, length_error)
+
+    def __str__(self) -> str:
+        columns = (
+            self.eigenvalue_error,
+            self.eigenvalue_error_std,
+            self.score_error,
+            self.residual,
+            self.angle,
+        )
+        lines = [
+            f"{n:9d}  {error:.1e} ± {std:.0e}   {score:11.1e}  {residual:8.1e}  {angle:7.1e}"
+            for n, (error, std, score, residual, angle) in enumerate(zip(*columns, strict=True))
+        ]
+        return "\n".join(["component  eigenvalue error  score error  residual    angle", *lines])
+
+
+class Reference(NamedTuple):
+    """Ritz pairs of the true K̃ in a small space, as sampled rows give them."""
+
+    values: Array  # descending
+    leaks: Array  # the norm of each pair's residual, which lies outside the space
+    beyond: float  # the eigenvalue that is typical of where the residuals lie
+    variances: Array  # from sampling, of each entry of K̃ in the basis of these pairs
+    leak_stds: Array  # relative
+
+    @classmethod
+    def exact(cls, values: Array) -> "Reference":
+        return cls(values, 0 * values, 0, np.zeros((len(values),) * 2), 0 * values)
+
+
+def tie_groups(values: Array) -> Array:
+    """A number for each of these descending eigenvalues, shared by those too close to tell."""
+    return np.cumsum(np.diff(values, prepend=values[:1]) < -TIE * np.abs(values))
+
+
+def judge(
+    reference: Reference, eigenvalues: Array, coordinates: Array, floor: float, margin: float = 0
+) -> ErrorEstimate:
+    """The errors of `eigenvalues`, whose live unit vectors have these columns of `coordinates`.
+
+    A fit that was made from this reference shares its sampling error, which then cannot be seen:
+    `margin` standard errors are added for it.
+    """
+    ritz, leaks, beyond, variances, leak_stds = reference
+    count, n_live = len(eigenvalues), coordinates.shape[1]
+    theta, weights = eigenvalues[:n_live], coordinates.T**2
+
+    def padded(values: Array) -> Array:
+        return np.pad(values[:count], (0, max(0, count - len(values))))
+
+    # The larger eigenvalue of [[ritz, leak], [leak, beyond]], and its eigenvector's angle.
+    half_gap, likely_leaks = (
+        (ritz - np.minimum(beyond, ritz / 2)) / 2,
+        leaks * (1 + margin * leak_stds),
+    )
+    true = ritz - half_gap + np.hypot(half_gap, likely_leaks)
+    cosines = coordinates.T * np.cos(np.arctan2(likely_leaks, half_gap) / 2)
+    order = np.argsort(-true, kind="stable")
+    true, cosines, groups = true[order], cosines[:, order], tie_groups(true[order])
+    own = groups[:n_live, None] == groups
+    gaps = np.where(groups[:, None] == groups, np.inf, true[:, None] - true)
+    wobble = np.sqrt((variances[np.ix_(order, order)] / gaps**2).sum(axis=1))[:n_live]
+    sines = np.sqrt(np.clip(1 - (cosines**2 * own).sum(axis=1), 0, 1))
+    # 1 - cos² has only half the digits.
+    sines = np.where(sines > 1e-7, sines, np.sqrt((cosines**2 * ~own).sum(axis=1)))
+    angle = np.arcsin(np.minimum(1, np.hypot(sines, margin * wobble)))
+    kept = cosines[:, groups <= groups[n_live - 1]] if n_live else cosines
+    subspace = np.sqrt(max(0, 1 - np.linalg.svd(kept, compute_uv=False).min(initial=1) ** 2))
+
+    std = padded(np.sqrt(variances.diagonal())[order])
+    # What rounding hides is not evidence against the fit.
+    true = padded(np.where(true > floor, true, 0))
+    true = np.where((true == 0) & (eigenvalues <= 2 * floor), eigenvalues, true)
+    size = np.maximum(np.where(true > 0, true, eigenvalues), 1e-300)
+    residual = np.sqrt((weights * ((ritz - theta[:, None]) ** 2 + leaks**2)).sum(axis=1)) / theta
+    missed, relative_std = (eigenvalues == 0) & (true > 0), np.maximum(weights @ leak_stds, 1e-6)
+    return ErrorEstimate(
+        eigenvalue_error=(np.abs(true - eigenvalues) + margin * std * (true > 0)) / size,
+        residual=padded(residual),
+        angle=np.where(missed, np.pi / 2, padded(angle)),
+        eigenvalue_error_std=std * (true > 0) / size,
+        residual_std=padded(relative_std * residual),
+        angle_std=padded(np.hypot(relative_std * angle, wobble)),
+        eigenvalues=true,
+        groups=np.maximum.accumulate(padded(groups)),
+        subspace_error=1.0 if missed.any() else float(subspace),
+    )
+
+
+def entry_variances(weights: Array, vectors: Array, residuals: Array) -> Array:
+    """The sampling variance of each entry of the weighted VᵀR + RᵀV."""
+    spread = (weights * (weights - 1))[:, None]
+    one_way, both = (spread * vectors**2).T @ residuals**2, vectors * residuals
+    return np.maximum(one_way + one_way.T + 2 * (spread * both).T @ both, 0)
+
+
+def norm_stds(weights: Array, columns: Array) -> Array:
+    """The relative standard error of each column's weighted norm."""
+    squares = (columns / np.maximum(abs(columns).max(axis=0), 1e-300)) ** 2
+    return np.sqrt(weights * (weights - 1) @ squares**2) / np.maximum(2 * weights @ squares, 1e-300)

@@ -1,0 +1,321 @@
+"""Rayleigh-Ritz with the true kernel, in the span of an approximation's leading components.
+
+The approximation gives UᵀK̂U exactly. What it leaves out, E = K - K̂, is small, so a sample of rows
+gives UᵀEU well enough. The same product gives the residuals, and so the error that remains.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from ..accuracy.verdict import ErrorEstimate, Reference, entry_variances, judge, norm_stds
+from ..backends.base import Backend
+from ..data.arrays import FLOAT64, Array, Matrix, descending_eigh, squared_norms
+from ..operators.features import Features
+from ..operators.gram import CentredGram
+from ..operators.leverage import Witnesses, luck, thinned
+from ..operators.mapping import RowMap
+from ..operators.matrix import KernelMatrix
+from ..operators.projection import AffineMap, Projection
+from ..parallel import costs
+from .base import Solution, null_threshold
+from .krylov import block_krylov
+from .low_rank import Approximation
+from .problem import Problem
+
+SPARE_COMPONENTS = 9  # the true vectors draw most on the next few approximate ones
+_MOST_PIVOTS = 32
+_N_MISSED = 6
+
+
+def witness_count(problem: Problem, rank: int, effort: float = 1) -> int:
+    """As many as make the correction cost about `effort` passes of the approximation."""
+    width = 2 * problem.n_components + SPARE_COMPONENTS
+    budget = effort * max(
+        problem.pass_cost(problem.n_samples * rank, width / 2), costs.LEAST_WITNESS_NS
+    )
+    by_pairs = np.sqrt(2 * budget / problem.pass_cost(1, 2 * width))
+    by_whitening = max(budget / costs.product_ns(1, rank, rank / 2), 2000)
+    spare = problem.spare_memory(costs.square_bytes(rank, 10)) / 2
+    by_memory = spare / (3 * problem.rows.row_bytes + costs.vector_bytes(5, width))
+    count = max(min(by_pairs, by_whitening, by_memory, costs.WITNESS_ROWS), min(10 * width, 1000))
+    return problem.matrix.sample.capped(int(count), least=1000)
+
+
+def _whitened(approximation: Approximation, X: Matrix, backend: Backend) -> Array:
+    features = _in_float64(approximation.features)
+    whitener = backend.array(approximation.whitener)
+    return np.concatenate(
+        [backend.host(panel @ whitener) for _, panel in features.panels(X, backend)]
+    )
+
+
+def _in_float64(features: Features) -> Features:
+    return replace(features, kernel=features.kernel.in_float64())
+
+
+@dataclass(frozen=True)
+class _Leftover:
+    """For each row, some scores and then E(x, x)."""
+
+    approximation: Approximation
+    scores: AffineMap
+
+    def __call__(self, X: Matrix, backend: Backend) -> Array:
+        features, signs = (
+            _in_float64(self.approximation.features),
+            backend.array(self.approximation.signs),
+        )
+        whitener, weights = (
+            backend.array(self.approximation.whitener),
+            backend.array(self.scores.weights),
+        )
+        out = np.empty((X.shape[0], weights.shape[1] + 1))
+        for rows, panel in features.panels(X, backend, backend.edge):
+            out[rows, :-1] = backend.host(panel @ weights) - self.scores.offset
+            out[rows, -1] = -backend.host((panel @ whitener) ** 2 @ signs)
+        out[:, -1] += features.kernel.diagonal(X)
+        return out
+
+
+def _block_sums(
+    block: Matrix, start: int, features: Features, vectors: Array, backend: Backend
+) -> tuple[Array]:
+    own, total = (
+        backend.array(vectors[start : start + block.shape[0]]),
+        backend.zeros((features.rank, vectors.shape[1])),
+    )
+    for rows, panel in features.panels(block, backend):
+        backend.add_product(panel.T, own[rows], total)
+    return (backend.host(total),)
+
+
+def _leftover_product(matrix: KernelMatrix, approximation: Approximation, vectors: Array) -> Array:
+    """E @ vectors, among the matrix's own rows."""
+    features = _in_float64(approximation.features)
+    args = features, vectors, matrix.backend(matrix.size * features.rank)
+    (sums,) = matrix.total("", _block_sums, args, features.row_ns(matrix.rows, vectors.shape[1]))
+    weights = approximation.to_features(
+        approximation.from_features(sums) * approximation.signs[:, None]
+    )
+    approximate = AffineMap(features, weights, np.zeros(vectors.shape[1])).row_map(FLOAT64)
+    product = CentredGram(matrix, 1).uncentred_product(vectors)
+    product -= approximate.collect(matrix.rows, matrix.runner)
+    return product
+
+
+class Leftover(NamedTuple):
+    """E among the witnesses where it is largest, weighted so that it has the spectrum of all E."""
+
+    rows: Matrix
+    places: Array  # among the witnesses
+    weights: Array
+    matrix: Array
+    trace: float
+
+    @classmethod
+    def among(
+        cls,
+        problem: Problem,
+        approximation: Approximation,
+        drawn: Witnesses,
+        diagonal: Array,
+        scale: float,
+    ) -> "Leftover":
+        """With enough rows to show any eigenvalue near `scale`, given E(x, x) for the witnesses."""
+        sizes = abs(diagonal) + 1e-300
+        trace = float(drawn.weights @ sizes)
+        by_cost = np.sqrt(
+            min(2 * costs.LEAST_WITNESS_NS / problem.value_cost, problem.spare_memory(0) / 100)
+        )
+        count = int(
+            min(np.clip(20 * trace / max(scale, 1e-6 * trace), 200, 1000), max(by_cost, 64))
+        )
+        places, weights = thinned(drawn, sizes, count, problem.seed + 1)
+        rows, backend = drawn.rows[places], Backend()
+        features, roots = _whitened(approximation, rows, backend), np.sqrt(weights)
+        matrix = (
+            problem.kernel.in_float64().matrix(rows, rows)
+            - (features * approximation.signs) @ features.T
+        )
+        matrix *= np.outer(roots, roots)
+        matrix[np.diag_indices_from(matrix)] /= weights  # each row meets itself only once
+        return cls(rows, places, weights, matrix, trace)
+
+    def eigenvalues(self, known: Array) -> Array:
+        """The largest few, centred and apart from some vectors, given at all the witnesses."""
+        roots = np.sqrt(self.weights)[:, None]
+        # Those vectors have unit length over all rows, of which these may be a small corner.
+        known = known[self.places] * roots
+        known /= max(float(np.linalg.norm(known, 2)), 1)
+
+        def apply(block: Array) -> Array:
+            block = self.matrix @ (block - known @ (known.T @ block))
+            return block - known @ (known.T @ block)
+
+        start = self.matrix[:, np.argsort(-squared_norms(self.matrix))[: 4 * _N_MISSED : 4]]
+        start += (
+            np.cos(np.outer(np.arange(len(start)), 1 + np.arange(start.shape[1])))
+            * 1e-2
+            * abs(start).max(initial=1e-100)
+        )
+        *_, ritz = islice(block_krylov(apply, start, 4 * _N_MISSED), 4)
+        return np.maximum(ritz.values, 0)
+
+    def pivots(self, least_gain: float) -> Matrix:
+        """Rows that as landmarks would each explain more than `least_gain`, best first."""
+        matrix = self.matrix.copy()
+        chosen: list[int] = []
+        matrix[np.diag_indices_from(matrix)] *= self.weights
+        negligible = 1e-9 * abs(matrix.diagonal()) + 1e-300
+        while len(chosen) < _MOST_PIVOTS:
+            diagonal = matrix.diagonal()
+            gains = (squared_norms(matrix) - diagonal**2 * (1 - 1 / self.weights)) / np.maximum(
+                diagonal, negligible
+            )
+            gains[diagonal <= negligible] = 0
+            if gains[best := int(gains.argmax())] <= least_gain:
+                break
+            chosen.append(best)
+            matrix -= np.outer(matrix[best], matrix[best] / matrix[best, best])
+        return self.rows[np.array(chosen, int)]
+
+
+def _at_witnesses(matrix: KernelMatrix, approximation: Approximation, scores: AffineMap) -> Array:
+    features, repeats = approximation.features, 1 + approximation.features.rank / 100  # whitening
+    row_map = RowMap(
+        _Leftover(approximation, scores), features, len(scores.offset) + 1, FLOAT64, "", repeats
+    )
+    return row_map.collect(matrix.rows, matrix.runner)
+
+
+def largest_missed(problem: Problem, approximation: Approximation, drawn: Witnesses) -> float:
+    """The largest eigenvalue of E."""
+    nothing = AffineMap(
+        approximation.features, np.zeros((approximation.features.rank, 1)), np.zeros(1)
+    )
+    found = _at_witnesses(problem.matrix.on_rows(drawn.rows), approximation, nothing)
+    leftover = Leftover.among(problem, approximation, drawn, found[:, 1], np.inf)
+    return float(abs(np.linalg.eigvalsh(leftover.matrix)).max(initial=0))
+
+
+class Correction(NamedTuple):
+    plain: Solution  # its leading live components, largest first
+    rotation: Array  # from their unit vectors to the Ritz vectors
+    ritz_values: Array
+    reference: Reference  # the Ritz pairs, and then what the approximation misses outright
+    mean_excess: float  # of the true ‖μ‖² over the approximation's
+    witnesses: Witnesses
+    diagonal: Array  # E(x, x) for each of them
+    leftover: Leftover
+    floor: float
+
+    def solution(self) -> Solution:
+        """Scores along the Ritz vectors, with the Ritz values as their sums of squares."""
+        projection, values = self.plain.projection, self.ritz_values
+        turn = self.rotation * values / self.plain.eigenvalues[:, None]
+        turned = replace(
+            projection, weights=projection.weights @ turn, offset=projection.offset @ turn
+        )
+        return Solution(values, turned)
+
+    def errors(self, count: int, *, of_plain: bool = False, margin: float = 1) -> ErrorEstimate:
+        values = self.plain.eigenvalues if of_plain else self.ritz_values
+        n_live = int((values[:count] > self.floor).sum())
+        coordinates = self.rotation.T if of_plain else np.eye(len(values))
+        return self.errors_of(
+            np.pad(values[:n_live], (0, count - n_live)), coordinates[:, :n_live], margin
+        )
+
+    def errors_of(self, eigenvalues: Array, coordinates: Array, margin: float = 0) -> ErrorEstimate:
+        """Of any components, given the coordinates of the live ones along the Ritz vectors."""
+        missing = len(self.reference.values) - len(coordinates)
+        return judge(
+            self.reference,
+            eigenvalues,
+            np.pad(coordinates, [(0, missing), (0, 0)]),
+            self.floor,
+            margin,
+        )
+
+    def overlooked(self, count: int) -> Matrix:
+        """Rows that carry a component, or much of one, and that no landmark represents."""
+        last, rank = self.ritz_values[:count][-1:].sum(), self.plain.projection.features.rank
+        return self.leftover.pivots(
+            max(0.02 * last, 2 * self.leftover.trace / rank, 10 * self.floor)
+        )
+
+    def unit_projection(self) -> Projection:
+        return self.solution().projection.times(1 / self.ritz_values)
+
+
+def _leading(solution: Solution, n_samples: int, count: int) -> Solution:
+    """The components that are wanted, and those close enough to mix with them."""
+    order = np.argsort(-solution.eigenvalues, kind="stable")
+    values = solution.eigenvalues[order]
+    n_close = max(count + SPARE_COMPONENTS, int((values > 0.6 * values[:count][-1]).sum()))
+    order = order[: min(n_close, int((values > null_threshold(solution, n_samples)).sum()))]
+    return Solution(values[: len(order)], solution.projection.times(np.ones(len(order)), order))
+
+
+def correct(
+    problem: Problem, approximation: Approximation, solution: Solution, drawn: Witnesses
+) -> Correction:
+    size, count, weights = problem.n_samples, problem.n_components, drawn.weights
+    plain, matrix = _leading(solution, size, count), problem.matrix.on_rows(drawn.rows)
+    theta, width = plain.eigenvalues, len(plain.eigenvalues)
+    both = _at_witnesses(matrix, approximation, plain.projection.times(1 / theta))
+    diagonal = both[:, -1].copy()
+    both[:, -1] = size**-0.5  # the constant vector, which corrects the mean
+
+    # With random signs, the same sum has the size of the true one's sampling error.
+    n_probed = min(width, count + 2) if weights.max() > 1 else 0
+    noise = np.sqrt(weights * (weights - 1)) * np.sign(luck(drawn.indices, problem.seed + 2) - 0.5)
+    vectors = np.column_stack([weights[:, None] * both, noise[:, None] * both[:, :n_probed]])
+    product = _leftover_product(matrix, approximation, vectors) - diagonal[:, None] * vectors
+    product[:, : width + 1] += (
+        diagonal[:, None] * both
+    )  # a row meets itself once, not `weights` times
+    coupling = vectors[:, : width + 1].T @ product
+    values, rotation = descending_eigh(
+        np.diag(theta) + (coupling[:width, :width] + coupling[:width, :width].T) / 2
+    )
+
+    overlap = vectors[:, : width + 1].T @ both
+    outside = product - both @ np.linalg.lstsq(overlap, coupling)[0]
+    noise_squared = weights @ outside[:, width + 1 :] ** 2
+    noise_squared = (
+        np.pad(noise_squared, (0, width - n_probed), "mean" if n_probed else "constant")
+        @ rotation**2
+    )
+    outside = outside[:, :width] @ rotation
+    leaks_squared = np.maximum(weights @ outside**2 - noise_squared, noise_squared / 10)
+    leak_stds = np.hypot(
+        norm_stds(weights, outside), 0.05 * noise_squared / (leaks_squared + 1e-300)
+    )
+    variances = entry_variances(weights, both[:, :width] @ rotation, product[:, :width] @ rotation)
+
+    leftover = Leftover.among(problem, approximation, drawn, diagonal, values[:count][-1:].sum())
+    missed = leftover.eigenvalues(both)
+    extra = (0, len(missed))
+    reference = Reference(
+        np.concatenate([values, missed]),
+        np.pad(np.sqrt(leaks_squared), extra),
+        max(missed[0], theta[-1:].sum()) / 2,
+        np.pad(variances, extra),
+        np.pad(np.minimum(leak_stds, 0.5), extra),
+    )
+    floor = null_threshold(solution, size)
+    return Correction(
+        plain,
+        rotation,
+        values,
+        reference,
+        coupling[width, width] / size,
+        drawn,
+        diagonal,
+        leftover,
+        floor,
+    )

@@ -1,0 +1,105 @@
+"""The linear kernel as ordinary PCA, with each component accurate on its own scale."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import lapack
+
+from ..data.arrays import FLOAT32, FLOAT64, Array, descending_eigh, epsilon, squared_norms
+from ..data.moments import Moments
+from ..operators.covariance import feature_moments
+from ..operators.features import Coordinates
+from ..operators.projection import Projection
+from ..parallel import costs
+from .base import Plan, Solution, Solver, fits
+from .problem import Problem
+
+_MOST_COLUMNS = 4096
+_EPS = epsilon(FLOAT64)
+
+
+def _correlation_pairs(scatter: Array) -> tuple[Array, Array, Array]:
+    """The columns' lengths, and the eigenpairs of their correlations, which have no units."""
+    lengths = np.sqrt(np.maximum(scatter.diagonal(), 0))
+    divisors = np.where(lengths > 0, lengths, 1)
+    return divisors, *descending_eigh(scatter / divisors / divisors[:, None])
+
+
+def _root(scatter: Array) -> tuple[Array, float]:
+    """R with R Rᵀ = scatter and no null column, and the relative error of its singular values."""
+    lengths, values, vectors = _correlation_pairs(scatter)
+    real = values > 32 * _EPS * max(values[0], 1)
+    error = 4 * _EPS * values[0] / values[real].min(initial=np.inf)
+    return lengths[:, None] * vectors[:, real] * np.sqrt(values[real]), float(error)
+
+
+def _singular_pairs(root: Array) -> tuple[Array, Array]:
+    """Squared singular values and left vectors, whatever the scales of the rows."""
+    if not root.size:
+        return np.zeros(1), np.zeros((len(root), 1))
+    values, vectors = descending_eigh(root @ root.T, root.shape[1])
+    if values[-1] > 1e-5 * values[0]:
+        return values, vectors
+    # Jacobi's method, with pivoting on both sides, keeps the small values' relative accuracy.
+    sizes, vectors, _, work, _, _ = lapack.dgejsv(root, joba=2, jobu=0, jobv=3, jobr=0, jobp=0)
+    return (sizes * (work[1] / work[0])) ** 2, vectors
+
+
+def principal_axes(
+    features: Coordinates, moments: Moments, root: tuple[Array, float] | None = None
+) -> Solution:
+    factor, error = root or _root(moments.scatter)
+    (values, vectors), mean = _singular_pairs(factor), moments.mean
+    axes, error = (
+        vectors * np.sqrt(values),
+        error + min(_EPS * values[0] / max(values[-1], 1e-300), 1e5 * _EPS),
+    )
+    return Solution(
+        values,
+        Projection(features, axes, mean @ axes, mean, float(mean @ mean)),
+        estimated_error=error,
+        score_error=error,
+        trace=float(np.trace(moments.scatter)),
+        rounding_errors=np.full(len(values), error),
+    )
+
+
+class LinearPCA(Solver):
+    """The d x d covariance, in float64. A Gram matrix would lose columns in small units."""
+
+    name = "pca"
+    advice = "Set standardize=True, or drop columns that nearly repeat others."
+    is_exact = True
+
+    @classmethod
+    def serves(cls, problem: Problem, most_columns: int = _MOST_COLUMNS) -> bool:
+        is_narrow = problem.n_features <= min(most_columns, _MOST_COLUMNS)
+        return problem.kernel.base.is_linear and is_narrow and fits(cls(), problem)
+
+    def plan(self, problem: Problem) -> Plan:
+        width = problem.n_features
+        time = costs.scatter_ns(problem.n_samples, width) + 2 * costs.eigh_ns(width, width)
+        return Plan(self.name, costs.square_bytes(width, 10), 1, time)
+
+    def solve(self, problem: Problem) -> Solution:
+        features = Coordinates(problem.kernel.in_float64(), problem.n_features)
+        moments = feature_moments(problem.matrix, features, None)
+        lengths, values, vectors = _correlation_pairs(moments.scatter)
+        n_possible = min(int(np.count_nonzero(moments.scatter.diagonal())), problem.n_samples - 1)
+        if not n_possible or values[n_possible - 1] > 1e-6 * values[0]:
+            return replace(principal_axes(features, moments), solver=self.name)
+        # Columns that nearly repeat each other cancel in a covariance. In a second pass they are
+        # subtracted first, row by row.
+        turn = vectors / lengths[:, None]
+        scatter = feature_moments(problem.matrix, features, turn).scatter
+        shift = features.kernel.scaling.shift
+        offsets = (
+            moments.mean + (0 if shift is None else shift / features.kernel.scaling.units)
+        ) ** 2
+        stored = epsilon(FLOAT32) if problem.rows.dtype == FLOAT32 else 32 * _EPS
+        noise = np.sqrt((stored * lengths) ** 2 + _EPS**2 * moments.n_rows * offsets)
+        real = scatter.diagonal() > squared_norms(turn.T * noise)
+        factor, error = _root(scatter[np.ix_(real, real)]) if real.any() else (np.empty((0, 0)), 0)
+        error += 4 * _EPS / np.sqrt(scatter.diagonal()[real].min(initial=1))
+        root = lengths[:, None] * vectors[:, real] @ factor
+        return replace(principal_axes(features, moments, (root, error)), solver=self.name)

@@ -1,0 +1,118 @@
+"""From landmarks L to the Nyström approximation k(x, L) M k(L, y)."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import LinAlgError, cholesky, lapack
+
+from ..backends.choice import cpu_backend
+from ..data.arrays import FLOAT64, Array, Matrix, epsilon, stack
+from ..operators.features import KernelFeatures
+from ..operators.scaled_kernel import ScaledKernel
+from .low_rank import Approximation
+from .problem import Problem
+
+
+def _gram(kernel: ScaledKernel, X: Matrix, Y: Matrix, n_rows: int) -> Array:
+    return kernel.in_float64().matrix(X, Y, cpu_backend(n_rows * Y.shape[0]))
+
+
+def _eigen_whitener(gram: Array, kernel: ScaledKernel) -> tuple[Array, Array]:
+    """W and signs with W diag(signs) Wᵀ = gram⁺."""
+    values, vectors = np.linalg.eigh(gram)
+    sizes = np.abs(values)
+    # Directions that duplicates or rounding leave would amplify the noise of every tile.
+    noise = max(16 * epsilon(FLOAT64) * sizes.max(), 16 * epsilon(kernel.dtype) * abs(gram).max())
+    kept = (values if kernel.base.positive_definite else sizes) > noise
+    if not kept.any():  # the kernel is zero on the landmarks: any one direction gives zeros
+        return vectors[:, :1], np.ones(1)
+    return vectors[:, kept] / np.sqrt(sizes[kept]), np.sign(values[kept])
+
+
+def whitened(kernel: ScaledKernel, points: Matrix, n_rows: int) -> Approximation:
+    """With M = K(L, L)⁺, and no more features than that has rank."""
+    features = KernelFeatures(kernel, kernel.base.as_points(points))
+    return Approximation(features, *_eigen_whitener(_gram(kernel, points, points, n_rows), kernel))
+
+
+def _inverse_factor(gram: Array, jitter: Array) -> Array:
+    """The upper triangular W with W Wᵀ = (gram + jitter)⁻¹. It overwrites `gram`."""
+    gram[np.diag_indices_from(gram)] += jitter
+    lower = cholesky(gram.T, lower=True, overwrite_a=True, check_finite=False)
+    return lapack.dtrtri(lower, lower=True, overwrite_c=True)[0].T
+
+
+def _jitter(kernel: ScaledKernel, diagonal: Array, count: int) -> Array:
+    """What keeps repeated landmarks from amplifying the rounding of every tile."""
+    return 16 * max(epsilon(kernel.dtype), count * epsilon(FLOAT64)) * diagonal
+
+
+def _fitted_core(problem: Problem, landmarks: Matrix) -> tuple[Array, Array]:
+    """The M that fits the kernel best on more rows, for a kernel that is indefinite.
+
+    K(L, L)⁺ will not do there: its eigenvalues cross zero, and one near zero swamps the rest.
+    """
+    kernel, count, size = problem.kernel, landmarks.shape[0], problem.n_samples
+    wanted = problem.matrix.sample.capped(max(3 * count, 1000), least=count)
+    others = problem.matrix.sampled_witnesses(wanted, "core").rows
+    rows = others if others.shape[0] == size else stack([landmarks, others])
+    basis, sizes, directions = np.linalg.svd(
+        _gram(kernel, rows, landmarks, size), full_matrices=False
+    )
+    kept = sizes >= max(64 * epsilon(kernel.dtype), 1e-13) * sizes[0]
+    basis, inverse = basis[:, kept], directions[kept].T / np.maximum(sizes[kept], 1e-300)
+    product = KernelFeatures(kernel.in_float64(), rows).times(
+        rows, basis, cpu_backend(size * count)
+    )
+    values, vectors = np.linalg.eigh(basis.T @ product)
+    return inverse @ vectors * np.sqrt(abs(values)), np.where(values < 0, -1.0, 1.0)
+
+
+@dataclass(frozen=True)
+class Landmarks(Approximation):
+    """With M = K(L, L)⁻¹ by Cholesky, so that the first j features need only j landmarks."""
+
+    rows: Matrix
+    is_nested: bool = True
+
+    @classmethod
+    def of(cls, problem: Problem, rows: Matrix) -> "Landmarks":
+        kernel = problem.kernel
+        features, gram = (
+            KernelFeatures(kernel, kernel.base.as_points(rows)),
+            _gram(kernel, rows, rows, problem.n_samples),
+        )
+        with suppress(LinAlgError):
+            whitener = _inverse_factor(gram, _jitter(kernel, gram.diagonal(), len(gram)))
+            return cls(features, whitener, np.ones(len(gram)), rows)
+        plain = whitened(kernel, rows, problem.n_samples)
+        core = (plain.whitener, plain.signs)
+        if (plain.signs < 0).any() and rows.shape[0] < problem.n_samples:
+            core = _fitted_core(problem, rows)
+        return cls(features, *core, rows, is_nested=False)
+
+    def leading(self, count: int) -> "Landmarks":
+        if not self.is_nested or count >= len(self.signs):
+            return self
+        kernel, rows = self.features.kernel, self.rows[:count]
+        whitener = np.ascontiguousarray(self.whitener[:count, :count])
+        return Landmarks(
+            KernelFeatures(kernel, kernel.base.as_points(rows)), whitener, self.signs[:count], rows
+        )
+
+    def extended(self, problem: Problem, new: Matrix, keep: int | None = None) -> "Landmarks":
+        """The first `keep` landmarks, by default all, and then `new`. The factor is not redone."""
+        old, kernel = self.leading(keep or self.features.rank), problem.kernel
+        rows = stack([self.rows[:keep], new])
+        with suppress(LinAlgError):
+            if self.is_nested:
+                gram, first = _gram(kernel, new, rows, problem.n_samples), len(old.signs)
+                known, own = gram[:, :first] @ old.whitener, gram[:, first:]
+                jitter = _jitter(kernel, own.diagonal(), rows.shape[0])
+                corner = _inverse_factor(own - known @ known.T, jitter)
+                side = -(old.whitener @ known.T) @ corner
+                whitener = np.block([[old.whitener, side], [np.zeros(side.T.shape), corner]])
+                features = KernelFeatures(kernel, kernel.base.as_points(rows))
+                return Landmarks(features, whitener, np.ones(len(whitener)), rows)
+        return Landmarks.of(problem, rows)
