@@ -2,7 +2,6 @@
 
 import time
 from importlib import import_module
-from importlib.metadata import version
 from importlib.util import find_spec
 
 import numpy as np
@@ -147,8 +146,6 @@ def run(folder, options):
     bench.passes()
     bench.fits()
     if not options.quick:
-        machine = (
-            f"{torch.cuda.get_device_name()}, torch {torch.__version__}, Triton {version('triton')}"
-        )
+        machine = f"{torch.cuda.get_device_name()}, torch {torch.__version__}"
         text = f"{table(['work', 'time', 'error', ''], bench.rows)}\n\nMeasured on one {machine}."
         publish("gpu.md", "gpu", text, quick=False)

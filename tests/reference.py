@@ -52,6 +52,13 @@ class Naive:
         return from_mean - (self.transform(Y) ** 2).sum(axis=1)
 
 
+def weighted_spectrum(K, counts):
+    """Of data that holds each row `counts` times. Copies enter as weights, which keeps K small."""
+    means = K @ counts / counts.sum()
+    centred = K - means - means[:, None] + means @ counts / counts.sum()
+    return np.linalg.eigvalsh(np.sqrt(np.outer(counts, counts)) * centred)[::-1]
+
+
 def nystrom_scores(X, landmarks, k, **kernel):
     values, vectors = np.linalg.eigh(kernel_matrix(landmarks, landmarks, **kernel))
     real = values > 1e-12 * values[-1]

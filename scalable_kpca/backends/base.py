@@ -52,19 +52,6 @@ class Backend:
         """Rows in a tile that has `width` columns."""
         return min(2 * self.edge, max(self.edge // 3, self.edge**2 // width // 6 * 6))
 
-    def padded_width(self, n_vectors: int, dtype: DType) -> int:
-        """The number of columns at which `add_product` handles `n_vectors` fastest."""
-        return n_vectors
-
-    def padded(self, vectors: Any, dtype: DType) -> Any:
-        """The vectors in working precision, with zero columns added up to a fast width."""
-        n_rows, n_vectors = vectors.shape
-        if (width := self.padded_width(n_vectors, dtype)) == n_vectors:
-            return self.array(vectors, dtype)
-        padded = self.zeros((n_rows, width), dtype)
-        padded[:, :n_vectors] = vectors
-        return padded
-
     def product(self, A: Any, B: Any, out: Any) -> None:
         if sparse.issparse(A) or sparse.issparse(B):
             out[...] = dense(A @ B)
@@ -101,6 +88,6 @@ class Backend:
         np.cos(angles, out=out[:, : turns.shape[1]])
         np.sin(angles, out=out[:, turns.shape[1] :])
 
-    def fused(self, tiles: Any, n_columns: int) -> Any:
+    def fused(self, tiles: Any, n_columns: int, n_vectors: int) -> Any:
         """Something with the method `products` of `tiles` that never stores a tile, or None."""
         return None

@@ -25,7 +25,7 @@ def choose_backend(runner: Runner, n_values: float, row_bytes: float) -> Backend
     if runner.device is None:
         room = runner.budget.per_task / 2
         edge = tile_edge(room, row_bytes, costs.TILE_EDGE)
-        return cpu_backend(n_values, edge, min(room / 2, costs.PANEL_BYTES))
+        return cpu_backend(max(n_values, runner.fit_values), edge, min(room / 2, costs.PANEL_BYTES))
     from .torch import TorchBackend
 
     room = costs.DEVICE_FRACTION * runner.device.free_bytes / runner.budget.n_threads

@@ -7,28 +7,23 @@ import hashlib
 import math
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, TypeGuard
 
 import numba
 import numpy as np
+from llvmlite import binding
 from scipy import sparse
 
 from ..data.arrays import FLOAT32, FLOAT64, Array, DType
 from ..kernels.formula import Formula
 from ..kernels.pairings import ProfileKernel
 from ..parallel import costs
-from ..parallel.spans import round_up
 from .base import Backend
-from .microkernel import (
-    BLOCK_ROWS,
-    VECTOR_BYTES,
-    column_block,
-    full_block,
-    profile_of,
-    row_block,
-    single_entry,
-)
+from .fused import MOST_VECTORS, FusedTiles, sweep
+from .microkernel import apply_profile, thin_product
+from .tiles import ProfileTiles
 from .vectors import OPERATIONS
 
 
@@ -36,7 +31,18 @@ def can_compile() -> bool:
     return not numba.config.DISABLE_JIT  # type: ignore[attr-defined]
 
 
-def _compile(function: Callable[..., Any]) -> Any:
+@cache
+def host_vector_bytes() -> int:
+    """The width of this processor's vectors: AVX-512, AVX2, or 128 bits as on ARM."""
+    features = binding.get_host_cpu_features()
+    return 64 if features.get("avx512f") else 32 if features.get("avx") else 16
+
+
+def _compile(function: Callable[..., Any], spec: object = None) -> Any:
+    if spec is not None:  # numba names cached code after the function, which must then differ
+        function.__qualname__ = (
+            f"{function.__name__}_{hashlib.sha1(str(spec).encode()).hexdigest()[:12]}"
+        )
     # Only fused multiply-add is allowed: reassociation would undo the range reductions.
     options: dict[str, Any] = {"nogil": True, "fastmath": {"contract"}, "error_model": "numpy"}
     with suppress(RuntimeError):  # no cache folder is writable
@@ -67,14 +73,29 @@ def _horner(x: Any, coefficients: Any) -> Any:
 
 
 @cache
-def _profile_loop(steps: str) -> Any:
-    def apply(values: Array, constants: Any) -> None:
-        for i in range(values.size):
-            values[i] = profile_of(values[i], constants, steps)
+def _profile_loop(spec: str) -> Any:
+    def profile(values: Array, constants: Array) -> None:
+        apply_profile(values, constants, spec)
 
-    # numba names cached code after the function, and two formulas must not share a name.
-    apply.__qualname__ = f"profile_{hashlib.sha1(steps.encode()).hexdigest()[:12]}"
-    return _compile(apply)
+    return _compile(profile, spec)
+
+
+@cache
+def _product_loop(n_bytes: int) -> Any:
+    def product(A: Array, B: Array, C: Array, add: bool) -> None:
+        thin_product(A, B, C, add, n_bytes)
+
+    return _compile(product, n_bytes)
+
+
+@cache
+def _fused_loop(spec: str) -> Any:
+    def fused(
+        A: Any, B: Any, U: Any, V: Any, part: Any, direct: Any, mirrored: Any, numbers: Any
+    ) -> None:
+        sweep(A, B, U, V, part, direct, mirrored, numbers, spec)
+
+    return _compile(fused, spec)
 
 
 @_compile
@@ -102,45 +123,47 @@ def _distances(X: Array, Yt: Array, squared: bool, out: Array) -> None:
 
 
 @_compile
-def _thin_product(A: Array, B: Array, C: Array, add: bool) -> None:
-    n_rows, n_columns = C.shape
-    width = 2 * VECTOR_BYTES // B.itemsize
-    whole_rows, whole_columns = n_rows - n_rows % BLOCK_ROWS, n_columns - n_columns % width
-    for i in range(0, whole_rows, BLOCK_ROWS):
-        for j in range(0, whole_columns, width):
-            full_block(A, B, C, i, j, add)
-        for j in range(whole_columns, n_columns):
-            column_block(A, B, C, i, j, add)
-    for i in range(whole_rows, n_rows):
-        for j in range(0, whole_columns, width):
-            row_block(A, B, C, i, j, add)
-        for j in range(whole_columns, n_columns):
-            single_entry(A, B, C, i, j, add)
+def _sparse_product(A: Any, B: Any, out: Array) -> None:
+    """Of two CSR matrices, each as (values, columns, starts)."""
+    for i in range(out.shape[0]):
+        row = out[i]
+        row[:] = 0
+        for p in range(A[2][i], A[2][i + 1]):
+            value, k = A[0][p], A[1][p]
+            for q in range(B[2][k], B[2][k + 1]):
+                row[np.uint32(B[1][np.uint64(q)])] += value * B[0][np.uint64(q)]
 
 
 def _is_thin(A: Any, B: Any, out: Array) -> bool:
     if sparse.issparse(A) or sparse.issparse(B) or A.dtype != B.dtype:
         return False
     contiguous = B.flags.c_contiguous and out.flags.c_contiguous
-    wide_enough = B.shape[1] * B.itemsize >= 2 * VECTOR_BYTES
-    return contiguous and wide_enough and min(B.shape) <= costs.THIN_COLUMNS
+    return contiguous and B.shape[1] > 1 and min(B.shape) <= costs.THIN_COLUMNS
 
 
+def _can_emit(formula: Formula | None) -> TypeGuard[Formula]:
+    return formula is not None and formula.operations.issubset(OPERATIONS)
+
+
+@dataclass(frozen=True)
 class CompiledBackend(Backend):
-    def padded_width(self, n_vectors: int, dtype: DType) -> int:
-        if 1 < n_vectors <= costs.THIN_COLUMNS:
-            return round_up(n_vectors, 2 * VECTOR_BYTES // dtype.itemsize)
-        return n_vectors
+    vector_bytes: int | None = None  # by default, those of the processor that runs the task
+
+    @property
+    def _n_bytes(self) -> int:
+        return self.vector_bytes or host_vector_bytes()
 
     def product(self, A: Any, B: Any, out: Array) -> None:
         if _is_thin(A, B, out):
-            _thin_product(A, B, out, False)
+            _product_loop(self._n_bytes)(A, B, out, False)
+        elif sparse.issparse(A) and sparse.issparse(B):
+            _sparse_product(*((M.data, M.indices, M.indptr) for M in (A.tocsr(), B.tocsr())), out)
         else:
             super().product(A, B, out)
 
     def add_product(self, A: Array, B: Array, total: Array) -> None:
         if _is_thin(A, B, total):
-            _thin_product(A, B, total, True)
+            _product_loop(self._n_bytes)(A, B, total, True)
         else:
             super().add_product(A, B, total)
 
@@ -151,11 +174,25 @@ class CompiledBackend(Backend):
             _distances(X, Yt, pairing == "sqeuclidean", out)
 
     def apply_profile(self, kernel: ProfileKernel, formula: Formula | None, tile: Array) -> None:
-        if formula and formula.steps and formula.operations.issubset(OPERATIONS):
-            constants = tuple(map(tile.dtype.type, formula.constants))
-            _profile_loop(";".join(formula.steps))(tile.reshape(-1), constants)
+        if _can_emit(formula) and formula.steps:
+            spec = ";".join([str(self._n_bytes), *formula.steps])
+            _profile_loop(spec)(tile.reshape(-1), np.array(formula.constants, tile.dtype))
         else:
             super().apply_profile(kernel, formula, tile)
 
     def cos_sin(self, turns: Array, out: Array) -> None:
         _cos_sin(turns, out, *_COS_SIN[out.dtype])
+
+    def fused(self, tiles: Any, n_columns: int, n_vectors: int) -> FusedTiles | None:
+        if (
+            not isinstance(tiles, ProfileTiles)
+            or tiles.scaling.is_sparse
+            or n_vectors > MOST_VECTORS
+        ):
+            return None
+        pairing = "product" if tiles.by_product else tiles.kernel.pairing
+        is_wide = tiles.by_product and n_columns > costs.FUSED_COLUMNS
+        if is_wide or pairing == "chi2" or not _can_emit(tiles.formula):
+            return None
+        spec = ";".join([str(self._n_bytes), pairing, *tiles.formula.steps])
+        return FusedTiles(tiles, _fused_loop(spec), self._n_bytes)

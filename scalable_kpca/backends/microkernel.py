@@ -1,9 +1,11 @@
-"""Register-blocked pieces of a matrix product, as LLVM vector code for numba.
+"""Register-blocked matrix products, as LLVM vector code for numba.
 
 BLAS copies both operands into its own layout before it multiplies. When one side has only a
 few columns, that copy costs as much as the arithmetic. These blocks read operands in place.
 """
 
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from llvmlite import ir
@@ -13,73 +15,189 @@ from numba.extending import intrinsic
 
 from .vectors import Vectors
 
-# 6 rows of 2 vectors fill 12 of AVX2's 16 registers. LLVM splits vectors for narrower machines.
-BLOCK_ROWS = 6
-VECTOR_BYTES = 32
+Value = Any  # of LLVM
 
 
-def _product_block(n_rows: int, vectorised: bool) -> Any:
-    """Make `block(A, B, C, i, j, add)`, which sets or adds to the piece of `A @ B` at (i, j)."""
+class Blocks(Vectors):
+    """Emits loops and blocks of products, on vectors of `n_bytes`."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        kinds = signature.args
-        A, B, C = (context.make_array(kinds[n])(context, builder, args[n]) for n in range(3))
-        row, column, add = args[3:]
-        bits = kinds[0].dtype.bitwidth
-        lanes, n_vectors = (8 * VECTOR_BYTES // bits, 2) if vectorised else (1, 1)
-        maths = Vectors(builder, bits, lanes)
-        vector, stored = maths.type, ir.VectorType(context.get_value_type(kinds[2].dtype), lanes)
-        rows = [builder.add(row, row.type(r)) for r in range(n_rows)]
-        columns = [builder.add(column, column.type(v * lanes)) for v in range(n_vectors)]
-        sums = [[cgutils.alloca_once_value(builder, vector(None)) for _ in columns] for _ in rows]
+    def __init__(self, builder: Any, bits: int, n_bytes: int) -> None:
+        self.width = 8 * n_bytes // bits
+        super().__init__(builder, bits, self.width)
+        # Sums may fill 24 of AVX-512's 32 registers, and 12 of 16 otherwise.
+        self.n_across = 4 if n_bytes == 64 else 2
 
-        def address(which: int, array: Any, i: Any, j: Any, kind: Any) -> Any:
-            pointer = cgutils.get_item_pointer(context, builder, kinds[which], array, [i, j])
-            return builder.bitcast(pointer, kind.as_pointer())
+    def offset(self, *terms: Any) -> Value:
+        """A sum of integers, and of tuples that stand for products."""
 
-        with cgutils.for_range(builder, builder.extract_value(A.shape, 1)) as loop:
-            right = [builder.load(address(1, B, loop.index, j, vector), align=1) for j in columns]
-            for i, row_sums in zip(rows, sums, strict=True):
-                left = maths.broadcast(builder.load(address(0, A, i, loop.index, vector.element)))
+        def value(term: Any) -> Value:
+            if isinstance(term, tuple):
+                return self.builder.mul(*map(value, term))
+            return cgutils.intp_t(term) if isinstance(term, int) else term
+
+        total = value(0)
+        for term in terms:
+            total = self.builder.add(total, value(term))
+        return total
+
+    def at(self, pointer: Value, *terms: Any) -> Value:
+        return self.builder.gep(pointer, [self.offset(*terms)], inbounds=True)
+
+    @contextmanager
+    def loop(self, start: Any, stop: Any, step: int = 1) -> Iterator[Value]:
+        bounds = map(self.offset, (start, stop, step))
+        with cgutils.for_range_slice(self.builder, *bounds) as (index, _):
+            yield index
+
+    def least(self, a: Any, b: Any) -> Value:
+        a, b = self.offset(a), self.offset(b)
+        return self.builder.select(self.builder.icmp_signed("<", a, b), a, b)
+
+    def mask(self, count: Value) -> Value:
+        """Of the first `count` lanes."""
+        word = ir.IntType(32)
+        kind, count = (
+            ir.VectorType(word, self.width),
+            self.builder.trunc(self.least(count, self.width), word),
+        )
+        first = self.builder.insert_element(kind(ir.Undefined), count, word(0))
+        counts = self.builder.shuffle_vector(first, first, kind(None))
+        return self.builder.icmp_signed("<", kind([*range(self.width)]), counts)
+
+    def _masked(self, name: str, kind: Any, result: Any, *args: Value) -> Value:
+        name = f"llvm.masked.{name}.v{self.width}{kind.element.intrinsic_name}.p0"
+        signature = ir.FunctionType(result, [each.type for each in args])
+        return self.builder.call(
+            cgutils.get_or_insert_function(self.builder.module, signature, name), args
+        )
+
+    def load(self, pointer: Value, mask: Value = None) -> Value:
+        kind = ir.VectorType(pointer.type.pointee, self.width)
+        pointer = self.builder.bitcast(pointer, kind.as_pointer())
+        if mask is None:
+            return self.builder.load(pointer, align=1)
+        return self._masked("load", kind, kind, pointer, ir.IntType(32)(1), mask, kind(None))
+
+    def store(self, value: Value, pointer: Value, add: bool = False, mask: Value = None) -> None:
+        """Write a vector, or add it. The memory may hold float64 where the vector is float32."""
+        kind = ir.VectorType(pointer.type.pointee, self.width)
+        value = value if value.type == kind else self.builder.fpext(value, kind)
+        value = self.builder.fadd(value, self.load(pointer, mask)) if add else value
+        pointer = self.builder.bitcast(pointer, kind.as_pointer())
+        if mask is None:
+            self.builder.store(value, pointer, align=1)
+        else:
+            self._masked("store", kind, ir.VoidType(), value, pointer, ir.IntType(32)(1), mask)
+
+    def block(
+        self,
+        rows: Sequence[Value],
+        row_step: Any,
+        columns: Value,
+        column_step: Any,
+        n_vectors: int,
+        depth: Any,
+        term: Callable[[Value, Value, Value], Value] | None = None,
+        mask: Value = None,
+    ) -> Iterator[tuple[int, int, Value]]:
+        """Yield (row, first column, sum over k of row[k] * columns[k]), summed in registers."""
+        builder, firsts = self.builder, range(0, n_vectors * self.width, self.width)
+        sums = [[cgutils.alloca_once_value(builder, self.type(None)) for _ in firsts] for _ in rows]
+        with self.loop(0, depth) as k:
+            right = [self.load(self.at(columns, (k, column_step), j), mask) for j in firsts]
+            for row, row_sums in zip(rows, sums, strict=True):
+                left = self.broadcast(builder.load(self.at(row, (k, row_step))))
                 for factor, total in zip(right, row_sums, strict=True):
-                    builder.store(maths.multiply_add(left, factor, builder.load(total)), total)
-
-        with builder.if_else(add) as branches:
-            for branch, adding in zip(branches, (True, False), strict=True):
-                with branch:
-                    for i, row_sums in zip(rows, sums, strict=True):
-                        for j, total in zip(columns, row_sums, strict=True):
-                            target, value = address(2, C, i, j, stored), builder.load(total)
-                            if stored != vector:
-                                value = builder.fpext(value, stored)
-                            if adding:
-                                value = builder.fadd(value, builder.load(target, align=1))
-                            builder.store(value, target, align=1)
-
-    def block(_: Any, A: Any, B: Any, C: Any, i: Any, j: Any, add: Any) -> Any:
-        if B.layout != "C" or C.layout != "C" or A.dtype != B.dtype:
-            return None
-        return types.void(A, B, C, types.intp, types.intp, types.boolean), generate
-
-    return intrinsic(block)
+                    builder.store(
+                        (term or self.multiply_add)(left, factor, builder.load(total)), total
+                    )
+        for i, row_sums in enumerate(sums):
+            for j, total in zip(firsts, row_sums, strict=True):
+                yield i, j, builder.load(total)
 
 
-full_block = _product_block(BLOCK_ROWS, vectorised=True)
-row_block = _product_block(1, vectorised=True)
-column_block = _product_block(BLOCK_ROWS, vectorised=False)
-single_entry = _product_block(1, vectorised=False)
+def arrays_of(context: Any, builder: Any, kinds: Sequence[Any], args: Sequence[Value]) -> list[Any]:
+    """Of each numba array: its data, its shape, and its strides in items."""
+    arrays = [
+        context.make_array(kind)(context, builder, arg)
+        for kind, arg in zip(kinds, args, strict=False)
+    ]
+    return [
+        (
+            each.data,
+            cgutils.unpack_tuple(builder, each.shape),
+            [
+                builder.sdiv(step, each.itemsize)
+                for step in cgutils.unpack_tuple(builder, each.strides)
+            ],
+        )
+        for each in arrays
+    ]
 
 
-def _profile_of(_: Any, x: Any, constants: Any, steps: Any) -> Any:
-    """A formula's value. Its `steps`, joined by semicolons, must be known at compile time."""
-    if not isinstance(steps, types.StringLiteral):
+def _thin_product(_: Any, A: Any, B: Any, C: Any, add: Any, n_bytes: Any) -> Any:
+    """C = A @ B or, with `add`, C += A @ B, where the rows of B and of C are contiguous."""
+    if not isinstance(n_bytes, types.IntegerLiteral):
         return None
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        values = cgutils.unpack_tuple(builder, args[1])
-        return Vectors(builder, x.bitwidth).profile(steps.literal_value.split(";"), args[0], values)
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        code = Blocks(builder, A.dtype.bitwidth, n_bytes.literal_value)
+        (a, (n_rows, depth), a_steps), (b, (_, width), b_steps), (c, _, c_steps) = arrays_of(
+            context, builder, (A, B, C), args
+        )
+        pair = code.offset(2 * code.width)
+        paired = builder.sub(width, builder.srem(width, pair))
 
-    return x(x, constants, steps), generate
+        def columns(first: Any, last: Any, height: int, n_vectors: int, adds: bool) -> None:
+            with (
+                code.loop(0, n_rows, height) as i,
+                code.loop(first, last, n_vectors * code.width) as j,
+            ):
+                # Past the edge the last row is repeated, and its sums are dropped.
+                numbers = [
+                    code.least(code.offset(i, r), code.offset(n_rows, -1)) for r in range(height)
+                ]
+                rows = [code.at(a, (number, a_steps[0])) for number in numbers]
+                mask = code.mask(builder.sub(width, j)) if n_vectors == 1 else None
+                for r, q, total in code.block(
+                    rows, a_steps[1], code.at(b, j), b_steps[0], n_vectors, depth, mask=mask
+                ):
+                    with builder.if_then(
+                        builder.icmp_signed("<", code.offset(i, r), n_rows), likely=True
+                    ):
+                        code.store(total, code.at(c, (numbers[r], c_steps[0]), j, q), adds, mask)
+
+        with builder.if_else(args[3]) as branches:
+            for branch, adds in zip(branches, (True, False), strict=True):
+                with branch:
+                    columns(0, paired, 6, 2, adds)
+                    columns(paired, width, 8, 1, adds)
+
+    return types.void(A, B, C, types.boolean, n_bytes), generate
 
 
-profile_of: Any = intrinsic(prefer_literal=True)(_profile_of)
+thin_product: Any = intrinsic(prefer_literal=True)(_thin_product)
+
+
+def _apply_profile(_: Any, values: Any, constants: Any, spec: Any) -> Any:
+    """In place. `spec` is the bytes in a vector and then the formula's steps, joined by ";"."""
+    if not isinstance(spec, types.StringLiteral):
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        n_bytes, *steps = spec.literal_value.split(";")
+        code = Blocks(builder, values.dtype.bitwidth, int(n_bytes))
+        (data, (size,), _), (numbers, _, _) = arrays_of(context, builder, (values, constants), args)
+        profile = code.profile(steps, numbers)
+        whole = builder.sub(size, builder.srem(size, code.offset(code.width)))
+        for first, last, mask in (
+            (0, whole, None),
+            (whole, size, code.mask(builder.sub(size, whole))),
+        ):
+            with code.loop(first, last, code.width) as i:
+                code.store(profile(code.load(code.at(data, i), mask)), code.at(data, i), mask=mask)
+
+    return types.void(values, constants, spec), generate
+
+
+apply_profile: Any = intrinsic(prefer_literal=True)(_apply_profile)

@@ -32,7 +32,7 @@ class Tiles:
 
     def left(self, X: Matrix) -> Any:
         self.backend.check_python(self.kernel)
-        return self.scaling(X)
+        return self.backend.array(self.scaling(X))
 
     def right(self, Y: Matrix) -> Any:
         return self.left(Y)
@@ -79,7 +79,8 @@ class Tiles:
         With `symmetric`, X is Y and U is V, and the two results add up to K V.
         `kept` holds the first tiles, if they were stored.
         """
-        if not kept and (fused := self.backend.fused(self, X.shape[1])):
+        width = (U if V is None else V).shape[1]
+        if not kept and (fused := self.backend.fused(self, X.shape[1], width)):
             return fused.products(X, Y, V, U, symmetric)
         return self.tiled_products(X, Y, V, U, symmetric, kept)
 
@@ -93,8 +94,7 @@ class Tiles:
         kept: Sequence[Any] = (),
     ) -> tuple[Any, Any]:
         backend, places = self.backend, self.places(X.shape[0], Y.shape[0], symmetric)
-        width = (U if V is None else V).shape[1]
-        V, U = (None if each is None else backend.padded(each, self.dtype) for each in (V, U))
+        V, U = (None if each is None else backend.array(each, self.dtype) for each in (V, U))
         direct = None if V is None else backend.zeros((X.shape[0], V.shape[1]))
         mirrored = None if U is None else backend.zeros((Y.shape[0], U.shape[1]))
         fresh = self.at(X, Y, places[len(kept) :])
@@ -104,10 +104,7 @@ class Tiles:
                 backend.add_product(tile, V[columns], direct[rows])
             if mirrored is not None and not (symmetric and rows == columns):
                 backend.add_product(tile.T, U[rows], mirrored[columns])
-        return (
-            None if direct is None else direct[:, :width],
-            None if mirrored is None else mirrored[:, :width],
-        )
+        return direct, mirrored
 
 
 class _Lookup(Tiles):
@@ -124,6 +121,8 @@ class _Lookup(Tiles):
 class ProfileTiles(Tiles):
     """profile(pairing(x, y)), with gamma folded into the rows."""
 
+    by_product = True  # whether the pairing is the matrix product of the two sides' operands
+
     def __init__(self, kernel: Any, scaling: Scaling, dtype: DType, backend: Backend) -> None:
         super().__init__(kernel, scaling, dtype, backend)
         self.formula = kernel.formula()
@@ -139,6 +138,14 @@ class ProfileTiles(Tiles):
             X = X.multiply(factors).tocsr() if sparse.issparse(X) else X * factors
         X *= self.kernel.coefficient(X.shape[1]) ** (1 / PAIRINGS[pairing].degree)
         return X
+
+    def operand(self, side: Any) -> Any:
+        """A prepared side in working precision."""
+        return side
+
+    def is_safe(self, left: Any, right: Any, dtype: DType) -> bool:
+        """Whether operands of this precision give the pairing well enough."""
+        return True
 
     def pair(self, left: Any, right: Any, out: Any) -> None:
         raise NotImplementedError
@@ -170,6 +177,11 @@ class _Side(NamedTuple):
 
 class _Differences(ProfileTiles):
     """Distances summed column by column."""
+
+    by_product = False
+
+    def operand(self, side: _Side) -> Matrix:
+        return side.factor
 
     def factor(self, points: Matrix, norms: Any, right: bool) -> Matrix:
         return self.backend.array(points.T if right else points, self.dtype)
@@ -206,6 +218,8 @@ class _Differences(ProfileTiles):
 
 class _SquaredDistances(_Differences):
     """With [x, ‖x‖², 1] and [-2y, 1, ‖y‖²], one matrix product gives ‖x - y‖²."""
+
+    by_product = True
 
     def factor(self, points: Matrix, norms: Any, right: bool) -> Matrix:
         if sparse.issparse(points):

@@ -3,8 +3,6 @@
 import math
 import warnings
 from dataclasses import dataclass
-from functools import cache
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -45,19 +43,6 @@ def _is_reduced(device: torch.device) -> bool:
     with warnings.catch_warnings(action="ignore"):
         library: Any = torch.backends.cuda if device.type == "cuda" else torch.backends.mkldnn
         return library.matmul.fp32_precision not in ("none", "ieee")
-
-
-@cache
-def _triton(device: str) -> Any:
-    """The module of fused kernels, if this device can run them."""
-    target = torch_device(device)
-    if target.type != "cuda" or torch.version.hip or find_spec("triton") is None:
-        return None
-    if torch.cuda.get_device_capability(target) < (8, 0):
-        return None
-    from . import triton
-
-    return triton
 
 
 @dataclass(frozen=True)
@@ -141,8 +126,6 @@ class TorchBackend(Backend):
                 f"This fit needs float64, which device='{self.device}' lacks. Pass float32 data "
                 "with standardize=True, or leave device unset."
             )
-        elif (triton := _triton(self.device)) and triton.can_translate(formula):
-            triton.apply_profile(formula, tile)
         else:
             constants = [tile.new_tensor(each) for each in formula.constants]
             tile[...] = evaluate(formula.steps, tile, constants, _OPERATIONS)
@@ -150,7 +133,3 @@ class TorchBackend(Backend):
     def cos_sin(self, turns: Any, out: Any) -> None:
         angles = (turns - turns.round()).mul_(2 * math.pi)
         out[:, : turns.shape[1]], out[:, turns.shape[1] :] = angles.cos(), angles.sin()
-
-    def fused(self, tiles: Any, n_columns: int) -> Any:
-        triton = _triton(self.device)
-        return triton and triton.serves(tiles, n_columns) and triton.FusedTiles(tiles)

@@ -1,7 +1,7 @@
 """Arithmetic on the processor's vectors as LLVM code, and a profile's formula in it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,27 +22,25 @@ _EXP_DEGREE = {32: 7, 64: 12}
 
 
 class Vectors:
-    """Emits operations on `lanes` floats of `bits` bits each. With no `lanes`, on scalars."""
+    """Emits operations on `lanes` floats of `bits` bits each."""
 
-    def __init__(self, builder: Any, bits: int, lanes: int | None = None) -> None:
+    def __init__(self, builder: Any, bits: int, lanes: int) -> None:
         self.builder, self.bits, self.lanes = builder, bits, lanes
         self.element = ir.FloatType() if bits == 32 else ir.DoubleType()
         self.type, self._integers = self._of(self.element), self._of(ir.IntType(bits))
 
     def _of(self, element: Any) -> Any:
-        return ir.VectorType(element, self.lanes) if self.lanes else element
+        return ir.VectorType(element, self.lanes)
 
     def constant(self, value: float, kind: Any = None) -> Any:
-        return (kind or self.type)([value] * self.lanes if self.lanes else value)
+        return (kind or self.type)([value] * self.lanes)
 
     def broadcast(self, scalar: Any) -> Any:
-        if not self.lanes:
-            return scalar
         first = self.builder.insert_element(self.type(ir.Undefined), scalar, ir.IntType(32)(0))
         return self.builder.shuffle_vector(first, first, self._of(ir.IntType(32))(None))
 
     def _intrinsic(self, name: str, *args: Any) -> Any:
-        suffix = f"v{self.lanes}f{self.bits}" if self.lanes else f"f{self.bits}"
+        suffix = f"v{self.lanes}f{self.bits}"
         kind = ir.FunctionType(self.type, [self.type] * len(args))
         function = cgutils.get_or_insert_function(
             self.builder.module, kind, f"llvm.{name}.{suffix}"
@@ -100,7 +98,10 @@ class Vectors:
         is_tiny = builder.fcmp_ordered("<", x, constant(SMALLEST_EXPONENT[info.dtype]))
         return builder.select(is_tiny, constant(0.0), value)
 
-    def profile(self, steps: Sequence[str], argument: Any, constants: Sequence[Any]) -> Any:
-        return evaluate(
-            steps, argument, constants, {name: getattr(self, name) for name in OPERATIONS}
-        )
+    def profile(self, steps: Sequence[str], constants: Any) -> Callable[[Any], Any]:
+        """A function that emits the formula. `constants` points to its numbers."""
+        count = sum(operand[0] == "c" for step in steps for operand in step.split()[1:])
+        places = (self.builder.gep(constants, [cgutils.intp_t(n)]) for n in range(count))
+        numbers = [self.broadcast(self.builder.load(place)) for place in places]
+        operations = {name: getattr(self, name) for name in OPERATIONS}
+        return lambda argument: evaluate(steps, argument, numbers, operations)

@@ -1,5 +1,6 @@
 """The `kpca` command. Nothing numerical is imported until the arguments are known to be good."""
 
+import gc
 import signal
 import sys
 import warnings
@@ -29,10 +30,14 @@ def _terminate(number: int, frame: object) -> None:
 
 
 def _command(name: str) -> Callable[[Namespace], None]:
+    # Searching the libraries for garbage, as they load and again at exit, takes half a second.
+    gc.disable()
     from .applying import run_score, run_transform
     from .comparing import run_compare, run_demo
     from .fit import run_fit, run_info
 
+    gc.freeze()
+    gc.enable()
     commands = (run_fit, run_transform, run_score, run_compare, run_info, run_demo)
     return next(command for command in commands if command.__name__ == f"run_{name}")
 

@@ -13,7 +13,6 @@ from typing import Any
 
 import dask
 from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster, Security
 
 from ..errors import InputError, import_extra
 from ..parallel.memory import parse_size, process_memory
@@ -32,11 +31,15 @@ _SETTINGS = {
 
 
 def _security() -> dict[str, Any]:
+    from distributed import Security
+
     uses_tls = dask.config.get("distributed.comm.tls.ca-file", None)
     return {"security": Security(), "protocol": "tls://"} if uses_tls else {}
 
 
 def _local_cluster(args: Namespace) -> Any:
+    from distributed import LocalCluster
+
     memory = parse_size(args.worker_memory or process_memory() // args.workers)
     # Scheduler and workers open HTTP ports even with no dashboard, so those are bound as well.
     return LocalCluster(
@@ -97,6 +100,8 @@ def _job_cluster(args: Namespace) -> Any:
 
 
 def _connect(args: Namespace, stack: ExitStack, patience: float) -> Any:
+    from distributed import Client
+
     if args.workers or args.cluster:
         cluster = stack.enter_context(_local_cluster(args) if args.workers else _job_cluster(args))
         if args.cluster:

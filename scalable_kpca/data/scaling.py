@@ -7,6 +7,8 @@ from scipy import sparse
 
 from .arrays import Array, Matrix, dense
 
+_SHORT_ROW = 24
+
 
 @dataclass(frozen=True)
 class Scaling:
@@ -34,7 +36,10 @@ class Scaling:
             if self.scale is not None:
                 X.data /= self.scale[X.indices]
             return X
-        X = np.subtract(dense(X), 0 if self.shift is None else self.shift, dtype=float, order="C")
+        # numpy's loops follow the memory, and those along a short row are slow.
+        X = np.array(dense(X), dtype=float, order="F" if X.shape[1] < _SHORT_ROW else "C")
+        if self.shift is not None:
+            X -= self.shift
         if self.scale is not None:
             X /= self.scale
         return X

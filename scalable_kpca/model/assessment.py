@@ -36,7 +36,7 @@ def _are_alike(seen: Moments, fitted: Moments, slack: float) -> bool:
 
 
 def _is_training_data(model: Model, rows: Rows, runner: Runner) -> bool:
-    """Any order will do. Standardised data sets share their columns' moments, so more is checked."""
+    """In any order. Standardised data sets share their columns' moments, so more is checked."""
     if rows.n_rows != model.n_samples or not _are_alike(
         column_moments(rows, runner), model.columns, 1e-5
     ):

@@ -40,13 +40,10 @@ def select(solution: Solution, settings: Settings, n_samples: int, trace: float)
         return normalised(solution, n_samples, min(count, n_live))
     if settings.n_components is None:
         return normalised(solution, n_samples, n_live)
-    count = min(settings.n_components, n_samples)
-    if (
-        solution.projection.features.rank < min(count, n_samples - 1)
-        and values[:n_live].sum() + threshold < 0.999 * trace
-    ):
+    count, rank = min(settings.n_components, n_samples), solution.projection.features.rank
+    if rank < min(count, n_samples - 1) and values[:n_live].sum() + threshold < 0.999 * trace:
         warn(
-            f"The approximation has only {solution.projection.features.rank} dimensions, so the last of the {count} "
+            f"The approximation has only {rank} dimensions, so the last of the {count} "
             f"components are zero. {settings.solver.advice}",
             AccuracyWarning,
         )

@@ -67,7 +67,7 @@ def _solve_precisely(settings: Settings, problem: Problem) -> tuple[Problem, Sol
 
 
 def _solve(settings: Settings, problem: Problem) -> tuple[Solution, float]:
-    """The solution, and the total variance. For a fraction of it, components are added as needed."""
+    """The solution and the total variance. For a fraction of it, components are added."""
     attempt, size = _first_attempt(settings, problem), problem.n_samples
     uncentred, negative = cache(problem.matrix.trace), _negative_variance(problem)
     while True:
@@ -190,17 +190,12 @@ def _judge(
     error = float(max(error, rounding))
     score_error = None if score_error is None else float(max(score_error, rounding))
     # A tolerance of 0 asks for working precision, whatever that is.
-    working = max(
-        1e-5 if problem.kernel.dtype == FLOAT32 else 1e-10, rounding * (settings.tol == 0)
-    )
-    limits = {
-        "tol": (error, working),
-        "score_tol": (score_error or 0, max(working, rounding) * 100),
-    }
-    met = solution.converged and all(
-        limits[name][0] <= (max(tol, 1e-10) if tol else limits[name][1])
-        for name, tol in asked.items()
-    )
+    working = max(1e-5 if problem.kernel.dtype == FLOAT32 else 1e-10, rounding)
+    found_errors = {"tol": (error, working), "score_tol": (score_error or 0, 100 * working)}
+    met = solution.converged
+    for name, tol in asked.items():
+        value, least = found_errors[name]
+        met = met and value <= (max(tol, 1e-10) if tol else least)
     if not (met or is_stream):
         wanted = (
             " and ".join(f"{name}={tol:g}" for name, tol in asked.items()) or "its default accuracy"

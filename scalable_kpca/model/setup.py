@@ -53,7 +53,7 @@ def describe(
         draw_seed(settings.random_state),
         output_dtype(rows.dtype),
     )
-    reads_before = rows.reads.count
+    reads_before, runner.fit_values = rows.reads.count, rows.n_rows * costs.LEAST_ROW_VALUES
     if checkpoint is not None:
         passes, seed = open_checkpoint(
             checkpoint, vars(settings), lambda: fingerprint(rows, runner), seed

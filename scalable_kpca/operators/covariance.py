@@ -83,10 +83,8 @@ def _block_scatter_product(
     block: Matrix, start: int, features: Features, weights: Array, centre: Array, backend: Backend
 ) -> tuple[Array, Array]:
     dtype, width = features.kernel.dtype, weights.shape[1]
-    padded = backend.padded(np.column_stack([weights, np.zeros(len(weights))]), dtype)
-    offset = np.zeros(padded.shape[1])
-    offset[:width], offset[width] = centre, -1  # a column of ones sums the features
-    first = backend.array(-offset)
+    padded = backend.array(np.column_stack([weights, np.zeros(len(weights))]), dtype)
+    first = backend.array(np.append(-centre, 1))  # a column of ones sums the features
     total, score_sums = backend.zeros(padded.shape), backend.zeros(padded.shape[1])
     for _, panel in features.panels(block, backend):
         scores = backend.empty((len(panel), len(first)), FLOAT64)
@@ -95,7 +93,7 @@ def _block_scatter_product(
         scores = backend.array(scores, dtype)
         score_sums += backend.array(scores).sum(0)
         backend.add_product(panel.T, scores, total)
-    return backend.host(total[:, : width + 1]), backend.host(score_sums[:width])
+    return backend.host(total), backend.host(score_sums[:width])
 
 
 def scatter_product(

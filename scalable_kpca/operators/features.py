@@ -47,11 +47,11 @@ class Features:
 
     def times(self, X: Matrix, weights: Array, backend: Backend) -> Array:
         """features(X) @ weights, summed in float64."""
-        padded = backend.padded(weights, self.kernel.dtype)
-        total = backend.zeros((X.shape[0], padded.shape[1]))
+        factor = backend.array(weights, self.kernel.dtype)
+        total = backend.zeros((X.shape[0], weights.shape[1]))
         for rows, panel in self.panels(X, backend):
-            backend.add_product(panel, padded, total[rows])
-        return self.kernel.checked(backend.host(total[:, : weights.shape[1]]))
+            backend.add_product(panel, factor, total[rows])
+        return self.kernel.checked(backend.host(total))
 
 
 @dataclass(frozen=True)

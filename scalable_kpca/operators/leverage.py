@@ -85,8 +85,7 @@ class Masses:
         return cls(leverage, np.array([inside, max(outside, noise)]).clip(1e-100))
 
     def of(self, scored: Array) -> Array:
-        inside, outside = np.minimum(scored[:, :2] / self.usual, 1e50).T
-        return (1 + inside + 2 * outside * np.sqrt(outside)) / 4
+        return 0.35 + np.minimum(scored[:, :2] / self.usual, 1e100) @ [0.15, 0.5]
 
 
 def threshold_for(masses: Array, count: float) -> float:

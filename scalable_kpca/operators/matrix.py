@@ -103,16 +103,23 @@ class KernelMatrix:
         masses = Masses.scaled_to(leverage, scored)
         return masses, masses.of(scored)
 
-    def sampled_witnesses(self, count: int, purpose: str) -> Witnesses:
-        """About `count` rows of the sample, in random order, with its far rows favoured."""
-        size = max(self.sample.capped(count, least=count), self.sample.pool_size)
-        pool = Witnesses(
-            self.sample.first(size), np.full(size, self.size / size), self.sample.indices[:size]
-        )
+    def sampled_witnesses(self, count: int, purpose: str, turn: int = 0) -> Witnesses:
+        """About `count` rows of the sample, in random order, with its far rows favoured.
+
+        Where there are too few to choose from, each `turn` takes other rows as far as it can.
+        """
+        sample, size = self.sample, self.sample.pool_size
         if size <= count:
-            return pool
-        seed = int(self.sample.rng(purpose).integers(2**62))
-        chosen, weights = thinned(pool, self._pool[1], count, seed)
+            size = sample.capped(count, least=count)
+            held = sample.capped(4 * count, least=count) if turn else size
+            places = (turn * size + np.arange(size)) % held
+            return Witnesses(
+                sample.first(held)[places], np.full(size, self.size / size), sample.indices[places]
+            )
+        pool = Witnesses(sample.first(size), np.full(size, self.size / size), sample.indices[:size])
+        chosen, weights = thinned(
+            pool, self._pool[1], count, int(sample.rng(purpose).integers(2**62))
+        )
         return Witnesses(pool.rows[chosen], weights, pool.indices[chosen])
 
     def surveyed(self, count: int) -> "KernelMatrix":
@@ -139,7 +146,8 @@ class KernelMatrix:
     def _lottery(self, count: int) -> Lottery:
         masses, sampled = self._pool
         threshold = threshold_for(sampled, count * len(sampled) / self.size)
-        seed = int(self.sample.rng("witnesses").integers(2**62))
+        # Each pass draws anew: earlier witnesses may have become landmarks, and would flatter them.
+        seed = int(self.sample.rng(f"witnesses {self.runner.passes.count}").integers(2**62))
         return Lottery(masses, threshold, count + count // 2, seed, self.rows.whole is None)
 
     def total(

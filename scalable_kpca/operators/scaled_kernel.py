@@ -69,8 +69,10 @@ class ScaledKernel:
         It is relative to the uncentred Gram matrix, since that is what was rounded.
         """
         margin = 4 if self.dtype == FLOAT32 else 32
-        return margin * self.rounding(n_samples, largest, mean_norm)
+        return margin * epsilon(self.dtype) * (max(largest, 0) + n_samples * abs(mean_norm))
 
     def rounding(self, n_samples: float, largest: float, mean_norm: float) -> float:
         """The most that rounding is likely to move an eigenvalue."""
-        return epsilon(self.dtype) * (max(largest, 0) + n_samples * abs(mean_norm))
+        # A float64 tile may be made from rows that are much farther from the origin.
+        margin = 1 if self.dtype == FLOAT32 else 8
+        return margin * epsilon(self.dtype) * (3 * max(largest, 0) + n_samples * abs(mean_norm))

@@ -17,6 +17,7 @@ FIT_OVERHEAD_NS = 3e7
 GPU_SPEED_UP = 300  # of a pass, over one core
 COMPILED_CODE_LOAD_NS = 1e9
 WORTH_COMPILING_VALUES = 3e7  # numpy makes this many kernel values while compiled code loads
+LEAST_ROW_VALUES = 400  # kernel values that any fit makes for each row
 WORTH_STORING_VALUE_NS = 4  # above this, keeping a tile pays from the second pass on
 
 
@@ -49,6 +50,7 @@ SHORTEST_TASK_NS = 4e6
 USUAL_TASK_NS = 1.5e8
 LONGEST_LOCAL_TASK_NS = 4e8
 LONGEST_CLUSTER_TASK_NS = 2e10
+THREADED_ORDER = 1500  # smaller matrices are factored on one thread
 WHOLE_GRAM_ROWS = 1500  # up to here a product takes less time than scheduling a task
 
 # Memory, in bytes
@@ -81,6 +83,7 @@ LEAST_WITNESS_NS = 1e7  # worth spending on them, however small the fit
 TILE_MULTIPLE = 48  # so that the compiled product has no ragged edge
 TILE_EDGE = 576  # large enough to hide Python's cost, small enough to stay in cache
 DEVICE_TILE_EDGE = 9216
+FUSED_COLUMNS = 128  # with more, a tile is better made by BLAS
 THIN_COLUMNS = 64  # once both the inner dimension and the width pass this, BLAS repays its copies
 
 

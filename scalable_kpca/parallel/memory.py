@@ -1,14 +1,22 @@
 """The memory budget, and the tile sizes that follow from it."""
 
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
+from itertools import product
 from numbers import Real
+from pathlib import Path, PurePosixPath
 
+import psutil
 from dask.utils import parse_bytes
 from tqdm import tqdm
 
 from ..errors import InputError
 from . import costs
+
+_CGROUP_FILES = ("{}/memory.max", "{}/memory.high", "memory/{}/memory.limit_in_bytes")
 
 
 def format_size(size: float) -> str:
@@ -26,11 +34,23 @@ def parse_size(size: object) -> int:
     return parsed
 
 
-def process_memory() -> int:
-    """What this process may use: the least of physical memory, its cgroup and its rlimit."""
-    from distributed.system import MEMORY_LIMIT
+def _cgroup_limits() -> Iterator[int]:
+    """Of this process's control group and those above it. Slurm sets its limit on a nested one."""
+    with suppress(OSError):
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            group = PurePosixPath(line.split(":", 2)[2].lstrip("/"))
+            for each, name in product((group, *group.parents), _CGROUP_FILES):
+                with suppress(OSError, ValueError):
+                    yield int(Path("/sys/fs/cgroup", name.format(each)).read_text())
 
-    return MEMORY_LIMIT
+
+@cache
+def process_memory() -> int:
+    """What this process may use: the least of physical memory, its cgroups and its rlimit."""
+    limits = [psutil.virtual_memory().total, *_cgroup_limits()]
+    if hasattr(psutil, "RLIMIT_RSS"):
+        limits.append(psutil.Process().rlimit(psutil.RLIMIT_RSS)[1])
+    return min(limit for limit in limits if limit > 0)
 
 
 @dataclass(frozen=True)

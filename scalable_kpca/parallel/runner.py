@@ -83,6 +83,7 @@ class Runner:
             threads = max(1, min(threads, limit // costs.LEAST_THREAD_BYTES))
         self.budget = Budget(limit, threads)
         self.n_slots = threads * self.n_processes
+        self.fit_values = 0.0  # the kernel values of the whole fit that this runner serves
         self.device: Device | None = None
         if device is not None:  # asked where tasks run, since a cluster's driver may have none
             self.device = self._compute([job(open_device, str(device))], [], lambda: None)[0]

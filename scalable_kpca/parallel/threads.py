@@ -3,11 +3,13 @@
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 
 import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the pools are listed)
 from threadpoolctl import LibController, ThreadpoolController
+
+from . import costs
 
 _lock = threading.Lock()
 _requests: list[int] = []
@@ -46,3 +48,8 @@ def blas_threads(limit: int) -> Iterator[None]:
         with _lock:
             _requests.remove(limit)
             _apply()
+
+
+def threads_for(order: int) -> AbstractContextManager[None]:
+    """For algebra on matrices of this order. Idle BLAS threads spin, and slow the next pass."""
+    return blas_threads(1) if order < costs.THREADED_ORDER else nullcontext()

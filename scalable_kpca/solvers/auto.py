@@ -7,6 +7,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..parallel import costs
+from ..parallel.threads import blas_threads
 from .base import Plan, Solution, Solver, fits
 from .block_lanczos import BlockLanczos
 from .correction import SPARE_COMPONENTS, correct, witness_count
@@ -21,7 +22,8 @@ EXACT_BY_DEFAULT_ROWS = 30_000
 _DEFAULT_TOL = 1e-3
 _ALWAYS_DENSE_ROWS = 500
 _MOST_LANDMARKS = 8192
-_PILOT_ROWS = 4000
+_PILOT_ROWS = 3000
+_MOST_REHEARSALS = 2
 
 
 def _cost(solver: Solver, problem: Problem) -> float:
@@ -106,7 +108,7 @@ def _with_default_tol(problem: Problem) -> Problem:
 
 def _first_landmarks(problem: Problem) -> int:
     count, tightness = problem.n_components, problem.excess(1, 0.5)
-    return min(max(int(12 * tightness ** (1 / 3)), 6 * count, 96), 512 + 2 * count)
+    return min(max(int(16 * tightness ** (1 / 3)), 6 * count, 96), 512 + 2 * count)
 
 
 def _solve_exactly(problem: Problem) -> Solution:
@@ -120,7 +122,8 @@ def _solve_exactly(problem: Problem) -> Solution:
     return solution if solution.converged else _named(Exact(), problem)
 
 
-def _rehearsed(problem: Problem, landmarks: Landmarks) -> Attempt:
+@blas_threads(1)
+def _rehearsed(problem: Problem, landmarks: Landmarks, n_before: int) -> Attempt:
     """What an attempt with these landmarks would find, from sampled rows alone."""
     pilot, count = (
         problem.on_sample(problem.matrix.sample.capped(_PILOT_ROWS)),
@@ -129,13 +132,13 @@ def _rehearsed(problem: Problem, landmarks: Landmarks) -> Attempt:
     sampled = landmarks.solve_moments(landmarks.moments(pilot.matrix), count + 6 * SPARE_COMPONENTS)
     ratio = problem.n_samples / pilot.n_samples
     plain = Solution(sampled.eigenvalues * ratio, sampled.projection.times(np.sqrt(ratio)))
-    drawn = problem.matrix.sampled_witnesses(pilot.n_samples, "pilot")
+    drawn = problem.matrix.sampled_witnesses(pilot.n_samples, f"pilot {n_before}", -1 - n_before)
     correction = correct(problem, landmarks, plain, drawn)
-    # The pass will draw more witnesses than these.
+    # The pass will draw more witnesses, and variances fall as 1/n in part and as 1/n² in part.
     fewer = min(1, len(drawn.weights) / witness_count(problem, landmarks.features.rank))
     reference = correction.reference
     reference = reference._replace(
-        variances=fewer * reference.variances, leak_stds=fewer * reference.leak_stds
+        variances=fewer**1.3 * reference.variances, leak_stds=fewer * reference.leak_stds
     )
     return Attempt(landmarks, correction._replace(reference=reference), plain, np.nan)
 
@@ -145,8 +148,8 @@ def _landmarks_needed(tries: list[tuple[int, float]]) -> float:
     count, excess = tries[-1]
     rate = 2.5
     if len(tries) > 1 and (earlier := tries[-2])[0] < count:
-        rate = float(np.clip(np.log(earlier[1] / excess) / np.log(count / earlier[0]), 1.2, 2.5))
-    return count * max(1.25, (excess / 0.5) ** (1 / rate))
+        rate = float(np.clip(np.log(earlier[1] / excess) / np.log(count / earlier[0]), 0.9, 2.5))
+    return count * max(1.25, (excess / 0.6) ** (1 / rate))
 
 
 def _grow(problem: Problem, n_landmarks: int, longest: float) -> Solution:
@@ -160,8 +163,17 @@ def _grow(problem: Problem, n_landmarks: int, longest: float) -> Solution:
         rank = landmarks.features.rank
         # The relative error hardly depends on N, so the size is found on a sample where it can be.
         n_pilot = problem.matrix.sample.capped(_PILOT_ROWS)
-        on_trial = on_trial and 4 * rank <= n_pilot <= problem.n_samples / 4 and n_landmarks < most
-        attempt = _rehearsed(problem, landmarks) if on_trial else solver.attempt(problem, landmarks)
+        on_trial = (
+            on_trial
+            and len(tries) < _MOST_REHEARSALS
+            and 4 * rank <= n_pilot <= problem.n_samples / 4
+            and n_landmarks < most
+        )
+        attempt = (
+            _rehearsed(problem, landmarks, len(tries))
+            if on_trial
+            else solver.attempt(problem, landmarks)
+        )
         excess = attempt.excess(problem)
         if excess <= (0.8 if on_trial else 1):
             if not on_trial:
@@ -181,5 +193,5 @@ def _grow(problem: Problem, n_landmarks: int, longest: float) -> Solution:
             return _solve_exactly(problem)
         if n_landmarks >= most:
             return replace(attempt.solution(problem), solver=solver.name)
-        n_landmarks = int(min(needed, 4 * n_landmarks, most))
+        n_landmarks = int(min(needed, (2.5 if on_trial else 4) * n_landmarks, most))
         landmarks = solver.grown(problem, attempt, n_landmarks - rank)

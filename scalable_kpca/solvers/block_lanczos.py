@@ -2,20 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from ..backends.base import Backend
-from ..data.arrays import FLOAT64, Array, Matrix
+from ..data.arrays import FLOAT32, FLOAT64, Array, Matrix
 from ..data.rows import Rows
 from ..errors import check_count
-from ..operators.features import KernelFeatures
 from ..operators.gram import CentredGram
 from ..operators.leverage import Witnesses, thinned
 from ..operators.mapping import RowMap
 from ..operators.projection import Projection
 from ..parallel import costs
+from ..parallel.threads import threads_for
 from .base import Plan, Solution, Solver, gathered_bytes, normalised
 from .iterative import DEFAULT_MAX_ITER, floor_of, has_converged, solution_from, working_residual
 from .krylov import Ritz, block_krylov, block_size, davidson
@@ -56,7 +57,8 @@ class BlockLanczos(Solver):
         memory = costs.vector_bytes(size, width) * (4 + _WORK_BLOCKS) + gathered_bytes(problem)
         tightness = problem.excess(1, 1)
         passes = 6 if not tightness else 2 if tightness <= 1e9 else 3
-        evaluations = 1 if 4 * size**2 < problem.spare_memory(memory) else passes
+        stores = problem.value_cost > costs.WORTH_STORING_VALUE_NS
+        evaluations = 1 if stores and 4 * size**2 < problem.spare_memory(memory) else passes
         time = problem.pass_cost(evaluations * size**2 / 2, 2 * width * passes / evaluations)
         return Plan(self.name, memory, passes, time + costs.FIT_OVERHEAD_NS)
 
@@ -71,26 +73,69 @@ class BlockLanczos(Solver):
         )
         gram = problem.gram(plan.passes)
         gram.reserve(width)
-        start, trusted, precondition = _warm_start(problem, gram.features, width, n_inner * width)
+        # Cheap tiles are made again faster than they are read.
+        stores = problem.value_cost > costs.WORTH_STORING_VALUE_NS or size <= costs.WHOLE_GRAM_ROWS
+        if stores:
+            gram.keep_tiles(tile_budget)
+        rough = _in_float32(problem, gram.features.points)
+        start, trusted, precondition = _warm_start(
+            rough, gram.features.points, width, n_inner * width
+        )
+        n_passes, most_passes = 0, problem.max_iter or DEFAULT_MAX_ITER
+        if rough is not problem and not stores:
+            start, trusted, n_passes = _rough_passes(
+                rough, _Start(start, trusted, precondition), n_blocks * width, most_passes - 1
+            )
         iteration = block_krylov(gram.matmat, start, n_blocks * width, precondition)
         del start
-        # Cheap tiles are made again faster than fresh memory is mapped, if passes are few.
-        store_after = (
-            0 if plan.passes > 3 or problem.value_cost > costs.WORTH_STORING_VALUE_NS else 2
-        )
-        if store_after == 0:
-            gram.keep_tiles(tile_budget)
-        most_passes = problem.max_iter or DEFAULT_MAX_ITER
-        for n_passes, ritz in enumerate(iteration, start=1):
-            if n_passes == store_after:
-                gram.keep_tiles(tile_budget)
+        for depth, ritz in enumerate(iteration, start=1):
             converged = has_converged(problem, gram, ritz)
-            converged = converged and (trusted or n_passes >= _depth(problem, gram, ritz))
-            if converged or n_passes >= most_passes:
+            converged = converged and (trusted or depth >= _depth(problem, gram, ritz))
+            if converged or n_passes + depth >= most_passes:
                 break
         else:  # nothing is left to search
             converged = has_converged(problem, gram, ritz)
         return solution_from(problem, gram, ritz, converged)
+
+
+def _in_float32(problem: Problem, points: Matrix) -> Problem:
+    """The problem at twice the speed, if several passes are needed and the first may be rough."""
+    matrix, kernel, size = problem.matrix, problem.kernel, problem.n_samples
+    is_long = size**2 / 2 > 2 * costs.WORTH_COMPILING_VALUES and not 0 < problem.excess(1, 1) < 1e6
+    if not (is_long and kernel.dtype == FLOAT64 and kernel.base.is_radial):
+        return problem
+    rough, X = replace(kernel, dtype=FLOAT32), problem.sample(max(200, 4 * problem.n_components))
+    gram = kernel.matrix(X, X)
+    values = np.linalg.eigvalsh(gram - gram.mean(axis=0) - gram.mean(axis=1)[:, None] + gram.mean())
+    if rough.rounding(len(gram), values[-1], gram.mean()) > 3e-5 * values[-problem.n_components]:
+        return problem
+    rows = matrix.rows if matrix.rows.whole is not None else Rows.in_memory(points, matrix.runner)
+    return replace(problem, matrix=replace(matrix, kernel=rough, rows=rows))
+
+
+def _rough_passes(
+    problem: Problem, start: "_Start", most_vectors: int, most_passes: int
+) -> tuple[Array, bool, int]:
+    """Iterate in float32 while that helps. Gives a start, whether to trust it, and the passes."""
+    (block, trusted, precondition), count = start, problem.n_components
+    gram, n_passes, before = problem.gram(), 0, None
+    gram.reserve(block.shape[1])
+    # An eigenvalue's error is about twice the square of its residual.
+    wanted = max(0.5 / np.sqrt(problem.excess(1, 1) or np.inf), 1e-6)
+    for ritz in islice(block_krylov(gram.matmat, block, most_vectors, precondition), most_passes):
+        n_passes, residual = n_passes + 1, (ritz.residuals / abs(ritz.values))[:count].max()
+        trusted = trusted or n_passes >= _depth(problem, gram, ritz)
+        gain = residual / before if before else 0.02 if precondition else 1
+        is_stuck = (ritz.residuals[:count] <= floor_of(problem, gram, ritz.values)).all()
+        # The step that the next pass would take, without waiting for it.
+        step = ritz.products - ritz.vectors * ritz.values
+        block, before = (
+            ritz.vectors + precondition(step, ritz.values) if precondition else ritz.vectors,
+            residual,
+        )
+        if trusted and (residual * (gain if precondition else 1) <= wanted or is_stuck):
+            break
+    return block, trusted, n_passes
 
 
 def _depth(problem: Problem, gram: CentredGram, ritz: Ritz) -> float:
@@ -106,10 +151,11 @@ def _depth(problem: Problem, gram: CentredGram, ritz: Ritz) -> float:
     return max(4, np.arccosh(30 * problem.n_samples**0.5) / np.arccosh(2 * unseen / rest - 1))
 
 
-def _largest_left_out(problem: Problem, fit: Projection, points: Matrix, scored: Array) -> float:
-    """The largest eigenvalue that a fit leaves, given every row's scores and reconstruction error."""
+def _largest_left_out(
+    problem: Problem, fit: Projection, points: Matrix, scored: Array, count: int
+) -> float:
+    """The largest eigenvalue that a fit leaves, from `count` rows drawn by reconstruction error."""
     everyone = Witnesses(points, np.ones(len(scored)), np.arange(len(scored)))
-    count = 200 if problem.value_cost < costs.PYTHON_VALUE_NS else 30
     chosen, weights = thinned(everyone, scored[:, -1] + 1e-300, count, problem.seed)
     rows, scores = points[chosen], scored[chosen, :-1]
     means = fit.features.times(rows, fit.mean_weights[:, None], Backend()) - fit.mean_norm / 2
@@ -125,11 +171,11 @@ class _Start(NamedTuple):
     precondition: Callable[[Array, Array], Array] | None = None
 
 
-def _warm_start(problem: Problem, features: KernelFeatures, width: int, n_inner: int) -> _Start:
+def _warm_start(problem: Problem, points: Matrix, width: int, n_inner: int) -> _Start:
     """A Nyström fit: its first vectors start the iteration, and the next precondition it."""
     size, runner, rows = problem.n_samples, problem.matrix.runner, problem.rows
     noise = problem.rng("block lanczos").standard_normal((size, width)) / np.sqrt(size)
-    rows = rows if rows.whole is not None else Rows.in_memory(features.points, runner)
+    rows = rows if rows.whole is not None else Rows.in_memory(points, runner)
     count = width + n_inner
     rough = replace(
         problem, matrix=replace(problem.matrix.uncounted(), rows=rows), n_components=count
@@ -138,8 +184,9 @@ def _warm_start(problem: Problem, features: KernelFeatures, width: int, n_inner:
     if not count < n_landmarks < size:
         return _Start(noise, trusted=width == size)
     solver = Nystrom(n_landmarks, method="covariance")
-    landmarks = solver.approximate(rough)
-    fit = normalised(solver.components(rough, landmarks)[0], size, count)
+    with threads_for(n_landmarks):
+        landmarks = solver.approximate(rough)
+        fit = normalised(solver.components(rough, landmarks)[0], size, count)
     values, projection = fit.eigenvalues, fit.projection
     scoring = RowMap(
         projection.scores_and_error, projection.features, count + 1, FLOAT64, "starting vectors"
@@ -147,15 +194,16 @@ def _warm_start(problem: Problem, features: KernelFeatures, width: int, n_inner:
     (scored,) = runner.passes.remember(
         ("start", projection.weights), lambda: [scoring.collect(rows, runner)]
     )
-    # Small residuals say nothing about an isolated cluster that no landmark fell in. For one that
-    # the sample shows, the chance of that is about exp(-m λ / unexplained variance). Rarer rows
-    # stand out by their reconstruction error. Where either is in doubt, noise must search.
+    # Small residuals say nothing about an isolated cluster that no landmark fell in. Its rows have
+    # large reconstruction errors, so a draw by those holds some. Where in doubt, noise must search.
     last = values[problem.n_components - 1]
-    trusted = bool(
-        landmarks.is_nested
-        and n_landmarks * last > 15 * scored[:, -1].sum()
-        and _largest_left_out(problem, projection, features.points, scored) < last / 2
-    )
+    n_parts = scored[:, -1].sum() / last if last > 0 else np.inf
+    trusted = landmarks.is_nested and 12 * n_parts < min(size / 4, 1000)
+    if trusted:
+        with threads_for(count_drawn := int(12 * n_parts) + 100):
+            left_out = _largest_left_out(problem, projection, points, scored, count_drawn)
+        is_apart = n_landmarks > 15 * n_parts or values[width - 1] + left_out < last
+        trusted = bool(left_out < last / 2 and is_apart)
     vectors = scored[:, :-1]
     vectors /= np.sqrt(np.where(values > 0, values, 1))
     noise *= np.where(values[:width] > 0, 0 if trusted else 0.1, 1)

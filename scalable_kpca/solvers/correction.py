@@ -4,22 +4,23 @@ The approximation gives UᵀK̂U exactly. What it leaves out, E = K - K̂, is sm
 gives UᵀEU well enough. The same product gives the residuals, and so the error that remains.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..accuracy.verdict import ErrorEstimate, Reference, entry_variances, judge, norm_stds
 from ..backends.base import Backend
 from ..data.arrays import FLOAT64, Array, Matrix, descending_eigh, squared_norms
-from ..operators.features import Features
 from ..operators.gram import CentredGram
 from ..operators.leverage import Witnesses, luck, thinned
 from ..operators.mapping import RowMap
 from ..operators.matrix import KernelMatrix
-from ..operators.projection import AffineMap, Projection
+from ..operators.projection import Projection
 from ..parallel import costs
+from ..parallel.spans import spans
 from .base import Solution, null_threshold
 from .krylov import block_krylov
 from .low_rank import Approximation
@@ -28,6 +29,7 @@ from .problem import Problem
 SPARE_COMPONENTS = 9  # the true vectors draw most on the next few approximate ones
 _MOST_PIVOTS = 32
 _N_MISSED = 6
+_WHITENED_AT_ONCE = 256  # features; the zeros of a triangular whitener are skipped
 
 
 def witness_count(problem: Problem, rank: int, effort: float = 1) -> int:
@@ -37,72 +39,78 @@ def witness_count(problem: Problem, rank: int, effort: float = 1) -> int:
         problem.pass_cost(problem.n_samples * rank, width / 2), costs.LEAST_WITNESS_NS
     )
     by_pairs = np.sqrt(2 * budget / problem.pass_cost(1, 2 * width))
-    by_whitening = max(budget / costs.product_ns(1, rank, rank / 2), 2000)
+    by_whitening = max(budget / costs.product_ns(1, rank, rank), 2000)
     spare = problem.spare_memory(costs.square_bytes(rank, 10)) / 2
     by_memory = spare / (3 * problem.rows.row_bytes + costs.vector_bytes(5, width))
     count = max(min(by_pairs, by_whitening, by_memory, costs.WITNESS_ROWS), min(10 * width, 1000))
     return problem.matrix.sample.capped(int(count), least=1000)
 
 
-def _whitened(approximation: Approximation, X: Matrix, backend: Backend) -> Array:
-    features = _in_float64(approximation.features)
-    whitener = backend.array(approximation.whitener)
-    return np.concatenate(
-        [backend.host(panel @ whitener) for _, panel in features.panels(X, backend)]
-    )
-
-
-def _in_float64(features: Features) -> Features:
-    return replace(features, kernel=features.kernel.in_float64())
+def _features(
+    approximation: Approximation, X: Matrix, backend: Backend
+) -> Iterator[tuple[slice, Any]]:
+    """Yield (rows, unwhitened features). They are rounded as in the pass, then held in float64."""
+    for rows, panel in approximation.features.panels(X, backend, backend.edge):
+        yield rows, backend.array(panel)
 
 
 @dataclass(frozen=True)
 class _Leftover:
-    """For each row, some scores and then E(x, x)."""
+    """For each row, some linear functions of its features and then, if wanted, E(x, x)."""
 
     approximation: Approximation
-    scores: AffineMap
+    weights: Array
+    with_diagonal: bool = True
 
     def __call__(self, X: Matrix, backend: Backend) -> Array:
-        features, signs = (
-            _in_float64(self.approximation.features),
+        whitener, signs = (
+            backend.array(self.approximation.whitener),
             backend.array(self.approximation.signs),
         )
-        whitener, weights = (
-            backend.array(self.approximation.whitener),
-            backend.array(self.scores.weights),
+        weights, out = (
+            backend.array(self.weights),
+            np.zeros((X.shape[0], self.weights.shape[1] + 1)),
         )
-        out = np.empty((X.shape[0], weights.shape[1] + 1))
-        for rows, panel in features.panels(X, backend, backend.edge):
-            out[rows, :-1] = backend.host(panel @ weights) - self.scores.offset
-            out[rows, -1] = -backend.host((panel @ whitener) ** 2 @ signs)
-        out[:, -1] += features.kernel.diagonal(X)
+        groups = spans(len(signs), _WHITENED_AT_ONCE) if self.with_diagonal else []
+        for rows, panel in _features(self.approximation, X, backend):
+            out[rows, :-1] = backend.host(panel @ weights)
+            for group in groups:
+                used = slice(group.stop if self.approximation.is_nested else None)
+                out[rows, -1] -= backend.host(
+                    (panel[:, used] @ whitener[used, group]) ** 2 @ signs[group]
+                )
+        if self.with_diagonal:
+            out[:, -1] += self.approximation.features.kernel.diagonal(X)
         return out
+
+    def at(self, matrix: KernelMatrix) -> Array:
+        features = self.approximation.features
+        repeats = 1 + self.with_diagonal * features.rank / 200
+        return RowMap(self, features, self.weights.shape[1] + 1, FLOAT64, "", repeats).collect(
+            matrix.rows, matrix.runner
+        )
 
 
 def _block_sums(
-    block: Matrix, start: int, features: Features, vectors: Array, backend: Backend
+    block: Matrix, start: int, approximation: Approximation, vectors: Array, backend: Backend
 ) -> tuple[Array]:
-    own, total = (
-        backend.array(vectors[start : start + block.shape[0]]),
-        backend.zeros((features.rank, vectors.shape[1])),
-    )
-    for rows, panel in features.panels(block, backend):
+    own = backend.array(vectors[start : start + block.shape[0]])
+    total = backend.zeros((approximation.features.rank, vectors.shape[1]))
+    for rows, panel in _features(approximation, block, backend):
         backend.add_product(panel.T, own[rows], total)
     return (backend.host(total),)
 
 
 def _leftover_product(matrix: KernelMatrix, approximation: Approximation, vectors: Array) -> Array:
     """E @ vectors, among the matrix's own rows."""
-    features = _in_float64(approximation.features)
-    args = features, vectors, matrix.backend(matrix.size * features.rank)
+    features = approximation.features
+    args = approximation, vectors, matrix.backend(matrix.size * features.rank)
     (sums,) = matrix.total("", _block_sums, args, features.row_ns(matrix.rows, vectors.shape[1]))
     weights = approximation.to_features(
         approximation.from_features(sums) * approximation.signs[:, None]
     )
-    approximate = AffineMap(features, weights, np.zeros(vectors.shape[1])).row_map(FLOAT64)
     product = CentredGram(matrix, 1).uncentred_product(vectors)
-    product -= approximate.collect(matrix.rows, matrix.runner)
+    product -= _Leftover(approximation, weights, with_diagonal=False).at(matrix)[:, :-1]
     return product
 
 
@@ -134,8 +142,8 @@ class Leftover(NamedTuple):
             min(np.clip(20 * trace / max(scale, 1e-6 * trace), 200, 1000), max(by_cost, 64))
         )
         places, weights = thinned(drawn, sizes, count, problem.seed + 1)
-        rows, backend = drawn.rows[places], Backend()
-        features, roots = _whitened(approximation, rows, backend), np.sqrt(weights)
+        rows, roots = drawn.rows[places], np.sqrt(weights)
+        features = approximation.at(rows)
         matrix = (
             problem.kernel.in_float64().matrix(rows, rows)
             - (features * approximation.signs) @ features.T
@@ -183,21 +191,12 @@ class Leftover(NamedTuple):
         return self.rows[np.array(chosen, int)]
 
 
-def _at_witnesses(matrix: KernelMatrix, approximation: Approximation, scores: AffineMap) -> Array:
-    features, repeats = approximation.features, 1 + approximation.features.rank / 100  # whitening
-    row_map = RowMap(
-        _Leftover(approximation, scores), features, len(scores.offset) + 1, FLOAT64, "", repeats
-    )
-    return row_map.collect(matrix.rows, matrix.runner)
-
-
 def largest_missed(problem: Problem, approximation: Approximation, drawn: Witnesses) -> float:
     """The largest eigenvalue of E."""
-    nothing = AffineMap(
-        approximation.features, np.zeros((approximation.features.rank, 1)), np.zeros(1)
+    found = _Leftover(approximation, np.zeros((approximation.features.rank, 0))).at(
+        problem.matrix.on_rows(drawn.rows)
     )
-    found = _at_witnesses(problem.matrix.on_rows(drawn.rows), approximation, nothing)
-    leftover = Leftover.among(problem, approximation, drawn, found[:, 1], np.inf)
+    leftover = Leftover.among(problem, approximation, drawn, found[:, 0], np.inf)
     return float(abs(np.linalg.eigvalsh(leftover.matrix)).max(initial=0))
 
 
@@ -240,11 +239,11 @@ class Correction(NamedTuple):
             margin,
         )
 
-    def overlooked(self, count: int) -> Matrix:
-        """Rows that carry a component, or much of one, and that no landmark represents."""
+    def overlooked(self, count: int, part: float = 0.3) -> Matrix:
+        """Rows without a landmark that carry at least this `part` of the last eigenvalue."""
         last, rank = self.ritz_values[:count][-1:].sum(), self.plain.projection.features.rank
         return self.leftover.pivots(
-            max(0.02 * last, 2 * self.leftover.trace / rank, 10 * self.floor)
+            max(part * last, 2 * self.leftover.trace / rank, 10 * self.floor)
         )
 
     def unit_projection(self) -> Projection:
@@ -266,7 +265,9 @@ def correct(
     size, count, weights = problem.n_samples, problem.n_components, drawn.weights
     plain, matrix = _leading(solution, size, count), problem.matrix.on_rows(drawn.rows)
     theta, width = plain.eigenvalues, len(plain.eigenvalues)
-    both = _at_witnesses(matrix, approximation, plain.projection.times(1 / theta))
+    unit = plain.projection.times(1 / theta)
+    both = _Leftover(approximation, unit.weights).at(matrix)
+    both[:, :-1] -= unit.offset
     diagonal = both[:, -1].copy()
     both[:, -1] = size**-0.5  # the constant vector, which corrects the mean
 
@@ -278,13 +279,14 @@ def correct(
     product[:, : width + 1] += (
         diagonal[:, None] * both
     )  # a row meets itself once, not `weights` times
-    coupling = vectors[:, : width + 1].T @ product
-    values, rotation = descending_eigh(
-        np.diag(theta) + (coupling[:width, :width] + coupling[:width, :width].T) / 2
-    )
+    # Over all rows the vectors are orthonormal. Dividing by their overlap on the witnesses removes
+    # the part of the sampling error that lies in their own span.
+    inverse = np.linalg.pinv(vectors[:, : width + 1].T @ both, 1e-3, hermitian=True)
+    inside = inverse @ (vectors[:, : width + 1].T @ product)
+    coupling = inside[:, : width + 1] @ inverse
+    values, rotation = descending_eigh(np.diag(theta) + coupling[:width, :width])
 
-    overlap = vectors[:, : width + 1].T @ both
-    outside = product - both @ np.linalg.lstsq(overlap, coupling)[0]
+    outside = product - both @ inside
     noise_squared = weights @ outside[:, width + 1 :] ** 2
     noise_squared = (
         np.pad(noise_squared, (0, width - n_probed), "mean" if n_probed else "constant")
@@ -295,7 +297,7 @@ def correct(
     leak_stds = np.hypot(
         norm_stds(weights, outside), 0.05 * noise_squared / (leaks_squared + 1e-300)
     )
-    variances = entry_variances(weights, both[:, :width] @ rotation, product[:, :width] @ rotation)
+    variances = entry_variances(weights, both[:, :width] @ rotation, outside)
 
     leftover = Leftover.among(problem, approximation, drawn, diagonal, values[:count][-1:].sum())
     missed = leftover.eigenvalues(both)

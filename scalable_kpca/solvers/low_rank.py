@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from typing import Self
 
@@ -36,6 +37,7 @@ class Approximation:
     features: Features
     whitener: Array  # a matrix, or a number for a multiple of the identity
     signs: Array
+    is_nested: bool = False  # whether the first j of f need only the first j features
 
     @classmethod
     def from_map(cls, problem: Problem, function: Callable[[Matrix], Array]) -> "Approximation":
@@ -52,6 +54,13 @@ class Approximation:
 
     def from_features(self, vectors: Array) -> Array:
         return np.dot(self.whitener.T, vectors)
+
+    def at(self, X: Matrix) -> Array:
+        """f for a few rows, in float64."""
+        features = replace(self.features, kernel=self.features.kernel.in_float64())
+        return np.concatenate(
+            [self.from_features(panel.T).T for _, panel in features.panels(X, Backend())]
+        )
 
     def leading(self, count: int) -> "Approximation":
         """The approximation by its first `count` features, if they stand alone; otherwise all."""
@@ -165,7 +174,9 @@ class LowRankSolver(Solver):
         guessed = min(rank, _guess_size(width)) if self.has_nested_features else rank
         # Later eigenvalues lie closer together, and more often need a second pass.
         products = (1.3 + problem.n_components / 50) * problem.pass_cost(size * rank, 2 * width + 2)
-        return covariance(size, rank), products + covariance(_pilot_size(problem, guessed), guessed)
+        return covariance(size, rank), products + covariance(
+            _pilot_size(problem, rank, guessed), guessed
+        )
 
     def solve(self, problem: Problem) -> Solution:
         return self.components(problem, self.approximate(problem))[0]
@@ -201,7 +212,7 @@ class LowRankSolver(Solver):
         count, features, size = problem.n_components, approximation.features, problem.n_samples
         width, rank = block_size(count + max(0, n_spare - 4)), len(approximation.signs)
         head = approximation.leading(_guess_size(width))
-        pilot = problem.on_sample(_pilot_size(problem, head.features.rank))
+        pilot = problem.on_sample(_pilot_size(problem, features.rank, head.features.rank))
         sampled = head.moments(pilot.matrix, whiten_first=not head.is_well_conditioned())
         values, axes = descending_eigh(sampled.scatter)
         per_row = values.sum() / sampled.n_rows
@@ -211,13 +222,13 @@ class LowRankSolver(Solver):
         lacking = values[len(values) // 2] / values[count - 1] * (len(values) < rank)
         guess_error = 0.3 * np.sqrt(per_row / values[count - 1]) + lacking
         typical = self.typical_error(pilot, sampled) * (len(values) / rank) ** 2
-        tol = float(np.clip(typical / (40 if n_spare else 12), 1e-12, 3e-4))
+        tol = float(np.clip(typical / 15, 1e-12, 3e-4))
         if n_spare and (problem.tol or problem.score_tol):
             tol = 0.2 / problem.excess(1, 1)
         matrix = problem.matrix if problem.matrix.survey else problem.matrix.surveyed(_CHECKED_ROWS)
         mean = sampled.mean
 
-        def apply(block: Array) -> Array:
+        def apply(matrix: KernelMatrix, block: Array) -> Array:
             nonlocal mean
             weights, centre = approximation.to_features(block), mean @ block[: len(mean)]
             product, raw_mean = scatter_product(matrix, features, weights, centre)
@@ -225,8 +236,13 @@ class LowRankSolver(Solver):
             return approximation.from_features(product)
 
         guess, start = sampled.scatter * (size / sampled.n_rows), axes[:, :width]
-        start = np.pad(start, [(0, rank - len(start)), (0, 0)])
-        for ritz, guessed in islice(corrected_guess(apply, guess, start), _MOST_PASSES):
+        if len(start) < rank:  # the sample also gives the axes' parts along the other features
+            start = np.pad(start, [(0, rank - len(start)), (0, 0)])
+            on_pilot = partial(apply, pilot.matrix)
+            start = next(corrected_guess(on_pilot, sampled.scatter, start))[0].vectors
+        for ritz, guessed in islice(
+            corrected_guess(partial(apply, matrix), guess, start), _MOST_PASSES
+        ):
             if (error := float((guess_error * guessed / abs(ritz.values))[:count].max())) <= tol:
                 kept = slice(width if n_spare else count)
                 found = ritz.vectors[:, kept] * np.sqrt(abs(ritz.values[kept]))
@@ -248,11 +264,7 @@ def _largest_unseen(
     scoring = RowMap(unit.scores_and_error, unit.features, len(unit.offset) + 1, FLOAT64, "")
     errors = scoring.collect(small.rows, small.runner)[:, -1] + 1e-300
     chosen, weights = thinned(drawn, errors, 100, matrix.sample.seed + 3)
-    features = replace(approximation.features, kernel=matrix.kernel.in_float64())
-    values = np.concatenate(
-        [panel.copy() for _, panel in features.panels(drawn.rows[chosen], Backend())]
-    )
-    outside = (approximation.from_features(values.T).T - mean) * np.sqrt(weights)[:, None]
+    outside = (approximation.at(drawn.rows[chosen]) - mean) * np.sqrt(weights)[:, None]
     outside -= outside @ axes @ axes.T
     gram = outside @ outside.T
     gram[np.diag_indices_from(gram)] /= weights  # each row meets itself only once
@@ -263,7 +275,9 @@ def _guess_size(width: int) -> int:
     return max(_GUESSED_FEATURES, 8 * width)
 
 
-def _pilot_size(problem: Problem, rank: int) -> int:
-    """No more than costs a fraction of a pass."""
-    wanted = np.clip(problem.n_samples // 10 * _GUESSED_FEATURES // max(rank, 1), 8000, 30_000)
-    return problem.matrix.sample.capped(int(wanted), least=2 * rank)
+def _pilot_size(problem: Problem, rank: int, n_guessed: int) -> int:
+    """Enough rows to find the axes, at a fraction of the cost of a pass."""
+    wanted = np.clip(
+        problem.n_samples * rank / (25 * n_guessed or 1), 8000, problem.n_samples // 5 + 8000
+    )
+    return problem.matrix.sample.capped(int(wanted), least=2 * n_guessed)

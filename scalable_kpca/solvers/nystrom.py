@@ -6,12 +6,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from sklearn.utils import check_array
 
-from ..data.arrays import FLOAT64, Matrix
+from ..data.arrays import FLOAT64, Matrix, stack
 from ..data.moments import Moments
 from ..errors import AccuracyWarning, InputError, check_choice, warn
 from ..operators.features import Coordinates
 from ..operators.leverage import thinned
 from ..parallel import costs
+from ..parallel.threads import threads_for
 from .base import Plan, Solution, fits
 from .correction import SPARE_COMPONENTS, Correction, correct, witness_count
 from .landmarks import RULES, LandmarkRule, default_rule
@@ -179,9 +180,14 @@ class Nystrom(LowRankSolver):
     def attempt(self, problem: Problem, landmarks: Landmarks, effort: float = 1) -> Attempt:
         """One pass, which also draws the witnesses."""
         matrix = problem.matrix.surveyed(witness_count(problem, landmarks.features.rank, effort))
-        plain, error = self.components(replace(problem, matrix=matrix), landmarks, SPARE_COMPONENTS)
-        drawn, trace = matrix.witnesses()
-        return Attempt(landmarks, correct(problem, landmarks, plain, drawn), plain, trace, error)
+        with threads_for(landmarks.features.rank):
+            plain, error = self.components(
+                replace(problem, matrix=matrix), landmarks, SPARE_COMPONENTS
+            )
+            drawn, trace = matrix.witnesses()
+            return Attempt(
+                landmarks, correct(problem, landmarks, plain, drawn), plain, trace, error
+            )
 
     def grown(self, problem: Problem, attempt: Attempt, count: int) -> Landmarks:
         """The attempt's landmarks and `count` more, from the rows that they represent worst."""
@@ -199,8 +205,16 @@ class Nystrom(LowRankSolver):
                 drawn, np.sqrt(abs(diagonal)) + 1e-300, n_candidates, problem.seed + count
             )
             candidates = drawn.rows[problem.rng("growth").permutation(chosen)]
-        new = rule.choose(problem, candidates.astype(FLOAT64), min(count, candidates.shape[0]))
-        return attempt.landmarks.extended(problem, _checked(new, problem))
+        worst = attempt.correction.overlooked(problem.n_components, 0.01)[: count // 4]
+        new = _checked(
+            rule.choose(
+                problem,
+                candidates.astype(FLOAT64),
+                min(count - worst.shape[0], candidates.shape[0]),
+            ),
+            problem,
+        )
+        return attempt.landmarks.extended(problem, stack([new, worst]))
 
     def solve(self, problem: Problem) -> Solution:
         if self._is_pca(problem):

@@ -10,6 +10,7 @@ from ..backends.choice import cpu_backend
 from ..data.arrays import FLOAT64, Array, Matrix, epsilon, stack
 from ..operators.features import KernelFeatures
 from ..operators.scaled_kernel import ScaledKernel
+from ..parallel.threads import threads_for
 from .low_rank import Approximation
 from .problem import Problem
 
@@ -39,8 +40,9 @@ def whitened(kernel: ScaledKernel, points: Matrix, n_rows: int) -> Approximation
 def _inverse_factor(gram: Array, jitter: Array) -> Array:
     """The upper triangular W with W Wᵀ = (gram + jitter)⁻¹. It overwrites `gram`."""
     gram[np.diag_indices_from(gram)] += jitter
-    lower = cholesky(gram.T, lower=True, overwrite_a=True, check_finite=False)
-    return lapack.dtrtri(lower, lower=True, overwrite_c=True)[0].T
+    with threads_for(len(gram)):
+        lower = cholesky(gram.T, lower=True, overwrite_a=True, check_finite=False)
+        return lapack.dtrtri(lower, lower=True, overwrite_c=True)[0].T
 
 
 def _jitter(kernel: ScaledKernel, diagonal: Array, count: int) -> Array:
@@ -73,8 +75,7 @@ def _fitted_core(problem: Problem, landmarks: Matrix) -> tuple[Array, Array]:
 class Landmarks(Approximation):
     """With M = K(L, L)⁻¹ by Cholesky, so that the first j features need only j landmarks."""
 
-    rows: Matrix
-    is_nested: bool = True
+    rows: Matrix = None
 
     @classmethod
     def of(cls, problem: Problem, rows: Matrix) -> "Landmarks":
@@ -85,12 +86,12 @@ class Landmarks(Approximation):
         )
         with suppress(LinAlgError):
             whitener = _inverse_factor(gram, _jitter(kernel, gram.diagonal(), len(gram)))
-            return cls(features, whitener, np.ones(len(gram)), rows)
+            return cls(features, whitener, np.ones(len(gram)), True, rows)
         plain = whitened(kernel, rows, problem.n_samples)
         core = (plain.whitener, plain.signs)
         if (plain.signs < 0).any() and rows.shape[0] < problem.n_samples:
             core = _fitted_core(problem, rows)
-        return cls(features, *core, rows, is_nested=False)
+        return cls(features, *core, False, rows)
 
     def leading(self, count: int) -> "Landmarks":
         if not self.is_nested or count >= len(self.signs):
@@ -98,14 +99,18 @@ class Landmarks(Approximation):
         kernel, rows = self.features.kernel, self.rows[:count]
         whitener = np.ascontiguousarray(self.whitener[:count, :count])
         return Landmarks(
-            KernelFeatures(kernel, kernel.base.as_points(rows)), whitener, self.signs[:count], rows
+            KernelFeatures(kernel, kernel.base.as_points(rows)),
+            whitener,
+            self.signs[:count],
+            True,
+            rows,
         )
 
     def extended(self, problem: Problem, new: Matrix, keep: int | None = None) -> "Landmarks":
         """The first `keep` landmarks, by default all, and then `new`. The factor is not redone."""
         old, kernel = self.leading(keep or self.features.rank), problem.kernel
         rows = stack([self.rows[:keep], new])
-        with suppress(LinAlgError):
+        with suppress(LinAlgError), threads_for(rows.shape[0]):
             if self.is_nested:
                 gram, first = _gram(kernel, new, rows, problem.n_samples), len(old.signs)
                 known, own = gram[:, :first] @ old.whitener, gram[:, first:]
@@ -114,5 +119,5 @@ class Landmarks(Approximation):
                 side = -(old.whitener @ known.T) @ corner
                 whitener = np.block([[old.whitener, side], [np.zeros(side.T.shape), corner]])
                 features = KernelFeatures(kernel, kernel.base.as_points(rows))
-                return Landmarks(features, whitener, np.ones(len(whitener)), rows)
+                return Landmarks(features, whitener, np.ones(len(whitener)), True, rows)
         return Landmarks.of(problem, rows)

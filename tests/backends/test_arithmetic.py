@@ -1,13 +1,23 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 
 from scalable_kpca.backends.base import Backend
 from scalable_kpca.backends.compiled import CompiledBackend
-from scalable_kpca.kernels import RBF
+from scalable_kpca.kernels import RBF, Laplacian
+from scalable_kpca.operators.scaled_kernel import ScaledKernel
+
+from ..reference import assert_close, gaussian, kernel_matrix
 
 pytestmark = [
-    pytest.mark.parametrize("backend", [Backend(), CompiledBackend()], ids=["numpy", "compiled"]),
+    pytest.mark.parametrize(
+        "backend",
+        [Backend(), *(CompiledBackend(vector_bytes=n) for n in (16, 32, 64))],
+        ids=["numpy", "128 bits", "256 bits", "512 bits"],
+    ),
     pytest.mark.parametrize("dtype", [np.float32, np.float64]),
 ]
 
@@ -53,3 +63,27 @@ def test_products_handle_ragged_edges(backend, dtype, shape):
         total = np.ones(out.shape)
         backend.add_product(factor, B, total)
         assert_allclose(total, expected + 1, rtol=30 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize(("kernel", "name"), [(RBF(0.2), "rbf"), (Laplacian(0.2), "laplacian")])
+@pytest.mark.parametrize("n_vectors", [1, 37])
+def test_kernel_products_over_ragged_strips_and_far_rows(backend, dtype, kernel, name, n_vectors):
+    X, Y = gaussian(1500, 5), gaussian(701, 5, 1)
+    X[600:620] += 1e4  # one strip cannot be trusted to working precision
+    U, V = gaussian(len(X), n_vectors, 2), gaussian(len(Y), n_vectors, 3)
+    tiles = ScaledKernel(kernel, np.dtype(dtype)).tiles(replace(backend, room=1))
+    K, tolerance = kernel_matrix(X, Y, name, 0.2), 3e-6 if dtype == np.float32 else 1e-11
+    direct, mirrored = tiles.products(X, Y, V, U)
+    assert_close(direct, K @ V, tolerance)
+    assert_close(mirrored, K.T @ U, tolerance)
+    assert_close(tiles.products(X, Y, V, None)[0], K @ V, tolerance)
+    for each in (tiles, ScaledKernel(kernel, np.dtype(dtype)).tiles(backend)):
+        assert_close(
+            sum(each.products(X, X, U, U, True)), kernel_matrix(X, X, name, 0.2) @ U, tolerance
+        )
+
+
+def test_sparse_products(backend, dtype):
+    A, B = (sparse.random(*shape, 0.1, "csr", dtype, rng=0) for shape in ((50, 70), (70, 30)))
+    backend.product(A, B, out := np.ones((50, 30), dtype))
+    assert_allclose(out, A.toarray() @ B.toarray(), rtol=10 * np.finfo(dtype).eps)

@@ -143,7 +143,8 @@ def test_missing_values(fit, spelling):
 
 
 def test_transform_matches_columns_by_name(fit, kpca):
-    fit(CLEAN, "--scores expected.npy")
+    fit(CLEAN)
+    assert kpca("transform model data.CSV -o expected.npy").status == 0
     pd.DataFrame(VALUES[:, ::-1], columns=[" É", "B ", "a"]).assign(z=1).to_csv("other.csv")
     assert kpca("transform model other.csv -o found.npy").status == 0
     assert np.load("found.npy") == pytest.approx(np.load("expected.npy"))
