@@ -82,6 +82,12 @@ def eigenvalue_error(values, truth):
     return abs(values / truth[: len(values)] - 1).max()
 
 
+def score_error(scores, truth):
+    return (
+        np.linalg.norm(aligned(scores, truth) - truth, axis=0) / np.linalg.norm(truth, axis=0)
+    ).max()
+
+
 def assert_close(actual, expected, tolerance):
     """Equal shapes, and no entry off by more than `tolerance` times the largest of its column.
 

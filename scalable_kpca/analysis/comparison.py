@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 
 from ..data.arrays import FLOAT64, Array
@@ -53,9 +54,14 @@ def _label(solver: Solver) -> str:
 class _Bench:
     """The data, split once, and the settings that every fit shares."""
 
-    def __init__(self, estimator: KernelPCA, X: Any, X_test: Any) -> None:
+    def __init__(self, estimator: KernelPCA, X: Any, X_test: Any, y: Any) -> None:
         self.seed, self.runner = draw_seed(estimator.random_state), runner_for(estimator)
         rows = replace(as_rows(as_input(X), self.runner, keep_numbers=True), column_names=None)
+        self.y = None if y is None else np.asarray(y)
+        if self.y is not None and (self.y.shape != (rows.n_rows,) or pd.isna(self.y).any()):
+            raise InputError(
+                f"y must hold one label or number for each of the {rows.n_rows:,} rows of X."
+            )
         self.rows, self.test = self._split(
             rows, X_test, not settings_of(estimator).kernel.has_coordinates
         )
@@ -101,6 +107,7 @@ class _Bench:
             Sample(rows, runner, self.seed).indices[: min(_MOST_HELD_OUT, rows.n_rows // 10)]
         )
         training, test = rows.without(held), rows.take(held, runner)
+        self.y = None if self.y is None else np.delete(self.y, held)
         if precomputed:
             kept = np.delete(np.arange(rows.n_rows), held)
             training, test = Rows.in_memory(training.gather(runner)[:, kept], runner), test[:, kept]
@@ -125,7 +132,9 @@ class _Bench:
             or self.runner.budget.spare(plan.memory) < 0
         ):
             return None
-        exact = clone(self.template).set_params(n_components=count, tol=0, max_iter=None)
+        exact = clone(self.template).set_params(
+            n_components=count, tol=0, score_tol=None, max_iter=None
+        )
         return self.scores_of(exact.fit(self.rows))
 
     def run(
@@ -134,7 +143,7 @@ class _Bench:
         run = Run(solver.name, _label(solver), seed, solver)
         fitted = clone(self.template).set_params(solver=solver, random_state=seed)
         if solver.size_option:
-            fitted.set_params(tol=None)  # the comparison itself measures the error
+            fitted.set_params(tol=None, score_tol=None)  # the comparison itself measures the error
         try:
             plan = checked_plan(solver, self.problem)
             if plan.nanoseconds > longest:
@@ -153,8 +162,13 @@ class _Bench:
         if estimate:
             found = fitted.estimate_error(self.rows)
             run.eigenvalue_error = float(found.eigenvalue_error.max())
+            run.score_error = float(found.score_error.max())
             run.subspace_error, run.estimated = found.subspace_error, True
-        return run, self.scores_of(fitted)
+        fit = self.scores_of(fitted)
+        if self.y is not None:
+            shown = self.problem.matrix.sample.indices[: self.n_shown]
+            run.cv_score = measures.cross_validated(fit.scores, self.y[shown])
+        return run, fit
 
 
 def _measure(run: Run, fit: _Fit, reference: _Fit) -> None:
@@ -164,6 +178,7 @@ def _measure(run: Run, fit: _Fit, reference: _Fit) -> None:
     run.eigenvalues, run.embedding = fit.eigenvalues, (fit.scores @ rotation[:, :3]).astype("f4")
     if not run.estimated:
         run.eigenvalue_error = measures.eigenvalue_error(fit.eigenvalues, reference.eigenvalues)
+        run.score_error = measures.score_error(fit.scores, reference.scores, reference.eigenvalues)
         run.subspace_error = measures.subspace_error(fit.scores, scores)
     if fit is not reference:
         held_out = reference.held_out[:, :width]
@@ -178,6 +193,7 @@ def compare(
     n_seeds: int = 1,
     X_test: Any = None,
     reference: str = "auto",
+    y: Any = None,
 ) -> Comparison:
     """Fit `X` with several solvers, and measure the time, memory and error of each.
 
@@ -194,6 +210,9 @@ def compare(
         Rows for the held-out error. By default a tenth of `X`, at most 1,000 rows, is set aside.
     reference : {"auto", "exact", "estimate"}, default="auto"
         What errors are measured against. "auto" is an exact fit unless that would take minutes.
+    y : array-like, optional
+        A label or a number for each row. It adds the five-fold cross-validated score of a ridge
+        model on each solver's scores: accuracy for labels, R² for numbers.
     """
     check_choice("reference", reference, ("auto", "exact", "estimate"))
     seeds = range(check_count("n_seeds", n_seeds))
@@ -202,7 +221,7 @@ def compare(
     named = [
         make_solver(each) for each in ([solvers] if isinstance(solvers, str) else solvers or [])
     ]
-    bench = _Bench(estimator, X, X_test)
+    bench = _Bench(estimator, X, X_test, y)
     exact = None if reference == "estimate" else bench.exact_reference(reference == "exact")
     longest = np.inf if named else costs.COMPARED_FIT_NS
     results: list[tuple[Run, _Fit | None]] = []

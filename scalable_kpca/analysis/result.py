@@ -42,8 +42,8 @@ class Comparison:
     def cheapest(self, tol: float, error: str = "eigenvalue_error") -> Any:
         """The fastest solver whose error is within `tol` for every seed, or None.
 
-        `error` is "eigenvalue_error", "subspace_error" or "held_out_error". Pass the result to
-        `KernelPCA(solver=...)`.
+        `error` is "eigenvalue_error", "score_error", "subspace_error" or "held_out_error". Pass
+        the result to `KernelPCA(solver=...)`.
         """
         check_choice("error", error, ERRORS)
         run = self._cheapest(tol, error)

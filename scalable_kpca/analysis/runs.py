@@ -9,10 +9,11 @@ import numpy as np
 from ..data.arrays import Array
 from ..parallel.memory import format_size
 
-ERRORS = ("eigenvalue_error", "subspace_error", "held_out_error")
+ERRORS = ("eigenvalue_error", "score_error", "subspace_error", "held_out_error")
 COLUMNS = (
     *("solver", "setting", "seed", "seconds", "peak_memory", "passes"),
-    *(*ERRORS, "estimated", "note"),
+    *("eigenvalue_error", "subspace_error", "held_out_error", "estimated", "note"),
+    *("score_error", "cv_score"),
 )
 
 
@@ -26,8 +27,10 @@ class Run:
     peak_memory: float = nan
     passes: float = nan
     eigenvalue_error: float = nan
+    score_error: float = nan
     subspace_error: float = nan
     held_out_error: float = nan
+    cv_score: float = nan
     estimated: bool = False
     note: str = ""
     eigenvalues: Array | None = field(default=None, repr=False)
@@ -53,11 +56,15 @@ def cells(runs: list[Run]) -> dict[str, str]:
     """A setting's row of the table: medians over its seeds."""
     mark = "~" if runs[0].estimated else ""
     errors = {name: median(runs, name) for name in ERRORS}
-    return {
-        "seconds": f"{median(runs, 'seconds'):.2f}",
-        "memory": format_size(median(runs, "peak_memory")),
-        "passes": f"{median(runs, 'passes'):.0f}",
-    } | {
-        name.replace("held_", "held-").replace("_", " "): "-" if isnan(e) else f"{mark}{e:.1e}"
-        for name, e in errors.items()
-    }
+    return (
+        {
+            "seconds": f"{median(runs, 'seconds'):.2f}",
+            "memory": format_size(median(runs, "peak_memory")),
+            "passes": f"{median(runs, 'passes'):.0f}",
+        }
+        | {
+            name.replace("held_", "held-").replace("_", " "): "-" if isnan(e) else f"{mark}{e:.1e}"
+            for name, e in errors.items()
+        }
+        | ({} if isnan(runs[0].cv_score) else {"cv score": f"{median(runs, 'cv_score'):.3f}"})
+    )

@@ -33,12 +33,15 @@ def _command(name: str) -> Callable[[Namespace], None]:
     # Searching the libraries for garbage, as they load and again at exit, takes half a second.
     gc.disable()
     from .applying import run_score, run_transform
-    from .comparing import run_compare, run_demo
     from .fit import run_fit, run_info
 
+    commands = [run_fit, run_transform, run_score, run_info]
+    if name in ("compare", "demo"):  # these load more of scikit-learn
+        from .comparing import run_compare, run_demo
+
+        commands += [run_compare, run_demo]
     gc.freeze()
     gc.enable()
-    commands = (run_fit, run_transform, run_score, run_compare, run_info, run_demo)
     return next(command for command in commands if command.__name__ == f"run_{name}")
 
 

@@ -352,7 +352,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     def _adopt(self, model: Model) -> None:
         self._model = model
-        self.eigenvalues_ = model.eigenvalues.astype(model.dtype)
+        overflows = model.eigenvalues.sum() + abs(model.trace) > np.finfo(model.dtype).max.item()
+        self.eigenvalues_ = model.eigenvalues.astype(float if overflows else model.dtype)
         self.explained_variance_ = self.eigenvalues_ / model.n_samples
         self.explained_variance_ratio_ = self.eigenvalues_ / (float(model.trace) or np.inf)
         self.n_components_ = self._n_features_out = len(model.eigenvalues)

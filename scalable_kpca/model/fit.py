@@ -29,7 +29,8 @@ from .setup import Description, describe, pose
 from .signs import signed_without_rows, with_signs
 
 _FIRST_GUESS = 32  # components to try first for a fraction of the variance
-_SPECTRUM_ROWS = 500
+_USELESS = 0.9  # an error that nobody can have meant to accept
+_SPECTRUM_ROWS = 200, 1000  # to see whether a kernel is indefinite, and by how much
 
 
 def fit_model(
@@ -89,12 +90,12 @@ def _negative_variance(problem: Problem) -> float:
     """Minus the sum of the negative eigenvalues, as a sample shows it."""
     if problem.kernel.base.positive_definite:
         return 0
-    most = _SPECTRUM_ROWS if problem.value_cost < costs.PYTHON_VALUE_NS else 30
-    X = problem.sample(problem.matrix.sample.capped(most))
-    gram = problem.kernel.in_float64().matrix(X, X)
-    values = np.linalg.eigvalsh(gram - gram.mean(axis=0) - gram.mean(axis=1)[:, None] + gram.mean())
-    floor = 10 * problem.kernel.rounding_floor(len(gram), values[-1], abs(gram).max())
-    return -values[values < -floor].sum() * problem.n_samples / len(gram)
+    for most in _SPECTRUM_ROWS if problem.value_cost < costs.PYTHON_VALUE_NS else [30]:
+        size = problem.matrix.sample.capped(most)
+        values, floor = problem.matrix.sampled_spectrum(size)
+        if values[-1] >= -10 * floor:
+            return 0
+    return -values[values < 0].sum() * problem.n_samples / size
 
 
 def finish(
@@ -192,7 +193,7 @@ def _judge(
     # A tolerance of 0 asks for working precision, whatever that is.
     working = max(1e-5 if problem.kernel.dtype == FLOAT32 else 1e-10, rounding)
     found_errors = {"tol": (error, working), "score_tol": (score_error or 0, 100 * working)}
-    met = solution.converged
+    met = solution.converged and (is_stream or error < _USELESS)
     for name, tol in asked.items():
         value, least = found_errors[name]
         met = met and value <= (max(tol, 1e-10) if tol else least)

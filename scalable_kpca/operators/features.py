@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from ..backends.base import Backend
-from ..data.arrays import Array, Matrix, dense
+from ..data.arrays import FLOAT32, FLOAT64, Array, Matrix, dense
 from ..data.rows import Rows
 from ..parallel import costs
 from ..parallel.spans import extent, spans
 from .scaled_kernel import ScaledKernel
+
+_MOST_TURNS = {FLOAT32: 100, FLOAT64: 1e10}  # beyond these a phase has too few digits
 
 Filler = Callable[[Matrix, Any], None]
 
@@ -112,17 +114,29 @@ class FourierFeatures(Features):
     def rank(self) -> int:
         return 2 * self.frequencies.shape[1]
 
+    def _far_turns(self, X: Matrix, wavelength: float) -> Array:
+        """A huge value is folded to one that is still far, and leaves the other columns digits."""
+        scaled = self.kernel.scaling(X)
+        values = scaled.data if self.kernel.scaling.is_sparse else scaled
+        np.fmod(values, float(np.float32(_MOST_TURNS[FLOAT64] * wavelength)), out=values)
+        turns = scaled @ (self.frequencies / (2 * np.pi))
+        return turns - np.rint(turns)
+
     def filler(self, backend: Backend) -> Filler:
         dtype = self.kernel.dtype
         per_turn = backend.array(self.frequencies / (2 * np.pi), dtype)
         buffer = backend.empty((0, per_turn.shape[1]), dtype)
+        wavelength = 2 * np.pi / (np.median(abs(self.frequencies[:64])) or 1)
 
         def fill(X: Matrix, out: Any) -> None:
             nonlocal buffer
             if len(buffer) < len(out):
                 buffer = backend.empty((len(out), per_turn.shape[1]), dtype)
-            scaled = backend.array(backend.scaled(X, self.kernel.scaling), dtype)
-            backend.product(scaled, per_turn, buffer[: len(out)])
+            scaled = backend.scaled(X, self.kernel.scaling)
+            if abs(scaled).max() < _MOST_TURNS[dtype] * wavelength:
+                backend.product(backend.array(scaled, dtype), per_turn, buffer[: len(out)])
+            else:
+                buffer[: len(out)] = backend.array(self._far_turns(X, wavelength), dtype)
             backend.cos_sin(buffer[: len(out)], out)
 
         return fill

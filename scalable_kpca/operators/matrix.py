@@ -94,6 +94,14 @@ class KernelMatrix:
         runner = self.runner.aside()
         return KernelMatrix.of(Rows.in_memory(X, runner), self.kernel, runner, self.sample.seed)
 
+    def sampled_spectrum(self, count: int) -> tuple[Array, float]:
+        """The eigenvalues of `count` sampled rows, descending, and their rounding floor."""
+        X = self.sample.first(count)
+        gram = self.kernel.in_float64().matrix(X, X)
+        means = gram.mean(axis=0)
+        values = np.linalg.eigvalsh(gram - means - means[:, None] + means.mean())[::-1]
+        return values, self.kernel.rounding_floor(len(gram), values[0], abs(gram).max())
+
     @cached_property
     def _pool(self) -> tuple[Masses, Array]:
         """The rule that weighs rows, and the masses of the first sampled ones."""

@@ -104,13 +104,12 @@ def _in_float32(problem: Problem, points: Matrix) -> Problem:
     is_long = size**2 / 2 > 2 * costs.WORTH_COMPILING_VALUES and not 0 < problem.excess(1, 1) < 1e6
     if not (is_long and kernel.dtype == FLOAT64 and kernel.base.is_radial):
         return problem
-    rough, X = replace(kernel, dtype=FLOAT32), problem.sample(max(200, 4 * problem.n_components))
-    gram = kernel.matrix(X, X)
-    values = np.linalg.eigvalsh(gram - gram.mean(axis=0) - gram.mean(axis=1)[:, None] + gram.mean())
-    if rough.rounding(len(gram), values[-1], gram.mean()) > 3e-5 * values[-problem.n_components]:
+    rough = replace(matrix, kernel=replace(kernel, dtype=FLOAT32))
+    values, floor = rough.sampled_spectrum(max(200, 4 * problem.n_components))
+    if floor > 3e-4 * values[problem.n_components - 1]:
         return problem
     rows = matrix.rows if matrix.rows.whole is not None else Rows.in_memory(points, matrix.runner)
-    return replace(problem, matrix=replace(matrix, kernel=rough, rows=rows))
+    return replace(problem, matrix=replace(rough, rows=rows))
 
 
 def _rough_passes(

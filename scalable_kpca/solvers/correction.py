@@ -281,7 +281,8 @@ def correct(
     )  # a row meets itself once, not `weights` times
     # Over all rows the vectors are orthonormal. Dividing by their overlap on the witnesses removes
     # the part of the sampling error that lies in their own span.
-    inverse = np.linalg.pinv(vectors[:, : width + 1].T @ both, 1e-3, hermitian=True)
+    overlap = vectors[:, : width + 1].T @ both
+    inverse = np.linalg.pinv(overlap, 1e-3, hermitian=True)
     inside = inverse @ (vectors[:, : width + 1].T @ product)
     coupling = inside[:, : width + 1] @ inverse
     values, rotation = descending_eigh(np.diag(theta) + coupling[:width, :width])
@@ -298,6 +299,8 @@ def correct(
         norm_stds(weights, outside), 0.05 * noise_squared / (leaks_squared + 1e-300)
     )
     variances = entry_variances(weights, both[:, :width] @ rotation, outside)
+    # Nothing is known of a component that lies on rows which are not among the witnesses.
+    variances += np.diag((theta * (overlap.diagonal()[:width] < 0.2)) ** 2 @ rotation**2)
 
     leftover = Leftover.among(problem, approximation, drawn, diagonal, values[:count][-1:].sum())
     missed = leftover.eigenvalues(both)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import lapack, solve_triangular
 
 from ..data.arrays import FLOAT32, FLOAT64, Array, descending_eigh, epsilon, squared_norms
 from ..data.moments import Moments
@@ -42,7 +42,14 @@ def _singular_pairs(root: Array) -> tuple[Array, Array]:
         return values, vectors
     # Jacobi's method, with pivoting on both sides, keeps the small values' relative accuracy.
     sizes, vectors, _, work, _, _ = lapack.dgejsv(root, joba=2, jobu=0, jobv=3, jobr=0, jobp=0)
-    return (sizes * (work[1] / work[0])) ** 2, vectors
+    # A rounding error in an axis still lets a huge column into a small component's scores. Making
+    # the scores orthogonal, largest first, takes out sixteen digits of that each time.
+    for _ in range(3):
+        triangle = np.linalg.qr(root.T @ vectors, mode="r")
+        vectors = solve_triangular(
+            triangle / triangle.diagonal()[:, None], vectors.T, "T", check_finite=False
+        ).T
+    return (sizes * (work[0] / work[1])) ** 2, vectors
 
 
 def principal_axes(

@@ -14,6 +14,8 @@ from ..parallel.threads import threads_for
 from .low_rank import Approximation
 from .problem import Problem
 
+_MOST_LEVERAGE = 30
+
 
 def _gram(kernel: ScaledKernel, X: Matrix, Y: Matrix, n_rows: int) -> Array:
     return kernel.in_float64().matrix(X, Y, cpu_backend(n_rows * Y.shape[0]))
@@ -64,6 +66,14 @@ def _fitted_core(problem: Problem, landmarks: Matrix) -> tuple[Array, Array]:
     )
     kept = sizes >= max(64 * epsilon(kernel.dtype), 1e-13) * sizes[0]
     basis, inverse = basis[:, kept], directions[kept].T / np.maximum(sizes[kept], 1e-300)
+    # Directions that rows outside the fit fill far more than those inside would be blown up.
+    unseen = _gram(
+        kernel, problem.matrix.sampled_witnesses(wanted, "core check", 1).rows, landmarks, size
+    )
+    count = max(
+        1, int((np.cumsum((unseen @ inverse) ** 2, axis=1).max(axis=0) <= _MOST_LEVERAGE).sum())
+    )
+    basis, inverse = basis[:, :count], inverse[:, :count]
     product = KernelFeatures(kernel.in_float64(), rows).times(
         rows, basis, cpu_backend(size * count)
     )

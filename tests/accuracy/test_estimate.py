@@ -57,6 +57,25 @@ def test_dask_input_gives_the_same_estimate(truth):
     assert_close(lazy.eigenvalue_error, fitted.estimate_error(truth.X).eigenvalue_error, 1e-7)
 
 
-def test_other_rows_are_refused(X):
-    with pytest.raises(InputError, match="rows that the model was fitted on"):
-        rbf("nystrom").fit(X).estimate_error(gaussian(seed=1))
+@pytest.mark.parametrize("solver", ["exact", "nystrom", "fourier"])
+def test_other_rows_are_refused_though_their_columns_have_the_same_moments(solver, X):
+    fitted, mixed = rbf(solver).fit(X), np.random.default_rng(0).permuted(X, axis=0)
+    for other in (gaussian(seed=1), mixed):
+        with pytest.raises(InputError, match="rows that the model was fitted on"):
+            fitted.estimate_error(other)
+
+
+@pytest.mark.parametrize("solver", ["exact", "block_lanczos", Nystrom(300)], ids=str)
+@pytest.mark.parametrize(("dtype", "k"), [("float32", 10), ("float64", 40)])
+def test_no_false_alarm_on_unscaled_columns(solver, dtype, k):
+    X = (np.random.default_rng(0).lognormal(0, 0.5, (1300, 5)) * [1e6, 1e3, 1e3, 1, 1]).astype(
+        dtype
+    )
+    fitted = rbf(solver, k, gamma="median").fit(X)
+    live, truth = fitted.eigenvalues_ > 0, Naive(X, k, gamma=fitted.gamma_).values
+    error = eigenvalue_error(fitted.eigenvalues_[live], truth)
+    assert (
+        fitted.estimate_error(X).eigenvalue_error.max()
+        < 3 * max(error, fitted.report_.estimated_error)
+        < 0.01
+    )

@@ -5,11 +5,12 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from scipy.linalg import subspace_angles
+from sklearn.datasets import make_circles
 
-from scalable_kpca import compare
+from scalable_kpca import InputError, compare
 from scalable_kpca.solvers import Nystrom, RandomFourier
 
-from ..reference import Naive, eigenvalue_error, gaussian, kernel_matrix
+from ..reference import Naive, eigenvalue_error, gaussian, kernel_matrix, score_error
 from ..table import rbf
 
 TITLE = "<script>document.body.remove()</script> & $x$"
@@ -95,3 +96,20 @@ def test_the_page_is_self_contained_and_escaped(comparison, tmp_path):
     assert "<script" not in page and "&lt;script&gt;" in page
     assert 'src="data:image/png' in page and "http" not in page.split("base64")[0]
     assert comparison._repr_html_() in page
+
+
+def test_the_score_error_and_a_linear_model_on_the_scores():
+    X, y = make_circles(600, noise=0.05, factor=0.3, random_state=0)
+    solvers = ["exact", Nystrom(40)]
+    estimator, names = rbf("auto", 3, gamma=3), np.array(["inner", "outer"])
+    frame = compare(estimator, X, solvers, y=names[y]).to_frame()
+    assert (frame.cv_score > 0.98).all()
+    assert compare(rbf("auto", 2, kernel="linear"), X, "exact", y=y).to_frame().cv_score[0] < 0.7
+    assert compare(estimator, X, "exact", y=X[:, 0]).to_frame().cv_score[0] > 0.5
+    X = gaussian(600)
+    comparison = compare(rbf("auto"), X, solvers, X_test=X[:9])
+    expected = score_error(rbf(solvers[1]).fit_transform(X), Naive(X, 4).scores)
+    assert list(comparison.to_frame().score_error) == pytest.approx([0, expected], abs=1e-8)
+    assert "score error" in str(comparison) and "cv score" not in str(comparison)
+    with pytest.raises(InputError, match="each of the 600 rows"):
+        compare(estimator, X, y=y[:9])

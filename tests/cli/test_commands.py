@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ..reference import Naive, assert_close, gaussian
+from ..reference import Naive, assert_close, gaussian, score_error
 
 
 @pytest.fixture(autouse=True)
@@ -112,3 +112,12 @@ def test_columns_matched_by_position_get_a_warning(kpca, X):
     kpca("fit named.csv -o model")
     assert "in this order: a, b, c" in kpca("transform model bare.csv -o s.csv").err
     assert "warning" not in kpca("transform model named.csv -o s.csv").err
+
+
+def test_score_tol_and_the_errors_that_a_fit_prints(kpca):
+    np.save("many.npy", np.tile(X := gaussian(400), (100, 1)))
+    line = "fit many.npy -o model -k 3 --gamma 0.3 --score-tol 1e-3 --scores scores.npy"
+    result = kpca(f"{line} --json").json
+    assert score_error(np.load("scores.npy")[:400], Naive(X, 3, gamma=0.3).scores) < 1e-3
+    assert 0 < result["score_error"] < 1e-3 and result["solver"] == "nystrom"
+    assert "score error" in kpca("info model").out

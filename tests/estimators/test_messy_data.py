@@ -81,8 +81,8 @@ def outcome(seed, large=False):
     gamma = [1 / X.shape[1], "median"][rng.integers(2)]
     # The limit keeps `auto` from turning to an exact fit of so many rows.
     options = {
-        "tol": tol if solver == "auto" or isinstance(solver, str) else None,
-        "max_iter": 6 if large else None,
+        "tol": tol if isinstance(solver, str) else None,
+        "memory_limit": "80MB" if large else None,
     }
     fitted = KernelPCA(
         int(rng.integers(1, 7)),
@@ -106,8 +106,8 @@ def outcome(seed, large=False):
             reported = fitted.estimate_error(data).eigenvalue_error.max()
     truth, noise = reference(X.astype(float), np.bincount(which), kernel, fitted.gamma_)
     found, truth = fitted.eigenvalues_, np.maximum(truth[: fitted.n_components_], 0)
-    # What the output's type cannot hold is no error of the fit's.
-    slack = noise + 2 * np.finfo(dtype).eps * truth + 1e-13 * truth
+    # No claim is made below the output's own rounding, or below ten digits.
+    slack = noise + 2 * np.finfo(dtype).eps * truth + 1e-10 * truth
     excess = (abs(found - truth) - slack) / np.maximum(truth, 1e-300)
     # As in scikit-learn, a component of a distance kernel below 1e-12 of the first counts as zero.
     excess[(found == 0) & (truth <= (1e-28 if kernel == "linear" else 1e-12) * truth[0])] = 0

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scalable_kpca import AccuracyWarning, InputError, KernelPCAWarning
+from scalable_kpca import AccuracyWarning, InputError, KernelPCAWarning, load
 from scalable_kpca.solvers import Nystrom, RandomFourier
 
-from ..reference import assert_close, gaussian
+from ..reference import Naive, assert_close, eigenvalue_error, gaussian
 from ..table import rbf
 
 SOLVERS = [Nystrom(landmarks=gaussian(40, seed=1)), RandomFourier(60)]
@@ -40,3 +40,24 @@ def test_surprises_are_announced(X):
         rbf("nystrom").partial_fit(X[:20])
     with pytest.warns(KernelPCAWarning, match="starts a new model"):
         rbf("nystrom").fit(X).partial_fit(X)
+
+
+def test_a_stream_that_leaves_its_landmarks_says_so(tmp_path):
+    streamed, X = rbf(Nystrom(100)), gaussian(1800)
+    for batch in np.split(X[:1200], 2):
+        streamed.partial_fit(batch)
+    assert streamed.report_.converged and streamed.report_.estimated_error < 0.02
+    X[1200:] += 8
+    with pytest.warns(AccuracyWarning, match="no longer represent.*Shuffle"):
+        streamed.partial_fit(X[1200:])
+    error = eigenvalue_error(streamed.eigenvalues_, Naive(X, 4).values)
+    assert not streamed.report_.converged and 0.3 < error <= streamed.report_.estimated_error
+    streamed.save(tmp_path / "model")
+    with pytest.warns(AccuracyWarning, match="no longer represent"):
+        assert not load(tmp_path / "model").partial_fit(X[:600]).report_.converged
+
+
+def test_a_column_that_starts_late_cannot_be_standardised(X):
+    streamed = rbf(SOLVERS[1], standardize=True).partial_fit(X * [1, 0, 1])
+    with pytest.warns(AccuracyWarning, match="Column 1 .* constant in the first batch"):
+        streamed.partial_fit(X)

@@ -10,7 +10,7 @@ from scalable_kpca import InputError, KernelPCA
 from scalable_kpca.solvers import Nystrom, RandomFourier
 
 from ..reference import Naive, aligned, assert_close, eigenvalue_error, gaussian, kernel_matrix
-from ..table import rbf
+from ..table import plain_nystrom, rbf
 
 landmark_methods = pytest.mark.parametrize("landmarks", ["kmeans", "rpcholesky", "uniform"])
 
@@ -34,7 +34,7 @@ def test_nystrom_is_pca_of_whitened_features_centred_on_all_rows(method, toleran
 def test_nystrom_approaches_from_below(landmarks):
     X = gaussian(800)
     truth = Naive(X, 4).values
-    few, many = (rbf(Nystrom(size, landmarks)).fit(X).eigenvalues_ for size in (25, 200))
+    few, many = (rbf(plain_nystrom(size, landmarks)).fit(X).eigenvalues_ for size in (25, 200))
     assert (few < truth).all() and (many < truth).all()
     assert eigenvalue_error(many, truth) < min(1e-3, eigenvalue_error(few, truth) / 10)
 

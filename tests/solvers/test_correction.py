@@ -1,0 +1,117 @@
+"""Corrected Nyström, and the errors that it reports."""
+
+import dask.array as da
+import numpy as np
+import pytest
+
+from scalable_kpca import AccuracyWarning
+from scalable_kpca.solvers import Nystrom
+
+from ..reference import Naive, assert_close, eigenvalue_error, gaussian, kernel_matrix, score_error
+from ..table import plain_nystrom, rbf
+
+COPIES = 40
+
+
+@pytest.fixture(scope="module")
+def large():
+    """Sorted rows, too many to be all witnesses. Each is a copy, so the answer is known."""
+    distinct = gaussian(1500, 6)
+    truth = Naive(distinct[distinct[:, 0].argsort()], 5)
+    return (
+        np.repeat(truth.X, COPIES, axis=0),
+        COPIES * truth.values,
+        np.repeat(truth.scores, COPIES, axis=0),
+    )
+
+
+def test_with_every_row_as_a_witness_it_is_rayleigh_ritz_with_the_true_kernel():
+    X, landmarks = gaussian(500, 5), gaussian(12, 5, 1)
+    features, truth = kernel_matrix(X, landmarks), Naive(X, 4)
+    basis = np.linalg.qr(features - features.mean(axis=0))[0]
+    values, vectors = np.linalg.eigh(basis.T @ truth.centred @ basis)
+    fitted = rbf(Nystrom(landmarks=landmarks, correct=True))
+    assert score_error(fitted.fit_transform(X), (basis @ vectors * values**0.5)[:, :-5:-1]) < 1e-9
+    assert_close(fitted.eigenvalues_, values[:-5:-1], 1e-10)
+    assert_close(fitted.explained_variance_ratio_, values[:-5:-1] / truth.centred.trace(), 1e-10)
+    assert fitted.reconstruction_error(X).min() >= 0
+
+
+@pytest.mark.parametrize("method", ["covariance", "iterative"])
+def test_it_is_far_nearer_than_plain_nystrom_and_says_how_near(method, large):
+    X, values, scores = large
+    errors = []
+    for solver in (plain_nystrom(120, method=method), Nystrom(120, method=method)):
+        found = score_error((fitted := rbf(solver, 5)).fit_transform(X), scores)
+        errors.append(eigenvalue_error(fitted.eigenvalues_, values))
+        estimate = fitted.estimate_error(X)
+        for reported in (fitted.report_.estimated_error, estimate.eigenvalue_error.max()):
+            assert 1 / 3 < reported / errors[-1] < 3
+        for reported in (fitted.report_.score_error, estimate.score_error.max()):
+            assert 1 / 2 < reported / found < 2
+    assert errors[1] < errors[0] / 8
+
+
+@pytest.mark.parametrize("score_tol", [3e-2, 3e-3])
+@pytest.mark.parametrize("solver", ["auto", "block_lanczos"])
+def test_score_tol_is_met(solver, score_tol, large):
+    step = 1 if solver == "auto" else COPIES // 2
+    fitted = rbf(solver, 5, score_tol=score_tol)
+    assert score_error(fitted.fit_transform(large[0][::step]), large[2][::step]) <= score_tol
+    assert fitted.report_.score_error <= score_tol
+
+
+@pytest.mark.parametrize("solver", [Nystrom(30), "fourier"], ids=str)
+def test_a_missed_score_tol_is_a_warning(solver, large):
+    with pytest.warns(AccuracyWarning, match=r"score_tol=0.001.*the scores \d"):
+        assert not rbf(solver, score_tol=1e-3).fit(large[0][::COPIES]).report_.converged
+
+
+def test_the_report_names_tied_components():
+    turns = np.linspace(0, 2 * np.pi, 400, endpoint=False)
+    fitted = rbf(Nystrom(30), 5, gamma=1).fit(np.column_stack([np.cos(turns), np.sin(turns)]))
+    assert fitted.report_.ties == ((0, 1), (2, 3)) and fitted.report_.score_error < 1e-4
+
+
+def counted(X, chunk_rows):
+    """A dask array, and a list of the sizes of the blocks that it has computed."""
+    reads = []
+
+    def read(block):
+        reads.append(len(block))
+        return block
+
+    return da.from_array(X, (chunk_rows, -1)).map_blocks(read, meta=X[:0]), reads
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "poly"])
+def test_a_default_fit_reads_its_input_three_times_whatever_the_chunks(kernel, large):
+    X, reads = counted(large[0], 7001)
+    fitted = rbf("auto", 5, kernel=kernel).fit(X)
+    assert sum(reads) == 3 * len(X) and fitted.report_.data_passes == 3
+    in_memory = rbf("auto", 5, kernel=kernel, n_jobs=1).fit(large[0])
+    assert_close(fitted.transform(large[0][::99]), in_memory.transform(large[0][::99]), 1e-8)
+
+
+def test_an_exact_fit_of_dask_input_already_has_its_scores(X):
+    lazy, reads = counted(X, 70)
+    scores = rbf("block_lanczos").fit_transform(lazy)
+    reads.clear()
+    assert scores.chunks[0] == lazy.chunks[0]
+    assert_close(scores.compute(), Naive(X, 4).scores, 1e-8)
+    assert not reads
+
+
+def test_a_checkpoint_gives_the_same_correction_without_the_pass(large, tmp_path):
+    X, reads = counted(large[0], 7001)
+    first = rbf(Nystrom(60), checkpoint=tmp_path).fit(X)
+    n_first = sum(reads)
+    again = rbf(Nystrom(60), checkpoint=tmp_path).fit(X)
+    assert sum(reads) < 2 * n_first
+    assert (again.eigenvalues_ == first.eigenvalues_).all()
+
+
+def test_passes_of_abandoned_attempts_are_counted():
+    X = gaussian(400, 5)
+    assert rbf("exact", 40, gamma=0.002).fit(X.astype("f4")).report_.passes == 2
+    assert rbf("exact", 40, gamma=0.002).fit(X).report_.passes == 1
