@@ -8,7 +8,7 @@ from pathlib import Path
 SUITES = (
     "speed",
     "calibration",
-    "auto",
+    "million",
     "cluster",
     "tables",
     "published",
@@ -16,7 +16,7 @@ SUITES = (
     "extending",
     "gpu",
 )
-NEED_DATA = {"calibration", "auto", "published", "uses"}
+NEED_DATA = {"calibration", "published", "uses"}
 
 
 def main():

@@ -7,14 +7,19 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
+from sklearn.feature_extraction.text import TfidfTransformer
 
 _FLIGHT_COLUMNS = [
     *("month", "day", "dep_time", "sched_dep_time", "dep_delay"),
     *("arr_time", "sched_arr_time", "air_time", "distance"),
 ]
-# RBF, gamma 1/9, all standardised rows; from an independent float32 run, good to about 1e-5.
+# RBF, gamma 1/d, all standardised rows; from independent float32 runs, good to about 1e-5.
 FLIGHTS_EIGENVALUES = np.array(
     [43981.75, 26316.08, 18442.11, 18007.19, 14770.54, 10846.62, 8310.00, 8168.78, 8129.62, 6189.40]
+)
+FASHION_EIGENVALUES = np.array(
+    [4962.763, 3816.531, 2244.858, 1416.363, 1327.991, 1218.672, 829.971, 727.831, 600.822, 511.443]
 )
 
 
@@ -61,3 +66,24 @@ def mixture(n_rows, n_columns, dtype=float, seed=0):
     X *= 0.4
     X += centres.astype(dtype)[rng.integers(12, size=n_rows)]
     return X
+
+
+def heavy_tails(n_rows, n_columns):
+    """Student's t with 2.5 degrees of freedom."""
+    return np.random.default_rng(0).standard_t(2.5, (n_rows, n_columns)) * np.linspace(
+        1, 0.4, n_columns
+    )
+
+
+def documents(n_rows, n_words=5000, length=60):
+    """Sparse unit rows of tf-idf: words drawn by Zipf's law, half of them from one of 15 topics."""
+    rng = np.random.default_rng(0)
+    zipf = 1 / np.arange(1, n_words + 1)
+    topics = np.array([rng.permutation(n_words) for _ in range(15)])
+    words = rng.choice(n_words, (n_rows, length), p=zipf / zipf.sum())
+    topic = rng.choice(15, (n_rows, 1), p=np.arange(1, 16) / 120)
+    words[:, ::2] = topics[topic, words[:, ::2]]
+    starts = np.arange(n_rows + 1) * length
+    counts = sparse.csr_matrix((np.ones(words.size), words.ravel(), starts), (n_rows, n_words))
+    counts.sum_duplicates()
+    return TfidfTransformer().fit_transform(counts)

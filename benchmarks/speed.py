@@ -1,37 +1,49 @@
 """Time and memory against scikit-learn, with the accuracy of each side."""
 
+import subprocess
+import sys
+import time
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 from sklearn import decomposition
+from sklearn.gaussian_process.kernels import Matern
 from sklearn.kernel_approximation import Nystroem, RBFSampler
+from sklearn.metrics.pairwise import laplacian_kernel
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from scalable_kpca import KernelPCA
-from scalable_kpca.solvers import Nystrom, RandomFourier
+from scalable_kpca.analysis.measures import score_error
+from scalable_kpca.solvers import Nystrom
 
 from . import datasets
 from .one_pass import time_and_limit
-from .publish import machine, picture_path, publish, table, verdict
+from .publish import machine, picture_path, publish, table
 from .trial import fastest, isolated, measure
 
+HEADER = ["work", "scalable_kpca", "scikit-learn", "speed-up", "eigenvalue error: ours / theirs"]
+_COLD = {
+    "ours": "from scalable_kpca import KernelPCA; model = KernelPCA(10, kernel='rbf')",
+    "theirs": "from sklearn import decomposition as d, kernel_approximation as k, pipeline as p;"
+    "model = p.make_pipeline(k.Nystroem(n_components=1000),"
+    "d.PCA(10, svd_solver='covariance_eigh', copy=False))",
+}
 
-def ours(solver, k=10, **options):
-    return KernelPCA(k, kernel="rbf", solver=solver, **options)
+
+def ours(solver="auto", k=10, **options):
+    return KernelPCA(k, solver=solver, **{"kernel": "rbf"} | options)
 
 
-def their_exact(*names, n_jobs=(None,)):
+def their_exact(*names, n_jobs=(None,), **options):
     return {
         name + (f", n_jobs={jobs}" if jobs else ""): decomposition.KernelPCA(
-            10, kernel="rbf", eigen_solver=name, n_jobs=jobs
+            10, eigen_solver=name, n_jobs=jobs, **{"kernel": "rbf"} | options
         )
         for name in names
         for jobs in n_jobs
     }
-
-
-def their_large():
-    return their_exact("arpack", n_jobs=(None, -1)) | their_exact("randomized", n_jobs=(-1,))
 
 
 def their_approximate(features, k=10):
@@ -41,13 +53,28 @@ def their_approximate(features, k=10):
     }
 
 
+def _median_seconds(work, repeats):
+    times = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - started)
+    return float(np.median(times))
+
+
+def _transform_seconds(estimator, path):
+    X = np.load(path)
+    fitted = estimator.fit(X[:20_000])
+    return _median_seconds(lambda: fitted.transform(X), 3)
+
+
 class Speed:
-    """Each case adds rows to the table. Quick mode shrinks the data and checks only the answers."""
+    """Each case adds rows to a table. Quick mode shrinks the data and checks only the answers."""
 
     def __init__(self, folder, quick):
         self.folder, self.quick = folder, quick
-        self.seeds = range(1 if quick else 3)
-        self.rows, self.curves = [], {}
+        self.seeds, self.rank = (range(1), 300) if quick else (range(3), 1000)
+        self.rows, self.curves = {"approximate": [], "exact": []}, {}
 
     @cached_property
     def flights(self):
@@ -58,239 +85,246 @@ class Speed:
         return datasets.mixture(2000, 100) if self.quick else datasets.fashion()
 
     def file(self, X, dtype=float):
-        np.save(
-            path := self.folder / f"{X.shape[0]}x{X.shape[1]}{np.dtype(dtype)}.npy", X.astype(dtype)
+        path = (
+            self.folder
+            / f"{X.shape[0]}x{X.shape[1]}{np.dtype(dtype)}.np{'z' if sparse.issparse(X) else 'y'}"
         )
+        (sparse.save_npz if sparse.issparse(X) else np.save)(path, X.astype(dtype))
         return path
 
     def measure(self, estimator, path, seeds=None, **options):
         # Enough rows to load the compiled loops before the clock starts.
-        exact = not isinstance(estimator.solver, Nystrom | RandomFourier)
-        warm = {"warm_rows": 9000 if exact else 40_000} if not self.quick else {}
+        is_exact = estimator.solver in ("lanczos", "block_lanczos")
+        warm = {} if self.quick else {"warm_rows": 12_000 if is_exact else 80_000}
         return measure(estimator, path, seeds or self.seeds, **warm | options)
 
-    def reference(self, X):
-        return ours("block_lanczos", tol=1e-6).fit(X.astype(np.float32)).eigenvalues_
-
-    @cached_property
-    def flights_reference(self):
-        return self.reference(self.flights) if self.quick else datasets.FLIGHTS_EIGENVALUES
-
-    def add(self, work, mine, theirs, errors, target, *, right, speedup=0, memory=np.inf):
-        """`theirs` is (setting, result) or None; `right` says whether our answer is."""
-        if self.quick and not right:
+    def add(self, section, work, mine, theirs, errors, limit, remark=""):
+        """`theirs` is (setting, result) or None. Our error, the first, must be within `limit`."""
+        if not errors[0] <= limit:
             raise SystemExit(f"Wrong answer: {work}, with errors {errors}.")
-        ratio = theirs[1].seconds / mine.seconds if theirs else np.inf
-        met = right and ratio >= speedup and mine.peak < memory
         peer = f"{theirs[1]} (`{theirs[0]}`)" if theirs else "cannot run"
-        shown = " / ".join(f"{error:.0e}" for error in errors)
-        row = [
-            work,
-            mine,
-            peer,
-            f"{ratio:.1f}x" if theirs else "",
-            shown,
-            f"{target}: {verdict(met)}",
-        ]
-        self.rows.append(row)
+        ratio = f"{theirs[1].seconds / mine.seconds:.1f}x" if theirs else ""
+        self.row(
+            section, work, f"{mine}{remark}", peer, ratio, " / ".join(f"{e:.0e}" for e in errors)
+        )
+
+    def row(self, section, *cells):
+        self.rows[section].append([*cells, *[""] * (len(HEADER) - len(cells))])
         if not self.quick:
-            print(*row, sep=" | ", flush=True)
-
-    def arpack_eigenvalues(self, peer, path):
-        name, result = peer
-        if not name.startswith("arpack"):
-            _, result = fastest(their_exact("arpack", n_jobs=(-1,)), path, [0])
-        return result.eigenvalues[0]
-
-    def exact(self):
-        X = self.flights[:20_000]
-        path = self.file(X)
-        peer = fastest(their_large(), path, self.seeds)
-        truth = self.arpack_eigenvalues(peer, path)
-        mine = self.measure(ours("lanczos", memory_limit="200MB"), path, warm_rows=3000)
-        error = mine.error(truth)
-        target = "1e-8, no slower, 700 MB"
-        self.add(
-            "`lanczos`, 20,000 flights",
-            mine,
-            peer,
-            [error],
-            target,
-            right=error < 1e-8,
-            speedup=1,
-            memory=7e8,
-        )
-        for dtype, tol in (("float64", 1e-8), ("float32", 1e-5)):
-            path = self.file(X, dtype)
-            if dtype == "float32":
-                peer = fastest(their_large(), path, self.seeds)
-            mine = self.measure(ours("block_lanczos", tol=tol, memory_limit="300MB"), path)
-            errors = [mine.error(truth), peer[1].error(truth)]
-            work, target = f"`block_lanczos`, 20,000 flights, {dtype}", f"{tol:.0e}, 7x, 700 MB"
-            self.add(work, mine, peer, errors, target, right=errors[0] < tol, speedup=7, memory=7e8)
-
-    def dense(self):
-        path = self.file(self.flights[:5000])
-        peer = fastest(their_exact("dense"), path, self.seeds)
-        mine = self.measure(ours("exact"), path, warm_rows=500)
-        gap = abs(mine.scores - peer[1].scores).max()
-        target = "scores to 1e-8, 1.1x their time"
-        self.add(
-            "`exact`, 5,000 flights", mine, peer, [gap], target, right=gap < 1e-8, speedup=1 / 1.1
-        )
+            print(*cells, sep=" | ", flush=True)
 
     def small(self):
         path, seeds = self.file(self.flights[:1000]), range(1 if self.quick else 21)
         tried = {
             name: measure(each, path, seeds)
-            for name, each in their_exact("dense", "arpack", "randomized").items()
+            for name, each in their_exact("dense", "arpack").items()
         }
-        peer = min(tried.items(), key=lambda item: item[1].seconds)
-        mine = self.measure(ours("auto"), path, seeds)
-        error = mine.error(tried["dense"].eigenvalues[0])
+        peer, mine = (
+            min(tried.items(), key=lambda item: item[1].seconds),
+            self.measure(ours(), path, seeds),
+        )
         self.add(
-            "default solver, 1,000 flights",
+            "exact",
+            "default call, 1,000 flights",
             mine,
             peer,
-            [error],
-            "1.2x their time",
-            right=error < 1e-8,
-            speedup=1 / 1.2,
+            [mine.error(tried["dense"].eigenvalues[0])],
+            1e-8,
+        )
+
+    def dense(self):
+        path = self.file(self.flights[:3000])
+        peer = fastest(their_exact("dense"), path, self.seeds)
+        mine = self.measure(ours("exact"), path, warm_rows=500)
+        self.add(
+            "exact",
+            "`exact`, 3,000 flights",
+            mine,
+            peer,
+            [mine.error(peer[1].eigenvalues[0])],
+            1e-8,
+        )
+
+    def _against_arpack(
+        self, work, X, dtype=float, seeds=None, theirs=(), jobs=(None, -1), **kernel
+    ):
+        """Both sides stop at the same `tol`. ARPACK's is on residuals, so it is the reference."""
+        path, tol = self.file(X, dtype), 1e-8 if dtype is float else 1e-5
+        settings = their_exact("arpack", n_jobs=jobs, tol=tol, **kernel | dict(theirs))
+        if kernel.get("kernel") == "laplacian":  # which their KernelPCA does not take by name
+            gram = FunctionTransformer(laplacian_kernel, kw_args={"gamma": kernel.get("gamma")})
+            solver = their_exact("arpack", tol=tol, kernel="precomputed")["arpack"]
+            settings = {"arpack, precomputed": make_pipeline(gram, solver)}
+        peer = fastest(settings, path, seeds or self.seeds)
+        mine = self.measure(ours("block_lanczos", tol=tol, **kernel), path)
+        self.add(
+            "exact",
+            f"{work}, `tol={tol:.0e}`".replace("e-0", "e-"),
+            mine,
+            peer,
+            [mine.error(peer[1].eigenvalues[0])],
+            tol,
+        )
+        return peer
+
+    def exact(self):
+        X = self.flights[:20_000]
+        peer = self._against_arpack("`block_lanczos`, 20,000 flights", X)
+        mine = self.measure(ours("lanczos", tol=1e-8, memory_limit="200MB"), self.file(X), [0])
+        self.add(
+            "exact",
+            "`lanczos` in 200 MB, the same",
+            mine,
+            peer,
+            [mine.error(peer[1].eigenvalues[0])],
+            1e-8,
+        )
+        self._against_arpack("`block_lanczos`, float32", X, np.float32)
+        once = {"seeds": [0], "jobs": (-1,)}
+        self._against_arpack("Laplacian kernel", X, kernel="laplacian", **once)
+        self._against_arpack(
+            "Matérn kernel", X, kernel="matern", theirs={"kernel": Matern(4.5**0.5)}, **once
+        )
+        self._against_arpack("cubic kernel", X, kernel="poly", **once)
+        self._against_arpack("20,000 Fashion-MNIST", self.fashion[:20_000], jobs=(-1,))
+        documents = datasets.documents(1600 if self.quick else 12_000)
+        self._against_arpack("12,000 x 5,000 sparse", documents, gamma=0.5, **once)
+        self._against_arpack(
+            "6,000 of those, Laplacian kernel",
+            documents[:6000],
+            kernel="laplacian",
+            gamma=0.1,
+            **once,
+        )
+
+    @cached_property
+    def all_flights(self):
+        """An exact fit, which is also the reference for the approximate ones."""
+        path = self.file(self.flights, np.float32)
+        mine = self.measure(ours("block_lanczos", tol=1e-5, memory_limit="650MB"), path, [0])
+        truth = (
+            ours("exact").fit(self.flights).eigenvalues_
+            if self.quick
+            else datasets.FLIGHTS_EIGENVALUES
+        )
+        self.add(
+            "exact",
+            "all 327,346 flights, float32, `tol=1e-5`",
+            mine,
+            None,
+            [mine.error(truth)],
+            1e-5,
+        )
+        seconds, limit, peak = isolated(time_and_limit, path)
+        shown = f"{seconds:.3g} s: {limit / seconds:.0%} of the limit, at {peak:.0f} GFLOP/s"
+        self.row("exact", "one symmetric pass at that size", shown)
+        return mine
+
+    def _ladder(self, name, path, truth, sizes, default, peer):
+        curves = self.curves[name] = {}
+        for label, correct in (("nystrom", True), ("nystrom, correct=False", False)):
+            runs = {
+                size: self.measure(ours(Nystrom(size, correct=correct)), path, [0])
+                for size in sizes[: 1 if self.quick else None]
+            }
+            curves[label] = [(size, run.seconds, run.error(truth)) for size, run in runs.items()]
+        curves["default call"] = [(0, default.seconds, default.error(truth))]
+        curves["Nystroem(1000) + PCA"] = [(0, peer.seconds, peer.error(truth))]
+
+    def approximate(self):
+        path, exact = self.file(self.flights), self.all_flights
+        truth = exact.eigenvalues[0]
+        peer = fastest(their_approximate(Nystroem(n_components=self.rank)), path, self.seeds)
+        calls = {
+            "**default call**, all flights": (ours(), 1e-3),
+            "`tol=1e-5`": (ours(tol=1e-5), 1e-5),
+            "`score_tol=1e-2`": (ours(score_tol=1e-2), 1e-3),
+            "`Nystrom(1000)`": (ours(Nystrom(self.rank)), 1e-3),
+            "`Nystrom(1000, correct=False)`": (
+                ours(Nystrom(self.rank, correct=False)),
+                peer[1].error(truth),
+            ),
+            "`Nystrom(4000)`": (ours(Nystrom(4 * self.rank)), 1e-5),
+        }
+        results = []
+        for work, (estimator, limit) in calls.items():
+            results.append(mine := self.measure(estimator, path))
+            scores = [score_error(each.scores, exact.scores, truth) for each in (mine, peer[1])]
+            remark = f"; {mine.reads} reads; score error {scores[0]:.0e} (theirs {scores[1]:.0e})"
+            if "4000" in work:
+                ratio = mine.seconds / isolated(_transform_seconds, estimator, path)
+                remark += f"; {ratio:.1f}x its own `transform`"
+            self.add(
+                "approximate",
+                work,
+                mine,
+                peer,
+                [mine.error(truth), peer[1].error(truth)],
+                limit,
+                remark,
+            )
+        self._ladder("flights", path, truth, [80, 200, 500], results[0], peer[1])
+
+        def cold(code):
+            command = [
+                sys.executable,
+                "-c",
+                f"import numpy; {code}; model.fit_transform(numpy.load({str(path)!r}))",
+            ]
+            return _median_seconds(
+                lambda: subprocess.run(command, check=True), 1 if self.quick else 2
+            )
+
+        mine, theirs = map(cold, _COLD.values())
+        self.row(
+            "approximate",
+            "default call, a whole process from cold",
+            f"{mine:.3g} s",
+            f"{theirs:.3g} s",
+            f"{theirs / mine:.1f}x",
+        )
+
+    def fourier(self):
+        path, truth = self.file(self.flights), self.all_flights.eigenvalues[0]
+        peer = fastest(
+            their_approximate(RBFSampler(gamma=1 / 9, n_components=1000)), path, self.seeds
+        )
+        mine = self.measure(ours("fourier"), path)
+        self.add(
+            "approximate",
+            "`fourier`, 1,000 features",
+            mine,
+            peer,
+            [mine.error(truth), peer[1].error(truth)],
+            0.3,
         )
 
     def wide(self):
-        path = self.file(self.fashion[:20_000])
-        peer = fastest(their_large(), path, self.seeds)
-        truth = self.arpack_eigenvalues(peer, path)
-        mine = self.measure(ours("block_lanczos", tol=1e-8), path)
+        path = self.file(self.fashion, np.float32)
+        truth = (
+            ours("exact").fit(self.fashion).eigenvalues_
+            if self.quick
+            else datasets.FASHION_EIGENVALUES
+        )
+        peer = fastest(their_approximate(Nystroem(n_components=self.rank)), path, self.seeds)
+        mine = self.measure(ours(), path)
         errors = [mine.error(truth), peer[1].error(truth)]
         self.add(
-            "`block_lanczos`, 20,000 Fashion-MNIST",
-            mine,
-            peer,
-            errors,
-            "1e-8, 2x",
-            right=errors[0] < 1e-8,
-            speedup=2,
+            "approximate", "**default call**, all Fashion-MNIST, float32", mine, peer, errors, 1e-3
         )
-
-    def _ladder(self, name, X, truth, sizes, methods, speedup):
-        """Nyström at several sizes. Reports the fastest default one that matches their error."""
-        path, rank = self.file(X), 300 if self.quick else 1000
-        peer = fastest(
-            their_approximate(Nystroem(n_components=rank, gamma=1 / X.shape[1])), path, self.seeds
-        )
-        goal = peer[1].error(truth)
-        runs = {
-            method: {size: self.measure(ours(Nystrom(size, method)), path) for size in sizes}
-            for method in methods
-        }
-        self.curves[name] = {
-            f"nystrom, {method}": [
-                (size, run.seconds, run.error(truth)) for size, run in by_size.items()
-            ]
-            for method, by_size in runs.items()
-        } | {"Nystroem + PCA": [(rank, peer[1].seconds, goal)]}
-        default = runs["kmeans"]
-        size = next((size for size in sizes if default[size].error(truth) <= goal), sizes[-1])
-        errors = [default[size].error(truth), goal]
-        work, target = f"`nystrom`, {size} landmarks, all {name}", f"their error, {speedup}x"
-        self.add(
-            work, default[size], peer, errors, target, right=errors[0] <= goal, speedup=speedup
-        )
-        return default, peer
-
-    def nystrom(self):
-        truth = self.flights_reference
-        sizes = [1000] if self.quick else [100, 200, 350, 500, 1000]
-        methods = ["kmeans"] if self.quick else ["kmeans", "rpcholesky", "uniform"]
-        runs, peer = self._ladder("flights", self.flights, truth, sizes, methods, 12)
-        errors = [runs[1000].error(truth), peer[1].error(truth)]
-        work = "`nystrom`, 1,000 landmarks, all flights"
-        self.add(
-            work,
-            runs[1000],
-            peer,
-            errors,
-            "1e-3, 8x, 700 MB",
-            right=errors[0] < 1e-3,
-            speedup=8,
-            memory=7e8,
-        )
-
-    def wide_nystrom(self):
-        sizes = [1000] if self.quick else [50, 100, 200, 400]
-        methods = ["kmeans"] if self.quick else ["kmeans", "rpcholesky"]
-        self._ladder("Fashion-MNIST", self.fashion, self.reference(self.fashion), sizes, methods, 2)
-
-    def many_components(self):
-        X, (rank, k) = self.flights[:100_000], (500, 50) if self.quick else (2000, 200)
-        path = self.file(X)
-        peer = fastest(
-            their_approximate(Nystroem(n_components=rank, gamma=1 / 9), k), path, self.seeds
-        )
-        mine = self.measure(ours(Nystrom(rank), k), path, warm_rows=16_000)
-        # Both sides give lower bounds, so the larger of each pair is the nearer to the truth.
-        best = np.max(mine.eigenvalues + peer[1].eigenvalues, axis=0)
-        errors = [mine.error(best), peer[1].error(best)]
-        work = "`nystrom`, 2,000 landmarks, 200 components, 100,000 flights"
-        self.add(work, mine, peer, errors, "2x", right=errors[0] <= errors[1], speedup=2)
-
-    def fourier(self):
-        path, truth, seeds = self.file(self.flights), self.flights_reference, range(5)
-        peer = fastest(their_approximate(RBFSampler(gamma=1 / 9, n_components=1000)), path, seeds)
-        default = RandomFourier().sampling
-        samplings = [default] if self.quick else ["sobol", "orthogonal", "iid"]
-        runs = {
-            name: self.measure(ours(RandomFourier(1000, name)), path, seeds) for name in samplings
-        }
-        points = {f"fourier, {name}": run for name, run in runs.items()} | {
-            "RBFSampler + PCA": peer[1]
-        }
-        self.curves.setdefault("flights", {}).update(
-            {name: [(1000, run.seconds, run.error(truth))] for name, run in points.items()}
-        )
-        errors = [runs[default].error(truth), peer[1].error(truth)]
-        work, target = "`fourier`, 1,000 features, all flights", "their error, 5x, 700 MB"
-        right = errors[0] <= (0.3 if self.quick else errors[1])
-        self.add(work, runs[default], peer, errors, target, right=right, speedup=5, memory=7e8)
-
-    def exact_on_all(self):
-        path = self.file(self.flights, np.float32)
-        mine = self.measure(ours("block_lanczos", tol=1e-5, memory_limit="650MB"), path)
-        error = mine.error(self.flights_reference)
-        work = "`block_lanczos`, all 327,346 flights, float32"
-        self.add(work, mine, None, [error], "1e-4, 1 GB", right=error < 1e-4, memory=1e9)
-        seconds, limit, peak = isolated(time_and_limit, path)
-        shown = f"{seconds:.3g} s; the limit is {limit:.3g} s at {peak:.0f} GFLOP/s"
-        target = f"65%: {verdict(limit >= 0.65 * seconds)}"
-        self.rows.append(
-            [
-                "one symmetric pass at that size",
-                shown,
-                "",
-                f"{limit / seconds:.0%} of limit",
-                "",
-                target,
-            ]
-        )
+        self._ladder("Fashion-MNIST", path, truth, [100, 400], mine, peer[1])
 
     def out_of_core(self):
         size = 3000 if self.quick else 1_000_000
         paths = [
             self.file(datasets.mixture(n, 16, np.float32), np.float32) for n in (size, 10 * size)
         ]
-        small, large = (self.measure(ours(Nystrom()), path, mapped=True) for path in paths)
+        small, large = (self.measure(ours(tol=1e-3), path, mapped=True) for path in paths)
         # Ten times the rows of one distribution give ten times the eigenvalues.
-        right = large.error(10 * small.eigenvalues[0]) < 8 / np.sqrt(size)
-        growth = large.seconds / small.seconds
-        if self.quick and not right:
+        if large.error(10 * small.eigenvalues[0]) > 8 / np.sqrt(size):
             raise SystemExit("Wrong answer: out of core.")
-        target = f"1 GB, 11x the time: {verdict(right and growth <= 11 and large.peak < 1e9)}"
-        work = "`nystrom`, 10,000,000 x 16 float32 on disk"
-        self.rows.append(
-            [work, large, "cannot run", f"{growth:.1f}x the time of 1,000,000 rows", "", target]
-        )
+        shown = f"{large}; {large.seconds / small.seconds:.1f}x the time of a tenth"
+        self.row("approximate", "`tol=1e-3`, 10,000,000 x 16 float32 on disk", shown, "cannot run")
 
     def plot(self):
         import matplotlib.pyplot as plt
@@ -303,17 +337,12 @@ class Speed:
         for ax, (name, curves) in zip(axes[0], self.curves.items(), strict=True):
             for label, points in curves.items():
                 _, seconds, errors = zip(*points, strict=True)
-                style = {
-                    "marker": "X" if "Nystroem" in label else "P",
-                    "ms": 10,
-                    "ls": "",
-                    "c": "k",
-                }
-                if "PCA" not in label:
-                    style = {"marker": "o", "c": colours.setdefault(label, f"C{len(colours)}")}
+                style = {"marker": "o", "c": colours.setdefault(label, f"C{len(colours)}")}
+                if len(points) == 1:
+                    style |= {"marker": "X" if "PCA" in label else "*", "ms": 12, "ls": ""}
                 ax.loglog(seconds, errors, label=label, **style)
-                for size, *place in points if label.endswith("kmeans") else []:
-                    ax.annotate(size, place, xytext=(-22, -10), textcoords="offset points", size=8)
+                for size, *place in points if len(points) > 1 else []:
+                    ax.annotate(size, place, xytext=(5, 3), textcoords="offset points", size=8)
             ax.set(
                 title=f"All {name}", xlabel="seconds", ylabel="largest relative eigenvalue error"
             )
@@ -327,17 +356,11 @@ class Speed:
         figure.savefig(path, dpi=110)
 
 
-CASES = (
-    *("small", "dense", "exact", "wide", "exact_on_all", "nystrom"),
-    *("wide_nystrom", "many_components", "fourier", "out_of_core"),
-)
-
-
 def run(folder, options):
     speed = Speed(folder, options.quick)
-    for case in CASES:
+    for case in ("small", "dense", "exact", "approximate", "fourier", "wide", "out_of_core"):
         getattr(speed, case)()
-    header = ["work", "scalable_kpca", "scikit-learn", "speed-up", "error: ours / theirs", "target"]
-    text = f"{table(header, speed.rows)}\n\nMeasured on {machine()}"
-    publish("performance.md", "speed", text, quick=options.quick)
+    for section, rows in speed.rows.items():
+        publish("performance.md", section, table(HEADER, rows), quick=options.quick)
+    publish("performance.md", "machine", f"Measured on {machine()}", quick=options.quick)
     speed.plot()

@@ -3,6 +3,7 @@
 import multiprocessing
 import re
 import resource
+import sys
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
@@ -11,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from scipy import sparse
 
 
 @dataclass
@@ -18,8 +20,9 @@ class Result:
     times: list
     peak: float
     eigenvalues: list
-    scores: np.ndarray  # of the first rows
+    scores: np.ndarray  # of the last seed, for up to 400,000 rows
     passes: int | None
+    reads: int | None
 
     @property
     def seconds(self):
@@ -37,6 +40,8 @@ class Result:
 
 
 def isolated(function, *args):
+    if "--quick" in sys.argv:  # only the answers count then, and a process takes seconds to start
+        return function(*args)
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *args).result()
 
@@ -49,7 +54,7 @@ def peak_memory():
 def _fit(estimator, path, seeds, warm_rows, mapped):
     from sklearn.base import clone
 
-    X = np.load(path, mmap_mode="r" if mapped else None)
+    X = sparse.load_npz(path) if path.suffix == ".npz" else np.load(path, "r" if mapped else None)
     with warnings.catch_warnings(action="ignore"):  # about fewer rows than landmarks
         clone(estimator).fit_transform(X[:warm_rows])
     times, eigenvalues = [], []
@@ -57,15 +62,17 @@ def _fit(estimator, path, seeds, warm_rows, mapped):
         seeded = [name for name in estimator.get_params() if name.endswith("random_state")]
         model = clone(estimator).set_params(**dict.fromkeys(seeded, seed))
         started = time.perf_counter()
-        scores = model.fit_transform(X)[:5000].copy()
+        scores = model.fit_transform(X)
         times.append(time.perf_counter() - started)
-        is_pipeline = hasattr(model, "steps")
-        values = model[-1].singular_values_ ** 2 if is_pipeline else model.eigenvalues_
+        scores = scores[: 400_000 * (seed == seeds[-1])].copy()
+        last = model[-1] if hasattr(model, "steps") else model
+        values = last.eigenvalues_ if hasattr(last, "eigenvalues_") else last.singular_values_**2
         eigenvalues.append(values.astype(float))
-        passes = model.report_.passes if hasattr(model, "report_") else None
-        del model
+        report = getattr(model, "report_", None)
+        del model, last
+    counts = (report.passes, report.data_passes) if report else (None, None)
     children = 1024 * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-    return Result(times, peak_memory() + children, eigenvalues, scores, passes)
+    return Result(times, peak_memory() + children, eigenvalues, scores, *counts)
 
 
 def measure(estimator, path, seeds, warm_rows=500, mapped=False):

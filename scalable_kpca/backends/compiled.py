@@ -123,15 +123,23 @@ def _distances(X: Array, Yt: Array, squared: bool, out: Array) -> None:
 
 
 @_compile
-def _sparse_product(A: Any, B: Any, out: Array) -> None:
-    """Of two CSR matrices, each as (values, columns, starts)."""
+def _sparse_pairs(A: Any, B: Any, manhattan: bool, out: Array) -> None:
+    """A @ B for CSR matrices, each as (values, columns, starts), visiting only shared columns.
+
+    With `manhattan`, what those columns take off the sum of the two rows' absolute values.
+    """
     for i in range(out.shape[0]):
         row = out[i]
         row[:] = 0
         for p in range(A[2][i], A[2][i + 1]):
-            value, k = A[0][p], A[1][p]
+            x, k = A[0][p], A[1][p]
             for q in range(B[2][k], B[2][k + 1]):
-                row[np.uint32(B[1][np.uint64(q)])] += value * B[0][np.uint64(q)]
+                y, j = B[0][np.uint64(q)], np.uint32(B[1][np.uint64(q)])  # unsigned, so unchecked
+                row[j] += abs(x - y) - abs(x) - abs(y) if manhattan else x * y
+
+
+def _parts(matrix: Any) -> tuple[Array, Array, Array]:
+    return matrix.data, matrix.indices, matrix.indptr
 
 
 def _is_thin(A: Any, B: Any, out: Array) -> bool:
@@ -157,7 +165,7 @@ class CompiledBackend(Backend):
         if _is_thin(A, B, out):
             _product_loop(self._n_bytes)(A, B, out, False)
         elif sparse.issparse(A) and sparse.issparse(B):
-            _sparse_product(*((M.data, M.indices, M.indptr) for M in (A.tocsr(), B.tocsr())), out)
+            _sparse_pairs(_parts(A.tocsr()), _parts(B.tocsr()), False, out)
         else:
             super().product(A, B, out)
 
@@ -168,7 +176,12 @@ class CompiledBackend(Backend):
             super().add_product(A, B, total)
 
     def distances(self, X: Any, Yt: Any, pairing: str, out: Array) -> None:
-        if pairing == "chi2" or sparse.issparse(X):
+        # The sum cancels, so it serves only rows that are near the origin.
+        if pairing == "cityblock" and sparse.issparse(X) and max(abs(X).max(), abs(Yt).max()) < 1e3:
+            _sparse_pairs(_parts(X), _parts(Yt), True, out)
+            out += np.asarray(abs(X).sum(axis=1))
+            out += np.asarray(abs(Yt).sum(axis=0))
+        elif pairing == "chi2" or sparse.issparse(X):
             super().distances(X, Yt, pairing, out)
         else:
             _distances(X, Yt, pairing == "sqeuclidean", out)

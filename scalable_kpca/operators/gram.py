@@ -101,7 +101,8 @@ class CentredGram(LinearOperator):
         self.features = KernelFeatures(matrix.kernel, matrix.rows.gather(matrix.runner))
         # Tiles that are made once and kept do not repay the compiler's start-up.
         kept = matrix.size**2 * matrix.kernel.dtype.itemsize < matrix.runner.budget.limit
-        self._backend = matrix.backend(matrix.size**2 / 2 * (1 if kept else n_passes))
+        slowness = costs.SPARSE_SLOWNESS if matrix.rows.is_sparse else 1
+        self._backend = matrix.backend(slowness * matrix.size**2 / 2 * (1 if kept else n_passes))
         self._row_means: Array | None = None
         self._kept: list[Any] | None = None
         self._kept_fraction, self._keeps_whole = 0.0, False

@@ -17,6 +17,7 @@ FIT_OVERHEAD_NS = 3e7
 GPU_SPEED_UP = 300  # of a pass, over one core
 COMPILED_CODE_LOAD_NS = 1e9
 WORTH_COMPILING_VALUES = 3e7  # numpy makes this many kernel values while compiled code loads
+SPARSE_SLOWNESS = 8  # scipy makes that many times fewer from sparse rows
 LEAST_ROW_VALUES = 400  # kernel values that any fit makes for each row
 WORTH_STORING_VALUE_NS = 4  # above this, keeping a tile pays from the second pass on
 

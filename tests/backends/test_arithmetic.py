@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from scipy.spatial.distance import cdist
 
 from scalable_kpca.backends.base import Backend
 from scalable_kpca.backends.compiled import CompiledBackend
@@ -83,7 +84,15 @@ def test_kernel_products_over_ragged_strips_and_far_rows(backend, dtype, kernel,
         )
 
 
-def test_sparse_products(backend, dtype):
+def test_sparse_products_and_distances(backend, dtype):
     A, B = (sparse.random(*shape, 0.1, "csr", dtype, rng=0) for shape in ((50, 70), (70, 30)))
     backend.product(A, B, out := np.ones((50, 30), dtype))
     assert_allclose(out, A.toarray() @ B.toarray(), rtol=10 * np.finfo(dtype).eps)
+    backend.distances(A, -B, "cityblock", out)
+    assert_allclose(
+        out, cdist(A.toarray(), -B.toarray().T, "cityblock"), rtol=10 * np.finfo(dtype).eps
+    )
+    backend.distances(A, B, "cityblock", out)
+    assert_allclose(
+        out, cdist(A.toarray(), B.toarray().T, "cityblock"), rtol=10 * np.finfo(dtype).eps
+    )
