@@ -59,7 +59,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     Finds the leading eigenpairs (λ, v) of the centred Gram matrix K̃. The training scores are
     v √λ, and a new row x scores k̃(x, X) v / √λ. Input may be a numpy array or memmap, a scipy
-    sparse matrix, a data frame, a torch tensor, or a dask array or dataframe.
+    sparse matrix, a data frame, a torch tensor, an HDF5, zarr or xarray array, or a dask array or
+    dataframe.
 
     Parameters
     ----------
@@ -128,7 +129,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     explained_variance_ : ndarray
         The variance of each component's training scores, `eigenvalues_ / N`.
     explained_variance_ratio_ : ndarray
-        `eigenvalues_` over the trace of the centred Gram matrix.
+        `eigenvalues_` over the trace of the centred Gram matrix, or of its positive part.
     n_components_, n_samples_, n_features_in_, n_iter_ : int
         The numbers of components, training rows, columns and kernel passes.
     feature_names_in_ : ndarray
@@ -214,7 +215,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
-        """Fit, and return the scores of `X`: a lazy dask array if `X` is a dask collection."""
+        """Fit, and return the scores of `X`: a dask array if `X` is a dask collection."""
         scores, rows = fit_for_scores(self, X, wanted=not is_dask(X))
         if scores is None or keeps_dask_index(self, X):
             return self._scores(X)

@@ -1,18 +1,13 @@
 """A fit from start to end."""
 
-import math
-import time
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 
-from ..accuracy.estimate import estimate_error
-from ..accuracy.verdict import tie_groups
-from ..data.arrays import FLOAT32, FLOAT64, Array
+from ..data.arrays import FLOAT64, Array
 from ..data.rows import Rows
-from ..errors import AccuracyWarning, warn
 from ..operators.features import Coordinates
 from ..parallel import costs
 from ..parallel.runner import Runner
@@ -21,15 +16,15 @@ from ..solvers.base import Plan, Solution, null_threshold, rounding_error
 from ..solvers.problem import Problem
 from ..solvers.table import checked_plan
 from .components import n_wanted, select
-from .fitted import Model, Report, Stream
+from .fitted import Model, Stream
 from .precision import allowed_rounding, finer, warn_of_lost_components
 from .preimage import learn_inverse
+from .reporting import judged, report_of
 from .settings import Settings
 from .setup import Description, describe, pose
 from .signs import signed_without_rows, with_signs
 
 _FIRST_GUESS = 32  # components to try first for a fraction of the variance
-_USELESS = 0.9  # an error that nobody can have meant to accept
 _SPECTRUM_ROWS = 200, 1000  # to see whether a kernel is indefinite, and by how much
 
 
@@ -112,8 +107,8 @@ def finish(
     solution = select(solution, settings, data.columns.n_rows, trace)
     if solution.rounding_errors is None and not stream:
         n_possible = min(wanted, solution.projection.features.rank)
-        warn_of_lost_components(problem, data.columns, _n_live(solution), n_possible)
-    solution, rows = _judge(solution, settings, problem, data.columns.n_rows, bool(stream)), None
+        warn_of_lost_components(problem, data.columns, solution.n_live, n_possible)
+    solution, rows = judged(solution, settings, problem, data.columns.n_rows, bool(stream)), None
     if not stream and _keeps_rows(settings, problem, solution):
         rows, values = matrix.rows.gather(matrix.runner), solution.eigenvalues
         unit = solution.projection.times(1 / np.sqrt(np.where(values > 0, values, 1)))
@@ -130,12 +125,8 @@ def finish(
         inverse, alpha = learn_inverse(matrix, solution.projection, settings.alpha)
     vectors = None if solution.eigenvectors is None else solution.eigenvectors.astype(data.dtype)
     fitted = solution.projection, solution.eigenvalues, trace, data.columns, data.gamma, data.dtype
-    report = _report(settings, data, problem, solution)
+    report = report_of(settings, data, problem, solution)
     return Model(*fitted, report, vectors, inverse, alpha, stream, rows), scores
-
-
-def _n_live(solution: Solution) -> int:
-    return int(np.count_nonzero(solution.eigenvalues))
 
 
 def _keeps_rows(settings: Settings, problem: Problem, solution: Solution) -> bool:
@@ -145,66 +136,3 @@ def _keeps_rows(settings: Settings, problem: Problem, solution: Solution) -> boo
         solver.size_option or problem.n_samples > EXACT_BY_DEFAULT_ROWS
     )
     return promised and isinstance(solution.projection.features, Coordinates)
-
-
-def _report(settings: Settings, data: Description, problem: Problem, solution: Solution) -> Report:
-    groups = tie_groups(solution.eigenvalues[solution.eigenvalues > 0])
-    tied = np.flatnonzero(np.bincount(groups) > 1)
-    return Report(
-        solver=solution.solver or settings.solver.name,
-        rank=solution.projection.features.rank,
-        passes=problem.matrix.runner.passes.count,
-        converged=bool(solution.converged),
-        seconds=time.perf_counter() - data.started,
-        estimated_error=solution.estimated_error,
-        score_error=solution.score_error,
-        ties=tuple(tuple(np.flatnonzero(groups == group).tolist()) for group in tied),
-        data_passes=math.ceil(data.n_reads() - 1e-6),
-    )
-
-
-def _judge(
-    solution: Solution, settings: Settings, problem: Problem, n_samples: int, is_stream: bool
-) -> Solution:
-    """Measure what the solver did not, if an accuracy was asked for, and warn of a miss."""
-    asked = {
-        name: tol for name in ("tol", "score_tol") if (tol := getattr(settings, name)) is not None
-    }
-    error, score_error, advice = (
-        solution.estimated_error,
-        solution.score_error,
-        settings.solver.advice,
-    )
-    unmeasured = error is None or (score_error is None and "score_tol" in asked)
-    if unmeasured and (asked or not solution.converged) and not is_stream:
-        found = estimate_error(
-            problem.matrix, solution.projection, solution.eigenvalues, solution.eigenvectors
-        )
-        error, score_error = (
-            each.max(initial=0) for each in (found.eigenvalue_error, found.score_error)
-        )
-    if error is None:
-        return solution
-    rounding = rounding_error(solution, n_samples, _n_live(solution))
-    if rounding > error:
-        advice = "Rounding allows no better. Set standardize=True, or ask for fewer components."
-    error = float(max(error, rounding))
-    score_error = None if score_error is None else float(max(score_error, rounding))
-    # A tolerance of 0 asks for working precision, whatever that is.
-    working = max(1e-5 if problem.kernel.dtype == FLOAT32 else 1e-10, rounding)
-    found_errors = {"tol": (error, working), "score_tol": (score_error or 0, 100 * working)}
-    met = solution.converged and (is_stream or error < _USELESS)
-    for name, tol in asked.items():
-        value, least = found_errors[name]
-        met = met and value <= (max(tol, 1e-10) if tol else least)
-    if not (met or is_stream):
-        wanted = (
-            " and ".join(f"{name}={tol:g}" for name, tol in asked.items()) or "its default accuracy"
-        )
-        scores = f", and that of the scores {score_error:.1e}" if "score_tol" in asked else ""
-        warn(
-            f"The {solution.solver or settings.solver.name} solver did not converge to {wanted}: "
-            f"the relative eigenvalue error is about {error:.1e}{scores}. {advice}",
-            AccuracyWarning,
-        )
-    return replace(solution, estimated_error=error, score_error=score_error, converged=met)

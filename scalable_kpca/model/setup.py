@@ -80,12 +80,11 @@ def pose(settings: Settings, data: Description) -> Problem:
     size = abs(gram).max()
     if not kernel.base.has_coordinates and abs(gram - gram.T).max() > 1e-4 * size:
         raise InputError("A precomputed kernel must be symmetric. Pass K(X, X) to fit.")
-    # Where centring cancels nearly all of K, or the last components are wanted, float32 would leave
-    # few digits.
+    # float32 would leave too few digits where centring cancels nearly all of K, where the last
+    # components are wanted, or for a tight tolerance.
     wants_all = settings.n_components is None
-    if abs(gram.diagonal().mean() - gram.mean()) < 1e-3 * size or (
-        wants_all and kernel.base.has_coordinates
-    ):
+    is_demanding = kernel.base.has_coordinates and (wants_all or 0 < (settings.tol or 0) < 1e-6)
+    if abs(gram.diagonal().mean() - gram.mean()) < 1e-3 * size or is_demanding:
         matrix = replace(matrix, kernel=kernel.in_float64())
     is_narrow = kernel.base.is_radial and _judge_width(data, X, gram / (size or 1))
     count = settings.count or (matrix.rows.n_columns if kernel.base.is_linear else matrix.size)

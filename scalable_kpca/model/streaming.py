@@ -12,7 +12,7 @@ from ..operators.features import KernelFeatures
 from ..operators.matrix import KernelMatrix
 from ..parallel.runner import Runner
 from ..solvers.base import Solution, null_threshold
-from ..solvers.correction import largest_missed
+from ..solvers.leftover import largest_missed
 from ..solvers.low_rank import Approximation
 from ..solvers.problem import Problem
 from ..solvers.table import checked_plan

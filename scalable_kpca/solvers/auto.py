@@ -83,10 +83,8 @@ class Auto(Solver):
         return exact if fits(exact, problem) and (cheaper or not (large or trustworthy)) else first
 
     def solve(self, problem: Problem) -> Solution:
-        solver, named_tol = (
-            self._first_choice(problem),
-            problem.tol is not None or problem.score_tol is not None,
-        )
+        solver = self._first_choice(problem)
+        named_tol = problem.tol is not None or problem.score_tol is not None
         problem = _with_default_tol(problem)
         if isinstance(solver, Nystrom):
             return _grow(
@@ -125,10 +123,8 @@ def _solve_exactly(problem: Problem) -> Solution:
 @blas_threads(1)
 def _rehearsed(problem: Problem, landmarks: Landmarks, n_before: int) -> Attempt:
     """What an attempt with these landmarks would find, from sampled rows alone."""
-    pilot, count = (
-        problem.on_sample(problem.matrix.sample.capped(_PILOT_ROWS)),
-        problem.n_components,
-    )
+    pilot = problem.on_sample(problem.matrix.sample.capped(_PILOT_ROWS))
+    count = problem.n_components
     sampled = landmarks.solve_moments(landmarks.moments(pilot.matrix), count + 6 * SPARE_COMPONENTS)
     ratio = problem.n_samples / pilot.n_samples
     plain = Solution(sampled.eigenvalues * ratio, sampled.projection.times(np.sqrt(ratio)))

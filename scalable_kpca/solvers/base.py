@@ -37,6 +37,11 @@ class Solution:
     trace: float | None = None  # of the centred Gram matrix, where the solver has it
     rounding_errors: Array | None = None  # relative, where they are not those of the Gram matrix
 
+    @property
+    def n_live(self) -> int:
+        """The number of eigenvalues that are not zero."""
+        return int(np.count_nonzero(self.eigenvalues))
+
     @classmethod
     def from_eigenvectors(
         cls,

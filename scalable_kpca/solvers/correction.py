@@ -4,32 +4,22 @@ The approximation gives UᵀK̂U exactly. What it leaves out, E = K - K̂, is sm
 gives UᵀEU well enough. The same product gives the residuals, and so the error that remains.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from itertools import islice
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from ..accuracy.verdict import ErrorEstimate, Reference, entry_variances, judge, norm_stds
-from ..backends.base import Backend
-from ..data.arrays import FLOAT64, Array, Matrix, descending_eigh, squared_norms
-from ..operators.gram import CentredGram
-from ..operators.leverage import Witnesses, luck, thinned
-from ..operators.mapping import RowMap
-from ..operators.matrix import KernelMatrix
+from ..data.arrays import Array, Matrix, descending_eigh
+from ..operators.leverage import Witnesses, luck
 from ..operators.projection import Projection
 from ..parallel import costs
-from ..parallel.spans import spans
 from .base import Solution, null_threshold
-from .krylov import block_krylov
+from .leftover import Leftover, RowValues, leftover_product
 from .low_rank import Approximation
 from .problem import Problem
 
 SPARE_COMPONENTS = 9  # the true vectors draw most on the next few approximate ones
-_MOST_PIVOTS = 32
-_N_MISSED = 6
-_WHITENED_AT_ONCE = 256  # features; the zeros of a triangular whitener are skipped
 
 
 def witness_count(problem: Problem, rank: int, effort: float = 1) -> int:
@@ -44,160 +34,6 @@ def witness_count(problem: Problem, rank: int, effort: float = 1) -> int:
     by_memory = spare / (3 * problem.rows.row_bytes + costs.vector_bytes(5, width))
     count = max(min(by_pairs, by_whitening, by_memory, costs.WITNESS_ROWS), min(10 * width, 1000))
     return problem.matrix.sample.capped(int(count), least=1000)
-
-
-def _features(
-    approximation: Approximation, X: Matrix, backend: Backend
-) -> Iterator[tuple[slice, Any]]:
-    """Yield (rows, unwhitened features). They are rounded as in the pass, then held in float64."""
-    for rows, panel in approximation.features.panels(X, backend, backend.edge):
-        yield rows, backend.array(panel)
-
-
-@dataclass(frozen=True)
-class _Leftover:
-    """For each row, some linear functions of its features and then, if wanted, E(x, x)."""
-
-    approximation: Approximation
-    weights: Array
-    with_diagonal: bool = True
-
-    def __call__(self, X: Matrix, backend: Backend) -> Array:
-        whitener, signs = (
-            backend.array(self.approximation.whitener),
-            backend.array(self.approximation.signs),
-        )
-        weights, out = (
-            backend.array(self.weights),
-            np.zeros((X.shape[0], self.weights.shape[1] + 1)),
-        )
-        groups = spans(len(signs), _WHITENED_AT_ONCE) if self.with_diagonal else []
-        for rows, panel in _features(self.approximation, X, backend):
-            out[rows, :-1] = backend.host(panel @ weights)
-            for group in groups:
-                used = slice(group.stop if self.approximation.is_nested else None)
-                out[rows, -1] -= backend.host(
-                    (panel[:, used] @ whitener[used, group]) ** 2 @ signs[group]
-                )
-        if self.with_diagonal:
-            out[:, -1] += self.approximation.features.kernel.diagonal(X)
-        return out
-
-    def at(self, matrix: KernelMatrix) -> Array:
-        features = self.approximation.features
-        repeats = 1 + self.with_diagonal * features.rank / 200
-        return RowMap(self, features, self.weights.shape[1] + 1, FLOAT64, "", repeats).collect(
-            matrix.rows, matrix.runner
-        )
-
-
-def _block_sums(
-    block: Matrix, start: int, approximation: Approximation, vectors: Array, backend: Backend
-) -> tuple[Array]:
-    own = backend.array(vectors[start : start + block.shape[0]])
-    total = backend.zeros((approximation.features.rank, vectors.shape[1]))
-    for rows, panel in _features(approximation, block, backend):
-        backend.add_product(panel.T, own[rows], total)
-    return (backend.host(total),)
-
-
-def _leftover_product(matrix: KernelMatrix, approximation: Approximation, vectors: Array) -> Array:
-    """E @ vectors, among the matrix's own rows."""
-    features = approximation.features
-    args = approximation, vectors, matrix.backend(matrix.size * features.rank)
-    (sums,) = matrix.total("", _block_sums, args, features.row_ns(matrix.rows, vectors.shape[1]))
-    weights = approximation.to_features(
-        approximation.from_features(sums) * approximation.signs[:, None]
-    )
-    product = CentredGram(matrix, 1).uncentred_product(vectors)
-    product -= _Leftover(approximation, weights, with_diagonal=False).at(matrix)[:, :-1]
-    return product
-
-
-class Leftover(NamedTuple):
-    """E among the witnesses where it is largest, weighted so that it has the spectrum of all E."""
-
-    rows: Matrix
-    places: Array  # among the witnesses
-    weights: Array
-    matrix: Array
-    trace: float
-
-    @classmethod
-    def among(
-        cls,
-        problem: Problem,
-        approximation: Approximation,
-        drawn: Witnesses,
-        diagonal: Array,
-        scale: float,
-    ) -> "Leftover":
-        """With enough rows to show any eigenvalue near `scale`, given E(x, x) for the witnesses."""
-        sizes = abs(diagonal) + 1e-300
-        trace = float(drawn.weights @ sizes)
-        by_cost = np.sqrt(
-            min(2 * costs.LEAST_WITNESS_NS / problem.value_cost, problem.spare_memory(0) / 100)
-        )
-        count = int(
-            min(np.clip(20 * trace / max(scale, 1e-6 * trace), 200, 1000), max(by_cost, 64))
-        )
-        places, weights = thinned(drawn, sizes, count, problem.seed + 1)
-        rows, roots = drawn.rows[places], np.sqrt(weights)
-        features = approximation.at(rows)
-        matrix = (
-            problem.kernel.in_float64().matrix(rows, rows)
-            - (features * approximation.signs) @ features.T
-        )
-        matrix *= np.outer(roots, roots)
-        matrix[np.diag_indices_from(matrix)] /= weights  # each row meets itself only once
-        return cls(rows, places, weights, matrix, trace)
-
-    def eigenvalues(self, known: Array) -> Array:
-        """The largest few, centred and apart from some vectors, given at all the witnesses."""
-        roots = np.sqrt(self.weights)[:, None]
-        # Those vectors have unit length over all rows, of which these may be a small corner.
-        known = known[self.places] * roots
-        known /= max(float(np.linalg.norm(known, 2)), 1)
-
-        def apply(block: Array) -> Array:
-            block = self.matrix @ (block - known @ (known.T @ block))
-            return block - known @ (known.T @ block)
-
-        start = self.matrix[:, np.argsort(-squared_norms(self.matrix))[: 4 * _N_MISSED : 4]]
-        start += (
-            np.cos(np.outer(np.arange(len(start)), 1 + np.arange(start.shape[1])))
-            * 1e-2
-            * abs(start).max(initial=1e-100)
-        )
-        *_, ritz = islice(block_krylov(apply, start, 4 * _N_MISSED), 4)
-        return np.maximum(ritz.values, 0)
-
-    def pivots(self, least_gain: float) -> Matrix:
-        """Rows that as landmarks would each explain more than `least_gain`, best first."""
-        matrix = self.matrix.copy()
-        chosen: list[int] = []
-        matrix[np.diag_indices_from(matrix)] *= self.weights
-        negligible = 1e-9 * abs(matrix.diagonal()) + 1e-300
-        while len(chosen) < _MOST_PIVOTS:
-            diagonal = matrix.diagonal()
-            gains = (squared_norms(matrix) - diagonal**2 * (1 - 1 / self.weights)) / np.maximum(
-                diagonal, negligible
-            )
-            gains[diagonal <= negligible] = 0
-            if gains[best := int(gains.argmax())] <= least_gain:
-                break
-            chosen.append(best)
-            matrix -= np.outer(matrix[best], matrix[best] / matrix[best, best])
-        return self.rows[np.array(chosen, int)]
-
-
-def largest_missed(problem: Problem, approximation: Approximation, drawn: Witnesses) -> float:
-    """The largest eigenvalue of E."""
-    found = _Leftover(approximation, np.zeros((approximation.features.rank, 0))).at(
-        problem.matrix.on_rows(drawn.rows)
-    )
-    leftover = Leftover.among(problem, approximation, drawn, found[:, 0], np.inf)
-    return float(abs(np.linalg.eigvalsh(leftover.matrix)).max(initial=0))
 
 
 class Correction(NamedTuple):
@@ -266,7 +102,7 @@ def correct(
     plain, matrix = _leading(solution, size, count), problem.matrix.on_rows(drawn.rows)
     theta, width = plain.eigenvalues, len(plain.eigenvalues)
     unit = plain.projection.times(1 / theta)
-    both = _Leftover(approximation, unit.weights).at(matrix)
+    both = RowValues(approximation, unit.weights).at(matrix)
     both[:, :-1] -= unit.offset
     diagonal = both[:, -1].copy()
     both[:, -1] = size**-0.5  # the constant vector, which corrects the mean
@@ -275,10 +111,8 @@ def correct(
     n_probed = min(width, count + 2) if weights.max() > 1 else 0
     noise = np.sqrt(weights * (weights - 1)) * np.sign(luck(drawn.indices, problem.seed + 2) - 0.5)
     vectors = np.column_stack([weights[:, None] * both, noise[:, None] * both[:, :n_probed]])
-    product = _leftover_product(matrix, approximation, vectors) - diagonal[:, None] * vectors
-    product[:, : width + 1] += (
-        diagonal[:, None] * both
-    )  # a row meets itself once, not `weights` times
+    product = leftover_product(matrix, approximation, vectors) - diagonal[:, None] * vectors
+    product[:, : width + 1] += diagonal[:, None] * both  # a row meets itself only once
     # Over all rows the vectors are orthonormal. Dividing by their overlap on the witnesses removes
     # the part of the sampling error that lies in their own span.
     overlap = vectors[:, : width + 1].T @ both

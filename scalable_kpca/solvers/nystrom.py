@@ -89,6 +89,7 @@ class Nystrom(LowRankSolver):
     name = "nystrom"
     size_option = "n_landmarks"
     has_nested_features = True
+    correct: bool | str = "auto"  # for pickles that are older than the option
     advice = "Raise n_landmarks, or use solver='auto' or solver='block_lanczos'."
 
     def __init__(

@@ -7,6 +7,7 @@ import zipfile
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 
 from scalable_kpca import ModelFileError, load
 
@@ -48,6 +49,7 @@ def test_results_are_identical_after_loading(kind, tmp_path):
 )
 def test_files_and_pickles_of_every_release_open_whole(file):
     model = load(file) if file.suffix == ".kpca" else pickle.loads(file.read_bytes())
+    clone(model)  # every parameter is there, those that are newer than the file too
     found = model.transform(abs(X)).ravel() if file.stem == "chi2" else behaviour(model)
     tolerance = 1e-6 if "float32" in file.name or "inverse" in file.name else 1e-9
     assert_allclose(found, np.loadtxt(file.with_suffix(".txt")), tolerance, tolerance)

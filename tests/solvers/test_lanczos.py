@@ -53,3 +53,12 @@ def test_a_small_distant_cluster_is_not_missed(solver):
     for seed in range(4):
         fitted = rbf(solver, 3, gamma=0.7, tol=1e-3, random_state=seed).fit(X)
         assert eigenvalue_error(fitted.eigenvalues_, truth) < 1e-3
+
+
+def test_a_long_fit_has_every_digit_with_any_number_of_threads(solver):
+    """Block Lanczos takes its early passes over so many rows in float32."""
+    distinct = gaussian(400, 4)
+    X, truth = np.tile(distinct, (28 if solver == "block_lanczos" else 5, 1)), Naive(distinct, 4)
+    for fitted in (rbf(solver, n_jobs=1), rbf(solver, n_jobs=2)):
+        assert_close(fitted.fit_transform(X)[:400], truth.scores, 1e-9)
+        assert_close(fitted.eigenvalues_, len(X) / 400 * truth.values, 1e-12)

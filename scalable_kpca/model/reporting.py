@@ -1,0 +1,81 @@
+"""What a fit says of itself: its errors, a warning if they are too large, and its report."""
+
+import math
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from ..accuracy.estimate import estimate_error
+from ..accuracy.verdict import tie_groups
+from ..data.arrays import FLOAT32
+from ..errors import AccuracyWarning, warn
+from ..solvers.base import Solution, rounding_error
+from ..solvers.problem import Problem
+from .fitted import Report
+from .settings import Settings
+from .setup import Description
+
+_USELESS = 0.9  # an error that nobody can have meant to accept
+
+
+def report_of(
+    settings: Settings, data: Description, problem: Problem, solution: Solution
+) -> Report:
+    groups = tie_groups(solution.eigenvalues[solution.eigenvalues > 0])
+    tied = np.flatnonzero(np.bincount(groups) > 1)
+    return Report(
+        solver=solution.solver or settings.solver.name,
+        rank=solution.projection.features.rank,
+        passes=problem.matrix.runner.passes.count,
+        converged=bool(solution.converged),
+        seconds=time.perf_counter() - data.started,
+        estimated_error=solution.estimated_error,
+        score_error=solution.score_error,
+        ties=tuple(tuple(np.flatnonzero(groups == group).tolist()) for group in tied),
+        data_passes=math.ceil(data.n_reads() - 1e-6),
+    )
+
+
+def judged(
+    solution: Solution, settings: Settings, problem: Problem, n_samples: int, is_stream: bool
+) -> Solution:
+    """Measure what the solver did not, if an accuracy was asked for, and warn of a miss."""
+    asked = {
+        name: tol for name in ("tol", "score_tol") if (tol := getattr(settings, name)) is not None
+    }
+    error, score_error = solution.estimated_error, solution.score_error
+    advice = settings.solver.advice
+    unmeasured = error is None or (score_error is None and "score_tol" in asked)
+    if unmeasured and (asked or not solution.converged) and not is_stream:
+        found = estimate_error(
+            problem.matrix, solution.projection, solution.eigenvalues, solution.eigenvectors
+        )
+        error, score_error = (
+            each.max(initial=0) for each in (found.eigenvalue_error, found.score_error)
+        )
+    if error is None:
+        return solution
+    rounding = rounding_error(solution, n_samples, solution.n_live)
+    if rounding > error:
+        advice = "Rounding allows no better. Set standardize=True, or ask for fewer components."
+    error = float(max(error, rounding))
+    score_error = None if score_error is None else float(max(score_error, rounding))
+    # A tolerance of 0 asks for working precision, whatever that is.
+    working = max(1e-5 if problem.kernel.dtype == FLOAT32 else 1e-10, rounding)
+    found_errors = {"tol": (error, working), "score_tol": (score_error or 0, 100 * working)}
+    met = solution.converged and (is_stream or error < _USELESS)
+    for name, tol in asked.items():
+        value, least = found_errors[name]
+        met = met and value <= (max(tol, 1e-10) if tol else least)
+    if not (met or is_stream):
+        wanted = (
+            " and ".join(f"{name}={tol:g}" for name, tol in asked.items()) or "its default accuracy"
+        )
+        scores = f", and that of the scores {score_error:.1e}" if "score_tol" in asked else ""
+        warn(
+            f"The {solution.solver or settings.solver.name} solver did not converge to {wanted}: "
+            f"the relative eigenvalue error is about {error:.1e}{scores}. {advice}",
+            AccuracyWarning,
+        )
+    return replace(solution, estimated_error=error, score_error=score_error, converged=met)
