@@ -123,13 +123,16 @@ def judge(
     true = np.where((true == 0) & (eigenvalues <= 2 * floor), eigenvalues, true)
     size = np.maximum(np.where(true > 0, true, eigenvalues), 1e-300)
     residual = np.sqrt((weights * ((ritz - theta[:, None]) ** 2 + leaks**2)).sum(axis=1)) / theta
+    # The leaks of the pairs that a vector mixes may add or cancel.
+    parts = abs(coordinates.T) * leaks
+    mixing = (parts.sum(axis=1) - parts.max(axis=1, initial=0)) / theta
     missed, relative_std = (eigenvalues == 0) & (true > 0), np.maximum(weights @ leak_stds, 1e-6)
     return ErrorEstimate(
         eigenvalue_error=(np.abs(true - eigenvalues) + margin * std * (true > 0)) / size,
         residual=padded(residual),
         angle=np.where(missed, np.pi / 2, padded(angle)),
         eigenvalue_error_std=std * (true > 0) / size,
-        residual_std=padded(relative_std * residual),
+        residual_std=padded(np.hypot(relative_std * residual, mixing)),
         angle_std=padded(np.hypot(relative_std * angle, wobble)),
         eigenvalues=true,
         groups=np.maximum.accumulate(padded(groups)),

@@ -16,7 +16,7 @@ import numpy as np
 from llvmlite import binding
 from scipy import sparse
 
-from ..data.arrays import FLOAT32, FLOAT64, Array, DType
+from ..data.arrays import FLOAT32, FLOAT64, Array, DType, Matrix
 from ..kernels.formula import Formula
 from ..kernels.pairings import ProfileKernel
 from ..parallel import costs
@@ -25,6 +25,8 @@ from .fused import MOST_VECTORS, FusedTiles, sweep
 from .microkernel import apply_profile, thin_product
 from .tiles import ProfileTiles
 from .vectors import OPERATIONS
+
+_PANEL_ROWS = 48  # so that their kernel values at a thousand landmarks stay in the second cache
 
 
 def can_compile() -> bool:
@@ -96,6 +98,28 @@ def _fused_loop(spec: str) -> Any:
         sweep(A, B, U, V, part, direct, mirrored, numbers, spec)
 
     return _compile(fused, spec)
+
+
+@cache
+def _there_and_back_loop(n_bytes: int, spec: str) -> Any:
+    def there_and_back(operands: Any, results: Any, scratch: Any) -> None:
+        (A, B, W, first, numbers), (total, sums), (values, panel, wide, narrow) = (
+            operands,
+            results,
+            scratch,
+        )
+        for start in range(0, len(A), _PANEL_ROWS):
+            rows = A[start : start + _PANEL_ROWS]
+            thin_product(rows, B, panel, False, n_bytes)
+            apply_profile(values, numbers, spec)
+            thin_product(panel[: len(rows)], W, wide, False, n_bytes)
+            for i in range(len(rows)):
+                for j in range(len(first)):
+                    narrow[i, j] = wide[i, j] + first[j]
+                    sums[j] += narrow[i, j]
+            thin_product(panel[: len(rows)].T, narrow, total, True, n_bytes)
+
+    return _compile(there_and_back, spec)
 
 
 @_compile
@@ -209,3 +233,21 @@ class CompiledBackend(Backend):
             return None
         spec = ";".join([str(self._n_bytes), pairing, *tiles.formula.steps])
         return FusedTiles(tiles, _fused_loop(spec), self._n_bytes)
+
+    def there_and_back(
+        self, tiles: Any, X: Matrix, right: Any, W: Array, first: Array, total: Array, sums: Array
+    ) -> bool:
+        if not (self.fused(tiles, X.shape[1], W.shape[1]) and tiles.by_product):
+            return False
+        if not tiles.is_safe(left := tiles.left(X), right, tiles.dtype):
+            return False
+        loop = _there_and_back_loop(
+            self._n_bytes, ";".join([str(self._n_bytes), *tiles.formula.steps])
+        )
+        constants = np.array(tiles.formula.constants, tiles.dtype)
+        panel, wide = np.zeros((_PANEL_ROWS, len(W)), W.dtype), np.zeros((_PANEL_ROWS, len(first)))
+        scratch = panel.reshape(-1), panel, wide, wide.astype(W.dtype)
+        loop(
+            (tiles.operand(left), tiles.operand(right), W, first, constants), (total, sums), scratch
+        )
+        return True

@@ -86,7 +86,7 @@ def _block_scatter_product(
     padded = backend.array(np.column_stack([weights, np.zeros(len(weights))]), dtype)
     first = backend.array(np.append(-centre, 1))  # a column of ones sums the features
     total, score_sums = backend.zeros(padded.shape), backend.zeros(padded.shape[1])
-    for _, panel in features.panels(block, backend):
+    for panel in features.unfused_panels(block, backend, padded, first, total, score_sums):
         scores = backend.empty((len(panel), len(first)), FLOAT64)
         scores[...] = first
         backend.add_product(panel, padded, scores)

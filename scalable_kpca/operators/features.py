@@ -47,6 +47,10 @@ class Features:
             fill(X[rows], panel := buffer[: extent(rows)])
             yield rows, panel
 
+    def unfused_panels(self, X: Matrix, backend: Backend, *sums: Any) -> Iterator[Any]:
+        """The panels that `backend.there_and_back` cannot add to these sums by itself."""
+        return (panel for _, panel in self.panels(X, backend))
+
     def times(self, X: Matrix, weights: Array, backend: Backend) -> Array:
         """features(X) @ weights, summed in float64."""
         factor = backend.array(weights, self.kernel.dtype)
@@ -70,6 +74,13 @@ class KernelFeatures(Features):
         tiles = self.kernel.tiles(backend)
         right = tiles.right(self.points)
         return lambda X, out: tiles.fill(tiles.left(X), right, out)
+
+    def unfused_panels(self, X: Matrix, backend: Backend, *sums: Any) -> Iterator[Any]:
+        tiles = self.kernel.tiles(backend)
+        right = tiles.right(self.points)
+        for rows in spans(X.shape[0], 8 * backend.edge):
+            if not backend.there_and_back(tiles, X[rows], right, *sums):
+                yield from super().unfused_panels(X[rows], backend)
 
     def times(self, X: Matrix, weights: Array, backend: Backend) -> Array:
         if not weights.shape[1]:

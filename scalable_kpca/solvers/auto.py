@@ -130,11 +130,11 @@ def _rehearsed(problem: Problem, landmarks: Landmarks, n_before: int) -> Attempt
     plain = Solution(sampled.eigenvalues * ratio, sampled.projection.times(np.sqrt(ratio)))
     drawn = problem.matrix.sampled_witnesses(pilot.n_samples, f"pilot {n_before}", -1 - n_before)
     correction = correct(problem, landmarks, plain, drawn)
-    # The pass will draw more witnesses, and variances fall as 1/n in part and as 1/n² in part.
+    # The pass will draw more witnesses than these.
     fewer = min(1, len(drawn.weights) / witness_count(problem, landmarks.features.rank))
     reference = correction.reference
     reference = reference._replace(
-        variances=fewer**1.3 * reference.variances, leak_stds=fewer * reference.leak_stds
+        variances=fewer * reference.variances, leak_stds=fewer * reference.leak_stds
     )
     return Attempt(landmarks, correction._replace(reference=reference), plain, np.nan)
 
@@ -145,7 +145,7 @@ def _landmarks_needed(tries: list[tuple[int, float]]) -> float:
     rate = 2.5
     if len(tries) > 1 and (earlier := tries[-2])[0] < count:
         rate = float(np.clip(np.log(earlier[1] / excess) / np.log(count / earlier[0]), 0.9, 2.5))
-    return count * max(1.25, (excess / 0.6) ** (1 / rate))
+    return count * max(1.25, (excess / 0.42) ** (1 / rate))
 
 
 def _grow(problem: Problem, n_landmarks: int, longest: float) -> Solution:
@@ -154,7 +154,7 @@ def _grow(problem: Problem, n_landmarks: int, longest: float) -> Solution:
     exact_cost = _cost(exact, problem) if fits(exact, problem) else np.inf
     most = Nystrom.most_landmarks(problem, min(_MOST_LANDMARKS, problem.n_samples))
     landmarks, n_repairs, on_trial = solver.approximate(problem), 0, True
-    tries: list[tuple[int, float]] = []
+    tries: list[tuple[int, float, bool]] = []
     while True:
         rank = landmarks.features.rank
         # The relative error hardly depends on N, so the size is found on a sample where it can be.
@@ -182,8 +182,8 @@ def _grow(problem: Problem, n_landmarks: int, longest: float) -> Solution:
             landmarks, n_repairs = landmarks.extended(problem, rare, keep), n_repairs + 1
             continue
         n_landmarks = max(n_landmarks, rank)
-        tries.append((n_landmarks, excess))
-        needed = _landmarks_needed(tries)
+        tries.append((n_landmarks, excess, on_trial))
+        needed = _landmarks_needed([each[:2] for each in tries if each[2] == on_trial])
         dearer = _cost(Nystrom(int(min(needed, most))), problem) > exact_cost
         if exact_cost <= longest and (dearer or n_landmarks >= most or needed > 2 * most):
             return _solve_exactly(problem)

@@ -20,6 +20,7 @@ from .low_rank import Approximation
 from .problem import Problem
 
 SPARE_COMPONENTS = 9  # the true vectors draw most on the next few approximate ones
+_LEAST_OVERLAP = 0.7  # dividing by less would blow up what few witnesses say
 
 
 def witness_count(problem: Problem, rank: int, effort: float = 1) -> int:
@@ -32,7 +33,9 @@ def witness_count(problem: Problem, rank: int, effort: float = 1) -> int:
     by_whitening = max(budget / costs.product_ns(1, rank, rank), 2000)
     spare = problem.spare_memory(costs.square_bytes(rank, 10)) / 2
     by_memory = spare / (3 * problem.rows.row_bytes + costs.vector_bytes(5, width))
-    count = max(min(by_pairs, by_whitening, by_memory, costs.WITNESS_ROWS), min(10 * width, 1000))
+    # Later components lie on ever fewer rows, and each must be seen.
+    count = max(min(by_pairs, by_whitening), min(25, 50 * effort) * width)
+    count = max(min(count, by_memory, costs.WITNESS_ROWS), min(10 * width, 1000))
     return problem.matrix.sample.capped(int(count), least=1000)
 
 
@@ -116,10 +119,13 @@ def correct(
     # Over all rows the vectors are orthonormal. Dividing by their overlap on the witnesses removes
     # the part of the sampling error that lies in their own span.
     overlap = vectors[:, : width + 1].T @ both
-    inverse = np.linalg.pinv(overlap, 1e-3, hermitian=True)
+    sizes, directions = np.linalg.eigh(overlap)
+    inverse = directions / np.maximum(sizes, _LEAST_OVERLAP) @ directions.T
     inside = inverse @ (vectors[:, : width + 1].T @ product)
     coupling = inside[:, : width + 1] @ inverse
     values, rotation = descending_eigh(np.diag(theta) + coupling[:width, :width])
+    if problem.kernel.base.positive_definite:  # then only noise could lower a value
+        values = np.maximum(values, theta)
 
     outside = product - both @ inside
     noise_squared = weights @ outside[:, width + 1 :] ** 2

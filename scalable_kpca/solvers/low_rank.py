@@ -224,7 +224,7 @@ class LowRankSolver(Solver):
         typical = self.typical_error(pilot, sampled) * (len(values) / rank) ** 2
         tol = float(np.clip(typical / 15, 1e-12, 3e-4))
         if n_spare and (problem.tol or problem.score_tol):
-            tol = 0.2 / problem.excess(1, 1)
+            tol = 0.3 / problem.excess(1, 1)
         matrix = problem.matrix if problem.matrix.survey else problem.matrix.surveyed(_CHECKED_ROWS)
         mean = sampled.mean
 

@@ -51,7 +51,7 @@ class Attempt(NamedTuple):
         corrected = corrected and len(self.correction.ritz_values) > 0
         solution = self.correction.solution() if corrected else self.plain
         mean_norm = solution.projection.mean_norm + self.correction.mean_excess * corrected
-        error, score_error = self.errors(problem, corrected)
+        error, score_error = self.errors(problem, corrected, margin=float(corrected))
         return replace(
             solution,
             estimated_error=error,
@@ -223,14 +223,17 @@ class Nystrom(LowRankSolver):
         if problem.wants_all:
             return super().solve(problem)
         corrects = not self.has_fixed_features if self.correct == "auto" else bool(self.correct)
-        best = self.attempt(problem, self.approximate(problem), 1 if corrects else 0.25)
+        best = self.attempt(problem, self.approximate(problem), 0.5 if corrects else 0.15)
         size = self.rank(problem)
         for _ in range(MOST_REPAIRS if corrects and not self.has_fixed_features else 0):
-            rows = best.correction.overlooked(problem.n_components)[: size // 3]
+            # Among many components, some late one could always do with another landmark.
+            is_far_off = best.errors(problem)[0] > 0.3
+            count = problem.n_components if is_far_off else min(problem.n_components, 30)
+            rows = best.correction.overlooked(count)[: size // 3]
             if not rows.shape[0]:
                 break
             keep = min(best.landmarks.features.rank, size - rows.shape[0])
-            repaired = self.attempt(problem, best.landmarks.extended(problem, rows, keep))
+            repaired = self.attempt(problem, best.landmarks.extended(problem, rows, keep), 0.5)
             if repaired.errors(problem)[0] > best.errors(problem)[0]:
                 break
             best = repaired

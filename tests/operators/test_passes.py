@@ -34,7 +34,9 @@ def test_the_centred_gram_matrix(matrix, budget):
     assert_close(gram.row_means, K.mean(axis=1), 1e-12)
 
 
-def test_the_scatter_of_features_and_its_product(matrix):
+@pytest.mark.parametrize("fit_values", [0, np.inf], ids=["numpy", "compiled"])
+def test_the_scatter_of_features_and_its_product(matrix, fit_values):
+    matrix.runner.fit_values = fit_values
     points, W = gaussian(70, seed=1), gaussian(70, 3, 2)
     features, values = KernelFeatures(matrix.kernel, points), kernel_matrix(X, points)
     scatter = len(X) * np.cov(values.T, ddof=0)

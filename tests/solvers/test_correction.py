@@ -115,3 +115,13 @@ def test_passes_of_abandoned_attempts_are_counted():
     X = gaussian(400, 5)
     assert rbf("exact", 40, gamma=0.002).fit(X.astype("f4")).report_.passes == 2
     assert rbf("exact", 40, gamma=0.002).fit(X).report_.passes == 1
+
+
+def test_many_components_that_lie_on_few_rows():
+    distinct = np.random.default_rng(0).standard_t(4, (1500, 5))
+    X, truth = np.tile(distinct, (8, 1)), 8 * Naive(distinct, 100).values
+    plain, corrected = (rbf(each, 100).fit(X) for each in (plain_nystrom(500), Nystrom(500)))
+    error = eigenvalue_error(corrected.eigenvalues_, truth)
+    assert error < min(
+        eigenvalue_error(plain.eigenvalues_, truth), 3 * corrected.report_.estimated_error
+    )
