@@ -45,7 +45,7 @@ def _singular_pairs(root: Array) -> tuple[Array, Array]:
     # A rounding error in an axis still lets a huge column into a small component's scores. Making
     # the scores orthogonal, largest first, takes out sixteen digits of that each time.
     for _ in range(3):
-        triangle = np.linalg.qr(root.T @ vectors, mode="r")
+        triangle = np.linalg.qr(root.T @ vectors).R
         vectors = solve_triangular(
             triangle / triangle.diagonal()[:, None], vectors.T, "T", check_finite=False
         ).T

@@ -70,14 +70,14 @@ class Approximation:
         sizes = squared_norms(np.atleast_2d(self.whitener).T)
         return bool(epsilon(FLOAT64) * sizes.max() * len(sizes) < 1e-3 * sizes.min())
 
-    def survives_late_whitening(self, solution: Solution, count: int, tol: float) -> bool:
-        """Whether rounding in the unwhitened scatter moves no leading eigenvalue by `tol`."""
+    def late_whitening_error(self, solution: Solution, count: int) -> float:
+        """How far, relatively, rounding in the unwhitened scatter may move a leading eigenvalue."""
         if not isinstance(self.features, KernelFeatures):
-            return True
+            return 0
         values, weights = solution.eigenvalues[:count], solution.projection.weights[:, :count]
         largest_entry = values[0] * abs(self.features.kernel.diagonal(self.features.points)).max()
         shifts = 4 * epsilon(FLOAT64) * largest_entry * squared_norms(weights.T)
-        return bool(values[-1] > 0 and (shifts <= tol * values**2).all())
+        return float((shifts / values**2).max()) if values[-1] > 0 else np.inf
 
     def moments(self, matrix: KernelMatrix, *, whiten_first: bool = True) -> Moments:
         """The mean and scatter of f, in one pass.
@@ -197,8 +197,9 @@ class LowRankSolver(Solver):
         if worthwhile and not problem.wants_all and approximation.is_well_conditioned():
             moments = approximation.moments(problem.matrix, whiten_first=False)
             found = approximation.solve_moments(moments, count + 6 * n_spare)
-            if approximation.survives_late_whitening(found, count, (problem.tol or 1e-5) / 100):
-                return found, 0
+            error = approximation.late_whitening_error(found, count)
+            if error <= (problem.tol or 1e-5) / 100:
+                return found, error
         moments = approximation.moments(problem.matrix)
         return approximation.solve_moments(moments, count + 6 * n_spare), 0
 
