@@ -9,6 +9,8 @@ from scalable_kpca.backends.compiled import CompiledBackend
 from scalable_kpca.kernels import RBF
 from scalable_kpca.solvers import Solver
 
+from .trial import seconds_of
+
 WIDTH = 16
 
 
@@ -32,23 +34,14 @@ def _time_pass(X):
         return timed.args
 
 
-def _least_time(function, repeats):
-    times = []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        function()
-        times.append(time.perf_counter() - started)
-    return min(times)
-
-
 def time_and_limit(path):
     """Seconds taken, seconds at the limit, and the BLAS peak of all cores in GFLOP/s."""
     X = np.load(path)
     _time_pass(X[:12_000])
     A, B = np.random.default_rng(0).random((2, 3000, 3000), dtype=X.dtype)
     tile, backend, formula = np.zeros((256, 256), X.dtype), CompiledBackend(), RBF().formula()
-    peak = 2 * 3000**3 / _least_time(lambda: A @ B, 8)
-    exp_time = _least_time(lambda: backend.apply_profile(RBF(), formula, tile), 500)
+    peak = 2 * 3000**3 / seconds_of(lambda: A @ B, 8, min)
+    exp_time = seconds_of(lambda: backend.apply_profile(RBF(), formula, tile), 500, min)
     seconds, n_cores = _time_pass(X)
     flops = 2 * (X.shape[1] + 2) + 4 * WIDTH
     return seconds, len(X) ** 2 / 2 * (flops / peak + exp_time / tile.size / n_cores), peak / 1e9

@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import time
 from functools import cached_property
 
 import numpy as np
@@ -21,7 +20,7 @@ from scalable_kpca.solvers import Nystrom
 from . import datasets
 from .one_pass import time_and_limit
 from .publish import machine, picture_path, publish, table
-from .trial import fastest, isolated, measure
+from .trial import fastest, isolated, measure, seconds_of
 
 HEADER = ["work", "scalable_kpca", "scikit-learn", "speed-up", "eigenvalue error: ours / theirs"]
 _COLD = {
@@ -53,19 +52,10 @@ def their_approximate(features, k=10):
     }
 
 
-def _median_seconds(work, repeats):
-    times = []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - started)
-    return float(np.median(times))
-
-
 def _transform_seconds(estimator, path):
     X = np.load(path)
     fitted = estimator.fit(X[:20_000])
-    return _median_seconds(lambda: fitted.transform(X), 3)
+    return seconds_of(lambda: fitted.transform(X), 3)
 
 
 class Speed:
@@ -271,9 +261,7 @@ class Speed:
                 "-c",
                 f"import numpy; {code}; model.fit_transform(numpy.load({str(path)!r}))",
             ]
-            return _median_seconds(
-                lambda: subprocess.run(command, check=True), 1 if self.quick else 2
-            )
+            return seconds_of(lambda: subprocess.run(command, check=True), 1 if self.quick else 2)
 
         mine, theirs = map(cold, _COLD.values())
         self.row(

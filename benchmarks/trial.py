@@ -5,6 +5,7 @@ import re
 import resource
 import sys
 import time
+import timeit
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -44,6 +45,10 @@ def isolated(function, *args):
         return function(*args)
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *args).result()
+
+
+def seconds_of(work, repeats, summary=np.median):
+    return float(summary(timeit.repeat(work, "gc.enable()", repeat=repeats, number=1)))
 
 
 def peak_memory():

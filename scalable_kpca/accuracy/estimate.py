@@ -10,7 +10,6 @@ from ..data.arrays import Array, Matrix, descending_eigh, squared_norms, stack
 from ..data.rows import Rows
 from ..operators.features import KernelFeatures
 from ..operators.leverage import thinned
-from ..operators.mapping import RowMap
 from ..operators.matrix import KernelMatrix
 from ..operators.projection import Projection
 from ..parallel import costs
@@ -91,9 +90,7 @@ def estimate_error(
     drawn, _ = matrix.surveyed(matrix.sample.capped(10 * n_sampled, least=n_sampled)).witnesses()
     pool = drawn.rows
     if eigenvectors is None:
-        width, dtype = len(theta) + 1, np.dtype(float)
-        both = RowMap(scoring.scores_and_error, scoring.features, width, dtype, "sampling rows")
-        scored = both.collect(Rows.in_memory(pool, runner), runner)
+        scored = scoring.error_map("sampling rows").collect(Rows.in_memory(pool, runner), runner)
         in_pool, errors = scored[:, :-1] / np.sqrt(theta), scored[:, -1]
     else:
         eigenvectors = np.asarray(eigenvectors[:, live], dtype=float)

@@ -112,6 +112,14 @@ def thinned(drawn: Witnesses, masses: Array, count: int, seed: int) -> tuple[Arr
     return chosen, drawn.weights[chosen] * np.maximum(1, threshold / masses[chosen])
 
 
+def weighted_gram(gram: Array, weights: Array) -> Array:
+    """A matrix among witnesses, rescaled in place to estimate the spectrum among all rows."""
+    roots = np.sqrt(weights)
+    gram *= np.outer(roots, roots)
+    gram[np.diag_indices_from(gram)] /= weights  # each row meets itself only once
+    return gram
+
+
 class Draw(NamedTuple):
     """The rows of some blocks whose priority, mass over luck, is above a threshold."""
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..backends.base import Backend
-from ..data.arrays import Array, DType, Matrix, squared_norms
+from ..data.arrays import FLOAT64, Array, DType, Matrix, squared_norms
 from .features import Features
 from .mapping import RowMap
 from .scaled_kernel import ScaledKernel
@@ -48,3 +48,7 @@ class Projection(AffineMap):
         # The kernel's own k(x, x): what lies outside the landmarks' span is part of the error.
         from_mean = self.kernel.diagonal(X) - 2 * products[:, -1] + self.mean_norm
         return np.column_stack([scores, np.maximum(from_mean - squared_norms(scores), 0)])
+
+    def error_map(self, label: str) -> RowMap:
+        """`scores_and_error` over any number of rows."""
+        return RowMap(self.scores_and_error, self.features, len(self.offset) + 1, FLOAT64, label)

@@ -10,7 +10,7 @@ import numpy as np
 from ..backends.base import Backend
 from ..data.arrays import FLOAT64, Array, Matrix, squared_norms
 from ..operators.gram import CentredGram
-from ..operators.leverage import Witnesses, thinned
+from ..operators.leverage import Witnesses, thinned, weighted_gram
 from ..operators.mapping import RowMap
 from ..operators.matrix import KernelMatrix
 from ..parallel import costs
@@ -115,15 +115,13 @@ class Leftover(NamedTuple):
             min(np.clip(20 * trace / max(scale, 1e-6 * trace), 200, 1000), max(by_cost, 64))
         )
         places, weights = thinned(drawn, sizes, count, problem.seed + 1)
-        rows, roots = drawn.rows[places], np.sqrt(weights)
+        rows = drawn.rows[places]
         features = approximation.at(rows)
         matrix = (
             problem.kernel.in_float64().matrix(rows, rows)
             - (features * approximation.signs) @ features.T
         )
-        matrix *= np.outer(roots, roots)
-        matrix[np.diag_indices_from(matrix)] /= weights  # each row meets itself only once
-        return cls(rows, places, weights, matrix, trace)
+        return cls(rows, places, weights, weighted_gram(matrix, weights), trace)
 
     def eigenvalues(self, known: Array) -> Array:
         """The largest few, apart from some vectors, given at all the witnesses."""

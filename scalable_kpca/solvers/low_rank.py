@@ -15,8 +15,7 @@ from ..data.moments import Moments
 from ..errors import check_choice, check_count
 from ..operators.covariance import feature_moments, scatter_product
 from ..operators.features import Coordinates, Features, KernelFeatures, MappedFeatures
-from ..operators.leverage import thinned
-from ..operators.mapping import RowMap
+from ..operators.leverage import thinned, weighted_gram
 from ..operators.matrix import KernelMatrix
 from ..operators.projection import Projection
 from ..parallel import costs
@@ -258,17 +257,13 @@ def _largest_unseen(
 ) -> float:
     """The largest variance, outside these axes, that rows too rare for a pilot sample carry."""
     drawn, _ = matrix.witnesses()
-    unit, small = (
-        solution.projection.times(abs(solution.eigenvalues) ** -0.5),
-        matrix.on_rows(drawn.rows),
-    )
-    scoring = RowMap(unit.scores_and_error, unit.features, len(unit.offset) + 1, FLOAT64, "")
-    errors = scoring.collect(small.rows, small.runner)[:, -1] + 1e-300
+    unit = solution.projection.times(abs(solution.eigenvalues) ** -0.5)
+    small = matrix.on_rows(drawn.rows)
+    errors = unit.error_map("").collect(small.rows, small.runner)[:, -1] + 1e-300
     chosen, weights = thinned(drawn, errors, 100, matrix.sample.seed + 3)
-    outside = (approximation.at(drawn.rows[chosen]) - mean) * np.sqrt(weights)[:, None]
+    outside = approximation.at(drawn.rows[chosen]) - mean
     outside -= outside @ axes @ axes.T
-    gram = outside @ outside.T
-    gram[np.diag_indices_from(gram)] /= weights  # each row meets itself only once
+    gram = weighted_gram(outside @ outside.T, weights)
     return float(np.linalg.eigvalsh(gram)[-1]) / 1.5  # which sampling overstates
 
 

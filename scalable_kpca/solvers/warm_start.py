@@ -7,10 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..backends.base import Backend
-from ..data.arrays import FLOAT64, Array, Matrix
+from ..data.arrays import Array, Matrix
 from ..data.rows import Rows
-from ..operators.leverage import Witnesses, thinned
-from ..operators.mapping import RowMap
+from ..operators.leverage import Witnesses, thinned, weighted_gram
 from ..operators.projection import Projection
 from ..parallel.threads import threads_for
 from .base import normalised
@@ -28,9 +27,7 @@ def _largest_left_out(
     rows, scores = points[chosen], scored[chosen, :-1]
     means = fit.features.times(rows, fit.mean_weights[:, None], Backend()) - fit.mean_norm / 2
     left = fit.kernel.in_float64().matrix(rows, rows) - means - means.T - scores @ scores.T
-    left *= np.sqrt(np.outer(weights, weights))
-    left[np.diag_indices_from(left)] /= weights  # each row meets itself only once
-    return float(abs(np.linalg.eigvalsh(left)).max(initial=0))
+    return float(abs(np.linalg.eigvalsh(weighted_gram(left, weights))).max(initial=0))
 
 
 class Start(NamedTuple):
@@ -56,9 +53,7 @@ def warm_start(problem: Problem, points: Matrix, width: int, n_inner: int) -> St
         landmarks = solver.approximate(rough)
         fit = normalised(solver.components(rough, landmarks)[0], size, count)
     values, projection = fit.eigenvalues, fit.projection
-    scoring = RowMap(
-        projection.scores_and_error, projection.features, count + 1, FLOAT64, "starting vectors"
-    )
+    scoring = projection.error_map("starting vectors")
     (scored,) = runner.passes.remember(
         ("start", projection.weights), lambda: [scoring.collect(rows, runner)]
     )
