@@ -10,6 +10,7 @@ SUITES = (
     "calibration",
     "million",
     "cluster",
+    "graph",
     "tables",
     "published",
     "uses",

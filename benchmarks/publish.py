@@ -42,7 +42,3 @@ def machine():
         + ", ".join(f"{name} {version(name)}" for name in packages)
         + "."
     )
-
-
-def verdict(met):
-    return "met" if met else "**missed**"

@@ -13,7 +13,7 @@ from scalable_kpca.io.reading import open_dataset
 from scalable_kpca.parallel.runner import Runner
 
 from . import datasets
-from .publish import publish, table, verdict
+from .publish import publish, table
 from .trial import isolated, peak_memory
 
 
@@ -68,6 +68,6 @@ def run(folder, options):
     ratio = medians[0, 0] / medians[1:, 0].min()
     text = (
         f"{table(['reader', 'time', 'peak memory'], rows)}\n\n"
-        f"That is {ratio:.2f}x pyarrow's better time (target 1.5x: {verdict(ratio <= 1.5)})."
+        f"That is {ratio:.2f}x pyarrow's better time."
     )
     publish("files.md", "tables", text, quick=options.quick)

@@ -51,9 +51,9 @@ def seconds_of(work, repeats, summary=np.median):
     return float(summary(timeit.repeat(work, "gc.enable()", repeat=repeats, number=1)))
 
 
-def peak_memory():
-    """The most resident bytes of this process. Linux only: getrusage would count its parent."""
-    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+def peak_memory(pid="self"):
+    """The most resident bytes of a process. Linux only: getrusage would count its parent."""
+    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
 
 
 def _fit(estimator, path, seeds, warm_rows, mapped):

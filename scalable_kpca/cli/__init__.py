@@ -1,16 +1,27 @@
 """The `kpca` command. Nothing numerical is imported until the arguments are known to be good."""
 
 import gc
+import logging
 import signal
 import sys
 import warnings
 from argparse import Namespace
 from collections.abc import Callable, Sequence
+from importlib import import_module
 
 from ..errors import InputError, MissingExtraError
 from .arguments import make_parser
 from .printing import note
+from .signals import stopping_cleanly
 
+_MODULES = {
+    "fit": "fit",
+    "info": "fit",
+    "transform": "applying",
+    "score": "applying",
+    "compare": "comparing",
+    "demo": "comparing",
+}
 _USER_MISTAKES = (
     InputError,
     MissingExtraError,
@@ -20,41 +31,28 @@ _USER_MISTAKES = (
 )
 
 
-class _Terminated(KeyboardInterrupt):
-    """Unwinds like Ctrl-C, so that clusters are shut down and drafts are removed."""
-
-
-def _terminate(number: int, frame: object) -> None:
-    signal.signal(number, signal.SIG_IGN)  # a second signal must not cut the clean-up short
-    raise _Terminated
-
-
-def _command(name: str) -> Callable[[Namespace], None]:
+def _command(args: Namespace) -> Callable[[Namespace], None]:
     # Searching the libraries for garbage, as they load and again at exit, takes half a second.
     gc.disable()
-    from .applying import run_score, run_transform
-    from .fit import run_fit, run_info
-
-    commands = [run_fit, run_transform, run_score, run_info]
-    if name in ("compare", "demo"):  # these load more of scikit-learn
-        from .comparing import run_compare, run_demo
-
-        commands += [run_compare, run_demo]
+    module = import_module(f".{_MODULES[args.command]}", __name__)
     gc.freeze()
     gc.enable()
-    return next(command for command in commands if command.__name__ == f"run_{name}")
+    import_module(".data", __name__).check_sizes(args)
+    return getattr(module, f"run_{args.command}")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = make_parser().parse_args(argv)
-    previous = signal.signal(signal.SIGTERM, _terminate)
+    logger, handler = logging.getLogger("scalable_kpca"), logging.StreamHandler()
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
     try:
-        with warnings.catch_warnings():
+        with stopping_cleanly(), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: note(f"warning: {message}")
-            _command(args.command)(args)
+            _command(args)(args)
     except KeyboardInterrupt as stop:
         note("Stopped.")
-        return 128 + (signal.SIGTERM if isinstance(stop, _Terminated) else signal.SIGINT)
+        return 128 + getattr(stop, "number", signal.SIGINT)
     except BrokenPipeError:
         sys.stdout = None  # whoever read our output has gone; do not flush to them again
         return 1
@@ -69,5 +67,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         )
         return 2 if isinstance(error, _USER_MISTAKES) else 1
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        logger.removeHandler(handler)
+        logger.setLevel(logging.NOTSET)
     return 0

@@ -8,8 +8,16 @@ from .. import __version__
 
 _KERNELS = ("rbf", "laplacian", "matern", "poly", "sigmoid", "cosine", "linear", "chi2")
 _SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "bar": "|", "space": " "}
-_DATA = "a CSV, .xlsx, .npy, .npz, zarr, HDF5 or svmlight file, or Parquet (file, folder, glob)"
-_OUT = "a .npy, .parquet, .csv or .zarr path"
+_FORMATS = ("csv", "parquet", "xlsx", "npy", "npz", "zarr", "hdf5", "svmlight", "mtx", "arff")
+_SPELLINGS = {
+    "tsv": "csv",
+    "text": "csv",
+    "h5": "hdf5",
+    "libsvm": "svmlight",
+    "matrixmarket": "mtx",
+}
+_DATA = "a table or an array; or a folder or quoted pattern of Parquet or CSV parts"
+_OUT = "a .npy, .parquet, .csv or .zarr path, or a folder/ for Parquet parts"
 
 
 def _typed(expected: str, convert: Callable[[str], Any], valid: Callable[[Any], bool]) -> Any:
@@ -49,6 +57,11 @@ def _names(text: str) -> tuple[str, ...]:
     return tuple(name.strip() for name in text.split(","))
 
 
+def _format(text: str) -> str:
+    name = "".join(filter(str.isalnum, text.lower()))
+    return _SPELLINGS.get(name, name)
+
+
 def _add_kernel(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("kernel").add_argument
     add(
@@ -81,18 +94,31 @@ def _add_kernel(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=_natural, default=0, metavar="N", help="(default: 0)")
 
 
-def _add_reading(parser: argparse.ArgumentParser) -> None:
+def _add_columns(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group(
-        "reading tables (whatever is not given is guessed)"
+        "columns (a model repeats whatever shaped its features)"
     ).add_argument
+    names: dict[str, Any] = {"type": _names, "action": "extend", "metavar": "A,B"}
     add("--columns", type=_names, metavar="A,B", help="the features (default: all numeric columns)")
-    add("--id-column", metavar="C", help="no feature, but copied to the output")
+    add("--exclude", **names, help="no features")
+    add("--id-column", action="append", metavar="C", help="no feature, but copied to the output")
+    add("--keep", **names, help="the same, for labels of any type")
+    add("--categorical", **names, help="features with a column of 0 and 1 for each level")
     add(
         "--missing",
-        choices=("error", "drop"),
-        default="error",
-        help="what a row with a missing value gives (default: error)",
+        choices=("error", "drop", "mean", "median"),
+        help="what a missing value gives (default: error, or the model's fill values)",
     )
+    add(
+        "--transpose",
+        action=argparse.BooleanOptionalAction,
+        help="the file has a column for each sample",
+    )
+
+
+def _add_reading(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("reading files (whatever is not given is guessed)").add_argument
+    add("--format", type=_format, choices=_FORMATS, metavar="F", help=", ".join(_FORMATS))
     add(
         "--na-values",
         type=_names,
@@ -114,9 +140,11 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
         action=argparse.BooleanOptionalAction,
         help="whether the first row names the columns",
     )
+    add("--header-rows", type=_count, metavar="N", help="lines of header; the first has the names")
     add("--skip-rows", type=_natural, metavar="N", help="lines to pass over at the top")
+    add("--skip-footer", type=_natural, metavar="N", help="lines to pass over at the end")
     add("--key", metavar="NAME", help="the array of an .npz, HDF5 or zarr file; a workbook's sheet")
-    add("--scratch", metavar="DIR", help="where parsed text is kept; workers must see it too")
+    add("--scratch", metavar="DIR", help="where unpacked data is kept; workers must see it too")
 
 
 def _add_computing(parser: argparse.ArgumentParser) -> None:
@@ -179,7 +207,6 @@ def make_parser() -> argparse.ArgumentParser:
     add = fit.add_argument
     add("-o", "--output", metavar="MODEL", help="the model file to write")
     add("--scores", metavar="OUT", help=f"also write the scores, to {_OUT}")
-    add("--checkpoint", metavar="DIR", help="keep each pass here; the same command then resumes")
     add(
         "--dry-run", action="store_true", help="print the solver, memory, passes and time, and stop"
     )
@@ -217,6 +244,10 @@ def make_parser() -> argparse.ArgumentParser:
     score = command("score", "write how novel each row is, and alarms", "MODEL DATA -o OUT ")
     for sub in (transform, score):
         sub.add_argument("-o", "--output", required=True, metavar="OUT", help=_OUT)
+    for sub in (fit, transform, score):
+        sub.add_argument(
+            "--checkpoint", metavar="DIR", help="save progress here; the same command then resumes"
+        )
     score.add_argument(
         "--calibrate", metavar="NORMAL", help="set the alarm limit on this file of normal rows"
     )
@@ -244,6 +275,7 @@ def make_parser() -> argparse.ArgumentParser:
     for sub in (compare, demo):
         sub.add_argument("--report", metavar="FILE.html", help="also write a page with pictures")
     for sub in (fit, transform, score, compare):
+        _add_columns(sub)
         _add_reading(sub)
     for sub in (fit, transform, score, compare, demo):
         _add_computing(sub)

@@ -48,8 +48,9 @@ def run_compare(args: Namespace) -> None:
     check_distinct([args.data], [args.report])
     _check_report(args)
     with computing(args), reading(args, args.data) as dataset:
-        suggest_scaling(args, column_moments(dataset.rows, Runner(**run_options(args))), dataset)
-        comparison = compare(make_estimator(args), dataset.rows, solvers, n_seeds=args.seeds)
+        rows = dataset.on(runner := Runner(**run_options(args)))
+        suggest_scaling(args, column_moments(rows, runner), dataset)
+        comparison = compare(make_estimator(args), rows, solvers, n_seeds=args.seeds)
     if args.report:
         comparison.to_html(args.report, title=f"Kernel PCA of {Path(args.data).name}")
     print(json.dumps(_as_json(comparison)) if args.json else comparison, flush=True)

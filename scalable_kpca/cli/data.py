@@ -4,20 +4,36 @@ import tempfile
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from dask.tokenize import tokenize
+
 from ..errors import InputError, NotFiniteError
+from ..estimators.kernel_pca import KernelPCA, model_of
 from ..io.dataset import Dataset
-from ..io.options import ReadOptions
-from ..io.reading import find_files, open_dataset
+from ..io.encoding import Encoding
+from ..io.listing import find_files
+from ..io.options import Expected, ReadOptions
+from ..io.preparing import explain_gaps
+from ..io.reading import open_dataset
+from ..parallel import costs
+from ..parallel.atomic import clear_stale, hidden_sibling, remove
+from ..parallel.memory import parse_size
 from ..parallel.runner import Runner
 from .printing import note
 
-_PASSED_THROUGH = (
-    *("columns", "id_column", "na_values", "separator", "decimal"),
-    *("thousands", "encoding", "header", "skip_rows", "key"),
-)
+
+def check_sizes(args: Namespace) -> None:
+    least = {"memory_limit": costs.LEAST_LIMIT_BYTES, "worker_memory": costs.LEAST_WORKER_BYTES}
+    for name, bound in least.items():
+        if (size := getattr(args, name, None)) is not None and parse_size(size) < bound:
+            flag = f"--{name.replace('_', '-')}"
+            raise InputError(
+                f"{flag} {size} means {parse_size(size):,} bytes. Raise {flag} to at least "
+                f"{bound // 10**6}MB, the least that works, and give its unit, as in 4GB."
+            )
 
 
 def run_options(args: Namespace) -> dict[str, Any]:
@@ -33,40 +49,57 @@ def check_distinct(inputs: list[str | None], outputs: list[str | None]) -> None:
     """Refuse to write over an input, or twice to one place."""
     taken = {file.resolve() for each in inputs if each for file in find_files(each)}
     for output in filter(None, outputs):
-        if Path(output).resolve() in taken:
+        path = Path(output).resolve()
+        if any(each.is_relative_to(path) or path.is_relative_to(each) for each in taken):
             raise InputError(
                 f"{output} is already used in this command. Choose another output name."
             )
-        taken.add(Path(output).resolve())
+        taken.add(path)
+
+
+def _expected(fitted: KernelPCA) -> Expected:
+    model, names = model_of(fitted), getattr(fitted, "feature_names_in_", None)
+    encoding = Encoding.of(model.encoding)
+    numeric = slice(fitted.n_features_in_ - len(encoding.level_names))
+    return Expected(
+        None if names is None else [*names[numeric]], model.columns.mean[numeric].tolist(), encoding
+    )
 
 
 @contextmanager
-def reading(args: Namespace, location: str, fitted: Any = None) -> Iterator[Dataset]:
-    """Open a data file; with a `fitted` estimator, as the columns that it expects."""
-    names = getattr(fitted, "feature_names_in_", None)
-    options = ReadOptions(
-        drop_missing=args.missing == "drop",
-        model_columns=None if names is None else tuple(names),
-        model_width=getattr(fitted, "n_features_in_", None),
-        **{name: getattr(args, name) for name in _PASSED_THROUGH},
-    )
+def _scratch(args: Namespace, location: str, is_remote: bool) -> Iterator[Path]:
+    output = Path(getattr(args, "output", None) or "report").resolve()
     # Other machines cannot see this one's temporary folder, but must see where outputs go.
-    remote = args.cluster or args.scheduler or args.scheduler_file
-    beside_output = Path(getattr(args, "output", None) or "report").resolve().parent
-    parent = args.scratch or (beside_output if remote else None)
+    parent = Path(args.scratch or (output.parent if is_remote else tempfile.gettempdir()))
+    name = f"kpca-{tokenize(str(output), str(Path(location).resolve()))[:8]}"
+    clear_stale(parent, name)
+    (folder := hidden_sibling(parent / name)).mkdir(0o700)
+    try:
+        yield folder
+    finally:
+        remove(folder)
+
+
+@contextmanager
+def reading(args: Namespace, location: str, fitted: KernelPCA | None = None) -> Iterator[Dataset]:
+    """Open a data file; with a `fitted` estimator, as the columns that it expects."""
+    given = {each.name: getattr(args, each.name, None) for each in fields(ReadOptions)}
+    given["model"] = None if fitted is None else _expected(fitted)
+    options = ReadOptions(**{name: value for name, value in given.items() if value is not None})
+    is_remote = bool(args.cluster or args.scheduler or args.scheduler_file)
     # A plan for a cluster is made here, where there may be no such device.
     runner = Runner(
-        args.threads, args.memory_limit, not args.quiet, None if remote else args.device
+        args.threads, args.memory_limit, not args.quiet, None if is_remote else args.device
     )
-    with tempfile.TemporaryDirectory(
-        prefix=".kpca-", dir=parent, ignore_cleanup_errors=True
-    ) as scratch:
-        dataset = open_dataset(location, options, runner, Path(scratch))
+    with _scratch(args, location, is_remote) as scratch:
+        dataset = open_dataset(location, options, runner, scratch)
         for text in dataset.notes:
             note(text)
         try:
             yield dataset
         except NotFiniteError:
             # Only now is it worth a pass to count them and to find their place in the file.
-            dataset.without_missing(runner, allowed=False)
+            explain_gaps(dataset, runner)
             raise
+        for stamp in dataset.stamps:
+            stamp.check()

@@ -35,7 +35,7 @@ def suggest_scaling(args: Namespace, columns: Moments, dataset: Dataset) -> None
     if ratio > _UNEVEN_SCALES:
         note(
             f"Column scales differ by a factor of {ratio:,.0f}, so "
-            f"{dataset.labels[deviation.argmax()]!r} outweighs the small ones. "
+            f"{dataset.names[deviation.argmax()]!r} outweighs the small ones. "
             "Consider --standardize."
         )
 

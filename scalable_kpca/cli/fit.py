@@ -2,28 +2,36 @@
 
 import time
 from argparse import Namespace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..estimators.kernel_pca import KernelPCA, fit_for_scores, model_of, runner_for, settings_of
+from ..estimators.kernel_pca import (
+    KernelPCA,
+    fit_for_scores,
+    keep_encoding,
+    model_of,
+    runner_for,
+    settings_of,
+)
 from ..estimators.loading import load
 from ..estimators.novelty import NoveltyDetector
-from ..io.scores import check_output
+from ..io.reading import SUFFIXES
 from ..kernels.names import kernel_name
 from ..model.fit import plan_fit
 from ..parallel import costs
 from ..parallel.atomic import check_writable
 from ..parallel.memory import format_size, limit_for
 from ..solvers.table import make_solver, sized_solver
-from .applying import write_scores
 from .cluster import computing
 from .data import check_distinct, reading
 from .estimators import inner, make_estimator, suggest_scaling
 from .printing import note, show
+from .writing import writing
 
 _OTHER_READS = 3  # planning reads the data once, and a fit three times
-_DATA_SUFFIXES = (".csv", ".tsv", ".parquet", ".npy", ".zarr", ".xlsx")
+_NO_MODELS = ("csv", "parquet", "npy", "zarr", "xlsx")
 
 
 def _solver(name: str, landmarks: int | None, features: int | None) -> Any:
@@ -103,36 +111,38 @@ def run_fit(args: Namespace) -> None:
     if not (args.output or args.dry_run):
         raise InputError("Name the model file with -o MODEL.")
     check_distinct([args.data], [args.output, args.scores])
-    if args.output and Path(args.output).suffix.lower() in _DATA_SUFFIXES:
+    if args.output and SUFFIXES.get(Path(args.output).suffix.lower()) in _NO_MODELS:
         raise InputError(
             f"-o names the model file, such as model.kpca. Use --scores {args.output}."
         )
     if args.output:
         check_writable(Path(args.output))
-    if args.scores:
-        check_output(Path(args.scores))
-    if args.dry_run:
-        _dry_run(args, estimator)
-        return
     fitted: KernelPCA | NoveltyDetector = estimator
-    scores = None
-    if args.false_alarm_rate:
-        fitted = NoveltyDetector(estimator, args.false_alarm_rate, random_state=args.seed)
-    with computing(args), reading(args, args.data) as dataset:
-        if args.false_alarm_rate:
-            fitted.fit(dataset.rows)
-        else:
-            scores, _ = fit_for_scores(estimator, dataset.rows, wanted=False)
-        fitted.save(args.output)
-        suggest_scaling(args, model_of(inner(fitted)).columns, dataset)
-        if held_out := dataset.rows.n_rows - inner(fitted).n_samples_:
-            note(f"Held out {held_out:,} rows to set the alarm limit.")
-        if inner(fitted).report_.estimated_error is None:
-            note("The error of this approximation was not checked. --tol checks it.")
-        if args.scores:
-            write_scores(args.scores, inner(fitted), dataset, scores)
-    dropped = None if dataset.dropped is None else len(dataset.dropped)
-    show(_summary(fitted) | {"dropped_rows": dropped}, args.json)
+    with writing(args, args.scores) as writer:
+        if args.dry_run:
+            _dry_run(args, estimator)
+            return
+        with computing(args), reading(args, args.data) as dataset:
+            runner, scores = runner_for(estimator), None
+            if args.false_alarm_rate:
+                fitted = NoveltyDetector(estimator, args.false_alarm_rate, random_state=args.seed)
+                estimator = fitted.fit(dataset.on(runner)).estimator_
+            else:
+                scoring = writer and partial(
+                    writer.signs_from_scores, dataset=dataset, runner=runner
+                )
+                scores, _ = fit_for_scores(estimator, dataset.on(runner), scoring or False)
+            keep_encoding(estimator, dataset.encoding.entry())
+            fitted.save(args.output)
+            suggest_scaling(args, model_of(estimator).columns, dataset)
+            if args.false_alarm_rate:
+                held_out = dataset.rows.n_rows - estimator.n_samples_
+                note(f"Held out {held_out:,} rows to set the alarm limit.")
+            if estimator.report_.estimated_error is None:
+                note("The error of this approximation was not checked. --tol checks it.")
+            if writer:
+                writer.write_scores(estimator, dataset, scores)
+    show(_summary(fitted) | {"dropped_rows": dataset.n_dropped}, args.json)
 
 
 def run_info(args: Namespace) -> None:

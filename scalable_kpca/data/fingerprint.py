@@ -4,10 +4,8 @@ import numpy as np
 from scipy import sparse
 
 from ..parallel import costs
-from ..parallel.runner import Runner
 from ..parallel.spans import spans
 from .arrays import Array, Matrix
-from .rows import Rows
 
 
 def mix_bits(bits: Array) -> Array:
@@ -17,7 +15,7 @@ def mix_bits(bits: Array) -> Array:
     return bits ^ (bits >> 31)
 
 
-def _block_digest(block: Matrix, start: int) -> tuple[int]:
+def block_digest(block: Matrix, start: int) -> int:
     """A sum of hashes of (place, value), so that it does not depend on the blocks."""
     total, n_columns = 0, block.shape[1]
     for piece in spans(block.shape[0], max(1, costs.CACHED_VALUES // n_columns)):
@@ -29,10 +27,4 @@ def _block_digest(block: Matrix, start: int) -> tuple[int]:
             places = np.arange(values.size)
         places = (places + (start + piece.start) * n_columns).astype(np.uint64)
         total += int(mix_bits(mix_bits(places) ^ values.astype(np.float64).view(np.uint64)).sum())
-    return (total,)
-
-
-def fingerprint(rows: Rows, runner: Runner) -> str:
-    jobs = [rows.job(_block_digest, block) for block in rows.blocks(runner, 2 * rows.read_ns)]
-    (digest,) = runner.total(jobs, "fingerprinting the data")
-    return f"{rows.n_rows} x {rows.n_columns} {rows.dtype} {digest % 2**64:016x}"
+    return total % 2**63

@@ -14,6 +14,7 @@ from ..errors import InputError, NotFiniteError, import_extra
 from ..parallel.jobs import Job, job
 from ..parallel.runner import Runner
 from .arrays import Array, DType, Matrix, is_tensor
+from .packing import Unpacked, packing_of
 from .rows import Part, Rows
 
 
@@ -28,6 +29,8 @@ class RawFile:
     order: Literal["C", "F"] = "C"
 
     def __getitem__(self, rows: slice) -> Array:
+        if not self.shape[1]:  # an empty file cannot be mapped
+            return np.empty(self.shape, self.dtype)[rows]
         mapped = np.memmap(self.path, self.dtype, "r", self.offset, self.shape, self.order)
         return np.array(mapped[rows], dtype=self.dtype.newbyteorder("="), order="C")
 
@@ -89,7 +92,9 @@ def stored_rows(source: Any, array: Any) -> Rows:
         raise InputError(f"The array has shape {array.shape}. Reshape it to rows by columns.")
     n_rows, width = array.shape
     dtype, chunks = array.dtype.newbyteorder("="), getattr(array, "chunks", None) or (1,)
-    return Rows((Part(source, n_rows),), width, dtype, width, least_block=chunks[0])
+    if packing := packing_of(array):
+        source, dtype = Unpacked(source, packing), packing.dtype
+    return Rows((Part(source, n_rows, chunks[0]),), width, dtype, width)
 
 
 def numeric_values(partition: Any, dtype: DType) -> Array:

@@ -1,7 +1,8 @@
 """The first look at the data: column means and variances, and a check of every value."""
 
+from collections.abc import Sequence
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -9,11 +10,14 @@ from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from ..errors import InputError
 from ..parallel import costs
+from ..parallel.jobs import Job
+from ..parallel.passes import Passes
 from ..parallel.runner import Runner
 from ..parallel.spans import spans
 from .arrays import Array, Matrix, stack
+from .fingerprint import block_digest
 from .inputs import check_finite
-from .rows import Rows
+from .rows import Block, Rows, among, pick
 
 
 class Moments(NamedTuple):
@@ -37,9 +41,9 @@ def _merge_two(a: Moments, b: Moments) -> Moments:
     return Moments(n_rows, a.mean + gap * (b.n_rows / n_rows), scatter)
 
 
-def merge(*parts: Moments) -> Moments:
+def merge(*parts: Sequence[Any]) -> Moments:
     """Pool moments without forming raw sums of squares, which cancel (Chan's formula)."""
-    return reduce(_merge_two, parts)
+    return reduce(_merge_two, (Moments(*part) for part in parts))
 
 
 def _dense_moments(X: Array) -> Moments:
@@ -60,34 +64,40 @@ def _block_moments(block: Matrix, start: int) -> Moments:
     return reduce(_merge_two, (_dense_moments(block[piece]) for piece in pieces))
 
 
-def _block_moments_and_rows(
-    block: Matrix, start: int, wanted: Array
-) -> tuple[Moments, list[Matrix]]:
-    return _block_moments(block, start), [block[wanted - start]] if len(wanted) else []
+def _first_look(block: Matrix, start: int, wanted: Array, hashed: bool) -> tuple[Any, ...]:
+    digest = block_digest(block, start) if hashed else 0
+    return *_block_moments(block, start), digest, pick(block, start, wanted)
 
 
-def _merge_with_rows(*parts: tuple[Moments, list[Matrix]]) -> tuple[Moments, list[Matrix]]:
-    return merge(*(part[0] for part in parts)), [rows for part in parts for rows in part[1]]
+def _merge_looks(*parts: Sequence[Any]) -> tuple[Any, ...]:
+    digest = sum(int(part[3]) for part in parts) % 2**63
+    return *merge(*(part[:3] for part in parts)), digest, stack([part[4] for part in parts])
 
 
-def moments_and_rows(rows: Rows, runner: Runner, indices: Array) -> tuple[Moments, Matrix | None]:
-    """The column moments and, from the same read, the rows with these numbers."""
-    order = np.argsort(indices)
-    ascending = indices[order]
-    jobs = [
-        rows.job(
-            _block_moments_and_rows,
-            block,
-            ascending[slice(*ascending.searchsorted([block.start, block.stop]))],
-        )
-        for block in rows.blocks(runner, rows.read_ns)
-    ]
-    moments, picked = runner.total(jobs, "checking the data", _merge_with_rows)
-    if not np.isfinite(moments.scatter).all():
-        column = np.argmin(np.isfinite(moments.scatter))
+def first_look(rows: Rows, runner: Runner, indices: Array) -> tuple[Moments, Matrix, str]:
+    """From one read: the column moments, the rows with these numbers, and a fingerprint.
+
+    The values are hashed only for a checkpoint.
+    """
+    order, hashed = np.argsort(indices), runner.passes.checkpoint is not None
+    ascending, label = indices[order], "checking the data"
+
+    def job_for(block: Block) -> Job:
+        wanted = among(ascending, block.start, block.stop)
+        return rows.job(_first_look, block, wanted, hashed, combine=_merge_looks)
+
+    # Only a stamp can show, without a read, that the rows are still those that were saved.
+    passes = runner.passes.uncounted() if rows.stamp else Passes()
+    steps = rows.steps(runner, label, job_for, _merge_looks, (1 + 2 * hashed) * rows.read_ns)
+    n_rows, mean, scatter, digest, picked = passes.total(
+        label, (rows.stamp, len(indices)), steps, _merge_looks
+    )
+    if not np.isfinite(scatter).all():
+        column = np.argmin(np.isfinite(scatter))
         raise InputError(f"Values in column {column} overflow when squared. Rescale the column.")
-    return moments, stack(picked)[np.argsort(order)] if picked else None
+    fingerprint = f"{rows.n_rows} x {rows.n_columns} {rows.dtype} {digest:016x}"
+    return Moments(n_rows, mean, scatter), picked[np.argsort(order)], fingerprint
 
 
 def column_moments(rows: Rows, runner: Runner) -> Moments:
-    return moments_and_rows(rows, runner, np.empty(0, int))[0]
+    return first_look(rows, runner.counting_in(Passes()), np.empty(0, int))[0]

@@ -1,30 +1,37 @@
 """A data set as consecutive parts, from which any block of rows can be read inside a task."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, Protocol
+from functools import cached_property, reduce
+from typing import Any, NamedTuple
 
 import numpy as np
+from dask.tokenize import tokenize
 from scipy import sparse
 
 from ..parallel import costs
 from ..parallel.jobs import Job, job
+from ..parallel.passes import Steps
 from ..parallel.runner import Runner
 from ..parallel.spans import even_spans, extent, spans
-from .arrays import Array, DType, Matrix, dense, on_host, stack
-
-
-class Source(Protocol):
-    """Anything that gives a matrix when sliced by rows: an array, or a reader of a file."""
-
-    def __getitem__(self, rows: slice, /) -> Matrix: ...
+from .arrays import Array, DType, Matrix, on_host, stack
+from .sources import Numbered, Source, Without, read_in_steps
 
 
 @dataclass(frozen=True)
 class Part:
     source: Any  # a Source, or a job or future that gives one
     n_rows: int
+    granule: int = 1  # rows that are decoded together, so that a cut among them reads them twice
+    streams: bool = False  # whether its source can go through them without holding them all
+
+
+class Block(NamedTuple):
+    """The rows of one task, which works on `step` of them at a time."""
+
+    start: int
+    stop: int
+    step: int
 
 
 @dataclass
@@ -34,43 +41,34 @@ class Reads:
     count: float = 0
 
 
-def original_numbers(numbers: Array, dropped: Array) -> Array:
-    """The numbers that rows had before others, given in ascending order, were dropped."""
-    return numbers + np.searchsorted(dropped - np.arange(len(dropped)), numbers, side="right")
-
-
-@dataclass(frozen=True)
-class Without:
-    """A source with some rows, given in ascending order, left out."""
-
-    source: Source
-    dropped: Array
-
-    def __getitem__(self, rows: slice) -> Matrix:
-        wanted = original_numbers(np.arange(rows.start, rows.stop), self.dropped)
-        return self.source[int(wanted[0]) : int(wanted[-1]) + 1][wanted - wanted[0]]
-
-
-@dataclass(frozen=True)
-class _Numbered:
-    source: Source
-    first: int
-
-    def __getitem__(self, rows: slice) -> Array:
-        block = dense(self.source[rows])
-        dtype = np.result_type(block.dtype, np.float32)
-        return np.column_stack([block, self.first + np.arange(rows.start, rows.stop, dtype=dtype)])
-
-
 def _on_block(
-    function: Callable[..., Any], start: int, pieces: tuple[slice, ...], *rest: Any
+    function: Callable[..., Any],
+    combine: Callable[..., Any] | None,
+    block: tuple[int, int, int],
+    pieces: tuple[slice, ...],
+    *rest: Any,
 ) -> Any:
-    blocks = [source[piece] for source, piece in zip(rest, pieces, strict=False)]
-    return function(stack(blocks), start, *rest[len(pieces) :])
+    (start, _, step), sources, args = block, rest[: len(pieces)], rest[len(pieces) :]
+
+    def results() -> Iterator[Any]:
+        first, read = (
+            start,
+            (read_in_steps(*pair, step) for pair in zip(sources, pieces, strict=True)),
+        )
+        for rows in next(read) if len(pieces) == 1 else [stack([x for each in read for x in each])]:
+            yield function(rows, first, *args)
+            first += rows.shape[0]
+
+    return stack(list(results())) if combine is None else reduce(combine, results())
 
 
-def _pick(block: Matrix, start: int, indices: Array) -> Matrix:
-    return on_host(block[indices - start])
+def among(indices: Array, start: int, stop: int) -> Array:
+    """Those of some ascending row numbers that lie in a range."""
+    return indices[slice(*indices.searchsorted([start, stop]))]
+
+
+def pick(block: Matrix, start: int, indices: Array) -> Matrix:
+    return on_host(block[among(indices, start, start + block.shape[0]) - start])
 
 
 @dataclass(frozen=True)
@@ -89,19 +87,16 @@ class Rows:
     is_sparse: bool = False
     whole: Matrix | None = None  # the data itself, if it is in this process's memory
     column_names: Sequence[str] | None = None
-    least_block: int = 1  # reading fewer rows than this at a time wastes the reader's work
+    stamp: str | None = None  # changes whenever the values may have, if they come from files
     reads: Reads = field(default_factory=Reads, compare=False)
 
     @classmethod
     def in_memory(cls, X: Matrix, runner: Runner) -> "Rows":
         n_rows, n_columns = X.shape
-        is_sparse = sparse.issparse(X)
-        row_values = 1.5 * X.nnz / max(1, n_rows) + 1 if is_sparse else n_columns
         parts: tuple[Part, ...] = (Part(X, n_rows),)
         if runner.client is not None:
-            pieces = spans(n_rows, max(1, int(costs.MESSAGE_BYTES / (8 * row_values))))
-            parts = tuple(Part(runner.broadcast(X[s]), extent(s)) for s in pieces)
-        return cls(parts, n_columns, X.dtype, row_values, is_sparse, whole=X)
+            parts = tuple(Part(runner.broadcast(X[s]), extent(s)) for s in messages(X))
+        return cls(parts, n_columns, X.dtype, stored_values(X), sparse.issparse(X), whole=X)
 
     @cached_property
     def _starts(self) -> Array:
@@ -120,25 +115,41 @@ class Rows:
         """The time to read one row."""
         return costs.READ_BYTE_NS * self.row_bytes
 
-    def blocks(self, runner: Runner, row_nanoseconds: float, row_bytes: float = 0) -> list[slice]:
-        """Cut the rows into tasks, given the work and the working memory for one row."""
-        by_time = runner.task_nanoseconds(self.n_rows * row_nanoseconds) / row_nanoseconds
+    def blocks(
+        self,
+        runner: Runner,
+        row_ns: float,
+        row_bytes: float = 0,
+        within: slice = slice(0, None),
+        result_bytes: float = 0,
+    ) -> list[Block]:
+        """Cut the rows into tasks, given the work, working memory and result for one row."""
+        by_time = runner.task_nanoseconds(self.n_rows * row_ns) / row_ns
         room = min(runner.budget.per_task / 2, costs.BLOCK_BYTES)
-        by_memory = room / (2 * self.row_values * self.dtype.itemsize + row_bytes)
-        size = max(1, int(np.ceil(min(max(by_time, self.least_block), by_memory))))
+        stored_bytes = self.row_values * self.dtype.itemsize
+        step = max(1, int(np.ceil(room / (2 * stored_bytes + row_bytes))))
+        size = max(1, min(int(np.ceil(by_time)), step))
         blocks: list[slice] = []
-        # Blocks end where parts do, so that few tasks need the same part.
+        # Blocks end where parts and granules do, so that a pass reads each byte once.
         for start, part in zip(self._starts.tolist(), self.parts, strict=False):
-            if blocks and start + part.n_rows - blocks[-1].start <= size:
-                blocks[-1] = slice(blocks[-1].start, start + part.n_rows)
-            elif part.n_rows:
-                blocks += [
-                    slice(start + s.start, start + s.stop) for s in even_spans(part.n_rows, size)
-                ]
-        return blocks
+            low, high = (
+                max(start, within.start),
+                min(start + part.n_rows, within.stop or self.n_rows),
+            )
+            if high <= low:
+                continue
+            if blocks and high - blocks[-1].start <= size:
+                blocks[-1] = slice(blocks[-1].start, high)
+                continue
+            held = result_bytes + (0 if part.streams else stored_bytes)
+            unit = min(part.granule, max(size, int(2 * runner.budget.per_task / (held or 1e-9))))
+            cuts = even_spans(part.n_rows, max(unit, size // unit * unit), unit)
+            cuts = [slice(max(low, start + s.start), min(high, start + s.stop)) for s in cuts]
+            blocks += [cut for cut in cuts if extent(cut) > 0]
+        return [Block(block.start, block.stop, step) for block in blocks]
 
-    def job(self, function: Callable[..., Any], block: slice, *args: Any, name: str = "") -> Job:
-        """A job that calls `function(rows of the block, number of the first, *args)`."""
+    def pieces(self, block: Block) -> tuple[tuple[slice, ...], list[Any]]:
+        """A block as slices of sources, and those sources. It counts as read."""
         pieces, sources = [], []
         index = int(np.searchsorted(self._starts, block.start, side="right")) - 1
         while (start := int(self._starts[index])) < block.stop:
@@ -147,20 +158,54 @@ class Rows:
                 stop = min(block.stop - start, part.n_rows)
                 pieces.append(slice(max(block.start - start, 0), stop))
                 sources.append(part.source)
+        self.reads.count += (block.stop - block.start) / self.n_rows
+        return tuple(pieces), sources
+
+    def job(
+        self,
+        function: Callable[..., Any],
+        block: Block,
+        *args: Any,
+        combine: Callable[..., Any] | None = None,
+        name: str = "",
+    ) -> Job:
+        """Calls `function(rows, number of the first, *args)`, and combines or stacks the steps."""
+        pieces, sources = self.pieces(block)
         name = name or function.__name__
-        self.reads.count += extent(block) / self.n_rows
-        return job(_on_block, function, block.start, tuple(pieces), *sources, *args, name=name)
+        return job(_on_block, function, combine, tuple(block), pieces, *sources, *args, name=name)
+
+    def steps(
+        self,
+        runner: Runner,
+        label: str,
+        make_job: Callable[[Block], Job],
+        combine: Callable[..., Any],
+        row_ns: float,
+        row_bytes: float = 0,
+    ) -> Steps:
+        """A pass that combines a job for each block, and that can start at any row."""
+
+        def from_row(first: int) -> Iterator[tuple[int, float, Any]]:
+            blocks = self.blocks(runner, row_ns, row_bytes, slice(first, None))
+            longest = max(block.stop - block.start for block in blocks)
+            # A few at most, since a slow disk can take far longer than the arithmetic.
+            size = runner.between_saves(len(blocks), longest * row_ns, most_rounds=4)
+            for n_done, total in runner.sums(list(map(make_job, blocks)), label, combine, size):
+                yield blocks[n_done - 1].stop, blocks[n_done - 1].stop / self.n_rows, total
+
+        return from_row
 
     def take(self, indices: Array, runner: Runner) -> Matrix:
         """Bring the rows with these numbers, in this order, to the driver."""
         if self.whole is not None:
             return self.whole[indices]
         order = np.argsort(indices)
-        ascending, jobs = indices[order], []
-        for block in self.blocks(runner, self.read_ns):
-            low, high = np.searchsorted(ascending, [block.start, block.stop])
-            if high > low:
-                jobs.append(self.job(_pick, block, ascending[low:high]))
+        ascending = indices[order]
+        jobs = [
+            self.job(pick, block, wanted)
+            for block in self.blocks(runner, self.read_ns)
+            if len(wanted := among(ascending, block.start, block.stop))
+        ]
         return stack(runner.run(jobs, "sampling rows"))[np.argsort(order)]
 
     def gather(self, runner: Runner) -> Matrix:
@@ -169,33 +214,38 @@ class Rows:
     def stored_as(self, convert: Callable[..., Any], runner: Runner, *args: Any) -> "Rows":
         """These rows, read once and kept where tasks run, each block as `convert` gives it."""
         blocks = self.blocks(runner, self.read_ns)
-        kept = runner.keep(
-            [self.job(convert, block, *args) for block in blocks], "storing the rows"
-        )
-        parts = tuple(map(Part, kept, map(extent, blocks)))
-        return replace(self, parts=parts, least_block=1, reads=Reads())
+        jobs = [self.job(convert, block, *args) for block in blocks]
+        kept = zip(runner.keep(jobs, "storing the rows"), blocks, strict=True)
+        parts = tuple(Part(source, block.stop - block.start) for source, block in kept)
+        return replace(self, parts=parts, reads=Reads())
 
     def without(self, dropped: Array) -> "Rows":
         """Leave out the rows with these numbers, given in ascending order."""
         parts = []
         for start, part in zip(self._starts, self.parts, strict=False):
-            low, high = np.searchsorted(dropped, [start, start + part.n_rows])
-            source = _wrap(Without, part.source, dropped[low:high] - start)
-            parts.append(Part(source, part.n_rows - int(high - low)) if high > low else part)
-        return replace(self, parts=tuple(parts), whole=None)
-
-    def wrapped(self, wrapper: Callable[..., Source], *args: Any, n_columns: int) -> "Rows":
-        """The rows of `wrapper(source, *args)`, for each source."""
-        parts = tuple(Part(_wrap(wrapper, part.source, *args), part.n_rows) for part in self.parts)
-        return replace(self, parts=parts, n_columns=n_columns, whole=None)
+            if len(own := among(dropped, start, start + part.n_rows) - start):
+                source = _wrap(Without, part.source, own)
+                part = replace(part, source=source, n_rows=part.n_rows - len(own))
+            parts.append(part)
+        stamp = self.stamp and tokenize(self.stamp, dropped)
+        return replace(self, parts=tuple(parts), whole=None, stamp=stamp)
 
     def numbered(self) -> "Rows":
         """Append each row's number as a last column."""
         parts = tuple(
-            Part(_wrap(_Numbered, part.source, start), part.n_rows)
+            Part(_wrap(Numbered, part.source, start), part.n_rows)
             for start, part in zip(self._starts.tolist(), self.parts, strict=False)
         )
         return Rows(parts, self.n_columns + 1, self.dtype, self.n_columns + 1, reads=self.reads)
+
+
+def stored_values(X: Matrix) -> float:
+    return 1.5 * X.nnz / max(1, X.shape[0]) + 1 if sparse.issparse(X) else X.shape[1]
+
+
+def messages(X: Matrix) -> list[slice]:
+    """Pieces of a matrix that are small enough to send to a cluster."""
+    return spans(X.shape[0], max(1, int(costs.MESSAGE_BYTES / (8 * stored_values(X) or 1))))
 
 
 def _wrap(wrapper: Callable[..., Source], source: Any, *args: Any) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 from ..parallel import costs
 from ..parallel.runner import Runner
 from .arrays import Array, Matrix, stack
-from .moments import Moments, column_moments, moments_and_rows
+from .moments import Moments, first_look
 from .rows import Rows
 
 
@@ -58,14 +58,15 @@ class Sample:
         room = int(costs.HELD_FRACTION * self._runner.budget.limit / self._rows.row_bytes)
         return self.capped(max(room, self.pool_size))
 
-    def with_column_moments(self) -> Moments:
-        """The moments of all rows, from a read that fetches the sample too."""
-        if self._rows.whole is not None:
-            return column_moments(self._rows, self._runner)
-        moments, self._fetched = moments_and_rows(
-            self._rows, self._runner, self.indices[: self._usual_count]
-        )
-        return moments
+    def with_first_look(self) -> tuple[Moments, str]:
+        """The moments and the fingerprint of all rows, from a read that fetches the sample too."""
+        count = 0
+        if self._rows.whole is None:
+            (count,) = self._runner.passes.pin("sample size", [self._usual_count])
+        wanted = self.indices[:count] if count else np.empty(0, int)
+        moments, fetched, fingerprint = first_look(self._rows, self._runner, wanted)
+        self._fetched = fetched if count else None
+        return moments, fingerprint
 
     def of(self, rows: Rows) -> "Sample":
         """This sample, of the same rows held elsewhere. Of other rows, a new one."""

@@ -1,6 +1,6 @@
 """The scikit-learn estimator. It translates; the work is done in the layers below."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -28,6 +28,7 @@ from ..model.assessment import assess
 from ..model.fit import fit_model
 from ..model.fitted import Model
 from ..model.settings import Settings, draw_seed
+from ..model.signs import Scoring
 from ..model.streaming import update_model
 from ..operators.features import KernelFeatures
 from ..operators.projection import AffineMap
@@ -138,6 +139,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         The value of gamma that was used.
     report_ : Report
         What ran, and what it reached.
+    encoding_ : dict or None
+        Of a model from `kpca fit`: its levels and fill values, which a pandas frame is given too.
     alpha_, dual_coef_, X_transformed_fit_
         The learned inverse: its ridge, its weights, and the scores that it is built on.
 
@@ -300,6 +303,10 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return features.points if features.kernel.base.has_coordinates else features.points[:, :-1]
 
     @property
+    def encoding_(self) -> dict[str, Any] | None:
+        return model_of(self).encoding
+
+    @property
     def dual_coef_(self) -> Array:
         return self._inverse(AttributeError).weights
 
@@ -362,7 +369,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         self.report_, self.n_iter_ = model.report, model.report.passes
 
 
-def fit_for_scores(estimator: KernelPCA, X: Any, wanted: bool) -> tuple[Array | None, Rows]:
+def fit_for_scores(estimator: KernelPCA, X: Any, wanted: Scoring) -> tuple[Array | None, Rows]:
     """Fit. Returns the training scores, if they are wanted or cost nothing, and the rows."""
     settings, runner = settings_of(estimator), runner_for(estimator)
     rows = as_rows(as_input(X), runner)
@@ -375,6 +382,10 @@ def fit_for_scores(estimator: KernelPCA, X: Any, wanted: bool) -> tuple[Array | 
     record_columns(estimator, X)
     estimator._adopt(model)
     return scores, rows
+
+
+def keep_encoding(estimator: KernelPCA, encoding: dict[str, Any]) -> None:
+    estimator._model = replace(estimator._model, encoding=encoding)
 
 
 def _warn_of_overruled(estimator: KernelPCA) -> None:

@@ -21,6 +21,7 @@ from ..data.inputs import (
     numeric_values,
 )
 from ..data.rows import Rows
+from ..io.encoding import Encoding
 from ..model.setup import output_dtype
 
 
@@ -59,9 +60,17 @@ def record_columns(estimator: BaseEstimator, X: Any) -> None:
     validate_data(estimator, _header(X), reset=True, skip_check_array=True)
 
 
+def _encoded(estimator: Any, X: Any) -> Any:
+    """A pandas frame with the categories and fill values that a command kept in the model."""
+    encoding = Encoding.of(getattr(estimator, "estimator_", estimator).encoding_)
+    is_frame = hasattr(X, "iloc") and not is_dask(X) and hasattr(estimator, "feature_names_in_")
+    changes_values = encoding.categories or encoding.na_values or encoding.fills is not None
+    return encoding.applied_to(X, estimator.feature_names_in_) if is_frame and changes_values else X
+
+
 def checked_input(estimator: BaseEstimator, X: Any) -> Any:
     """`X` as `as_input` gives it, if it has the columns that the estimator was fitted on."""
-    converted = as_input(X)
+    converted = as_input(X := _encoded(estimator, X))
     try:
         validate_data(estimator, _header(X), reset=False, skip_check_array=True)
     except ValueError:

@@ -1,74 +1,128 @@
-"""A data file, opened: its rows, and what is needed to speak of them as the user knows them."""
+"""A data file, opened: its rows, their labels, and how to speak of them as the user knows them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+import pyarrow as pa
+from scipy import sparse
 
 from ..data.arrays import Array, Matrix
 from ..data.inputs import non_finite_entries
-from ..data.rows import Rows, Source
-from ..errors import InputError
+from ..data.rows import Part, Rows, among
+from ..data.sources import Streaming
+from ..parallel.jobs import job
 from ..parallel.runner import Runner
+from .columns import Roles
+from .encoding import Encoding
+from .stamps import Stamp
+
+
+class Batch(NamedTuple):
+    values: Matrix
+    labels: dict[str, Any]  # Arrow arrays, from the same read
+
+
+class Reader(Protocol):
+    def batches(self, rows: slice, step: int, labels: Sequence[str]) -> Iterator[Batch]:
+        """The numeric features and these other columns, at most `step` rows at a time."""
 
 
 @dataclass(frozen=True)
-class Selected:
-    """Some columns of a source."""
+class Stretch(Streaming):
+    """Some consecutive rows of a file, as features."""
 
-    source: Source
-    columns: list[int]
+    reader: Reader
+    first_row: int  # the number, in the whole input, of the reader's first row
+    encoding: Encoding = field(default_factory=Encoding)
+    marks: tuple[float, ...] = ()  # numbers that stand for a missing value
+    complete_among: slice | None = None  # if set, it has those of these rows that lack no value
 
-    def __getitem__(self, rows: slice) -> Matrix:
-        return self.source[rows][:, self.columns]
+    def batches(
+        self, rows: slice, step: int, labels: Sequence[str] = ()
+    ) -> Iterator[tuple[Matrix, dict[str, Any], Array]]:
+        """Yield features, labels, and the rows' numbers in the input."""
+        read, n_complete = self.complete_among or rows, 0
+        start, needed = (
+            self.first_row + read.start,
+            {*labels, *(c.name for c in self.encoding.categories)},
+        )
+        for values, columns in self.reader.batches(read, step, sorted(needed)):
+            if self.marks and not sparse.issparse(values):
+                marks = np.array(self.marks, np.result_type(values.dtype, np.float32))
+                values = np.where(np.isin(values, marks), np.nan, values)
+            values = self.encoding.features(values, columns)
+            numbers, start = start + np.arange(values.shape[0]), start + values.shape[0]
+            if self.complete_among:
+                kept = np.delete(np.arange(len(numbers)), non_finite_entries(values)[0])
+                wanted = slice(max(0, rows.start - n_complete), max(0, rows.stop - n_complete))
+                kept, n_complete = kept[wanted], n_complete + len(kept)
+                values, numbers = values[kept], numbers[kept]
+                columns = {name: columns[name].take(kept) for name in labels}
+            if len(numbers):
+                yield values, columns, numbers
 
-
-def _block_gaps(block: Matrix, start: int) -> tuple[Array, Array]:
-    """Rows with a missing value; and the count, first row and first column of missing, infinite."""
-    rows, columns, values = non_finite_entries(block)
-    kinds = np.isnan(values), np.isinf(values)
-    summary = [
-        [kind.sum(), start + rows[kind][0], columns[kind][0]] if kind.any() else [0, 0, 0]
-        for kind in kinds
-    ]
-    return start + np.unique(rows[kinds[0]]), np.array(summary)
+    def in_steps(self, rows: slice, step: int) -> Iterator[Matrix]:
+        return (values for values, _, _ in self.batches(rows, step))
 
 
 @dataclass(frozen=True)
 class Dataset:
+    """`rows` has a `Stretch` for each part. `on` gives rows that a runner's tasks can read."""
+
     rows: Rows
-    labels: list[str]  # of the columns, even where the file names none
+    names: list[str]  # of the features, even where the file names none
     locate: Callable[[int], str]  # where a row is in the file
+    roles: Roles
     notes: list[str] = field(default_factory=list)
-    id_name: str | None = None
-    ids: Callable[[], Iterator[Any]] | None = None  # arrow arrays, over all rows of the file
-    dropped: Array | None = None
+    is_in_memory: bool = False
+    encoding: Encoding = field(default_factory=Encoding)
+    n_dropped: int | None = None
+    stamps: Sequence[Stamp] = ()
 
-    def _place(self, row: int, column: int) -> str:
-        return f"{self.locate(int(row))}, column {self.labels[column]!r}"
+    def on(self, runner: Runner) -> Rows:
+        if not (self.is_in_memory and runner.client):
+            return self.rows
+        parts = (replace(part, source=runner.broadcast(part.source)) for part in self.rows.parts)
+        return replace(self.rows, parts=tuple(parts))
 
-    def without_missing(self, runner: Runner, allowed: bool) -> "Dataset":
-        """Leave out rows with missing values or, unless that is allowed, say where they are."""
-        rows = self.rows
-        jobs = [rows.job(_block_gaps, block) for block in rows.blocks(runner, rows.read_ns)]
-        found = runner.run(jobs, "looking for missing values")
-        gaps = np.concatenate([block_gaps for block_gaps, _ in found])
-        missing, infinite = np.stack([summary for _, summary in found], axis=1)
-        if infinite[:, 0].any():
-            _, row, column = infinite[np.argmax(infinite[:, 0] > 0)]
-            raise InputError(
-                f"There is an infinite value at {self._place(row, column)}. Correct or remove it."
-            )
-        if len(gaps) and (not allowed or len(gaps) == rows.n_rows):
-            _, row, column = missing[np.argmax(missing[:, 0] > 0)]
-            remedy = "Every row has one: choose fuller columns with --columns."
-            if len(gaps) < rows.n_rows:
-                remedy = "Fill them in, or leave those rows out with --missing drop."
-            raise InputError(
-                f"{missing[:, 0].sum():,} value(s) are missing, in {len(gaps):,} of "
-                f"{rows.n_rows:,} rows. The first is at {self._place(row, column)}. {remedy}"
-            )
-        note = f"Dropped {len(gaps):,} of {rows.n_rows:,} rows for missing values."
-        kept = rows.without(gaps) if len(gaps) else rows
-        return replace(self, rows=kept, dropped=gaps, notes=[*self.notes, note])
+    def with_stretches(self, **changes: Any) -> "Dataset":
+        parts = (replace(part, source=replace(part.source, **changes)) for part in self.rows.parts)
+        return replace(self, rows=replace(self.rows, parts=tuple(parts), whole=None))
+
+    def labels_at(self, name: str, indices: Array, runner: Runner) -> Any:
+        """A label of the rows with these numbers, given in ascending order."""
+        rows = self.on(runner)
+        found = runner.run(
+            [
+                job(_labels_at, name, wanted - block.start, block.step, pieces, *sources)
+                for block in rows.blocks(runner, rows.read_ns)
+                if len(wanted := among(indices, block.start, block.stop))
+                for pieces, sources in [rows.pieces(block)]
+            ],
+            f"reading {name}",
+        )
+        return pa.concat_arrays(found)
+
+
+def batches_of(
+    step: int, labels: Sequence[str], pieces: Sequence[slice], *stretches: Stretch
+) -> Iterator[tuple[Matrix, dict[str, Any], Array]]:
+    for stretch, piece in zip(stretches, pieces, strict=True):
+        yield from stretch.batches(piece, step, labels)
+
+
+def _labels_at(name: str, indices: Array, step: int, *where: Any) -> Any:
+    columns = [labels[name] for _, labels, _ in batches_of(step, [name], *where)]
+    return pa.concat_arrays(columns).take(indices)
+
+
+def parts_of(readers: Sequence[tuple[Reader, int]], granule: int | None = 1) -> tuple[Part, ...]:
+    """From readers and their numbers of rows. With no granule, each streams from its start."""
+    starts = np.cumsum([0, *(n_rows for _, n_rows in readers)]).tolist()
+    return tuple(
+        Part(Stretch(reader, start), n_rows, granule or n_rows, streams=granule is None)
+        for (reader, n_rows), start in zip(readers, starts, strict=False)
+        if n_rows
+    )

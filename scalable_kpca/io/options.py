@@ -1,7 +1,10 @@
 """How to read a data file. Whatever is None is guessed."""
 
-import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
+
+from .encoding import Encoding, as_numbers
 
 USUAL_MISSING = (
     *("", "NA", "na", "N/A", "n/a", "NaN", "nan", "NAN", "-nan", "null", "NULL", "Null"),
@@ -9,21 +12,41 @@ USUAL_MISSING = (
 )
 
 
+class Expected(NamedTuple):
+    """What a fitted model needs of a file."""
+
+    names: Sequence[str] | None  # of its numeric features
+    means: Sequence[float]  # of the same
+    encoding: Encoding
+
+
 @dataclass(frozen=True)
 class ReadOptions:
-    columns: tuple[str, ...] | None = None
-    id_column: str | None = None
-    drop_missing: bool = False
-    na_values: tuple[str, ...] = ()
+    format: str | None = None
+    key: str | None = None  # an array of a container, or a sheet of a workbook
+    transpose: bool | None = None
+    columns: Sequence[str] | None = None
+    exclude: Sequence[str] = ()
+    id_column: Sequence[str] = ()
+    keep: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    weight_column: str | None = None
+    color: str | None = None
+    missing: str | None = None  # "error", "drop", "mean" or "median"
+    na_values: Sequence[str] = ()
     separator: str | None = None  # " " stands for any run of white space
     decimal: str | None = None
     thousands: str | None = None
     encoding: str | None = None
     header: bool | None = None
+    header_rows: int | None = None
     skip_rows: int | None = None
-    key: str | None = None  # an array of a container, or a sheet of a workbook
-    model_columns: tuple[str, ...] | None = None  # the names that a fitted model expects
-    model_width: int | None = None
+    skip_footer: int | None = None
+    model: Expected | None = None
+
+    @property
+    def model_columns(self) -> Sequence[str] | None:
+        return self.model.names if self.model else None
 
     @property
     def missing_spellings(self) -> list[str]:
@@ -31,6 +54,4 @@ class ReadOptions:
 
     @property
     def missing_numbers(self) -> tuple[float, ...]:
-        """The spellings that are numbers, so that -200 also matches -200.0."""
-        written = (text.replace(",", ".") for text in self.na_values)
-        return tuple(float(text) for text in written if re.fullmatch(r"[+-]?\d+\.?\d*", text))
+        return as_numbers(self.na_values)

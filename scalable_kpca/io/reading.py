@@ -1,105 +1,163 @@
-"""Opening a data file by its extension."""
+"""Opening a data file by its content, or failing that by its extension."""
 
 import csv
-import glob
+import re
 import zipfile
 import zlib
 from dataclasses import replace
 from pathlib import Path
 
-from dask.utils import natural_sort_key
+from dask.tokenize import tokenize
 
 from ..data.inputs import as_rows
 from ..errors import InputError
 from ..parallel.runner import Runner
-from . import arrays
+from . import arrays, containers
+from .columns import listed
 from .dataset import Dataset
+from .listing import base_of, find_files
 from .options import ReadOptions
-from .tables.columns import listed
+from .preparing import prepared
+from .scratch import with_short_granules
+from .stamps import Stamp
+from .tables.arff import read_arff
 from .tables.delimited import read_table
 from .tables.parquet import read_parquet
+from .tables.text import unzipped
+from .transposing import transposed
 
 _ARRAY_READERS = {
-    ".npy": arrays.read_npy,
-    ".npz": arrays.read_npz,
-    ".zarr": arrays.read_zarr,
-    **dict.fromkeys((".h5", ".hdf5", ".hdf"), arrays.read_hdf5),
-    **dict.fromkeys((".svm", ".svmlight", ".libsvm"), arrays.read_svmlight),
+    "npy": arrays.read_npy,
+    "npz": arrays.read_npz,
+    "mtx": arrays.read_matrix_market,
+    "svmlight": arrays.read_svmlight,
+    "zarr": containers.read_zarr,
+    "hdf5": containers.read_hdf5,
 }
-_PARQUET = (".parquet", ".parq", ".pq")
+SUFFIXES = {
+    **{f".{name}": name for name in (*_ARRAY_READERS, "parquet", "arff", "xlsx", "csv")},
+    ".parq": "parquet",
+    ".pq": "parquet",
+    ".h5": "hdf5",
+    ".hdf": "hdf5",
+    ".tsv": "csv",
+    ".svm": "svmlight",
+    ".libsvm": "svmlight",
+    ".xlsm": "xlsx",
+}
+_SVMLIGHT_LINE = (
+    rb"[ \t]*+[-+.,\deE]*+(?:[ \t]+(?:qid|\d++):[-+.\deEnaNif]++)*+[ \t\r]*+(?:#.*+)?\n"
+)
+_BEGINNINGS = {
+    "parquet": rb"PAR1",
+    "npy": rb"\x93NUMPY",
+    "hdf5": rb"\x89HDF",
+    "mtx": rb"(?i)\s*%%?MatrixMarket",
+    "arff": rb"(?i)(?:\s*%.*\n)*\s*@relation\b",
+    # Lines of a label and pairs, to the end of the sample, with a pair in one of them.
+    "svmlight": rb"(?=(?s:.*?)\d:)(?:%s)++[^\n]*\Z" % _SVMLIGHT_LINE,
+}
 
 
-def _is_zarr(path: Path) -> bool:
-    return any((path / marker).exists() for marker in ("zarr.json", ".zarray", ".zgroup"))
-
-
-def _is_parquet(path: Path) -> bool:
-    if path.suffix.lower() in _PARQUET:
-        return True
-    with path.open("rb") as file:
-        return file.read(4) == b"PAR1"
-
-
-def find_files(location: str) -> list[Path]:
-    """The one file or store at `location`, or the Parquet files of a folder or a pattern."""
-    path = Path(location)
-    if path.is_file() or _is_zarr(path):
-        return [path]
+def _format_of(path: Path) -> str:
     if path.is_dir():
-        found = [
-            each
-            for each in path.rglob("*")
-            if not any(part[0] in "._" for part in each.relative_to(path).parts)
-        ]
-    elif path.exists():
-        raise InputError(f"{location} is not a regular file. Save the data to one first.")
+        return "zarr"
+    with unzipped(path) as file:
+        head = file.read(65_536).removeprefix(b"\xef\xbb\xbf")
+    head += b"\n" * (len(head) < 65_536 or b"\n" not in head)
+    by_content = (name for name, pattern in _BEGINNINGS.items() if re.match(pattern, head))
+    return next(by_content, None) or SUFFIXES.get(path.suffix.lower(), "csv")
+
+
+def _common_format(location: str, files: list[Path], options: ReadOptions) -> str:
+    kind = options.format or _format_of(files[0])
+    if len(files) == 1:
+        return kind
+
+    def extension(path: Path) -> str:
+        return Path(path.name.lower().removesuffix(".gz")).suffix.strip("0123456789.")
+
+    if kind == "parquet":
+        others = [f for f in files if SUFFIXES.get(f.suffix) != kind and _format_of(f) != kind]
     else:
-        found = [Path(each) for each in glob.glob(location, recursive=True)]
-    if not (found := [each for each in found if each.is_file()]):
-        raise InputError(f"There is no data file at {location}. Check the path.")
-    others = [str(each) for each in found if not _is_parquet(each)]
-    if others and (path.is_dir() or len(found) > 1):
+        others = [f for f in files if kind != "csv" or extension(f) != extension(files[0])]
+    if others:
+        shown = [str(file) for file in dict.fromkeys([files[0], *others])]
         raise InputError(
-            f"Only Parquet is read from several files, and {location} also holds "
-            f"{listed(others, 3)}. Name one file, or a pattern such as 'folder/*.parquet'."
+            f"Several files are one table only if all are Parquet or all are CSV, and {location} "
+            f"holds {listed(shown, 3)}. Name one file, or a pattern such as 'folder/*.parquet'."
         )
-    return sorted(found, key=lambda each: natural_sort_key(str(each)))
+    return kind
 
 
-def _read(files: list[Path], options: ReadOptions, runner: Runner, scratch: Path) -> Dataset:
-    path = files[0]
-    suffix = ".zarr" if path.is_dir() else path.suffix.lower()
-    if suffix in _ARRAY_READERS:
-        return _ARRAY_READERS[suffix](path, options, runner)
-    if _is_parquet(path):
-        return read_parquet(files, options)
-    return read_table(path, options, runner, scratch)
+def _read(location: str, options: ReadOptions, runner: Runner, scratch: Path) -> Dataset:
+    files = find_files(location)
+    stamps, kind = [Stamp.of(file) for file in files], _common_format(location, files, options)
+    if kind in _ARRAY_READERS:
+        dataset = _ARRAY_READERS[kind](files[0], options, runner)
+    elif kind == "parquet":
+        dataset = read_parquet(files, stamps, base_of(location), options)
+        dataset = with_short_granules(dataset, runner, scratch)
+    elif kind == "arff":
+        dataset = read_arff(files[0], options, scratch)
+    else:
+        dataset = read_table(files, replace(options, format=kind), runner, scratch)
+    if options.transpose:
+        dataset = transposed(dataset, options, runner, scratch)
+    encoding = dataset.encoding._replace(
+        transpose=bool(options.transpose), na_values=options.na_values
+    )
+    return replace(dataset, stamps=stamps, encoding=encoding)
+
+
+def _as_the_model_did(options: ReadOptions) -> ReadOptions:
+    if options.model is None:
+        return options
+    encoding = options.model.encoding
+    known = [category.name for category in encoding.categories]
+    if options.categorical and len(options.categorical) != len(known):
+        raise InputError(
+            f"The model's categorical columns are: {listed(known) or 'none'}. Leave out "
+            "--categorical, or fit again."
+        )
+    return replace(
+        options,
+        transpose=encoding.transpose if options.transpose is None else options.transpose,
+        na_values=(*options.na_values, *encoding.na_values),
+        categorical=known,
+    )
 
 
 def open_dataset(location: str, options: ReadOptions, runner: Runner, scratch: Path) -> Dataset:
     """Open a file for reading in blocks. `scratch` must last as long as the rows are used."""
+    options = _as_the_model_did(options)
     try:
-        dataset = _read(find_files(location), options, runner, scratch)
+        dataset = _read(location, options, runner, scratch.resolve())
     except InputError:
         raise
     except (ValueError, EOFError, OSError, zipfile.BadZipFile, zlib.error, csv.Error) as error:
         if getattr(error, "errno", None):  # the system's fault, not the file's
             raise
         raise InputError(
-            f"Cannot read {location}: {error}. Check that it is whole, and that its extension "
-            "matches its format."
+            f"Cannot read {location}: {str(error).rstrip('.')}. Check that it is whole, or name "
+            "its format with --format."
         ) from error
-    rows = as_rows(dataset.rows, runner)
-    if options.model_width is not None:
-        if rows.n_columns != options.model_width:
-            raise InputError(
-                f"{location} has {rows.n_columns} numeric columns, but the model was fitted on "
-                f"{options.model_width}. Choose them, in the model's order, with --columns."
-            )
-        if options.model_columns is not None and rows.column_names is None:
-            dataset.notes.append(
-                "warning: The columns have no names, so they are taken to be, in this order: "
-                f"{listed(options.model_columns, 30)}."
-            )
-        dataset = replace(dataset, rows=replace(rows, column_names=options.model_columns))
-    return dataset.without_missing(runner, allowed=True) if options.drop_missing else dataset
+    rows, model = dataset.rows, options.model
+    if not (rows.n_rows and dataset.roles.categorical):
+        as_rows(rows, runner)  # which refuses an empty table
+    if model and rows.n_columns != len(model.means):
+        raise InputError(
+            f"{location} has {rows.n_columns} numeric columns, but the model was fitted on "
+            f"{len(model.means)}. Choose them, in the model's order, with --columns."
+        )
+    if model and model.names is not None and rows.column_names is None:
+        dataset.notes.append(
+            "warning: The columns have no names, so they are taken to be, in this order: "
+            f"{listed(model.names, 30)}."
+        )
+    dataset = prepared(dataset, options, runner)
+    rows = replace(dataset.rows, stamp=tokenize(dataset.stamps, options))
+    if model:
+        names = None if model.names is None else [*model.names, *model.encoding.level_names]
+        rows = replace(rows, column_names=names)
+    return replace(dataset, rows=rows)

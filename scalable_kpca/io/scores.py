@@ -1,8 +1,12 @@
-"""Streaming results to .npy, Parquet, CSV or zarr, in row order, whole or not at all."""
+"""Writing results in row order: one file by the driver, or parts by workers."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+import glob
+import os
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,38 +14,93 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from dask.tokenize import tokenize
 from pyarrow import csv
 
 from ..data.arrays import Array, DType
-from ..data.rows import original_numbers
 from ..errors import InputError, import_extra
 from ..parallel import costs
-from ..parallel.atomic import check_writable, replacing
-from .dataset import Dataset
+from ..parallel.atomic import (
+    check_writable,
+    clear_stale,
+    naming_a_full_disk,
+    remove,
+    replacing,
+    saving,
+)
+from ..parallel.jobs import job
+from ..parallel.runner import Runner
+from ..parallel.spans import spans
+from .spool import Piece, Spool
 
-_TABLES = (".csv", ".parquet", ".parq", ".pq")
-_ARRAYS = (".npy", ".zarr")
+_KINDS = {
+    ".csv": "csv",
+    ".npy": "npy",
+    ".zarr": "zarr",
+    **dict.fromkeys((".parquet", ".parq", ".pq"), "parquet"),
+}
+_MARKER = "_kpca"  # so that only a folder of our own parts is ever replaced
+_MOST_PARTS = 2000
 
 
 @dataclass(frozen=True)
-class Output:
+class Destination:
+    path: Path
+    kind: str  # "csv", "parquet", "npy", "zarr", or "parts" for a folder of Parquet
+
+    @classmethod
+    def checked(cls, name: str) -> "Destination":
+        path = Path(name)
+        kind = _KINDS.get(path.suffix.lower())
+        if kind != "zarr" and (name.endswith(os.sep) or (path / _MARKER).exists()):
+            kind = "parts"
+        if kind is None:
+            raise InputError(
+                f"Cannot tell the format of {name}. End it in .npy, .parquet, .csv or .zarr, or in "
+                "/ for a folder of Parquet parts."
+            )
+        markers = {"zarr": ("zarr.json", ".zarray"), "parts": (_MARKER,)}.get(kind, ())
+        is_ours = any((path / marker).exists() for marker in markers)
+        if (
+            kind == "parts"
+            and not is_ours
+            and path.exists()
+            and (path.is_file() or any(path.iterdir()))
+        ):
+            raise InputError(f"{name} holds something that kpca did not write. Name a new folder.")
+        check_writable(path, folder_allowed=is_ours or kind == "parts")
+        if kind == "zarr":
+            import_extra("zarr", "zarr")
+        return cls(path, kind)
+
+    @property
+    def is_by_workers(self) -> bool:
+        return self.kind in ("parts", "zarr")
+
+
+@dataclass(frozen=True)
+class Columns:
     names: list[str]
     dtype: DType
-    blocks: Iterable[Array]
+    factors: Array | None = None  # that the spooled values have yet to be multiplied by
     # How a table shows a column, where that is not as a plain number.
-    formats: dict[str, Callable[[Array], Any]] = field(default_factory=dict)
+    formats: Mapping[str, Callable[[Array], Any]] = field(default_factory=dict)
 
+    def batches(
+        self, pieces: Iterable[Piece], rows: slice
+    ) -> Iterator[tuple[dict[str, Any], Array]]:
+        for piece in pieces:
+            for labels, values in piece.batches(rows):
+                yield (
+                    labels,
+                    values if self.factors is None else values * self.factors.astype(self.dtype),
+                )
 
-def check_output(path: Path) -> None:
-    suffix = path.suffix.lower()
-    if suffix not in _TABLES + _ARRAYS:
-        raise InputError(
-            f"Cannot tell the format of {path}. End it in .npy, .parquet, .csv or .zarr."
-        )
-    is_store = (path / "zarr.json").exists() or (path / ".zarray").exists()
-    check_writable(path, folder_allowed=suffix == ".zarr" and is_store)
-    if suffix == ".zarr":
-        import_extra("zarr", "zarr")
+    def table(self, labels: dict[str, Any], values: Array) -> Any:
+        shown = (self.formats.get(name, np.ascontiguousarray) for name in self.names)
+        columns = [show(column) for show, column in zip(shown, values.T, strict=True)]
+        names = [name + "_" * (name in self.names) for name in labels]
+        return pa.table([*labels.values(), *columns], [*names, *self.names])
 
 
 def _inert(text: Any) -> Any:
@@ -51,105 +110,136 @@ def _inert(text: Any) -> Any:
     return pc.if_else(pc.and_not(risky, number), pc.binary_join_element_wise("'", text, ""), text)
 
 
-@contextmanager
-def _table_writer(path: Path, as_csv: bool) -> Iterator[Callable[[Any], None]]:
+def _spelled(value: Any) -> str | None:
+    if isinstance(value, bytes):
+        return (
+            str(uuid.UUID(bytes=value))
+            if len(value) == 16
+            else value.decode(errors="backslashreplace")
+        )
+    return None if value is None else str(value)
+
+
+def _for_csv(column: Any) -> Any:
+    kind = column.type
+    if pa.types.is_primitive(kind) or pa.types.is_decimal(kind):
+        return column
+    is_text = pa.types.is_string(kind) or pa.types.is_large_string(kind)
+    return _inert(
+        column.cast(pa.string())
+        if is_text
+        else pa.array(map(_spelled, column.to_pylist()), pa.string())
+    )
+
+
+def write_tables(path: Path, tables: Iterable[Any], as_csv: bool) -> None:
     with ExitStack() as stack:
-        writers: list[Any] = []
-
-        def write(table: Any) -> None:
+        file, writer = stack.enter_context(path.open("wb")), None
+        for table in tables:
             if as_csv:
-                is_text = (pa.types.is_string, pa.types.is_large_string)
-                columns = [
-                    _inert(each.cast(pa.string()))
-                    if any(test(each.type) for test in is_text)
-                    else each
-                    for each in table.columns
-                ]
-                table = pa.table(columns, _inert(pa.array(table.column_names)).to_pylist())
-            if not writers:
-                writer = csv.CSVWriter if as_csv else pq.ParquetWriter
-                writers.append((stack.enter_context(writer(str(path), table.schema)), table.schema))
-            writers[0][0].write_table(table.cast(writers[0][1]))
-
-        yield write
+                names = _inert(pa.array(table.column_names)).to_pylist()
+                table = pa.table([*map(_for_csv, table.columns)], names)
+            if writer is None:
+                # Scores do not repeat, and the search for repeats would take most of the time.
+                text = [each.name for each in table.schema if not pa.types.is_floating(each.type)]
+                kind = csv.CSVWriter if as_csv else partial(pq.ParquetWriter, use_dictionary=text)
+                writer = stack.enter_context(kind(file, table.schema))
+            writer.write_table(table)
 
 
-@contextmanager
-def _array_writer(
-    path: Path, as_zarr: bool, shape: tuple[int, int], dtype: DType
-) -> Iterator[Callable[[int, Array], object]]:
-    if as_zarr:
-        chunks = (min(shape[0], max(1, costs.BATCH_VALUES // max(1, shape[1]))), max(1, shape[1]))
-        options = {"chunks": chunks, "dtype": dtype, "config": {"write_empty_chunks": True}}
-        array = import_extra("zarr", "zarr").create_array(str(path), shape=shape, **options)
-        yield lambda start, block: array.__setitem__(slice(start, start + len(block)), block)
-        return
-    with path.open("wb") as file:
-        header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
-        np.lib.format.write_array_header_1_0(file, header)
-        yield lambda start, block: file.write(np.ascontiguousarray(block, dtype).tobytes())
-
-
-class _Labels:
-    """The id and the input row of each output row, handed out in order."""
-
-    def __init__(self, dataset: Dataset) -> None:
-        self._name, self._dropped = dataset.id_name, dataset.dropped
-        self._ids = dataset.ids() if dataset.ids else None
-        self._held: Any = None
-        self._held_from = 0
-        self.wanted = self._ids is not None or self._dropped is not None
-
-    def next(self, start: int, count: int) -> dict[str, Any]:
-        rows, labels = np.arange(start, start + count), {}
-        if self._dropped is not None:
-            labels["input_row"] = rows = original_numbers(rows, self._dropped)
-        if self._ids is not None and self._name is not None:
-            pieces = [next(self._ids) if self._held is None else self._held]
-            while self._held_from + sum(map(len, pieces)) <= rows[-1]:
-                pieces.append(next(self._ids).cast(pieces[0].type))
-            held = pa.concat_arrays(pieces)
-            labels = {self._name: held.take(rows - self._held_from)} | {
-                f"{name}_" if name == self._name else name: value for name, value in labels.items()
-            }
-            self._held, self._held_from = held[rows[-1] + 1 - self._held_from :], rows[-1] + 1
-        return labels
-
-
-def write_output(path: Path, output: Output, dataset: Dataset) -> Path | None:
-    """Write one row for each row of the dataset. Returns the file of labels, if one was needed."""
-    suffix, labels = path.suffix.lower(), _Labels(dataset)
-    # An array cannot hold ids, so they go in a file beside it.
-    beside = path.with_name(f"{path.name}.rows.csv")
-    with ExitStack() as renames, ExitStack() as writers:
-        write_table = write_array = None
-        draft = renames.enter_context(replacing(path))
-        if suffix in _TABLES:
-            write_table = writers.enter_context(_table_writer(draft, suffix == ".csv"))
+def _write_part(
+    columns: Columns, pieces: list[Piece], rows: slice, target: Path, done: Path, output: Path
+) -> None:
+    with naming_a_full_disk(output):
+        if target.suffix == ".parquet":
+            with saving(target) as draft:
+                write_tables(
+                    draft, (columns.table(*each) for each in columns.batches(pieces, rows)), False
+                )
         else:
-            shape = dataset.rows.n_rows, len(output.names)
-            write_array = writers.enter_context(
-                _array_writer(draft, suffix == ".zarr", shape, output.dtype)
-            )
-            if labels.wanted:
-                write_table = writers.enter_context(
-                    _table_writer(renames.enter_context(replacing(beside)), True)
+            values = np.concatenate([values for _, values in columns.batches(pieces, rows)])
+            zarr = import_extra("zarr", "zarr")
+            with zarr.config.set({"array.write_empty_chunks": True}):
+                array = zarr.open_array(str(target), mode="r+")
+            array[rows] = values
+        done.touch()
+
+
+def _write_by_workers(
+    destination: Destination, columns: Columns, spool: Spool, runner: Runner, draft: Path
+) -> None:
+    path, shape = destination.path.resolve(), (spool.pieces[-1].stop, len(columns.names))
+    chunk = min(shape[0], max(1, costs.BATCH_VALUES // max(1, shape[1])))
+    folder = draft
+    if spool.is_resumable:  # under a name that the next run finds
+        folder = path.with_name(
+            f".{path.name}.{tokenize(spool.folder.name, columns.factors)[:12]}.resume"
+        )
+    for other in set(path.parent.glob(f".{glob.escape(path.name)}.*.resume")) - {folder}:
+        remove(other)
+    is_zarr, marks = destination.kind == "zarr", folder / ".done"
+    if not marks.exists():
+        remove(folder)
+        if is_zarr:
+            options = {"shape": shape, "chunks": (chunk, max(1, shape[1])), "dtype": columns.dtype}
+            import_extra("zarr", "zarr").create_array(str(folder), **options)
+        marks.mkdir(parents=True)
+    parts = spans(
+        shape[0], chunk * min(4 if is_zarr else 1000, max(2, -(-shape[0] // (chunk * _MOST_PARTS))))
+    )
+    shared, finished = runner.broadcast(columns), set(os.listdir(marks))
+    jobs = [
+        job(
+            _write_part,
+            shared,
+            spool.within(rows),
+            rows,
+            folder if is_zarr else folder / f"part-{n:05}.parquet",
+            marks / str(n),
+            path,
+        )
+        for n, rows in enumerate(parts)
+        if str(n) not in finished
+    ]
+    runner.run(jobs, f"writing {destination.path}")
+    clear_stale(folder)
+    remove(marks)
+    if not is_zarr:
+        (folder / _MARKER).touch()
+    folder.rename(draft)
+
+
+def write_output(
+    destination: Destination, columns: Columns, spool: Spool, runner: Runner
+) -> Path | None:
+    """Write one row for each in the spool. Returns the file of labels, if one was needed."""
+    path, kind, rows = destination.path, destination.kind, slice(0, spool.pieces[-1].stop)
+    has_labels = bool(next(columns.batches(spool.pieces, rows))[0])
+    # An array cannot hold labels, so they go in a file beside it. An older one is removed.
+    beside = path.with_name(f"{path.name}.rows.csv")
+    if kind in ("npy", "zarr"):
+        with replacing(beside) as draft:
+            if has_labels:
+                labels = (pa.table(each) for each, _ in columns.batches(spool.pieces, rows))
+                write_tables(draft, labels, as_csv=True)
+
+    def batches() -> Iterator[tuple[dict[str, Any], Array]]:
+        for piece in spool.pieces:
+            yield from columns.batches([piece], rows)
+            if not spool.is_resumable:  # so that the disk need not hold both
+                piece.path.unlink()
+
+    with replacing(path) as draft:
+        if destination.is_by_workers:
+            _write_by_workers(destination, columns, spool, runner, draft)
+        elif kind == "npy":
+            with draft.open("wb") as file:
+                header = {"descr": columns.dtype.str, "fortran_order": False}
+                np.lib.format.write_array_header_1_0(
+                    file, header | {"shape": (rows.stop, len(columns.names))}
                 )
-        start = 0
-        for block in output.blocks:
-            columns = list(labels.next(start, len(block)).items())
-            if write_array:
-                write_array(start, block)
-            else:
-                columns += [
-                    (name, output.formats.get(name, np.ascontiguousarray)(values))
-                    for name, values in zip(output.names, block.T, strict=True)
-                ]
-            if write_table:
-                write_table(
-                    pa.table([values for _, values in columns], [name for name, _ in columns])
-                )
-            start += len(block)
-    if suffix in _ARRAYS and not labels.wanted:
-        beside.unlink(missing_ok=True)  # it described the array that was just replaced
-    return beside if suffix in _ARRAYS and labels.wanted else None
+                for _, values in batches():
+                    file.write(values.tobytes())
+        else:
+            write_tables(draft, (columns.table(*each) for each in batches()), kind == "csv")
+    return beside if kind in ("npy", "zarr") and has_labels else None

@@ -12,7 +12,7 @@ from ..operators.features import Coordinates
 from ..parallel import costs
 from ..parallel.runner import Runner
 from ..solvers.auto import EXACT_BY_DEFAULT_ROWS
-from ..solvers.base import Plan, Solution, null_threshold, rounding_error
+from ..solvers.base import Plan, Solution, null_threshold, pinned, rounding_error
 from ..solvers.problem import Problem
 from ..solvers.table import checked_plan
 from .components import n_wanted, select
@@ -22,14 +22,14 @@ from .preimage import learn_inverse
 from .reporting import judged, report_of
 from .settings import Settings
 from .setup import Description, describe, pose
-from .signs import signed_without_rows, with_signs
+from .signs import Scoring, signed_without_rows, with_signs
 
 _FIRST_GUESS = 32  # components to try first for a fraction of the variance
 _SPECTRUM_ROWS = 200, 1000  # to see whether a kernel is indefinite, and by how much
 
 
 def fit_model(
-    settings: Settings, rows: Rows, runner: Runner, checkpoint: Path | None, with_scores: bool
+    settings: Settings, rows: Rows, runner: Runner, checkpoint: Path | None, with_scores: Scoring
 ) -> tuple[Model, Array | None]:
     """The model, and the training scores if they are asked for or cost nothing."""
     data = describe(settings, rows, runner, checkpoint)
@@ -100,11 +100,13 @@ def finish(
     solution: Solution,
     trace: float,
     stream: Stream | None = None,
-    with_scores: bool = False,
+    with_scores: Scoring = False,
 ) -> tuple[Model, Array | None]:
     """From any solver's solution to a model: select, judge, fix the signs, and report."""
     wanted, matrix = n_wanted(solution, settings, problem, trace), problem.matrix
     solution = select(solution, settings, data.columns.n_rows, trace)
+    if solution.eigenvectors is None:
+        solution = pinned(solution, problem.passes)
     if solution.rounding_errors is None and not stream:
         n_possible = min(wanted, solution.projection.features.rank)
         warn_of_lost_components(problem, data.columns, solution.n_live, n_possible)
@@ -117,7 +119,7 @@ def finish(
     if stream or (settings.solver.has_fixed_features and problem.kernel.base.has_coordinates):
         projection = signed_without_rows(solution.projection, data.columns)
         solution, row_map = replace(solution, projection=projection), projection.row_map(data.dtype)
-        scores = row_map.collect(matrix.rows, matrix.runner) if with_scores else None
+        scores = row_map.collect(matrix.rows, matrix.runner) if with_scores is True else None
     else:
         solution, scores = with_signs(solution, matrix, data.dtype, with_scores)
     inverse = alpha = None

@@ -1,6 +1,8 @@
 """A fitted model: everything that a model file holds."""
 
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -67,6 +69,13 @@ class Stream:
     missed: float = 0  # over the batches, the largest eigenvalue that the features leave of each
 
 
+def _statistics(projection: Projection, variances: Array, X: Matrix, backend: Backend) -> Array:
+    """Two columns: the reconstruction error and Hotelling's T²."""
+    both, live = projection.scores_and_error(X, backend), variances > 0
+    standardised = both[:, :-1][:, live] / np.sqrt(variances[live])
+    return np.column_stack([both[:, -1], squared_norms(standardised)])
+
+
 @dataclass(frozen=True)
 class Model:
     projection: Projection
@@ -81,6 +90,7 @@ class Model:
     alpha: float | None = None
     stream: Stream | None = None
     rows: Matrix | None = None  # the training rows of an exact fit, unless they are its points
+    encoding: dict[str, Any] | None = None  # how a command made the features from a file
 
     @property
     def n_samples(self) -> int:
@@ -101,22 +111,14 @@ class Model:
         features = replace(features, points=X.copy())
         return replace(self, projection=replace(self.projection, features=features))
 
-    def statistics(self, X: Matrix, backend: Backend) -> Array:
-        """Two columns: the reconstruction error and Hotelling's T²."""
-        both = self.projection.scores_and_error(X, backend)
-        live = self.eigenvalues > 0
-        standardised = both[:, :-1][:, live] / np.sqrt(self.eigenvalues[live] / self.n_samples)
-        return np.column_stack([both[:, -1], squared_norms(standardised)])
-
     def statistics_map(self, dtype: DType) -> RowMap:
         if not self.projection.kernel.base.has_coordinates:
             raise InputError(
                 "The reconstruction error needs k(x, x), which a precomputed kernel does not "
                 "give. Pass the kernel as a callable or a Kernel object."
             )
-        # Without the eigenvectors and running sums, which tasks do not need.
-        lean = replace(self, eigenvectors=None, inverse=None, stream=None, rows=None)
-        return RowMap(lean.statistics, self.projection.features, 2, dtype, "scoring")
+        function = partial(_statistics, self.projection, self.eigenvalues / self.n_samples)
+        return RowMap(function, self.projection.features, 2, dtype, "scoring")
 
     def denoising_map(self, dtype: DType) -> RowMap:
         denoiser = Denoiser(self.projection, self.inverse, self.columns.mean)

@@ -26,7 +26,7 @@ _MOST_STEPS = 200
 
 
 def _block_regression_moments(
-    block: Matrix, start: int, projection: Projection, basis: Approximation, backend: Backend
+    block: Matrix, start: int, projection: AffineMap, basis: Approximation, backend: Backend
 ) -> Moments:
     """Joint moments of the features of the rows' scores, and of the rows."""
     panels = basis.features.panels(projection(block, backend), backend, 2 * costs.TILE_EDGE)
@@ -65,7 +65,13 @@ def learn_inverse(
         kernel = RBF()  # the chi-squared kernels are undefined for negative scores
     backend = matrix.backend(rows.n_rows * count, row_bytes=16 * count)
     chosen = rows.gather(runner) if count == rows.n_rows else matrix.sample.first(count)
-    basis = whitened(ScaledKernel(kernel), projection(chosen, backend), rows.n_rows)
+    own = whitened(ScaledKernel(kernel), points := projection(chosen, backend), rows.n_rows)
+    points, *core = runner.passes.pin(
+        "inverse",
+        [points, own.whitener, own.signs],
+        lambda earlier, *_: earlier.shape == points.shape and np.allclose(earlier, points),
+    )
+    basis = Approximation(KernelFeatures(own.features.kernel, points), *core)
 
     row_ns = projection.features.row_ns(rows, 16) + 3 * costs.scatter_ns(runner.speed_up, count)
     _, mean, scatter = (
@@ -74,7 +80,7 @@ def learn_inverse(
         .total(
             "inverse map",
             _block_regression_moments,
-            (projection, basis, backend),
+            (projection.scores_alone(), basis, backend),
             row_ns,
             merge,
             costs.vector_bytes(2, projection.weights.shape[1]),

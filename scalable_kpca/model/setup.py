@@ -11,7 +11,6 @@ import numpy as np
 
 from ..backends.choice import resident
 from ..data.arrays import FLOAT32, FLOAT64, Array, DType, Matrix, dense
-from ..data.fingerprint import fingerprint
 from ..data.moments import Moments
 from ..data.rows import Rows
 from ..data.sample import Sample
@@ -21,7 +20,8 @@ from ..kernels.pairings import PAIRINGS
 from ..operators.matrix import KernelMatrix
 from ..operators.scaled_kernel import ScaledKernel
 from ..parallel import costs
-from ..parallel.checkpoint import open_checkpoint
+from ..parallel.checkpoint import Checkpoint
+from ..parallel.passes import Passes
 from ..parallel.runner import Runner
 from ..solvers.problem import Problem
 from .settings import Settings, draw_seed
@@ -54,17 +54,19 @@ def describe(
         output_dtype(rows.dtype),
     )
     reads_before, runner.fit_values = rows.reads.count, rows.n_rows * costs.LEAST_ROW_VALUES
-    if checkpoint is not None:
-        passes, seed = open_checkpoint(
-            checkpoint, vars(settings), lambda: fingerprint(rows, runner), seed
-        )
-        runner = runner.counting_in(passes)
+    store = checkpoint and Checkpoint(checkpoint, vars(settings), seed, runner.verbose)
+    if store:
+        runner, seed = runner.counting_in(Passes(store)), store.seed
     sample = Sample(rows, runner, seed)
-    columns = Moments(*runner.passes.remember("columns", sample.with_column_moments))
+    columns, fingerprint = sample.with_first_look()
+    if store:
+        store.bind(fingerprint)
+        columns = Moments(*runner.passes.pin("columns", columns))
     kernel = ScaledKernel(copy(settings.kernel), dtype, _scaling(settings, rows, columns, sample))
     held = resident(kernel.base.training_rows(rows), runner)
     matrix = KernelMatrix(held, kernel, runner, sample.of(held))
-    gamma = _choose_gamma(settings.gamma, kernel, columns, matrix.sample)
+    chosen = _choose_gamma(settings.gamma, kernel, columns, matrix.sample)
+    gamma = float(runner.passes.pin("gamma", [chosen])[0])
     if isinstance(getattr(kernel.base, "gamma", 0), str | None):
         kernel.base.gamma = gamma
     return Description(

@@ -1,7 +1,9 @@
 """The sign of each component: as in scikit-learn, its score of largest size is positive."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -9,9 +11,8 @@ from ..backends.base import Backend
 from ..data.arrays import FLOAT32, FLOAT64, Array, DType, Matrix
 from ..data.moments import Moments
 from ..operators.features import KernelFeatures
-from ..operators.mapping import RowMap
 from ..operators.matrix import KernelMatrix
-from ..operators.projection import Projection
+from ..operators.projection import AffineMap, Projection
 from ..parallel import costs
 from ..parallel.spans import spans
 from ..solvers.base import Solution
@@ -20,22 +21,25 @@ from ..solvers.base import Solution
 _TIE = {FLOAT32: 1e-4, FLOAT64: 1e-6}
 _N_STAND_INS = 128
 
+# Whether the training scores are wanted; or what keeps them itself, and gives the signs in return.
+Scoring = bool | Callable[[Projection], Array]
 
-def _extremes(scores: Array, start: int) -> Array:
+
+def extremes_of(scores: Array, start: int) -> Array:
     """For each column: the largest value and its row, then the same for the negated column."""
     high, low, columns = scores.argmax(axis=0), scores.argmin(axis=0), np.arange(scores.shape[1])
     return np.array([[scores[high, columns], start + high], [-scores[low, columns], start + low]])
 
 
-def _block_extremes(block: Matrix, start: int, row_map: RowMap, backend: Backend) -> Array:
-    return _extremes(row_map.function(block, backend), start)
+def _block_extremes(block: Matrix, start: int, projection: AffineMap, backend: Backend) -> Array:
+    return extremes_of(projection(block, backend), start)
 
 
-def _merge_extremes(*parts: Array) -> Array:
-    return reduce(lambda a, b: np.where((b[:, 0] > a[:, 0])[:, None], b, a), parts)
+def merge_extremes(*parts: Any) -> Array:
+    return reduce(lambda a, b: np.where((b[:, 0] > a[:, 0])[:, None], b, a), map(np.array, parts))
 
 
-def _signs(extremes: Array, dtype: DType) -> Array:
+def signs_from(extremes: Any, dtype: DType) -> Array:
     (high, high_row), (low, low_row) = extremes
     tied = np.abs(high - low) <= _TIE[dtype] * np.maximum(high, low)
     return np.where(np.where(tied, high_row <= low_row, high > low), 1.0, -1.0)
@@ -43,7 +47,7 @@ def _signs(extremes: Array, dtype: DType) -> Array:
 
 def _signs_of(scores: Array, dtype: DType) -> Array:
     pieces = spans(len(scores), costs.CACHED_VALUES // max(1, scores.shape[1]) + 1)
-    return _signs(reduce(_merge_extremes, (_extremes(scores[s], s.start) for s in pieces)), dtype)
+    return signs_from(merge_extremes(*(extremes_of(scores[s], s.start) for s in pieces)), dtype)
 
 
 def signed_without_rows(projection: Projection, columns: Moments) -> Projection:
@@ -61,7 +65,7 @@ def signed_without_rows(projection: Projection, columns: Moments) -> Projection:
 
 
 def with_signs(
-    solution: Solution, matrix: KernelMatrix, score_dtype: DType, with_scores: bool
+    solution: Solution, matrix: KernelMatrix, score_dtype: DType, with_scores: Scoring
 ) -> tuple[Solution, Array | None]:
     """Fix the signs. Also gives the training scores, if they are asked for or already known."""
     rows, runner, dtype = matrix.rows, matrix.runner, matrix.kernel.dtype
@@ -75,16 +79,23 @@ def with_signs(
         )
         scores = scores.astype(score_dtype, copy=False)
         vectors = vectors * signs
+    elif callable(with_scores):
+        signs = with_scores(solution.projection)
     elif with_scores:
         scores = solution.projection.row_map(score_dtype).collect(rows, runner)
         signs = _signs_of(scores, dtype)
     else:
-        jobs, _ = solution.projection.row_map(FLOAT64).jobs(_block_extremes, rows, runner)
-        (extremes,) = matrix.runner.passes.remember(
-            ("signs", solution.projection.weights),
-            lambda: [runner.total(jobs, "fixing signs", _merge_extremes)],
+        backend, row_ns, row_bytes = solution.projection.row_map(FLOAT64).needs(rows, runner)
+        args = solution.projection.scores_alone(), backend
+        extremes = matrix.uncounted().total(
+            "fixing signs",
+            _block_extremes,
+            args,
+            row_ns * runner.speed_up,
+            merge_extremes,
+            row_bytes,
         )
-        signs = _signs(extremes, dtype)
+        signs = signs_from(extremes, dtype)
     if scores is not None:
         scores *= signs.astype(scores.dtype)
     projection = solution.projection.times(signs)

@@ -1,6 +1,7 @@
 """The centred Gram matrix as an operator, evaluated from its upper tiles."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,9 +11,10 @@ from scipy.sparse.linalg import LinearOperator
 
 from ..backends.base import Backend
 from ..backends.choice import fits_on_device, to_device
-from ..data.arrays import Array, Matrix
+from ..data.arrays import Array, Matrix, stack
 from ..parallel import costs
-from ..parallel.jobs import job
+from ..parallel.jobs import Job, job
+from ..parallel.passes import Passes
 from ..parallel.spans import even_spans, extent, round_up, spans
 from .features import KernelFeatures
 from .matrix import KernelMatrix
@@ -29,15 +31,24 @@ class _Block(NamedTuple):
     def on_diagonal(self) -> bool:
         return self.rows == self.columns
 
-    @property
-    def n_values(self) -> float:
-        return extent(self.rows) * extent(self.columns) / (1 + self.on_diagonal)
+
+def _upper_triangle(rows: list[slice], columns: list[slice]) -> list[_Block]:
+    """Its blocks, quarter by quarter, so that neighbours share strips and their sum is small."""
+    if not (rows and columns) or columns[-1].start < rows[0].start:
+        return []
+    if len(rows) == len(columns) == 1:
+        return [_Block(rows[0], columns[0])]
+    halves = ((each[: len(each) // 2], each[len(each) // 2 :]) for each in (rows, columns))
+    return [block for quarter in itertools.product(*halves) for block in _upper_triangle(*quarter)]
 
 
-def _upper_triangle(strips: list[slice]) -> list[_Block]:
-    """Its blocks, largest first."""
-    blocks = [_Block(i, j) for i in strips for j in strips if j.start >= i.start]
-    return sorted(blocks, key=lambda block: block.n_values)[::-1]
+def _add_strips(*parts: Sequence[Any]) -> list[Any]:
+    """Add sums that each list the starts of some strips, and then those strips."""
+    strips: dict[int, Array] = {}
+    for starts, *values in parts:
+        for start, strip in zip(starts, values, strict=True):
+            strips[start] = strips[start] + strip if start in strips else strip
+    return [list(strips), *strips.values()]
 
 
 def _store_tiles(
@@ -65,7 +76,8 @@ def _block_product(
     U: Array,
     V: Array,
     means: Array,
-) -> list[Array]:
+    starts: tuple[int, int],
+) -> list[Any]:
     """K[rows, columns] @ V and its mirror image K[columns, rows] @ U, of centred U and V.
 
     Where there is one more mean than vectors, a column of minus that mean is added.
@@ -82,7 +94,8 @@ def _block_product(
     direct, mirrored = kernel.tiles(backend).products(X, Y, right, left, symmetric, kept)
     if symmetric and mirrored is not None:
         direct += mirrored
-    return [backend.host(part) for part in ([direct] if symmetric else [direct, mirrored])]
+    parts = [direct] if symmetric else [direct, mirrored]
+    return [starts[: len(parts)], *map(backend.host, parts)]
 
 
 def _block_values(kernel: ScaledKernel, backend: Backend, X: Matrix, Y: Matrix) -> Array:
@@ -140,7 +153,8 @@ class CentredGram(LinearOperator):
         return {strip.start: each for strip, each in zip(strips, points, strict=True)}
 
     @cached_property
-    def _tasks(self) -> tuple[list[_Block], dict[int, Any]]:
+    def _tasks(self) -> tuple[list[_Block], dict[int, Any], float]:
+        """The blocks, the rows of their strips, and the time of one block."""
         size, runner, backend = self.shape[0], self._runner, self._backend
         row_bytes = 2 * self._matrix.rows.row_bytes + costs.vector_bytes(5, self._width)
         room = runner.budget.per_task / 2
@@ -149,9 +163,11 @@ class CentredGram(LinearOperator):
             runner, room = runner.with_one_thread(), min(room, backend.room)
         value_ns = (self._matrix.value_ns + costs.product_ns(1, 2, self._width)) / runner.speed_up
         by_time = np.sqrt(runner.task_nanoseconds(value_ns * size**2 / 2) / value_ns)
-        side = max(min(by_time, room / row_bytes), backend.edge)
-        strips = even_spans(size, int(np.ceil(side)), costs.TILE_MULTIPLE)
-        return _upper_triangle(strips), self._points(strips)
+        longest = int(np.ceil(max(room / row_bytes, backend.edge)))
+        side = min(int(np.ceil(max(by_time, backend.edge))), longest)
+        (side,) = runner.passes.pin("strip", [side], lambda earlier: earlier <= 2 * longest)
+        strips = even_spans(size, int(side), costs.TILE_MULTIPLE)
+        return _upper_triangle(strips, strips), self._points(strips), value_ns * side**2
 
     def upper_blocks(self) -> Iterator[tuple[slice, slice, Array]]:
         """Yield (rows, columns, values) over the upper triangle of the uncentred K."""
@@ -159,7 +175,7 @@ class CentredGram(LinearOperator):
         quarter = round_up(self.shape[0] // 4, costs.TILE_MULTIPLE)
         side = min(self._backend.edge, max(costs.TILE_EDGE // 3, quarter))
         strips = spans(self.shape[0], side)
-        blocks, points = _upper_triangle(strips), self._points(strips)
+        blocks, points = _upper_triangle(strips, strips), self._points(strips)
         common = self._runner.broadcast(self._kernel), self._backend
         jobs = [job(_block_values, *common, points[i.start], points[j.start]) for i, j in blocks]
         results = self._runner.stream(jobs, "Gram matrix", costs.square_bytes(side, 1))
@@ -179,8 +195,8 @@ class CentredGram(LinearOperator):
             return (blas.dsymv(1.0, self._whole, vectors[:, 0], lower=True)[:, None],)
         return (blas.dsymm(1.0, self._whole, vectors, lower=True),)
 
-    def _tiled_product(self, vectors: Array, means: Array) -> tuple[Array]:
-        runner, (blocks, points) = self._runner, self._tasks
+    def product_jobs(self, vectors: Array, means: Array) -> list[Job]:
+        runner, (blocks, points, _) = self._runner, self._tasks
         kernel = runner.broadcast(self._kernel)
         common = [
             (kernel, self._backend, points[b.rows.start], points[b.columns.start], b.on_diagonal)
@@ -190,32 +206,47 @@ class CentredGram(LinearOperator):
             jobs = [job(_store_tiles, *args, self._kept_fraction) for args in common]
             self._kept = runner.keep(jobs, "storing kernel tiles")
         strips = {b.rows.start: runner.broadcast(vectors[b.rows]) for b in blocks if b.on_diagonal}
-        jobs = [
-            job(_block_product, *args, kept, strips[b.rows.start], strips[b.columns.start], means)
-            for args, b, kept in zip(common, blocks, self._kept or [[]] * len(blocks), strict=True)
+        places = ((b.rows.start, b.columns.start) for b in blocks)
+        return [
+            job(_block_product, *args, kept, strips[i], strips[j], means, (i, j))
+            for args, (i, j), kept in zip(
+                common, places, self._kept or [[]] * len(blocks), strict=True
+            )
         ]
-        result_bytes = costs.vector_bytes(2 * extent(blocks[0].rows), len(means))
-        results = runner.stream(jobs, f"kernel pass {runner.passes.count}", result_bytes)
-        if len(blocks) == 1:
-            return (next(results)[0],)
-        total = np.zeros((len(vectors), len(means)))
-        for block, parts in zip(blocks, results, strict=True):
-            for side, part in zip(block, parts, strict=False):
-                total[side] += part
-        return (total,)
+
+    def _tiled_product(self, vectors: Array, means: Array, passes: Passes, label: str) -> Array:
+        runner, (blocks, _, block_ns) = self._runner, self._tasks
+
+        def from_block(first: int) -> Iterator[tuple[int, float, Any]]:
+            jobs = self.product_jobs(vectors, means)[first:]
+            size = runner.between_saves(len(jobs), block_ns, most_rounds=np.inf)
+            if runner.client is None:  # where the driver's one sum takes less memory than a tree
+                strips = costs.vector_bytes(2 * extent(blocks[0].rows), len(means))
+                size = min(size, runner.held_at_once(strips))
+            for n_done, total in runner.sums(jobs, label, _add_strips, size):
+                yield first + n_done, (first + n_done) / len(blocks), total
+
+        inputs = self._kernel.dtype.name, vectors, len(means), len(blocks), blocks[0].rows.stop
+        starts, *strips = passes.total(label, inputs, from_block, _add_strips)
+        return stack([strips[number] for number in np.argsort(starts)])
 
     def uncentred_product(self, vectors: Array) -> Array:
         """K @ vectors."""
         self.reserve(vectors.shape[1])
-        return self._kernel.checked(self._tiled_product(vectors, np.zeros(vectors.shape[1]))[0])
+        means = np.zeros(vectors.shape[1])
+        return self._kernel.checked(self._tiled_product(vectors, means, Passes(), ""))
 
     def _matmat(self, vectors: Array) -> Array:
         size, width = vectors.shape
         weights = np.full(size, 1 / size)  # BLAS takes column means far faster than `mean` does
         means = np.append(weights @ vectors, [-1.0] if self._row_means is None else [])
-        multiply = self._whole_product if self._keeps_whole else self._tiled_product
-        inputs = "gram", self._kernel.dtype.name, vectors, len(means)
-        (product,) = self._runner.passes.run(inputs, lambda: multiply(vectors, means))
+        passes = self._runner.passes
+        label = f"kernel pass {passes.count + 1}"
+        if self._keeps_whole:
+            inputs = self._kernel.dtype.name, vectors, len(means)
+            (product,) = passes.run(label, inputs, lambda: self._whole_product(vectors, means))
+        else:
+            product = self._tiled_product(vectors, means, passes, label)
         with np.errstate(invalid="ignore", over="ignore"):
             means = self._kernel.checked(weights @ product)
         if self._row_means is None:

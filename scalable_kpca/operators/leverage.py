@@ -130,33 +130,37 @@ class Draw(NamedTuple):
     rows: Matrix | None
 
 
+class Selection(NamedTuple):
+    """How the draws of blocks become one."""
+
+    most: int  # reached only if the rows are unlike the sample that set the threshold
+    seed: int
+
+    def merge(self, *draws: Draw) -> Draw:
+        indices, masses = (np.concatenate([each[n] for each in draws]) for n in range(2))
+        priorities = masses / luck(indices, self.seed)
+        threshold = max(each.threshold for each in draws)
+        if len(indices) > self.most:
+            threshold = max(threshold, -np.partition(-priorities, self.most)[self.most])
+        won = np.flatnonzero(priorities > threshold)
+        rows = None if draws[0].rows is None else stack([each.rows for each in draws])[won]
+        diagonal_sum = sum(each.diagonal_sum for each in draws)
+        return Draw(indices[won], masses[won], threshold, diagonal_sum, rows)
+
+
 @dataclass(frozen=True)
 class Lottery:
     """The rule by which a pass draws its witnesses."""
 
     masses: Masses
     threshold: float
-    most: int  # reached only if the rows are unlike the sample that set the threshold
-    seed: int
+    selection: Selection
     keeps_rows: bool
 
     def draw(self, block: Matrix, start: int, backend: Backend) -> Draw:
         scored = self.masses.leverage(block, backend)
         masses, numbers = self.masses.of(scored), start + np.arange(len(scored))
-        won = np.flatnonzero(masses > self.threshold * luck(numbers, self.seed))
+        won = np.flatnonzero(masses > self.threshold * luck(numbers, self.selection.seed))
         rows = on_host(block[won]) if self.keeps_rows else None
-        return self.merge(Draw(numbers[won], masses[won], self.threshold, scored[:, 2].sum(), rows))
-
-    def merge(self, *draws: Draw) -> Draw:
-        indices, masses = (np.concatenate([each[n] for each in draws]) for n in range(2))
-        priorities, threshold = (
-            masses / luck(indices, self.seed),
-            max(each.threshold for each in draws),
-        )
-        if len(indices) > self.most:
-            threshold = max(threshold, -np.partition(-priorities, self.most)[self.most])
-        won = np.flatnonzero(priorities > threshold)
-        rows = stack([each.rows for each in draws])[won] if self.keeps_rows else None
-        return Draw(
-            indices[won], masses[won], threshold, sum(each.diagonal_sum for each in draws), rows
-        )
+        drawn = Draw(numbers[won], masses[won], self.threshold, scored[:, 2].sum(), rows)
+        return self.selection.merge(drawn)

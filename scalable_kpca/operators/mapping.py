@@ -17,7 +17,7 @@ from ..data.rows import Rows
 from ..parallel import costs
 from ..parallel.jobs import task_settings
 from ..parallel.runner import Runner
-from ..parallel.spans import extent, spans
+from ..parallel.spans import spans
 from .features import Features
 
 
@@ -38,20 +38,20 @@ class RowMap:
 
     def stream(self, rows: Rows, runner: Runner) -> Iterator[Array]:
         """Yield the output in row order."""
-        jobs, largest = self.jobs(_apply, rows, runner)
-        return runner.stream(jobs, self.label, largest * self.width * self.dtype.itemsize)
-
-    def jobs(self, task: Callable[..., Any], rows: Rows, runner: Runner) -> tuple[list[Any], int]:
-        """Jobs that call `task(block, start, self, backend)`, and the most rows in any."""
-        n_values = self.repeats * rows.n_rows * self.features.rank
-        backend = choose_backend(runner, n_values, rows.row_bytes)
-        cost = self.repeats * self.features.row_ns(rows, self.width)
-        blocks = rows.blocks(
-            runner, cost / runner.speed_up, row_bytes=costs.vector_bytes(2, self.width + 16)
-        )
+        backend, row_ns, row_bytes = self.needs(rows, runner)
+        result_bytes = self.width * self.dtype.itemsize
+        blocks = rows.blocks(runner, row_ns, row_bytes, result_bytes=result_bytes)
         shared = runner.broadcast(self)
-        jobs = [rows.job(task, block, shared, backend) for block in blocks]
-        return jobs, max(map(extent, blocks))
+        jobs = [rows.job(apply_to_block, block, shared, backend) for block in blocks]
+        longest = max(block.stop - block.start for block in blocks)
+        return runner.stream(jobs, self.label, longest * result_bytes)
+
+    def needs(self, rows: Rows, runner: Runner) -> tuple[Backend, float, float]:
+        """The back end for these rows, and the time and the working memory for one of them."""
+        n_values = self.repeats * rows.n_rows * self.features.rank
+        row_ns = self.repeats * self.features.row_ns(rows, self.width) / runner.speed_up
+        backend = choose_backend(runner, n_values, rows.row_bytes)
+        return backend, row_ns, costs.vector_bytes(2, self.width + 16)
 
     def collect(self, rows: Rows, runner: Runner) -> Array:
         out, filled = np.empty((rows.n_rows, self.width), self.dtype), 0
@@ -88,7 +88,7 @@ class RowMap:
         )
 
 
-def _apply(block: Matrix, start: int, row_map: RowMap, backend: Backend) -> Array:
+def apply_to_block(block: Matrix, start: int, row_map: RowMap, backend: Backend) -> Array:
     check_finite(block, start)
     return row_map.function(block, backend).astype(row_map.dtype, copy=False)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,17 @@ from ..data.sample import Sample
 from ..parallel import costs
 from ..parallel.jobs import add
 from ..parallel.runner import Runner
-from .leverage import N_ANCHORS, Draw, Leverage, Lottery, Masses, Witnesses, thinned, threshold_for
+from .leverage import (
+    N_ANCHORS,
+    Draw,
+    Leverage,
+    Lottery,
+    Masses,
+    Selection,
+    Witnesses,
+    thinned,
+    threshold_for,
+)
 from .scaled_kernel import ScaledKernel
 
 
@@ -34,15 +44,14 @@ def _with_draw(
     lottery: Lottery,
     backend: Backend,
     *args: Any,
-) -> tuple[Any, Draw]:
-    return task(block, start, *args), lottery.draw(block, start, backend)
+) -> tuple[Any, ...]:
+    return *task(block, start, *args), *lottery.draw(block, start, backend)
 
 
-def _merge_with_draws(
-    combine: Callable[..., Any], lottery: Lottery, *parts: Any
-) -> tuple[Any, Draw]:
-    results, draws = zip(*parts, strict=True)
-    return combine(*results), lottery.merge(*draws)
+def _merge_with_draws(combine: Callable[..., Any], rule: Selection, *parts: Any) -> tuple[Any, ...]:
+    cut = -len(Draw._fields)
+    draws = (Draw(*part[cut:]) for part in parts)
+    return *combine(*(part[:cut] for part in parts)), *rule.merge(*draws)
 
 
 @dataclass
@@ -50,6 +59,7 @@ class Survey:
     """Asks the next pass to draw about `count` witnesses as well, which costs no further read."""
 
     count: int
+    pool: tuple[Masses, Array] | None  # None where every row is a witness
     draw: Draw | None = None
 
 
@@ -132,15 +142,12 @@ class KernelMatrix:
 
     def surveyed(self, count: int) -> "KernelMatrix":
         """This matrix, set to draw about `count` witnesses from all rows during its next pass."""
-        other = replace(self, survey=Survey(count))
-        if count < self.size:
-            vars(other)["_pool"] = self._pool
-        return other
+        return replace(self, survey=Survey(count, self._pool if count < self.size else None))
 
     def witnesses(self) -> tuple[Witnesses, float]:
         """Those of the survey, and the trace. If no pass has drawn them yet, one does now."""
         assert self.survey
-        if self.survey.count >= self.size:
+        if not self.survey.pool:
             rows = self.sample.everything()
             everyone = Witnesses(rows, np.ones(self.size), np.arange(self.size))
             return everyone, float(self.kernel.checked(self.kernel.diagonal(rows).sum()))
@@ -151,12 +158,12 @@ class KernelMatrix:
         rows = self.rows.take(indices, self.runner) if rows is None else rows
         return Witnesses(rows, np.maximum(1, threshold / masses), indices), float(diagonal_sum)
 
-    def _lottery(self, count: int) -> Lottery:
-        masses, sampled = self._pool
+    def _lottery(self, count: int, masses: Masses, sampled: Array) -> Lottery:
         threshold = threshold_for(sampled, count * len(sampled) / self.size)
         # Each pass draws anew: earlier witnesses may have become landmarks, and would flatter them.
         seed = int(self.sample.rng(f"witnesses {self.runner.passes.count}").integers(2**62))
-        return Lottery(masses, threshold, count + count // 2, seed, self.rows.whole is None)
+        selection = Selection(count + count // 2, seed)
+        return Lottery(masses, threshold, selection, self.rows.whole is None)
 
     def total(
         self,
@@ -168,40 +175,29 @@ class KernelMatrix:
         row_bytes: float = 0,
     ) -> Sequence[Any]:
         """One pass: `task(block, start, *args)` for every block, combined into a few arrays."""
-
-        name = task.__name__
-
-        def compute(
-            task: Callable[..., Any], args: Sequence[Any], combine: Any, row_ns: float
-        ) -> Any:
-            rows, runner = self.rows, self.runner
-            shared = [runner.broadcast(arg) for arg in args]
-            blocks = rows.blocks(
-                runner, row_ns / runner.speed_up, row_bytes + costs.vector_bytes(4, 16)
-            )
-            return runner.total(
-                [rows.job(task, block, *shared, name=name) for block in blocks], label, combine
-            )
-
+        rows, runner, survey, name = self.rows, self.runner, self.survey, task.__name__
         # A back end changes only how a result is rounded.
-        inputs = name, [arg for arg in args if not isinstance(arg, Backend)]
-        survey = self.survey
-        if survey is None or survey.draw or survey.count >= self.size:
-            return self.runner.passes.run(inputs, lambda: compute(task, args, combine, row_ns))
-        lottery = self._lottery(survey.count)
-
-        def compute_and_draw() -> Any:
-            both = task, lottery, self.backend(self.size * N_ANCHORS), *args
-            cost = row_ns + lottery.masses.leverage.rough.features.row_ns(self.rows, 16)
-            result, survey.draw = compute(
-                _with_draw, both, partial(_merge_with_draws, combine, lottery), cost
-            )
-            return *result, *survey.draw[:-1]
-
-        *result, indices, masses, threshold, diagonal_sum = self.runner.passes.run(
-            (inputs, survey.count), compute_and_draw
+        inputs: list[Any] = [arg for arg in args if not isinstance(arg, Backend)]
+        survey = survey if survey and not survey.draw else None
+        if survey and survey.pool:
+            lottery = self._lottery(survey.count, *survey.pool)
+            task, args = _with_draw, (task, lottery, self.backend(self.size * N_ANCHORS), *args)
+            combine = partial(_merge_with_draws, combine, lottery.selection)
+            row_ns += lottery.masses.leverage.rough.features.row_ns(rows, 16)
+            inputs += [lottery.selection.seed, lottery.keeps_rows]
+        shared = cache(lambda: [runner.broadcast(arg) for arg in args])
+        steps = rows.steps(
+            runner,
+            label,
+            lambda block: rows.job(task, block, *shared(), combine=combine, name=name),
+            combine,
+            row_ns / runner.speed_up,
+            row_bytes + costs.vector_bytes(4, 16),
         )
-        survey.draw = survey.draw or Draw(indices, masses, threshold, diagonal_sum, None)
+        result = runner.passes.total(label, inputs, steps, combine)
+        if survey and survey.pool:
+            cut = -len(Draw._fields)
+            result, survey.draw = result[:cut], Draw(*result[cut:])
         return result
 
     def trace(self) -> float:

@@ -40,6 +40,9 @@ class Projection(AffineMap):
         weights, offset = self.weights[:, columns] * factors, self.offset[columns] * factors
         return replace(self, weights=weights, offset=offset)
 
+    def scores_alone(self) -> AffineMap:
+        return AffineMap(self.features, self.weights, self.offset)
+
     def scores_and_error(self, X: Matrix, backend: Backend) -> Array:
         """Scores and, as a last column, the squared distance from the principal subspace."""
         weights = np.column_stack([self.weights, self.mean_weights])

@@ -1,84 +1,129 @@
-"""Resuming a fit. A fit is deterministic, so it is enough to remember the result of each pass."""
+"""A checkpoint folder: whose it is, and the pieces of work that are saved in it."""
 
 import json
 import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from dask.tokenize import tokenize
+from scipy import sparse
 
 from ..errors import CheckpointError, KernelPCAWarning, warn
-from .atomic import check_writable, replacing
+from .atomic import check_writable, clear_stale, naming_a_full_disk, saving
+from .progress import announce
 
 _MANIFEST = "checkpoint.json"
-_VERSION = 2
+_VERSION = 3
+_CSR = ("data", "indices", "indptr", "shape")
 
 
-class Passes:
-    """Counts passes over the data and, given a folder, keeps their results there."""
-
-    def __init__(self, folder: Path | None = None, identity: object = None) -> None:
-        self.folder, self._identity = folder, identity
-        self.count = 0
-
-    def uncounted(self) -> "Passes":
-        return Passes(self.folder, self._identity)
-
-    def run(self, inputs: object, compute: Callable[[], Sequence[Any]]) -> Sequence[Any]:
-        self.count += 1
-        return self.remember(inputs, compute)
-
-    def remember(self, inputs: object, compute: Callable[[], Sequence[Any]]) -> Sequence[Any]:
-        """The arrays that `compute` gives, which must depend on `inputs` and the data alone."""
-        if self.folder is None:
-            return compute()
-        # Named by its fit and its inputs, a result can never be taken for that of another pass.
-        path = self.folder / f"pass-{tokenize(self._identity, inputs)}.npz"
-        try:
-            with np.load(path) as stored:
-                return [stored[name][()] for name in stored.files]
-        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
-            result = compute()
-        with replacing(path) as draft, draft.open("wb") as file:
-            np.savez(file, *result)
-        return result
+def _packed(values: Sequence[Any]) -> dict[str, Any]:
+    arrays: dict[str, Any] = {"count": len(values)}
+    for number, value in enumerate(values):
+        if sparse.issparse(value):
+            arrays |= {f"{number} {part}": getattr(value.tocsr(), part) for part in _CSR}
+        elif value is not None:
+            arrays[str(number)] = value
+    return arrays
 
 
-def open_checkpoint(
-    folder: Path, settings: dict[str, Any], fingerprint: Callable[[], str], seed: int
-) -> tuple[Passes, int]:
-    """Start or resume a checkpoint. Returns its passes, and the seed that it was started with."""
+def _unpacked(arrays: Any, number: int) -> Any:
+    if f"{number} data" in arrays:
+        *parts, shape = (arrays[f"{number} {part}"] for part in _CSR)
+        return sparse.csr_matrix(tuple(parts), tuple(shape))
+    return arrays[str(number)][()] if str(number) in arrays else None
+
+
+def make_folder(folder: Path) -> Path:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise CheckpointError(f"Cannot make the folder {folder}: {error.strerror}.") from error
-    path = folder / _MANIFEST
-    check_writable(path)
-    identity = {name: tokenize(value) for name, value in settings.items()}
-    identity["data"] = fingerprint()
-    stored: dict[str, Any] = {"version": _VERSION, "identity": identity, "seed": seed}
-    try:
-        found = json.loads(path.read_text()) if path.exists() else None
-        if found is not None and found.get("version") == _VERSION:
-            stored = found
-        elif found is not None:
+    check_writable(folder / _MANIFEST)
+    clear_stale(folder)
+    return folder
+
+
+class Checkpoint:
+    """Each piece is named by its fit and its inputs, so it can never be taken for another."""
+
+    def __init__(self, folder: Path, settings: dict[str, Any], seed: int, verbose: bool) -> None:
+        self.folder, self.verbose = make_folder(folder), verbose
+        identity = {name: tokenize(value) for name, value in settings.items()}
+        self._manifest = self._read_manifest({"identity": identity, "seed": seed})
+        self.seed, self._fit = self._manifest["seed"], ""
+        self._unused = {path.name for path in folder.glob("*.npz")}
+        self._require(identity)
+
+    def _read_manifest(self, fresh: dict[str, Any]) -> dict[str, Any]:
+        path = self.folder / _MANIFEST
+        try:
+            found = json.loads(path.read_text()) if path.exists() else None
+            if found is not None and found.get("version") == _VERSION:
+                return {"identity": dict(found["identity"]), "seed": int(found["seed"])}
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise CheckpointError(
+                f"{path} is damaged. Delete the folder to start again."
+            ) from error
+        if found is not None:
             warn(
-                f"The checkpoint in {folder} is from another release, so it is set aside and the "
-                "fit starts again.",
+                f"The checkpoint in {self.folder} is from another release, so it is set aside and "
+                "the fit starts again.",
                 KernelPCAWarning,
             )
-        differing = [name for name in identity if stored["identity"].get(name) != identity[name]]
-        seed = int(stored["seed"])
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise CheckpointError(f"{path} is damaged. Delete the folder to start again.") from error
-    if differing:
-        raise CheckpointError(
-            f"The checkpoint in {folder} was made with different {', '.join(differing)}. "
-            "Use another folder, or delete this one to start again."
-        )
-    if stored is not found:
-        with replacing(path) as draft:
-            draft.write_text(json.dumps(stored, indent=1))
-    return Passes(folder, stored), seed
+        return fresh
+
+    def _require(self, identity: dict[str, str]) -> None:
+        known = self._manifest["identity"]
+        if differing := [
+            key for key in identity if known.setdefault(key, identity[key]) != identity[key]
+        ]:
+            raise CheckpointError(
+                f"The checkpoint in {self.folder} was made with different {', '.join(differing)}. "
+                "Use another folder, or delete this one to start again."
+            )
+        with naming_a_full_disk(self.folder), saving(self.folder / _MANIFEST) as draft:
+            draft.write_text(json.dumps({"version": _VERSION, **self._manifest}, indent=1))
+
+    def bind(self, fingerprint: str) -> None:
+        """Tie every later piece to the data's values, which are known after the first read."""
+        self._require({"data": fingerprint})
+        self._fit = tokenize(self._manifest)[:12]
+        ours = {name for name in self._unused if f"-{self._fit}-" in name}
+        if others := [name for name in self._unused - ours if "-first-" not in name]:
+            self.say(
+                f"{len(others)} saved piece(s) in {self.folder} belong to another fit, and are "
+                "not used."
+            )
+        self._unused = ours
+
+    def say(self, text: str) -> None:
+        announce(text, self.verbose)
+
+    def path(self, kind: str, name: str, inputs: object) -> Path:
+        token = tokenize(self._fit or self.seed, inputs)
+        return self.folder / f"{kind}-{self._fit or 'first'}-{name.replace(' ', '_')}-{token}.npz"
+
+    def has_other(self, path: Path) -> bool:
+        """Whether an earlier run saved a step of this name that has found no use, once only."""
+        prefix = path.name.rpartition("-")[0]
+        others = {name for name in self._unused if name.startswith(prefix)}
+        self._unused -= others
+        return bool(others)
+
+    def load(self, path: Path) -> list[Any] | None:
+        self._unused.discard(path.name)
+        try:
+            with np.load(path) as arrays:
+                return [_unpacked(arrays, number) for number in range(arrays["count"])]
+        except FileNotFoundError:
+            return None
+        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+            self.say(f"{path} is damaged, so that step is done again.")
+            return None
+
+    def save(self, path: Path, values: Sequence[Any]) -> None:
+        with naming_a_full_disk(self.folder), saving(path) as draft, draft.open("wb") as file:
+            np.savez(file, **_packed(values))

@@ -1,5 +1,6 @@
 """Progress on standard error: a bar on a terminal, plain lines in a log."""
 
+import logging
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -9,6 +10,11 @@ from tqdm import tqdm
 
 _SECONDS_BETWEEN_LINES = 15
 _SHORTEST_LOGGED_SECONDS = 1
+
+
+def announce(text: str, shown: bool) -> None:
+    # Python prints a warning of a logger that nobody has set up, and drops its information.
+    logging.getLogger("scalable_kpca").log(logging.WARNING if shown else logging.INFO, text)
 
 
 def _log_lines(label: str, total: int) -> Callable[[], None]:

@@ -3,8 +3,10 @@
 import copy
 import pickle
 import sys
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from numbers import Integral
 from typing import Any
 
@@ -17,13 +19,15 @@ from dask.system import CPU_COUNT
 
 from ..errors import InputError
 from . import costs
-from .checkpoint import Passes
 from .devices import Device, open_device
 from .jobs import Job, add, graph_of, job, reduce_tree
 from .memory import Budget, parse_size, process_memory
+from .passes import Passes
 from .progress import progress
 from .spans import spans
 from .threads import blas_threads
+
+_Wave = tuple[list[Job], list[Job]]  # jobs whose results are wanted, and those that mark progress
 
 
 def _active_client() -> Any:
@@ -86,7 +90,7 @@ class Runner:
         self.fit_values = 0.0  # the kernel values of the whole fit that this runner serves
         self.device: Device | None = None
         if device is not None:  # asked where tasks run, since a cluster's driver may have none
-            self.device = self._compute([job(open_device, str(device))], [], lambda: None)[0]
+            (self.device,) = next(self._waves([([job(open_device, str(device))], [])], "", 0))
 
     @property
     def speed_up(self) -> float:
@@ -156,24 +160,49 @@ class Runner:
         return list(self.stream(jobs, label, result_bytes=0))
 
     def total(self, jobs: list[Job], label: str, combine: Callable[..., Any] = add) -> Any:
-        with progress(label, len(jobs), self.verbose) as advance:
-            return self._compute([reduce_tree(jobs, combine)], jobs, advance)[0]
+        ((_, total),) = self.sums(jobs, label, combine, len(jobs))
+        return total
 
-    def stream(self, jobs: list[Job], label: str, result_bytes: float) -> Iterator[Any]:
-        """Yield results in order, holding only a few at a time."""
+    def sums(
+        self, jobs: list[Job], label: str, combine: Callable[..., Any], size: int
+    ) -> Iterator[tuple[int, Any]]:
+        """Combine each `size` jobs where they run. Yields the number done, and that group's sum."""
+        groups = spans(len(jobs), size)
+        waves = (([reduce_tree(jobs[group], combine)], jobs[group]) for group in groups)
+        for group, (total,) in zip(groups, self._waves(waves, label, len(jobs)), strict=True):
+            yield group.stop, total
+
+    def between_saves(self, n_jobs: int, job_ns: float, most_rounds: float) -> int:
+        """How many jobs of a pass to combine before the driver sees their sum."""
+        if self.passes.checkpoint is None:
+            return n_jobs
+        return self._slots() * int(max(1, min(most_rounds, costs.LONGEST_WAVE_NS / job_ns)))
+
+    def held_at_once(self, result_bytes: float) -> int:
+        """How many results of this size may wait for the driver."""
         held = min(
             costs.HELD_FRACTION * self.budget.limit, costs.HELD_RESULT_BYTES * self.n_processes
         )
-        # A cluster may have grown since this runner was made.
-        slots = max(1, sum(self.client.nthreads().values())) if self.client else self.n_slots
-        rounds = max(1, int(held / max(result_bytes, 1)) // slots)
-        with progress(label, len(jobs), self.verbose) as advance:
-            for wave in spans(len(jobs), rounds * slots):
-                yield from self._compute(jobs[wave], jobs[wave], advance)
+        return max(1, int(held / max(result_bytes, 1)) // self._slots()) * self._slots()
 
-    def _compute(self, jobs: list[Job], steps: list[Job], advance: Callable[[], object]) -> Any:
-        if self.client is not None:
-            return self._compute_on_cluster(jobs, steps if self.verbose else [], advance)
+    def stream(self, jobs: list[Job], label: str, result_bytes: float) -> Iterator[Any]:
+        """Yield results in order, holding only a few at a time."""
+        waves = (jobs[wave] for wave in spans(len(jobs), self.held_at_once(result_bytes)))
+        for results in self._waves(((wave, wave) for wave in waves), label, len(jobs)):
+            yield from results
+
+    def _slots(self) -> int:
+        # A cluster may have grown since this runner was made.
+        return max(1, sum(self.client.nthreads().values())) if self.client else self.n_slots
+
+    def _waves(self, waves: Iterable[_Wave], label: str, n_steps: int) -> Iterator[Any]:
+        with progress(label, n_steps, self.verbose and n_steps > 0) as advance:
+            if self.client is None:
+                yield from (self._on_threads(*wave, advance) for wave in waves)
+            else:
+                yield from self._on_cluster(waves, advance)
+
+    def _on_threads(self, jobs: list[Job], steps: list[Job], advance: Callable[[], object]) -> Any:
         counted = {step.key for step in steps}
 
         def after_task(key: object, *_: object) -> None:
@@ -193,19 +222,32 @@ class Runner:
             finally:
                 pool.shutdown(wait=False, cancel_futures=True)
 
-    def _compute_on_cluster(
-        self, jobs: list[Job], steps: list[Job], advance: Callable[[], object]
-    ) -> Any:
+    def _on_cluster(self, waves: Iterable[_Wave], advance: Callable[[], object]) -> Iterator[Any]:
         from distributed import as_completed
 
-        wanted = jobs + [job(_finished, step) for step in steps]
-        futures = self.client.get(graph_of(wanted), [each.key for each in wanted], sync=False)
+        def submit(number: int, jobs: list[Job], steps: list[Job]) -> tuple[int, list[Any]]:
+            wanted = jobs + [job(_finished, step) for step in steps if self.verbose]
+            keys = [each.key for each in wanted]
+            return len(jobs), self.client.get(graph_of(wanted), keys, sync=False, priority=-number)
+
+        # The next wave is always queued, so that no worker waits for the slowest of this one.
+        submitted = (submit(number, *wave) for number, wave in enumerate(waves))
+        queued = deque(islice(submitted, 2))
         try:
-            for done in as_completed(futures[len(jobs) :]):
-                if done.status == "error":
-                    done.result()
-                advance()
-            return self.client.gather(futures[: len(jobs)])
+            while queued:
+                n_results, futures = queued[0]
+                marks = {future.key for future in futures[n_results:]}
+                # Waiting in `gather` instead would leave a traceback behind when it is stopped.
+                for done in as_completed(futures):
+                    if done.status != "finished":
+                        done.result()
+                    if done.key in marks:
+                        advance()
+                yield self.client.gather(futures[:n_results])
+                queued.popleft()
+                queued.extend(islice(submitted, 1))
         except BaseException:
-            self.client.cancel(futures)
+            for _, futures in queued:
+                for future in futures:
+                    future.release()
             raise

@@ -170,7 +170,8 @@ def _grow(problem: Problem, n_landmarks: int, longest: float) -> Solution:
             if on_trial
             else solver.attempt(problem, landmarks)
         )
-        excess = attempt.excess(problem)
+        landmarks, excess = attempt.landmarks, attempt.excess(problem)
+        rank = landmarks.features.rank  # a resumed fit has taken over the earlier run's
         if excess <= (0.8 if on_trial else 1):
             if not on_trial:
                 return replace(attempt.solution(problem), solver=solver.name)

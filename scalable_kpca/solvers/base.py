@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from dask.tokenize import tokenize
 from sklearn.base import BaseEstimator
 
 from ..data.arrays import Array
 from ..operators.features import Features
 from ..operators.gram import CentredGram
 from ..operators.projection import Projection
+from ..parallel.passes import Passes
 from .problem import Problem
 
 # As in scikit-learn, an eigenvalue below this fraction of the largest counts as zero.
@@ -111,6 +113,27 @@ def normalised(solution: Solution, n_samples: int, count: int) -> Solution:
         products=None if products is None else padded(products[:, order]),
         rounding_errors=None if errors is None else padded(errors[order]),
     )
+
+
+def pinned(solution: Solution, passes: Passes) -> Solution:
+    """This solution or, on resuming, the earlier run's, whose signs and rounding differ."""
+    projection, values = solution.projection, solution.eigenvalues
+    if passes.checkpoint is None:
+        return solution
+    basis = tokenize(projection.features)
+
+    def is_the_same(earlier_basis: str, earlier: Array, *_: Array) -> bool:
+        return (
+            earlier_basis == basis
+            and earlier.shape == values.shape
+            and np.allclose(earlier, values, 1e-4, 0)
+        )
+
+    _, values, weights, offset = passes.pin(
+        "components", [basis, values, projection.weights, projection.offset], is_the_same
+    )
+    projection = replace(projection, weights=weights, offset=offset)
+    return replace(solution, eigenvalues=values, projection=projection)
 
 
 class Plan(NamedTuple):

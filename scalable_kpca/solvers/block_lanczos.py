@@ -79,7 +79,7 @@ class BlockLanczos(Solver):
             start, trusted, n_passes = _rough_passes(
                 rough, Start(start, trusted, precondition), n_blocks * width, most_passes - 1
             )
-        iteration = block_krylov(gram.matmat, start, n_blocks * width, precondition)
+        iteration = block_krylov(gram.matmat, start, n_blocks * width, precondition, problem.passes)
         del start
         for depth, ritz in enumerate(iteration, start=1):
             converged = has_converged(problem, gram, ritz)
@@ -114,7 +114,8 @@ def _rough_passes(
     gram.reserve(block.shape[1])
     # An eigenvalue's error is about twice the square of its residual.
     wanted = max(0.5 / np.sqrt(problem.excess(1, 1) or np.inf), 1e-6)
-    for ritz in islice(block_krylov(gram.matmat, block, most_vectors, precondition), most_passes):
+    iteration = block_krylov(gram.matmat, block, most_vectors, precondition, problem.passes)
+    for ritz in islice(iteration, most_passes):
         n_passes, residual = n_passes + 1, (ritz.residuals / abs(ritz.values))[:count].max()
         trusted = trusted or n_passes >= _depth(problem, gram, ritz)
         gain = residual / before if before else 0.02 if precondition else 1

@@ -42,7 +42,7 @@ class Exact(Solver):
             threads = problem.matrix.runner.local_threads
             return call_in_child(centred_eigenpairs, gram.upper_blocks(), *args, n_threads=threads)
 
-        values, vectors, row_means = problem.matrix.runner.passes.run(("dense", args), decompose)
+        values, vectors, row_means = problem.matrix.runner.passes.run("eigh", args, decompose)
         projection = dual_projection(gram.features, vectors, row_means)
         solution = Solution(values, projection, vectors)
         n_live = int((values > null_threshold(solution, problem.n_samples)).sum())

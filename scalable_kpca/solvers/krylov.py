@@ -8,6 +8,7 @@ import numpy as np
 
 from ..accuracy.verdict import TIE
 from ..data.arrays import Array, descending_eigh, squared_norms
+from ..parallel.passes import Passes
 from ..parallel.spans import round_up
 
 
@@ -54,6 +55,15 @@ def orthonormal(block: Array, basis: Array) -> Array:
     return block
 
 
+def _pinned(block: Array, basis: Array, passes: Passes | None) -> Array:
+    """Any block outside the basis will do, so a resumed fit takes the one whose product it has."""
+
+    def is_outside(earlier: Array) -> bool:
+        return earlier.shape == block.shape and abs(basis.T @ earlier).max(initial=0) < 1e-11
+
+    return block if passes is None else passes.pin("block", [block], is_outside)[0]
+
+
 def davidson(values: Array, vectors: Array) -> Callable[[Array, Array], Array]:
     """A preconditioner that solves (θ - A) t = r, given approximate inner eigenpairs of A."""
 
@@ -70,6 +80,7 @@ def block_krylov(
     start: Array,
     most_vectors: int,
     precondition: Callable[[Array, Array], Array] | None = None,
+    passes: Passes | None = None,
 ) -> Iterator[Ritz]:
     """Yield the leading Ritz pairs after each application of the operator.
 
@@ -83,7 +94,7 @@ def block_krylov(
     del start
     while block.shape[1]:
         old, used = len(compressed), len(compressed) + block.shape[1]
-        basis[:, old:used] = block
+        basis[:, old:used] = block = _pinned(block, basis[:, :old], passes)
         images[:, old:used] = apply(block)
         grown = np.empty((used, used))
         grown[:old, :old] = compressed
@@ -106,7 +117,7 @@ def block_krylov(
 
 
 def corrected_guess(
-    apply: Callable[[Array], Array], guess: Array, start: Array
+    apply: Callable[[Array], Array], guess: Array, start: Array, passes: Passes | None = None
 ) -> Iterator[tuple[Ritz, Array]]:
     """Leading eigenpairs of a costly operator, given a matrix that is close to its first corner.
 
@@ -124,6 +135,7 @@ def corrected_guess(
         return guessed(block) + gap @ (basis.T @ block) + basis @ (gap.T @ block)
 
     while (block := orthonormal(vectors, basis)).shape[1]:
+        block = _pinned(block, basis, passes)
         basis, images = np.hstack([basis, block]), np.hstack([images, apply(block)])
         gap = images - guessed(basis)
         gap -= basis @ (basis.T @ gap) / 2

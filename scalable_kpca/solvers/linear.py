@@ -97,6 +97,7 @@ class LinearPCA(Solver):
             return replace(principal_axes(features, moments), solver=self.name)
         # Columns that nearly repeat each other cancel in a covariance. In a second pass they are
         # subtracted first, row by row.
+        lengths, vectors = problem.passes.pin("axes", [lengths, vectors])
         turn = vectors / lengths[:, None]
         scatter = feature_moments(problem.matrix, features, turn).scatter
         shift = features.kernel.scaling.shift

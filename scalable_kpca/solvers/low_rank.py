@@ -8,17 +8,25 @@ from itertools import islice
 from typing import Self
 
 import numpy as np
+from dask.tokenize import tokenize
 
 from ..backends.base import Backend
 from ..data.arrays import FLOAT64, Array, Matrix, descending_eigh, epsilon, squared_norms
 from ..data.moments import Moments
 from ..errors import check_choice, check_count
 from ..operators.covariance import feature_moments, scatter_product
-from ..operators.features import Coordinates, Features, KernelFeatures, MappedFeatures
+from ..operators.features import (
+    Coordinates,
+    Features,
+    FourierFeatures,
+    KernelFeatures,
+    MappedFeatures,
+)
 from ..operators.leverage import thinned, weighted_gram
 from ..operators.matrix import KernelMatrix
 from ..operators.projection import Projection
 from ..parallel import costs
+from ..parallel.passes import Passes
 from .base import Plan, Solution, Solver, size_of
 from .krylov import block_size, corrected_guess
 from .linear import principal_axes
@@ -64,6 +72,13 @@ class Approximation:
     def leading(self, count: int) -> "Approximation":
         """The approximation by its first `count` features, if they stand alone; otherwise all."""
         return self
+
+    def pinned(self, passes: Passes) -> Self:
+        """This approximation or, in a resumed fit, the one that the earlier run chose here."""
+        if not isinstance(self.features, FourierFeatures):
+            return self
+        (frequencies,) = passes.pin("frequencies", [self.features.frequencies])
+        return replace(self, features=replace(self.features, frequencies=frequencies))
 
     def is_well_conditioned(self) -> bool:
         sizes = squared_norms(np.atleast_2d(self.whitener).T)
@@ -178,7 +193,7 @@ class LowRankSolver(Solver):
         )
 
     def solve(self, problem: Problem) -> Solution:
-        return self.components(problem, self.approximate(problem))[0]
+        return self.components(problem, self.approximate(problem).pinned(problem.passes))[0]
 
     def components(
         self, problem: Problem, approximation: Approximation, n_spare: int = 0
@@ -230,7 +245,13 @@ class LowRankSolver(Solver):
 
         def apply(matrix: KernelMatrix, block: Array) -> Array:
             nonlocal mean
-            weights, centre = approximation.to_features(block), mean @ block[: len(mean)]
+            own, token = (
+                approximation.to_features(block),
+                tokenize(block, approximation.whitener) if matrix.runner.passes.checkpoint else "",
+            )
+            _, weights, centre = matrix.runner.passes.pin(
+                "weights", [token, own, mean @ block[: len(mean)]], lambda of, *_: of == token
+            )
             product, raw_mean = scatter_product(matrix, features, weights, centre)
             mean = approximation.from_features(raw_mean)
             return approximation.from_features(product)
@@ -241,7 +262,7 @@ class LowRankSolver(Solver):
             on_pilot = partial(apply, pilot.matrix)
             start = next(corrected_guess(on_pilot, sampled.scatter, start))[0].vectors
         for ritz, guessed in islice(
-            corrected_guess(partial(apply, matrix), guess, start), _MOST_PASSES
+            corrected_guess(partial(apply, matrix), guess, start, problem.passes), _MOST_PASSES
         ):
             if (error := float((guess_error * guessed / abs(ritz.values))[:count].max())) <= tol:
                 kept = slice(width if n_spare else count)

@@ -180,6 +180,7 @@ class Nystrom(LowRankSolver):
 
     def attempt(self, problem: Problem, landmarks: Landmarks, effort: float = 1) -> Attempt:
         """One pass, which also draws the witnesses."""
+        landmarks = landmarks.pinned(problem.passes)
         matrix = problem.matrix.surveyed(witness_count(problem, landmarks.features.rank, effort))
         with threads_for(landmarks.features.rank):
             plain, error = self.components(

@@ -10,6 +10,7 @@ from ..operators.gram import CentredGram
 from ..operators.matrix import KernelMatrix
 from ..operators.scaled_kernel import ScaledKernel
 from ..parallel import costs
+from ..parallel.passes import Passes
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,10 @@ class Problem:
     @property
     def seed(self) -> int:
         return self.matrix.sample.seed
+
+    @property
+    def passes(self) -> Passes:
+        return self.matrix.runner.passes
 
     @property
     def value_cost(self) -> float:

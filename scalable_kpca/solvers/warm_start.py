@@ -12,7 +12,7 @@ from ..data.rows import Rows
 from ..operators.leverage import Witnesses, thinned, weighted_gram
 from ..operators.projection import Projection
 from ..parallel.threads import threads_for
-from .base import normalised
+from .base import normalised, pinned
 from .krylov import davidson
 from .nystrom import Nystrom
 from .problem import Problem
@@ -50,12 +50,13 @@ def warm_start(problem: Problem, points: Matrix, width: int, n_inner: int) -> St
         return Start(noise, trusted=width == size)
     solver = Nystrom(n_landmarks, method="covariance")
     with threads_for(n_landmarks):
-        landmarks = solver.approximate(rough)
+        landmarks = solver.approximate(rough).pinned(runner.passes)
         fit = normalised(solver.components(rough, landmarks)[0], size, count)
+    fit = pinned(fit, runner.passes)
     values, projection = fit.eigenvalues, fit.projection
     scoring = projection.error_map("starting vectors")
-    (scored,) = runner.passes.remember(
-        ("start", projection.weights), lambda: [scoring.collect(rows, runner)]
+    (scored,) = runner.passes.uncounted().run(
+        scoring.label, projection.weights, lambda: [scoring.collect(rows, runner)]
     )
     # Small residuals say nothing about an isolated cluster that no landmark fell in. Its rows have
     # large reconstruction errors, so a draw by those holds some. Where in doubt, noise must search.

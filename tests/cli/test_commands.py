@@ -61,7 +61,11 @@ def test_standardize_is_suggested_for_uneven_columns(kpca, X):
         ("fit x.npy -o m --scores s.txt", ".parquet"),
         ("fit x.npy -o m -k 0", "expected a count"),
         ("fit x.npy -o m --solver exact --landmarks 5", "--solver nystrom"),
-        ("fit x.npy -o m --solver exact --memory-limit 200kB", "Raise --memory-limit"),
+        ("fit x.npy -o m --memory-limit 4", "--memory-limit to at least 1MB"),
+        ("fit x.npy -o m --memory-limit 1kB", "--memory-limit to at least 1MB"),
+        ("fit x.npy -o m --workers 1 --worker-memory 4", "at least 400MB"),
+        ("fit x.npy -o m --solver exact -k 99 --memory-limit 1MB", "Raise --memory-limit"),
+        ("fit x.npy -o m --scores ./", "another output name"),
         ("fit x.npy -o m --workers 1 --threads 1", "not allowed with"),
         ("fit x.npy -o m --cluster lsf", "bsub"),
         ("compare x.npy --solvers exact:5", "nystrom:500"),
@@ -73,6 +77,10 @@ def test_a_mistake_gets_a_message_before_any_work(kpca, line, message):
     outcome = kpca(line)
     assert (outcome.status, outcome.out) == (2, "") and message in outcome.err
     assert [path.name for path in Path().iterdir()] == ["x.npy"]
+
+
+def test_the_least_memory_limit_works(kpca):
+    assert kpca("fit x.npy -o m --scores s.csv --memory-limit 1MB").status == 0
 
 
 def test_score(kpca, X):

@@ -4,6 +4,7 @@ import json
 import resource
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import dask
@@ -23,6 +24,7 @@ def passes(folder="saved"):
     return {path.name: path.stat().st_mtime_ns for path in Path(folder).glob("pass-*")}
 
 
+@pytest.mark.slow
 def test_a_killed_fit_resumes_without_repeating_a_finished_pass(kpca):
     np.save("x.npy", gaussian(6000, 8))
     line = "fit x.npy -o model --solver block_lanczos --json --checkpoint"
@@ -56,7 +58,8 @@ def test_the_checkpoint_of_an_older_release_is_set_aside(X, tmp_path):
     assert_close(scores, rbf("exact").fit_transform(X), 0)
 
 
-@pytest.mark.parametrize("output", ["s.csv", "s.zarr"])
+@pytest.mark.slow
+@pytest.mark.parametrize("output", ["s.csv", "s.zarr", "s/"])
 def test_killed_in_mid_write(kpca, output):
     np.save("x.npy", gaussian(300))
     np.save("many.npy", gaussian(2_000_000))
@@ -65,6 +68,8 @@ def test_killed_in_mid_write(kpca, output):
         wait_for(lambda: any(each.stat().st_size for each in Path().glob(".s.*") if each.exists()))
         child.kill()
     assert not Path(output).exists()
+    assert kpca(f"transform model x.npy -o {output}").status == 0
+    assert not list(Path().glob(".*"))
 
 
 def test_out_of_space_leaves_the_older_output(kpca):
@@ -82,18 +87,21 @@ def test_out_of_space_leaves_the_older_output(kpca):
     assert {path.name for path in Path().iterdir()} == {"x.npy", "model", "s.npy"}
 
 
-def test_a_local_cluster_listens_on_loopback_and_ends_on_sigterm(kpca):
+@pytest.mark.slow
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGUSR1, signal.SIGINT])
+def test_a_local_cluster_listens_on_loopback_and_ends_on_a_signal(kpca, number):
     np.save("x.npy", gaussian(200_000))
-    with started(KPCA + "fit x.npy -o model --solver lanczos --workers 1".split()) as child:
+    with started(KPCA + "fit x.npy -o model -q --solver lanczos --workers 1".split()) as child:
         wait_for(lambda: "Computing on 1 worker" in child.stderr.readline())
         processes = family(child.pid)
         sockets = [each for process in processes for each in process.net_connections()]
         assert {each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN} == {
             "127.0.0.1"
         }
-        child.terminate()
-        assert "Traceback" not in child.communicate(timeout=60)[1]
-        assert child.returncode == 128 + signal.SIGTERM
+        time.sleep(4)  # into a pass
+        child.send_signal(number)
+        assert child.communicate(timeout=60)[1].strip() == "Stopped."
+        assert child.returncode == 128 + number
         wait_for(lambda: not any(map(is_running, processes)), 20)
 
 
@@ -111,6 +119,7 @@ def test_a_running_scheduler_by_file_and_by_address(kpca, X):
     assert_close(found, expected, 1e-10)
 
 
+@pytest.mark.slow
 def test_workers_paused_for_lack_of_memory_are_not_waited_for(kpca):
     np.save("x.npy", gaussian(40_000))
     # Pausing at a hundredth of the limit stands in for a worker that is too small.
@@ -119,6 +128,7 @@ def test_workers_paused_for_lack_of_memory_are_not_waited_for(kpca):
     assert stuck.status == 1 and "paused for 1 s" in stuck.err and "--worker-memory" in stuck.err
 
 
+@pytest.mark.slow
 def test_tls_settings_are_honoured(kpca, X, monkeypatch):
     request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -keyout key -out cert"
     subprocess.run(request.split(), check=True, capture_output=True)

@@ -51,5 +51,43 @@ def test_the_site_s_own_request_for_a_gpu_stands(script):
         assert script("slurm", "--device cuda").count("--gres") == 1
 
 
+# From each system's manual: sbatch(1), PBS Pro's qsub, Grid Engine's qsub(1), bsub, condor_submit.
+DIRECTIVES = {
+    "slurm": [
+        "#SBATCH -n 1",
+        "#SBATCH --cpus-per-task=4",
+        "#SBATCH --mem=8G",
+        "#SBATCH -t 26:30:10",
+    ],
+    "pbs": ["#PBS -l select=1:ncpus=4:mem=8192MB", "#PBS -l walltime=26:30:10"],
+    "sge": ["#$ -pe smp 4", "#$ -l mem_free=2048M", "#$ -l h_rt=26:30:10", "#$ -S /bin/bash"],
+    "lsf": ["#BSUB -n 4", '#BSUB -R "span[hosts=1]"', "#BSUB -M 8590", "#BSUB -W 26:31"],
+    "htcondor": [
+        "RequestCpus = MY.DaskWorkerCores",
+        "MY.DaskWorkerCores = 4",
+        "MY.DaskWorkerMemory = 8589934592",
+    ],
+}
+
+
+@pytest.mark.parametrize("system", REQUESTS)
+def test_cores_memory_and_time_are_asked_for_in_the_system_s_own_syntax(system, script):
+    time = "" if system == "htcondor" else "--walltime 26:30:10"
+    with dask.config.set({"jobqueue.lsf.lsf-units": "mb"}):
+        found = script(system, f"--worker-cores 4 --worker-memory 8GiB {time}")
+    assert set(DIRECTIVES[system]) <= set(found.splitlines()), found
+    assert "--nthreads 4" in found and "--nworkers" not in found
+
+
+@pytest.mark.parametrize("system", REQUESTS)
+def test_a_rejected_submission_fails_at_once_with_the_queue_s_words(system, kpca, monkeypatch, X):
+    np.save("x.npy", X)
+    (submit := Path(REQUESTS[system][0])).write_text("#!/bin/sh\necho No such queue >&2; exit 1")
+    submit.chmod(0o755)
+    monkeypatch.setenv("PATH", str(Path.cwd()), prepend=":")
+    outcome = kpca(f"fit x.npy -o m --cluster {system} --interface lo --wait 60")
+    assert outcome.status == 2 and "rejected a job: No such queue" in outcome.err
+
+
 def test_no_gpu_is_asked_for_without_a_device(script):
     assert "--gres" not in script("slurm", "")

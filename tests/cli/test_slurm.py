@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import shutil
@@ -15,10 +16,44 @@ HERE = Path(__file__).parent
 ABSENT = [name for name in ("slurmctld", "slurmd", "sbatch", "munged") if not shutil.which(name)]
 
 
-@pytest.mark.skipif(
-    bool(ABSENT or os.geteuid()) and not os.environ.get("KPCA_REQUIRE_SLURM"),
-    reason=f"not installed: {', '.join(ABSENT)}" if ABSENT else "Slurm's daemons need root",
-)
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.xdist_group("slurm"),
+    pytest.mark.skipif(
+        bool(ABSENT or os.geteuid()) and not os.environ.get("KPCA_REQUIRE_SLURM"),
+        reason=f"not installed: {', '.join(ABSENT)}" if ABSENT else "Slurm's daemons need root",
+    ),
+]
+
+
+def beside_slurm(commands):
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    command = [HERE / "one_node_slurm.sh", "bash", "-c", commands]
+    environment = os.environ | {"PATH": path}
+    return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=240)
+
+
+def test_a_job_of_several_cores_that_dies_is_replaced(kpca):
+    np.save("x.npy", gaussian(30_000))
+    line = "fit x.npy -o model --solver block_lanczos --json"
+    done = beside_slurm(f"""
+        kpca {line} --cluster slurm --worker-cores 2 --interface lo --wait 90 2>log &
+        until grep -q "Computing on" log; do sleep 0.1; done
+        scancel --signal KILL --full "$(squeue --noheader --format %i)"
+        wait $! && squeue --noheader --states all >jobs
+    """)
+    assert done.returncode == 0, Path("log").read_text()
+    assert len(Path("jobs").read_text().splitlines()) == 2
+    assert_close(json.loads(done.stdout)["eigenvalues"], kpca(line).json["eigenvalues"], 1e-9)
+
+
+def test_a_submission_that_slurm_rejects_fails_at_once(kpca, X):
+    np.save("x.npy", X)
+    done = beside_slurm("kpca fit x.npy -o model --cluster slurm --interface lo --queue absent")
+    assert done.returncode == 2 and "invalid partition" in done.stderr.lower()
+    assert "Traceback" not in done.stderr
+
+
 def test_the_sbatch_script_of_the_manual_fits_through_slurm_and_leaves_no_job(kpca, tmp_path):
     manual = (HERE.parents[1] / "docs" / "clusters.md").read_text()
     Path("fit.sbatch").write_text(re.search(r"```sh\n(#!.*?)```", manual, re.DOTALL)[1])
@@ -34,12 +69,8 @@ def test_the_sbatch_script_of_the_manual_fits_through_slurm_and_leaves_no_job(kp
         for _ in $(seq 100); do [ -z "$(squeue --noheader)" ] && exit 0; sleep 0.2; done
         exit 1
     """
-    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-    command = [HERE / "one_node_slurm.sh", "bash", "-c", commands]
-    done = subprocess.run(
-        command, env=os.environ | {"PATH": path}, capture_output=True, timeout=240
-    )
+    done = beside_slurm(commands)
     assert done.returncode == 0, (done.stderr, Path("log").read_text())
     assert re.search(r"Computing on [12] worker", Path("log").read_text())
-    found, expected = (np.array(pd.read_parquet(f"{name}.parquet")) for name in ("scores", "local"))
+    found, expected = (np.array(pd.read_parquet(name)) for name in ("scores", "local.parquet"))
     assert_close(found[:, 1:], expected[:, 1:], 1e-7)

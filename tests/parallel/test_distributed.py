@@ -1,6 +1,7 @@
 """Fits on a real cluster of processes."""
 
 import os
+import pickle
 import signal
 import sys
 import threading
@@ -11,10 +12,16 @@ import pytest
 from distributed import Client, LocalCluster, get_task_stream
 
 from scalable_kpca import InputError, NoveltyDetector
+from scalable_kpca.data.rows import Rows
+from scalable_kpca.kernels import RBF
+from scalable_kpca.operators.gram import CentredGram
+from scalable_kpca.operators.matrix import KernelMatrix
+from scalable_kpca.operators.scaled_kernel import ScaledKernel
+from scalable_kpca.parallel.runner import Runner
 from scalable_kpca.solvers import Nystrom
 
 from ..processes import wait_for
-from ..reference import assert_close, gaussian
+from ..reference import assert_close, gaussian, kernel_matrix
 from ..table import every_solver, rbf
 
 pytestmark = pytest.mark.xdist_group("cluster")
@@ -56,6 +63,7 @@ def test_both_workers_do_the_passes(solver, n_rows, cluster):
     assert len({task["worker"] for task in passes}) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("solver", ["block_lanczos", "nystrom", "fourier"])
 def test_each_worker_uses_its_own_device(solver, torch_device, cluster):
     X = gaussian(1600)
@@ -82,6 +90,23 @@ def test_what_is_built_on_a_fit_equals_its_local_result(cluster, X):
             assert_close(found, wanted, 1e-6)
 
 
+def test_a_pass_over_the_gram_matrix_sends_the_driver_each_row_once(cluster, monkeypatch):
+    X, gathered, gather = gaussian(9000), [], Client.gather
+
+    def counted(client, *args, **options):
+        gathered.append(len(pickle.dumps(results := gather(client, *args, **options))))
+        return results
+
+    monkeypatch.setattr(Client, "gather", counted)
+    with Client(cluster), get_task_stream() as tasks:
+        runner = Runner(memory_limit="2MB")
+        matrix = KernelMatrix.of(Rows.in_memory(X, runner), ScaledKernel(RBF(1 / 3)), runner)
+        product = CentredGram(matrix, 1).uncentred_product(X)
+    assert_close(product[:99], kernel_matrix(X[:99], X) @ X, 1e-10)
+    assert sum(task["key"].startswith("block_product") for task in tasks.data) > 20
+    assert sum(gathered) < 1.1 * X.nbytes
+
+
 def test_large_input_makes_no_large_graph_and_errors_come_back(cluster):
     X = gaussian(30_000, 60)
     with Client(cluster):
@@ -91,6 +116,7 @@ def test_large_input_makes_no_large_graph_and_errors_come_back(cluster):
             rbf(Nystrom(20)).fit(X)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("solver", "n_rows"), [("block_lanczos", 7000), (Nystrom(200), 150_000)])
 def test_a_worker_is_killed_and_another_added_in_mid_fit(solver, n_rows, cluster):
     X = gaussian(n_rows)

@@ -1,8 +1,9 @@
 """Parsing one byte range of a text table, in a task, into a binary file that passes can reread."""
 
 import io
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
@@ -10,20 +11,22 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv, feather
+from pyarrow import csv
 
 from ...data.arrays import Array
 from ...errors import InputError
 from ...parallel.spans import spans
 from ..options import ReadOptions
+from ..scratch import write_labels
 from .dialect import Dialect
 from .records import Record, is_comment, records
-from .text import LONGEST_LINE, decoded, too_long
+from .text import LONGEST_LINE, as_utf8, too_long
 
 
 class Parsed(NamedTuple):
     n_rows: int
     has_values: Array  # for each column
+    stored: list[str]  # each label as text, and under other names as what else it can be
 
 
 def read_range(path: str, where: slice) -> bytes:
@@ -44,16 +47,17 @@ class Parser:
     options: ReadOptions
     features: list[int]
     lenient: list[int]  # features that may yet prove to be empty, or text
-    id_position: int | None
+    labels: dict[str, int]
+    categorical: Sequence[str]
 
     def parse(self, where: slice, target: str) -> Parsed:
-        """Write the features, column by column, to `target`, and the ids beside it."""
+        """Write the features, column by column, to `target`, and the labels beside it."""
         data = read_range(self.path, where)
         for piece in spans(len(data) - LONGEST_LINE, LONGEST_LINE // 2):
             if data.find(b"\n", piece.start, piece.start + LONGEST_LINE) < 0:
                 raise too_long(f"Line {line_at(self.path, where.start + piece.start)}")
-        data = data if data.isascii() else str(decoded(data)).encode()
-        columns, ids = self._clean(data) or self._untidy(data, where)
+        data = as_utf8(data)
+        columns, labels = self._clean(data) or self._untidy(data, where)
         has_values = np.empty(len(columns), bool)
         with open(target, "wb") as file:
             for number, column in enumerate(columns):
@@ -62,15 +66,35 @@ class Parser:
                     values = np.where(np.isin(values, marks), np.nan, values)
                 has_values[number] = column.null_count < len(column)
                 file.write(values.data)
-        if ids is not None:
-            feather.write_feather(pa.table({"id": pc.utf8_trim_whitespace(ids)}), f"{target}.ids")
-        return Parsed(len(columns[0]), has_values)
+        stored: dict[str, Any] = {}
+        for name, text in zip(self.labels, labels, strict=True):
+            stored |= self._typed(name, pc.utf8_trim_whitespace(text))
+        if stored:
+            write_labels(target, iter([pa.table(stored)]))
+        return Parsed(len([*columns, *labels][0]), has_values, list(stored))
+
+    def _typed(self, name: str, text: Any) -> dict[str, Any]:
+        present = pc.if_else(pc.is_in(text, pa.array(self.options.missing_spellings)), None, text)
+
+        def all_match(pattern: str) -> bool:
+            return pc.all(pc.match_substring_regex(present, pattern), min_count=0).as_py()
+
+        if name in self.categorical:
+            return {name: present}
+        typed = {name: text}
+        # A code such as 007, or one too long for a float, stays as it was written.
+        if all_match(r"^(0|-?[1-9][0-9]{0,17}|-?[1-8][0-9]{18})$"):
+            typed[f"{name}\tint"] = present.cast(pa.int64())
+        if all_match(self.dialect.style.pattern) and all_match(
+            r"^(\D*[1-9][0-9]{0,14}|\D*0?)(\D|$)"
+        ):
+            typed[f"{name}\tfloat"] = self._as_floats(present)
+        return typed
 
     def _arrow(self, data: bytes, feature_type: Any) -> tuple[list[Any], Any]:
         names = [str(position) for position in range(len(self.dialect.names))]
         types = {names[position]: feature_type for position in self.features}
-        if self.id_position is not None:
-            types[names[self.id_position]] = pa.string()
+        types |= {names[position]: pa.string() for position in self.labels.values()}
         table = csv.read_csv(
             pa.py_buffer(data or b"\n"),
             csv.ReadOptions(use_threads=False, column_names=names, block_size=len(data) + 1024),
@@ -82,21 +106,27 @@ class Parser:
                 decimal_point=self.dialect.style.decimal,
             ),
         )
-        ids = None if self.id_position is None else table[names[self.id_position]]
-        return [table[names[position]] for position in self.features], ids
+        return self._split({position: table[names[position]] for position in self._positions})
+
+    @property
+    def _positions(self) -> set[int]:
+        return {*self.features, *self.labels.values()}
+
+    def _split(self, columns: dict[int, Any]) -> tuple[list[Any], Any]:
+        return [columns[n] for n in self.features], [columns[n] for n in self.labels.values()]
 
     def _clean(self, data: bytes) -> tuple[list[Any], Any] | None:
         """Arrow's typed parser, which serves unless something needs tidying."""
-        if self.dialect.separator == " " or self.id_position in self.features:
+        if self.dialect.separator == " " or {*self.labels.values()} & {*self.features}:
             return None
         if data.startswith(b"#") or (b"#" in data and b"\n#" in data):
             return None
         try:
-            columns, ids = self._arrow(data, pa.float64())
+            columns, labels = self._arrow(data, pa.float64())
         except pa.ArrowInvalid:
             return None
         may_have_blank_rows = all(column.null_count for column in columns)
-        return None if may_have_blank_rows else (columns, ids)
+        return None if may_have_blank_rows else (columns, labels)
 
     def _untidy(self, data: bytes, where: slice) -> tuple[list[Any], Any]:
         separator = re.escape(self.dialect.separator)
@@ -105,16 +135,16 @@ class Parser:
         data = re.sub(skipped.encode(), b"", data)
         try:
             if self.dialect.separator == " " or f'{self.dialect.separator} "'.encode() in data:
-                columns, ids = self._pandas(data, where)
+                columns, labels = self._pandas(data, where)
             else:
-                columns, ids = self._arrow(data, pa.string())
+                columns, labels = self._arrow(data, pa.string())
         except InputError:
             raise
         except ValueError as error:
             self._check_widths(where)
             raise InputError(f"Cannot parse {self.shown}: {error}. Check its quotes.") from error
         numbers = [self._numbers(*pair, where) for pair in zip(columns, self.features, strict=True)]
-        return numbers, ids
+        return numbers, labels
 
     def _pandas(self, data: bytes, where: slice) -> tuple[list[Any], Any]:
         """For runs of spaces, and spaces before quotes, which Arrow does not read."""
@@ -131,13 +161,16 @@ class Parser:
         )
         columns = {
             position: pa.chunked_array([pa.array(frame[position], pa.string())])
-            for position in {*self.features, self.id_position} - {None}
+            for position in self._positions
         }
-        return [columns[position] for position in self.features], columns.get(self.id_position)
+        return self._split(columns)
 
     def _numbers(self, text: Any, position: int, where: slice) -> Any:
         style, text = self.dialect.style, pc.utf8_trim_whitespace(text)
         missing = pc.is_in(text, pa.array(self.options.missing_spellings))
+        if position in self.dialect.flags:
+            text = pc.replace_substring_regex(text, "(?i)^true$", "1")
+            text = pc.replace_substring_regex(text, "(?i)^false$", "0")
         numeric = pc.and_not(pc.match_substring_regex(text, style.pattern), missing)
         stray = pc.index(pc.or_(missing, numeric), False).as_py()
         if stray >= 0 and position not in self.lenient:
@@ -145,16 +178,28 @@ class Parser:
                 f"On {self.locate(where, stray)}, column "
                 f"{self.dialect.names[position]!r}: {text[stray].as_py()[:60]!r} is not a number. "
                 "Correct it, name it with --na-values, set --decimal, or leave the column out "
-                "with --columns."
+                f"with --exclude. {self._other_lines(where, stray, len(text))}".strip()
             )
-        text = pc.if_else(numeric, text, None)
+        return self._as_floats(pc.if_else(numeric, text, None))
+
+    def _other_lines(self, where: slice, number: int, n_rows: int) -> str:
+        """How to pass over a faulty row, if it lies at either end of the table."""
+        if where.start == self.dialect.data_offset and number < min(100, n_rows / 2):
+            n_header = number + 1 + self.dialect.has_header
+            return f"If the header reaches this far, pass --header-rows {n_header}."
+        n_below = n_rows - number + (self.options.skip_footer or 0)
+        is_last = os.path.getsize(self.path) - where.stop < 1000 and n_rows - number < 30
+        return f"If the table ends above it, pass --skip-footer {n_below}." if is_last else ""
+
+    def _as_floats(self, text: Any) -> Any:
+        style = self.dialect.style
         if style.thousands:
             text = pc.replace_substring_regex(text, f"[{style.thousands}]", "")
         text = pc.replace_substring(pc.replace_substring(text, style.decimal, "."), "\u2212", "-")
         return text.cast(pa.float64())
 
     def _records(self, where: slice) -> Iterator[Record]:
-        text = str(decoded(read_range(self.path, where)))
+        text = as_utf8(read_range(self.path, where)).decode()
         lines, separator = list(io.StringIO(text, newline=None)), self.dialect.separator
         return (
             row
@@ -170,11 +215,14 @@ class Parser:
         return self._line(where, next(islice(self._records(where), number, None)))
 
     def _check_widths(self, where: slice) -> None:
-        width = len(self.dialect.names)
-        for row in self._records(where):
+        width, rows = len(self.dialect.names), list(self._records(where))
+        for number, row in enumerate(rows):
             if len(row.cells) != width:
+                remedy = f"or set --separator. {self._other_lines(where, number, len(rows))}"
+                if self.dialect.separator == "\t" and sum(map(bool, row.cells)) == width:
+                    remedy = "or pass --separator space, which takes a run of tabs as one."
                 raise InputError(
                     f"There are {len(row.cells)} fields on {self._line(where, row)}, but {width} "
                     f"on the others. It starts {row.cells[0][:40]!r}. Correct or remove that "
-                    "line, or set --separator."
+                    f"line, {remedy}".strip()
                 )

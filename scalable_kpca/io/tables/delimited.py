@@ -1,27 +1,30 @@
 """Text tables and workbooks. Each is parsed once, in parallel, into scratch files."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pyarrow import feather
 
 from ...data.arrays import FLOAT64
 from ...data.inputs import RawFile
-from ...data.rows import Part, Rows
+from ...data.rows import Rows
 from ...errors import InputError
 from ...parallel import costs
+from ...parallel.atomic import naming_a_full_disk
 from ...parallel.jobs import job
 from ...parallel.runner import Runner
-from ..dataset import Dataset, Selected
-from ..options import ReadOptions
+from ..columns import Selection, find, listed, select
+from ..dataset import Dataset, parts_of
+from ..encoding import Encoding
+from ..options import Expected, ReadOptions
+from ..scratch import Scratch
 from .blocks import Parser, line_at, read_range
-from .columns import select, suspicions
 from .dialect import Dialect, sniff
-from .text import LONGEST_LINE, as_plain_text, first_lines, too_long
+from .footer import end_of_data
+from .suspicions import suspicions
+from .text import LONGEST_LINE, as_plain_text, first_lines, has_number, too_long
 
 _SEPARATOR_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 
@@ -31,9 +34,9 @@ def _count_quotes(path: str, where: slice) -> int:
     return data.count(b'"') if b'"' in data else 0
 
 
-def _ranges(path: Path, start: int, runner: Runner) -> list[slice]:
+def _ranges(path: Path, start: int, size: int, runner: Runner) -> list[slice]:
     """Cut the file at line ends that are not inside a quoted field."""
-    size, cuts = path.stat().st_size, [start]
+    cuts = [start]
     step = int(np.clip(runner.budget.per_task / 6, 65_536, costs.TEXT_BLOCK_BYTES))
     with path.open("rb") as file:
         while cuts[-1] + step < size:
@@ -58,7 +61,8 @@ def _ranges(path: Path, start: int, runner: Runner) -> list[slice]:
 
 
 def _parse(parser: Parser, where: slice, target: str) -> Any:
-    return parser.parse(where, target)
+    with naming_a_full_disk(Path(target).parent):
+        return parser.parse(where, target)
 
 
 def _describe(dialect: Dialect) -> str:
@@ -69,56 +73,115 @@ def _describe(dialect: Dialect) -> str:
     return f"Read as a table with {separator}, {decimal}, {header}{above}."
 
 
-def read_table(path: Path, options: ReadOptions, runner: Runner, scratch: Path) -> Dataset:
-    plain = as_plain_text(path, options, scratch).resolve()
-    if plain.parent == scratch.resolve() and path.suffix.lower().startswith(".xls"):
-        options = replace(options, separator=",")
-    dialect = sniff(first_lines(plain, options.skip_rows or 0), options)
-    selection = select(dialect.names, dialect.unfit, dialect.has_header, options)
-    by_name = options.columns is not None or (
-        options.model_columns is not None and dialect.has_header
-    )
-    lenient, parsed_columns = [] if by_name else dialect.blank, selection.features
-    parser = Parser(
-        str(plain), str(path), dialect, options, parsed_columns, lenient, selection.id_position
-    )
+def _sniffed(
+    paths: list[Path], options: ReadOptions, scratch: Path
+) -> list[tuple[Path, Path, Dialect]]:
+    """Each part that holds rows: its name, its plain text, and its dialect."""
+    plains = [
+        as_plain_text(path, options, scratch / f"plain-{n}").resolve()
+        for n, path in enumerate(paths)
+    ]
+    skip, found = options.skip_rows or 0, list[tuple[Path, Path, Dialect]]()
+    longest = first_lines(max(plains, key=lambda plain: plain.stat().st_size), skip)
+    for path, plain in zip(paths, plains, strict=True):
+        lines = longest if len(paths) == 1 else first_lines(plain, skip)
+        filled = [line for line in lines[skip:] if line.strip()]
+        is_header = len(filled) == 1 and (
+            filled == longest[skip : skip + 1] or not has_number(filled[0])
+        )
+        if lines != longest and (is_header or not filled):
+            continue  # Spark and dask write a part for an empty partition too
+        try:
+            found.append((path, plain, dialect := sniff(lines, options)))
+        except InputError as error:
+            raise InputError(f"In {path}: {error}") if len(paths) > 1 else error from None
+        if dialect.has_header and len(found) == 1:  # which then settles that of the others
+            options = replace(options, model=Expected(dialect.names, (), Encoding()))
+    return found
 
-    ranges, shared = _ranges(plain, dialect.data_offset, runner), runner.broadcast(parser)
-    targets = [str(scratch.resolve() / f"part-{number}") for number in range(len(ranges))]
-    jobs = [job(_parse, shared, *pair) for pair in zip(ranges, targets, strict=True)]
+
+def _positions(
+    selection: Selection, wanted: list[int], lead: Path, path: Path, dialect: Dialect
+) -> list[int]:
+    """Where the first part's columns are in another."""
+    if dialect.has_header and selection.is_named:
+        names = [selection.names[place] for place in wanted]
+        return find(names, dialect.names, f"{lead} has and {path} must have too")
+    if dialect.has_header or len(dialect.names) != len(selection.names):
+        raise InputError(
+            f"{path} has other columns than {lead}: {listed(dialect.names)}. Give every part the "
+            "same header, or name only some of them with a pattern."
+        )
+    return wanted
+
+
+def read_table(paths: list[Path], options: ReadOptions, runner: Runner, scratch: Path) -> Dataset:
+    options = replace(options, separator=",") if options.format == "xlsx" else options
+    (lead, _, first), *_ = sniffed = _sniffed(paths, options, scratch)
+    selection = select(first.names, first.unfit, first.has_header, options)
+    features, roles = selection.features, selection.roles
+    by_name = options.columns is not None or (
+        options.model_columns is not None and first.has_header and not options.transpose
+    )
+    lenient = set() if by_name else {*first.blank} & {*features}
+    wanted = [*features, *map(first.names.index, roles.labels)]
+    notes, jobs = [_describe(first)], []
+    blocks: list[tuple[Parser, slice, str]] = []
+    for path, plain, dialect in sniffed:
+        own = dict(zip(wanted, _positions(selection, wanted, lead, path, dialect), strict=True))
+        labels = {name: own[first.names.index(name)] for name in roles.labels}
+        numeric = [own[place] for place in features], [own[place] for place in lenient]
+        parser = Parser(
+            str(plain), str(path), dialect, options, *numeric, labels, roles.categorical
+        )
+        shared, (end, closing) = (
+            runner.broadcast(parser),
+            end_of_data(plain, dialect, options.skip_footer),
+        )
+        notes += [
+            f"warning: {line[:40]!r} looks like a total or a closing line of {path}, and is "
+            "left out. --skip-footer 0 keeps it."
+            for line in closing
+        ]
+        for where in _ranges(plain, dialect.data_offset, end, runner):
+            blocks.append((parser, where, target := str(scratch / f"part-{len(blocks)}")))
+            jobs.append(job(_parse, shared, where, target))
     parsed = runner.run(jobs, "parsing the text")
 
     has_values = np.any([each.has_values for each in parsed], axis=0)
-    kept = [
-        n for n, position in enumerate(parsed_columns) if has_values[n] or position not in lenient
+    kept = [n for n, position in enumerate(features) if has_values[n] or position not in lenient]
+    if not (kept or roles.categorical):
+        raise InputError(f"No column of {lead} holds numbers. Check --separator and --decimal.")
+    selection.features = [features[n] for n in kept]
+    selection.left_out |= dict.fromkeys(sorted({*features} - {*selection.features}), "no numbers")
+    everywhere = set.intersection(*({*each.stored} for each in parsed))
+    stored_as = {
+        name: typed
+        for name in roles.labels
+        for typed in (f"{name}\tfloat", f"{name}\tint")
+        if typed in everywhere and name not in roles.ids
+    }
+    columns = kept if len(kept) < len(features) else None
+    readers = [
+        (
+            Scratch(
+                RawFile(target, 0, (each.n_rows, len(features)), FLOAT64, "F"), columns, stored_as
+            ),
+            each.n_rows,
+        )
+        for (*_, target), each in zip(blocks, parsed, strict=True)
     ]
-    if not kept:
-        raise InputError(f"No column of {path} holds numbers. Check --separator and --decimal.")
-    selection.features = [parsed_columns[n] for n in kept]
-    selection.left_out |= dict.fromkeys(
-        sorted({*parsed_columns} - {*selection.features}), "no numbers"
-    )
-    parts = tuple(
-        Part(RawFile(target, 0, (each.n_rows, len(parsed_columns)), FLOAT64, "F"), each.n_rows)
-        for target, each in zip(targets, parsed, strict=True)
-    )
     names = selection.feature_names
-    rows = Rows(
-        parts, len(names), FLOAT64, len(names), column_names=names if dialect.has_header else None
-    )
-    if len(kept) < len(parsed_columns):
-        rows = rows.wrapped(Selected, kept, n_columns=len(kept))
+    named = names if first.has_header else None
+    rows = Rows(parts_of(readers), len(names), FLOAT64, len(names) or 1, column_names=named)
     starts = np.cumsum([0, *(each.n_rows for each in parsed)])
 
     def locate(row: int) -> str:
         number = int(np.searchsorted(starts, row, side="right")) - 1
-        return parser.locate(ranges[number], row - starts[number])
+        parser, where, _ = blocks[number]
+        return parser.locate(where, row - starts[number])
 
-    def ids() -> Iterator[Any]:
-        for target in targets:
-            yield from feather.read_table(f"{target}.ids")["id"].chunks
-
-    notes = [_describe(dialect), *selection.notes(), *suspicions(rows, names, may_have_total=True)]
-    if selection.id_position is None:
-        return Dataset(rows, names, locate, notes)
-    return Dataset(rows, names, locate, notes, dialect.names[selection.id_position], ids)
+    notes += selection.notes()
+    if not options.transpose:
+        notes += suspicions(rows, names, may_have_total=options.skip_footer is None)
+    return Dataset(rows, names, locate, roles, notes, encoding=selection.encoding)

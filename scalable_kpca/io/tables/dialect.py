@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from itertools import islice
 
 from ...errors import InputError
+from ..columns import unique_names
 from ..options import ReadOptions
-from .columns import MOST_COLUMNS, too_many_columns, unique_names
 from .layout import Layout
 from .numbers import NumberStyle, guess_style, looks_numeric
 from .records import Record, is_comment, records, usual_width
-from .text import decoded
+from .text import MOST_COLUMNS, as_utf8, too_many_columns
 
 _SEPARATORS = ("\t", ";", "|", ",", " ")
 
@@ -25,6 +25,7 @@ class Dialect:
     data_offset: int  # in bytes
     unfit: dict[int, str]  # why a column is no feature
     blank: list[int]  # columns that are empty in the sample
+    flags: list[int]  # columns of True and False
     lines_above: int
 
 
@@ -73,11 +74,11 @@ def _names(header: Record | None, data: list[Record], width: int, separator: str
 
 def sniff(raw_lines: list[bytes], options: ReadOptions) -> Dialect:
     skip = options.skip_rows or 0
-    lines = list(io.StringIO(str(decoded(b"".join(raw_lines[skip:]))).replace("\r", "")))
+    lines = list(io.StringIO(as_utf8(b"".join(raw_lines[skip:])).decode().replace("\r", "")))
     if any("\0" in line for line in lines):
         raise InputError(
-            "The file is not a text table, or is UTF-16 without a byte order mark. Give it the "
-            "right extension, or pass --encoding utf-16-le."
+            "The file is not a text table, or is UTF-16 without a byte order mark. Unpack it if it "
+            "is an archive, name its --format, or pass --encoding utf-16-le."
         )
     if not any(line.strip() for line in lines):
         raise InputError("The file holds no rows. Check that it was written in full.")
@@ -95,11 +96,14 @@ def sniff(raw_lines: list[bytes], options: ReadOptions) -> Dialect:
             "The file holds no rows, only comments. Check that it was written in full."
         )
     layout = Layout(rows, options)
-    if options.header is None:
+    if layout.width > MOST_COLUMNS:
+        raise too_many_columns(layout.width)
+    if options.header is None and options.header_rows is None:
         position, start = layout.find_start()
     else:
         start = layout.first_wide_row() if options.skip_rows is None else 0
-        position, start = (start, start + 1) if options.header else (None, start)
+        n_header = options.header_rows or int(bool(options.header))
+        position, start = start if n_header else None, start + n_header
     data = [row for row in rows[start:] if len(row.cells) == layout.width]
     if not data:
         raise InputError(
@@ -113,6 +117,12 @@ def sniff(raw_lines: list[bytes], options: ReadOptions) -> Dialect:
     probe = data[: max(20, 50_000 // layout.width)]
     kinds = [layout.kind([row.cells[c] for row in probe]) for c in range(layout.width)]
     unfit = {c: "text or dates" for c, kind in enumerate(kinds) if kind == "text"}
+    words = {
+        c: {row.cells[c].lower() for row in probe if row.cells[c] not in layout.missing}
+        for c in unfit
+    }
+    flags = [c for c in unfit if words[c] <= {"true", "false"}]
+    unfit |= dict.fromkeys(flags, "true or false; --columns can name it")
     if header is not None and layout.width > 1 and names[0] in ("", "Unnamed: 0"):
         unfit[0] = "unnamed index"
     cells = (
@@ -129,5 +139,6 @@ def sniff(raw_lines: list[bytes], options: ReadOptions) -> Dialect:
         data_offset=sum(map(len, raw_lines[: rows[start].first_line - 1])),
         unfit=unfit,
         blank=[c for c, kind in enumerate(kinds) if kind == "empty" and c not in unfit],
+        flags=flags,
         lines_above=(header or rows[start]).first_line - 1,
     )

@@ -1,10 +1,8 @@
 """Finding the header and the first row of data in a text table."""
 
-import re
-from itertools import pairwise
-
 from ...errors import InputError
 from ..options import ReadOptions
+from .headers import names_columns
 from .numbers import looks_numeric
 from .records import Record, usual_width
 
@@ -14,6 +12,7 @@ class Layout:
 
     def __init__(self, rows: list[Record], options: ReadOptions) -> None:
         self.rows, self.missing = rows, set(options.missing_spellings)
+        self.known = {name.casefold() for name in options.model_columns or ()}
         self.width = usual_width(rows)
         full = [row for row in rows if len(row.cells) == self.width]
         late = full[len(full) // 2 :][-100:]
@@ -48,33 +47,66 @@ class Layout:
         )
         return enough and self._could_name_columns(row)
 
-    def _numeric_header(self, row: Record, following: list[Record]) -> bool:
-        """Whether a first row of numbers names the columns: years, or 0, 1, 2 and so on."""
-
-        def steps(record: Record) -> list[int]:
-            numbers = self._split(record)[0]
-            whole = [int(cell) for cell in numbers if cell.isdecimal()]
-            return [b - a for a, b in pairwise(whole)] if len(whole) == len(numbers) else []
-
-        def ordered(record: Record) -> bool:
-            return bool(gaps := steps(record)) and (min(gaps) > 0 or max(gaps) < 0)
-
-        numbers, words = self._split(row)
-        years = all(re.fullmatch(r"(1[6-9]|2[01])\d\d", cell) for cell in numbers)
-        if years and words:
-            return True
-        regular = ordered(row) and (years or (len(set(steps(row))) == 1 and len(numbers) >= 3))
-        if not regular or (following and all(map(ordered, following))):
+    def _numeric_header(self, position: int) -> bool | None:
+        """Whether a row of numbers names the columns. None if it could be either."""
+        row = self.rows[position]
+        if len(row.cells) < self.width - 1:
             return False
-        if not years and (numbers[0] != "0" or any(map(steps, following))):
+        cells = [""] * (self.width - len(row.cells)) + row.cells  # R gives row names no heading
+        if self.known and self.known <= {cell.casefold() for cell in cells}:
+            return True
+        places = [c for c in self.numeric if looks_numeric(cells[c])]
+        following = self.rows[position + 1 : position + 2 + max(20, 50_000 // self.width)]
+        below = [[each.cells[c] for c in places] for each in following if self._is_data(each)]
+        words = [c for c in self.numeric if cells[c] not in self.missing and c not in places]
+        return names_columns([cells[c] for c in places], below, bool(words))
+
+    def _is_header(self, position: int) -> bool:
+        # Where the model's own names are numbers, and these are others, only the user can tell.
+        if (verdict := self._numeric_header(position)) is None and (
+            not self.known or any(map(looks_numeric, self.known))
+        ):
+            row = self.rows[position]
             raise InputError(
-                f"Line {row.first_line} ({', '.join(numbers[:4])}, ...) could be column names or "
+                f"Line {row.first_line} ({', '.join(row.cells[:4])}, ...) could be column names or "
                 "data. Pass --header or --no-header."
             )
-        return True
+        return bool(verdict)
+
+    def _several_headers(self, first: int, last: int) -> InputError:
+        top, bottom = self.rows[first].first_line, self.rows[last].first_line
+        return InputError(
+            f"Lines {top} to {bottom} could each be the header. If the first of them names the "
+            f"columns, pass --header-rows {last - first + 1}; if the last, "
+            f"--skip-rows {bottom - 1}."
+        )
 
     def find_start(self) -> tuple[int | None, int]:
         """The positions of the header, if there is one, and of the first row of data."""
+        header, start = self._guess_start()
+        if header is None:
+            return header, start
+        rows, top, bottom = self.rows, header, header
+        while top and self._rivals(rows[top - 1], rows[top]):
+            top -= 1
+        for position in range(start, len(rows) - 1):
+            if self._is_data(rows[position]):
+                is_second = position == start and len(self.numeric) > 3 and not self.known
+                bottom = (
+                    position
+                    if is_second
+                    and self._numeric_header(position)
+                    and not self._split(rows[position])[1]
+                    else bottom
+                )
+                break
+            if self._is_wordy(rows[position]) or len(rows[position].cells) < self.width - 1:
+                bottom = position
+        if top < bottom and self.numeric:
+            raise self._several_headers(top, bottom)
+        return header, start
+
+    def _guess_start(self) -> tuple[int | None, int]:
         rows = self.rows
         first = next((n for n, row in enumerate(rows) if self._is_data(row)), min(1, len(rows) - 1))
         # A title such as "Year, 2024" can pass for data, but no header follows real data.
@@ -82,36 +114,26 @@ class Layout:
             first + 2 < len(rows)
             and self._is_wordy(rows[first + 1])
             and self._split(rows[first])[1]
+            and len(self._split(rows[first])[0]) < 4
         ):
             return first + 1, first + 2
         header = next((n for n in reversed(range(first)) if self._is_wordy(rows[n])), None)
         touches = header is not None and header + 1 == first and all(rows[header].cells[1:])
-        if not touches and self._numeric_header(rows[first], rows[first + 1 : first + 6]):
+        if not touches and self._is_header(first):
             return first, first + 1
-        if header is None:
-            while (
-                first
-                and not self._split(rows[first - 1])[1]
-                and not self._is_title(rows[first - 1])
-            ):
-                first -= 1
-            if (
-                first
-                and self._could_name_columns(above := rows[first - 1])
-                and self._split(above)[0]
-            ):
-                return (
-                    (first - 1, first)
-                    if self._numeric_header(above, rows[first : first + 5])
-                    else (None, first - 1)
-                )
-            return None, first
-        if header and self._rivals(rows[header - 1], rows[header]):
-            raise InputError(
-                f"Lines {rows[header - 1].first_line} and {rows[header].first_line} could each be "
-                "the header. Pass --skip-rows with the number of lines above the last of them."
-            )
-        return header, header + 1
+        if header is not None:
+            return header, header + 1
+        if (
+            first
+            and len(rows[first - 1].cells) == self.width - 1 > 2
+            and self._is_header(first - 1)
+        ):
+            return first - 1, first
+        while first and not self._split(rows[first - 1])[1] and not self._is_title(rows[first - 1]):
+            first -= 1
+        if first and self._could_name_columns(above := rows[first - 1]) and self._split(above)[0]:
+            return (first - 1, first) if self._is_header(first - 1) else (None, first - 1)
+        return None, first
 
     def _is_title(self, row: Record) -> bool:
         filled = [cell for cell in row.cells if cell not in self.missing]

@@ -1,105 +1,238 @@
 """Parquet: a file, a folder or a glob. The driver reads footers; tasks read row groups."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ...data.arrays import FLOAT32, FLOAT64, Array, DType
-from ...data.rows import Part, Rows
+from ...data.rows import Rows
 from ...errors import InputError
 from ...parallel import costs
-from ..dataset import Dataset
+from ..columns import listed, select
+from ..dataset import Batch, Dataset, parts_of
 from ..options import ReadOptions
-from .columns import listed, select, suspicions
+from ..stamps import Stamp
+from .schemas import Schemas, element_type, is_number, lengths, numbers, vectors
+from .suspicions import suspicions
+
+
+class _Feature(NamedTuple):
+    """Where a column's values go among the features."""
+
+    name: str
+    places: Any
+    width: int | None = None  # of a vector
+    elements: Any = None  # of a vector, those that are features
+
+
+class _Layout(NamedTuple):
+    features: Sequence[_Feature]
+    width: int
+    dtype: DType
+    label_types: Mapping[str, Any]
 
 
 @dataclass(frozen=True)
-class _RowGroup:
-    path: str
-    number: int
-    columns: tuple[str, ...]
-    dtype: DType
-    missing: tuple[float, ...]
+class _RowGroups:
+    stamp: Stamp
+    groups: range
+    layout: _Layout
+    keys: Mapping[str, Any]  # the values in the names of its folders
 
-    def __getitem__(self, rows: slice) -> Array:
-        out = np.empty((rows.stop - rows.start, len(self.columns)), self.dtype)
-        options = {"columns": list(self.columns), "use_threads": False}
-        start, batch_rows = 0, max(1024, costs.BATCH_VALUES // len(self.columns))
-        # In batches, since a row group can be larger than the memory limit.
-        with pq.ParquetFile(self.path, buffer_size=1 << 18, pre_buffer=False) as file:
-            for batch in file.iter_batches(batch_rows, [self.number], **options):
-                low, high = max(rows.start, start), min(rows.stop, start + len(batch))
-                for position, name in enumerate(self.columns if high > low else ()):
-                    piece = batch[name][low - start : high - start]
-                    values = piece.cast(pa.from_numpy_dtype(self.dtype), safe=False)
-                    out[low - rows.start : high - rows.start, position] = values.to_numpy(False)
-                if (start := start + len(batch)) >= rows.stop:
+    def batches(self, rows: slice, step: int, labels: Sequence[str]) -> Iterator[Batch]:
+        start, step = 0, min(step, max(1024, costs.BATCH_VALUES // (self.layout.width + 1)))
+        names = {*labels, *(feature.name for feature in self.layout.features)}
+        self.stamp.check()
+        with (
+            self.stamp.reading(),
+            pq.ParquetFile(self.stamp.path, buffer_size=1 << 18, pre_buffer=False) as file,
+        ):
+            stored = [name for name in file.schema_arrow.names if name in names]
+            for batch in file.iter_batches(step, self.groups, stored, use_threads=False):
+                low, start = max(rows.start - start, 0), start + len(batch)
+                if (high := len(batch) - max(start - rows.stop, 0)) > low:
+                    yield self._converted(batch[low:high], labels)
+                if start >= rows.stop:
                     break
         # Arrow would keep its freed buffers, which count against a worker's memory.
         pa.default_memory_pool().release_unused()
-        if self.missing:
-            out[np.isin(out, np.array(self.missing, self.dtype))] = np.nan
-        return out
+
+    def _converted(self, batch: Any, labels: Sequence[str]) -> Batch:
+        features, width, dtype, types = self.layout
+
+        def column(name: str) -> Any:
+            is_stored = batch.schema.get_field_index(name) >= 0
+            return batch[name] if is_stored else pa.repeat(self.keys.get(name), len(batch))
+
+        values = np.empty((len(batch), width), dtype)
+        for name, places, length, elements in features:
+            if pa.types.is_null((found := column(name)).type) or length is None:
+                for place in places.tolist():
+                    values[:, place] = numbers(found, dtype)
+            else:
+                _check_lengths(name, found, length, self.stamp.path)
+                values[:, places] = vectors(found, length, dtype)[:, elements]
+        return Batch(values, {name: column(name).cast(types[name]) for name in labels})
 
 
-def _is_numeric(kind: Any) -> bool:
-    tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
-    return any(test(kind) for test in tests)
+def _check_lengths(name: str, column: Any, length: int, path: object) -> None:
+    if others := set(np.unique(lengths(column)).tolist()) - {-1, length}:
+        raise InputError(
+            f"The lists in {name!r} have different lengths, such as {length} and {others.pop()} in "
+            f"{path}. Make them equal, or leave the column out with --exclude."
+        )
 
 
-def read_parquet(paths: list[Path], options: ReadOptions) -> Dataset:
-    footers = [pq.read_metadata(path) for path in paths]
-    schemas = [footer.schema.to_arrow_schema() for footer in footers]
-    index = (schemas[0].pandas_metadata or {}).get("index_columns", [])
-    unfit = {
-        position: "row index" if column.name in index else "not numeric"
-        for position, column in enumerate(schemas[0])
-        if column.name in index or not _is_numeric(column.type)
+def _folder_keys(paths: list[Path], base: Path) -> list[dict[str, Any]]:
+    if not any("=" in str(path.parent.relative_to(base)) for path in paths):
+        return [{}] * len(paths)
+    from pyarrow import dataset
+
+    options = {
+        "partitioning": "hive",
+        "partition_base_dir": str(base.absolute()),
+        "format": "parquet",
     }
-    selection = select(schemas[0].names, unfit, True, options)
-    names = tuple(selection.feature_names)
-    id_name = None if selection.id_position is None else selection.names[selection.id_position]
-    kinds = set()
-    for path, schema in zip(paths, schemas, strict=True):
-        types = dict(zip(schema.names, schema.types, strict=True))
-        bad = [name for name in names if name not in types or not _is_numeric(types[name])]
-        if bad := bad + [name for name in [id_name] if name is not None and name not in types]:
-            raise InputError(
-                f"In {path}, {listed(bad)} is absent or not numeric. Give every file the same "
-                "columns, or choose others with --columns."
-            )
-        kinds |= {types[name] for name in names}
-    dtype = FLOAT32 if kinds == {pa.float32()} else FLOAT64
-    parts = [
-        Part(_RowGroup(str(path.resolve()), number, names, dtype, options.missing_numbers), size)
-        for path, footer in zip(paths, footers, strict=True)
-        for number in range(footer.num_row_groups)
-        if (size := footer.row_group(number).num_rows)
+    found = dataset.dataset([str(path.absolute()) for path in paths], **options)
+    return [dataset.get_partition_keys(each.partition_expression) for each in found.get_fragments()]
+
+
+def _runs(footer: Any) -> Iterator[tuple[range, int]]:
+    """Row groups, with small ones joined, since each read of them also reads the footer."""
+    first = n_rows = n_bytes = 0
+    for number in range(footer.num_row_groups):
+        group = footer.row_group(number)
+        n_rows, n_bytes = n_rows + group.num_rows, n_bytes + group.total_byte_size
+        if (
+            n_bytes > max(1 << 21, 20 * footer.serialized_size)
+            or number == footer.num_row_groups - 1
+        ):
+            yield range(first, number + 1), n_rows
+            first, n_rows, n_bytes = number + 1, 0, 0
+
+
+def _first_lengths(path: Path, name: str) -> Array:
+    with pq.ParquetFile(path) as file:
+        batch = next(file.iter_batches(256, columns=[name], use_threads=False), None)
+    found = np.unique(lengths(batch[name])) if batch else np.empty(0, int)
+    return found[found >= 0]
+
+
+def _default_features(
+    schemas: Schemas, widths: dict[str, Array], index: Sequence[Any], options: ReadOptions
+) -> dict[str, str]:
+    """Why columns are no features, unless they are asked for."""
+    unfit = {
+        name: "row index" if name in index else "not numeric"
+        for name in schemas.seen
+        if name in index or not any(map(is_number, schemas.kinds(name)))
+    }
+    scalars = [name for name in schemas.seen if name not in unfit]
+    n_measured = sum(any(map(pa.types.is_floating, schemas.kinds(name))) for name in scalars)
+    # A vector is the features, unless more measurements stand beside it than it holds.
+    candidates = [
+        name
+        for name, found in widths.items()
+        if name not in {*options.exclude, *options.keep}
+        and (found[-1] > n_measured if len(found) == 1 else not n_measured)
     ]
-    # A slice of a row group is decoded from the group's start, so groups are cut in few pieces.
-    least = max((part.n_rows for part in parts), default=1) // 4
-    rows = Rows(tuple(parts), len(names), dtype, len(names), column_names=names, least_block=least)
-    starts = np.cumsum([0, *(footer.num_rows for footer in footers)])
+    unfit |= dict.fromkeys(widths, "a list; --columns can name it")
+    if not candidates or options.columns is not None or options.model_columns is not None:
+        return unfit
+    if len(candidates) > 1:
+        raise InputError(
+            f"{listed(candidates)} could each be the features. Name one with --columns."
+        )
+    del unfit[candidates[0]]
+    return unfit | dict.fromkeys(scalars, f"beside the vectors in {candidates[0]}")
+
+
+def read_parquet(
+    paths: list[Path], stamps: list[Stamp], base: Path, options: ReadOptions
+) -> Dataset:
+    schemas, runs, index = Schemas(), [], []
+    holders: dict[str, Path] = {}  # of each vector column, a part that has rows
+    for path, stamp in zip(paths, stamps, strict=True):
+        with stamp.reading():
+            footer = pq.read_metadata(path)
+        schema = footer.schema.to_arrow_schema()
+        schemas.add(path, dict(zip(schema.names, schema.types, strict=True)))
+        index += [
+            name
+            for name in (schema.pandas_metadata or {}).get("index_columns", [])
+            if name not in index and isinstance(name, str)
+        ]
+        holders |= {
+            each.name: holders.get(each.name, path)
+            for each in schema
+            if footer.num_rows and element_type(each.type)
+        }
+        runs.append(list(_runs(footer)))
+    keys = _folder_keys(paths, base)
+    for path, own in zip(paths, keys, strict=True):
+        schemas.add(path, {name: pa.scalar(value).type for name, value in own.items()})
+
+    widths = {
+        name: found
+        for name, path in holders.items()
+        if len(found := _first_lengths(path, name)) and found[-1]
+    }
+    unfit = _default_features(schemas, widths, index, options)
+    columns = [
+        (name, n)
+        for name in schemas.seen
+        for n in (range(widths[name][-1]) if name in widths else [None])
+    ]
+    groups = {name: [p for p, (own, _) in enumerate(columns) if own == name] for name in widths}
+    selection = select(
+        [name if n is None else f"{name}[{n}]" for name, n in columns],
+        {place: unfit[name] for place, (name, _) in enumerate(columns) if name in unfit},
+        True,
+        options,
+        groups,
+    )
+    chosen: dict[str, list[tuple[int, Any]]] = {}
+    for place, (name, element) in enumerate(columns[position] for position in selection.features):
+        chosen.setdefault(name, []).append((place, element))
+    types = {name: schemas.unified(name) for name in [*chosen, *selection.roles.labels]}
+    if text := [name for name in chosen if name not in widths and not is_number(types[name])]:
+        raise InputError(
+            f"{listed(text)} is not numeric. Name it with --categorical, or choose other --columns."
+        )
+    is_single = {element_type(types[name]) or types[name] for name in chosen} == {pa.float32()}
+    features = [
+        _Feature(
+            name,
+            np.array(places),
+            *((int(widths[name][-1]), np.array(elements)) if name in widths else ()),
+        )
+        for name, pairs in chosen.items()
+        for places, elements in [zip(*pairs, strict=True)]
+    ]
+    names, dtype = selection.feature_names, FLOAT32 if is_single else FLOAT64
+    layout = _Layout(
+        features, len(names), dtype, {name: types[name] for name in selection.roles.labels}
+    )
+    readers = [
+        (_RowGroups(stamp, run, layout, own), n_rows)
+        for stamp, own, of_file in zip(stamps, keys, runs, strict=True)
+        for run, n_rows in of_file
+    ]
+    rows = Rows(parts_of(readers, None), len(names), dtype, len(names) or 1, column_names=names)
+    starts = np.cumsum([0, *(sum(n_rows for _, n_rows in of_file) for of_file in runs)])
 
     def locate(row: int) -> str:
         file = int(np.searchsorted(starts, row, side="right")) - 1
         return f"row {row - starts[file]} (counting from 0) of {paths[file]}"
 
-    def ids() -> Iterator[Any]:
-        for path in paths:
-            with pq.ParquetFile(path) as file:
-                for batch in file.iter_batches(columns=[id_name]):
-                    column = (
-                        batch[0].dictionary_decode()
-                        if hasattr(batch[0], "dictionary")
-                        else batch[0]
-                    )
-                    yield column
-
-    notes = selection.notes() + suspicions(rows, names)
-    return Dataset(rows, list(names), locate, notes, id_name, ids if id_name else None)
+    notes = selection.notes() + ([] if options.transpose else suspicions(rows, names))
+    if from_folders := [name for name in chosen if name in keys[0]]:
+        notes.append(f"Taken from the folders' names, as features: {listed(from_folders)}.")
+    if flags := [name for name in chosen if pa.types.is_boolean(types[name])]:
+        notes.append(f"True and false count as 1 and 0 in: {listed(flags)}.")
+    return Dataset(rows, names, locate, selection.roles, notes)

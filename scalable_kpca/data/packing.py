@@ -1,0 +1,57 @@
+"""Arrays whose stored numbers are not their values, by the conventions of netCDF and xarray."""
+
+import base64
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..errors import InputError
+from .arrays import FLOAT32, FLOAT64, Array, DType
+from .sources import Source
+
+
+class Packing(NamedTuple):
+    missing: Array
+    scale: Array
+    offset: Array
+    dtype: DType
+
+
+def _numbers(attribute: Any) -> Array:
+    is_coded = isinstance(attribute, str) and attribute.endswith("=")  # as xarray does in zarr 3
+    return (
+        np.frombuffer(base64.b64decode(attribute), "<f8")
+        if is_coded
+        else np.ravel(attribute).astype(float)
+    )
+
+
+def packing_of(array: Any) -> Packing | None:
+    attributes = dict(getattr(array, "attrs", {}))
+    if "_ARRAY_DIMENSIONS" in attributes and getattr(array, "fill_value", None) is not None:
+        attributes.setdefault("_FillValue", array.fill_value)  # where xarray keeps it in zarr 2
+    if array.dtype.kind == "i" and "true" in str(attributes.get("_Unsigned")).lower():
+        raise InputError("The array is marked _Unsigned. Open it with xarray, and save its values.")
+    marks = [
+        _numbers(attributes[name]) for name in ("_FillValue", "missing_value") if name in attributes
+    ]
+    missing = np.concatenate([[], *marks])
+    scale, offset = (
+        _numbers(attributes.get("scale_factor", 1)),
+        _numbers(attributes.get("add_offset", 0)),
+    )
+    if np.isnan(missing).all() and (scale == 1).all() and not offset.any():
+        return None
+    missing = missing.astype(array.dtype) if array.dtype.kind == "f" else missing
+    return Packing(missing, scale, offset, FLOAT32 if array.dtype == FLOAT32 else FLOAT64)
+
+
+@dataclass(frozen=True)
+class Unpacked:
+    source: Source
+    packing: Packing
+
+    def __getitem__(self, rows: slice) -> Array:
+        stored, (missing, scale, offset, dtype) = self.source[rows], self.packing
+        return np.where(np.isin(stored, missing), np.nan, stored * scale + offset).astype(dtype)

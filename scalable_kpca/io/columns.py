@@ -1,0 +1,170 @@
+"""Choosing the feature columns of a table, and saying what was chosen."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ..errors import InputError
+from .encoding import Encoding
+from .options import ReadOptions
+
+
+def listed(names: Sequence[str], most: int = 12) -> str:
+    shown = [
+        name if name.isprintable() and len(name) < 60 else repr(name[:57]) for name in names[:most]
+    ]
+    return ", ".join(shown) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def _folded(name: str) -> str:
+    return " ".join(name.split()).casefold()
+
+
+def unique_names(names: Sequence[str]) -> list[str]:
+    """Names without padding. A blank one becomes its position, and a repeat gets a suffix."""
+    seen: Counter[str] = Counter()
+    result = []
+    for position, raw in enumerate(names):
+        name = " ".join(raw.split()) or f"column_{position + 1}"
+        seen[name] += 1
+        result.append(name if seen[name] == 1 else f"{name}.{seen[name]}")
+    return result
+
+
+def find(wanted: Sequence[str], names: Sequence[str], whose: str) -> list[int]:
+    """Positions of the wanted names: exactly, or else apart from letter case and padding."""
+    exact = {name: position for position, name in enumerate(names)}
+    loose: dict[str, list[int]] = {}
+    for position, name in enumerate(names):
+        loose.setdefault(_folded(name), []).append(position)
+    found = [[exact[name]] if name in exact else loose.get(_folded(name), []) for name in wanted]
+    if absent := [name for name, places in zip(wanted, found, strict=True) if not places]:
+        raise InputError(
+            f"The data has no column {listed(absent)}, which {whose}. "
+            f"Its columns are: {listed(names, 40)}."
+        )
+    if unclear := [name for name, places in zip(wanted, found, strict=True) if len(places) > 1]:
+        raise InputError(f"Several columns match {listed(unclear)}. Rename all but one.")
+    return [places[0] for places in found]
+
+
+class Roles(NamedTuple):
+    """The columns that are read beside the numeric features, as the file names them."""
+
+    ids: Sequence[str] = ()
+    kept: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    weight: Sequence[str] = ()  # one or none
+    color: Sequence[str] = ()  # the same
+    unmatched: Mapping[str, Any] = {}  # before transposing, the options that must mean rows
+
+    @property
+    def carried(self) -> list[str]:
+        return list(dict.fromkeys([*self.ids, *self.kept]))
+
+    @property
+    def labels(self) -> list[str]:
+        return list(dict.fromkeys([*self.carried, *self.categorical, *self.weight, *self.color]))
+
+
+@dataclass
+class Selection:
+    names: list[str]
+    features: list[int]
+    roles: Roles
+    left_out: dict[int, str]  # position: why
+    is_named: bool
+
+    @property
+    def feature_names(self) -> list[str]:
+        return [self.names[position] for position in self.features]
+
+    @property
+    def encoding(self) -> Encoding:
+        """A choice among columns without names can only be repeated by position."""
+        if self.is_named or self.features == [*range(len(self.names))]:
+            return Encoding()
+        return Encoding(positions=self.features, n_file_columns=len(self.names))
+
+    def notes(self) -> list[str]:
+        notes = [f"Using {len(self.features):,} columns: {listed(self.feature_names, 30)}."]
+        for reason in dict.fromkeys(self.left_out.values()):
+            names = [self.names[place] for place, why in self.left_out.items() if why == reason]
+            notes.append(f"Left out ({reason}): {listed(names, 30)}.")
+        return notes
+
+
+def _before_transposing(
+    names: list[str], unfit: dict[int, str], options: ReadOptions
+) -> tuple[ReadOptions, dict[str, Any]]:
+    """The options that concern the file's own columns, and those that concern its rows."""
+    own = set(map(_folded, names))
+    of_samples = options.columns and own.issuperset(map(_folded, options.columns))
+    later = {
+        "columns": None if of_samples else options.columns,
+        "exclude": [name for name in options.exclude if _folded(name) not in own],
+    }
+    now = ReadOptions(
+        columns=options.columns if of_samples else None,
+        exclude=[name for name in options.exclude if _folded(name) in own],
+        id_column=options.id_column or [names[place] for place in sorted(unfit)[:1]],
+    )
+    return now, later
+
+
+def select(
+    names: list[str],
+    unfit: dict[int, str],
+    named: bool,
+    options: ReadOptions,
+    vectors: Mapping[str, list[int]] = {},
+) -> Selection:
+    """`unfit` says why a column is no feature by default; `named`, whether names are the file's.
+
+    Each of `vectors` is one name for several columns.
+    """
+    known = [*names, *vectors]
+    later: dict[str, Any] = {}
+    if options.transpose:
+        options, later = _before_transposing(names, unfit, options)
+
+    def resolved(wanted: Sequence[str | None], flag: str) -> list[str]:
+        given = [name for name in wanted if name is not None]
+        return [known[n] for n in find(given, known, f"{flag} names")] if given else []
+
+    def places(wanted: Sequence[str], whose: str) -> list[int]:
+        found = find(wanted, known, whose) if wanted else []
+        return [p for n in found for p in (vectors[known[n]] if n >= len(names) else [n])]
+
+    roles = Roles(
+        resolved(options.id_column, "--id-column"),
+        resolved(options.keep, "--keep"),
+        resolved(options.categorical, "--categorical"),
+        resolved([options.weight_column], "--weight-column"),
+        resolved([options.color], "--color"),
+        later,
+    )
+    not_numeric = {*places([*roles.categorical, *roles.weight], "")}
+    aside = {*places([*roles.carried, *roles.color], "")} | not_numeric
+    excluded = dict.fromkeys(places(options.exclude, "--exclude names"), "excluded")
+    earlier = options.model.encoding if options.model else Encoding()
+    if options.columns is not None:
+        features = places(options.columns, "--columns names")
+        features = [p for p in features if p not in excluded and p not in not_numeric]
+    elif options.model_columns is not None and named:
+        features = places(options.model_columns, "the model was fitted on")
+    elif earlier.positions is not None and earlier.n_file_columns == len(names):
+        features = list(earlier.positions)
+    else:
+        unused = {*unfit, *aside, *excluded}
+        features = [place for place in range(len(names)) if place not in unused]
+    if not (features or roles.categorical):
+        raise InputError(
+            f"No numeric column was found among: {listed(names)}. If the numbers were misread, "
+            "set --separator, --decimal or --encoding. For text, use --categorical."
+        )
+    reasons = dict.fromkeys(range(len(names)), "not asked for") | unfit | excluded
+    used = {*features, *aside}
+    left_out = {place: why for place, why in reasons.items() if place not in used}
+    return Selection(names, features, roles, left_out, named)

@@ -1,0 +1,100 @@
+"""How a file's columns became features. A model keeps it, so that new rows are treated alike."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..data.arrays import Array, Matrix
+from ..errors import KernelPCAWarning, warn
+
+
+def as_numbers(spellings: Sequence[str]) -> tuple[float, ...]:
+    """Those that are numbers, so that -200 also matches -200.0."""
+    written, number = (
+        (text.replace(",", ".") for text in spellings),
+        r"[+-]?\d+\.?\d*([eE][+-]?\d+)?",
+    )
+    return tuple(float(text) for text in written if re.fullmatch(number, text))
+
+
+def levels_of(column: Any) -> tuple[list[str], Array]:
+    """An Arrow column's levels as text, whatever the file's types, and each row's; -1 if none."""
+    coded = column.dictionary_encode()
+    texts = (re.sub(r"^(-?\d+)\.0*$", r"\1", str(each)) for each in coded.dictionary.to_pylist())
+    levels = [text.lower() if text.lower() in ("true", "false") else text for text in texts]
+    return levels, coded.indices.fill_null(-1).to_numpy()
+
+
+class Category(NamedTuple):
+    name: str
+    levels: Sequence[str]
+    commonest: str
+
+    def of_new_levels(self, new: Sequence[str], rows: str) -> str:
+        shown = ", ".join(new[:12]) + " and more" * (len(new) > 12)
+        return (
+            f"{rows} have a level of {self.name} that the model has not seen: {shown}. They are 0 "
+            "in all its columns."
+        )
+
+    def one_hot(self, column: Any, fills: bool) -> Array:
+        """A level that is not among `levels` is 0 in every column."""
+        (found, codes), places = (
+            levels_of(column),
+            {level: n for n, level in enumerate(self.levels)},
+        )
+        numbers = np.array([places.get(level, -1) for level in [*found, self.commonest]])[codes]
+        columns = (numbers[:, None] == np.arange(len(self.levels))).astype(np.float32)
+        if not fills:
+            columns[codes < 0] = np.nan
+        return columns
+
+
+class Encoding(NamedTuple):
+    transpose: bool = False
+    na_values: Sequence[str] = ()
+    positions: Sequence[int] | None = None  # of the numeric features, if the file named none
+    n_file_columns: int | None = None
+    fills: Sequence[float] | None = None  # for a missing value of each numeric feature
+    categories: Sequence[Category] = ()  # their columns follow the numeric ones
+
+    @classmethod
+    def of(cls, entry: Mapping[str, Any] | None) -> "Encoding":
+        found = cls(**entry or {})
+        return found._replace(categories=[Category(*each) for each in found.categories])
+
+    def entry(self) -> dict[str, Any]:
+        return self._asdict() | {"categories": [list(each) for each in self.categories]}
+
+    @property
+    def level_names(self) -> list[str]:
+        return [f"{each.name}={level}" for each in self.categories for level in each.levels]
+
+    def applied_to(self, frame: Any, names: Sequence[str]) -> Any:
+        """The features with these names, of a pandas frame that has the file's own columns."""
+        import pyarrow as pa
+
+        numeric = [*names[: len(names) - len(self.level_names)]]
+        if not {*numeric, *(each.name for each in self.categories)} <= {*frame.columns}:
+            return frame
+        labels = {
+            c.name: pa.array(frame[c.name].astype(object), from_pandas=True)
+            for c in self.categories
+        }
+        for each in self.categories:
+            if new := sorted({*levels_of(labels[each.name])[0]} - {*each.levels}):
+                warn(each.of_new_levels(new, "Some rows"), KernelPCAWarning)
+        values = frame[numeric].to_numpy(float, na_value=np.nan)
+        values = np.where(np.isin(values, as_numbers(self.na_values)), np.nan, values)
+        return type(frame)(self.features(values, labels), frame.index, names)
+
+    def features(self, values: Matrix, labels: Mapping[str, Any]) -> Matrix:
+        fills = self.fills is not None
+        if fills:
+            dtype = np.result_type(values.dtype, np.float32)
+            values = np.where(np.isnan(values), np.array(self.fills, dtype), values)
+        if not self.categories:
+            return values
+        return np.hstack([values, *(c.one_hot(labels[c.name], fills) for c in self.categories)])

@@ -1,0 +1,84 @@
+"""Rows that were costly to decode, kept in a scratch folder in a form that any task can slice."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..data.inputs import RawFile
+from ..data.rows import Part
+from ..parallel import costs
+from ..parallel.atomic import naming_a_full_disk
+from ..parallel.jobs import job
+from ..parallel.runner import Runner
+from ..parallel.spans import extent, spans
+from .dataset import Batch, Dataset, Stretch
+
+
+def write_labels(target: str, tables: Iterator[Any]) -> None:
+    first = next(tables)
+    with open(f"{target}.labels", "wb") as file, pa.ipc.new_file(file, first.schema) as writer:
+        writer.write_table(first)
+        for table in tables:
+            writer.write_table(table)
+
+
+@dataclass(frozen=True)
+class Scratch:
+    file: RawFile
+    columns: Sequence[int] | None = None
+    stored_as: Mapping[str, str] = field(default_factory=dict)  # labels under another name
+
+    def batches(self, rows: slice, step: int, labels: Sequence[str]) -> Iterator[Batch]:
+        table: Any = (
+            labels and pa.ipc.open_file(pa.memory_map(f"{self.file.path}.labels")).read_all()
+        )
+        for piece in spans(extent(rows), step):
+            piece = slice(rows.start + piece.start, rows.start + piece.stop)
+            values = self.file[piece]
+            yield Batch(
+                values if self.columns is None else values[:, self.columns],
+                {
+                    name: table[self.stored_as.get(name, name)][piece].combine_chunks()
+                    for name in labels
+                },
+            )
+
+
+def _unpack(stretch: Stretch, file: RawFile, labels: Sequence[str]) -> bool:
+    if not os.path.isdir(folder := os.path.dirname(file.path)):  # this worker cannot see it
+        return False
+    n_rows, width = file.shape
+    with naming_a_full_disk(Path(folder)), open(file.path, "wb") as out:
+
+        def tables() -> Iterator[Any]:
+            step = costs.BATCH_VALUES // (width + 1) + 1
+            for values, columns in stretch.reader.batches(slice(0, n_rows), step, labels):
+                out.write(np.ascontiguousarray(values, file.dtype).data)
+                yield pa.table(columns)
+
+        write_labels(file.path, tables())
+    return True
+
+
+def with_short_granules(dataset: Dataset, runner: Runner, folder: Path) -> Dataset:
+    """Unpack the row groups that would leave cores idle, or a kill too much to lose."""
+    rows, longest = dataset.rows, costs.LONGEST_GRANULE_ROWS
+    if rows.n_rows * rows.row_bytes < costs.UNPACKED_BYTES:
+        longest = min(longest, max(costs.SAMPLE_ROWS, rows.n_rows // runner.n_slots + 1))
+    width, parts = len(dataset.names), list(rows.parts)
+    files = {
+        number: RawFile(str(folder / f"group-{number}"), 0, (part.n_rows, width), rows.dtype)
+        for number, part in enumerate(parts)
+        if part.streams and part.granule > longest
+    }
+    jobs = [job(_unpack, parts[n].source, file, dataset.roles.labels) for n, file in files.items()]
+    unpacked = runner.run(jobs, "unpacking long row groups")
+    for (number, file), is_done in zip(files.items(), unpacked, strict=True):
+        if is_done:
+            parts[number] = Part(replace(parts[number].source, reader=Scratch(file)), file.shape[0])
+    return replace(dataset, rows=replace(rows, parts=tuple(parts)))

@@ -1,0 +1,41 @@
+"""Where a text table ends: above a closing marker, or a row of totals."""
+
+import re
+from pathlib import Path
+
+from .dialect import Dialect
+from .records import is_comment, records
+from .text import as_utf8
+
+_TAIL_BYTES = 1 << 20
+# Not just any word, which could be what is left of a row in a file that was cut short.
+_MARKER = re.compile(r"(?i)[!*/\\=<>\[({%$@~\x1a]|--|(.*[\W_])?(end|eof)([\W_].*)?$")
+_TOTAL = re.compile(r"(?i)(grand |sub-?)?totals?:?|sum:?")
+
+
+def _is_closing(line: str, dialect: Dialect) -> bool:
+    cells = next(records([line], dialect.separator)).cells
+    labels = [cells[place] for place in dialect.unfit if place < len(cells)] + cells[:1]
+    is_alone = len(cells) != len(dialect.names) if dialect.separator == " " else not any(cells[1:])
+    return bool(is_alone and _MARKER.match(line.strip('" '))) or any(map(_TOTAL.fullmatch, labels))
+
+
+def end_of_data(path: Path, dialect: Dialect, n_lines: int | None) -> tuple[int, list[str]]:
+    """The offset at which the rows end, and the lines below it, unless their number was given."""
+    end = path.stat().st_size
+    with path.open("rb") as file:
+        file.seek(max(dialect.data_offset, end - _TAIL_BYTES * (1 + (n_lines or 0) // 100)))
+        lines = file.readlines()[1:]
+    closing: list[str] = []
+    offset = end
+    for raw in reversed(lines):
+        offset, line = offset - len(raw), as_utf8(raw).decode().strip("\r\n")
+        if line.count('"') % 2 and n_lines is None:  # the end of a quoted field
+            break
+        if not any(records([line], dialect.separator)) or is_comment(line, dialect.separator):
+            continue
+        if len(closing) == n_lines or (n_lines is None and not _is_closing(line, dialect)):
+            break
+        closing.insert(0, line)
+        end = offset
+    return end, closing if n_lines is None else []

@@ -1,0 +1,67 @@
+"""Whether a first row of numbers names the columns, as years, wavelengths or masses do."""
+
+import re
+from contextlib import suppress
+
+import numpy as np
+
+from ...data.arrays import Array
+
+_FAR = 3  # ranges of the values below
+_LEAST_RUN = 4
+_UNLIKELY_RUN = 8  # so many values in a row are sorted by chance once in 20,000 times
+
+
+def _value(cell: str) -> float:
+    with suppress(ValueError):
+        return float(cell.replace(",", ".").replace("\u2212", "-"))
+    return np.nan
+
+
+def _longest_run(values: Array) -> tuple[slice, float]:
+    """The longest stretch that only rises or only falls, and which of the two."""
+    runs = []
+    for sign in (1, -1):
+        ends = np.flatnonzero(~(sign * np.diff(values, prepend=np.nan, append=np.nan) > 0))
+        longest = int(np.diff(ends).argmax())
+        runs.append((slice(ends[longest], ends[longest + 1]), sign))
+    return max(runs, key=lambda run: run[0].stop - run[0].start)
+
+
+def _is_outside(row: Array, data: Array, ranges: float) -> bool:
+    """Whether most values lie this many ranges beyond the others in their column."""
+    if len(data) < 2:
+        return False
+    low, high = np.fmin.reduce(data), np.fmax.reduce(data)
+    reach = (high - low) * (ranges + 10 / len(data))  # few rows show little of the range
+    return bool(np.mean((row > high + reach) | (row < low - reach)) >= 0.75)
+
+
+def names_columns(cells: list[str], below: list[list[str]], has_words: bool) -> bool | None:
+    """Given a row's numbers and the cells under them. None where it could be either."""
+    is_years = all(re.fullmatch(r"(1[6-9]|2[01])\d\d", cell) for cell in cells)
+    row = np.array([_value(cell) for cell in cells])
+    if (is_years and has_words) or len(row) < 2 or not np.isfinite(row).any():
+        return is_years and has_words
+    data = np.array([[_value(cell) for cell in each] for each in below]).reshape(-1, len(row))
+    run, sign = _longest_run(row)
+    length, steps = run.stop - run.start, np.diff(row[run])
+    is_sorted = length == len(row) or length >= max(_LEAST_RUN, 0 if has_words else len(row) / 2)
+    is_count = length == len(row) >= 3 and not np.ptp(steps) and all(map(str.isdecimal, cells))
+    others_sorted = (sign * np.diff(data[:, run]) > 0).all(axis=1)
+    if is_sorted and not (len(data) and others_sorted.all()):
+        is_positions = is_count and cells[0] == "0" and not (data % 1 == 0).all(axis=1).any()
+        if is_years or is_positions or is_count:
+            is_clear = (
+                is_years or is_positions or (length >= _LEAST_RUN and _is_outside(row, data, _FAR))
+            )
+            return is_clear or None
+    is_far, is_long = _is_outside(row, data, _FAR), length >= _LEAST_RUN
+    stands_out = is_sorted and len(data) > 0 and others_sorted.mean() < 0.1
+    is_even = is_sorted and is_long and np.ptp(steps) <= 0.15 * abs(steps).max()
+    if (has_words and (stands_out or is_far)) or (is_far and is_long and (stands_out or is_even)):
+        return True
+    if is_far and len(set(cells)) == len(cells) >= (3 if is_sorted else _LEAST_RUN):
+        return None
+    is_odd = length >= _UNLIKELY_RUN or is_even or (is_long and _is_outside(row, data, 0))
+    return None if stands_out and is_odd else False

@@ -1,0 +1,84 @@
+"""Counting a fit's passes and, given a checkpoint, never doing one twice.
+
+A saved result serves only a pass with the very same inputs. Another processor, or another number
+of threads, rounds differently and may flip an eigenvector. So a fit pins each choice that a pass
+depends on, and a resumed one takes it over.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import dask
+
+from . import costs
+from .checkpoint import Checkpoint
+
+Values = Sequence[Any]  # arrays, sparse matrices, numbers or None
+# From a position, the rest of a pass: the position and the fraction reached, and that part's sum.
+Steps = Callable[[int], Iterable[tuple[int, float, Values]]]
+
+
+def _saving_seconds() -> float:
+    return dask.config.get("kpca.checkpoint-seconds", costs.CHECKPOINT_SECONDS)
+
+
+@dataclass
+class Passes:
+    checkpoint: Checkpoint | None = None
+    count: int = 0
+    _n_pinned: Counter[str] = field(default_factory=Counter)
+
+    def uncounted(self) -> "Passes":
+        return replace(self, count=0)
+
+    def pin(
+        self, name: str, values: Values, is_valid: Callable[..., Any] = lambda *_: True
+    ) -> Values:
+        """`values`, or those that an earlier run chose at this point, if they would do as well."""
+        if (store := self.checkpoint) is None:
+            return values
+        self._n_pinned[name] += 1
+        path = store.path("choice", name, self._n_pinned[name])
+        if (earlier := store.load(path)) is not None and is_valid(*earlier):
+            return earlier
+        store.save(path, values)
+        return store.load(path) or values  # laid out in memory as a later run will have them
+
+    def run(self, name: str, inputs: object, compute: Callable[[], Values]) -> Values:
+        """A pass that cannot be saved halfway."""
+        return self.total(name, inputs, lambda _: [(1, 1, compute())], lambda _, part: part)
+
+    def total(
+        self, name: str, inputs: object, steps: Steps, combine: Callable[..., Values]
+    ) -> Values:
+        """A pass, whose result must depend on `inputs` and the data alone."""
+        self.count += 1
+        position, store = 0, self.checkpoint
+        total: Values | None = None
+        if store:
+            whole, begun = (store.path(kind, name, inputs) for kind in ("pass", "begun"))
+            if (finished := store.load(whole)) is not None:
+                store.say(f"Resumed from the checkpoint: {name}.")
+                return finished
+            if saved := store.load(begun):
+                position, fraction, *total = saved
+                store.say(f"Resumed from the checkpoint: {fraction:.0%} of {name}.")
+            elif store.has_other(whole) or store.has_other(begun):
+                store.say(
+                    f"Could not resume {name}: it was saved for other input files, another memory "
+                    "limit, or vectors that this processor rounds differently. It is done again."
+                )
+        last_saved = time.monotonic()
+        for reached, fraction, part in steps(int(position)):
+            total = part if total is None else combine(total, part)
+            if store and fraction < 1 and time.monotonic() - last_saved > _saving_seconds():
+                store.save(begun, [reached, fraction, *total])
+                last_saved = time.monotonic()
+        assert total is not None
+        if store:
+            store.save(whole, total)
+            begun.unlink(missing_ok=True)
+        return total

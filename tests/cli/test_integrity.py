@@ -1,0 +1,169 @@
+"""Never a wrong or a half result, and no byte read more often than it must be."""
+
+import errno
+import os
+import threading
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+import zarr
+from distributed import LocalCluster
+
+from scalable_kpca.cli import writing
+from scalable_kpca.io import scores
+from scalable_kpca.parallel import atomic
+
+from ..processes import KPCA, started, wait_for
+from ..reference import Naive, assert_close, gaussian
+from .test_resuming import write_parts
+
+FIT = "fit data -o model -k 3 --id-column id --landmarks 20 --scores"
+
+
+def before(monkeypatch, owner, name, action):
+    real = getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *args, **more: (action(), real(*args, **more))[1])
+
+
+def shuffle_keeping_size_and_time(path="data/3.parquet"):
+    status = os.stat(path)
+    pd.read_parquet(path).assign(id=lambda table: table.id + 1).to_parquet(path, index=False)
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+@pytest.mark.parametrize("change", [shuffle_keeping_size_and_time, Path("data/3.parquet").unlink])
+@pytest.mark.parametrize("moment", ["spooled", "write_output"])
+def test_a_part_that_changes_during_a_run_is_named(kpca, monkeypatch, change, moment):
+    write_parts(2000)
+    before(monkeypatch, writing, moment, change)
+    outcome = kpca(f"{FIT} s.parquet")
+    assert outcome.status == 2 and "3.parquet has changed or gone" in outcome.err
+    assert os.listdir() == ["data"]
+
+
+@pytest.mark.parametrize("place", [slice(4, 600), slice(-300, None)], ids=["page", "footer"])
+def test_a_damaged_part_is_named(kpca, place):
+    write_parts(2000)
+    data = bytearray(Path("data/5.parquet").read_bytes())
+    data[place] = b"\xff" * len(data[place])
+    Path("data/5.parquet").write_bytes(data)
+    outcome = kpca(f"{FIT} s.parquet")
+    assert outcome.status == 2 and "5.parquet is damaged" in outcome.err
+
+
+def full_disk():
+    raise OSError(errno.ENOSPC, "No space left on device")
+
+
+@pytest.mark.parametrize("output", ["s.csv", "s.npy", "s/"])
+def test_outputs_appear_together_or_not_at_all(kpca, monkeypatch, output):
+    write_parts(500)
+    Path("model").write_text("older")
+    before(monkeypatch, scores, "write_tables", full_disk)
+    outcome = kpca(f"{FIT} {output}")
+    assert outcome.status == 1 and "Nothing older was changed" in outcome.err
+    assert Path("model").read_text() == "older" and sorted(os.listdir()) == ["data", "model"]
+
+
+def test_a_rename_that_fails_undoes_the_others(tmp_path, monkeypatch):
+    rename = Path.rename
+    monkeypatch.setattr(
+        Path,
+        "rename",
+        lambda old, new: (
+            full_disk() if (old.suffix, new.name) == (".partial", "b") else rename(old, new)
+        ),
+    )
+    with pytest.raises(OSError), atomic.together():
+        for name in "ab":
+            (tmp_path / name).write_text("older")
+            with atomic.replacing(tmp_path / name) as draft:
+                draft.write_text("newer")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["older"] * 2
+
+
+def test_only_a_folder_of_our_own_parts_is_replaced(kpca):
+    write_parts(500)
+    assert kpca(f"{FIT} s/").status == kpca(f"{FIT} s").status == 0
+    Path("other").mkdir()
+    Path("other/thesis.tex").touch()
+    assert "did not write" in kpca(f"{FIT} other/").err and Path("other/thesis.tex").exists()
+
+
+def hdf5(X):
+    with h5py.File("x.h5", "w") as file:
+        file.create_dataset("X", data=X, chunks=(30_000, 8), compression="lzf")
+
+
+def parquet(group):
+    return lambda X: (
+        pd.DataFrame(X)
+        .add_prefix("x")
+        .to_parquet("x.parquet", row_group_size=group, use_dictionary=False)
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "write"),
+    [
+        *(("x.parquet", parquet(group)) for group in (500, 75_000, 150_000)),
+        ("x.zarr", lambda X: zarr.create_array("x.zarr", data=X, chunks=(30_000, 4))),
+        ("x.h5", hdf5),
+    ],
+)
+def test_a_job_reads_its_input_three_times(kpca, name, write):
+    write(X := gaussian(150_000, 8))
+    np.save("small.npy", X[:99])
+    kpca("fit small.npy -o model --landmarks 20 --scores s.npy")  # which reads the libraries
+    line = f"fit {name} -o model -k 1 --landmarks 20 --memory-limit 16MB --threads 2 --scores s.npy"
+    kpca(line)
+    start = psutil.Process().io_counters().read_chars
+    reported = kpca(f"{line} --checkpoint saved --json").json["data_passes"]
+    n_read = psutil.Process().io_counters().read_chars - start - Path("s.npy").stat().st_size
+    assert reported == 3 and 0.9 < n_read / X.nbytes < 3.6
+
+
+@pytest.mark.parametrize("output", ["s/", "s.zarr", "s.csv"])
+def test_workers_write_parts_and_the_driver_single_files(kpca, monkeypatch, output):
+    write_parts(600)
+    http = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
+    options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None}
+    writers, real = set(), atomic.hidden_sibling
+
+    def noted(path):
+        if path.suffix == ".arrow":
+            writers.add(threading.current_thread() is threading.main_thread())
+        return real(path)
+
+    monkeypatch.setattr(atomic, "hidden_sibling", noted)
+    with LocalCluster(n_workers=1, processes=False, scheduler_kwargs=http, **options) as cluster:
+        line = f"fit data -o model -k 3 --gamma 0.2 --id-column id --scores {output} --scheduler"
+        assert kpca(line, cluster.scheduler_address).status == 0
+    read = {"s/": pd.read_parquet, "s.csv": pd.read_csv, "s.zarr": zarr.open_array}[output]
+    assert_close(np.array(read(output))[:, -3:], Naive(gaussian(600), 3, gamma=0.2).scores, 1e-9)
+    assert writers == {output == "s.csv"}
+
+
+@pytest.mark.slow
+def test_a_scheduler_that_dies_gives_a_message(kpca):
+    np.save("x.npy", gaussian(200_000))
+    dask = [KPCA[0], "-m", "distributed.cli.dask_scheduler", "--host", "127.0.0.1", "--port", "0"]
+    http = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0", "--scheduler-file", "s.json"]
+    worker = [KPCA[0], "-m", "distributed.cli.dask_worker", "--host", "127.0.0.1", "--no-nanny"]
+    line = "fit x.npy -o model --solver lanczos --scheduler-file s.json --wait 40"
+    with (
+        started(dask + http) as scheduler,
+        started(worker + http),
+        started(KPCA + line.split()) as child,
+    ):
+        wait_for(lambda: "Computing on" in child.stderr.readline())
+        threading.Event().wait(4)
+        scheduler.kill()
+        said = child.communicate(timeout=100)[1]
+    assert child.returncode == 1 and "The scheduler has gone" in said and "Traceback" not in said, (
+        said
+    )

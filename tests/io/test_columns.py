@@ -1,0 +1,103 @@
+"""Columns that are left out, carried along, one-hot or filled, against pandas."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from scalable_kpca import KernelPCAWarning, load
+
+from ..reference import Naive, assert_close, gaussian
+
+FIT = "fit {} -o model -k 3 --gamma 0.2"
+
+
+@pytest.fixture(params=["x.csv", "x.parquet"])
+def save(request, kpca):
+    def save(table):
+        (table.to_csv if request.param == "x.csv" else table.to_parquet)(request.param, index=False)
+        return request.param
+
+    return save
+
+
+@pytest.fixture
+def table():
+    table = pd.DataFrame(gaussian(120), columns=[*"abc"])
+    table = table.assign(site=["north", "south", "south"] * 40, object=[10, 2] * 60)
+    table.loc[[3, 50], "a"], table.loc[7, "site"] = np.nan, None
+    return table
+
+
+def one_hot(table):
+    return pd.get_dummies(table, columns=["site", "object"], prefix_sep="=", dtype=float)
+
+
+@pytest.mark.parametrize("rule", ["mean", "median"])
+def test_levels_and_fill_values_are_learned_and_repeated(kpca, save, table, rule):
+    fills = table[[*"abc"]].agg(rule).to_dict() | {"site": "south"}
+    expected = one_hot(table.fillna(fills))
+    result = kpca(f"{FIT.format(save(table))} --categorical site,object --missing {rule} --json")
+    assert result.json["columns"] == list(expected.columns)
+    assert_close(load("model").X_fit_, expected, 1e-12)
+
+    new = table[:4].assign(b=[np.nan, 1, 2, 3], site=["east", "north", None, "north"], object=2.0)
+    wanted = one_hot(new.fillna(fills).astype({"object": int})).reindex(
+        columns=expected.columns, fill_value=0
+    )
+    scores = Naive(expected, 3, gamma=0.2).transform(wanted)
+    said = kpca(f"transform model {save(new[new.columns[::-1]])} -o s.npy").err
+    assert "1 row(s) have a level of site that the model has not seen: east" in said
+    assert_close(np.load("s.npy"), scores, 1e-9)
+    model = pickle.loads(pickle.dumps(load("model")))
+    with pytest.warns(KernelPCAWarning, match="has not seen: east"):
+        assert_close(model.transform(new), scores, 1e-9)
+    assert_close(model.transform(wanted), scores, 1e-9)
+
+
+def test_a_missing_level_is_a_missing_value(kpca, save, table):
+    line = f"{FIT.format(save(table))} --categorical site,object"
+    assert "3 value(s) are missing" in kpca(line).err
+    table.loc[3, "site"] = "only in a dropped row"
+    save(table)
+    assert kpca(f"{line} --missing drop --json").json["dropped_rows"] == 3
+    assert_close(load("model").X_fit_, one_hot(table.dropna()), 1e-15)
+
+
+def test_categories_alone(kpca, save, table):
+    kpca(f"{FIT.format(save(table[['site', 'object']].dropna()))} --categorical site,object")
+    assert_close(load("model").X_fit_, one_hot(table[["site", "object"]].dropna()), 0)
+
+
+def test_ids_and_labels_reach_the_output_as_they_were(kpca, save, table):
+    table = table.dropna().assign(zip="007", size=0.5, batch="b", big=2**60 + 1)
+    flags = "--id-column site --id-column batch --keep zip,object --keep size,big --exclude c"
+    assert kpca(f"{FIT.format(save(table))} {flags} --scores s.parquet --json").json["columns"] == [
+        *"ab"
+    ]
+    carried = ["site", "batch", "zip", "object", "size", "big"]
+    assert pd.read_parquet("s.parquet").iloc[:, :6].to_dict("list") == table[carried].to_dict(
+        "list"
+    )
+
+
+def test_a_marker_of_missing_values_is_kept_in_the_model(kpca, save, table):
+    kpca(f"{FIT.format(save(table[[*'bc']]))} --na-values=-200")
+    assert "are missing" in kpca(f"transform model {save(table.assign(b=-200))} -o s.npy").err
+
+
+def test_columns_without_names_are_chosen_again_by_position(kpca, X):
+    np.save("x.npy", np.column_stack([np.arange(200), X]))
+    np.save("bare.npy", X)
+    kpca(f"{FIT.format('x.npy')} --exclude 0")
+    for name in ("x.npy", "bare.npy"):
+        assert kpca(f"transform model {name} -o s.npy").status == 0
+        assert_close(np.load("s.npy"), Naive(X, 3, gamma=0.2).scores, 1e-9)
+
+
+def test_an_id_that_only_rises_gets_a_note(kpca, save, table):
+    months = [200101 + n // 12 * 100 + n % 12 for n in range(120)]
+    assert (
+        "used as a feature: month." in kpca(FIT.format(save(table[["b"]].assign(month=months)))).err
+    )
