@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from scalable_kpca import KernelPCA, KernelPCAWarning
-from scalable_kpca.analysis.measures import eigenvalue_error, score_error
+from scalable_kpca.analysis.measures import eigenvalue_error, score_errors
 from scalable_kpca.solvers import Nystrom, RandomFourier
 
 from . import datasets
@@ -54,7 +54,7 @@ def _runs(options):
                 scores = (fitted := estimator(random_state=seed, **setting)).fit_transform(X)
                 true = {
                     "eigenvalues": eigenvalue_error(fitted.eigenvalues_, exact.eigenvalues_),
-                    "scores": score_error(scores, truth, exact.eigenvalues_),
+                    "scores": score_errors(scores, truth, exact.eigenvalues_).max(),
                 }
                 report, common = fitted.report_, {"data": name, **true}
                 if "solver" in setting and not seed:

@@ -75,6 +75,19 @@ def heavy_tails(n_rows, n_columns):
     )
 
 
+def fingerprints(n_rows, n_bits=2048):
+    """Sparse bits like those of molecules: 30 from one of 200 scaffolds, and 20 more."""
+    rng = np.random.default_rng(0)
+    common = 1 / np.arange(3, n_bits + 3) ** 0.8
+    scaffolds = rng.choice(n_bits, (200, 35), p=common / common.sum())
+    family = rng.choice(200, n_rows, p=common[:200] / common[:200].sum())
+    bits = np.hstack([scaffolds[family], rng.choice(n_bits, (n_rows, 20), p=common / common.sum())])
+    starts = np.arange(n_rows + 1) * bits.shape[1]
+    X = sparse.csr_matrix((np.ones(bits.size), bits.ravel(), starts), (n_rows, n_bits))
+    X.sum_duplicates()
+    return X.sign()
+
+
 def documents(n_rows, n_words=5000, length=60):
     """Sparse unit rows of tf-idf: words drawn by Zipf's law, half of them from one of 15 topics."""
     rng = np.random.default_rng(0)

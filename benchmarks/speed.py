@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 from sklearn import decomposition
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.gaussian_process.kernels import Matern
 from sklearn.kernel_approximation import Nystroem, RBFSampler
 from sklearn.metrics.pairwise import laplacian_kernel
@@ -14,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from scalable_kpca import KernelPCA
-from scalable_kpca.analysis.measures import score_error
+from scalable_kpca.analysis.measures import score_errors
 from scalable_kpca.solvers import Nystrom
 
 from . import datasets
@@ -50,6 +51,28 @@ def their_approximate(features, k=10):
         name: make_pipeline(features, decomposition.PCA(k, svd_solver=name, copy=False))
         for name in ("covariance_eigh", "randomized")
     }
+
+
+class TanimotoNystroem(TransformerMixin, BaseEstimator):
+    """What scikit-learn's `Nystroem` does, since it would call a function for each pair of rows."""
+
+    def __init__(self, n_components=1000, random_state=None):
+        self.n_components = n_components
+        self.random_state = random_state
+
+    def _kernel(self, X):
+        both = X @ self.landmarks_.T
+        return both / (np.asarray(X.sum(axis=1)) + self.landmarks_.sum(axis=1) - both)
+
+    def fit(self, X, y=None):
+        chosen = np.random.default_rng(self.random_state).permutation(X.shape[0])
+        self.landmarks_ = (rows := X[chosen[: self.n_components]]).toarray()
+        values, vectors = np.linalg.eigh(self._kernel(rows))
+        self.whitener_ = vectors / np.sqrt(values.clip(1e-12))
+        return self
+
+    def transform(self, X):
+        return self._kernel(X) @ self.whitener_
 
 
 def _transform_seconds(estimator, path):
@@ -238,8 +261,10 @@ class Speed:
         }
         results = []
         for work, (estimator, limit) in calls.items():
-            results.append(mine := self.measure(estimator, path))
-            scores = [score_error(each.scores, exact.scores, truth) for each in (mine, peer[1])]
+            results.append(mine := self.measure(estimator, path, warm_rows=None))
+            scores = [
+                score_errors(each.scores, exact.scores, truth).max() for each in (mine, peer[1])
+            ]
             remark = f"; {mine.reads} reads; score error {scores[0]:.0e} (theirs {scores[1]:.0e})"
             if "4000" in work:
                 ratio = mine.seconds / isolated(_transform_seconds, estimator, path)
@@ -302,6 +327,16 @@ class Speed:
         )
         self._ladder("Fashion-MNIST", path, truth, [100, 400], mine, peer[1])
 
+    def fingerprints(self):
+        path = self.file(datasets.fingerprints(1600 if self.quick else 100_000))
+        truth = self.measure(
+            ours("block_lanczos", kernel="tanimoto", tol=1e-5), path, [0]
+        ).eigenvalues[0]
+        peer = fastest(their_approximate(TanimotoNystroem(self.rank)), path, self.seeds)
+        mine = self.measure(ours(kernel="tanimoto"), path, warm_rows=40_000)
+        work = "default call, Tanimoto, 100,000 x 2,048 sparse fingerprints"
+        self.add("approximate", work, mine, peer, [mine.error(truth), peer[1].error(truth)], 1e-3)
+
     def out_of_core(self):
         size = 3000 if self.quick else 1_000_000
         paths = [
@@ -346,7 +381,16 @@ class Speed:
 
 def run(folder, options):
     speed = Speed(folder, options.quick)
-    for case in ("small", "dense", "exact", "approximate", "fourier", "wide", "out_of_core"):
+    for case in (
+        "small",
+        "dense",
+        "exact",
+        "approximate",
+        "fourier",
+        "wide",
+        "fingerprints",
+        "out_of_core",
+    ):
         getattr(speed, case)()
     for section, rows in speed.rows.items():
         publish("performance.md", section, table(HEADER, rows), quick=options.quick)

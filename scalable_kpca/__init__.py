@@ -16,13 +16,17 @@ from .errors import (
 
 if TYPE_CHECKING:
     from .accuracy.verdict import ErrorEstimate
-    from .analysis import Comparison, ComparisonDisplay, compare
+    from .analysis.comparison import compare
+    from .analysis.display import ComparisonDisplay
+    from .analysis.result import Comparison
+    from .analysis.scores import ScoresDisplay
+    from .analysis.tuning import Tuning, tune
     from .estimators.kernel_pca import KernelPCA
     from .estimators.loading import load
     from .estimators.novelty import NoveltyDetector
     from .model.fitted import Report
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 aliases.install()
 
@@ -40,19 +44,25 @@ __all__ = [
     "ModelFileError",
     "NoveltyDetector",
     "Report",
+    "ScoresDisplay",
+    "Tuning",
     "compare",
     "load",
+    "tune",
 ]
 
 # Imported on first use, so that `kpca --help` loads no numerical library.
 _HOMES = {
-    "Comparison": "analysis",
-    "ComparisonDisplay": "analysis",
+    "Comparison": "analysis.result",
+    "ComparisonDisplay": "analysis.display",
     "ErrorEstimate": "accuracy.verdict",
     "KernelPCA": "estimators.kernel_pca",
     "NoveltyDetector": "estimators.novelty",
     "Report": "model.fitted",
-    "compare": "analysis",
+    "ScoresDisplay": "analysis.scores",
+    "Tuning": "analysis.tuning",
+    "compare": "analysis.comparison",
+    "tune": "analysis.tuning",
     "load": "estimators.loading",
 }
 

@@ -40,12 +40,14 @@ def _block_sums(
     fitted: Array | None,
     sampled: KernelFeatures,
     backend: Backend,
+    weights: Array | None = None,
 ) -> tuple[Array, Array]:
     """BᵀB and K[sampled rows, block] B, for the block's rows B of the trial vectors."""
     stop = start + block.shape[0]
     vectors = trial.at(block, None if fitted is None else fitted[start:stop], backend)
-    _, product = sampled.kernel.tiles(backend).products(block, sampled.points, None, vectors)
-    return vectors.T @ vectors, backend.host(product)
+    weighted = vectors if weights is None else weights[:, None] * vectors
+    _, product = sampled.kernel.tiles(backend).products(block, sampled.points, None, weighted)
+    return weighted.T @ vectors, backend.host(product)
 
 
 def _probe_weights(probes: KernelFeatures, scores: Array, count: int) -> Array:
@@ -138,9 +140,10 @@ def estimate_error(
     compressed[live, live] += np.diag(theta)
     values, rotation = descending_eigh(compressed)
     outside = (residuals - vectors @ coupling) @ rotation[live]
-    variances = entry_variances(weights, vectors @ rotation, residuals @ rotation[live]) / 4
+    spread = np.maximum(weights * (weights - drawn.own[chosen]), 0)
+    variances = entry_variances(spread, vectors @ rotation, residuals @ rotation[live]) / 4
     leaks, beyond = np.sqrt(weights @ outside**2), max(values[-1:].sum(), 0) / 2
-    reference = Reference(values, leaks, beyond, variances, norm_stds(weights, outside))
+    reference = Reference(values, leaks, beyond, variances, norm_stds(weights, spread, outside))
     floor = projection.kernel.rounding_floor(
         rows.n_rows, theta.max(initial=0), projection.mean_norm
     )

@@ -140,14 +140,14 @@ def judge(
     )
 
 
-def entry_variances(weights: Array, vectors: Array, residuals: Array) -> Array:
+def entry_variances(spread: Array, vectors: Array, residuals: Array) -> Array:
     """The sampling variance of each entry of the weighted VᵀR + RᵀV."""
-    spread = (weights * (weights - 1))[:, None]
+    spread = spread[:, None]
     one_way, both = (spread * vectors**2).T @ residuals**2, vectors * residuals
     return np.maximum(one_way + one_way.T + 2 * (spread * both).T @ both, 0)
 
 
-def norm_stds(weights: Array, columns: Array) -> Array:
+def norm_stds(weights: Array, spread: Array, columns: Array) -> Array:
     """The relative standard error of each column's weighted norm."""
     squares = (columns / np.maximum(abs(columns).max(axis=0), 1e-300)) ** 2
-    return np.sqrt(weights * (weights - 1) @ squares**2) / np.maximum(2 * weights @ squares, 1e-300)
+    return np.sqrt(spread @ squares**2) / np.maximum(2 * weights @ squares, 1e-300)

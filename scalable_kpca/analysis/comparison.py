@@ -16,7 +16,7 @@ from ..data.rows import Rows
 from ..data.sample import Sample
 from ..errors import AccuracyWarning, InputError, KernelPCAWarning, check_choice, check_count
 from ..estimators.kernel_pca import KernelPCA, model_of, runner_for, settings_of
-from ..estimators.validation import as_input
+from ..estimators.validation import as_input, named_rows
 from ..kernels import Kernel
 from ..kernels.names import kernel_name
 from ..model.settings import draw_seed
@@ -30,6 +30,7 @@ from .runs import Run
 
 _SPARE_COMPONENTS = 5  # of the reference, to see ties with the last one
 _MOST_HELD_OUT = 1000
+_N_SHOWN = 6  # components, in the pictures
 
 
 class _Fit(NamedTuple):
@@ -56,7 +57,11 @@ class _Bench:
 
     def __init__(self, estimator: KernelPCA, X: Any, X_test: Any, y: Any) -> None:
         self.seed, self.runner = draw_seed(estimator.random_state), runner_for(estimator)
-        rows = replace(as_rows(as_input(X), self.runner, keep_numbers=True), column_names=None)
+        rows = named_rows(X, self.runner, keep_numbers=True)
+        if isinstance(estimator.kernel, Kernel):
+            bound = estimator.kernel.bound(rows.column_names, rows.n_columns)
+            estimator = clone(estimator).set_params(kernel=bound)
+        rows = replace(rows, column_names=None)
         self.y = None if y is None else np.asarray(y)
         if self.y is not None and (self.y.shape != (rows.n_rows,) or pd.isna(self.y).any()):
             raise InputError(
@@ -148,7 +153,7 @@ class _Bench:
             plan = checked_plan(solver, self.problem)
             if plan.nanoseconds > longest:
                 minutes = plan.nanoseconds / 6e10 / self.runner.n_slots
-                raise InputError(f"It would take about {minutes:.2g} minutes. Name it to run it.")
+                raise InputError(f"It would take about {minutes:.2g} minutes.")
             with warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always", KernelPCAWarning)
                 run.peak_memory = measures.peak_memory_of(lambda: fitted.fit(self.rows))
@@ -162,7 +167,7 @@ class _Bench:
         if estimate:
             found = fitted.estimate_error(self.rows)
             run.eigenvalue_error = float(found.eigenvalue_error.max())
-            run.score_error = float(found.score_error.max())
+            run.score_errors, run.score_error = found.score_error, float(found.score_error.max())
             run.subspace_error, run.estimated = found.subspace_error, True
         fit = self.scores_of(fitted)
         if self.y is not None:
@@ -175,10 +180,16 @@ def _measure(run: Run, fit: _Fit, reference: _Fit) -> None:
     width = measures.count_with_ties(reference.eigenvalues, len(fit.eigenvalues))
     scores = reference.scores[:, :width]
     rotation = measures.alignment(fit.scores, scores)
-    run.eigenvalues, run.embedding = fit.eigenvalues, (fit.scores @ rotation[:, :3]).astype("f4")
+    run.eigenvalues, run.embedding = (
+        fit.eigenvalues,
+        (fit.scores @ rotation[:, :_N_SHOWN]).astype("f4"),
+    )
     if not run.estimated:
         run.eigenvalue_error = measures.eigenvalue_error(fit.eigenvalues, reference.eigenvalues)
-        run.score_error = measures.score_error(fit.scores, reference.scores, reference.eigenvalues)
+        run.score_errors = measures.score_errors(
+            fit.scores, reference.scores, reference.eigenvalues
+        )
+        run.score_error = float(run.score_errors.max())
         run.subspace_error = measures.subspace_error(fit.scores, scores)
     if fit is not reference:
         held_out = reference.held_out[:, :width]
@@ -213,6 +224,15 @@ def compare(
     y : array-like, optional
         A label or a number for each row. It adds the five-fold cross-validated score of a ridge
         model on each solver's scores: accuracy for labels, R² for numbers.
+
+    Returns
+    -------
+    Comparison
+
+    Examples
+    --------
+    >>> compare(kpca, X, ["exact", "fourier"]).to_frame()["solver"].tolist()
+    ['exact', 'fourier']
     """
     check_choice("reference", reference, ("auto", "exact", "estimate"))
     seeds = range(check_count("n_seeds", n_seeds))
@@ -246,7 +266,7 @@ def compare(
         title=f"{count} components of {shape[0]:,} x {shape[1]:,} values, {_describe(kernel)}",
         reference="estimate" if exact is None else "exact",
         reference_eigenvalues=None if exact is None else exact.eigenvalues[:count],
-        reference_embedding=None if exact is None else exact.scores[:, : min(3, count)],
+        reference_embedding=None if exact is None else exact.scores[:, : min(_N_SHOWN, count)],
     )
 
 

@@ -7,14 +7,11 @@ import numpy as np
 
 from ..data.arrays import Array
 from ..errors import InputError, import_extra
+from .figures import BELOW, new_figure, plain
 from .runs import Run, by_setting, median
 
 _MOST_DOTS = 5000  # beyond this, dots hide each other and a density is drawn
 _SMALLEST_ERROR = 1e-7
-
-
-def _plain(text: str) -> str:
-    return text.replace("$", r"\$")
 
 
 class ComparisonDisplay:
@@ -35,13 +32,22 @@ class ComparisonDisplay:
         self._colours = {name: f"C{n}" for n, name in enumerate(solvers)}
 
     def plot(self, kind: str = "all", *, ax: Any = None) -> Self:
-        """Draw "error", "spectra", "embeddings" or "all", in place of `ax` if it is given."""
+        """Draw "error", "spectra", "embeddings" or "all", in place of `ax` if it is given.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> comparison.plot("spectra").plot("error").ax_.get_xlabel()
+        'seconds'
+        """
         if kind not in ("all", "error", "spectra", "embeddings"):
             raise InputError(f"kind must be 'all', 'error', 'spectra' or 'embeddings': {kind!r}.")
         if ax is None:
             size = {"all": (10, 7.2), "embeddings": (10, 3)}.get(kind, (6, 4.2))
-            pyplot = import_extra("matplotlib.pyplot", "plot")
-            ax = pyplot.figure(figsize=size, layout="constrained").add_subplot()
+            ax = new_figure(size).add_subplot()
         self.figure_, self.axes_ = ax.figure, [ax]
         if kind == "error":
             self._draw_errors(ax)
@@ -60,11 +66,18 @@ class ComparisonDisplay:
         return self
 
     def png(self) -> bytes:
-        """All three pictures as a PNG, made without pyplot, so that no window opens."""
-        figure = import_extra("matplotlib.figure", "plot").Figure((10, 7.2), layout="constrained")
-        self.plot(ax=figure.add_subplot())
-        figure.savefig(buffer := BytesIO(), format="png", dpi=130)
-        return buffer.getvalue()
+        """All three pictures as a PNG, made without pyplot, so that no window opens.
+
+        Returns
+        -------
+        bytes
+
+        Examples
+        --------
+        >>> comparison.plot().png()[1:4]
+        b'PNG'
+        """
+        return _as_png(self.plot(ax=new_figure((10, 7.2), in_pyplot=False).add_subplot()).figure_)
 
     def _add_axes(self, place: Any) -> Any:
         self.axes_.append(self.figure_.add_subplot(place))
@@ -88,9 +101,9 @@ class ComparisonDisplay:
                 errors = np.maximum([run.eigenvalue_error for run in runs], _SMALLEST_ERROR)
                 places.append((median(runs, "seconds"), np.median(errors)))
                 ax.vlines(places[-1][0], errors.min(), errors.max(), colour)
-                size = _plain(runs[0].setting.removeprefix(solver))
+                size = plain(runs[0].setting.removeprefix(solver))
                 ax.annotate(size, places[-1], xytext=(3, 4), textcoords="offset points", size=8)
-            ax.loglog(*zip(*places, strict=True), "o-", color=colour, label=_plain(solver))
+            ax.loglog(*zip(*places, strict=True), "o-", color=colour, label=plain(solver))
         kind = "estimated" if self._eigenvalues is None else "largest"
         ax.set(title="Error against time", xlabel="seconds")
         ax.set_ylabel(f"{kind} eigenvalue error (floor 1e-7)")
@@ -100,8 +113,7 @@ class ComparisonDisplay:
         )
         ax.tick_params(axis="x", which="minor", labelbottom=False)
         ax.margins(0.12)
-        if self._colours:
-            ax.legend(fontsize=8)
+        _legend(ax)
 
     def _draw_spectra(self, ax: Any) -> None:
         if self._eigenvalues is not None:
@@ -111,14 +123,32 @@ class ComparisonDisplay:
             assert run.eigenvalues is not None
             style = {"marker": marker, "color": self._colours[run.solver], "mfc": "none", "lw": 0.8}
             numbers = 1 + np.arange(len(run.eigenvalues))
-            ax.plot(numbers, run.eigenvalues, label=_plain(run.setting), **style)
+            ax.plot(numbers, run.eigenvalues, label=plain(run.setting), **style)
         ax.set(title="Spectra", xlabel="component", ylabel="eigenvalue")
         ax.locator_params(axis="x", integer=True)
         if any(line.get_ydata().max() > 0 for line in ax.lines):
             ax.set_yscale("log", nonpositive="mask")
-            ax.legend(fontsize=8)
+            _legend(ax)
 
-    def _draw_embeddings(self, place: Any) -> None:
+    def _draw_score_errors(self, ax: Any) -> None:
+        for run in self._best_runs():
+            assert run.score_errors is not None
+            errors, colour = (
+                np.maximum(run.score_errors, _SMALLEST_ERROR),
+                self._colours[run.solver],
+            )
+            ax.semilogy(
+                1 + np.arange(len(errors)), errors, "o-", ms=4, c=colour, label=plain(run.setting)
+            )
+        ax.set(
+            title="Score error of each component",
+            xlabel="component",
+            ylabel="relative error (floor 1e-7)",
+        )
+        ax.locator_params(axis="x", integer=True)
+        _legend(ax)
+
+    def _embeddings(self) -> list[tuple[str, Array]]:
         """The reference, then the best and the worst fit of each solver that differs from it."""
         runs = sorted((runs[0] for runs in self._settings), key=lambda run: run.subspace_error)
         visible = [
@@ -132,21 +162,83 @@ class ComparisonDisplay:
         ]
         panels = {} if self._embedding is None else {"exact reference": self._embedding}
         panels |= {run.setting: run.embedding for run in picks if run.embedding is not None}
-        if not panels:
+        return list(panels.items())[:5]
+
+    def _draw_embeddings(self, place: Any) -> None:
+        if not (shown := self._embeddings()):
             return
-        shown = list(panels.items())[:5]
-        first = np.pad(shown[0][1], [(0, 0), (0, 2)])
-        limits = [
-            (low - 0.1 * (high - low) - 1e-9, high + 0.1 * (high - low) + 1e-9)
-            for low, high in np.quantile(first[:, :2], [0.001, 0.999], axis=0).T
-        ]
-        for cell, (title, embedding) in zip(place.subgridspec(1, len(shown)), shown, strict=True):
-            ax, (x, y) = self._add_axes(cell), np.pad(embedding, [(0, 0), (0, 1)]).T[:2]
-            if len(x) <= _MOST_DOTS:  # the same row has the same colour in every panel
-                ax.scatter(x, y, c=first[:, 2], s=5, linewidths=0, rasterized=True)
-            else:
-                ax.hist2d(x, y, bins=110, range=limits, norm="log", cmap="magma_r", rasterized=True)
-            ax.set(xlim=limits[0], ylim=limits[1], xticks=[], yticks=[], box_aspect=1)
-            ax.set_title(_plain(title), size=10)
-            ax.set_xlabel("component 1", size=8)
-            ax.set_ylabel("component 2", size=8)
+        first, axes = (
+            shown[0][1],
+            [self._add_axes(cell) for cell in place.subgridspec(1, len(shown))],
+        )
+        for ax, (title, embedding) in zip(axes, shown, strict=True):
+            drawn = _draw_pair(ax, embedding, first, 0)
+            ax.set_title(plain(title), size=10)
+        label = (
+            "rows in a cell" if len(first) > _MOST_DOTS else f"component 1 in {plain(shown[0][0])}"
+        )
+        self.figure_.colorbar(drawn, cax=axes[-1].inset_axes((1.06, 0, 0.05, 1))).set_label(
+            label, size=8
+        )
+
+
+def _legend(ax: Any) -> None:
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend(ncols=3, columnspacing=1, **BELOW)
+
+
+def _draw_pair(ax: Any, embedding: Array, first: Array, column: int) -> Any:
+    """Two components, within the limits of the `first` fit's."""
+    (x, y), reference = (
+        np.pad(each, [(0, 0), (0, 2)]).T[column : column + 2] for each in (embedding, first)
+    )
+    limits = [
+        (low - 0.1 * (high - low) - 1e-9, high + 0.1 * (high - low) + 1e-9)
+        for low, high in np.quantile(reference, [0.001, 0.999], axis=1).T
+    ]
+    if len(x) <= _MOST_DOTS:
+        drawn = ax.scatter(x, y, c=first[:, 0], s=5, linewidths=0, rasterized=True)
+    else:
+        *_, drawn = ax.hist2d(
+            x, y, bins=110, range=limits, norm="log", cmap="magma_r", rasterized=True
+        )
+    ax.set(xlim=limits[0], ylim=limits[1], xticks=[], yticks=[], box_aspect=1)
+    ax.set_xlabel(f"component {column + 1}", size=9)
+    ax.set_ylabel(f"component {column + 2}" if column + 1 < first.shape[1] else "", size=9)
+    return drawn
+
+
+def _as_png(figure: Any) -> bytes:
+    figure.savefig(buffer := BytesIO(), format="png", dpi=130)
+    return buffer.getvalue()
+
+
+def pictures_of(display: ComparisonDisplay) -> tuple[list[Any], list[Any], str]:
+    """For a page: named charts, each fit's named scores, and what the colours of those mean."""
+    charts, scores, shown = [], [], display._embeddings()
+    for draw in (display._draw_errors, display._draw_score_errors, display._draw_spectra):
+        draw(ax := new_figure((4.2, 4.2), in_pyplot=False).add_subplot())
+        charts.append((ax.get_title(), _as_png(ax.figure)))
+    for title, embedding in shown:
+        columns = range(0, shown[0][1].shape[1], 2)
+        figure = new_figure((2.4, 0.3 + 2.3 * len(columns)), in_pyplot=False)
+        for ax, column in zip(
+            figure.subplots(len(columns), squeeze=False)[:, 0], columns, strict=True
+        ):
+            _draw_pair(ax, embedding, shown[0][1], column)
+        figure.suptitle(plain(title))
+        scores.append((f"Scores of {title}", _as_png(figure)))
+    if shown and len(shown[0][1]) > _MOST_DOTS:
+        return (
+            charts,
+            scores,
+            "Colour is the number of rows in a cell: yellow is 1, black most.",
+        )
+    return (
+        charts,
+        scores,
+        (
+            "A row has the same colour everywhere: that of its first component in the first fit, from "
+            "purple (low) to yellow (high)."
+        ),
+    )

@@ -80,16 +80,16 @@ def subspace_error(scores: Array, reference: Array) -> float:
     )
 
 
-def score_error(scores: Array, reference: Array, eigenvalues: Array) -> float:
-    """The largest relative distance from a component's scores to the nearest true ones."""
-    groups, errors = tie_groups(eigenvalues), [0.0]
-    for fitted, true, group in zip(scores.T, reference.T, groups, strict=False):
+def score_errors(scores: Array, reference: Array, eigenvalues: Array) -> Array:
+    """The relative distance from each component's scores to the nearest true ones."""
+    groups, errors = tie_groups(eigenvalues), np.zeros(scores.shape[1])
+    for n, (fitted, true, group) in enumerate(zip(scores.T, reference.T, groups, strict=False)):
         tied = reference[:, groups == group]
         nearest = tied @ np.linalg.lstsq(tied, fitted)[0]
         if size := np.linalg.norm(true):
             nearest = nearest * size / np.linalg.norm(nearest) if nearest.any() else true
-            errors.append(float(np.linalg.norm(fitted - nearest) / size))
-    return max(errors)
+            errors[n] = np.linalg.norm(fitted - nearest) / size
+    return errors
 
 
 def cross_validated(scores: Array, y: Array) -> float:

@@ -1,24 +1,51 @@
-"""The page around a comparison's table and pictures."""
+"""The HTML page of a comparison. Its pictures are small and apart, so that they wrap on a phone."""
 
 from base64 import b64encode
+from collections.abc import Iterable
 from html import escape
 
 _STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; max-width: 62rem; margin: 2rem auto; padding: 0 1rem;
-       color: #1c2330; background: white }
+body { font: 16px/1.5 system-ui, sans-serif; max-width: 66rem; margin: 2rem auto; padding: 0 1rem;
+       color: #1c2330; background: white; overflow-wrap: break-word }
+h1 { font-size: 1.6rem; line-height: 1.2 }
+h2 { font-size: 1.2rem; margin-top: 2rem }
+.advice { font-size: 1.1rem; padding: .7rem 1rem; background: #eef4fb; border-radius: 6px }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; width: 100% }
-th, td { padding: .3rem .7rem; border-bottom: 1px solid #d8dce3; text-align: right }
-th:first-child { text-align: left; white-space: nowrap }
-img { width: 100%; margin-top: 1rem }
+th, td { padding: .3rem .6rem; border-bottom: 1px solid #d8dce3; text-align: right }
+td { white-space: nowrap }
+th:first-child { text-align: left; white-space: nowrap; position: sticky; left: 0;
+                 background: white }
+.charts, .scores { display: grid; gap: .5rem }
+.charts { grid-template-columns: repeat(auto-fit, minmax(min(19rem, 100%), 1fr)) }
+.scores { grid-template-columns: repeat(auto-fill, minmax(9.5rem, 1fr)) }
+@media (min-width: 60rem) { .scores { grid-template-columns: repeat(5, 1fr) } }
+img { width: 100% }
 """
 
 
-def document(title: str, body: str, png: bytes) -> str:
+def _pictures(kind: str, pictures: Iterable[tuple[str, bytes]]) -> str:
+    tags = (
+        f'<img alt="{escape(name)}" src="data:image/png;base64,{b64encode(png).decode()}">'
+        for name, png in pictures
+    )
+    return f'<div class="{kind}">{"".join(tags)}</div>'
+
+
+def document(
+    title: str,
+    summary: str,
+    charts: Iterable[tuple[str, bytes]],
+    scores: Iterable[tuple[str, bytes]],
+    colours: str,
+) -> str:
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         f"<title>{escape(title)}</title><style>{_STYLE}</style></head>\n"
-        f"<body><h1>{escape(title)}</h1>\n{body}\n"
-        '<img alt="Error against time, the spectra, and the aligned embeddings" '
-        f'src="data:image/png;base64,{b64encode(png).decode()}"></body></html>\n'
+        f"<body><h1>{escape(title)}</h1>\n{summary}\n<h2>Errors</h2>\n"
+        "<p>Each solver has one colour. A number beside a point is its count of landmarks or "
+        "features. The spectra and the score errors are those of each solver's best setting.</p>\n"
+        f"{_pictures('charts', charts)}\n<h2>Scores</h2>\n"
+        "<p>The same rows under each fit, turned to match the first, so a good approximation "
+        f"looks the same. {escape(colours)}</p>\n{_pictures('scores', scores)}</body></html>\n"
     )

@@ -8,6 +8,8 @@ import numpy as np
 
 from ..data.arrays import Array
 from ..parallel.memory import format_size
+from ..solvers.base import size_of
+from ..solvers.table import SOLVERS
 
 ERRORS = ("eigenvalue_error", "score_error", "subspace_error", "held_out_error")
 COLUMNS = (
@@ -34,7 +36,21 @@ class Run:
     estimated: bool = False
     note: str = ""
     eigenvalues: Array | None = field(default=None, repr=False)
+    score_errors: Array | None = field(default=None, repr=False)  # of each component
     embedding: Array | None = field(default=None, repr=False)  # aligned, on sampled rows
+
+    @property
+    def argument(self) -> str:
+        """How to ask for its solver."""
+        solver = self.solver_object
+        if self.setting == solver.name in SOLVERS:
+            return f"solver='{solver.name}'"
+        is_sized = self.setting == f"{solver.name} {size_of(solver)}"
+        return (
+            f"solver={type(solver).__name__}({size_of(solver)})"
+            if is_sized
+            else f"solver={solver!r}"
+        )
 
     @property
     def ran(self) -> bool:

@@ -9,6 +9,7 @@ from scipy import sparse
 from ..data.arrays import FLOAT32, FLOAT64, DType, Matrix, dense, squared_norms
 from ..data.scaling import Scaling
 from ..kernels.pairings import PAIRINGS, check_histograms
+from ..kernels.tanimoto import tanimoto_in_place
 from ..parallel import costs
 from ..parallel.spans import even_spans, extent, spans
 from .base import Backend
@@ -32,13 +33,13 @@ class Tiles:
 
     def left(self, X: Matrix) -> Any:
         self.backend.check_python(self.kernel)
-        return self.backend.array(self.scaling(X))
+        return self.backend.array(self.kernel.view(self.scaling(X)))
 
     def right(self, Y: Matrix) -> Any:
         return self.left(Y)
 
     def fill(self, left: Any, right: Any, out: Any) -> None:
-        out[...] = self.kernel(left, right)
+        out[...] = self.kernel.bare()(left, right)
 
     def places(self, n_rows: int, n_columns: int, symmetric: bool) -> list[Place]:
         """Where the tiles of a block lie: if it is symmetric, those of its upper triangle."""
@@ -80,7 +81,9 @@ class Tiles:
         `kept` holds the first tiles, if they were stored.
         """
         width = (U if V is None else V).shape[1]
-        if not kept and (fused := self.backend.fused(self, X.shape[1], width)):
+        if not kept and (
+            fused := self.backend.fused(self, int(self.kernel.width(X.shape[1])), width)
+        ):
             return fused.products(X, Y, V, U, symmetric)
         return self.tiled_products(X, Y, V, U, symmetric, kept)
 
@@ -118,6 +121,53 @@ class _Lookup(Tiles):
         out[...] = left[:, right]
 
 
+class _Constant(Tiles):
+    def left(self, X: Matrix) -> None:
+        pass
+
+    def fill(self, left: Any, right: Any, out: Any) -> None:
+        out[...] = float(self.kernel.value)
+
+
+class _Combination(Tiles):
+    def __init__(self, kernel: Any, *common: Any) -> None:
+        super().__init__(kernel, *common)
+        self.parts = [make_tiles(part, *common) for part in (kernel.k1, kernel.k2)]
+        self.buffer = self.backend.empty(0, self.dtype)
+
+    def left(self, X: Matrix) -> list[Any]:
+        return [part.left(X) for part in self.parts]
+
+    def right(self, Y: Matrix) -> list[Any]:
+        return [part.right(Y) for part in self.parts]
+
+    def fill(self, left: Any, right: Any, out: Any) -> None:
+        if len(self.buffer) < (size := out.shape[0] * out.shape[1]):
+            self.buffer = self.backend.empty(size, self.dtype)
+        tiles = out, self.buffer[:size].reshape(out.shape)
+        for part, *sides_and_tile in zip(self.parts, left, right, tiles, strict=True):
+            part.fill(*sides_and_tile)
+        type(self.kernel).combine(*tiles)
+
+
+class _Tanimoto(Tiles):
+    def _side(self, X: Matrix, right: bool) -> tuple[Any, Any]:
+        X = self.kernel.view(self.backend.scaled(X, self.scaling))
+        return self.backend.array(X.T if right else X, self.dtype), self.backend.array(
+            squared_norms(X), self.dtype
+        )
+
+    def left(self, X: Matrix) -> tuple[Any, Any]:
+        return self._side(X, right=False)
+
+    def right(self, Y: Matrix) -> tuple[Any, Any]:
+        return self._side(Y, right=True)
+
+    def fill(self, left: Any, right: Any, out: Any) -> None:
+        self.backend.product(left[0], right[0], out)
+        tanimoto_in_place(out, left[1], right[1])
+
+
 class ProfileTiles(Tiles):
     """profile(pairing(x, y)), with gamma folded into the rows."""
 
@@ -129,7 +179,7 @@ class ProfileTiles(Tiles):
 
     def points(self, X: Matrix) -> Any:
         """The rows in float64, scaled so that their pairing is the profile's argument."""
-        X, pairing = self.backend.scaled(X, self.scaling), self.kernel.pairing
+        X, pairing = self.kernel.view(self.backend.scaled(X, self.scaling)), self.kernel.pairing
         if pairing == "chi2":
             check_histograms(X)
         if pairing == "cosine":
@@ -248,6 +298,9 @@ class _SquaredDistances(_Differences):
 _BY_PAIRING: dict[str | None, type[Tiles]] = {
     None: Tiles,
     "lookup": _Lookup,
+    "constant": _Constant,
+    "combination": _Combination,
+    "tanimoto": _Tanimoto,
     "dot": _InnerProducts,
     "cosine": _InnerProducts,
     "sqeuclidean": _SquaredDistances,

@@ -15,12 +15,11 @@ from .printing import note
 from .signals import stopping_cleanly
 
 _MODULES = {
-    "fit": "fit",
-    "info": "fit",
-    "transform": "applying",
-    "score": "applying",
+    **dict.fromkeys(("fit", "info"), "fit"),
+    **dict.fromkeys(("transform", "score", "calibrate"), "applying"),
+    "tune": "tuning",
     "compare": "comparing",
-    "demo": "comparing",
+    "demo": "demo",
 }
 _USER_MISTAKES = (
     InputError,
@@ -42,7 +41,8 @@ def _command(args: Namespace) -> Callable[[Namespace], None]:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = make_parser().parse_args(argv)
+    words = sys.argv[1:] if argv is None else list(argv)
+    args = make_parser().parse_args(words, Namespace(words=words))
     logger, handler = logging.getLogger("scalable_kpca"), logging.StreamHandler()
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)

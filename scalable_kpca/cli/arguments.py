@@ -6,7 +6,7 @@ from typing import Any
 
 from .. import __version__
 
-_KERNELS = ("rbf", "laplacian", "matern", "poly", "sigmoid", "cosine", "linear", "chi2")
+_KERNELS = ("rbf", "laplacian", "matern", "poly", "sigmoid", "cosine", "linear", "chi2", "tanimoto")
 _SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "bar": "|", "space": " "}
 _FORMATS = ("csv", "parquet", "xlsx", "npy", "npz", "zarr", "hdf5", "svmlight", "mtx", "arff")
 _SPELLINGS = {
@@ -46,6 +46,9 @@ _gamma = _typed(
     lambda text: text if text in ("scale", "median") else float(text),
     lambda value: isinstance(value, str) or value > 0,
 )
+_gammas = _typed(
+    "positive numbers", lambda text: [*map(float, text.split(","))], lambda values: min(values) > 0
+)
 _separator = _typed(
     "one character, or tab or space",
     lambda text: _SEPARATORS.get(text, text),
@@ -62,8 +65,7 @@ def _format(text: str) -> str:
     return _SPELLINGS.get(name, name)
 
 
-def _add_kernel(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("kernel").add_argument
+def _add_size_and_width(add: Callable[..., Any]) -> None:
     add(
         "-k",
         "--components",
@@ -74,18 +76,29 @@ def _add_kernel(parser: argparse.ArgumentParser) -> None:
         help="how many, or a fraction of the variance such as 0.9 (default: 10)",
     )
     add(
-        "--kernel",
-        choices=_KERNELS,
-        default="rbf",
-        metavar="K",
-        help=f"{', '.join(_KERNELS)} (default: rbf)",
-    )
-    add(
         "--gamma",
         type=_gamma,
         default="scale",
         metavar="G",
         help="a number, scale or median (default: scale)",
+    )
+
+
+def _add_kernel(parser: argparse.ArgumentParser, *, is_tuned: bool = False) -> None:
+    add = parser.add_argument_group("kernel").add_argument
+    if is_tuned:
+        parser.set_defaults(components=None, gamma=None)
+        add(
+            "--gammas", type=_gammas, metavar="G,H", help="(default: 1/8 to 256 times the median's)"
+        )
+    else:
+        _add_size_and_width(add)
+    add(
+        "--kernel",
+        choices=_KERNELS,
+        default="rbf",
+        metavar="K",
+        help=f"{', '.join(_KERNELS)} (default: rbf)",
     )
     add("--degree", type=_amount, default=3, metavar="D", help="of poly (default: 3)")
     add("--coef0", type=float, default=1, metavar="C", help="of poly and sigmoid (default: 1)")
@@ -208,6 +221,16 @@ def make_parser() -> argparse.ArgumentParser:
     add("-o", "--output", metavar="MODEL", help="the model file to write")
     add("--scores", metavar="OUT", help=f"also write the scores, to {_OUT}")
     add(
+        "--loadings", metavar="OUT", help="also write each column's correlation with each component"
+    )
+    add("--plot", metavar="FILE", help="also draw the scores, as .png, .svg or .pdf")
+    add(
+        "--color",
+        metavar="C",
+        help="the column that colours --plot; a feature unless you --keep it",
+    )
+    add("--weight-column", metavar="C", help="counts each row so many times")
+    add(
         "--dry-run", action="store_true", help="print the solver, memory, passes and time, and stop"
     )
     add(
@@ -252,8 +275,26 @@ def make_parser() -> argparse.ArgumentParser:
         "--calibrate", metavar="NORMAL", help="set the alarm limit on this file of normal rows"
     )
     score.add_argument(
-        "--false-alarm-rate", type=_rate, metavar="R", help="for --calibrate (default: 0.01)"
+        "--top", type=_count, metavar="N", help="name the N columns most to blame for an alarm"
     )
+    score.add_argument("--plot", metavar="FILE", help="also draw a control chart")
+    calibrate = command(
+        "calibrate", "set a model's alarm limit on normal rows", "MODEL DATA -o MODEL "
+    )
+    calibrate.add_argument(
+        "-o", "--output", required=True, metavar="MODEL", help="may be the same file"
+    )
+    for sub in (score, calibrate):
+        sub.add_argument(
+            "--false-alarm-rate",
+            type=_rate,
+            metavar="R",
+            help="of a new limit (default: the model's, or 0.01)",
+        )
+
+    tune = command("tune", "choose gamma and the number of components, without labels", "DATA ")
+    tune.add_argument("--plot", metavar="FILE", help="also draw the evidence")
+    _add_kernel(tune, is_tuned=True)
 
     compare = command("compare", "measure time, memory and error of each solver", "DATA ")
     compare.add_argument(
@@ -271,12 +312,13 @@ def make_parser() -> argparse.ArgumentParser:
     )
     _add_kernel(compare)
     command("info", "describe a model file", "MODEL ")
-    demo = command("demo", "compare every solver on data that needs no download", "")
+    demo = command("demo", "see why kernel PCA, and what each solver costs", "")
+    demo.add_argument("--plot", metavar="FILE", help="for the picture (default: kpca-demo.png)")
     for sub in (compare, demo):
         sub.add_argument("--report", metavar="FILE.html", help="also write a page with pictures")
-    for sub in (fit, transform, score, compare):
+    for sub in (fit, transform, score, calibrate, tune, compare):
         _add_columns(sub)
         _add_reading(sub)
-    for sub in (fit, transform, score, compare, demo):
+    for sub in (fit, transform, score, calibrate, tune, compare, demo):
         _add_computing(sub)
     return parser

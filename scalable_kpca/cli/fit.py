@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ..data.sample import Sample
 from ..errors import InputError
 from ..estimators.kernel_pca import (
     KernelPCA,
@@ -27,6 +28,7 @@ from ..solvers.table import make_solver, sized_solver
 from .cluster import computing
 from .data import check_distinct, reading
 from .estimators import inner, make_estimator, suggest_scaling
+from .explaining import check_explanations, draw_scores, leading_columns, loadings_of
 from .printing import note, show
 from .writing import writing
 
@@ -76,7 +78,7 @@ def _dry_run(args: Namespace, estimator: KernelPCA) -> None:
             dataset.rows,
         )
         started = time.perf_counter()
-        plan, data = plan_fit(settings_of(estimator), rows, runner)
+        plan, data = plan_fit(settings_of(estimator), rows, dataset.weights(runner), runner)
         reading_seconds = (time.perf_counter() - started) * runner.n_slots
         suggest_scaling(args, data.columns, dataset)
     n_workers = args.jobs if args.cluster else args.workers
@@ -110,7 +112,13 @@ def run_fit(args: Namespace) -> None:
     )
     if not (args.output or args.dry_run):
         raise InputError("Name the model file with -o MODEL.")
-    check_distinct([args.data], [args.output, args.scores])
+    check_distinct([args.data], [args.output, args.scores, args.loadings, args.plot])
+    check_explanations(args)
+    if args.false_alarm_rate and args.weight_column:
+        raise InputError(
+            "--false-alarm-rate holds out rows without regard to weights. Fit without it, and then "
+            "run kpca calibrate."
+        )
     if args.output and SUFFIXES.get(Path(args.output).suffix.lower()) in _NO_MODELS:
         raise InputError(
             f"-o names the model file, such as model.kpca. Use --scores {args.output}."
@@ -126,12 +134,15 @@ def run_fit(args: Namespace) -> None:
             runner, scores = runner_for(estimator), None
             if args.false_alarm_rate:
                 fitted = NoveltyDetector(estimator, args.false_alarm_rate, random_state=args.seed)
-                estimator = fitted.fit(dataset.on(runner)).estimator_
+                estimator = fitted.fit(rows := dataset.on(runner)).estimator_
+                sample = Sample(rows, runner, args.seed)
             else:
                 scoring = writer and partial(
                     writer.signs_from_scores, dataset=dataset, runner=runner
                 )
-                scores, _ = fit_for_scores(estimator, dataset.on(runner), scoring or False)
+                (_, scores, sample), _ = fit_for_scores(
+                    estimator, dataset.on(runner), scoring or False, dataset.weights(runner)
+                )
             keep_encoding(estimator, dataset.encoding.entry())
             fitted.save(args.output)
             suggest_scaling(args, model_of(estimator).columns, dataset)
@@ -142,7 +153,21 @@ def run_fit(args: Namespace) -> None:
                 note("The error of this approximation was not checked. --tol checks it.")
             if writer:
                 writer.write_scores(estimator, dataset, scores)
-    show(_summary(fitted) | {"dropped_rows": dataset.n_dropped}, args.json)
+            columns = leading_columns(loadings_of(args, estimator, dataset, sample), dataset.names)
+            if args.plot:
+                draw_scores(args, estimator, dataset)
+    result = _summary(fitted) | {"dropped_rows": dataset.n_dropped}
+    if args.json:
+        show(result | {"leading_columns": columns}, as_json=True)
+        return
+    for number, (found, share) in enumerate(
+        zip(columns, estimator.explained_variance_ratio_, strict=False)
+    ):
+        named = ", ".join(f"{name} {value:+.2f}" for name, value in found.items())
+        result[f"component {number + 1} ({share:.1%})"] = (
+            f"correlates with {named}" if named else None
+        )
+    show(result, as_json=False)
 
 
 def run_info(args: Namespace) -> None:

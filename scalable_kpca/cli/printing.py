@@ -8,6 +8,7 @@ from typing import Any
 # The library's messages name its parameters. On the command line those are flags.
 _FLAGS = {
     r"solver=Nystrom\((\d+)\)": r"--solver nystrom --landmarks \1",
+    r"solver=RandomFourier\((\d+)\)": r"--solver fourier --features \1",
     r"\b(solver|gamma)='(\w+)'": r"--\1 \2",
     r"\bTry gamma=": "Try --gamma ",
     r"\bstandardize=True": "--standardize",
@@ -20,10 +21,18 @@ _FLAGS = {
 }
 
 
-def note(text: str) -> None:
-    for parameter, flag in _FLAGS.items() if text.startswith(("error:", "warning:")) else ():
+def as_flags(text: str) -> str:
+    for parameter, flag in _FLAGS.items():
         text = re.sub(parameter, flag, text)
-    print(text, file=sys.stderr, flush=True)
+    return text
+
+
+def note(text: str) -> None:
+    print(
+        as_flags(text) if text.startswith(("error:", "warning:")) else text,
+        file=sys.stderr,
+        flush=True,
+    )
 
 
 def _readable(value: Any) -> str:

@@ -23,13 +23,16 @@ from .rows import Block, Rows, among, pick
 class Moments(NamedTuple):
     """A mean, and the sum of squared deviations from it: by column, or as a full matrix."""
 
-    n_rows: int
+    n_rows: float  # or their weight
     mean: Array
     scatter: Array
 
     @property
     def variance(self) -> Array:
         return self.scatter / self.n_rows
+
+    def weighted(self, weight: float) -> "Moments":
+        return Moments(weight * self.n_rows, self.mean, weight * self.scatter)
 
 
 def _merge_two(a: Moments, b: Moments) -> Moments:
@@ -46,27 +49,33 @@ def merge(*parts: Sequence[Any]) -> Moments:
     return reduce(_merge_two, (Moments(*part) for part in parts))
 
 
-def _dense_moments(X: Array) -> Moments:
+def _dense_moments(X: Array, weights: Array | None) -> Moments:
     # Measured from the first row, a constant column has a variance of exactly zero.
     centred = np.subtract(X, X[0], dtype=np.float64)
-    mean = np.einsum("ij->j", centred) / len(X)
+    total = len(X) if weights is None else weights.sum()
+    mean = (np.einsum("ij->j", centred) if weights is None else weights @ centred) / total
     centred -= mean
-    return Moments(len(X), X[0] + mean, np.einsum("ij,ij->j", centred, centred))
+    weighted = centred if weights is None else weights[:, None] * centred
+    return Moments(total, X[0] + mean, np.einsum("ij,ij->j", weighted, centred))
 
 
-def _block_moments(block: Matrix, start: int) -> Moments:
-    check_finite(block, start)
+def block_moments(block: Matrix, weights: Array | None = None) -> Moments:
     n_rows, n_columns = block.shape
     if sparse.issparse(block):
-        mean, variance = mean_variance_axis(block.astype(np.float64), axis=0)
-        return Moments(n_rows, mean, n_rows * np.where(variance > 1e-28 * mean**2, variance, 0))
+        total = n_rows if weights is None else weights.sum()
+        mean, variance = mean_variance_axis(block.astype(np.float64), axis=0, weights=weights)
+        return Moments(total, mean, total * np.where(variance > 1e-28 * mean**2, variance, 0))
     pieces = spans(n_rows, max(8, costs.CACHED_VALUES // n_columns))
-    return reduce(_merge_two, (_dense_moments(block[piece]) for piece in pieces))
+    parts = (_dense_moments(block[s], None if weights is None else weights[s]) for s in pieces)
+    return reduce(_merge_two, parts)
 
 
-def _first_look(block: Matrix, start: int, wanted: Array, hashed: bool) -> tuple[Any, ...]:
+def _first_look(
+    block: Matrix, start: int, wanted: Array, hashed: bool, weights: Array | None = None
+) -> tuple[Any, ...]:
+    check_finite(block, start)
     digest = block_digest(block, start) if hashed else 0
-    return *_block_moments(block, start), digest, pick(block, start, wanted)
+    return *block_moments(block, weights), digest, pick(block, start, wanted)
 
 
 def _merge_looks(*parts: Sequence[Any]) -> tuple[Any, ...]:
@@ -84,19 +93,19 @@ def first_look(rows: Rows, runner: Runner, indices: Array) -> tuple[Moments, Mat
 
     def job_for(block: Block) -> Job:
         wanted = among(ascending, block.start, block.stop)
-        return rows.job(_first_look, block, wanted, hashed, combine=_merge_looks)
+        return rows.job(_first_look, block, wanted, hashed, combine=_merge_looks, weighted=True)
 
     # Only a stamp can show, without a read, that the rows are still those that were saved.
     passes = runner.passes.uncounted() if rows.stamp else Passes()
     steps = rows.steps(runner, label, job_for, _merge_looks, (1 + 2 * hashed) * rows.read_ns)
-    n_rows, mean, scatter, digest, picked = passes.total(
+    _, mean, scatter, digest, picked = passes.total(
         label, (rows.stamp, len(indices)), steps, _merge_looks
     )
     if not np.isfinite(scatter).all():
         column = np.argmin(np.isfinite(scatter))
         raise InputError(f"Values in column {column} overflow when squared. Rescale the column.")
     fingerprint = f"{rows.n_rows} x {rows.n_columns} {rows.dtype} {digest:016x}"
-    return Moments(n_rows, mean, scatter), picked[np.argsort(order)], fingerprint
+    return Moments(rows.n_rows, mean, scatter), picked[np.argsort(order)], fingerprint
 
 
 def column_moments(rows: Rows, runner: Runner) -> Moments:

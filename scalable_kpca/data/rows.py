@@ -46,6 +46,7 @@ def _on_block(
     combine: Callable[..., Any] | None,
     block: tuple[int, int, int],
     pieces: tuple[slice, ...],
+    weights: Array | None,
     *rest: Any,
 ) -> Any:
     (start, _, step), sources, args = block, rest[: len(pieces)], rest[len(pieces) :]
@@ -56,7 +57,10 @@ def _on_block(
             (read_in_steps(*pair, step) for pair in zip(sources, pieces, strict=True)),
         )
         for rows in next(read) if len(pieces) == 1 else [stack([x for each in read for x in each])]:
-            yield function(rows, first, *args)
+            own = slice(first - start, first - start + rows.shape[0])
+            yield function(
+                rows, first, *args, **{} if weights is None else {"weights": weights[own]}
+            )
             first += rows.shape[0]
 
     return stack(list(results())) if combine is None else reduce(combine, results())
@@ -65,6 +69,10 @@ def _on_block(
 def among(indices: Array, start: int, stop: int) -> Array:
     """Those of some ascending row numbers that lie in a range."""
     return indices[slice(*indices.searchsorted([start, stop]))]
+
+
+def flat(column: Array, start: int, unit: float = 1) -> Array:
+    return column[:, 0].astype(float) / unit
 
 
 def pick(block: Matrix, start: int, indices: Array) -> Matrix:
@@ -88,6 +96,9 @@ class Rows:
     whole: Matrix | None = None  # the data itself, if it is in this process's memory
     column_names: Sequence[str] | None = None
     stamp: str | None = None  # changes whenever the values may have, if they come from files
+    weights: "Rows | None" = None  # one positive column, unless all rows weigh the same
+    mean_weight: float = 1.0
+    n_copies: int | None = None  # the sum of the weights, if they are whole numbers
     reads: Reads = field(default_factory=Reads, compare=False)
 
     @classmethod
@@ -168,11 +179,20 @@ class Rows:
         *args: Any,
         combine: Callable[..., Any] | None = None,
         name: str = "",
+        weighted: bool = False,
     ) -> Job:
-        """Calls `function(rows, number of the first, *args)`, and combines or stacks the steps."""
+        """Calls `function(rows, number of the first, *args)`, and combines or stacks the steps.
+
+        If `weighted`, and the rows differ in weight, it also gets `weights`, whose mean is 1.
+        """
+        weights = (
+            self.weights.job(flat, block, self.mean_weight) if weighted and self.weights else None
+        )
         pieces, sources = self.pieces(block)
         name = name or function.__name__
-        return job(_on_block, function, combine, tuple(block), pieces, *sources, *args, name=name)
+        return job(
+            _on_block, function, combine, tuple(block), pieces, weights, *sources, *args, name=name
+        )
 
     def steps(
         self,
@@ -210,6 +230,22 @@ class Rows:
 
     def gather(self, runner: Runner) -> Matrix:
         return self.take(np.arange(self.n_rows), runner) if self.whole is None else self.whole
+
+    def relative_weights(self, runner: Runner) -> Array:
+        """Of all rows, with a mean of 1."""
+        return (
+            flat(self.weights.gather(runner), 0, self.mean_weight)
+            if self.weights
+            else np.ones(self.n_rows)
+        )
+
+    def held_as(self, X: Matrix, runner: Runner) -> "Rows":
+        """These rows, with their weights, now that they have been gathered into `X`."""
+        if self.whole is not None:
+            return self
+        return replace(
+            Rows.in_memory(X, runner), weights=self.weights, mean_weight=self.mean_weight
+        )
 
     def stored_as(self, convert: Callable[..., Any], runner: Runner, *args: Any) -> "Rows":
         """These rows, read once and kept where tasks run, each block as `convert` gives it."""

@@ -10,6 +10,7 @@ from ..parallel.runner import Runner
 from .arrays import Array, Matrix, stack
 from .moments import Moments, first_look
 from .rows import Rows
+from .weights import rows_at
 
 
 class Sample:
@@ -23,8 +24,14 @@ class Sample:
 
     @cached_property
     def indices(self) -> Array:
-        n_rows = self._rows.n_rows
-        return self.rng("sample").choice(n_rows, min(n_rows, costs.SAMPLE_ROWS), replace=False)
+        """With weights, a sample of the rows' copies, so that it needs no weights itself."""
+        rows, rng = self._rows, self.rng("sample")
+        places: Array
+        if not (size := rows.n_copies if rows.weights else rows.n_rows):
+            places = rng.random(costs.SAMPLE_ROWS) * rows.mean_weight * rows.n_rows
+        else:
+            places = rng.choice(size, min(size, costs.SAMPLE_ROWS), replace=False)
+        return rows_at(rows.weights, places, self._runner) if rows.weights else places
 
     def capped(self, wanted: int, least: int = 1) -> int:
         """`wanted`, cut to what exists and, down to `least`, to what a sample may weigh."""
@@ -49,8 +56,9 @@ class Sample:
 
     def everything(self) -> Matrix:
         """All the rows, in their own order. There must be no more than a sample may have."""
-        whole = self._rows.whole
-        return self.first(self._rows.n_rows)[np.argsort(self.indices)] if whole is None else whole
+        if self._rows.whole is not None or self._rows.weights:
+            return self._rows.gather(self._runner)
+        return self.first(self._rows.n_rows)[np.argsort(self.indices)]
 
     @property
     def _usual_count(self) -> int:

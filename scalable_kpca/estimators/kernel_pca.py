@@ -16,17 +16,20 @@ from sklearn.utils.validation import check_is_fitted
 from ..accuracy.estimate import DEFAULT_SAMPLED_ROWS
 from ..accuracy.verdict import ErrorEstimate
 from ..aliases import old_document
-from ..data.arrays import Array, Matrix
+from ..data.arrays import FLOAT64, Array, Matrix
 from ..data.inputs import as_rows, is_dask
 from ..data.rows import Rows
+from ..data.weights import Weighing, as_weights
 from ..errors import InputError, KernelPCAWarning, KernelWarning, warn
 from ..io.model_file import Saved, write_model
 from ..io.model_format import check_version, model_document, model_from
 from ..kernels import Kernel
 from ..kernels.names import kernel_entry, make_kernel
 from ..model.assessment import assess
-from ..model.fit import fit_model
+from ..model.fit import Fit, fit_model
 from ..model.fitted import Model
+from ..model.loadings import correlations
+from ..model.preimage import mean_distance
 from ..model.settings import Settings, draw_seed
 from ..model.signs import Scoring
 from ..model.streaming import update_model
@@ -40,6 +43,8 @@ from .validation import (
     checked_input,
     keeps_dask_index,
     like_dask_input,
+    named_rows,
+    names_of,
     record_columns,
     result_dtype,
     with_dask_index,
@@ -53,6 +58,10 @@ def _can_stream(estimator: "KernelPCA") -> bool:
     if getattr(solver, "can_stream", False):
         return True
     raise AttributeError("partial_fit needs solver='nystrom' or solver='fourier'.")
+
+
+def _has_rows(estimator: "KernelPCA") -> bool:
+    return not estimator.__sklearn_tags__().input_tags.pairwise
 
 
 class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -69,7 +78,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         A count; a fraction of the feature-space variance, between 0 and 1; or None for all
         components that are not zero.
     kernel : str, callable or Kernel, default="linear"
-        "linear", "rbf", "laplacian", "matern", "poly", "sigmoid", "cosine", "chi2",
+        "linear", "rbf", "laplacian", "matern", "poly", "sigmoid", "cosine", "tanimoto", "chi2",
         "additive_chi2", "precomputed", a function of two rows, or a kernel object.
     gamma : float, "scale", "median" or None, default=None
         None is 1 / n_features. "scale" is 1 / (n_features * X.var()). "median" is one over the
@@ -128,7 +137,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     eigenvectors_, X_fit_ : ndarray
         Unit eigenvectors and the training rows. Exact solvers only.
     explained_variance_ : ndarray
-        The variance of each component's training scores, `eigenvalues_ / N`.
+        The variance of each component's training scores, `eigenvalues_ / N`. With weights, N is
+        their sum.
     explained_variance_ratio_ : ndarray
         `eigenvalues_` over the trace of the centred Gram matrix, or of its positive part.
     n_components_, n_samples_, n_features_in_, n_iter_ : int
@@ -206,48 +216,114 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         self.score_tol = score_tol
 
     def set_params(self, **params: Any) -> Self:
-        """Set parameters. `solver__option` also works when the solver is given by name."""
+        """Set parameters. `solver__option` also works when the solver is given by name.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> KernelPCA(solver="nystrom").set_params(solver__n_landmarks=50).solver
+        Nystrom(n_landmarks=50)
+        """
         solver = params.get("solver", self.solver)
         if isinstance(solver, str) and any(name.startswith("solver__") for name in params):
             params["solver"] = make_solver(solver)
         return super().set_params(**params)
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Find the components of `X`."""
-        fit_for_scores(self, X, wanted=False)
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the components of `X`.
+
+        Parameters
+        ----------
+        sample_weight : array-like, optional
+            A whole number counts as so many copies of its row, and 0 leaves it out.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> KernelPCA(1).fit([[0], [3]], sample_weight=[2, 1]).eigenvalues_.round(6)
+        array([6.])
+        """
+        fit_for_scores(self, X, False, sample_weight)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None) -> Any:
-        """Fit, and return the scores of `X`: a dask array if `X` is a dask collection."""
-        scores, rows = fit_for_scores(self, X, wanted=not is_dask(X))
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        """Fit, and give the scores of `X`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_components), or a dask array for a dask collection
+
+        Examples
+        --------
+        >>> KernelPCA(2, kernel="rbf").fit_transform(X).shape
+        (178, 2)
+        """
+        (_, scores, _), rows = fit_for_scores(self, X, not is_dask(X), sample_weight)
         if scores is None or keeps_dask_index(self, X):
             return self._scores(X)
         return like_dask_input(scores, rows) if is_dask(X) else scores
 
     @available_if(_can_stream)  # type: ignore[untyped-decorator]
-    def partial_fit(self, X: Any, y: Any = None) -> Self:
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add a batch of rows, with the "nystrom" or "fourier" solver.
 
         The first batch fixes the scaling, gamma, and the landmarks or features.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> stream = KernelPCA(2, kernel="rbf", standardize=True, solver="fourier")
+        >>> stream.partial_fit(X[::2]).partial_fit(X[1::2]).n_samples_
+        178
         """
         model: Model | None = getattr(self, "_model", None)
-        data = as_input(X) if model is None else checked_input(self, X)
         if model is not None and model.stream is None:
             warn("fit keeps no running sums, so partial_fit starts a new model.", KernelPCAWarning)
         runner = runner_for(self)
+        rows = named_rows(X, runner) if model is None else as_rows(checked_input(self, X), runner)
+        weights = as_weights(sample_weight, rows.n_rows, runner)
         with blas_threads(runner.local_threads):
-            updated = update_model(model, settings_of(self), as_rows(data, runner), runner)
+            updated = update_model(model, settings_of(self), rows, weights, runner)
         if model is None:
             record_columns(self, X)
-        self._adopt(updated)
+        self._adopt(replace(updated, encoding=model.encoding if model else None))
         return self
 
     def transform(self, X: Any) -> Any:
-        """The scores of `X`: a lazy dask array if `X` is a dask collection."""
+        """The scores of `X`: a lazy dask array if `X` is a dask collection.
+
+        Returns
+        -------
+        ndarray or dask array of shape (n_rows, n_components)
+
+        Examples
+        --------
+        >>> kpca.transform(X[:5]).shape
+        (5, 3)
+        """
         return self._scores(X)
 
     def inverse_transform(self, X: Any) -> Any:
-        """Rows whose scores are about `X`, by the map that `fit_inverse_transform` learns."""
+        """Rows whose scores are about `X`, by the map that `fit_inverse_transform` learns.
+
+        Returns
+        -------
+        ndarray or dask array of shape (n_rows, n_features)
+
+        Examples
+        --------
+        >>> kpca.inverse_transform(kpca.transform(X[:5])).shape
+        (5, 13)
+        """
         inverse, scores = self._inverse(NotFittedError), as_input(X)
         if scores.shape[1] != self.n_components_:
             raise InputError(
@@ -261,27 +337,107 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
         Exact for the linear kernel and a fixed-point iteration for RBF. Other kernels use the
         learned map, so they need `fit_inverse_transform=True`.
+
+        Returns
+        -------
+        ndarray or dask array of the shape of `X`
+
+        Examples
+        --------
+        >>> KernelPCA(1).fit([[-2, 0], [2, 0]]).denoise([[1, 3]]).round(6)
+        array([[1., 0.]])
         """
         model, X = model_of(self), checked_input(self, X)
         return model.denoising_map(result_dtype(X)).apply(X, runner_for(self))
 
     def reconstruction_error(self, X: Any) -> Any:
-        """The squared feature-space distance from each row to the principal subspace."""
+        """The squared feature-space distance from each row to the principal subspace.
+
+        Returns
+        -------
+        ndarray or dask array of shape (n_rows,)
+            It shrinks with gamma, so it cannot choose one: use `tune` or `score`.
+
+        Examples
+        --------
+        >>> KernelPCA(1).fit([[-2, 0], [2, 0]]).reconstruction_error([[1, 3]]).round(6)
+        array([9.])
+        """
         model, X = model_of(self), checked_input(self, X)
         return model.statistics_map(result_dtype(X)).apply(X, runner_for(self))[:, 0]
 
-    def estimate_error(self, X: Any, *, n_rows: int = DEFAULT_SAMPLED_ROWS) -> ErrorEstimate:
-        """How far each component is from the exact one, given the training data `X`.
+    def loadings(self, X: Any, sample_weight: Any = None) -> Any:
+        """The correlation of each column of `X` with each component's scores, in one pass.
+
+        A component that bends with a column can have no correlation with it, so plot it too.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each column. NaN where a column or a component is constant.
+
+        Examples
+        --------
+        >>> kpca.loadings(X)["kernelpca0"].abs().idxmax()
+        'flavanoids'
+        """
+        import pandas as pd
+
+        scoring = model_of(self).projection.scores_alone()
+        values = correlations(scoring, *self._weighted_rows(X, sample_weight))
+        return pd.DataFrame(values, names_of(self), self.get_feature_names_out())
+
+    @available_if(_has_rows)  # type: ignore[untyped-decorator]
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Minus the mean squared distance from a row to `denoise` of it, in the units of `X`.
+
+        It lets `GridSearchCV` choose gamma without labels. More components always score higher.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> KernelPCA(1).fit([[-2, 0], [2, 0]]).score([[1, 3]])
+        -9.0
+        """
+        denoising = model_of(self).denoising_map(FLOAT64)
+        return -mean_distance(denoising, *self._weighted_rows(X, sample_weight))
+
+    def estimate_error(
+        self, X: Any, *, n_rows: int = DEFAULT_SAMPLED_ROWS, sample_weight: Any = None
+    ) -> ErrorEstimate:
+        """How far each component is from the exact one, given the training data and weights.
 
         It costs about `n_rows` rows of the Gram matrix, and its uncertainty falls as that grows.
+
+        Returns
+        -------
+        ErrorEstimate
+
+        Examples
+        --------
+        >>> print(kpca.estimate_error(X).eigenvalue_error < 1e-9)
+        [ True  True  True]
         """
         model, runner = model_of(self), runner_for(self)
         rows = as_rows(checked_input(self, X), runner)
         with blas_threads(runner.local_threads):
-            return assess(model, rows, runner, draw_seed(self.random_state), n_rows)
+            weights = as_weights(sample_weight, rows.n_rows, runner)
+            return assess(model, rows, weights, runner, draw_seed(self.random_state), n_rows)
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the fitted model to a file, without pickle. Read it with `scalable_kpca.load`."""
+        """Write the fitted model to a file, without pickle. Read it with `scalable_kpca.load`.
+
+        Returns
+        -------
+        None
+
+        Examples
+        --------
+        >>> kpca.save("wine.kpca")
+        """
         write_model(Path(path), saved_of(self))
 
     @property
@@ -293,7 +449,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
                 "eigenvectors_ or X_fit_. Use transform(X) / sqrt(eigenvalues_) for the former, "
                 "or an exact solver such as 'block_lanczos'."
             )
-        return vectors
+        return vectors if (weight := self._model.mean_weight) == 1 else vectors / weight**0.5
 
     @property
     def X_fit_(self) -> Matrix:
@@ -358,30 +514,35 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         apply = partial(model.projection.row_map(result_dtype(data)).apply, runner=runner_for(self))
         return with_dask_index(apply, X) if keeps_dask_index(self, X) else apply(data)
 
+    def _weighted_rows(self, X: Any, sample_weight: Any) -> tuple[Rows, Runner]:
+        rows = as_rows(checked_input(self, X), runner := runner_for(self))
+        weighing = Weighing.of(as_weights(sample_weight, rows.n_rows, runner), runner)
+        return weighing.applied_to(rows, runner), runner
+
     def _adopt(self, model: Model) -> None:
         self._model = model
-        overflows = model.eigenvalues.sum() + abs(model.trace) > np.finfo(model.dtype).max.item()
-        self.eigenvalues_ = model.eigenvalues.astype(float if overflows else model.dtype)
-        self.explained_variance_ = self.eigenvalues_ / model.n_samples
-        self.explained_variance_ratio_ = self.eigenvalues_ / (float(model.trace) or np.inf)
+        values, trace = model.mean_weight * model.eigenvalues, model.mean_weight * model.trace
+        overflows = values.sum() + abs(trace) > np.finfo(model.dtype).max.item()
+        self.eigenvalues_ = values.astype(float if overflows else model.dtype)
+        self.explained_variance_ = self.eigenvalues_ / (model.n_samples * model.mean_weight)
+        self.explained_variance_ratio_ = self.eigenvalues_ / (float(trace) or np.inf)
         self.n_components_ = self._n_features_out = len(model.eigenvalues)
         self.n_samples_, self.gamma_ = model.n_samples, model.gamma
         self.report_, self.n_iter_ = model.report, model.report.passes
 
 
-def fit_for_scores(estimator: KernelPCA, X: Any, wanted: Scoring) -> tuple[Array | None, Rows]:
-    """Fit. Returns the training scores, if they are wanted or cost nothing, and the rows."""
+def fit_for_scores(
+    estimator: KernelPCA, X: Any, wanted: Scoring, sample_weight: Any = None
+) -> tuple[Fit, Rows]:
     settings, runner = settings_of(estimator), runner_for(estimator)
-    rows = as_rows(as_input(X), runner)
+    weights = as_weights(sample_weight, (rows := named_rows(X, runner)).n_rows, runner)
     checkpoint = None if estimator.checkpoint is None else Path(estimator.checkpoint)
     with blas_threads(runner.local_threads):
-        model, scores = fit_model(settings, rows, runner, checkpoint, wanted)
-    if estimator.copy_X:
-        model = model.detached_from(rows.whole)
+        fit = fit_model(settings, rows, weights, runner, checkpoint, wanted)
     # Only now, so that a fit that fails leaves an earlier one whole.
     record_columns(estimator, X)
-    estimator._adopt(model)
-    return scores, rows
+    estimator._adopt(fit.model.detached_from(rows.whole) if estimator.copy_X else fit.model)
+    return fit, rows
 
 
 def keep_encoding(estimator: KernelPCA, encoding: dict[str, Any]) -> None:
@@ -393,7 +554,9 @@ def _warn_of_overruled(estimator: KernelPCA) -> None:
     kernel, defaults = estimator.kernel, KernelPCA()
     for name in ("gamma", "degree", "coef0", "kernel_params"):
         value, own = getattr(estimator, name), getattr(kernel, name, False)
-        is_open = name == "gamma" and own is None
+        is_open = name == "gamma" and any(
+            getattr(each, name, 0) is None for each in kernel.leaves()
+        )
         if not is_open and value not in (getattr(defaults, name), own):
             warn(
                 f"{name}={value!r} is ignored beside kernel={kernel!r}, which holds its own "

@@ -15,6 +15,17 @@ def load(path: str | PathLike[str]) -> KernelPCA | NoveltyDetector:
     ------
     ModelFileError
         If the file is damaged, foreign, too large for this machine, or from a newer release.
+
+    Returns
+    -------
+    KernelPCA or NoveltyDetector
+        Whichever was saved, fitted.
+
+    Examples
+    --------
+    >>> kpca.save("wine.kpca")
+    >>> load("wine.kpca").n_components_
+    3
     """
     saved = read_model(Path(path))
     try:

@@ -25,7 +25,7 @@ from ..model.settings import draw_seed
 from ..operators.mapping import RowMap
 from ..parallel import costs
 from .kernel_pca import KernelPCA, model_of, runner_for, saved_of, settings_of
-from .validation import as_input, checked_input, column_names, record_columns
+from .validation import checked_input, named_rows, names_of, record_columns
 
 STATISTICS = ("reconstruction", "t2")
 _MOST_NORMAL_ROWS = 500
@@ -79,7 +79,17 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Fit on normal rows, and set the limit on a part of them that is held out."""
+        """Fit on normal rows, and set the limit on a part of them that is held out.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> NoveltyDetector(kpca, 0.05).fit(X).estimator_.n_samples_
+        134
+        """
         self._check_parameters()
         seed = draw_seed(self.random_state)
         default = KernelPCA(10, kernel="rbf", gamma="scale")
@@ -94,8 +104,7 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         if estimator.random_state is None:
             estimator.set_params(random_state=seed)
         runner = runner_for(estimator)
-        rows = as_rows(as_input(X), runner, keep_numbers=True)
-        rows = replace(rows, column_names=column_names(X))
+        rows = named_rows(X, runner, keep_numbers=True)
         held_out = Sample(rows, runner, seed).indices[: self._held_out_count(rows.n_rows)]
         column_moments(rows, runner)  # while an error can still give the caller's row numbers
         estimator.fit(rows.without(np.sort(held_out)))
@@ -109,38 +118,114 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         )
 
     def calibrate(self, X: Any) -> Self:
-        """Set the limit from normal rows that were not fitted, such as a later production run."""
+        """Set the limit from normal rows that were not fitted, such as a later production run.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> fresh = NoveltyDetector(kpca, 0.05, calibration_fraction=0).fit(X[::2])
+        >>> int((fresh.calibrate(X[1::2]).predict(X[1::2]) == -1).sum())
+        4
+        """
         self._check_parameters()
         check_is_fitted(self)
         runner = runner_for(self.estimator_)
         return self._calibrate(as_rows(checked_input(self, X), runner, keep_numbers=True))
 
     def score_samples(self, X: Any) -> Any:
-        """Minus the statistic: the lower, the more abnormal."""
+        """Minus the statistic: the lower, the more abnormal.
+
+        Returns
+        -------
+        ndarray or dask array of shape (n_rows,)
+
+        Examples
+        --------
+        >>> detector.score_samples(X[:5]).shape
+        (5,)
+        """
         return -self._apply(X, self._statistics_map)[:, STATISTICS.index(self.statistic)]
 
     def decision_function(self, X: Any) -> Any:
-        """Negative for outliers."""
+        """Negative for outliers.
+
+        Returns
+        -------
+        ndarray or dask array of shape (n_rows,)
+
+        Examples
+        --------
+        >>> detector.decision_function(X[:1].assign(ash=9)) < 0
+        array([ True])
+        """
         return self.score_samples(X) - self.offset_
 
     def predict(self, X: Any) -> Any:
-        """-1 for an outlier, 1 for a normal row."""
+        """-1 for an outlier, 1 for a normal row.
+
+        Returns
+        -------
+        ndarray or dask array of shape (n_rows,)
+
+        Examples
+        --------
+        >>> detector.predict(X[:1].assign(ash=9))
+        array([-1])
+        """
         return np.where(self.decision_function(X) < 0, -1, 1)
 
     def hotelling_t2(self, X: Any) -> Any:
-        """The sum of squared scores, each over its training variance."""
+        """The sum of squared scores, each over its training variance.
+
+        Returns
+        -------
+        ndarray or dask array of shape (n_rows,)
+
+        Examples
+        --------
+        >>> round(detector.hotelling_t2(X).mean())  # about the number of components
+        3
+        """
         return self._apply(X, self._statistics_map)[:, 1]
 
-    def contributions(self, X: Any) -> Any:
+    def contributions(self, X: Any, *, as_frame: bool = False) -> Any:
         """How much each column adds to each row's statistic, beside the nearest normal row.
 
         It costs 2 d evaluations a row, so pass only the alarms. The largest value names the
         column to look at first.
+
+        Returns
+        -------
+        ndarray of the shape of `X`
+            With `as_frame`, a pandas frame with the columns' names and the index of `X`.
+
+        Examples
+        --------
+        >>> detector.contributions(X[:1].assign(ash=9), as_frame=True).idxmax(axis=1).item()
+        'ash'
         """
-        return self._apply(X, lambda: self._attribution().row_map())
+        values = self._apply(X, lambda: self._attribution().row_map())
+        if not as_frame:
+            return values
+        import pandas as pd
+
+        index = X.index if isinstance(X, pd.DataFrame) else None
+        return pd.DataFrame(np.asarray(values), index, names_of(self))
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the detector and its model to a file. Read it with `scalable_kpca.load`."""
+        """Write the detector and its model to a file. Read it with `scalable_kpca.load`.
+
+        Returns
+        -------
+        None
+
+        Examples
+        --------
+        >>> detector.save("monitor.kpca")
+        """
         threshold, normal_rows = self._calibrated()
         parameters = self.get_params(deep=False) | {"random_state": plain_seed(self.random_state)}
         del parameters["estimator"]
@@ -231,5 +316,5 @@ def detector_around(
     return detector
 
 
-def alarm_map(detector: NoveltyDetector) -> RowMap:
-    return detector._attribution().alarm_map()
+def alarm_map(detector: NoveltyDetector, n_blamed: int) -> RowMap:
+    return detector._attribution().alarm_map(n_blamed)

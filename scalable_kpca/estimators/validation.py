@@ -1,6 +1,7 @@
 """scikit-learn's bookkeeping of column names and counts, for every kind of input."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from sklearn.utils.validation import validate_data
 from ..data.arrays import FLOAT64, Array, DType, is_tensor
 from ..data.inputs import (
     as_dask_array,
+    as_rows,
     check_finite,
     check_numeric_columns,
     check_unmasked,
@@ -23,6 +25,7 @@ from ..data.inputs import (
 from ..data.rows import Rows
 from ..io.encoding import Encoding
 from ..model.setup import output_dtype
+from ..parallel.runner import Runner
 
 
 def _header(X: Any) -> Any:
@@ -114,7 +117,16 @@ def result_dtype(X: Any) -> DType:
     return output_dtype(getattr(X, "dtype", FLOAT64))
 
 
-def column_names(X: Any) -> list[str] | None:
-    probe = BaseEstimator()
+def named_rows(X: Any, runner: Runner, keep_numbers: bool = False) -> Rows:
+    rows, probe = as_rows(as_input(X), runner, keep_numbers), BaseEstimator()
+    if not hasattr(X, "columns"):
+        return rows
     record_columns(probe, X)
-    return list(probe.feature_names_in_) if hasattr(probe, "feature_names_in_") else None
+    names = getattr(probe, "feature_names_in_", None)
+    return replace(rows, column_names=None if names is None else list(names))
+
+
+def names_of(estimator: Any) -> list[str]:
+    """Of the columns, or scikit-learn's stand-ins for them."""
+    stand_ins = (f"x{number}" for number in range(estimator.n_features_in_))
+    return list(getattr(estimator, "feature_names_in_", stand_ins))

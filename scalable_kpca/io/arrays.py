@@ -43,6 +43,9 @@ class _Sliced:
             columns = {name: self.labels[name][rows][piece] for name in labels}
             yield Batch(values if step >= extent(rows) else values[piece], columns)
 
+    def without_features(self) -> "_Sliced":
+        return _Sliced(np.empty((len(next(iter(self.labels.values()))), 0)), self.labels)
+
 
 def check_matrix(path: Path, shape: tuple[int, ...], dtype: Any) -> None:
     if len(shape) != 2:

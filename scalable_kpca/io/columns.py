@@ -131,6 +131,8 @@ def select(
 
     def resolved(wanted: Sequence[str | None], flag: str) -> list[str]:
         given = [name for name in wanted if name is not None]
+        if options.labels_are_optional and flag in ("--id-column", "--keep"):
+            given = [name for name in given if _folded(name) in map(_folded, known)]
         return [known[n] for n in find(given, known, f"{flag} names")] if given else []
 
     def places(wanted: Sequence[str], whose: str) -> list[int]:
@@ -146,7 +148,7 @@ def select(
         later,
     )
     not_numeric = {*places([*roles.categorical, *roles.weight], "")}
-    aside = {*places([*roles.carried, *roles.color], "")} | not_numeric
+    aside = {*places(roles.carried, "")} | not_numeric
     excluded = dict.fromkeys(places(options.exclude, "--exclude names"), "excluded")
     earlier = options.model.encoding if options.model else Encoding()
     if options.columns is not None:
@@ -165,6 +167,6 @@ def select(
             "set --separator, --decimal or --encoding. For text, use --categorical."
         )
     reasons = dict.fromkeys(range(len(names)), "not asked for") | unfit | excluded
-    used = {*features, *aside}
+    used = {*features, *aside, *places(roles.color, "")}
     left_out = {place: why for place, why in reasons.items() if place not in used}
     return Selection(names, features, roles, left_out, named)

@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from ..data.arrays import Array, Matrix
+from ..data.arrays import FLOAT64, Array, Matrix
 from ..data.inputs import non_finite_entries
 from ..data.rows import Part, Rows, among
 from ..data.sources import Streaming
+from ..errors import InputError
 from ..parallel.jobs import job
 from ..parallel.runner import Runner
 from .columns import Roles
@@ -27,6 +28,8 @@ class Batch(NamedTuple):
 class Reader(Protocol):
     def batches(self, rows: slice, step: int, labels: Sequence[str]) -> Iterator[Batch]:
         """The numeric features and these other columns, at most `step` rows at a time."""
+
+    def without_features(self) -> "Reader": ...
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,27 @@ class Stretch(Streaming):
     def in_steps(self, rows: slice, step: int) -> Iterator[Matrix]:
         return (values for values, _, _ in self.batches(rows, step))
 
+    def for_labels(self) -> "Stretch":
+        """The same rows, with the features unread unless they decide which rows there are."""
+        return (
+            self if self.complete_among else Stretch(self.reader.without_features(), self.first_row)
+        )
+
+
+@dataclass(frozen=True)
+class _Numbers(Streaming):
+    stretch: Stretch
+    name: str
+
+    def in_steps(self, rows: slice, step: int) -> Iterator[Matrix]:
+        for _, labels, _ in self.stretch.for_labels().batches(rows, step, [self.name]):
+            try:
+                yield labels[self.name].cast(pa.float64(), safe=False).to_numpy(False)[:, None]
+            except pa.ArrowException as error:
+                raise InputError(
+                    f"The weights in {self.name!r} must be numbers: {error}."
+                ) from error
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -91,6 +115,12 @@ class Dataset:
         parts = (replace(part, source=replace(part.source, **changes)) for part in self.rows.parts)
         return replace(self, rows=replace(self.rows, parts=tuple(parts), whole=None))
 
+    def weights(self, runner: Runner) -> Rows | None:
+        for name in self.roles.weight:
+            parts = (replace(part, source=_Numbers(part.source, name)) for part in self.rows.parts)
+            return replace(self, rows=Rows(tuple(parts), 1, FLOAT64, 1)).on(runner)
+        return None
+
     def labels_at(self, name: str, indices: Array, runner: Runner) -> Any:
         """A label of the rows with these numbers, given in ascending order."""
         rows = self.on(runner)
@@ -113,8 +143,9 @@ def batches_of(
         yield from stretch.batches(piece, step, labels)
 
 
-def _labels_at(name: str, indices: Array, step: int, *where: Any) -> Any:
-    columns = [labels[name] for _, labels, _ in batches_of(step, [name], *where)]
+def _labels_at(name: str, indices: Array, step: int, pieces: Any, *stretches: Stretch) -> Any:
+    batches = batches_of(step, [name], pieces, *(each.for_labels() for each in stretches))
+    columns = [labels[name] for _, labels, _ in batches]
     return pa.concat_arrays(columns).take(indices)
 
 

@@ -102,6 +102,7 @@ def model_document(model: Model) -> dict[str, Any]:
         "eigenvalues": model.eigenvalues,
         "eigenvectors": model.eigenvectors,
         "rows": model.rows,
+        "mean_weight": model.mean_weight,
         "encoding": model.encoding,
         "report": asdict(model.report),
         "projection": _map_entry(model.projection) | mean,
@@ -142,5 +143,6 @@ def model_from(document: dict[str, Any]) -> Model:
         alpha=inverse and inverse["alpha"],
         stream=document["stream"] and _stream_from(document["stream"], features, n_rows),
         rows=_expect("rows", document.get("rows"), n_rows, n_columns),
+        mean_weight=float(document.get("mean_weight", 1)),
         encoding=document.get("encoding"),
     )

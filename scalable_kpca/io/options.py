@@ -42,6 +42,7 @@ class ReadOptions:
     header_rows: int | None = None
     skip_rows: int | None = None
     skip_footer: int | None = None
+    labels_are_optional: bool = False
     model: Expected | None = None
 
     @property

@@ -48,6 +48,9 @@ class Scratch:
                 },
             )
 
+    def without_features(self) -> "Scratch":
+        return Scratch(replace(self.file, shape=(self.file.shape[0], 0)), None, self.stored_as)
+
 
 def _unpack(stretch: Stretch, file: RawFile, labels: Sequence[str]) -> bool:
     if not os.path.isdir(folder := os.path.dirname(file.path)):  # this worker cannot see it

@@ -1,11 +1,13 @@
 """What k(x, y) is. Pass a kernel by name, or as an object: `KernelPCA(kernel=Matern(nu=2.5))`."""
 
-from .base import Kernel
+from .base import Constant, Kernel, Product, Sum
 from .inner_product import Cosine, InnerProductKernel, Linear, Polynomial, Sigmoid
 from .radial import RBF, Laplacian, Matern, RadialKernel
+from .tanimoto import Tanimoto
 
 __all__ = [
     "RBF",
+    "Constant",
     "Cosine",
     "InnerProductKernel",
     "Kernel",
@@ -13,8 +15,11 @@ __all__ = [
     "Linear",
     "Matern",
     "Polynomial",
+    "Product",
     "RadialKernel",
     "Sigmoid",
+    "Sum",
+    "Tanimoto",
 ]
 
 for _name in __all__:  # so that pickles name only what is public

@@ -1,23 +1,38 @@
 """What a kernel must provide, and what it may say about itself."""
 
+import operator
 from abc import abstractmethod
-from collections.abc import Callable
-from typing import Any, ClassVar
+from collections.abc import Callable, Sequence
+from copy import copy
+from numbers import Real
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from ..data.arrays import Array, Matrix
 from ..data.rows import Rows
+from ..errors import InputError
 from ..parallel import costs
 from ..parallel.spans import spans
+from .columns import checked_scales, positions_of, viewed
+
+# Given a count and a width: standard normal rows, and a uniform number for each.
+Draws: TypeAlias = Callable[[int, int], tuple[Array, Array]]
 
 
 class Kernel(BaseEstimator):
     """A symmetric function k(x, y). A subclass need only define `__call__`.
 
     Everything else is a claim that opens a faster route. A subclass that redefines the function
-    inherits none of its parent's claims, and makes its own.
+    inherits none of its parent's claims, and makes its own. Kernels and positive numbers can be
+    added and multiplied.
+
+    Parameters
+    ----------
+    columns : list of names or positions, or slice, optional
+        The only columns that it sees.
 
     Attributes
     ----------
@@ -46,6 +61,9 @@ class Kernel(BaseEstimator):
     has_coordinates: ClassVar[bool] = True
     pairing: str | None = None
     frequencies: Callable[..., Array] | None = None
+    columns: Any = None
+    length_scale: Any = None
+    __array_ufunc__ = None  # so that a numpy number times a kernel is a kernel
 
     # What may no longer be true once a subclass redefines each of these.
     _CLAIMS: ClassVar = {
@@ -55,6 +73,9 @@ class Kernel(BaseEstimator):
             *("ignores_shifts", "is_radial", "pairing", "diagonal", "value_ns"),
         ),
     }
+
+    def __init__(self, columns: Any = None) -> None:
+        self.columns = columns
 
     def __init_subclass__(cls, **kwargs: object) -> None:
         super().__init_subclass__(**kwargs)
@@ -92,3 +113,160 @@ class Kernel(BaseEstimator):
     def as_points(self, X: Matrix) -> Any:
         """What a model must keep of some training rows, to evaluate k(·, row)."""
         return X
+
+    def view(self, X: Matrix) -> Matrix:
+        """Its columns of `X`, each over its length scale."""
+        return viewed(X, self.columns, self.length_scale)
+
+    def width(self, n_features: float) -> float:
+        """How many of so many columns it sees."""
+        return min(n_features, len(self.columns)) if isinstance(self.columns, list) else n_features
+
+    @property
+    def sees_whole_rows(self) -> bool:
+        return self.columns is None and self.length_scale is None
+
+    def bare(self) -> Self:
+        """This kernel, for rows that are already its view."""
+        other = copy(self)
+        if not self.sees_whole_rows:
+            other.columns = other.length_scale = None
+        return other
+
+    def bound(self, names: Sequence[str] | None, n_columns: int) -> Self:
+        """A copy whose columns are positions among these."""
+        other = copy(self)
+        if self.columns is not None:
+            other.columns = positions_of(self.columns, names, n_columns)
+        if self.length_scale is not None:
+            checked_scales(self.length_scale, int(other.width(n_columns)))
+        return other
+
+    def leaves(self) -> list["Kernel"]:
+        """The kernels that it is made of, which are not sums or products."""
+        return [self]
+
+    def spectrum(self, count: int, n_columns: int, draw: Draws) -> Array:
+        """`count` frequencies over all columns, as rows."""
+        assert self.frequencies
+        own = self.frequencies(*draw(count, int(self.width(n_columns))))
+        return own @ self.view(sparse.eye(n_columns, format="csr")).T
+
+    def __add__(self, other: Any) -> "Kernel":
+        return self if np.isscalar(other) and other == 0 else Sum(self, _as_kernel(other))
+
+    def __mul__(self, other: Any) -> "Kernel":
+        return Product(self, _as_kernel(other))
+
+    def __radd__(self, other: Any) -> "Kernel":
+        return self + other
+
+    def __rmul__(self, other: Any) -> "Kernel":
+        return Product(_as_kernel(other), self)
+
+
+def _as_kernel(term: Any) -> Kernel:
+    kernel = term if isinstance(term, Kernel) else Constant(term)
+    kernel.check_parameters()
+    return kernel
+
+
+class Constant(Kernel):
+    """k(x, y) = value: what a number in a sum or a product becomes."""
+
+    positive_definite = ignores_shifts = True
+    pairing = "constant"
+
+    def __init__(self, value: float = 1) -> None:
+        self.value = value
+
+    def check_parameters(self) -> None:
+        if not (isinstance(self.value, Real) and 0 < float(self.value) < np.inf):
+            raise InputError(
+                f"A kernel combines with kernels and positive numbers, not {self.value!r}."
+            )
+
+    def __call__(self, X: Matrix, Y: Matrix) -> Array:
+        return np.full((np.shape(X)[0], np.shape(Y)[0]), float(self.value))
+
+    def diagonal(self, X: Matrix) -> Array:
+        return np.full(X.shape[0], float(self.value))
+
+    def value_ns(self, n_features: float) -> float:
+        return 0
+
+    def frequencies(self, normal: Array, uniform: Array) -> Array:
+        return 0 * normal
+
+
+class _Combination(Kernel):
+    pairing = "combination"
+    combine: ClassVar[Callable[[Any, Any], Any]]  # in place
+
+    def __init__(self, k1: Kernel, k2: Kernel) -> None:
+        self.k1 = k1
+        self.k2 = k2
+
+    @property
+    def positive_definite(self) -> bool:  # type: ignore[override]
+        return self.k1.positive_definite and self.k2.positive_definite
+
+    @property
+    def sees_whole_rows(self) -> bool:
+        return False
+
+    def check_parameters(self) -> None:
+        for part in (self.k1, self.k2):
+            if not (isinstance(part, Kernel) and part.has_coordinates):
+                raise InputError(f"{part!r} cannot be part of a sum or a product. Use a Kernel.")
+            part.check_parameters()
+
+    def __call__(self, X: Matrix, Y: Matrix) -> Array:
+        first, second = (k.bare()(k.view(X), k.view(Y)) for k in (self.k1, self.k2))
+        return type(self).combine(np.array(first, float), second)
+
+    def diagonal(self, X: Matrix) -> Array:
+        first, second = (k.bare().diagonal(k.view(X)) for k in (self.k1, self.k2))
+        return type(self).combine(np.array(first, float), second)
+
+    def value_ns(self, n_features: float) -> float:
+        return costs.PROFILE_NS + self.k1.value_ns(n_features) + self.k2.value_ns(n_features)
+
+    def bound(self, names: Sequence[str] | None, n_columns: int) -> Self:
+        return type(self)(self.k1.bound(names, n_columns), self.k2.bound(names, n_columns))
+
+    def leaves(self) -> list[Kernel]:
+        return self.k1.leaves() + self.k2.leaves()
+
+
+class Sum(_Combination):
+    """k(x, y) = k1(x, y) + k2(x, y), which `k1 + k2` gives."""
+
+    combine = operator.iadd
+
+    @property
+    def ignores_shifts(self) -> bool:  # type: ignore[override]
+        return self.k1.ignores_shifts and self.k2.ignores_shifts
+
+    def spectrum(self, count: int, n_columns: int, draw: Draws) -> Array:
+        # Each term has its share of k(x, x), and a row at the origin is as good as any.
+        first, both = (k.diagonal(np.zeros((1, n_columns)))[0] for k in (self.k1, self))
+        n_first = round(count * first / both)
+        shares = (self.k1, n_first), (self.k2, count - n_first)
+        return np.vstack([k.spectrum(share, n_columns, draw) for k, share in shares if share])
+
+
+class Product(_Combination):
+    """k(x, y) = k1(x, y) k2(x, y), which `k1 * k2` gives."""
+
+    combine = operator.imul
+
+    @property
+    def ignores_shifts(self) -> bool:  # type: ignore[override]
+        # Centring hides a shift from the linear kernel, but not from its product with another.
+        return all(k.is_radial or isinstance(k, Constant) for k in self.leaves())
+
+    def spectrum(self, count: int, n_columns: int, draw: Draws) -> Array:
+        first, second = (k.spectrum(count, n_columns, draw) for k in (self.k1, self.k2))
+        # Shuffled, since a sum lists its terms in turn and the two draws must be independent.
+        return first + second[np.random.default_rng(count + len(self.leaves())).permutation(count)]

@@ -41,6 +41,9 @@ class Precomputed(Kernel):
     has_coordinates = False
     pairing = "lookup"
 
+    def __init__(self) -> None:
+        pass
+
     def __call__(self, X: Matrix, Y: Matrix) -> Array:
         return dense(X)[:, Y[:, -1].astype(np.intp)]
 

@@ -12,8 +12,9 @@ from .pairings import ProfileKernel
 class InnerProductKernel(ProfileKernel):
     """k(x, y) = profile(gamma x·y). Define `profile(t)` to make one, as for `RadialKernel`."""
 
-    def __init__(self, gamma: float | str | None = None) -> None:
+    def __init__(self, gamma: float | str | None = None, *, columns: Any = None) -> None:
         self.gamma = gamma
+        self.columns = columns
 
 
 class Linear(InnerProductKernel):
@@ -21,10 +22,13 @@ class Linear(InnerProductKernel):
 
     positive_definite = True
     ignores_shifts = True
-    is_linear = True
 
-    def __init__(self) -> None:
-        pass
+    def __init__(self, columns: Any = None) -> None:
+        self.columns = columns
+
+    @property
+    def is_linear(self) -> bool:  # type: ignore[override]
+        return self.columns is None
 
     def profile(self, t: Any) -> Any:
         return t
@@ -36,8 +40,8 @@ class Cosine(InnerProductKernel):
     metric = "cosine"
     positive_definite = True
 
-    def __init__(self) -> None:
-        pass
+    def __init__(self, columns: Any = None) -> None:
+        self.columns = columns
 
     def profile(self, t: Any) -> Any:
         return t
@@ -46,10 +50,18 @@ class Cosine(InnerProductKernel):
 class Polynomial(InnerProductKernel):
     """k(x, y) = (gamma x·y + coef0) ** degree."""
 
-    def __init__(self, gamma: float | str | None = None, degree: float = 3, coef0: float = 1):
+    def __init__(
+        self,
+        gamma: float | str | None = None,
+        degree: float = 3,
+        coef0: float = 1,
+        *,
+        columns: Any = None,
+    ):
         self.gamma = gamma
         self.degree = degree
         self.coef0 = coef0
+        self.columns = columns
 
     @property
     def positive_definite(self) -> bool:  # type: ignore[override]
@@ -66,9 +78,12 @@ class Polynomial(InnerProductKernel):
 class Sigmoid(InnerProductKernel):
     """k(x, y) = tanh(gamma x·y + coef0). Its Gram matrices can have negative eigenvalues."""
 
-    def __init__(self, gamma: float | str | None = None, coef0: float = 1) -> None:
+    def __init__(
+        self, gamma: float | str | None = None, coef0: float = 1, *, columns: Any = None
+    ) -> None:
         self.gamma = gamma
         self.coef0 = coef0
+        self.columns = columns
 
     def check_parameters(self) -> None:
         check_number("coef0", self.coef0, Real)

@@ -2,14 +2,16 @@
 
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 
 from ..errors import InputError
-from .base import Kernel
+from .base import Constant, Kernel, Product, Sum
 from .external import Pairwise, Precomputed
 from .histogram import AdditiveChiSquared, ChiSquared
 from .inner_product import Cosine, Linear, Polynomial, Sigmoid
 from .radial import RBF, Laplacian, Matern
+from .tanimoto import Tanimoto
 
 KERNELS: dict[str, type[Kernel]] = {
     "linear": Linear,
@@ -20,10 +22,12 @@ KERNELS: dict[str, type[Kernel]] = {
     "polynomial": Polynomial,
     "sigmoid": Sigmoid,
     "cosine": Cosine,
+    "tanimoto": Tanimoto,
     "precomputed": Precomputed,
     "chi2": ChiSquared,
     "additive_chi2": AdditiveChiSquared,
 }
+_SAVED = KERNELS | {"sum": Sum, "product": Product, "constant": Constant}
 
 
 def make_kernel(kernel: Any, options: dict[str, Any] | None = None, **offered: Any) -> Kernel:
@@ -48,13 +52,36 @@ def make_kernel(kernel: Any, options: dict[str, Any] | None = None, **offered: A
 
 def kernel_name(kernel: object) -> str | None:
     """The name of a built-in kernel; None for a callable or a user's class."""
-    return next((name for name, kind in KERNELS.items() if type(kernel) is kind), None)
+    return next((name for name, kind in _SAVED.items() if type(kernel) is kind), None)
+
+
+def _option_entry(value: Any) -> Any:
+    if isinstance(value, Kernel):
+        return kernel_entry(value)
+    if isinstance(value, slice):
+        return {"slice": [each and int(each) for each in (value.start, value.stop, value.step)]}
+    return (
+        [each.item() if isinstance(each, np.generic) else each for each in value]
+        if np.ndim(value)
+        else value
+    )
+
+
+def _option_from(entry: Any) -> Any:
+    if not isinstance(entry, dict):
+        return entry
+    return slice(*entry["slice"]) if "slice" in entry else kernel_from(entry)
 
 
 def kernel_entry(kernel: Any) -> dict[str, Any]:
     """A kernel in plain values or, if it is the user's code, with that code as "object"."""
     if name := kernel_name(kernel):
-        return {"name": name, "options": kernel.get_params()}
+        return {
+            "name": name,
+            "options": {
+                key: _option_entry(each) for key, each in kernel.get_params(deep=False).items()
+            },
+        }
     if isinstance(kernel, Pairwise):
         return {"object": kernel.metric, "options": kernel.options}
     return {"object": kernel, "options": None}
@@ -62,7 +89,9 @@ def kernel_entry(kernel: Any) -> dict[str, Any]:
 
 def kernel_from(entry: dict[str, Any]) -> Any:
     if "name" in entry:
-        kernel = KERNELS[entry["name"]](**entry["options"])
+        kernel = _SAVED[entry["name"]](
+            **{key: _option_from(each) for key, each in entry["options"].items()}
+        )
         kernel.check_parameters()
         return kernel
     options = entry["options"]

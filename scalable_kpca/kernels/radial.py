@@ -15,14 +15,26 @@ class RadialKernel(ProfileKernel):
 
     A profile written with operators and numpy's ufuncs is compiled into the passes, on the CPU and
     on a GPU. Set `metric = "cityblock"` for the Manhattan distance in place of the squared one.
+
+    Parameters
+    ----------
+    gamma : float, "scale", "median" or None
+        None takes that of `KernelPCA`, whose default is 1 over the number of columns that it sees.
+    columns : list of names or positions, or slice, optional
+    length_scale : float or list, optional
+        One for each of its columns, which is divided by it, after any `standardize`.
     """
 
     metric = "sqeuclidean"
     ignores_shifts = True
     is_radial = True
 
-    def __init__(self, gamma: float | str | None = None) -> None:
+    def __init__(
+        self, gamma: float | str | None = None, *, columns: Any = None, length_scale: Any = None
+    ) -> None:
         self.gamma = gamma
+        self.columns = columns
+        self.length_scale = length_scale
 
 
 class RBF(RadialKernel):
@@ -47,8 +59,15 @@ class Matern(RadialKernel):
 
     positive_definite = True
 
-    def __init__(self, gamma: float | str | None = None, nu: float = 1.5) -> None:
-        self.gamma = gamma
+    def __init__(
+        self,
+        gamma: float | str | None = None,
+        nu: float = 1.5,
+        *,
+        columns: Any = None,
+        length_scale: Any = None,
+    ) -> None:
+        super().__init__(gamma, columns=columns, length_scale=length_scale)
         self.nu = nu
 
     def check_parameters(self) -> None:

@@ -9,6 +9,7 @@ from ..accuracy.verdict import ErrorEstimate, Reference, judge
 from ..data.arrays import FLOAT64, Matrix, squared_norms
 from ..data.moments import Moments, column_moments
 from ..data.rows import Rows
+from ..data.weights import Weighing
 from ..errors import InputError, check_count
 from ..operators.covariance import score_moments
 from ..operators.features import Coordinates, KernelFeatures
@@ -35,6 +36,12 @@ def _are_alike(seen: Moments, fitted: Moments, slack: float) -> bool:
     return bool((gaps <= slack * (spread + 1e-2 * abs(fitted.mean))).all())
 
 
+def _stored_rows(model: Model, points: Matrix, runner: Runner) -> Rows:
+    """Of an exact model, which holds each row's share of the weight in its mean."""
+    shares = Rows.in_memory(model.projection.mean_weights[:, None], runner)
+    return Weighing.of(shares, runner).applied_to(Rows.in_memory(points, runner), runner)
+
+
 def _is_training_data(model: Model, rows: Rows, runner: Runner) -> bool:
     """In any order. Standardised data sets share their columns' moments, so more is checked."""
     if rows.n_rows != model.n_samples or not _are_alike(
@@ -51,7 +58,12 @@ def _is_training_data(model: Model, rows: Rows, runner: Runner) -> bool:
         probe = AffineMap(few, np.eye(few.rank), np.zeros(few.rank))
         return _are_alike(
             score_moments(matrix, probe),
-            score_moments(matrix.on_rows(features.points), probe),
+            score_moments(
+                KernelMatrix.of(
+                    _stored_rows(model, features.points, runner), features.kernel, runner
+                ),
+                probe,
+            ),
             1e-5,
         )
     values, size = model.eigenvalues[:_N_COMPARED], model.n_samples
@@ -79,7 +91,7 @@ def _of_nystrom(model: Model, problem: Problem, points: Matrix, effort: float) -
     """Correct it anew with more witnesses. A few rows of K would be too noisy to show its error."""
     matrix, live = problem.matrix, model.eigenvalues > 0
     if not problem.kernel.base.has_coordinates:
-        points = matrix.rows.take(points[:, -1].astype(int), matrix.runner)
+        points = matrix.numbered(points[:, -1].astype(int))
     correction = (
         Nystrom()
         .attempt(replace(problem, tol=1e-7), Landmarks.of(problem, points), effort)
@@ -98,18 +110,21 @@ def _of_nystrom(model: Model, problem: Problem, points: Matrix, effort: float) -
     )
 
 
-def assess(model: Model, rows: Rows, runner: Runner, seed: int, n_sampled: int) -> ErrorEstimate:
+def assess(
+    model: Model, given: Rows, weights: Rows | None, runner: Runner, seed: int, n_sampled: int
+) -> ErrorEstimate:
     n_sampled = max(check_count("n_rows", n_sampled), 50)
+    rows = (weighing := Weighing.of(weights, runner)).applied_to(given, runner)
     if not _is_training_data(model, rows, runner):
         raise InputError(
-            f"estimate_error needs the {model.n_samples:,} rows that the model was fitted on, and "
-            "these are others. To judge new rows, use reconstruction_error."
+            f"estimate_error needs the {model.n_samples:,} rows that the model was fitted on, with "
+            "any weights, and these are others. To judge new rows, use reconstruction_error."
         )
     features, is_exact = model.projection.features, model.eigenvectors is not None
     if is_exact and isinstance(features, KernelFeatures):
-        rows = Rows.in_memory(features.points, runner)  # in the order of the eigenvectors
+        rows = _stored_rows(model, features.points, runner)  # in the order of the eigenvectors
     else:
-        rows = features.kernel.base.training_rows(rows)
+        rows = weighing.applied_to(features.kernel.base.training_rows(given), runner)
     # With another seed, so that a fit is not judged on the rows that shaped it.
     matrix = KernelMatrix.of(rows, features.kernel, runner, seed + 2**31)
     problem = Problem(matrix, len(model.eigenvalues))

@@ -1,6 +1,7 @@
 """Which columns make a row abnormal."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -36,15 +37,18 @@ class Attribution:
         width = self.normal_rows.shape[1]
         return RowMap(self, self.statistics.features, width, FLOAT64, "contributions", 2 * width)
 
-    def alarm_map(self) -> RowMap:
-        """Four columns: both statistics, the alarm, and the column to blame for it or -1."""
-        return replace(self.statistics, function=self._alarms, width=4, repeats=2)
+    def alarm_map(self, n_blamed: int) -> RowMap:
+        """Both statistics, the alarm, and the columns most to blame for it or -1."""
+        alarms = partial(self._alarms, n_blamed)
+        return replace(self.statistics, function=alarms, width=3 + n_blamed, repeats=2)
 
-    def _alarms(self, X: Matrix, backend: Backend) -> Array:
+    def _alarms(self, n_blamed: int, X: Matrix, backend: Backend) -> Array:
         values = self.statistics.function(X, backend)
-        alarms, blamed = values[:, self.column] > self.threshold, np.full(len(values), -1)
+        alarms = values[:, self.column] > self.threshold
+        blamed = np.full((len(values), n_blamed), -1)
         if alarms.any():
-            blamed[alarms] = self(X[np.flatnonzero(alarms)], backend).argmax(axis=1)
+            contributions = self(X[np.flatnonzero(alarms)], backend)
+            blamed[alarms] = np.argsort(-contributions, axis=1, kind="stable")[:, :n_blamed]
         return np.column_stack([values, alarms, blamed])
 
     def _swapped(self, hosts: Array, donors: Array, mix: Array, backend: Backend) -> Array:

@@ -3,12 +3,15 @@
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..data.arrays import FLOAT64, Array
 from ..data.rows import Rows
+from ..data.sample import Sample
 from ..operators.features import Coordinates
+from ..operators.matrix import KernelMatrix
 from ..parallel import costs
 from ..parallel.runner import Runner
 from ..solvers.auto import EXACT_BY_DEFAULT_ROWS
@@ -28,19 +31,34 @@ _FIRST_GUESS = 32  # components to try first for a fraction of the variance
 _SPECTRUM_ROWS = 200, 1000  # to see whether a kernel is indefinite, and by how much
 
 
+class Fit(NamedTuple):
+    model: Model
+    scores: Array | None  # of the training rows, if they were asked for or cost nothing
+    sample: Sample
+
+
 def fit_model(
-    settings: Settings, rows: Rows, runner: Runner, checkpoint: Path | None, with_scores: Scoring
-) -> tuple[Model, Array | None]:
-    """The model, and the training scores if they are asked for or cost nothing."""
-    data = describe(settings, rows, runner, checkpoint)
-    problem = pose(settings, data)
-    problem, solution, trace = _solve_precisely(settings, problem)
-    return finish(settings, data, problem, solution, trace, with_scores=with_scores)
+    settings: Settings,
+    rows: Rows,
+    weights: Rows | None,
+    runner: Runner,
+    checkpoint: Path | None,
+    with_scores: Scoring,
+) -> Fit:
+    data = describe(settings, rows, runner, checkpoint, weights)
+    problem, solution, trace = _solve_precisely(settings, pose(settings, data))
+    has_all_rows = problem.n_samples == rows.n_rows  # those of weight 0 are gone
+    model, scores = finish(
+        settings, data, problem, solution, trace, None, has_all_rows and with_scores
+    )
+    return Fit(model, scores if has_all_rows else None, data.matrix.sample)
 
 
-def plan_fit(settings: Settings, rows: Rows, runner: Runner) -> tuple[Plan, Description]:
+def plan_fit(
+    settings: Settings, rows: Rows, weights: Rows | None, runner: Runner
+) -> tuple[Plan, Description]:
     """What a fit would need."""
-    data = describe(settings, rows, runner)
+    data = describe(settings, rows, runner, weights=weights)
     return checked_plan(settings.solver, _first_attempt(settings, pose(settings, data))), data
 
 
@@ -104,17 +122,18 @@ def finish(
 ) -> tuple[Model, Array | None]:
     """From any solver's solution to a model: select, judge, fix the signs, and report."""
     wanted, matrix = n_wanted(solution, settings, problem, trace), problem.matrix
-    solution = select(solution, settings, data.columns.n_rows, trace)
+    solution = select(solution, settings, size := round(data.columns.n_rows), trace)
+    if matrix.rows.weights and solution.eigenvectors is not None:
+        solution = _by_row(solution, matrix)
     if solution.eigenvectors is None:
         solution = pinned(solution, problem.passes)
     if solution.rounding_errors is None and not stream:
         n_possible = min(wanted, solution.projection.features.rank)
         warn_of_lost_components(problem, data.columns, solution.n_live, n_possible)
-    solution, rows = judged(solution, settings, problem, data.columns.n_rows, bool(stream)), None
+    solution, rows = judged(solution, settings, problem, size, bool(stream)), None
     if not stream and _keeps_rows(settings, problem, solution):
-        rows, values = matrix.rows.gather(matrix.runner), solution.eigenvalues
-        unit = solution.projection.times(1 / np.sqrt(np.where(values > 0, values, 1)))
-        solution = replace(solution, eigenvectors=unit.row_map(FLOAT64).apply(rows, matrix.runner))
+        rows = matrix.rows.gather(matrix.runner)
+        solution = replace(solution, eigenvectors=_unit_scores(solution, rows, matrix.runner))
     # A stream cannot look at its rows again, and a fit that a stream could equal must not.
     if stream or (settings.solver.has_fixed_features and problem.kernel.base.has_coordinates):
         projection = signed_without_rows(solution.projection, data.columns)
@@ -128,7 +147,25 @@ def finish(
     vectors = None if solution.eigenvectors is None else solution.eigenvectors.astype(data.dtype)
     fitted = solution.projection, solution.eigenvalues, trace, data.columns, data.gamma, data.dtype
     report = report_of(settings, data, problem, solution)
-    return Model(*fitted, report, vectors, inverse, alpha, stream, rows), scores
+    return Model(*fitted, report, vectors, inverse, alpha, stream, rows, data.mean_weight), scores
+
+
+def _unit_scores(solution: Solution, rows: Any, runner: Runner) -> Array:
+    values = solution.eigenvalues
+    unit = solution.projection.times(1 / np.sqrt(np.where(values > 0, values, 1)))
+    return unit.row_map(FLOAT64).apply(rows, runner)
+
+
+def _by_row(solution: Solution, matrix: KernelMatrix) -> Solution:
+    """Eigenvectors with each row's own entry, where the solver's hold the root of its weight too.
+
+    They are made anew, since dividing would blow up the error of a light row.
+    """
+    if solution.products is None:
+        return replace(solution, eigenvectors=_unit_scores(solution, matrix.rows, matrix.runner))
+    values, roots = solution.eigenvalues, np.sqrt(matrix.rows.relative_weights(matrix.runner))
+    vectors = solution.products / roots[:, None] / np.where(values > 0, values, np.inf)
+    return replace(solution, eigenvectors=vectors, products=None)
 
 
 def _keeps_rows(settings: Settings, problem: Problem, solution: Solution) -> bool:

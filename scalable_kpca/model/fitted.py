@@ -68,6 +68,10 @@ class Stream:
     diagonal_sum: float
     missed: float = 0  # over the batches, the largest eigenvalue that the features leave of each
 
+    def weighted(self, weight: float) -> "Stream":
+        sums = self.moments.weighted(weight), weight * self.diagonal_sum, weight * self.missed
+        return Stream(self.approximation, *sums)
+
 
 def _statistics(projection: Projection, variances: Array, X: Matrix, backend: Backend) -> Array:
     """Two columns: the reconstruction error and Hotelling's T²."""
@@ -90,11 +94,12 @@ class Model:
     alpha: float | None = None
     stream: Stream | None = None
     rows: Matrix | None = None  # the training rows of an exact fit, unless they are its points
+    mean_weight: float = 1.0  # that eigenvalues and all sums over rows have been divided by
     encoding: dict[str, Any] | None = None  # how a command made the features from a file
 
     @property
     def n_samples(self) -> int:
-        return int(self.columns.n_rows)
+        return round(self.columns.n_rows)
 
     @property
     def rounding_floor(self) -> float:

@@ -12,8 +12,6 @@ from ..solvers.linear import LinearPCA
 from ..solvers.problem import Problem
 from .settings import Settings
 
-_PROBE_ROWS = 200
-
 
 def allowed_rounding(problem: Problem) -> float:
     """The relative error from rounding that an eigenvalue may have."""
@@ -36,7 +34,7 @@ def finer(settings: Settings, problem: Problem) -> tuple[Settings, Problem] | No
 
 def _sampled_rank(problem: Problem) -> int:
     """Of the centred Gram matrix, at least. With rows of one length, no outlier can hide it."""
-    X = problem.sample(_PROBE_ROWS if problem.value_cost < costs.PYTHON_VALUE_NS else 30)
+    X = problem.sample(costs.PROBE_ROWS if problem.value_cost < costs.PYTHON_VALUE_NS else 30)
     gram = problem.kernel.in_float64().matrix(X, X)
     lengths = np.sqrt(np.maximum(abs(gram.diagonal()), 1e-300))
     values = np.linalg.eigvalsh(gram / lengths / lengths[:, None])

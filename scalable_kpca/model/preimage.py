@@ -6,16 +6,20 @@ import numpy as np
 
 from ..backends.base import Backend
 from ..data.arrays import FLOAT64, Array, Matrix, dense, squared_norms
+from ..data.inputs import check_finite
 from ..data.moments import Moments, merge
+from ..data.rows import Rows
 from ..errors import InputError, MemoryLimitError
 from ..kernels import RBF
 from ..operators.covariance import panel_moments
 from ..operators.features import Coordinates, Features, FourierFeatures, KernelFeatures
+from ..operators.mapping import RowMap
 from ..operators.matrix import KernelMatrix
 from ..operators.projection import AffineMap, Projection
 from ..operators.scaled_kernel import ScaledKernel
 from ..parallel import costs
 from ..parallel.memory import format_size, limit_for
+from ..parallel.runner import Runner
 from ..parallel.spans import spans
 from ..solvers.low_rank import Approximation
 from ..solvers.whitening import whitened
@@ -26,7 +30,12 @@ _MOST_STEPS = 200
 
 
 def _block_regression_moments(
-    block: Matrix, start: int, projection: AffineMap, basis: Approximation, backend: Backend
+    block: Matrix,
+    start: int,
+    projection: AffineMap,
+    basis: Approximation,
+    backend: Backend,
+    weights: Array | None = None,
 ) -> Moments:
     """Joint moments of the features of the rows' scores, and of the rows."""
     panels = basis.features.panels(projection(block, backend), backend, 2 * costs.TILE_EDGE)
@@ -34,7 +43,7 @@ def _block_regression_moments(
         np.column_stack([backend.host(panel) @ basis.whitener, dense(block[rows])])
         for rows, panel in panels
     )
-    return panel_moments(joined, Backend())
+    return panel_moments(joined, Backend(), weights)
 
 
 def _ridge_by_cross_validation(sizes: Array, explained: Array, total: float, n_rows: int) -> float:
@@ -61,8 +70,8 @@ def learn_inverse(
             f"fit_inverse_transform needs a memory_limit of {format_size(limit_for(needed))} for "
             f"{rows.n_columns:,} columns. Raise it, or reduce the columns."
         )
-    if kernel.pairing == "chi2":
-        kernel = RBF()  # the chi-squared kernels are undefined for negative scores
+    if kernel.pairing == "chi2" or not kernel.sees_whole_rows:
+        kernel = RBF()  # scores can be negative, and have other columns
     backend = matrix.backend(rows.n_rows * count, row_bytes=16 * count)
     chosen = rows.gather(runner) if count == rows.n_rows else matrix.sample.first(count)
     own = whitened(ScaledKernel(kernel), points := projection(chosen, backend), rows.n_rows)
@@ -87,7 +96,7 @@ def learn_inverse(
         )
     )
 
-    rank = basis.whitener.shape[1]
+    rank, scatter = basis.whitener.shape[1], scatter * rows.mean_weight
     sizes, axes = np.linalg.eigh(scatter[:rank, :rank])
     real = sizes > 1e-13 * max(sizes[-1], 0)
     sizes, axes = sizes[real], axes[:, real]
@@ -96,7 +105,7 @@ def learn_inverse(
         units = matrix.kernel.scaling.units
         total = float((scatter.diagonal()[rank:] / units**2).sum())
         explained = squared_norms(cross / units) / sizes
-        alpha = _ridge_by_cross_validation(sizes, explained, total, rows.n_rows)
+        alpha = _ridge_by_cross_validation(sizes, explained, total, rows.n_copies or rows.n_rows)
     slopes = axes @ (cross / (sizes + alpha)[:, None])
     offset = mean[:rank] @ slopes - mean[rank:]
     return AffineMap(basis.features, basis.whitener @ slopes, offset), float(alpha)
@@ -112,10 +121,13 @@ class Denoiser:
 
     def __post_init__(self) -> None:
         kernel, features = self.projection.kernel.base, self.projection.features
-        is_known = isinstance(features, KernelFeatures | FourierFeatures | Coordinates)
+        is_known = isinstance(features, KernelFeatures | Coordinates) or (
+            isinstance(features, FourierFeatures) and kernel.sees_whole_rows
+        )
         if self.inverse is None and not (is_known and (kernel.is_gaussian or kernel.is_linear)):
             raise InputError(
-                "denoise needs a learned map for this kernel. Fit with fit_inverse_transform=True."
+                "denoise needs a learned map for this kernel, and so does score. Fit with "
+                "fit_inverse_transform=True."
             )
 
     def __call__(self, X: Matrix, backend: Backend) -> Array:
@@ -134,6 +146,22 @@ class Denoiser:
         search = _FixedPoint(projection, backend)
         pieces = spans(X.shape[0], max(6, min(backend.edge, costs.TILE_EDGE) ** 2 // features.rank))
         return np.concatenate([search.run(X[piece], scores[piece]) for piece in pieces])
+
+
+def _block_distances(
+    block: Matrix, start: int, denoiser: Denoiser, backend: Backend, weights: Array | float = 1
+) -> tuple[float]:
+    check_finite(block, start)
+    return (float((weights * squared_norms(denoiser(block, backend) - dense(block))).sum()),)
+
+
+def mean_distance(denoising: RowMap, rows: Rows, runner: Runner) -> float:
+    """The mean squared distance from a row to its pre-image."""
+    backend, row_ns, row_bytes = denoising.needs(rows, runner)
+    (total,) = KernelMatrix.of(rows, denoising.features.kernel, runner).total(
+        "de-noising", _block_distances, (denoising.function, backend), row_ns, row_bytes=row_bytes
+    )
+    return float(total / rows.n_rows)
 
 
 class _FixedPoint:
@@ -186,7 +214,7 @@ class _FixedPoint:
         active = np.flatnonzero(height > 0)
         for _ in range(_MOST_STEPS):
             move = step[active] * (stride[active] / height[active])[:, None]
-            moving = self.gamma * squared_norms(move) > 1e-12
+            moving = self.gamma * squared_norms(projection.kernel.base.view(move)) > 1e-12
             active, trial = active[moving], Z[active[moving]] + move[moving]
             if not len(active):
                 break

@@ -12,6 +12,13 @@ from ..kernels import Kernel
 from ..solvers.base import Solver
 
 
+def check_gamma(gamma: Any) -> None:
+    if isinstance(gamma, str):
+        check_choice("gamma, unless it is a number,", gamma, ("scale", "median"))
+    elif gamma is not None:
+        check_number("gamma", gamma, Real, least=0)
+
+
 @dataclass(frozen=True)
 class Settings:
     """Those parameters of `KernelPCA` that decide the result."""
@@ -35,14 +42,8 @@ class Settings:
                 "n_components must be a positive integer, a fraction of the variance between 0 "
                 f"and 1, or None; got {self.n_components!r}."
             )
-        if isinstance(self.gamma, str):
-            check_choice("gamma, unless it is a number,", self.gamma, ("scale", "median"))
-        for name in (
-            "tol",
-            "score_tol",
-            "alpha",
-            *([] if isinstance(self.gamma, str) else ["gamma"]),
-        ):
+        check_gamma(self.gamma)
+        for name in ("tol", "score_tol", "alpha"):
             if getattr(self, name) is not None:
                 check_number(name, getattr(self, name), Real, least=0)
         if self.max_iter is not None:

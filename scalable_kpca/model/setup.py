@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +14,7 @@ from ..data.moments import Moments
 from ..data.rows import Rows
 from ..data.sample import Sample
 from ..data.scaling import Scaling
+from ..data.weights import Weighing
 from ..errors import InputError, KernelWarning, warn
 from ..kernels.pairings import PAIRINGS
 from ..operators.matrix import KernelMatrix
@@ -24,10 +24,9 @@ from ..parallel.checkpoint import Checkpoint
 from ..parallel.passes import Passes
 from ..parallel.runner import Runner
 from ..solvers.problem import Problem
-from .settings import Settings, draw_seed
+from .settings import Settings, check_gamma, draw_seed
 
 _MEDIAN_ROWS = 1000
-_PROBE_ROWS = 200
 
 
 class Description(NamedTuple):
@@ -39,6 +38,7 @@ class Description(NamedTuple):
     dtype: DType  # of the results
     started: float
     n_reads: Callable[[], float]  # of the input, since then
+    mean_weight: float
 
 
 def output_dtype(input_dtype: DType) -> DType:
@@ -46,38 +46,45 @@ def output_dtype(input_dtype: DType) -> DType:
 
 
 def describe(
-    settings: Settings, rows: Rows, runner: Runner, checkpoint: Path | None = None
+    settings: Settings,
+    given: Rows,
+    runner: Runner,
+    checkpoint: Path | None = None,
+    weights: Rows | None = None,
 ) -> Description:
-    started, seed, dtype = (
-        time.perf_counter(),
-        draw_seed(settings.random_state),
-        output_dtype(rows.dtype),
-    )
-    reads_before, runner.fit_values = rows.reads.count, rows.n_rows * costs.LEAST_ROW_VALUES
+    started, seed = time.perf_counter(), draw_seed(settings.random_state)
+    reads_before, runner.fit_values = given.reads.count, given.n_rows * costs.LEAST_ROW_VALUES
+    base = settings.kernel.bound(given.column_names, given.n_columns)
     store = checkpoint and Checkpoint(checkpoint, vars(settings), seed, runner.verbose)
     if store:
         runner, seed = runner.counting_in(Passes(store)), store.seed
-    sample = Sample(rows, runner, seed)
+    weighing = Weighing.of(weights, runner)
+    sample = Sample(rows := weighing.applied_to(given, runner), runner, seed)
     columns, fingerprint = sample.with_first_look()
     if store:
-        store.bind(fingerprint)
+        store.bind(f"{fingerprint} {weighing.digest}")
         columns = Moments(*runner.passes.pin("columns", columns))
-    kernel = ScaledKernel(copy(settings.kernel), dtype, _scaling(settings, rows, columns, sample))
-    held = resident(kernel.base.training_rows(rows), runner)
+    dtype = output_dtype(rows.dtype)
+    kernel = ScaledKernel(base, dtype, _scaling(settings, rows, columns, sample))
+    training = base.training_rows(given)
+    held = resident(rows if training is given else weighing.applied_to(training, runner), runner)
     matrix = KernelMatrix(held, kernel, runner, sample.of(held))
-    chosen = _choose_gamma(settings.gamma, kernel, columns, matrix.sample)
-    gamma = float(runner.passes.pin("gamma", [chosen])[0])
-    if isinstance(getattr(kernel.base, "gamma", 0), str | None):
-        kernel.base.gamma = gamma
+    gamma = _settle_gammas(settings.gamma, kernel, columns, matrix.sample, runner.passes)
     return Description(
-        matrix, columns, gamma, dtype, started, lambda: rows.reads.count - reads_before
+        matrix,
+        columns,
+        gamma,
+        dtype,
+        started,
+        lambda: given.reads.count - reads_before,
+        rows.mean_weight,
     )
 
 
 def pose(settings: Settings, data: Description) -> Problem:
     """Look at the kernel on a few rows, settle the precision, and state what is wanted."""
     matrix, kernel = data.matrix, data.matrix.kernel
-    X = matrix.sample.first(_PROBE_ROWS if matrix.value_ns < costs.PYTHON_VALUE_NS else 8)
+    X = matrix.sample.first(costs.PROBE_ROWS if matrix.value_ns < costs.PYTHON_VALUE_NS else 8)
     gram = kernel.in_float64().matrix(X, X)
     size = abs(gram).max()
     if not kernel.base.has_coordinates and abs(gram - gram.T).max() > 1e-4 * size:
@@ -104,7 +111,7 @@ def pose(settings: Settings, data: Description) -> Problem:
 def _safe_shift(mean: Array, sample: Sample) -> Array:
     """The mean, unless a fill value has dragged it so far that it would round other values away."""
     far = np.flatnonzero(mean)
-    values = dense(sample.first(sample.capped(_PROBE_ROWS))[:, far]).astype(float)
+    values = dense(sample.first(sample.capped(costs.PROBE_ROWS))[:, far]).astype(float)
     reach = 1e6 * np.min(abs(values), axis=0, where=values != 0, initial=np.inf)
     dragged, shift = abs(mean[far]) > reach, mean.copy()
     middle = np.median(values[:, dragged], axis=0)
@@ -131,23 +138,38 @@ def _scaling(settings: Settings, rows: Rows, columns: Moments, sample: Sample) -
     return Scaling(shift, scale, rows.is_sparse and settings.kernel.has_coordinates)
 
 
+def _settle_gammas(
+    rule: Any, kernel: ScaledKernel, columns: Moments, sample: Sample, passes: Passes
+) -> float:
+    """Give each part of the kernel its gamma, by its own rule or `rule`. Returns the first."""
+    gammas, leaves = [], kernel.base.leaves()
+    for leaf in [each for each in leaves if hasattr(each, "gamma")] or leaves[:1]:
+        own = getattr(leaf, "gamma", None)
+        check_gamma(own)
+        chosen = _choose_gamma(
+            rule if own is None else own, replace(kernel, base=leaf), columns, sample
+        )
+        gammas.append(float(passes.pin("gamma", [chosen])[0]))
+        if hasattr(leaf, "gamma"):
+            leaf.gamma = gammas[-1]
+    return gammas[0]
+
+
 def _choose_gamma(rule: Any, kernel: ScaledKernel, columns: Moments, sample: Sample) -> float:
-    n_columns, scale = len(columns.mean), kernel.scaling.scale
+    scale, units = kernel.scaling.scale, kernel.scaling.units
+    mean, deviation = kernel.base.view(np.stack([columns.mean, np.sqrt(columns.variance) / units]))
     if rule is None:
-        return 1 / n_columns
+        return 1 / len(mean)
     if rule == "scale":  # the variance of all entries together, as in scikit-learn's SVC
-        if scale is None:
-            variance = columns.variance.mean() + columns.mean.var()
-        else:
-            variance = (columns.variance / scale**2).mean()
-        return float(1 / (n_columns * variance)) if variance > 0 else 1.0
-    return _median_gamma(kernel, sample.first(_MEDIAN_ROWS)) if rule == "median" else float(rule)
+        variance = np.mean(deviation**2) + (mean.var() if scale is None else 0)
+        return float(1 / (len(mean) * variance)) if variance > 0 else 1.0
+    return median_gamma(kernel, sample.first(_MEDIAN_ROWS)) if rule == "median" else float(rule)
 
 
-def _median_gamma(kernel: ScaledKernel, X: Matrix) -> float:
+def median_gamma(kernel: ScaledKernel, X: Matrix) -> float:
     """One over the median distance between different rows, in the measure that gamma multiplies."""
-    X, is_manhattan = kernel.scaling(X), getattr(kernel.base, "metric", None) == "cityblock"
-    pairing = PAIRINGS["cityblock" if is_manhattan else "sqeuclidean"]
+    X, metric = kernel.base.view(kernel.scaling(X)), getattr(kernel.base, "metric", None)
+    pairing = PAIRINGS["cityblock" if metric == "cityblock" else "sqeuclidean"]
     distances = pairing.matrix(X, X)[np.triu_indices(X.shape[0], 1)]
     distances = distances[distances > 0]
     return float(1 / np.median(distances)) if len(distances) else 1.0
@@ -157,19 +179,20 @@ def _judge_width(data: Description, X: Matrix, gram: Array) -> bool:
     """Warn of a gamma that is far off. Returns whether the kernel links hardly any two rows."""
     kernel, n_rows = data.matrix.kernel, data.matrix.size
     # Duplicate rows are alike at any gamma, so they say nothing about it.
-    signature = kernel.scaling(X) @ np.cos(np.arange(1, X.shape[1] + 1))
+    seen = kernel.base.view(kernel.scaling(X))
+    signature = seen @ np.cos(np.arange(1, seen.shape[1] + 1))
     different = np.abs(signature[:, None] - signature) > 1e-12 * np.abs(signature)
     if np.count_nonzero(different) < 12:
         return False
     similarity = gram[different].mean()
     # Among many rows, it is enough that they together weigh less than a row's own entry.
-    isolated = similarity * n_rows < (1 if n_rows >= _PROBE_ROWS else 1e-2)
+    isolated = similarity * n_rows < (1 if n_rows >= costs.PROBE_ROWS else 1e-2)
     if isolated or similarity > 1 - 1e-6:
         fault, looks = ("large", "the identity") if isolated else ("small", "constant")
         warn(
             f"gamma={data.gamma:.3g} is too {fault} for this data: the kernel matrix is "
             f"nearly {looks}, so the components mean little. Try "
-            f"gamma={_median_gamma(kernel, X):.3g} (gamma='median'), or standardize=True.",
+            f"gamma={median_gamma(kernel, X):.3g} (gamma='median'), or standardize=True.",
             KernelWarning,
         )
     return bool(similarity < 1e-3)

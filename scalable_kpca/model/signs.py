@@ -31,7 +31,9 @@ def extremes_of(scores: Array, start: int) -> Array:
     return np.array([[scores[high, columns], start + high], [-scores[low, columns], start + low]])
 
 
-def _block_extremes(block: Matrix, start: int, projection: AffineMap, backend: Backend) -> Array:
+def _block_extremes(
+    block: Matrix, start: int, projection: AffineMap, backend: Backend, weights: object = None
+) -> Array:
     return extremes_of(projection(block, backend), start)
 
 

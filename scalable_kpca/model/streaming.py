@@ -7,6 +7,7 @@ import numpy as np
 
 from ..data.moments import column_moments, merge
 from ..data.rows import Rows
+from ..data.weights import Weighing
 from ..errors import AccuracyWarning, InputError, warn
 from ..operators.features import KernelFeatures
 from ..operators.matrix import KernelMatrix
@@ -25,7 +26,9 @@ _WITNESSES = 400
 _LOST = 0.25  # the eigenvalue error at which a stream has left its landmarks behind
 
 
-def update_model(model: Model | None, settings: Settings, rows: Rows, runner: Runner) -> Model:
+def update_model(
+    model: Model | None, settings: Settings, rows: Rows, weights: Rows | None, runner: Runner
+) -> Model:
     """The model after one more batch. The given one is left as it was."""
     is_checked = settings.tol is not None or settings.score_tol is not None
     if not settings.kernel.has_coordinates or settings.fit_inverse_transform or is_checked:
@@ -34,14 +37,16 @@ def update_model(model: Model | None, settings: Settings, rows: Rows, runner: Ru
             "fit_inverse_transform, tol or score_tol. Use fit, which also works out of core."
         )
     if model is None or model.stream is None:
-        data = describe(settings, rows, runner)
+        data = describe(settings, rows, runner, weights=weights)
         problem = pose(settings, data)
         checked_plan(settings.solver, problem)
         stream, has_drifted = _sums(problem, settings.solver.start_stream(problem)), False
     else:
-        data, earlier = _continued(model, rows, runner), model.stream
+        rows = Weighing.of(weights, runner).applied_to(rows, runner)
+        data = _continued(model, rows, runner)
+        earlier = model.stream.weighted(model.mean_weight / data.mean_weight)
         problem = Problem(data.matrix, max(1, len(model.eigenvalues)))
-        batch = _sums(problem, earlier.approximation)
+        batch = _sums(problem, earlier.approximation).weighted(rows.mean_weight / data.mean_weight)
         moments, total = (
             merge(earlier.moments, batch.moments),
             earlier.diagonal_sum + batch.diagonal_sum,
@@ -66,7 +71,11 @@ def update_model(model: Model | None, settings: Settings, rows: Rows, runner: Ru
 
 def _continued(model: Model, rows: Rows, runner: Runner) -> Description:
     started, reads_before = time.perf_counter() - model.report.seconds, rows.reads.count
-    columns, kernel = merge(model.columns, column_moments(rows, runner)), model.projection.kernel
+    sizes, means = (model.n_samples, rows.n_rows), (model.mean_weight, rows.mean_weight)
+    mean_weight, kernel = float(np.average(means, weights=sizes)), model.projection.kernel
+    parts = zip((model.columns, column_moments(rows, runner)), means, strict=True)
+    columns = merge(*(part.weighted(mean / mean_weight) for part, mean in parts))
+    columns = columns._replace(n_rows=sum(sizes))
     awoken = np.flatnonzero((model.columns.scatter == 0) & (columns.scatter > 0))
     if kernel.scaling.scale is not None and len(awoken):
         warn(
@@ -76,7 +85,13 @@ def _continued(model: Model, rows: Rows, runner: Runner) -> Description:
         )
     matrix = KernelMatrix.of(rows, kernel, runner)
     return Description(
-        matrix, columns, model.gamma, model.dtype, started, lambda: rows.reads.count - reads_before
+        matrix,
+        columns,
+        model.gamma,
+        model.dtype,
+        started,
+        lambda: rows.reads.count - reads_before,
+        mean_weight,
     )
 
 
@@ -101,7 +116,7 @@ def _judged(
     solution: Solution, stream: Stream, settings: Settings, trace: float, has_drifted: bool
 ) -> Solution:
     """No eigenvalue is short by more than the batches' missed ones add up to (Weyl)."""
-    values, floor = solution.eigenvalues, null_threshold(solution, stream.moments.n_rows)
+    values, floor = solution.eigenvalues, null_threshold(solution, round(stream.moments.n_rows))
     if settings.variance_fraction:
         values = values[
             : np.searchsorted(np.cumsum(values), settings.variance_fraction * trace) + 1

@@ -15,7 +15,7 @@ from .matrix import KernelMatrix
 from .projection import AffineMap
 
 
-def panel_moments(panels: Iterable[Any], backend: Backend) -> Moments:
+def panel_moments(panels: Iterable[Any], backend: Backend, weights: Array | None = None) -> Moments:
     """The moments of float64 row panels, which are overwritten."""
     panels = iter(panels)
     first = next(panels)
@@ -28,24 +28,35 @@ def panel_moments(panels: Iterable[Any], backend: Backend) -> Moments:
     )
     for panel in chain([first], panels):
         panel -= origin
+        if weights is None:
+            total += panel.sum(0)
+        else:
+            own = backend.array(weights[n_rows : n_rows + len(panel)])
+            total += own @ panel
+            panel *= own[:, None] ** 0.5
         n_rows += len(panel)
-        total += panel.sum(0)
         backend.product(panel.T, panel, square)
         scatter += square
-    backend.product(total[:, None], total[None] / n_rows, square)
+    weight = n_rows if weights is None else float(weights.sum())
+    backend.product(total[:, None], total[None] / weight, square)
     scatter -= square
-    return Moments(n_rows, backend.host(origin + total / n_rows), backend.host(scatter))
+    return Moments(weight, backend.host(origin + total / weight), backend.host(scatter))
 
 
 def _block_covariance(
-    block: Matrix, start: int, features: Features, whitener: Array | None, backend: Backend
+    block: Matrix,
+    start: int,
+    features: Features,
+    whitener: Array | None,
+    backend: Backend,
+    weights: Array | None = None,
 ) -> Moments:
     height = max(4 * min(backend.edge, costs.TILE_EDGE), backend.panel_height(features.rank))
     panels = (backend.array(panel) for _, panel in features.panels(block, backend, height))
     if whitener is not None:
         factor = backend.array(whitener)
         panels = (panel @ factor for panel in panels)
-    return panel_moments(panels, backend)
+    return panel_moments(panels, backend, weights)
 
 
 def feature_moments(matrix: KernelMatrix, features: Features, whitener: Array | None) -> Moments:
@@ -56,14 +67,14 @@ def feature_moments(matrix: KernelMatrix, features: Features, whitener: Array | 
     # Each task's result is a rank x rank matrix, so tasks are made longer than usual.
     row_ns = features.row_ns(matrix.rows, rank / 4)
     args = features, whitener, backend
-    n_rows, mean, scatter = matrix.total(
-        "feature covariance", _block_covariance, args, row_ns, merge
-    )
-    return Moments(int(n_rows), mean, features.kernel.checked(scatter))
+    _, mean, scatter = matrix.total("feature covariance", _block_covariance, args, row_ns, merge)
+    return Moments(matrix.size, mean, features.kernel.checked(scatter))
 
 
-def _block_score_moments(block: Matrix, start: int, scores: AffineMap, backend: Backend) -> Moments:
-    return panel_moments([scores(block, backend)], Backend())
+def _block_score_moments(
+    block: Matrix, start: int, scores: AffineMap, backend: Backend, weights: Array | None = None
+) -> Moments:
+    return panel_moments([scores(block, backend)], Backend(), weights)
 
 
 def score_moments(matrix: KernelMatrix, scores: AffineMap) -> Moments:
@@ -80,19 +91,31 @@ def score_moments(matrix: KernelMatrix, scores: AffineMap) -> Moments:
 
 
 def _block_scatter_product(
-    block: Matrix, start: int, features: Features, weights: Array, centre: Array, backend: Backend
+    block: Matrix,
+    start: int,
+    features: Features,
+    axes: Array,
+    centre: Array,
+    backend: Backend,
+    weights: Array | None = None,
 ) -> tuple[Array, Array]:
-    dtype, width = features.kernel.dtype, weights.shape[1]
-    padded = backend.array(np.column_stack([weights, np.zeros(len(weights))]), dtype)
+    dtype, width = features.kernel.dtype, axes.shape[1]
+    padded = backend.array(np.column_stack([axes, np.zeros(len(axes))]), dtype)
     first = backend.array(np.append(-centre, 1))  # a column of ones sums the features
     total, score_sums = backend.zeros(padded.shape), backend.zeros(padded.shape[1])
-    for panel in features.unfused_panels(block, backend, padded, first, total, score_sums):
-        scores = backend.empty((len(panel), len(first)), FLOAT64)
-        scores[...] = first
-        backend.add_product(panel, padded, scores)
-        scores = backend.array(scores, dtype)
-        score_sums += backend.array(scores).sum(0)
-        backend.add_product(panel.T, scores, total)
+    unfused = [slice(0, block.shape[0])]
+    if weights is None:
+        unfused = features.there_and_back(block, backend, padded, first, total, score_sums)
+    for piece in unfused:
+        for rows, panel in features.panels(block[piece], backend):
+            scores = backend.empty((len(panel), len(first)), FLOAT64)
+            scores[...] = first
+            backend.add_product(panel, padded, scores)
+            if weights is not None:
+                scores *= backend.array(weights[rows, None])
+            scores = backend.array(scores, dtype)
+            score_sums += backend.array(scores).sum(0)
+            backend.add_product(panel.T, scores, total)
     return backend.host(total), backend.host(score_sums[:width])
 
 

@@ -11,11 +11,17 @@ from ..parallel.spans import spans
 _STRIP = 64
 
 
-def _centre_in_place(K: Array) -> Array:
-    row_means = K.mean(axis=1, dtype=np.float64)
-    halves = row_means - row_means.mean() / 2
+def _centre_in_place(K: Array, weights: Array | None) -> Array:
+    row_means = (
+        K.mean(axis=1, dtype=np.float64)
+        if weights is None
+        else np.einsum("ij,j->i", K, weights) / len(K)
+    )
+    halves = row_means - np.average(row_means, weights=weights) / 2
     for strip in spans(len(K), _STRIP):
         K[strip] -= halves[strip, None] + halves
+        if weights is not None:
+            K[strip] *= np.sqrt(np.outer(weights[strip], weights))
     return row_means
 
 
@@ -26,14 +32,18 @@ def _restore_upper_triangle(K: Array, diagonal: Array) -> None:
 
 
 def centred_eigenpairs(
-    blocks: Iterable[tuple[slice, slice, Array]], size: int, dtype: DType, count: int
+    blocks: Iterable[tuple[slice, slice, Array]],
+    size: int,
+    dtype: DType,
+    count: int,
+    weights: Array | None,
 ) -> tuple[Array, Array, Array]:
     """Assemble K from its upper blocks; give `count` eigenpairs of HKH and the row means of K."""
     K = np.empty((size, size), dtype)
     for rows, columns, block in blocks:
         K[rows, columns] = block
         K[columns, rows] = block.T
-    row_means = _centre_in_place(K)
+    row_means = _centre_in_place(K, weights)
     diagonal = K.diagonal().copy()
     # K.T is in Fortran order, which lets LAPACK work in place.
     options = {"overwrite_a": True, "check_finite": False, "driver": "evr"}

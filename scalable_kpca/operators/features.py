@@ -47,9 +47,9 @@ class Features:
             fill(X[rows], panel := buffer[: extent(rows)])
             yield rows, panel
 
-    def unfused_panels(self, X: Matrix, backend: Backend, *sums: Any) -> Iterator[Any]:
-        """The panels that `backend.there_and_back` cannot add to these sums by itself."""
-        return (panel for _, panel in self.panels(X, backend))
+    def there_and_back(self, X: Matrix, backend: Backend, *sums: Any) -> list[slice]:
+        """Add to these sums by the back end's one loop. Returns the rows that it cannot serve."""
+        return [slice(0, X.shape[0])]
 
     def times(self, X: Matrix, weights: Array, backend: Backend) -> Array:
         """features(X) @ weights, summed in float64."""
@@ -75,12 +75,10 @@ class KernelFeatures(Features):
         right = tiles.right(self.points)
         return lambda X, out: tiles.fill(tiles.left(X), right, out)
 
-    def unfused_panels(self, X: Matrix, backend: Backend, *sums: Any) -> Iterator[Any]:
+    def there_and_back(self, X: Matrix, backend: Backend, *sums: Any) -> list[slice]:
         tiles = self.kernel.tiles(backend)
-        right = tiles.right(self.points)
-        for rows in spans(X.shape[0], 8 * backend.edge):
-            if not backend.there_and_back(tiles, X[rows], right, *sums):
-                yield from super().unfused_panels(X[rows], backend)
+        right, pieces = tiles.right(self.points), spans(X.shape[0], 8 * backend.edge)
+        return [rows for rows in pieces if not backend.there_and_back(tiles, X[rows], right, *sums)]
 
     def times(self, X: Matrix, weights: Array, backend: Backend) -> Array:
         if not weights.shape[1]:
@@ -137,7 +135,9 @@ class FourierFeatures(Features):
         dtype = self.kernel.dtype
         per_turn = backend.array(self.frequencies / (2 * np.pi), dtype)
         buffer = backend.empty((0, per_turn.shape[1]), dtype)
-        wavelength = 2 * np.pi / (np.median(abs(self.frequencies[:64])) or 1)
+        wavelength = (
+            2 * np.pi / (np.median(abs(self.frequencies[:64])) or abs(self.frequencies).max() or 1)
+        )
 
         def fill(X: Matrix, out: Any) -> None:
             nonlocal buffer

@@ -105,7 +105,8 @@ def _block_values(kernel: ScaledKernel, backend: Backend, X: Matrix, Y: Matrix) 
 class CentredGram(LinearOperator):
     """H K H, with H the centring matrix, as a scipy `LinearOperator` that never holds K.
 
-    Each product is one pass over the kernel, whatever its number of columns.
+    Each product is one pass over the kernel, whatever its number of columns. Where rows have
+    `weights`, H centres on their mean, and rows and columns are multiplied by their roots.
     """
 
     def __init__(self, matrix: KernelMatrix, n_passes: int) -> None:
@@ -116,6 +117,7 @@ class CentredGram(LinearOperator):
         kept = matrix.size**2 * matrix.kernel.dtype.itemsize < matrix.runner.budget.limit
         slowness = costs.SPARSE_SLOWNESS if matrix.rows.is_sparse else 1
         self._backend = matrix.backend(slowness * matrix.size**2 / 2 * (1 if kept else n_passes))
+        self.weights = matrix.rows.relative_weights(matrix.runner) if matrix.rows.weights else None
         self._row_means: Array | None = None
         self._kept: list[Any] | None = None
         self._kept_fraction, self._keeps_whole = 0.0, False
@@ -214,7 +216,9 @@ class CentredGram(LinearOperator):
             )
         ]
 
-    def _tiled_product(self, vectors: Array, means: Array, passes: Passes, label: str) -> Array:
+    def _tiled_product(
+        self, vectors: Array, means: Array, passes: Passes, label: str, key: object = None
+    ) -> Array:
         runner, (blocks, _, block_ns) = self._runner, self._tasks
 
         def from_block(first: int) -> Iterator[tuple[int, float, Any]]:
@@ -226,7 +230,7 @@ class CentredGram(LinearOperator):
             for n_done, total in runner.sums(jobs, label, _add_strips, size):
                 yield first + n_done, (first + n_done) / len(blocks), total
 
-        inputs = self._kernel.dtype.name, vectors, len(means), len(blocks), blocks[0].rows.stop
+        inputs = self._kernel.dtype.name, key, len(means), len(blocks), blocks[0].rows.stop
         starts, *strips = passes.total(label, inputs, from_block, _add_strips)
         return stack([strips[number] for number in np.argsort(starts)])
 
@@ -236,23 +240,27 @@ class CentredGram(LinearOperator):
         means = np.zeros(vectors.shape[1])
         return self._kernel.checked(self._tiled_product(vectors, means, Passes(), ""))
 
-    def _matmat(self, vectors: Array) -> Array:
-        size, width = vectors.shape
+    def _matmat(self, given: Array) -> Array:
+        vectors, (size, width) = given, given.shape
         weights = np.full(size, 1 / size)  # BLAS takes column means far faster than `mean` does
         means = np.append(weights @ vectors, [-1.0] if self._row_means is None else [])
+        if self.weights is not None:
+            weights, roots = self.weights / size, np.sqrt(self.weights)[:, None]
+            vectors = roots * vectors - np.outer(weights, roots.T @ vectors)
+            vectors, means = np.column_stack([vectors, self.weights])[:, : len(means)], 0 * means
         passes = self._runner.passes
         label = f"kernel pass {passes.count + 1}"
         if self._keeps_whole:
-            inputs = self._kernel.dtype.name, vectors, len(means)
+            inputs = self._kernel.dtype.name, given, len(means)
             (product,) = passes.run(label, inputs, lambda: self._whole_product(vectors, means))
         else:
-            product = self._tiled_product(vectors, means, passes, label)
+            product = self._tiled_product(vectors, means, passes, label, given)
         with np.errstate(invalid="ignore", over="ignore"):
             means = self._kernel.checked(weights @ product)
         if self._row_means is None:
             self._row_means = product[:, -1] / size
         product -= means
-        return product[:, :width]
+        return product[:, :width] if self.weights is None else roots * product[:, :width]
 
     def _adjoint(self) -> "CentredGram":
         return self

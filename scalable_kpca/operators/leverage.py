@@ -28,6 +28,12 @@ class Witnesses(NamedTuple):
     rows: Matrix
     weights: Array
     indices: Array  # their numbers in the data
+    own: Array  # the part of each weight that is the row's own, and stands for no other
+
+    @property
+    def spread(self) -> Array:
+        """What each squared term adds to the sampling variance of such a sum."""
+        return np.maximum(self.weights * (self.weights - self.own), 0)
 
 
 @dataclass(frozen=True)
@@ -112,11 +118,11 @@ def thinned(drawn: Witnesses, masses: Array, count: int, seed: int) -> tuple[Arr
     return chosen, drawn.weights[chosen] * np.maximum(1, threshold / masses[chosen])
 
 
-def weighted_gram(gram: Array, weights: Array) -> Array:
+def weighted_gram(gram: Array, weights: Array, own: Array) -> Array:
     """A matrix among witnesses, rescaled in place to estimate the spectrum among all rows."""
     roots = np.sqrt(weights)
     gram *= np.outer(roots, roots)
-    gram[np.diag_indices_from(gram)] /= weights  # each row meets itself only once
+    gram[np.diag_indices_from(gram)] *= own / weights  # each row meets itself only once
     return gram
 
 
@@ -125,6 +131,7 @@ class Draw(NamedTuple):
 
     indices: Array
     masses: Array
+    own: Array  # weights
     threshold: float
     diagonal_sum: float  # of all the blocks' rows
     rows: Matrix | None
@@ -137,7 +144,7 @@ class Selection(NamedTuple):
     seed: int
 
     def merge(self, *draws: Draw) -> Draw:
-        indices, masses = (np.concatenate([each[n] for each in draws]) for n in range(2))
+        indices, masses, own = (np.concatenate([each[n] for each in draws]) for n in range(3))
         priorities = masses / luck(indices, self.seed)
         threshold = max(each.threshold for each in draws)
         if len(indices) > self.most:
@@ -145,7 +152,7 @@ class Selection(NamedTuple):
         won = np.flatnonzero(priorities > threshold)
         rows = None if draws[0].rows is None else stack([each.rows for each in draws])[won]
         diagonal_sum = sum(each.diagonal_sum for each in draws)
-        return Draw(indices[won], masses[won], threshold, diagonal_sum, rows)
+        return Draw(indices[won], masses[won], own[won], threshold, diagonal_sum, rows)
 
 
 @dataclass(frozen=True)
@@ -157,10 +164,13 @@ class Lottery:
     selection: Selection
     keeps_rows: bool
 
-    def draw(self, block: Matrix, start: int, backend: Backend) -> Draw:
+    def draw(self, block: Matrix, start: int, backend: Backend, weights: Array | None) -> Draw:
         scored = self.masses.leverage(block, backend)
-        masses, numbers = self.masses.of(scored), start + np.arange(len(scored))
+        own = np.ones(len(scored)) if weights is None else weights
+        masses, numbers = own * self.masses.of(scored), start + np.arange(len(scored))
         won = np.flatnonzero(masses > self.threshold * luck(numbers, self.selection.seed))
         rows = on_host(block[won]) if self.keeps_rows else None
-        drawn = Draw(numbers[won], masses[won], self.threshold, scored[:, 2].sum(), rows)
+        drawn = Draw(
+            numbers[won], masses[won], own[won], self.threshold, float(own @ scored[:, 2]), rows
+        )
         return self.selection.merge(drawn)

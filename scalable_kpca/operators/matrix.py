@@ -12,6 +12,7 @@ from ..backends.choice import choose_backend
 from ..data.arrays import Array, Matrix
 from ..data.rows import Rows
 from ..data.sample import Sample
+from ..errors import InputError
 from ..parallel import costs
 from ..parallel.jobs import add
 from ..parallel.runner import Runner
@@ -29,11 +30,13 @@ from .leverage import (
 from .scaled_kernel import ScaledKernel
 
 
-def _block_diagonal_sum(block: Matrix, start: int, kernel: ScaledKernel) -> tuple[float]:
-    return (float(kernel.diagonal(block).sum(dtype=np.float64)),)
+def _block_diagonal_sum(
+    block: Matrix, start: int, kernel: ScaledKernel, weights: Array | float = 1
+) -> tuple[float]:
+    return (float((weights * kernel.diagonal(block)).sum(dtype=np.float64)),)
 
 
-def _nothing(block: Matrix, start: int) -> tuple[()]:
+def _nothing(block: Matrix, start: int, **weighted: Array) -> tuple[()]:
     return ()
 
 
@@ -44,8 +47,10 @@ def _with_draw(
     lottery: Lottery,
     backend: Backend,
     *args: Any,
+    **weighted: Array,
 ) -> tuple[Any, ...]:
-    return *task(block, start, *args), *lottery.draw(block, start, backend)
+    drawn = lottery.draw(block, start, backend, weighted.get("weights"))
+    return *task(block, start, *args, **weighted), *drawn
 
 
 def _merge_with_draws(combine: Callable[..., Any], rule: Selection, *parts: Any) -> tuple[Any, ...]:
@@ -132,31 +137,56 @@ class KernelMatrix:
             held = sample.capped(4 * count, least=count) if turn else size
             places = (turn * size + np.arange(size)) % held
             return Witnesses(
-                sample.first(held)[places], np.full(size, self.size / size), sample.indices[places]
+                sample.first(held)[places],
+                np.full(size, self.size / size),
+                sample.indices[places],
+                np.ones(size),
             )
-        pool = Witnesses(sample.first(size), np.full(size, self.size / size), sample.indices[:size])
+        pool = Witnesses(
+            sample.first(size),
+            np.full(size, self.size / size),
+            sample.indices[:size],
+            np.ones(size),
+        )
         chosen, weights = thinned(
             pool, self._pool[1], count, int(sample.rng(purpose).integers(2**62))
         )
-        return Witnesses(pool.rows[chosen], weights, pool.indices[chosen])
+        return Witnesses(pool.rows[chosen], weights, pool.indices[chosen], pool.own[chosen])
 
     def surveyed(self, count: int) -> "KernelMatrix":
         """This matrix, set to draw about `count` witnesses from all rows during its next pass."""
         return replace(self, survey=Survey(count, self._pool if count < self.size else None))
 
+    def everyone(self, gathered: Matrix) -> Witnesses:
+        own = self.rows.relative_weights(self.runner)
+        return Witnesses(gathered, own, np.arange(self.size), own)
+
+    def numbered(self, numbers: Array) -> Matrix:
+        """Rows of a precomputed kernel, by the numbers that they carry."""
+        found = self.rows.take(np.minimum(numbers, self.size - 1), self.runner)
+        if (found[:, -1] != numbers).any():
+            raise InputError(
+                "With a precomputed kernel, rows of weight 0 shift the landmarks' numbers. Remove "
+                "those rows and columns from the matrix instead."
+            )
+        return found
+
     def witnesses(self) -> tuple[Witnesses, float]:
         """Those of the survey, and the trace. If no pass has drawn them yet, one does now."""
         assert self.survey
         if not self.survey.pool:
-            rows = self.sample.everything()
-            everyone = Witnesses(rows, np.ones(self.size), np.arange(self.size))
-            return everyone, float(self.kernel.checked(self.kernel.diagonal(rows).sum()))
+            everyone = self.everyone(self.sample.everything())
+            return everyone, float(
+                self.kernel.checked(everyone.own @ self.kernel.diagonal(everyone.rows))
+            )
         if self.survey.draw is None:
             self.uncounted().total("weighing rows", _nothing, (), 0)
         assert self.survey.draw
-        indices, masses, threshold, diagonal_sum, rows = self.survey.draw
+        indices, masses, own, threshold, diagonal_sum, rows = self.survey.draw
         rows = self.rows.take(indices, self.runner) if rows is None else rows
-        return Witnesses(rows, np.maximum(1, threshold / masses), indices), float(diagonal_sum)
+        return Witnesses(rows, own * np.maximum(1, threshold / masses), indices, own), float(
+            diagonal_sum
+        )
 
     def _lottery(self, count: int, masses: Masses, sampled: Array) -> Lottery:
         threshold = threshold_for(sampled, count * len(sampled) / self.size)
@@ -174,7 +204,10 @@ class KernelMatrix:
         combine: Callable[..., Any] = add,
         row_bytes: float = 0,
     ) -> Sequence[Any]:
-        """One pass: `task(block, start, *args)` for every block, combined into a few arrays."""
+        """One pass: `task(block, start, *args)` for every block, combined into a few arrays.
+
+        Where rows differ in weight, the task also gets `weights`.
+        """
         rows, runner, survey, name = self.rows, self.runner, self.survey, task.__name__
         # A back end changes only how a result is rounded.
         inputs: list[Any] = [arg for arg in args if not isinstance(arg, Backend)]
@@ -189,7 +222,9 @@ class KernelMatrix:
         steps = rows.steps(
             runner,
             label,
-            lambda block: rows.job(task, block, *shared(), combine=combine, name=name),
+            lambda block: rows.job(
+                task, block, *shared(), combine=combine, name=name, weighted=True
+            ),
             combine,
             row_ns / runner.speed_up,
             row_bytes + costs.vector_bytes(4, 16),

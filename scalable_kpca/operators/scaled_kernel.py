@@ -38,10 +38,11 @@ class ScaledKernel:
 
     def diagonal(self, X: Matrix) -> Array:
         """k(x, x) for each row."""
+        bare, view = self.base.bare(), self.base.view
         if self.base.is_radial:
-            return np.full(X.shape[0], self.base.diagonal(self.scaling(X[:1]))[0])
+            return np.full(X.shape[0], bare.diagonal(view(self.scaling(X[:1])))[0])
         pieces = spans(X.shape[0], max(costs.TILE_EDGE, costs.CACHED_VALUES // X.shape[1]))
-        return np.concatenate([self.base.diagonal(self.scaling(X[piece])) for piece in pieces])
+        return np.concatenate([bare.diagonal(view(self.scaling(X[piece]))) for piece in pieces])
 
     def matrix(self, X: Matrix, Y: Matrix, backend: Backend | None = None) -> Array:
         """The whole kernel matrix of two small sets of rows."""

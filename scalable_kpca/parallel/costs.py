@@ -82,6 +82,7 @@ NORMAL_ROW_VALUES = 2_000_000  # that a detector stores
 SAMPLE_ROWS = 100_000
 SAMPLE_BYTES = 48_000_000
 POOL_ROWS, POOL_BYTES = 30_000, 4_000_000  # of a sample, that are searched for remote rows
+PROBE_ROWS = 200  # on which a kernel is tried before a fit
 WITNESS_ROWS = 50_000  # that correct and judge an approximation
 LEAST_WITNESS_NS = 1e7  # worth spending on them, however small the fit
 

@@ -9,7 +9,6 @@ from dask.tokenize import tokenize
 from sklearn.base import BaseEstimator
 
 from ..data.arrays import Array
-from ..operators.features import Features
 from ..operators.gram import CentredGram
 from ..operators.projection import Projection
 from ..parallel.passes import Passes
@@ -55,15 +54,21 @@ class Solution:
         estimated_error: float | None = None,
     ) -> "Solution":
         """A solution from eigenvalues of `problem.gram()` and unit eigenvectors, as columns."""
-        projection = dual_projection(gram.features, eigenvectors, gram.row_means)
+        projection = dual_projection(gram, eigenvectors, gram.row_means)
         return cls(eigenvalues, projection, eigenvectors, None, converged, estimated_error)
 
 
-def dual_projection(features: Features, eigenvectors: Array, row_means: Array) -> Projection:
+def dual_projection(gram: CentredGram, eigenvectors: Array, row_means: Array) -> Projection:
     size = len(row_means)
-    weights = eigenvectors - eigenvectors.mean(axis=0, dtype=np.float64)
-    mean_norm = float(row_means.mean())
-    return Projection(features, weights, row_means @ weights, np.full(size, 1 / size), mean_norm)
+    if gram.weights is None:
+        shares, axes = (
+            np.full(size, 1 / size),
+            eigenvectors - eigenvectors.mean(axis=0, dtype=float),
+        )
+    else:
+        shares, axes = gram.weights / size, np.sqrt(gram.weights)[:, None] * eigenvectors
+        axes -= np.outer(shares, axes.sum(axis=0))
+    return Projection(gram.features, axes, row_means @ axes, shares, float(shares @ row_means))
 
 
 def null_threshold(solution: Solution, n_samples: int) -> float:

@@ -6,7 +6,6 @@ from itertools import islice
 import numpy as np
 
 from ..data.arrays import FLOAT32, FLOAT64, Array, Matrix
-from ..data.rows import Rows
 from ..errors import check_count
 from ..operators.gram import CentredGram
 from ..parallel import costs
@@ -101,7 +100,7 @@ def _in_float32(problem: Problem, points: Matrix) -> Problem:
     values, floor = rough.sampled_spectrum(max(200, 4 * problem.n_components))
     if floor > 3e-4 * values[problem.n_components - 1]:
         return problem
-    rows = matrix.rows if matrix.rows.whole is not None else Rows.in_memory(points, matrix.runner)
+    rows = matrix.rows.held_as(points, matrix.runner)
     return replace(problem, matrix=replace(rough, rows=rows))
 
 

@@ -111,11 +111,13 @@ def correct(
     both[:, -1] = size**-0.5  # the constant vector, which corrects the mean
 
     # With random signs, the same sum has the size of the true one's sampling error.
-    n_probed = min(width, count + 2) if weights.max() > 1 else 0
-    noise = np.sqrt(weights * (weights - 1)) * np.sign(luck(drawn.indices, problem.seed + 2) - 0.5)
+    n_probed = min(width, count + 2) if drawn.spread.any() else 0
+    noise = np.sqrt(drawn.spread) * np.sign(luck(drawn.indices, problem.seed + 2) - 0.5)
     vectors = np.column_stack([weights[:, None] * both, noise[:, None] * both[:, :n_probed]])
     product = leftover_product(matrix, approximation, vectors) - diagonal[:, None] * vectors
-    product[:, : width + 1] += diagonal[:, None] * both  # a row meets itself only once
+    product[:, : width + 1] += (drawn.own * diagonal)[
+        :, None
+    ] * both  # a row meets itself only once
     # Over all rows the vectors are orthonormal. Dividing by their overlap on the witnesses removes
     # the part of the sampling error that lies in their own span.
     overlap = vectors[:, : width + 1].T @ both
@@ -136,9 +138,9 @@ def correct(
     outside = outside[:, :width] @ rotation
     leaks_squared = np.maximum(weights @ outside**2 - noise_squared, noise_squared / 10)
     leak_stds = np.hypot(
-        norm_stds(weights, outside), 0.05 * noise_squared / (leaks_squared + 1e-300)
+        norm_stds(weights, drawn.spread, outside), 0.05 * noise_squared / (leaks_squared + 1e-300)
     )
-    variances = entry_variances(weights, both[:, :width] @ rotation, outside)
+    variances = entry_variances(drawn.spread, both[:, :width] @ rotation, outside)
     # Nothing is known of a component that lies on rows which are not among the witnesses.
     variances += np.diag((theta * (overlap.diagonal()[:width] < 0.2)) ** 2 @ rotation**2)
 

@@ -34,7 +34,7 @@ class Exact(Solver):
 
     def solve(self, problem: Problem) -> Solution:
         gram = problem.gram(n_passes=1)
-        args = (problem.n_samples, problem.kernel.dtype, problem.n_components)
+        args = (problem.n_samples, problem.kernel.dtype, problem.n_components, gram.weights)
 
         def decompose() -> tuple[object, ...]:
             if costs.eigh_ns(problem.n_samples, problem.n_components) < costs.UNINTERRUPTIBLE_NS:
@@ -42,8 +42,8 @@ class Exact(Solver):
             threads = problem.matrix.runner.local_threads
             return call_in_child(centred_eigenpairs, gram.upper_blocks(), *args, n_threads=threads)
 
-        values, vectors, row_means = problem.matrix.runner.passes.run("eigh", args, decompose)
-        projection = dual_projection(gram.features, vectors, row_means)
+        values, vectors, row_means = problem.matrix.runner.passes.run("eigh", args[:3], decompose)
+        projection = dual_projection(gram, vectors, row_means)
         solution = Solution(values, projection, vectors)
         n_live = int((values > null_threshold(solution, problem.n_samples)).sum())
         error = rounding_error(solution, problem.n_samples, n_live)

@@ -1,5 +1,6 @@
 """Random Fourier features."""
 
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -46,6 +47,10 @@ def _sobol(count: int, n_columns: int, rng: np.random.Generator) -> tuple[Array,
 _SAMPLINGS = {"orthogonal": _orthogonal, "sobol": _sobol, "iid": _iid}
 
 
+def _without_spectrum(problem: Problem) -> list[str]:
+    return [type(each).__name__ for each in problem.kernel.base.leaves() if not each.frequencies]
+
+
 class RandomFourier(LowRankSolver):
     """PCA of paired sines and cosines, for the RBF, Laplacian and Matérn kernels.
 
@@ -73,10 +78,11 @@ class RandomFourier(LowRankSolver):
         self.method = method
 
     def rank(self, problem: Problem) -> int:
-        if problem.kernel.base.frequencies is None:
+        if lacking := _without_spectrum(problem):
             raise InputError(
-                "solver='fourier' needs the rbf, laplacian or matern kernel. For this one use "
-                "'nystrom', 'block_lanczos', 'lanczos' or 'exact'."
+                "solver='fourier' needs the rbf, laplacian or matern kernel, or sums and products "
+                f"of those. {lacking[0]} has no spectrum: use 'nystrom', 'block_lanczos', "
+                "'lanczos' or 'exact'."
             )
         check_choice("sampling", self.sampling, tuple(_SAMPLINGS))
         return round_up(check_count("n_features", self.n_features), 2)
@@ -84,7 +90,7 @@ class RandomFourier(LowRankSolver):
     @classmethod
     def ladder(cls, problem: Problem) -> list[Self]:
         settings = super().ladder(problem)
-        return settings if problem.kernel.base.frequencies else settings[-1:]  # to show why not
+        return settings[-1:] if _without_spectrum(problem) else settings  # to show why not
 
     def plan(self, problem: Problem) -> Plan:
         plan = super().plan(problem)
@@ -93,7 +99,8 @@ class RandomFourier(LowRankSolver):
 
     def approximate(self, problem: Problem) -> Approximation:
         count, kernel = self.rank(problem) // 2, problem.kernel.base
-        assert kernel.frequencies is not None
-        draws = _SAMPLINGS[self.sampling](count, problem.rows.n_columns, problem.rng("fourier"))
-        features = FourierFeatures(problem.kernel, kernel.frequencies(*draws).T.copy())
-        return Approximation(features, np.array(count**-0.5), np.ones(2 * count))
+        draw = partial(_SAMPLINGS[self.sampling], rng=problem.rng("fourier"))
+        frequencies = kernel.spectrum(count, problem.n_features, draw).T.copy()
+        height = problem.kernel.diagonal(problem.sample(1))[0]
+        features = FourierFeatures(problem.kernel, frequencies)
+        return Approximation(features, np.array((count / height) ** -0.5), np.ones(2 * count))

@@ -93,6 +93,7 @@ class Leftover(NamedTuple):
     rows: Matrix
     places: Array  # among the witnesses
     weights: Array
+    own: Array
     matrix: Array
     trace: float
 
@@ -121,7 +122,8 @@ class Leftover(NamedTuple):
             problem.kernel.in_float64().matrix(rows, rows)
             - (features * approximation.signs) @ features.T
         )
-        return cls(rows, places, weights, weighted_gram(matrix, weights), trace)
+        own = drawn.own[places]
+        return cls(rows, places, weights, own, weighted_gram(matrix, weights, own), trace)
 
     def eigenvalues(self, known: Array) -> Array:
         """The largest few, apart from some vectors, given at all the witnesses."""
@@ -144,13 +146,13 @@ class Leftover(NamedTuple):
         """Rows that as landmarks would each explain more than `least_gain`, best first."""
         matrix = self.matrix.copy()
         chosen: list[int] = []
-        matrix[np.diag_indices_from(matrix)] *= self.weights
+        matrix[np.diag_indices_from(matrix)] *= self.weights / self.own
         negligible = 1e-9 * abs(matrix.diagonal()) + 1e-300
         while len(chosen) < _MOST_PIVOTS:
             diagonal = matrix.diagonal()
-            gains = (squared_norms(matrix) - diagonal**2 * (1 - 1 / self.weights)) / np.maximum(
-                diagonal, negligible
-            )
+            gains = (
+                squared_norms(matrix) - diagonal**2 * (1 - self.own / self.weights)
+            ) / np.maximum(diagonal, negligible)
             gains[diagonal <= negligible] = 0
             if gains[best := int(gains.argmax())] <= least_gain:
                 break

@@ -104,7 +104,7 @@ class Approximation:
         if early is None:
             mean = self.from_features(mean)
             scatter = self.from_features(self.from_features(scatter).T)
-        return Moments(int(n_rows), mean, scatter)
+        return Moments(n_rows, mean, scatter)
 
     def solution(self, values: Array, axes: Array, mean: Array) -> Solution:
         """From eigenvalues, axes Σ vᵢ f(xᵢ) and the mean of f."""
@@ -284,7 +284,7 @@ def _largest_unseen(
     chosen, weights = thinned(drawn, errors, 100, matrix.sample.seed + 3)
     outside = approximation.at(drawn.rows[chosen]) - mean
     outside -= outside @ axes @ axes.T
-    gram = weighted_gram(outside @ outside.T, weights)
+    gram = weighted_gram(outside @ outside.T, weights, drawn.own[chosen])
     return float(np.linalg.eigvalsh(gram)[-1]) / 1.5  # which sampling overstates
 
 

@@ -159,16 +159,16 @@ class Nystrom(LowRankSolver):
         if not problem.kernel.base.has_coordinates:
             numbers = np.asarray(self.landmarks)
             integers = numbers.ndim == 1 and numbers.size and numbers.dtype.kind in "iu"
-            if not integers or numbers.min() < 0 or numbers.max() >= problem.n_samples:
+            if not integers or numbers.min() < 0 or numbers.max() >= problem.n_features - 1:
                 raise InputError("With a precomputed kernel, landmarks must be row numbers.")
             return numbers
         return _checked(self.landmarks, problem)
 
     def _landmarks(self, problem: Problem) -> Matrix:
-        rows, runner, count = problem.rows, problem.matrix.runner, self.rank(problem)
+        count = self.rank(problem)
         if self.has_fixed_features:
             given = self._given_landmarks(problem)
-            return rows.take(given, runner) if given.ndim == 1 else given
+            return problem.matrix.numbered(given) if given.ndim == 1 else given
         if count == problem.n_samples:
             return problem.matrix.sample.everything().copy()
         rule = self._rule(problem)

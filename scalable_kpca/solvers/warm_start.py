@@ -8,7 +8,6 @@ import numpy as np
 
 from ..backends.base import Backend
 from ..data.arrays import Array, Matrix
-from ..data.rows import Rows
 from ..operators.leverage import Witnesses, thinned, weighted_gram
 from ..operators.projection import Projection
 from ..parallel.threads import threads_for
@@ -19,15 +18,16 @@ from .problem import Problem
 
 
 def _largest_left_out(
-    problem: Problem, fit: Projection, points: Matrix, scored: Array, count: int
+    problem: Problem, fit: Projection, everyone: Witnesses, scored: Array, count: int
 ) -> float:
     """The largest eigenvalue that a fit leaves, from `count` rows drawn by reconstruction error."""
-    everyone = Witnesses(points, np.ones(len(scored)), np.arange(len(scored)))
     chosen, weights = thinned(everyone, scored[:, -1] + 1e-300, count, problem.seed)
-    rows, scores = points[chosen], scored[chosen, :-1]
+    rows, scores = everyone.rows[chosen], scored[chosen, :-1]
     means = fit.features.times(rows, fit.mean_weights[:, None], Backend()) - fit.mean_norm / 2
     left = fit.kernel.in_float64().matrix(rows, rows) - means - means.T - scores @ scores.T
-    return float(abs(np.linalg.eigvalsh(weighted_gram(left, weights))).max(initial=0))
+    return float(
+        abs(np.linalg.eigvalsh(weighted_gram(left, weights, everyone.own[chosen]))).max(initial=0)
+    )
 
 
 class Start(NamedTuple):
@@ -40,7 +40,7 @@ def warm_start(problem: Problem, points: Matrix, width: int, n_inner: int) -> St
     """A Nyström fit: its first vectors start the iteration, and the next precondition it."""
     size, runner, rows = problem.n_samples, problem.matrix.runner, problem.rows
     noise = problem.rng("block lanczos").standard_normal((size, width)) / np.sqrt(size)
-    rows = rows if rows.whole is not None else Rows.in_memory(points, runner)
+    rows, everyone = rows.held_as(points, runner), problem.matrix.everyone(points)
     count = width + n_inner
     rough = replace(
         problem, matrix=replace(problem.matrix.uncounted(), rows=rows), n_components=count
@@ -61,15 +61,16 @@ def warm_start(problem: Problem, points: Matrix, width: int, n_inner: int) -> St
     # Small residuals say nothing about an isolated cluster that no landmark fell in. Its rows have
     # large reconstruction errors, so a draw by those holds some. Where in doubt, noise must search.
     last = values[problem.n_components - 1]
-    n_parts = scored[:, -1].sum() / last if last > 0 else np.inf
+    n_parts = everyone.own @ scored[:, -1] / last if last > 0 else np.inf
     trusted = landmarks.is_nested and 12 * n_parts < min(size / 4, 1000)
     if trusted:
         with threads_for(count_drawn := int(12 * n_parts) + 100):
-            left_out = _largest_left_out(problem, projection, points, scored, count_drawn)
+            left_out = _largest_left_out(problem, projection, everyone, scored, count_drawn)
         is_apart = n_landmarks > 15 * n_parts or values[width - 1] + left_out < last
         trusted = bool(left_out < last / 2 and is_apart)
     vectors = scored[:, :-1]
     vectors /= np.sqrt(np.where(values > 0, values, 1))
+    vectors *= np.sqrt(everyone.own)[:, None]
     noise *= np.where(values[:width] > 0, 0 if trusted else 0.1, 1)
     noise += vectors[:, :width]
     if not (trusted and n_inner):

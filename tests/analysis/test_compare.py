@@ -87,6 +87,8 @@ def test_pictures(comparison, kind, n_axes):
     display = comparison.plot(kind)
     display.figure_.canvas.draw()
     assert len(display.axes_) == n_axes and all(ax.has_data() for ax in display.axes_)
+    legends = [(ax.get_legend(), ax) for ax in display.axes_ if ax.get_legend()]
+    assert not any(legend.get_window_extent().overlaps(ax.bbox) for legend, ax in legends)
     plt.close(display.figure_)
 
 
@@ -95,7 +97,7 @@ def test_the_page_is_self_contained_and_escaped(comparison, tmp_path):
     page = (tmp_path / "page.html").read_text()
     assert "<script" not in page and "&lt;script&gt;" in page
     assert 'src="data:image/png' in page and "http" not in page.split("base64")[0]
-    assert comparison._repr_html_() in page
+    assert comparison._repr_html_() in page and "Use solver=&#x27;exact&#x27; for this data" in page
 
 
 def test_the_score_error_and_a_linear_model_on_the_scores():

@@ -108,6 +108,18 @@ def test_compare(kpca):
     assert "nystrom 30" in Path("r.html").read_text()
 
 
+@pytest.mark.slow
+def test_the_demo_draws_explains_and_suggests_commands_that_run(kpca, X):
+    said = kpca("demo -q").out
+    assert "#" in said and "kernel PCA" in said and Path("kpca-demo.png").stat().st_size
+    assert "eigenvalue error  the largest" in said and "Use --solver" in said
+    np.savetxt("data.csv", X, delimiter=",")
+    commands = [
+        line.split(maxsplit=1)[1] for line in said.splitlines() if line.startswith("    kpca ")
+    ]
+    assert [kpca(command).status for command in commands] == [0, 0]
+
+
 def test_a_model_is_not_written_over_a_table(kpca, X):
     np.save("x.npy", X)
     refused = kpca("fit x.npy -o scores.csv")

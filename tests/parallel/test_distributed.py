@@ -13,7 +13,7 @@ from distributed import Client, LocalCluster, get_task_stream
 
 from scalable_kpca import InputError, NoveltyDetector
 from scalable_kpca.data.rows import Rows
-from scalable_kpca.kernels import RBF
+from scalable_kpca.kernels import RBF, Tanimoto
 from scalable_kpca.operators.gram import CentredGram
 from scalable_kpca.operators.matrix import KernelMatrix
 from scalable_kpca.operators.scaled_kernel import ScaledKernel
@@ -75,6 +75,8 @@ def test_each_worker_uses_its_own_device(solver, torch_device, cluster):
 
 
 def test_what_is_built_on_a_fit_equals_its_local_result(cluster, X):
+    combined = rbf("nystrom", kernel=RBF(columns=[0]) + Tanimoto(columns=[1, 2]))
+
     def results():
         fitted = rbf("nystrom", fit_inverse_transform=True, alpha=0.1).fit(X)
         detector = NoveltyDetector(rbf("nystrom"), 0.1, random_state=0).fit(da.from_array(X, 70))
@@ -82,6 +84,8 @@ def test_what_is_built_on_a_fit_equals_its_local_result(cluster, X):
             fitted.inverse_transform(fitted.transform(X)),
             fitted.estimate_error(X).residual,
             detector.decision_function(X),
+            combined.fit_transform(X, sample_weight=np.arange(200) % 3),
+            combined.loadings(X),
         )
 
     expected = results()

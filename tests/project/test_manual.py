@@ -1,11 +1,12 @@
 import doctest
+import inspect
 import re
 
 import matplotlib.pyplot as plt
 import pytest
 
 import scalable_kpca
-from scalable_kpca import KernelPCA, solvers
+from scalable_kpca import KernelPCA, kernels, solvers
 from scalable_kpca.cli.arguments import make_parser
 
 from .manual import PAGES, ROOT, blocks, kpca_commands, run_python
@@ -23,12 +24,35 @@ def test_the_code_of_each_page_runs(page, kpca):
             make_parser().parse_args(words)
 
 
-def test_docstring_examples():
-    example = doctest.DocTestParser().get_doctest(
-        KernelPCA.__doc__, {"KernelPCA": KernelPCA}, "KernelPCA", None, 0
-    )
-    failed, attempted = doctest.DocTestRunner().run(example)
-    assert attempted and not failed
+def public_functions():
+    for name in scalable_kpca.__all__:
+        if inspect.isfunction(member := getattr(scalable_kpca, name)):
+            yield member
+        elif not issubclass(member, Exception):
+            own = (
+                getattr(each, "__func__", getattr(each, "fn", each))
+                for key, each in vars(member).items()
+                if key[0] != "_"
+            )
+            yield from (inspect.unwrap(each) for each in own if inspect.isfunction(each))
+
+
+@pytest.fixture(scope="module")
+def names():
+    """What the docstrings' examples may use, as the reference page defines it."""
+    found = {name: getattr(scalable_kpca, name) for name in scalable_kpca.__all__}
+    exec(blocks(ROOT / "docs" / "api.md", "python")[0], found)
+    return found
+
+
+@pytest.mark.parametrize(
+    "member", [KernelPCA, *public_functions()], ids=lambda each: each.__qualname__
+)
+def test_a_docstring_says_what_is_returned_and_its_example_runs(member, names, kpca):
+    example = doctest.DocTestParser().get_doctest(member.__doc__, names, member.__name__, None, 0)
+    failed, attempted = doctest.DocTestRunner().run(example, out=print)
+    plt.close("all")
+    assert attempted and not failed and (member is KernelPCA or "Returns\n" in member.__doc__)
 
 
 def test_links_lead_to_files():
@@ -38,9 +62,10 @@ def test_links_lead_to_files():
 
 
 def test_the_reference_lists_every_public_name():
-    listed = re.findall(r"::: scalable_kpca\.(\w+)", (ROOT / "docs" / "api.md").read_text())
+    page = (ROOT / "docs" / "api.md").read_text()
+    listed = re.findall(r"::: scalable_kpca\.(\w+)", page)
     assert set(listed) == {*scalable_kpca.__all__, "solvers", "kernels"}
-    listed = re.findall(
-        r"::: scalable_kpca\.solvers\.(\w+)", (ROOT / "docs" / "api.md").read_text()
-    )
-    assert set(listed) == set(solvers.__all__)
+    assert set(re.findall(r"::: scalable_kpca\.solvers\.(\w+)", page)) == set(solvers.__all__)
+    methods = [each.__name__ for each in public_functions()]
+    in_tables = set(re.findall(r"`(\w+)", page.partition(":::")[0]))
+    assert {*scalable_kpca.__all__, *solvers.__all__, *kernels.__all__, *methods} <= in_tables

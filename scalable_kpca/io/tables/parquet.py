@@ -1,7 +1,7 @@
 """Parquet: a file, a folder or a glob. The driver reads footers; tasks read row groups."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -61,6 +61,9 @@ class _RowGroups:
                     break
         # Arrow would keep its freed buffers, which count against a worker's memory.
         pa.default_memory_pool().release_unused()
+
+    def without_features(self) -> "_RowGroups":
+        return replace(self, layout=self.layout._replace(features=(), width=0))
 
     def _converted(self, batch: Any, labels: Sequence[str]) -> Batch:
         features, width, dtype, types = self.layout

@@ -1,0 +1,47 @@
+"""What all pictures share."""
+
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError, import_extra
+from ..parallel.atomic import check_writable, replacing
+
+BELOW: dict[str, Any] = {
+    "loc": "upper center",
+    "bbox_to_anchor": (0.5, -0.16),
+    "frameon": False,
+    "fontsize": 8,
+}
+
+
+def plain(text: object) -> str:
+    """Text that matplotlib will not read as mathematics."""
+    return str(text).replace("$", r"\$")
+
+
+def new_figure(size: tuple[float, float], *, in_pyplot: bool = True) -> Any:
+    """Outside pyplot, no window opens and nothing needs closing."""
+    module = import_extra("matplotlib.pyplot" if in_pyplot else "matplotlib.figure", "plot")
+    make = module.figure if in_pyplot else module.Figure
+    return make(figsize=size, layout="constrained")
+
+
+def split(ax: Any, widths: tuple[float, ...]) -> list[Any]:
+    """Axes side by side, in the place of one."""
+    figure, cells = ax.figure, ax.get_subplotspec().subgridspec(1, len(widths), width_ratios=widths)
+    ax.remove()
+    return [figure.add_subplot(cell) for cell in cells]
+
+
+def check_picture(path: Path) -> None:
+    kinds = import_extra(
+        "matplotlib.backend_bases", "plot"
+    ).FigureCanvasBase.get_supported_filetypes()
+    if path.suffix[1:].lower() not in kinds:
+        raise InputError(f"Cannot tell the format of {path}. End it in .png, .svg or .pdf.")
+    check_writable(path)
+
+
+def save_picture(figure: Any, path: Path) -> None:
+    with replacing(path) as draft:
+        figure.savefig(draft, format=path.suffix[1:].lower(), dpi=130)

@@ -1,0 +1,150 @@
+"""Tanimoto, chosen columns, length scales, sums and products, against scipy's distances."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from scipy.spatial.distance import cdist
+
+from scalable_kpca import InputError, KernelPCA, compare, load
+from scalable_kpca.kernels import RBF, Kernel, Laplacian, Linear, Matern, Polynomial, Tanimoto
+from scalable_kpca.solvers import Nystrom, RandomFourier
+
+from ..reference import assert_close, gaussian, kernel_matrix, weighted_spectrum
+from ..table import any_kernel_solvers, rbf
+
+BITS = np.random.default_rng(0).random((160, 12)) < np.linspace(0.02, 0.3, 12)
+NUMBERS = gaussian(160, 2) * [5, 0.2] + [300, 0]
+FRAME = pd.DataFrame(np.column_stack([NUMBERS, BITS])).add_prefix("x")
+JACCARD = 1 - cdist(BITS, BITS, "jaccard")
+SCALED = kernel_matrix(NUMBERS / [5, 0.2], NUMBERS / [5, 0.2])
+MEASURED = RBF(columns=["x0", "x1"], length_scale=[5, 0.2])
+CASES = {
+    "tanimoto": (Tanimoto(columns=slice(2, None)), JACCARD),
+    "length scales": (MEASURED, SCALED),
+    "sum": (MEASURED + 0.5 * Tanimoto(columns=slice(2, None)), SCALED + JACCARD / 2),
+    "product": (
+        (Linear(columns=[1]) + np.float64(2)) * Laplacian(0.3, columns=np.arange(14) > 1),
+        (np.outer(NUMBERS[:, 1], NUMBERS[:, 1]) + 2) * kernel_matrix(BITS, BITS, "laplacian", 0.3),
+    ),
+    "nested": (
+        sum([MEASURED * 3, Matern(columns="x1", length_scale=0.2) * Polynomial(columns=[-1, -2])]),
+        3 * SCALED
+        + kernel_matrix(NUMBERS[:, 1:] * 5, NUMBERS[:, 1:] * 5, "matern")
+        * kernel_matrix(BITS[:, -2:], BITS[:, -2:], "poly"),
+    ),
+}
+
+
+def spectrum(K):
+    return weighted_spectrum(K, np.ones(len(K)))[:4]
+
+
+@any_kernel_solvers
+@pytest.mark.parametrize("case", CASES)
+def test_eigenvalues(solver, case):
+    kernel, K = CASES[case]
+    fitted = rbf(solver, kernel=kernel).fit(FRAME)
+    assert_close(fitted.eigenvalues_, spectrum(K), 1e-3 if solver == "nystrom" else 1e-9)
+    total = np.trace(K) - K.sum() / len(K)
+    assert_close(fitted.explained_variance_ratio_, spectrum(K) / total, 1e-3)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_called_saved_and_on_a_device(case, device, tmp_path):
+    kernel, K = CASES[case]
+    assert_close(kernel(FRAME, FRAME), K, 1e-10)
+    (fitted := rbf("block_lanczos", kernel=kernel, device=device).fit(FRAME)).save(
+        tmp_path / "model"
+    )
+    assert_close(fitted.eigenvalues_, spectrum(K), 1e-9)
+    for again in (load(tmp_path / "model"), pickle.loads(pickle.dumps(fitted))):
+        assert_close(again.transform(FRAME), fitted.transform(FRAME), 1e-9)
+        assert_close(again.fit(FRAME).eigenvalues_, spectrum(K), 1e-9)
+
+
+@pytest.mark.parametrize("convert", [sparse.csr_matrix, np.float32])
+@pytest.mark.parametrize("case", CASES)
+def test_compiled_tiles_of_sparse_and_float32_rows(case, convert, monkeypatch):
+    monkeypatch.setattr("scalable_kpca.parallel.costs.WORTH_COMPILING_VALUES", 1e4)
+    kernel, K = CASES[case]
+    fitted = rbf(Nystrom(120), kernel=kernel.bound(FRAME.columns, 14)).fit(
+        convert(FRAME.to_numpy())
+    )
+    assert_close(fitted.eigenvalues_, spectrum(K), 1e-3)
+
+
+def test_tanimoto_by_name_on_bits():
+    assert not BITS.any(axis=1).all()
+    assert_close(KernelPCA(4, kernel="tanimoto").fit(BITS).eigenvalues_, spectrum(JACCARD), 1e-10)
+
+
+def test_fourier_features_serve_sums_and_products_that_have_a_spectrum():
+    kernel = (2 * MEASURED + 1) * (Laplacian(0.3, columns=slice(2, None)) + 0.3)
+    K = (2 * SCALED + 1) * (kernel_matrix(BITS, BITS, "laplacian", 0.3) + 0.3)
+    fitted = rbf(RandomFourier(1500), kernel=kernel).fit(FRAME)
+    assert_close(fitted.eigenvalues_, spectrum(K), 0.15)
+    with pytest.raises(InputError, match="Tanimoto has no spectrum"):
+        rbf("fourier", kernel=CASES["sum"][0]).fit(FRAME)
+
+
+def test_each_part_settles_its_gamma_on_its_own_columns():
+    kernel = RBF(columns=[0]) + RBF("scale", columns=[1]) + RBF(7, columns=[1])
+    first, second = NUMBERS[:, :1], NUMBERS[:, 1:]
+    median = np.median(cdist(first, first, "sqeuclidean")[np.triu_indices(160, 1)])
+    K = sum(
+        kernel_matrix(x, x, gamma=g)
+        for x, g in ((first, 1 / median), (second, 1 / second.var()), (second, 7))
+    )
+    assert_close(
+        rbf("exact", kernel=kernel, gamma="median").fit(NUMBERS).eigenvalues_, spectrum(K), 1e-9
+    )
+    assert kernel.k1.k1.gamma is None
+
+
+class Cauchy(Kernel):
+    def __call__(self, X, Y):
+        return 1 / (1 + cdist(X, Y, "sqeuclidean"))
+
+
+def test_a_kernel_of_one_s_own_takes_columns_too():
+    K = 1 / (1 + cdist(BITS, BITS, "sqeuclidean"))
+    assert_close(
+        rbf("exact", kernel=Cauchy(slice(2, None)) * 2).fit(FRAME).eigenvalues_,
+        spectrum(2 * K),
+        1e-9,
+    )
+    assert_close(
+        rbf("exact", kernel=Cauchy(slice(2, None))).fit(FRAME).eigenvalues_, spectrum(K), 1e-9
+    )
+
+
+def test_length_scales_equal_scaled_columns_in_denoising_and_comparison():
+    scales, plain = np.array([5, 0.2]), NUMBERS / [5, 0.2]
+    fitted = rbf("exact", kernel=RBF(length_scale=scales)).fit(NUMBERS)
+    assert_close(fitted.denoise(NUMBERS), rbf("exact").fit(plain).denoise(plain) * scales, 1e-5)
+    assert (
+        compare(rbf("auto", kernel=CASES["sum"][0]), FRAME, "lanczos")
+        .to_frame()
+        .eigenvalue_error[0]
+        < 1e-9
+    )
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: RBF(columns=["absent"]), "'absent', which X does not name"),
+        (lambda: RBF(columns=[14]), "14 columns"),
+        (lambda: RBF(columns=slice(20, None)), "at least one"),
+        (lambda: RBF(length_scale=[1, 2]), "each of the kernel's 14"),
+        (lambda: RBF(length_scale=0), "positive"),
+        (lambda: -1 * RBF(), "positive numbers"),
+        (lambda: RBF(-1) + RBF(), "gamma must be"),
+    ],
+)
+def test_refusals(make, message):
+    with pytest.raises(InputError, match=message):
+        rbf("exact", kernel=make()).fit(FRAME)
