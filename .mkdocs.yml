@@ -7,7 +7,9 @@ theme:
 extra_css: [site.css]
 nav:
   - Getting started: index.md
+  - From a table to an answer: analysis.md
   - Examples: examples.md
+  - Kernels: kernels.md
   - Choosing a solver: solvers.md
   - Accuracy: accuracy.md
   - Clusters: clusters.md

@@ -135,7 +135,7 @@ class Comparison:
             closest = min(settings, key=lambda runs: median(runs, "eigenvalue_error"))[0]
             return (
                 f"Use solver='auto' for this data, since none of these is within 0.1%: the "
-                f"closest, {closest.setting}, has an eigenvalue error of {closest.eigenvalue_error:.0e}."
+                f"closest, {closest.setting}, is off by {closest.eigenvalue_error:.0e}."
             )
         quick = min(
             (each for each in exact if each.eigenvalue_error <= _GOOD_ENOUGH),
@@ -143,9 +143,7 @@ class Comparison:
             default=None,
         )
         if quick and quick.seconds < max(_NO_WAIT_SECONDS, 2 * run.seconds):
-            return (
-                f"Use {quick.argument} for this data: it is exact, in only {quick.seconds:.2g} s."
-            )
+            return f"Use {quick.argument} for this data: it is exact, in {quick.seconds:.2g} s."
         return (
             f"Use {run.argument} for this data: at {run.seconds:.2g} s it is the fastest whose "
             f"eigenvalues are within 0.1%, and its scores are within {100 * run.score_error:.2g}%."

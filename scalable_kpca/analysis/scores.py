@@ -124,7 +124,7 @@ class ScoresDisplay:
         Examples
         --------
         >>> ScoresDisplay.from_estimator(kpca, X, color=y).ax_.get_xlabel()
-        'component 1 (20% of the variance)'
+        'component 1 (17% of the variance)'
         """
         if not isinstance(estimator, KernelPCA):
             raise InputError(
@@ -159,7 +159,7 @@ class ScoresDisplay:
         Examples
         --------
         >>> ScoresDisplay.from_estimator(kpca, X).plot(components=(1, 2)).ax_.get_ylabel()
-        'component 3 (5.5% of the variance)'
+        'component 3 (4.6% of the variance)'
         """
         shares = np.asarray(self.explained_variance_ratio)
         chosen = list(range(min(2, len(shares))) if components is None else components)

@@ -1,8 +1,10 @@
 """The code in the README and the manual. Run this module to redraw the examples' pictures."""
 
-import os
+import contextlib
 import re
 import shlex
+import shutil
+import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
@@ -24,5 +26,8 @@ def kpca_commands(page):
 
 
 if __name__ == "__main__":
-    os.chdir(ROOT / "docs" / "images")
-    run_python(ROOT / "docs" / "examples.md")
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        for name in ("examples.md", "analysis.md"):
+            run_python(ROOT / "docs" / name)
+        for picture in Path().glob("*.png"):
+            shutil.copy(picture, ROOT / "docs" / "images")
