@@ -87,7 +87,7 @@ class Speed:
     def __init__(self, folder, quick):
         self.folder, self.quick = folder, quick
         self.seeds, self.rank = (range(1), 300) if quick else (range(3), 1000)
-        self.rows, self.curves = {"approximate": [], "exact": []}, {}
+        self.rows, self.curves = {"approximate": [], "exact": [], "tanimoto": []}, {}
 
     @cached_property
     def flights(self):
@@ -328,14 +328,19 @@ class Speed:
         self._ladder("Fashion-MNIST", path, truth, [100, 400], mine, peer[1])
 
     def fingerprints(self):
-        path = self.file(datasets.fingerprints(1600 if self.quick else 100_000))
-        truth = self.measure(
-            ours("block_lanczos", kernel="tanimoto", tol=1e-5), path, [0]
-        ).eigenvalues[0]
+        path, warm = (
+            self.file(datasets.fingerprints(1600 if self.quick else 100_000)),
+            {"warm_rows": 12_000},
+        )
+        exact = self.measure(ours("block_lanczos", kernel="tanimoto", tol=1e-5), path, [0], **warm)
         peer = fastest(their_approximate(TanimotoNystroem(self.rank)), path, self.seeds)
-        mine = self.measure(ours(kernel="tanimoto"), path, warm_rows=40_000)
-        work = "default call, Tanimoto, 100,000 x 2,048 sparse fingerprints"
-        self.add("approximate", work, mine, peer, [mine.error(truth), peer[1].error(truth)], 1e-3)
+        truth = exact.eigenvalues[0]
+        calls = {"`nystrom`": ("nystrom", self.seeds, 1e-2), "default call": ("auto", [0], 1e-3)}
+        for work, (solver, seeds, limit) in calls.items():
+            mine = self.measure(ours(solver, kernel="tanimoto"), path, seeds, **warm)
+            errors = [mine.error(truth), peer[1].error(truth)]
+            self.add("tanimoto", work, mine, peer, errors, limit)
+        self.row("tanimoto", "`block_lanczos`, `tol=1e-5`", str(exact), "cannot run")
 
     def out_of_core(self):
         size = 3000 if self.quick else 1_000_000

@@ -59,7 +59,7 @@ class _Bench:
         self.seed, self.runner = draw_seed(estimator.random_state), runner_for(estimator)
         rows = named_rows(X, self.runner, keep_numbers=True)
         if isinstance(estimator.kernel, Kernel):
-            bound = estimator.kernel.bound(rows.column_names, rows.n_columns)
+            bound = estimator.kernel.bound_to(rows.column_names, rows.n_columns)
             estimator = clone(estimator).set_params(kernel=bound)
         rows = replace(rows, column_names=None)
         self.y = None if y is None else np.asarray(y)

@@ -238,7 +238,7 @@ def pictures_of(display: ComparisonDisplay) -> tuple[list[Any], list[Any], str]:
         charts,
         scores,
         (
-            "A row has the same colour everywhere: that of its first component in the first fit, from "
-            "purple (low) to yellow (high)."
+            "A row has the same colour everywhere: that of its first component in the first "
+            "fit, from purple (low) to yellow (high)."
         ),
     )

@@ -54,7 +54,7 @@ def _draw_classes(
     codes = pd.Index(classes).get_indexer(color.astype(object))
     colours = np.array([*palette[: len(classes)], (0.7, 0.7, 0.7)])
     dots = ax.scatter(x, y, c=colours[codes], **style)
-    labels = [f"{each:.0f}" if isinstance(each, float) else plain(each) for each in classes]
+    labels = [f"{each:.12g}" if isinstance(each, float) else plain(each) for each in classes]
     labels += ["other" if color.nunique() > len(classes) else "missing"] * bool((codes < 0).any())
     line = import_extra("matplotlib.lines", "plot").Line2D
     if title is not None:

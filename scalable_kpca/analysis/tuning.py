@@ -172,12 +172,12 @@ def tune(estimator: KernelPCA, X: Any, gammas: Sequence[float] | None = None) ->
             "tune shuffles the columns of X apart, so it needs 2 columns, 10 rows and a kernel "
             "that is not precomputed. Use gamma='median', or GridSearchCV."
         )
-    leaves = settings.kernel.leaves()
+    leaves = settings.kernel.leaf_kernels()
     is_open = [hasattr(k, "gamma") and (k.gamma is None or len(leaves) == 1) for k in leaves]
     matrix = describe(replace(settings, gamma="median"), rows, runner).matrix
     base, sample = matrix.kernel.base, matrix.kernel.scaling(matrix.sample.first(_N_ROWS))
     median = next(
-        (k.gamma for k, opened in zip(base.leaves(), is_open, strict=True) if opened), None
+        (k.gamma for k, opened in zip(base.leaf_kernels(), is_open, strict=True) if opened), None
     )
     tried: list[Any] = [None]
     if gammas is not None:
@@ -191,7 +191,7 @@ def tune(estimator: KernelPCA, X: Any, gammas: Sequence[float] | None = None) ->
 
     kernels = [ScaledKernel(clone(base), scaling=Scaling(is_sparse=rows.is_sparse)) for _ in tried]
     for kernel, gamma in zip(kernels, tried, strict=True):
-        for leaf in compress(kernel.base.leaves(), is_open):
+        for leaf in compress(kernel.base.leaf_kernels(), is_open):
             leaf.gamma = gamma
     rng = matrix.sample.rng("shuffles")
     copies = [sample, *(_shuffled(sample, rng) for _ in range(_N_COPIES))]

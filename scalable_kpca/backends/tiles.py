@@ -33,13 +33,13 @@ class Tiles:
 
     def left(self, X: Matrix) -> Any:
         self.backend.check_python(self.kernel)
-        return self.backend.array(self.kernel.view(self.scaling(X)))
+        return self.backend.array(self.kernel.view_of(self.scaling(X)))
 
     def right(self, Y: Matrix) -> Any:
         return self.left(Y)
 
     def fill(self, left: Any, right: Any, out: Any) -> None:
-        out[...] = self.kernel.bare()(left, right)
+        out[...] = self.kernel.without_view()(left, right)
 
     def places(self, n_rows: int, n_columns: int, symmetric: bool) -> list[Place]:
         """Where the tiles of a block lie: if it is symmetric, those of its upper triangle."""
@@ -82,7 +82,7 @@ class Tiles:
         """
         width = (U if V is None else V).shape[1]
         if not kept and (
-            fused := self.backend.fused(self, int(self.kernel.width(X.shape[1])), width)
+            fused := self.backend.fused(self, int(self.kernel.view_width(X.shape[1])), width)
         ):
             return fused.products(X, Y, V, U, symmetric)
         return self.tiled_products(X, Y, V, U, symmetric, kept)
@@ -152,7 +152,7 @@ class _Combination(Tiles):
 
 class _Tanimoto(Tiles):
     def _side(self, X: Matrix, right: bool) -> tuple[Any, Any]:
-        X = self.kernel.view(self.backend.scaled(X, self.scaling))
+        X = self.kernel.view_of(self.backend.scaled(X, self.scaling))
         return self.backend.array(X.T if right else X, self.dtype), self.backend.array(
             squared_norms(X), self.dtype
         )
@@ -179,7 +179,7 @@ class ProfileTiles(Tiles):
 
     def points(self, X: Matrix) -> Any:
         """The rows in float64, scaled so that their pairing is the profile's argument."""
-        X, pairing = self.kernel.view(self.backend.scaled(X, self.scaling)), self.kernel.pairing
+        X, pairing = self.kernel.view_of(self.backend.scaled(X, self.scaling)), self.kernel.pairing
         if pairing == "chi2":
             check_histograms(X)
         if pairing == "cosine":

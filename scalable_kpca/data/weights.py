@@ -41,6 +41,10 @@ def as_weights(weights: Any, n_rows: int, runner: Runner) -> Rows | None:
     return weights
 
 
+class WeightlessError(InputError):
+    """Every row has the weight 0."""
+
+
 def _survey(block: Array, start: int) -> tuple[Any, ...]:
     weights = block[:, 0].astype(float)
     if len(bad := np.flatnonzero(~((weights >= 0) & np.isfinite(weights)))):
@@ -86,10 +90,10 @@ class Weighing:
         total, least, most, is_whole, digest, zeros = runner.total(
             jobs, "checking the weights", _merge_surveys
         )
-        if not 0 < total < np.inf:
-            raise InputError(
-                "The weights are all zero, or overflow. Give some rows a moderate positive weight."
-            )
+        if not total:
+            raise WeightlessError("The weights are all zero. Give some rows a positive weight.")
+        if total == np.inf:
+            raise InputError("The weights overflow when they are added. Divide them by one number.")
         kept = None if least == most else _without(column, zeros, runner)
         n_copies = int(total) if is_whole and total < 2**53 else None
         return cls(kept, zeros, float(total) / (column.n_rows - len(zeros)), n_copies, digest)

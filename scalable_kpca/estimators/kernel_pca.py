@@ -521,11 +521,16 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     def _adopt(self, model: Model) -> None:
         self._model = model
-        values, trace = model.mean_weight * model.eigenvalues, model.mean_weight * model.trace
-        overflows = values.sum() + abs(trace) > np.finfo(model.dtype).max.item()
-        self.eigenvalues_ = values.astype(float if overflows else model.dtype)
-        self.explained_variance_ = self.eigenvalues_ / (model.n_samples * model.mean_weight)
-        self.explained_variance_ratio_ = self.eigenvalues_ / (float(trace) or np.inf)
+        values, limits = model.mean_weight * model.eigenvalues, np.finfo(model.dtype)
+        size = float(values.sum() + abs(model.mean_weight * model.trace))
+        dtype = (
+            model.dtype
+            if not size or 1e12 * limits.tiny.item() < size < limits.max.item()
+            else float
+        )
+        self.eigenvalues_ = values.astype(dtype)
+        self.explained_variance_ = (model.eigenvalues / model.n_samples).astype(dtype)
+        self.explained_variance_ratio_ = (model.eigenvalues / (model.trace or np.inf)).astype(dtype)
         self.n_components_ = self._n_features_out = len(model.eigenvalues)
         self.n_samples_, self.gamma_ = model.n_samples, model.gamma
         self.report_, self.n_iter_ = model.report, model.report.passes
@@ -555,7 +560,7 @@ def _warn_of_overruled(estimator: KernelPCA) -> None:
     for name in ("gamma", "degree", "coef0", "kernel_params"):
         value, own = getattr(estimator, name), getattr(kernel, name, False)
         is_open = name == "gamma" and any(
-            getattr(each, name, 0) is None for each in kernel.leaves()
+            getattr(each, name, 0) is None for each in kernel.leaf_kernels()
         )
         if not is_open and value not in (getattr(defaults, name), own):
             warn(

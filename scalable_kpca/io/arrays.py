@@ -163,18 +163,27 @@ def read_svmlight(path: Path, options: ReadOptions, runner: Runner) -> Dataset:
     # use index 0, or the last index, still lines up with the model.
     first, last, model = 0 if (X.indices == 0).any() else 1, X.shape[1], options.model
     by_index = model and model.names and all(name.isdecimal() for name in model.names)
+    notes = ["Read as svmlight. Its label is no feature; --keep label carries it along."]
     if model and model.names and by_index:
+        if first == 0 and model.names[0] == "1" and last <= int(model.names[-1]):
+            raise InputError(
+                f"{path} counts its columns from 0, but the model's file counted from 1. Write it "
+                "with the same base."
+            )
         first, last = min(first, int(model.names[0])), max(last, int(model.names[-1]) + 1)
     elif model:
+        if first and last <= len(model.means):
+            notes.append(
+                f"warning: {path} uses neither index 0 nor {len(model.means)}, so it could count "
+                "its columns from either 0 or 1. It is read as counting from 1."
+            )
         last, options = max(last, first + len(model.means)), replace(options, model=None)
     X.resize(X.shape[0], last)
     is_single = all(len(each) == 1 for each in targets)
     label = pa.array([t[0] if is_single else ",".join(f"{x:g}" for x in t) for t in targets])
     names = [str(index) for index in range(first, last)]
     dataset = in_memory(X[:, first:], options, runner, path, names, {"label": label})
-    dataset.notes.append(
-        "Read as svmlight. Its label is no feature; --keep label carries it along."
-    )
+    dataset.notes.extend(notes)
     if unknown := X.nnz - dataset.rows.whole.nnz if by_index else 0:  # type: ignore[union-attr]
         dataset.notes.append(
             f"warning: {unknown:,} value(s) are in columns that the model lacks, and are left out."

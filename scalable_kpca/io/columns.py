@@ -1,5 +1,6 @@
 """Choosing the feature columns of a table, and saying what was chosen."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -17,8 +18,9 @@ def listed(names: Sequence[str], most: int = 12) -> str:
     return ", ".join(shown) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
-def _folded(name: str) -> str:
-    return " ".join(name.split()).casefold()
+def folded(name: str) -> str:
+    """Without letter case, padding, or zeros at the end of a number."""
+    return re.sub(r"^(\d+)(?:\.0*|(\.\d*[1-9])0*)$", r"\1\2", " ".join(name.split()).casefold())
 
 
 def unique_names(names: Sequence[str]) -> list[str]:
@@ -37,8 +39,8 @@ def find(wanted: Sequence[str], names: Sequence[str], whose: str) -> list[int]:
     exact = {name: position for position, name in enumerate(names)}
     loose: dict[str, list[int]] = {}
     for position, name in enumerate(names):
-        loose.setdefault(_folded(name), []).append(position)
-    found = [[exact[name]] if name in exact else loose.get(_folded(name), []) for name in wanted]
+        loose.setdefault(folded(name), []).append(position)
+    found = [[exact[name]] if name in exact else loose.get(folded(name), []) for name in wanted]
     if absent := [name for name, places in zip(wanted, found, strict=True) if not places]:
         raise InputError(
             f"The data has no column {listed(absent)}, which {whose}. "
@@ -99,16 +101,18 @@ def _before_transposing(
     names: list[str], unfit: dict[int, str], options: ReadOptions
 ) -> tuple[ReadOptions, dict[str, Any]]:
     """The options that concern the file's own columns, and those that concern its rows."""
-    own = set(map(_folded, names))
-    of_samples = options.columns and own.issuperset(map(_folded, options.columns))
+    own = set(map(folded, names))
+    of_samples = options.columns and own.issuperset(map(folded, options.columns))
     later = {
         "columns": None if of_samples else options.columns,
-        "exclude": [name for name in options.exclude if _folded(name) not in own],
+        "exclude": [name for name in options.exclude if folded(name) not in own],
     }
+    earlier = options.model.encoding if options.model else Encoding()
+    name_column = [name for name in earlier.name_column if folded(name) in own]
     now = ReadOptions(
         columns=options.columns if of_samples else None,
-        exclude=[name for name in options.exclude if _folded(name) in own],
-        id_column=options.id_column or [names[place] for place in sorted(unfit)[:1]],
+        exclude=[name for name in (*options.exclude, *earlier.not_samples) if folded(name) in own],
+        id_column=options.id_column or name_column or [names[place] for place in sorted(unfit)[:1]],
     )
     return now, later
 
@@ -132,7 +136,7 @@ def select(
     def resolved(wanted: Sequence[str | None], flag: str) -> list[str]:
         given = [name for name in wanted if name is not None]
         if options.labels_are_optional and flag in ("--id-column", "--keep"):
-            given = [name for name in given if _folded(name) in map(_folded, known)]
+            given = [name for name in given if folded(name) in map(folded, known)]
         return [known[n] for n in find(given, known, f"{flag} names")] if given else []
 
     def places(wanted: Sequence[str], whose: str) -> list[int]:
@@ -164,7 +168,8 @@ def select(
     if not (features or roles.categorical):
         raise InputError(
             f"No numeric column was found among: {listed(names)}. If the numbers were misread, "
-            "set --separator, --decimal or --encoding. For text, use --categorical."
+            "set --separator, --decimal or --encoding. If they are text, or set aside by another "
+            "flag, use --categorical or --columns."
         )
     reasons = dict.fromkeys(range(len(names)), "not asked for") | unfit | excluded
     used = {*features, *aside, *places(roles.color, "")}

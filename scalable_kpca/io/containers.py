@@ -18,6 +18,7 @@ from .dataset import Dataset
 from .options import ReadOptions
 
 _CSR = ("data", "indices", "indptr")
+_VALUES, _PLACES = ("data", "values"), ("indices", "indptr", "ir", "jc", "row", "col", "coords")
 
 
 @dataclass(frozen=True)
@@ -29,14 +30,16 @@ class _Zarr:
 
 
 def _is_sparse(node: Any) -> bool:
-    return not hasattr(node, "shape") and all(name in node for name in _CSR)
+    if hasattr(node, "shape"):
+        return False
+    return any(name in node for name in _VALUES) and any(name in node for name in _PLACES)
 
 
 def _shape(node: Any) -> tuple[int, ...]:
     if not _is_sparse(node):
         return node.shape or ()
     named = [node.attrs[name] for name in ("shape", "h5sparse_shape") if name in node.attrs]
-    return tuple(map(int, named[0] if named else node["shape"][:] if "shape" in node else ()))
+    return tuple(map(int, named[0] if named else node["shape"][:] if "shape" in node else (0, 0)))
 
 
 def _arrays(group: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -61,6 +64,8 @@ def _choose(path: Path, root: Any, key: str | None) -> tuple[str, Any]:
     if key is None and root.attrs.get("encoding-type") == "anndata" and "X" in root:
         key = "X"
     if key is not None and hasattr(node := root.get(key.strip("/")), "shape"):
+        if (parent := key.strip("/").rpartition("/")[0]) and _is_sparse(root[parent]):
+            raise InputError(f"{key} is a part of a sparse matrix. Pass --key {parent}.")
         return key.strip("/"), node
     nodes = dict(_arrays(root))
     key = choose_key(path, {name: _shape(node) for name, node in nodes.items()}, key)
@@ -68,15 +73,16 @@ def _choose(path: Path, root: Any, key: str | None) -> tuple[str, Any]:
 
 
 def _read_sparse(path: Path, key: str, node: Any, options: ReadOptions, runner: Runner) -> Dataset:
-    shape, n_lines = _shape(node), node["indptr"].shape[0] - 1
+    is_compressed = all(name in node for name in _CSR)
+    shape, n_lines = _shape(node), node["indptr"].shape[0] - 1 if is_compressed else -1
     layout = str(node.attrs.get("encoding-type", node.attrs.get("h5sparse_format", "")))[:3]
     if "barcodes" in node:  # 10x Genomics keeps a column for each cell
         shape, layout = shape[::-1], "csr"
     elif not layout and len(set(shape)) == 2:
         layout = {shape[0]: "csr", shape[1]: "csc"}.get(n_lines, "")
-    if layout not in ("csr", "csc") or len(shape) != 2:
+    if layout not in ("csr", "csc") or len(shape) != 2 or not is_compressed:
         raise InputError(
-            f"{key} in {path} is a sparse matrix that does not give its shape and layout. Save it "
+            f"{key} in {path} is a sparse matrix other than CSR or CSC with a known shape. Save it "
             "with scipy.sparse.save_npz."
         )
     X = getattr(sparse, f"{layout}_matrix")(tuple(node[name][:] for name in _CSR), shape)

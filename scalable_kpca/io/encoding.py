@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..data.arrays import Array, Matrix
-from ..errors import KernelPCAWarning, warn
+from ..errors import InputError, KernelPCAWarning, warn
 
 
 def as_numbers(spellings: Sequence[str]) -> tuple[float, ...]:
@@ -21,7 +21,11 @@ def as_numbers(spellings: Sequence[str]) -> tuple[float, ...]:
 
 def levels_of(column: Any) -> tuple[list[str], Array]:
     """An Arrow column's levels as text, whatever the file's types, and each row's; -1 if none."""
-    coded = column.dictionary_encode()
+    if column.type.num_fields:
+        raise InputError(
+            f"A column of type {column.type} has no levels. Take it out of --categorical."
+        )
+    coded = getattr(column, "storage", column).dictionary_encode()
     texts = (re.sub(r"^(-?\d+)\.0*$", r"\1", str(each)) for each in coded.dictionary.to_pylist())
     levels = [text.lower() if text.lower() in ("true", "false") else text for text in texts]
     return levels, coded.indices.fill_null(-1).to_numpy()
@@ -54,6 +58,8 @@ class Category(NamedTuple):
 
 class Encoding(NamedTuple):
     transpose: bool = False
+    name_column: Sequence[str] = ()  # before transposing, the column that named the features,
+    not_samples: Sequence[str] = ()  # and those that were excluded
     na_values: Sequence[str] = ()
     positions: Sequence[int] | None = None  # of the numeric features, if the file named none
     n_file_columns: int | None = None

@@ -115,7 +115,10 @@ def _census(dataset: Dataset, runner: Runner, missing: str) -> _Census:
         raise InputError(f"There is an infinite value at {where}. Correct or remove it.")
     n_gaps = rows.n_rows - sum(count for *_, count in census.complete)
     if n_gaps and (missing == "error" or (missing == "drop" and n_gaps == rows.n_rows)):
-        remedy = "Leave those rows out with --missing drop, or fill them with --missing mean."
+        remedy = (
+            "Leave those rows out with --missing drop, or a column with --exclude, or fill them "
+            "with --missing mean."
+        )
         if n_gaps == rows.n_rows:
             remedy = "Every row has one: leave columns out with --exclude or --columns."
         raise InputError(

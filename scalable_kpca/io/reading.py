@@ -66,7 +66,13 @@ def _format_of(path: Path) -> str:
         head = file.read(65_536).removeprefix(b"\xef\xbb\xbf")
     head += b"\n" * (len(head) < 65_536 or b"\n" not in head)
     by_content = (name for name, pattern in _BEGINNINGS.items() if re.match(pattern, head))
-    return next(by_content, None) or SUFFIXES.get(path.suffix.lower(), "csv")
+    kind = next(by_content, None)
+    if kind is None and re.search(rb"(?: \d+:-?\d*\.\d+){3}", head) and b"\0" not in head:
+        raise InputError(
+            f"{path} has index:value pairs, but not svmlight's one number before them on every "
+            "line. Correct that, or pass --format csv if it is a table."
+        )
+    return kind or SUFFIXES.get(path.suffix.lower(), "csv")
 
 
 def _common_format(location: str, files: list[Path], options: ReadOptions) -> str:

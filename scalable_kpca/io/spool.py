@@ -6,10 +6,12 @@ those in progress, and the signs of the components, which need all scores, cost 
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
+from zipfile import BadZipFile
 
 import numpy as np
 import pyarrow as pa
@@ -91,8 +93,8 @@ class _Task:
         ):
             summary = write(file)
             if self.durable:
-                with saving(piece.path.with_suffix(".npy")) as beside, beside.open("wb") as small:
-                    np.save(small, summary)
+                with saving(piece.path.with_suffix(".npz")) as beside, beside.open("wb") as small:
+                    np.savez(small, summary=summary, size=file.tell())
         return summary
 
 
@@ -119,14 +121,23 @@ class Spool:
         ]
 
 
-def _finished(folder: Path) -> list[Piece]:
+def _finished(folder: Path, verbose: bool) -> dict[Piece, Any]:
+    """The whole pieces of earlier runs, in order, with their summaries."""
     clear_stale(folder)
-    found = sorted(Piece(*map(int, path.stem.split("-")), path) for path in folder.glob("*.arrow"))  # type: ignore[call-arg, arg-type]
-    pieces: list[Piece] = []
-    for piece in found:  # a worker that outlived its run may have left one that overlaps
-        if not pieces or piece.start >= pieces[-1].stop:
-            pieces.append(piece)
-    return pieces
+    ends = {path: path.stem.split("-") for path in folder.glob("*.arrow")}
+    summaries, reached = {}, 0
+    for piece in sorted(Piece(int(start), int(stop), path) for path, (start, stop) in ends.items()):
+        if piece.start < reached:  # left by a worker that outlived its run
+            continue
+        with (
+            suppress(OSError, ValueError, KeyError, EOFError, BadZipFile),
+            np.load(piece.path.with_suffix(".npz")) as saved,
+        ):
+            if saved["size"] == piece.path.stat().st_size:
+                summaries[piece], reached = saved["summary"], piece.stop
+        if piece not in summaries:
+            announce(f"{piece.path} is damaged, so those rows are done again.", verbose)
+    return summaries
 
 
 def spooled(
@@ -154,8 +165,7 @@ def spooled(
     )
     with naming_a_full_disk(output):
         folder.mkdir(exist_ok=True)
-    done = _finished(folder)
-    summaries = {piece: np.load(piece.path.with_suffix(".npy")) for piece in done}
+    done = list(summaries := _finished(folder, runner.verbose))
     if done:
         fraction = sum(piece.stop - piece.start for piece in done) / rows.n_rows
         announce(f"Resumed from the checkpoint: {fraction:.0%} of {output}.", runner.verbose)

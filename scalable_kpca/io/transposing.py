@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +20,19 @@ from .options import ReadOptions
 _SAMPLE = "sample"
 
 
+def _check_first_column(dataset: Dataset, runner: Runner) -> None:
+    """Wavelengths, times or the numbers of genes stand where names would."""
+    values = dataset.on(runner).take(np.arange(min(dataset.rows.n_rows, 50)), runner)
+    steps, is_whole = np.diff(values, axis=0), (values % 1 == 0).all(axis=0)
+    is_sorted = (steps > 0).all(axis=0) | (steps < 0).all(axis=0)
+    is_unlike = is_sorted[0] > is_sorted[1:].any() or is_whole[0] > is_whole[1:].any()
+    if len(values) > 3 and len(is_sorted) > 2 and is_unlike:
+        raise InputError(
+            f"The first column, {dataset.names[0]!r}, looks more like the features' names than a "
+            f"sample. Pass --id-column {dataset.names[0]}, or name the samples with --columns."
+        )
+
+
 def transposed(dataset: Dataset, options: ReadOptions, runner: Runner, scratch: Path) -> Dataset:
     """The header becomes the ids, and the column of names, if there is one, the header."""
     if options.keep or options.categorical or options.weight_column or options.color:
@@ -30,6 +44,10 @@ def transposed(dataset: Dataset, options: ReadOptions, runner: Runner, scratch: 
     if dataset.roles.ids:
         found = dataset.labels_at(dataset.roles.ids[0], np.arange(rows.n_rows), runner)
         names = unique_names(["" if each is None else str(each) for each in found.to_pylist()])
+    elif rows.column_names is not None and not (options.columns or options.model):
+        _check_first_column(dataset, runner)
+    not_samples = [name for name in options.exclude if name not in own["exclude"]]
+    encoding: dict[str, Any] = {"name_column": dataset.roles.ids[:1], "not_samples": not_samples}
     options = replace(options, transpose=False, id_column=(), **own)
     labels = {} if rows.column_names is None else {_SAMPLE: pa.array(dataset.names)}
     if rows.whole is not None:
@@ -47,5 +65,6 @@ def transposed(dataset: Dataset, options: ReadOptions, runner: Runner, scratch: 
         turned,
         locate=lambda row: f"sample {dataset.names[row]!r}",
         roles=Roles(ids=list(labels)),
+        encoding=turned.encoding._replace(**encoding),
         notes=[*dataset.notes, note],
     )

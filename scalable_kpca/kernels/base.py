@@ -5,10 +5,9 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from copy import copy
 from numbers import Real
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from ..data.arrays import Array, Matrix
@@ -17,9 +16,6 @@ from ..errors import InputError
 from ..parallel import costs
 from ..parallel.spans import spans
 from .columns import checked_scales, positions_of, viewed
-
-# Given a count and a width: standard normal rows, and a uniform number for each.
-Draws: TypeAlias = Callable[[int, int], tuple[Array, Array]]
 
 
 class Kernel(BaseEstimator):
@@ -32,7 +28,7 @@ class Kernel(BaseEstimator):
     Parameters
     ----------
     columns : list of names or positions, or slice, optional
-        The only columns that it sees.
+        The only columns that it sees. A subclass with its own `__init__` passes it to this one.
 
     Attributes
     ----------
@@ -63,6 +59,7 @@ class Kernel(BaseEstimator):
     frequencies: Callable[..., Array] | None = None
     columns: Any = None
     length_scale: Any = None
+    was_given_a_view: bool = False
     __array_ufunc__ = None  # so that a numpy number times a kernel is a kernel
 
     # What may no longer be true once a subclass redefines each of these.
@@ -75,7 +72,7 @@ class Kernel(BaseEstimator):
     }
 
     def __init__(self, columns: Any = None) -> None:
-        self.columns = columns
+        self.columns, self.was_given_a_view = columns, columns is not None
 
     def __init_subclass__(cls, **kwargs: object) -> None:
         super().__init_subclass__(**kwargs)
@@ -114,43 +111,47 @@ class Kernel(BaseEstimator):
         """What a model must keep of some training rows, to evaluate k(·, row)."""
         return X
 
-    def view(self, X: Matrix) -> Matrix:
-        """Its columns of `X`, each over its length scale."""
-        return viewed(X, self.columns, self.length_scale)
+    @property
+    def own_view(self) -> tuple[Any, Any]:
+        """`columns` and `length_scale`, unless a subclass has those names for its own use."""
+        is_ours = self.was_given_a_view or type(self).__init__.__module__.startswith(__package__)
+        return (self.columns, self.length_scale) if is_ours else (None, None)
 
-    def width(self, n_features: float) -> float:
-        """How many of so many columns it sees."""
-        return min(n_features, len(self.columns)) if isinstance(self.columns, list) else n_features
+    def view_of(self, X: Matrix) -> Matrix:
+        """Its columns of `X`, each over its length scale."""
+        return viewed(X, *self.own_view)
+
+    def view_width(self, n_features: float) -> float:
+        columns, _ = self.own_view
+        return min(n_features, len(columns)) if isinstance(columns, list) else n_features
 
     @property
     def sees_whole_rows(self) -> bool:
-        return self.columns is None and self.length_scale is None
+        return all(each is None for each in self.own_view)
 
-    def bare(self) -> Self:
+    def without_view(self) -> Self:
         """This kernel, for rows that are already its view."""
         other = copy(self)
         if not self.sees_whole_rows:
             other.columns = other.length_scale = None
         return other
 
-    def bound(self, names: Sequence[str] | None, n_columns: int) -> Self:
+    def bound_to(self, names: Sequence[str] | None, n_columns: int) -> Self:
         """A copy whose columns are positions among these."""
-        other = copy(self)
-        if self.columns is not None:
-            other.columns = positions_of(self.columns, names, n_columns)
-        if self.length_scale is not None:
-            checked_scales(self.length_scale, int(other.width(n_columns)))
+        other, (columns, length_scale) = copy(self), self.own_view
+        if columns is not None:
+            other.columns = positions_of(columns, names, n_columns)
+        if length_scale is not None:
+            checked_scales(length_scale, int(other.view_width(n_columns)))
         return other
 
-    def leaves(self) -> list["Kernel"]:
+    def leaf_kernels(self) -> list["Kernel"]:
         """The kernels that it is made of, which are not sums or products."""
         return [self]
 
-    def spectrum(self, count: int, n_columns: int, draw: Draws) -> Array:
-        """`count` frequencies over all columns, as rows."""
-        assert self.frequencies
-        own = self.frequencies(*draw(count, int(self.width(n_columns))))
-        return own @ self.view(sparse.eye(n_columns, format="csr")).T
+    def expanded(self) -> list[list["Kernel"]]:
+        """This kernel as a sum of products of leaves."""
+        return [[self]]
 
     def __add__(self, other: Any) -> "Kernel":
         return self if np.isscalar(other) and other == 0 else Sum(self, _as_kernel(other))
@@ -195,9 +196,6 @@ class Constant(Kernel):
     def value_ns(self, n_features: float) -> float:
         return 0
 
-    def frequencies(self, normal: Array, uniform: Array) -> Array:
-        return 0 * normal
-
 
 class _Combination(Kernel):
     pairing = "combination"
@@ -222,21 +220,21 @@ class _Combination(Kernel):
             part.check_parameters()
 
     def __call__(self, X: Matrix, Y: Matrix) -> Array:
-        first, second = (k.bare()(k.view(X), k.view(Y)) for k in (self.k1, self.k2))
+        first, second = (k.without_view()(k.view_of(X), k.view_of(Y)) for k in (self.k1, self.k2))
         return type(self).combine(np.array(first, float), second)
 
     def diagonal(self, X: Matrix) -> Array:
-        first, second = (k.bare().diagonal(k.view(X)) for k in (self.k1, self.k2))
+        first, second = (k.without_view().diagonal(k.view_of(X)) for k in (self.k1, self.k2))
         return type(self).combine(np.array(first, float), second)
 
     def value_ns(self, n_features: float) -> float:
         return costs.PROFILE_NS + self.k1.value_ns(n_features) + self.k2.value_ns(n_features)
 
-    def bound(self, names: Sequence[str] | None, n_columns: int) -> Self:
-        return type(self)(self.k1.bound(names, n_columns), self.k2.bound(names, n_columns))
+    def bound_to(self, names: Sequence[str] | None, n_columns: int) -> Self:
+        return type(self)(self.k1.bound_to(names, n_columns), self.k2.bound_to(names, n_columns))
 
-    def leaves(self) -> list[Kernel]:
-        return self.k1.leaves() + self.k2.leaves()
+    def leaf_kernels(self) -> list[Kernel]:
+        return self.k1.leaf_kernels() + self.k2.leaf_kernels()
 
 
 class Sum(_Combination):
@@ -248,12 +246,8 @@ class Sum(_Combination):
     def ignores_shifts(self) -> bool:  # type: ignore[override]
         return self.k1.ignores_shifts and self.k2.ignores_shifts
 
-    def spectrum(self, count: int, n_columns: int, draw: Draws) -> Array:
-        # Each term has its share of k(x, x), and a row at the origin is as good as any.
-        first, both = (k.diagonal(np.zeros((1, n_columns)))[0] for k in (self.k1, self))
-        n_first = round(count * first / both)
-        shares = (self.k1, n_first), (self.k2, count - n_first)
-        return np.vstack([k.spectrum(share, n_columns, draw) for k, share in shares if share])
+    def expanded(self) -> list[list[Kernel]]:
+        return self.k1.expanded() + self.k2.expanded()
 
 
 class Product(_Combination):
@@ -264,9 +258,7 @@ class Product(_Combination):
     @property
     def ignores_shifts(self) -> bool:  # type: ignore[override]
         # Centring hides a shift from the linear kernel, but not from its product with another.
-        return all(k.is_radial or isinstance(k, Constant) for k in self.leaves())
+        return all(k.is_radial or isinstance(k, Constant) for k in self.leaf_kernels())
 
-    def spectrum(self, count: int, n_columns: int, draw: Draws) -> Array:
-        first, second = (k.spectrum(count, n_columns, draw) for k in (self.k1, self.k2))
-        # Shuffled, since a sum lists its terms in turn and the two draws must be independent.
-        return first + second[np.random.default_rng(count + len(self.leaves())).permutation(count)]
+    def expanded(self) -> list[list[Kernel]]:
+        return [first + second for first in self.k1.expanded() for second in self.k2.expanded()]

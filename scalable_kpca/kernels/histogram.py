@@ -11,7 +11,8 @@ class ChiSquared(ProfileKernel):
     metric = "chi2"
     positive_definite = True
 
-    def __init__(self, gamma: float | str | None = None) -> None:
+    def __init__(self, gamma: float | str | None = None, *, columns: Any = None) -> None:
+        super().__init__(columns)
         self.gamma = gamma
 
     def profile(self, t: Any) -> Any:

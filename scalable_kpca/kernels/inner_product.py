@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import check_number
+from .base import Kernel
 from .pairings import ProfileKernel
 
 
@@ -14,7 +15,7 @@ class InnerProductKernel(ProfileKernel):
 
     def __init__(self, gamma: float | str | None = None, *, columns: Any = None) -> None:
         self.gamma = gamma
-        self.columns = columns
+        Kernel.__init__(self, columns)
 
 
 class Linear(InnerProductKernel):
@@ -24,11 +25,11 @@ class Linear(InnerProductKernel):
     ignores_shifts = True
 
     def __init__(self, columns: Any = None) -> None:
-        self.columns = columns
+        Kernel.__init__(self, columns)
 
     @property
     def is_linear(self) -> bool:  # type: ignore[override]
-        return self.columns is None
+        return self.sees_whole_rows
 
     def profile(self, t: Any) -> Any:
         return t
@@ -41,7 +42,7 @@ class Cosine(InnerProductKernel):
     positive_definite = True
 
     def __init__(self, columns: Any = None) -> None:
-        self.columns = columns
+        Kernel.__init__(self, columns)
 
     def profile(self, t: Any) -> Any:
         return t
@@ -61,7 +62,7 @@ class Polynomial(InnerProductKernel):
         self.gamma = gamma
         self.degree = degree
         self.coef0 = coef0
-        self.columns = columns
+        Kernel.__init__(self, columns)
 
     @property
     def positive_definite(self) -> bool:  # type: ignore[override]
@@ -83,7 +84,7 @@ class Sigmoid(InnerProductKernel):
     ) -> None:
         self.gamma = gamma
         self.coef0 = coef0
-        self.columns = columns
+        Kernel.__init__(self, columns)
 
     def check_parameters(self) -> None:
         check_number("coef0", self.coef0, Real)

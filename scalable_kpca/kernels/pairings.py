@@ -101,14 +101,14 @@ class ProfileKernel(Kernel):
         return self.metric == "sqeuclidean" and bool(abs(beside - at_zero) > 1e-10 * abs(at_zero))
 
     def __call__(self, X: Matrix, Y: Matrix) -> Array:
-        X, Y = pairwise.check_pairwise_arrays(self.view(X), self.view(Y), dtype=np.float64)
+        X, Y = pairwise.check_pairwise_arrays(self.view_of(X), self.view_of(Y), dtype=np.float64)
         if sparse.issparse(X) != sparse.issparse(Y):
             X, Y = dense(X), dense(Y)
         self.check_parameters()
         return self._of_pairing(PAIRINGS[self.metric].matrix(X, Y), X)
 
     def diagonal(self, X: Matrix) -> Array:
-        return self._of_pairing(PAIRINGS[self.metric].diagonal(X := self.view(X)), X)
+        return self._of_pairing(PAIRINGS[self.metric].diagonal(X := self.view_of(X)), X)
 
     def _of_pairing(self, values: Array, X: Matrix) -> Array:
         # Whoever uses the values checks their sums, and names the cause.
@@ -116,7 +116,7 @@ class ProfileKernel(Kernel):
             return self.profile(self.coefficient(X.shape[1]) * values)
 
     def value_ns(self, n_features: float) -> float:
-        n_features = self.width(n_features)
+        n_features = self.view_width(n_features)
         column_ns = costs.DIFFERENCE_NS if self.has_cusp() else PAIRINGS[self.metric].column_ns
         if (formula := self.formula()) is None:
             return costs.NUMPY_VALUE_NS + column_ns * n_features

@@ -32,9 +32,9 @@ class RadialKernel(ProfileKernel):
     def __init__(
         self, gamma: float | str | None = None, *, columns: Any = None, length_scale: Any = None
     ) -> None:
-        self.gamma = gamma
-        self.columns = columns
-        self.length_scale = length_scale
+        super().__init__(columns)
+        self.gamma, self.length_scale = gamma, length_scale
+        self.was_given_a_view |= length_scale is not None
 
 
 class RBF(RadialKernel):

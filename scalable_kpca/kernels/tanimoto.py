@@ -27,7 +27,7 @@ class Tanimoto(Kernel):
     pairing = "tanimoto"
 
     def __call__(self, X: Matrix, Y: Matrix) -> Array:
-        X, Y = check_pairwise_arrays(self.view(X), self.view(Y), dtype=np.float64)
+        X, Y = check_pairwise_arrays(self.view_of(X), self.view_of(Y), dtype=np.float64)
         tanimoto_in_place(values := dense(X @ Y.T), squared_norms(X), squared_norms(Y))
         return values
 
@@ -35,4 +35,4 @@ class Tanimoto(Kernel):
         return np.ones(X.shape[0])
 
     def value_ns(self, n_features: float) -> float:
-        return 2 * costs.PROFILE_NS + costs.MULTIPLY_ADD_NS * self.width(n_features)
+        return 2 * costs.PROFILE_NS + costs.MULTIPLY_ADD_NS * self.view_width(n_features)

@@ -104,7 +104,8 @@ def _negative_variance(problem: Problem) -> float:
     if problem.kernel.base.positive_definite:
         return 0
     for most in _SPECTRUM_ROWS if problem.value_cost < costs.PYTHON_VALUE_NS else [30]:
-        size = problem.matrix.sample.capped(most)
+        sample = problem.matrix.sample
+        size = min(most, len(sample.indices)) if problem.rows.weights else sample.capped(most)
         values, floor = problem.matrix.sampled_spectrum(size)
         if values[-1] >= -10 * floor:
             return 0

@@ -70,11 +70,14 @@ def learn_inverse(
             f"fit_inverse_transform needs a memory_limit of {format_size(limit_for(needed))} for "
             f"{rows.n_columns:,} columns. Raise it, or reduce the columns."
         )
-    if kernel.pairing == "chi2" or not kernel.sees_whole_rows:
-        kernel = RBF()  # scores can be negative, and have other columns
     backend = matrix.backend(rows.n_rows * count, row_bytes=16 * count)
     chosen = rows.gather(runner) if count == rows.n_rows else matrix.sample.first(count)
-    own = whitened(ScaledKernel(kernel), points := projection(chosen, backend), rows.n_rows)
+    points, kernel = projection(chosen, backend), kernel.without_view()
+    if kernel.pairing == "chi2":
+        kernel = RBF()  # the chi-squared kernels are undefined for negative scores
+    elif not kernel.sees_whole_rows:  # a sum or a product, whose parts need the rows' columns
+        kernel = RBF(0.25 / (points.var(axis=0).sum() or 1))
+    own = whitened(ScaledKernel(kernel), points, rows.n_rows)
     points, *core = runner.passes.pin(
         "inverse",
         [points, own.whitener, own.signs],
@@ -214,7 +217,7 @@ class _FixedPoint:
         active = np.flatnonzero(height > 0)
         for _ in range(_MOST_STEPS):
             move = step[active] * (stride[active] / height[active])[:, None]
-            moving = self.gamma * squared_norms(projection.kernel.base.view(move)) > 1e-12
+            moving = self.gamma * squared_norms(projection.kernel.base.view_of(move)) > 1e-12
             active, trial = active[moving], Z[active[moving]] + move[moving]
             if not len(active):
                 break

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from dask.tokenize import tokenize
 
 from ..backends.choice import resident
 from ..data.arrays import FLOAT32, FLOAT64, Array, DType, Matrix, dense
@@ -54,7 +55,7 @@ def describe(
 ) -> Description:
     started, seed = time.perf_counter(), draw_seed(settings.random_state)
     reads_before, runner.fit_values = given.reads.count, given.n_rows * costs.LEAST_ROW_VALUES
-    base = settings.kernel.bound(given.column_names, given.n_columns)
+    base = settings.kernel.bound_to(given.column_names, given.n_columns)
     store = checkpoint and Checkpoint(checkpoint, vars(settings), seed, runner.verbose)
     if store:
         runner, seed = runner.counting_in(Passes(store)), store.seed
@@ -62,7 +63,7 @@ def describe(
     sample = Sample(rows := weighing.applied_to(given, runner), runner, seed)
     columns, fingerprint = sample.with_first_look()
     if store:
-        store.bind(f"{fingerprint} {weighing.digest}")
+        store.bind(f"{fingerprint} {weighing.digest} {tokenize(base)}")
         columns = Moments(*runner.passes.pin("columns", columns))
     dtype = output_dtype(rows.dtype)
     kernel = ScaledKernel(base, dtype, _scaling(settings, rows, columns, sample))
@@ -142,7 +143,7 @@ def _settle_gammas(
     rule: Any, kernel: ScaledKernel, columns: Moments, sample: Sample, passes: Passes
 ) -> float:
     """Give each part of the kernel its gamma, by its own rule or `rule`. Returns the first."""
-    gammas, leaves = [], kernel.base.leaves()
+    gammas, leaves = [], kernel.base.leaf_kernels()
     for leaf in [each for each in leaves if hasattr(each, "gamma")] or leaves[:1]:
         own = getattr(leaf, "gamma", None)
         check_gamma(own)
@@ -157,7 +158,9 @@ def _settle_gammas(
 
 def _choose_gamma(rule: Any, kernel: ScaledKernel, columns: Moments, sample: Sample) -> float:
     scale, units = kernel.scaling.scale, kernel.scaling.units
-    mean, deviation = kernel.base.view(np.stack([columns.mean, np.sqrt(columns.variance) / units]))
+    mean, deviation = kernel.base.view_of(
+        np.stack([columns.mean, np.sqrt(columns.variance) / units])
+    )
     if rule is None:
         return 1 / len(mean)
     if rule == "scale":  # the variance of all entries together, as in scikit-learn's SVC
@@ -168,7 +171,7 @@ def _choose_gamma(rule: Any, kernel: ScaledKernel, columns: Moments, sample: Sam
 
 def median_gamma(kernel: ScaledKernel, X: Matrix) -> float:
     """One over the median distance between different rows, in the measure that gamma multiplies."""
-    X, metric = kernel.base.view(kernel.scaling(X)), getattr(kernel.base, "metric", None)
+    X, metric = kernel.base.view_of(kernel.scaling(X)), getattr(kernel.base, "metric", None)
     pairing = PAIRINGS["cityblock" if metric == "cityblock" else "sqeuclidean"]
     distances = pairing.matrix(X, X)[np.triu_indices(X.shape[0], 1)]
     distances = distances[distances > 0]
@@ -179,7 +182,7 @@ def _judge_width(data: Description, X: Matrix, gram: Array) -> bool:
     """Warn of a gamma that is far off. Returns whether the kernel links hardly any two rows."""
     kernel, n_rows = data.matrix.kernel, data.matrix.size
     # Duplicate rows are alike at any gamma, so they say nothing about it.
-    seen = kernel.base.view(kernel.scaling(X))
+    seen = kernel.base.view_of(kernel.scaling(X))
     signature = seen @ np.cos(np.arange(1, seen.shape[1] + 1))
     different = np.abs(signature[:, None] - signature) > 1e-12 * np.abs(signature)
     if np.count_nonzero(different) < 12:

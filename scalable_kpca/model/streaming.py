@@ -7,7 +7,7 @@ import numpy as np
 
 from ..data.moments import column_moments, merge
 from ..data.rows import Rows
-from ..data.weights import Weighing
+from ..data.weights import Weighing, WeightlessError
 from ..errors import AccuracyWarning, InputError, warn
 from ..operators.features import KernelFeatures
 from ..operators.matrix import KernelMatrix
@@ -42,7 +42,10 @@ def update_model(
         checked_plan(settings.solver, problem)
         stream, has_drifted = _sums(problem, settings.solver.start_stream(problem)), False
     else:
-        rows = Weighing.of(weights, runner).applied_to(rows, runner)
+        try:
+            rows = Weighing.of(weights, runner).applied_to(rows, runner)
+        except WeightlessError:
+            return model
         data = _continued(model, rows, runner)
         earlier = model.stream.weighted(model.mean_weight / data.mean_weight)
         problem = Problem(data.matrix, max(1, len(model.eigenvalues)))

@@ -24,6 +24,7 @@ _ALWAYS_DENSE_ROWS = 500
 _MOST_LANDMARKS = 8192
 _PILOT_ROWS = 3000
 _MOST_REHEARSALS = 2
+_MOST_EFFORT = 16
 
 
 def _cost(solver: Solver, problem: Problem) -> float:
@@ -155,6 +156,7 @@ def _grow(problem: Problem, n_landmarks: int, longest: float) -> Solution:
     most = Nystrom.most_landmarks(problem, min(_MOST_LANDMARKS, problem.n_samples))
     landmarks, n_repairs, on_trial = solver.approximate(problem), 0, True
     tries: list[tuple[int, float, bool]] = []
+    effort = 1
     while True:
         rank = landmarks.features.rank
         # The relative error hardly depends on N, so the size is found on a sample where it can be.
@@ -168,7 +170,7 @@ def _grow(problem: Problem, n_landmarks: int, longest: float) -> Solution:
         attempt = (
             _rehearsed(problem, landmarks, len(tries))
             if on_trial
-            else solver.attempt(problem, landmarks)
+            else solver.attempt(problem, landmarks, effort)
         )
         landmarks, excess = attempt.landmarks, attempt.excess(problem)
         rank = landmarks.features.rank  # a resumed fit has taken over the earlier run's
@@ -182,6 +184,12 @@ def _grow(problem: Problem, n_landmarks: int, longest: float) -> Solution:
             keep = min(rank, max(most - rare.shape[0], 1))
             landmarks, n_repairs = landmarks.extended(problem, rare, keep), n_repairs + 1
             continue
+        # More landmarks leave fewer witnesses for the same effort, so they do not cure noise.
+        bias = problem.excess(*attempt.errors(problem, margin=0))
+        if not on_trial and bias < excess / 2 and effort < _MOST_EFFORT:
+            effort *= 4
+            if bias < 0.5:
+                continue
         n_landmarks = max(n_landmarks, rank)
         tries.append((n_landmarks, excess, on_trial))
         needed = _landmarks_needed([each[:2] for each in tries if each[2] == on_trial])

@@ -1,10 +1,9 @@
 """Random Fourier features."""
 
-from functools import partial
 from typing import Self
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
 from ..data.arrays import Array
 from ..errors import InputError, check_choice, check_count
@@ -48,7 +47,8 @@ _SAMPLINGS = {"orthogonal": _orthogonal, "sobol": _sobol, "iid": _iid}
 
 
 def _without_spectrum(problem: Problem) -> list[str]:
-    return [type(each).__name__ for each in problem.kernel.base.leaves() if not each.frequencies]
+    leaves = problem.kernel.base.leaf_kernels()
+    return [type(k).__name__ for k in leaves if not k.frequencies and k.pairing != "constant"]
 
 
 class RandomFourier(LowRankSolver):
@@ -98,9 +98,27 @@ class RandomFourier(LowRankSolver):
         return plan._replace(memory=plan.memory + 4 * frequencies)
 
     def approximate(self, problem: Problem) -> Approximation:
-        count, kernel = self.rank(problem) // 2, problem.kernel.base
-        draw = partial(_SAMPLINGS[self.sampling], rng=problem.rng("fourier"))
-        frequencies = kernel.spectrum(count, problem.n_features, draw).T.copy()
-        height = problem.kernel.diagonal(problem.sample(1))[0]
-        features = FourierFeatures(problem.kernel, frequencies)
-        return Approximation(features, np.array((count / height) ** -0.5), np.ones(2 * count))
+        count, width = self.rank(problem) // 2, problem.n_features
+        sample, rng = _SAMPLINGS[self.sampling], problem.rng("fourier")
+        terms = problem.kernel.base.expanded()
+        varying = [[leaf for leaf in term if leaf.pairing != "constant"] for term in terms]
+        if count < len(terms):
+            raise InputError(f"Raise n_features to at least {2 * len(terms)}, two for each term.")
+        # A constant needs one frequency, and the rest share alike, so that none is left without.
+        n_varying = sum(map(bool, varying)) or 1
+        shares = iter(np.array_split(np.arange(count - len(terms) + n_varying), n_varying))
+        frequencies, heights = [], []
+        for term, leaves in zip(terms, varying, strict=True):
+            share = len(next(shares)) if leaves else 1
+            frequencies.append(np.zeros((share, width)))
+            for leaf in leaves:  # a product's frequencies are sums of its factors'
+                assert leaf.frequencies
+                own = leaf.frequencies(*sample(share, int(leaf.view_width(width)), rng))
+                frequencies[-1] += own @ leaf.view_of(sparse.eye(width, format="csr")).T
+            height = np.prod([leaf.diagonal(np.zeros((1, width)))[0] for leaf in term])
+            heights += [height / share] * share
+        sizes = np.tile(np.sqrt(heights), 2)
+        features = FourierFeatures(problem.kernel, np.vstack(frequencies).T.copy())
+        return Approximation(
+            features, np.diag(sizes) if np.ptp(sizes) else np.array(sizes[0]), np.ones(len(sizes))
+        )

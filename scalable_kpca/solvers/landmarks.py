@@ -82,7 +82,7 @@ class KMeans(LandmarkRule):
             points -= np.median(points[:101], axis=0)
         if scale is not None:  # rounded, as its last digits depend on the chunking
             points = points @ sparse.diags(1 / scale.astype(FLOAT32).astype(float))
-        points = problem.kernel.base.view(points)
+        points = problem.kernel.base.view_of(points)
         # Clipped, so that rows which are absurdly far do not take all the digits.
         norms = np.sqrt(squared_norms(points))
         points /= np.quantile(norms[norms > 0], 0.1).astype(FLOAT32) if norms.any() else 1

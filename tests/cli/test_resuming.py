@@ -87,7 +87,8 @@ def test_scores_go_on_from_where_they_were_stopped(kpca, monkeypatch, output):
     Path("model").unlink()
     calls = stop_after(monkeypatch, spool, "_scores_to_disk", 3)
     assert kpca(f"{line} --threads 1").status == 130 and not Path("model").exists()
-    assert re.search(r"Resumed from the checkpoint: \d+% of s", kpca(line).err)
+    os.truncate(min(Path("saved").glob("rows-*/*.arrow")), 99)
+    assert re.search(r"is damaged.*\nResumed from the checkpoint: \d+% of s", kpca(line).err)
     assert len(calls) > 3 and not list(Path("saved").glob("rows-*"))
     assert_close(READERS[output](), expected, 1e-8)
 

@@ -92,7 +92,12 @@ def test_the_error_of_fourier_features_is_estimated():
 )
 def test_a_stream(solver, tmp_path):
     rbf(solver).partial_fit(X[:50], sample_weight=COUNTS[:50]).save(tmp_path / "model")
-    stream = load(tmp_path / "model").partial_fit(X[50:100], sample_weight=9).partial_fit(X[100:])
+    stream = (
+        load(tmp_path / "model")
+        .partial_fit(X[50:100], sample_weight=9)
+        .partial_fit(X[100:])
+        .partial_fit(X, sample_weight=0)
+    )
     whole = rbf(solver).fit(X.repeat([*COUNTS[:50], *[9] * 50, *[1] * 50], axis=0))
     assert_close(stream.transform(X), whole.transform(X), 1e-7)
     assert_close(stream.explained_variance_ratio_, whole.explained_variance_ratio_, 1e-9)
@@ -106,6 +111,19 @@ def test_what_is_built_on_a_fit(device):
     assert_close(*(each.inverse_transform(each.transform(X)) for each in (fitted, copied)), 1e-4)
     assert_close(fitted.loadings(X, COUNTS), copied.loadings(COPIES), 1e-6)
     assert fitted.score(X, sample_weight=COUNTS) == pytest.approx(copied.score(COPIES), 1e-3)
+
+
+def test_the_variance_of_an_indefinite_kernel():
+    fitted, copied = (
+        rbf("exact", kernel="sigmoid").fit(X, sample_weight=COUNTS),
+        rbf("exact", kernel="sigmoid").fit(COPIES),
+    )
+    assert_close(fitted.explained_variance_ratio_, copied.explained_variance_ratio_, 1e-9)
+
+
+def test_weights_too_small_for_float32():
+    fitted = rbf("exact").fit(X.astype("f4"), sample_weight=1e-50)
+    assert_close(fitted.eigenvalues_, 1e-50 * Naive(X, 4).values, 1e-5)
 
 
 def test_a_row_of_weight_zero_may_hold_anything():

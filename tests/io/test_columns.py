@@ -65,6 +65,15 @@ def test_a_missing_level_is_a_missing_value(kpca, save, table):
     assert_close(load("model").X_fit_, one_hot(table.dropna()), 1e-15)
 
 
+def test_none_is_a_level(kpca, save, table):
+    name = save(table[["b"]].assign(pain=["None", "Mild"] * 60))
+    assert kpca(f"{FIT.format(name)} --categorical pain --json").json["columns"] == [
+        "b",
+        "pain=Mild",
+        "pain=None",
+    ]
+
+
 def test_categories_alone(kpca, save, table):
     kpca(f"{FIT.format(save(table[['site', 'object']].dropna()))} --categorical site,object")
     assert_close(load("model").X_fit_, one_hot(table[["site", "object"]].dropna()), 0)

@@ -149,6 +149,8 @@ SAME = {
     ).write_parquet(name),
     "spark.parquet": table(label=np.ones(24), features=spark_vectors()),
     "tags beside columns.parquet": table(**FRAME, tags=[[1] * n for n in range(24)]),
+    "whole tags.parquet": table(**FRAME, tags=[[1] * 9] * 24),
+    "spaces in ids.tsv": text(FRAME.rename(index="Sample {}".format).to_csv(sep="\t")),
     "job/**/*.parquet": files(
         **{"0.parquet": FRAME.to_parquet, "_temporary/0/1.parquet": FRAME.to_parquet}
     ),
@@ -169,6 +171,19 @@ CODED = {"_FillValue": base64.b64encode(np.float64(-9999).tobytes()).decode()}
 # The file, what the message must say, and the flags that then give the table, if any do.
 REFUSED = {
     "masses.csv": (text(f"91,57,43,105,77,120\n{BODY}"), "--header", "--header"),
+    "two masses.csv": (
+        text("260,280\n" + "".join(f"{a},{b}\n" for a, b in X[:, :2])),
+        "--header",
+        None,
+    ),
+    "minutes.csv": (text(f"0,0.1,0.2,0.3,0.5,0.9\n{BODY}"), "--header", "--header"),
+    "counted.txt": (text("2 3 4\n1,2 0:0.5 1:0.1 2:0.3\n3 0:0.2 1:0.4 2:0.6\n"), "svmlight", None),
+    "nested.parquet": (table(id=range(24), v=[[row] for row in X.tolist()]), "Flatten it", None),
+    "coo.h5": (
+        lambda name: h5py.File(name, "w").update({"X/values": X[:, 0], "X/indices": X[:, :2]}),
+        "sparse matrix",
+        None,
+    ),
     "types.csv": (
         text(f"{WAVES}\nc,c,c,c,c,c\nclass\n{BODY}"),
         "--header-rows 3",
@@ -215,7 +230,7 @@ REFUSED = {
         "--exclude z",
     ),
     "mixed": (files(**{"0.csv": FRAME.to_csv, "README.md": text("1 2 3")}), "README.md", None),
-    "shapeless.h5": (group(sparse.csr_matrix(X), {}), "X ()", None),
+    "shapeless.h5": (group(sparse.csr_matrix(X), {}), "other than CSR", None),
     "filled.h5": (packed(GAP, {"_FillValue": -9999}), "row 3", None),
     "filled.zarr": (packed(GAP, CODED), "row 3", None),
 }
@@ -260,6 +275,35 @@ def test_the_model_s_names_settle_a_header(kpca):
     assert kpca("transform model one.csv -o s.csv --json").json["n_samples"] == 1
 
 
+def test_years_above_rows_that_rise(kpca):
+    np.savetxt(
+        "x.csv",
+        X.cumsum(axis=1),
+        delimiter=",",
+        header="2000,2001,2002,2003,2004,2005",
+        comments="",
+    )
+    assert fitted_rows(kpca, "x.csv") == pytest.approx(X.cumsum(axis=1))
+
+
+def test_a_first_column_of_wavelengths_is_no_sample(kpca):
+    FRAME.T.set_axis(np.arange(400, 1000, 100)).add_prefix("s").rename_axis("nm").to_csv("x.csv")
+    assert "--id-column nm" in kpca("fit x.csv -o model --transpose").err
+    assert (fitted_rows(kpca, "x.csv", "--transpose --id-column nm") == X).all()
+    assert kpca("transform model x.csv -o s.csv --json").json["n_samples"] == 24
+
+
+def test_new_rows_that_would_be_misaligned_are_refused(kpca):
+    table(v=list(X[:, :4]))("short.parquet")
+    table(v=list(X))("long.parquet")
+    kpca("fit short.parquet -o model")
+    assert "hold 6 values" in kpca("transform model long.parquet -o s.csv").err
+    svmlight("one.svm")
+    dump_svmlight_file(X, np.zeros(24), "zero.svm")
+    kpca("fit one.svm -o model")
+    assert "from 0, but" in kpca("transform model zero.svm -o s.csv").err
+
+
 def test_format_overrides_the_content(kpca):
     Path("x.txt").write_text("1 10:30\n4 11:15\n2 12:45\n")
     assert kpca("fit x.txt -o model --format csv --json").json["n_features"] == 1
@@ -283,7 +327,7 @@ def test_a_column_for_each_sample(kpca, name):
     assert (
         fitted_rows(kpca, name, f"{flags} --scores s.csv") == X[:, : 5 if is_table else 6]
     ).all()
-    assert kpca(f"transform model {name} -o t.csv" + " --exclude length" * is_table).status == 0
+    assert kpca(f"transform model {name} -o t.csv").status == 0
     pd.testing.assert_frame_equal(pd.read_csv("t.csv"), scores := pd.read_csv("s.csv"), atol=1e-9)
     if is_table:
         assert list(load("model").feature_names_in_) == NAMES[:5] and scores["sample"][23] == "s23"

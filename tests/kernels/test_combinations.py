@@ -8,7 +8,7 @@ import pytest
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from scalable_kpca import InputError, KernelPCA, compare, load
+from scalable_kpca import CheckpointError, InputError, KernelPCA, compare, load
 from scalable_kpca.kernels import RBF, Kernel, Laplacian, Linear, Matern, Polynomial, Tanimoto
 from scalable_kpca.solvers import Nystrom, RandomFourier
 
@@ -70,7 +70,7 @@ def test_called_saved_and_on_a_device(case, device, tmp_path):
 def test_compiled_tiles_of_sparse_and_float32_rows(case, convert, monkeypatch):
     monkeypatch.setattr("scalable_kpca.parallel.costs.WORTH_COMPILING_VALUES", 1e4)
     kernel, K = CASES[case]
-    fitted = rbf(Nystrom(120), kernel=kernel.bound(FRAME.columns, 14)).fit(
+    fitted = rbf(Nystrom(120), kernel=kernel.bound_to(FRAME.columns, 14)).fit(
         convert(FRAME.to_numpy())
     )
     assert_close(fitted.eigenvalues_, spectrum(K), 1e-3)
@@ -119,6 +119,40 @@ def test_a_kernel_of_one_s_own_takes_columns_too():
     assert_close(
         rbf("exact", kernel=Cauchy(slice(2, None))).fit(FRAME).eigenvalues_, spectrum(K), 1e-9
     )
+
+
+class OwnNames(Kernel):
+    def __init__(self, length_scale=2, columns=(2, 0)):
+        self.length_scale, self.columns, self.width = length_scale, columns, 1
+
+    def __call__(self, X, Y):
+        return np.exp(
+            -cdist(X[:, self.columns], Y[:, self.columns], "sqeuclidean") / self.length_scale
+        )
+
+
+def test_a_kernel_keeps_attributes_of_the_same_names_to_itself(X):
+    K = kernel_matrix(X[:, [2, 0]], X[:, [2, 0]], gamma=0.5)
+    assert_close(rbf("block_lanczos", kernel=OwnNames()).fit(X).eigenvalues_, spectrum(K), 1e-9)
+
+
+def test_a_large_term_takes_no_frequencies_from_a_small_one():
+    kernel = 1e4 * RBF(1e-12, columns=[0]) + MEASURED + 1000
+    assert_close(
+        rbf(RandomFourier(1000), kernel=kernel).fit(FRAME).eigenvalues_, spectrum(SCALED), 0.15
+    )
+
+
+@pytest.mark.parametrize("kernel", [Linear(columns=[0, 1, 2]), Linear() + RBF()], ids=str)
+def test_the_learned_inverse_suits_the_scale_of_the_scores(kernel, X):
+    fitted = rbf("exact", 3, kernel=kernel, fit_inverse_transform=True).fit(100 * X)
+    assert -fitted.score(100 * X) < 1e-3 * (100 * X).var(axis=0).sum()
+
+
+def test_a_checkpoint_knows_which_columns_the_names_meant(tmp_path):
+    fitted = rbf("exact", kernel=MEASURED, checkpoint=tmp_path).fit(FRAME)
+    with pytest.raises(CheckpointError):
+        fitted.fit(FRAME.set_axis(FRAME.columns[::-1], axis=1))
 
 
 def test_length_scales_equal_scaled_columns_in_denoising_and_comparison():

@@ -79,8 +79,12 @@ class Parser:
         def all_match(pattern: str) -> bool:
             return pc.all(pc.match_substring_regex(present, pattern), min_count=0).as_py()
 
-        if name in self.categorical:
-            return {name: present}
+        if name in self.categorical:  # "None" is a level, and so is any that the model knows
+            known = self.options.model.encoding.categories if self.options.model else ()
+            levels = {"None", *(level for each in known for level in each.levels)} - {
+                *self.options.na_values
+            }
+            return {name: pc.if_else(pc.is_in(text, pa.array(levels, pa.string())), text, present)}
         typed = {name: text}
         # A code such as 007, or one too long for a float, stays as it was written.
         if all_match(r"^(0|-?[1-9][0-9]{0,17}|-?[1-8][0-9]{18})$"):

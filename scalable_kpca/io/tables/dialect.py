@@ -42,7 +42,12 @@ def _guess_separator(lines: list[str]) -> str:
 
     body = "".join(lines[len(lines) // 2 :])
     present = [each for each in _SEPARATORS if each in body] or [","]
-    return max(present, key=digits_explained)
+    best = max(present, key=digits_explained)
+    # Spaces would also find the number in "Sample 7", but that is no reason to split it.
+    marks = [each for each in present if each in "\t;|" and digits_explained(each)]
+    if best == " " and marks and not re.search(r"\d +[-+.]?\d", body):
+        return max(marks, key=digits_explained)
+    return best
 
 
 def _commented_header(comments: list[Record], data: list[Record], width: int) -> Record | None:

@@ -7,9 +7,10 @@ import numpy as np
 
 from ...data.arrays import Array
 
-_FAR = 3  # ranges of the values below
+_FAR, _VERY_FAR = 3, 20  # ranges of the values below
 _LEAST_RUN = 4
-_UNLIKELY_RUN = 8  # so many values in a row are sorted by chance once in 20,000 times
+_UNLIKELY_RUN = 6  # so many values in a row are sorted by chance once in 360 times
+_ENOUGH_ROWS = 8
 
 
 def _value(cell: str) -> float:
@@ -49,19 +50,26 @@ def names_columns(cells: list[str], below: list[list[str]], has_words: bool) -> 
     is_sorted = length == len(row) or length >= max(_LEAST_RUN, 0 if has_words else len(row) / 2)
     is_count = length == len(row) >= 3 and not np.ptp(steps) and all(map(str.isdecimal, cells))
     others_sorted = (sign * np.diff(data[:, run]) > 0).all(axis=1)
-    if is_sorted and not (len(data) and others_sorted.all()):
-        is_positions = is_count and cells[0] == "0" and not (data % 1 == 0).all(axis=1).any()
-        if is_years or is_positions or is_count:
-            is_clear = (
-                is_years or is_positions or (length >= _LEAST_RUN and _is_outside(row, data, _FAR))
-            )
-            return is_clear or None
+    are_years_below = len(data) > 0 and ((data >= 1600) & (data < 2200) & (data % 1 == 0)).all()
+    if is_years and is_sorted:
+        return not are_years_below or (None if is_count or not others_sorted.all() else False)
     is_far, is_long = _is_outside(row, data, _FAR), length >= _LEAST_RUN
     stands_out = is_sorted and len(data) > 0 and others_sorted.mean() < 0.1
     is_even = is_sorted and is_long and np.ptp(steps) <= 0.15 * abs(steps).max()
+    # Whole numbers above values that have fractions are written unlike them.
+    is_unlike = all(map(str.isdecimal, cells)) and len(data) > 1 and np.mean(data % 1 > 0) > 0.85
+    is_positions = cells == [str(number) for number in range(len(cells))]
     if (has_words and (stands_out or is_far)) or (is_far and is_long and (stands_out or is_even)):
         return True
-    if is_far and len(set(cells)) == len(cells) >= (3 if is_sorted else _LEAST_RUN):
-        return None
+    if is_positions and is_count and not (data % 1 == 0).all(axis=1).any():
+        return True
+    n_distinct = len(set(cells))
     is_odd = length >= _UNLIKELY_RUN or is_even or (is_long and _is_outside(row, data, 0))
-    return None if stands_out and is_odd else False
+    in_doubt = (
+        (is_count and not (len(data) and others_sorted.all()))
+        or (stands_out and is_odd)
+        or (is_unlike and len(data) >= _ENOUGH_ROWS and (n_distinct >= _LEAST_RUN or is_positions))
+        or (is_far and n_distinct >= (3 if is_sorted else _LEAST_RUN))
+        or (len(data) >= _ENOUGH_ROWS and n_distinct > 1 and _is_outside(row, data, _VERY_FAR))
+    )
+    return None if in_doubt else False

@@ -1,6 +1,7 @@
 """Finding the header and the first row of data in a text table."""
 
 from ...errors import InputError
+from ..columns import folded
 from ..options import ReadOptions
 from .headers import names_columns
 from .numbers import looks_numeric
@@ -12,7 +13,7 @@ class Layout:
 
     def __init__(self, rows: list[Record], options: ReadOptions) -> None:
         self.rows, self.missing = rows, set(options.missing_spellings)
-        self.known = {name.casefold() for name in options.model_columns or ()}
+        self.known = {folded(name) for name in options.model_columns or ()}
         self.width = usual_width(rows)
         full = [row for row in rows if len(row.cells) == self.width]
         late = full[len(full) // 2 :][-100:]
@@ -53,7 +54,7 @@ class Layout:
         if len(row.cells) < self.width - 1:
             return False
         cells = [""] * (self.width - len(row.cells)) + row.cells  # R gives row names no heading
-        if self.known and self.known <= {cell.casefold() for cell in cells}:
+        if self.known and self.known <= {folded(cell) for cell in cells}:
             return True
         places = [c for c in self.numeric if looks_numeric(cells[c])]
         following = self.rows[position + 1 : position + 2 + max(20, 50_000 // self.width)]

@@ -17,8 +17,8 @@ from ..columns import listed, select
 from ..dataset import Batch, Dataset, parts_of
 from ..options import ReadOptions
 from ..stamps import Stamp
-from .schemas import Schemas, element_type, is_number, lengths, numbers, vectors
-from .suspicions import suspicions
+from .schemas import Schemas, element_type, has_nested_numbers, is_number, lengths, numbers, vectors
+from .suspicions import ID_NAME, suspicions
 
 
 class _Feature(NamedTuple):
@@ -120,10 +120,11 @@ def _runs(footer: Any) -> Iterator[tuple[range, int]]:
 
 
 def _first_lengths(path: Path, name: str) -> Array:
-    with pq.ParquetFile(path) as file:
-        batch = next(file.iter_batches(256, columns=[name], use_threads=False), None)
-    found = np.unique(lengths(batch[name])) if batch else np.empty(0, int)
-    return found[found >= 0]
+    with pq.ParquetFile(path, buffer_size=1 << 18, pre_buffer=False) as file:
+        for batch in file.iter_batches(256, columns=[name], use_threads=False):
+            if ((found := np.unique(lengths(batch[name]))) >= 0).any():
+                return found[found >= 0]
+    return np.empty(0, int)
 
 
 def _default_features(
@@ -134,22 +135,34 @@ def _default_features(
         name: "row index" if name in index else "not numeric"
         for name in schemas.seen
         if name in index or not any(map(is_number, schemas.kinds(name)))
-    }
+    } | dict.fromkeys(widths, "a list; --columns can name it")
+    if options.columns is not None or options.model_columns is not None:
+        return unfit
+    aside = {*options.exclude, *options.keep, *options.id_column, *options.categorical}
     scalars = [name for name in schemas.seen if name not in unfit]
-    n_measured = sum(any(map(pa.types.is_floating, schemas.kinds(name))) for name in scalars)
-    # A vector is the features, unless more measurements stand beside it than it holds.
-    candidates = [
+    n_measured = sum(name not in aside and not ID_NAME.search(name) for name in scalars)
+    nested = [
         name
-        for name, found in widths.items()
-        if name not in {*options.exclude, *options.keep}
-        and (found[-1] > n_measured if len(found) == 1 else not n_measured)
+        for name in schemas.seen
+        if name not in aside and has_nested_numbers(schemas.kinds(name)[0])
     ]
-    unfit |= dict.fromkeys(widths, "a list; --columns can name it")
-    if not candidates or options.columns is not None or options.model_columns is not None:
+
+    def outweighs(name: str) -> bool:
+        if name not in widths or len(widths[name]) > 1:
+            return n_measured < 2  # so that the columns beside it are not fitted in its place
+        is_measured = pa.types.is_floating(element_type(schemas.kinds(name)[0]))
+        return widths[name][0] > n_measured * (1 if is_measured else 4)
+
+    if not (candidates := list(filter(outweighs, nested))):
         return unfit
     if len(candidates) > 1:
         raise InputError(
             f"{listed(candidates)} could each be the features. Name one with --columns."
+        )
+    if candidates[0] not in widths:
+        raise InputError(
+            f"{candidates[0]!r} holds numbers, but not as one list a row. Flatten it, or leave it "
+            "out with --exclude."
         )
     del unfit[candidates[0]]
     return unfit | dict.fromkeys(scalars, f"beside the vectors in {candidates[0]}")
@@ -202,6 +215,14 @@ def read_parquet(
     chosen: dict[str, list[tuple[int, Any]]] = {}
     for place, (name, element) in enumerate(columns[position] for position in selection.features):
         chosen.setdefault(name, []).append((place, element))
+    for name in widths.keys() & chosen if options.model and options.columns is None else ():
+        if [element for _, element in chosen[name]] == [
+            *range(count := len(chosen[name]))
+        ] and count < widths[name][-1]:
+            raise InputError(
+                f"The lists in {name!r} hold {widths[name][-1]} values, but the model was fitted "
+                f"on {count}. Fit again, or name the ones to use with --columns."
+            )
     types = {name: schemas.unified(name) for name in [*chosen, *selection.roles.labels]}
     if text := [name for name in chosen if name not in widths and not is_number(types[name])]:
         raise InputError(
@@ -235,7 +256,10 @@ def read_parquet(
 
     notes = selection.notes() + ([] if options.transpose else suspicions(rows, names))
     if from_folders := [name for name in chosen if name in keys[0]]:
-        notes.append(f"Taken from the folders' names, as features: {listed(from_folders)}.")
+        notes.append(
+            f"warning: {listed(from_folders)}, from the folders' names, is a feature like any "
+            "numeric column. Leave it out with --exclude or --keep."
+        )
     if flags := [name for name in chosen if pa.types.is_boolean(types[name])]:
         notes.append(f"True and false count as 1 and 0 in: {listed(flags)}.")
     return Dataset(rows, names, locate, selection.roles, notes)

@@ -37,6 +37,12 @@ def element_type(kind: Any) -> Any:
     return kind.value_type if is_vector else None
 
 
+def has_nested_numbers(kind: Any) -> bool:
+    kind = getattr(kind, "storage_type", kind)
+    inner = (kind.field(number).type for number in range(kind.num_fields))
+    return any(is_number(each) or has_nested_numbers(each) for each in inner)
+
+
 def plain(kind: Any) -> Any:
     """The type in which a label is handled: Arrow can do little with views and dictionaries."""
     if pa.types.is_dictionary(kind):
@@ -71,8 +77,8 @@ class Schemas:
                 return kinds[0]
             clash = ", but ".join(f"{kind} in {self.seen[name][kind]}" for kind in kinds[:3])
             raise InputError(
-                f"The column {name!r} is {clash}. Write the parts with one type, or leave it out "
-                "with --exclude."
+                f"The column {name!r} is {clash}. Write the parts with one type, or do without it: "
+                "--exclude leaves it out."
             ) from error
 
 

@@ -9,7 +9,7 @@ from ...data.arrays import Array
 from ...data.rows import Rows
 from ..columns import listed
 
-_ID_NAME = re.compile(r"(?i:(^|[ _.])id|^(index|row|row_?number))$|[a-z]I[dD]$")
+ID_NAME = re.compile(r"(?i:(^|[ _.])id|^(index|row|row_?number))$|[a-z]I[dD]$")
 
 
 def _id_notes(first_rows: Array, names: Sequence[str]) -> list[str]:
@@ -18,7 +18,7 @@ def _id_notes(first_rows: Array, names: Sequence[str]) -> list[str]:
     counting = (steps == 1).all(axis=0) & (len(steps) >= 2)
     counting |= is_whole & ((steps > 0).all(axis=0) | (steps < 0).all(axis=0)) & (len(steps) >= 7)
     pairs = zip(names, counting, strict=True)
-    if not (suspects := [name for name, counts in pairs if counts or _ID_NAME.search(name)]):
+    if not (suspects := [name for name, counts in pairs if counts or ID_NAME.search(name)]):
         return []
     return [
         f"This looks like a row number or an id, but is used as a feature: {listed(suspects)}. "
