@@ -1,6 +1,5 @@
 """The lifetime of a cluster: started or joined, waited for, watched, and always shut down."""
 
-import gc
 import logging
 import threading
 import time
@@ -123,21 +122,11 @@ def _watching(client: Any, patience: float) -> Iterator[None]:
         done.set()
 
 
-@contextmanager
-def _without_dask_s_tracebacks() -> Iterator[None]:
-    """What matters comes back as an exception, while dask logs each task that a stop cancels."""
-    loggers = [
-        logging.getLogger(name) for name in ("distributed", "tornado", "asyncio", "dask_jobqueue")
-    ]
-    kept = [(logger.handlers, logger.propagate) for logger in loggers]
-    for logger in loggers:
+def _silence_dask() -> None:
+    """What matters comes back as an exception. dask logs what a stop cancels, up to the exit."""
+    for name in ("distributed", "tornado", "asyncio", "dask_jobqueue"):
+        logger = logging.getLogger(name)
         logger.handlers, logger.propagate = [logging.NullHandler()], False
-    try:
-        yield
-    finally:
-        gc.collect()  # a cancelled coroutine complains when it is freed
-        for logger, state in zip(loggers, kept, strict=True):
-            logger.handlers, logger.propagate = state
 
 
 @contextmanager
@@ -164,7 +153,7 @@ def computing(args: Namespace) -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(_SETTINGS))
         if not args.traceback:
-            stack.enter_context(_without_dask_s_tracebacks())
+            _silence_dask()
         client = _connect(args, stack, patience, on_rejection)
         stack.enter_context(_watching(client, patience))
         if not client.nthreads():
