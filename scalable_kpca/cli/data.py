@@ -36,6 +36,10 @@ def check_sizes(args: Namespace) -> None:
             )
 
 
+def may_be_remote(args: Namespace) -> bool:
+    return bool(args.cluster or args.scheduler or args.scheduler_file)
+
+
 def run_options(args: Namespace) -> dict[str, Any]:
     return {
         "n_jobs": args.threads,
@@ -86,7 +90,7 @@ def reading(args: Namespace, location: str, fitted: KernelPCA | None = None) -> 
     given = {each.name: getattr(args, each.name, None) for each in fields(ReadOptions)}
     given["model"] = None if fitted is None else _expected(fitted)
     options = ReadOptions(**{name: value for name, value in given.items() if value is not None})
-    is_remote = bool(args.cluster or args.scheduler or args.scheduler_file)
+    is_remote = may_be_remote(args)
     # A plan for a cluster is made here, where there may be no such device.
     runner = Runner(
         args.threads, args.memory_limit, not args.quiet, None if is_remote else args.device

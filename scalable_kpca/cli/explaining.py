@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,10 +16,12 @@ from ..data.weights import Weighing
 from ..errors import InputError
 from ..estimators.kernel_pca import KernelPCA, model_of, runner_for
 from ..io.dataset import Dataset
-from ..io.scores import Destination, write_tables
+from ..io.scores import Destination
+from ..io.tables.writing import write_tables
 from ..model.loadings import correlations
 from ..parallel import costs
 from ..parallel.atomic import replacing
+from .printing import note
 
 _SAMPLED_ROWS = 5000
 _N_COMPONENTS, _N_COLUMNS, _WORTH_NAMING = 5, 3, 0.2
@@ -66,10 +69,20 @@ def leading_columns(loadings: Array, names: list[str]) -> list[dict[str, float]]
     return found
 
 
+def in_words(columns: list[dict[str, float]], shares: Array) -> dict[str, Any]:
+    lines = {}
+    for number, (found, share) in enumerate(zip(columns, shares, strict=False), start=1):
+        if named := ", ".join(f"{name} {value:+.2f}" for name, value in found.items()):
+            lines[f"component {number} ({share:.1%})"] = f"correlates with {named}"
+    return lines
+
+
 def draw_scores(args: Namespace, estimator: KernelPCA, dataset: Dataset) -> None:
     rows = dataset.on(runner := runner_for(estimator))
     shown, color = Sample(rows, runner, 0).indices[:MOST_DOTS], None
     for name in dataset.roles.color:
+        if name in dataset.names:
+            note(f"{name} colours the picture and is also a feature. If it is a label, --keep it.")
         found = dataset.labels_at(name, np.sort(shown), runner).take(shown.argsort().argsort())
         color = found.to_pandas().rename(name).mask(lambda labels: labels.isin(["", "NA"]))
     scores = model_of(estimator).projection.row_map(FLOAT64).apply(rows.take(shown, runner), runner)

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ..data.arrays import Array
 from ..data.sample import Sample
 from ..errors import InputError
 from ..estimators.kernel_pca import (
@@ -18,6 +19,7 @@ from ..estimators.kernel_pca import (
 )
 from ..estimators.loading import load
 from ..estimators.novelty import NoveltyDetector
+from ..io.dataset import Dataset
 from ..io.reading import SUFFIXES
 from ..kernels.names import kernel_name
 from ..model.fit import plan_fit
@@ -28,9 +30,9 @@ from ..solvers.table import make_solver, sized_solver
 from .cluster import computing
 from .data import check_distinct, reading
 from .estimators import inner, make_estimator, suggest_scaling
-from .explaining import check_explanations, draw_scores, leading_columns, loadings_of
+from .explaining import check_explanations, draw_scores, in_words, leading_columns, loadings_of
 from .printing import note, show
-from .writing import writing
+from .writing import Writer, writing
 
 _OTHER_READS = 3  # planning reads the data once, and a fit three times
 _NO_MODELS = ("csv", "parquet", "npy", "zarr", "xlsx")
@@ -100,16 +102,7 @@ def _dry_run(args: Namespace, estimator: KernelPCA) -> None:
     show(result, args.json)
 
 
-def run_fit(args: Namespace) -> None:
-    solver = _solver(args.solver, args.landmarks, args.features)
-    estimator = make_estimator(
-        args,
-        solver=solver,
-        tol=args.tol,
-        score_tol=args.score_tol,
-        max_iter=args.max_iter,
-        checkpoint=args.checkpoint,
-    )
+def _check_flags(args: Namespace) -> None:
     if not (args.output or args.dry_run):
         raise InputError("Name the model file with -o MODEL.")
     check_distinct([args.data], [args.output, args.scores, args.loadings, args.plot])
@@ -125,30 +118,37 @@ def run_fit(args: Namespace) -> None:
         )
     if args.output:
         check_writable(Path(args.output))
-    fitted: KernelPCA | NoveltyDetector = estimator
+
+
+def _fit(
+    args: Namespace, estimator: KernelPCA, dataset: Dataset, writer: Writer | None
+) -> tuple[KernelPCA | NoveltyDetector, Array | None, Sample]:
+    """The fitted model, the scores if they came with it, and a sample of the rows."""
+    rows = dataset.on(runner := runner_for(estimator))
+    if args.false_alarm_rate:
+        fitted = NoveltyDetector(estimator, args.false_alarm_rate, random_state=args.seed).fit(rows)
+        held_out = rows.n_rows - fitted.estimator_.n_samples_
+        note(f"Held out {held_out:,} rows to set the alarm limit.")
+        return fitted, None, Sample(rows, runner, args.seed)
+    scoring = writer and partial(writer.signs_from_scores, dataset=dataset, runner=runner)
+    fit, _ = fit_for_scores(estimator, rows, scoring or False, dataset.weights(runner))
+    return estimator, fit.scores, fit.sample
+
+
+def run_fit(args: Namespace) -> None:
+    options = {name: getattr(args, name) for name in ("tol", "score_tol", "max_iter", "checkpoint")}
+    solver = _solver(args.solver, args.landmarks, args.features)
+    estimator = make_estimator(args, solver=solver, **options)
+    _check_flags(args)
     with writing(args, args.scores) as writer:
         if args.dry_run:
             _dry_run(args, estimator)
             return
         with computing(args), reading(args, args.data) as dataset:
-            runner, scores = runner_for(estimator), None
-            if args.false_alarm_rate:
-                fitted = NoveltyDetector(estimator, args.false_alarm_rate, random_state=args.seed)
-                estimator = fitted.fit(rows := dataset.on(runner)).estimator_
-                sample = Sample(rows, runner, args.seed)
-            else:
-                scoring = writer and partial(
-                    writer.signs_from_scores, dataset=dataset, runner=runner
-                )
-                (_, scores, sample), _ = fit_for_scores(
-                    estimator, dataset.on(runner), scoring or False, dataset.weights(runner)
-                )
-            keep_encoding(estimator, dataset.encoding.entry())
+            fitted, scores, sample = _fit(args, estimator, dataset, writer)
+            keep_encoding(estimator := inner(fitted), dataset.encoding.entry())
             fitted.save(args.output)
             suggest_scaling(args, model_of(estimator).columns, dataset)
-            if args.false_alarm_rate:
-                held_out = dataset.rows.n_rows - estimator.n_samples_
-                note(f"Held out {held_out:,} rows to set the alarm limit.")
             if estimator.report_.estimated_error is None:
                 note("The error of this approximation was not checked. --tol checks it.")
             if writer:
@@ -156,18 +156,9 @@ def run_fit(args: Namespace) -> None:
             columns = leading_columns(loadings_of(args, estimator, dataset, sample), dataset.names)
             if args.plot:
                 draw_scores(args, estimator, dataset)
-    result = _summary(fitted) | {"dropped_rows": dataset.n_dropped}
-    if args.json:
-        show(result | {"leading_columns": columns}, as_json=True)
-        return
-    for number, (found, share) in enumerate(
-        zip(columns, estimator.explained_variance_ratio_, strict=False)
-    ):
-        named = ", ".join(f"{name} {value:+.2f}" for name, value in found.items())
-        result[f"component {number + 1} ({share:.1%})"] = (
-            f"correlates with {named}" if named else None
-        )
-    show(result, as_json=False)
+    shares = estimator.explained_variance_ratio_
+    meanings = {"leading_columns": columns} if args.json else in_words(columns, shares)
+    show(_summary(fitted) | {"dropped_rows": dataset.n_dropped} | meanings, args.json)
 
 
 def run_info(args: Namespace) -> None:

@@ -20,6 +20,7 @@ from ..operators.projection import Projection
 from ..parallel.atomic import hidden_sibling, remove, together
 from ..parallel.checkpoint import make_folder
 from ..parallel.runner import Runner
+from .data import may_be_remote
 from .printing import note
 
 
@@ -96,7 +97,7 @@ class Writer:
 def writing(args: Namespace, name: str | None) -> Iterator[Writer | None]:
     """All outputs that are written inside appear together at the end, or none does."""
     checkpoint = Path(args.checkpoint) if getattr(args, "checkpoint", None) else None
-    is_remote = bool(args.cluster or args.scheduler or args.scheduler_file)
+    is_remote = may_be_remote(args)
     writer = Writer(Destination.checked(name), checkpoint, is_remote) if name else None
     is_done = False
     try:

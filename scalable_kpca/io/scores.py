@@ -2,20 +2,14 @@
 
 import glob
 import os
-import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from dask.tokenize import tokenize
-from pyarrow import csv
 
 from ..data.arrays import Array, DType
 from ..errors import InputError, import_extra
@@ -32,6 +26,7 @@ from ..parallel.jobs import job
 from ..parallel.runner import Runner
 from ..parallel.spans import spans
 from .spool import Piece, Spool
+from .tables.writing import write_tables
 
 _KINDS = {
     ".csv": "csv",
@@ -103,50 +98,6 @@ class Columns:
         return pa.table([*labels.values(), *columns], [*names, *self.names])
 
 
-def _inert(text: Any) -> Any:
-    """Text that a spreadsheet would run as a formula, behind an apostrophe."""
-    risky = pc.match_substring_regex(text, r"^\s*[=+\-@]|^[\t\r]")
-    number = pc.match_substring_regex(text, r"^[+-]?[0-9]+(\.[0-9]*)?$")
-    return pc.if_else(pc.and_not(risky, number), pc.binary_join_element_wise("'", text, ""), text)
-
-
-def _spelled(value: Any) -> str | None:
-    if isinstance(value, bytes):
-        return (
-            str(uuid.UUID(bytes=value))
-            if len(value) == 16
-            else value.decode(errors="backslashreplace")
-        )
-    return None if value is None else str(value)
-
-
-def _for_csv(column: Any) -> Any:
-    kind = column.type
-    if pa.types.is_primitive(kind) or pa.types.is_decimal(kind):
-        return column
-    is_text = pa.types.is_string(kind) or pa.types.is_large_string(kind)
-    return _inert(
-        column.cast(pa.string())
-        if is_text
-        else pa.array(map(_spelled, column.to_pylist()), pa.string())
-    )
-
-
-def write_tables(path: Path, tables: Iterable[Any], as_csv: bool) -> None:
-    with ExitStack() as stack:
-        file, writer = stack.enter_context(path.open("wb")), None
-        for table in tables:
-            if as_csv:
-                names = _inert(pa.array(table.column_names)).to_pylist()
-                table = pa.table([*map(_for_csv, table.columns)], names)
-            if writer is None:
-                # Scores do not repeat, and the search for repeats would take most of the time.
-                text = [each.name for each in table.schema if not pa.types.is_floating(each.type)]
-                kind = csv.CSVWriter if as_csv else partial(pq.ParquetWriter, use_dictionary=text)
-                writer = stack.enter_context(kind(file, table.schema))
-            writer.write_table(table)
-
-
 def _write_part(
     columns: Columns, pieces: list[Piece], rows: slice, target: Path, done: Path, output: Path
 ) -> None:
@@ -158,10 +109,7 @@ def _write_part(
                 )
         else:
             values = np.concatenate([values for _, values in columns.batches(pieces, rows)])
-            zarr = import_extra("zarr", "zarr")
-            with zarr.config.set({"array.write_empty_chunks": True}):
-                array = zarr.open_array(str(target), mode="r+")
-            array[rows] = values
+            import_extra("zarr", "zarr").open_array(str(target), mode="r+")[rows] = values
         done.touch()
 
 
@@ -184,9 +132,9 @@ def _write_by_workers(
             options = {"shape": shape, "chunks": (chunk, max(1, shape[1])), "dtype": columns.dtype}
             import_extra("zarr", "zarr").create_array(str(folder), **options)
         marks.mkdir(parents=True)
-    parts = spans(
-        shape[0], chunk * min(4 if is_zarr else 1000, max(2, -(-shape[0] // (chunk * _MOST_PARTS))))
-    )
+    # A zarr task holds all of its chunks, while a Parquet part is streamed and may grow.
+    n_chunks = 2 if is_zarr else max(2, -(-shape[0] // (chunk * _MOST_PARTS)))
+    parts = spans(shape[0], chunk * n_chunks)
     shared, finished = runner.broadcast(columns), set(os.listdir(marks))
     jobs = [
         job(

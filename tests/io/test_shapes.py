@@ -125,6 +125,7 @@ SAME = {
     "total.csv": text(
         f"n,{','.join(NAMES)}\n" + "".join(f"s,{r}\n" for r in ROWS) + "Total,1,1,1,1,1,1"
     ),
+    "eclipses.csv": text(f"kind,{','.join(NAMES)}\n" + "".join(f"Total,{row}\n" for row in ROWS)),
     "market.txt": lambda name: (
         io.mmwrite("m.mtx", sparse.coo_matrix(X)),
         os.rename("m.mtx", name),

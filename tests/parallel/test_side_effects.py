@@ -40,6 +40,7 @@ def test_the_dense_solver_gives_the_same_answer_from_its_child_process(monkeypat
 
 
 @pytest.mark.parametrize(("solver", "n_rows"), [("exact", 12_000), ("lanczos", 150_000)])
+@pytest.mark.slow
 def test_ctrl_c_stops_a_fit_that_would_take_minutes(solver, n_rows):
     script = f"""
 import signal, numpy as np
@@ -86,6 +87,7 @@ assert is_right()
 """
 
 
+@pytest.mark.slow
 def test_a_child_forked_after_a_fit_can_fit():
     script = f"""{_LARGE_FIT}
 if not os.fork():
@@ -105,6 +107,7 @@ assert os.wait()[1] == 0
     ],
     ids=["no compiler", "no cache"],
 )
+@pytest.mark.slow
 def test_a_fit_needs_neither_the_compiler_nor_its_cache(environment):
     command = [sys.executable, "-c", _LARGE_FIT]
     assert subprocess.run(command, env=os.environ | environment).returncode == 0

@@ -13,11 +13,13 @@ _MARKER = re.compile(r"(?i)[!*/\\=<>\[({%$@~\x1a]|--|(.*[\W_])?(end|eof)([\W_].*
 _TOTAL = re.compile(r"(?i)(grand |sub-?)?totals?:?|sum:?")
 
 
-def _is_closing(line: str, dialect: Dialect) -> bool:
+def _is_closing(line: str, dialect: Dialect, above: bytes) -> bool:
     cells = next(records([line], dialect.separator)).cells
     labels = [cells[place] for place in dialect.unfit if place < len(cells)] + cells[:1]
+    # Where rows above have the same word, it is an ordinary label.
+    labels = [label for label in labels if _TOTAL.fullmatch(label) and label.encode() not in above]
     is_alone = len(cells) != len(dialect.names) if dialect.separator == " " else not any(cells[1:])
-    return bool(is_alone and _MARKER.match(line.strip('" '))) or any(map(_TOTAL.fullmatch, labels))
+    return bool(is_alone and _MARKER.match(line.strip('" '))) or bool(labels)
 
 
 def end_of_data(path: Path, dialect: Dialect, n_lines: int | None) -> tuple[int, list[str]]:
@@ -25,16 +27,19 @@ def end_of_data(path: Path, dialect: Dialect, n_lines: int | None) -> tuple[int,
     end = path.stat().st_size
     with path.open("rb") as file:
         file.seek(max(dialect.data_offset, end - _TAIL_BYTES * (1 + (n_lines or 0) // 100)))
-        lines = file.readlines()[1:]
+        lines = file.readlines()
     closing: list[str] = []
     offset = end
-    for raw in reversed(lines):
+    while len(lines) > 1:  # the first may be cut
+        raw = lines.pop()
         offset, line = offset - len(raw), as_utf8(raw).decode().strip("\r\n")
         if line.count('"') % 2 and n_lines is None:  # the end of a quoted field
             break
         if not any(records([line], dialect.separator)) or is_comment(line, dialect.separator):
             continue
-        if len(closing) == n_lines or (n_lines is None and not _is_closing(line, dialect)):
+        if len(closing) == n_lines or (
+            n_lines is None and not _is_closing(line, dialect, b"".join(lines))
+        ):
             break
         closing.insert(0, line)
         end = offset
