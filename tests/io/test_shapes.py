@@ -100,9 +100,7 @@ PACKING = {"scale_factor": 0.001, "add_offset": 0.5, "_FillValue": -9999}
 def packed(values=PACKED, attributes=PACKING):
     def write(name):
         if name.endswith(".zarr"):
-            zarr.open_group(name).create_array(
-                "v", data=values, chunks=(5, 6), attributes=attributes
-            )
+            zarr.create_array(name, name="v", data=values, chunks=(5, 6), attributes=attributes)
             return
         with h5py.File(name, "w") as file:
             file.create_dataset("v", data=values).attrs.update(attributes)
