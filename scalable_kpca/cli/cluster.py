@@ -124,7 +124,10 @@ def _watching(client: Any, patience: float) -> Iterator[None]:
 
 def _silence_dask() -> None:
     """What matters comes back as an exception. dask logs what a stop cancels, up to the exit."""
-    for name in ("distributed", "tornado", "asyncio", "dask_jobqueue"):
+    libraries = ("distributed", "tornado", "asyncio", "dask_jobqueue")
+    # Some of dask's modules have handlers of their own.
+    modules = [name for name in logging.root.manager.loggerDict if name.startswith(libraries)]
+    for name in [*libraries, *modules]:
         logger = logging.getLogger(name)
         logger.handlers, logger.propagate = [logging.NullHandler()], False
 
