@@ -197,7 +197,7 @@ class CentredGram(LinearOperator):
             return (blas.dsymv(1.0, self._whole, vectors[:, 0], lower=True)[:, None],)
         return (blas.dsymm(1.0, self._whole, vectors, lower=True),)
 
-    def product_jobs(self, vectors: Array, means: Array) -> list[Job]:
+    def _product_jobs(self, vectors: Array, means: Array) -> list[Job]:
         runner, (blocks, points, _) = self._runner, self._tasks
         kernel = runner.broadcast(self._kernel)
         common = [
@@ -222,7 +222,7 @@ class CentredGram(LinearOperator):
         runner, (blocks, _, block_ns) = self._runner, self._tasks
 
         def from_block(first: int) -> Iterator[tuple[int, float, Any]]:
-            jobs = self.product_jobs(vectors, means)[first:]
+            jobs = self._product_jobs(vectors, means)[first:]
             size = runner.between_saves(len(jobs), block_ns, most_rounds=np.inf)
             if runner.client is None:  # where the driver's one sum takes less memory than a tree
                 strips = costs.vector_bytes(2 * extent(blocks[0].rows), len(means))

@@ -49,8 +49,8 @@ class BlockLanczos(Solver):
         memory = costs.vector_bytes(size, width) * (4 + _WORK_BLOCKS) + gathered_bytes(problem)
         tightness = problem.excess(1, 1)
         passes = 6 if not tightness else 2 if tightness <= 1e9 else 3
-        stores = problem.value_cost > costs.WORTH_STORING_VALUE_NS
-        evaluations = 1 if stores and 4 * size**2 < problem.spare_memory(memory) else passes
+        holds_all = _stores_tiles(problem) and 4 * size**2 < problem.spare_memory(memory)
+        evaluations = 1 if holds_all else passes
         time = problem.pass_cost(evaluations * size**2 / 2, 2 * width * passes / evaluations)
         return Plan(self.name, memory, passes, time + costs.FIT_OVERHEAD_NS)
 
@@ -65,9 +65,7 @@ class BlockLanczos(Solver):
         )
         gram = problem.gram(plan.passes)
         gram.reserve(width)
-        # Cheap tiles are made again faster than they are read.
-        stores = problem.value_cost > costs.WORTH_STORING_VALUE_NS or size <= costs.WHOLE_GRAM_ROWS
-        if stores:
+        if stores := _stores_tiles(problem):
             gram.keep_tiles(tile_budget)
         rough = _in_float32(problem, gram.features.points)
         start, trusted, precondition = warm_start(
@@ -88,6 +86,13 @@ class BlockLanczos(Solver):
         else:  # nothing is left to search
             converged = has_converged(problem, gram, ritz)
         return solution_from(problem, gram, ritz, converged)
+
+
+def _stores_tiles(problem: Problem) -> bool:
+    """Cheap tiles are made again faster than they are read, and on a device all are cheap."""
+    is_small = problem.n_samples <= costs.WHOLE_GRAM_ROWS
+    is_costly = problem.value_cost > costs.WORTH_STORING_VALUE_NS
+    return problem.matrix.runner.device is None and (is_small or is_costly)
 
 
 def _in_float32(problem: Problem, points: Matrix) -> Problem:
