@@ -159,7 +159,7 @@ class Rows:
             blocks += [cut for cut in cuts if extent(cut) > 0]
         return [Block(block.start, block.stop, step) for block in blocks]
 
-    def pieces(self, block: Block) -> tuple[tuple[slice, ...], list[Any]]:
+    def _pieces(self, block: Block) -> tuple[tuple[slice, ...], list[Any]]:
         """A block as slices of sources, and those sources. It counts as read."""
         pieces, sources = [], []
         index = int(np.searchsorted(self._starts, block.start, side="right")) - 1
@@ -188,11 +188,19 @@ class Rows:
         weights = (
             self.weights.job(flat, block, self.mean_weight) if weighted and self.weights else None
         )
-        pieces, sources = self.pieces(block)
+        pieces, sources = self._pieces(block)
         name = name or function.__name__
         return job(
             _on_block, function, combine, tuple(block), pieces, weights, *sources, *args, name=name
         )
+
+    def job_on_sources(self, function: Callable[..., Any], block: Block, *args: Any) -> Job:
+        """Calls `function(*args, step, a slice of each source, *sources)`, which does the reading.
+
+        For a task that wants more of its sources than the values, such as a file's labels.
+        """
+        pieces, sources = self._pieces(block)
+        return job(function, *args, block.step, pieces, *sources)
 
     def steps(
         self,

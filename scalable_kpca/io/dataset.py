@@ -13,7 +13,6 @@ from ..data.inputs import non_finite_entries
 from ..data.rows import Part, Rows, among
 from ..data.sources import Streaming
 from ..errors import InputError
-from ..parallel.jobs import job
 from ..parallel.runner import Runner
 from .columns import Roles
 from .encoding import Encoding
@@ -126,10 +125,9 @@ class Dataset:
         rows = self.on(runner)
         found = runner.run(
             [
-                job(_labels_at, name, wanted - block.start, block.step, pieces, *sources)
+                rows.job_on_sources(_labels_at, block, name, wanted - block.start)
                 for block in rows.blocks(runner, rows.read_ns)
                 if len(wanted := among(indices, block.start, block.stop))
-                for pieces, sources in [rows.pieces(block)]
             ],
             f"reading {name}",
         )

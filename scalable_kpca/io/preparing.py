@@ -14,7 +14,6 @@ from ..data.inputs import non_finite_entries
 from ..data.rows import Part
 from ..errors import InputError
 from ..parallel import costs
-from ..parallel.jobs import job
 from ..parallel.runner import Runner
 from .columns import listed
 from .dataset import Dataset, Stretch
@@ -98,9 +97,8 @@ def _census(dataset: Dataset, runner: Runner, missing: str) -> _Census:
     """Raises, with their place, for infinities, and for missing values unless `missing` serves."""
     rows, categorical = dataset.on(runner), dataset.roles.categorical
     jobs = [
-        job(_count, categorical, missing == "drop", block.step, pieces, *sources)
+        rows.job_on_sources(_count, block, categorical, missing == "drop")
         for block in rows.blocks(runner, rows.read_ns)
-        for pieces, sources in [rows.pieces(block)]
     ]
     census, names = (
         runner.total(jobs, "looking for missing values", _merged),

@@ -20,7 +20,6 @@ from ..backends.base import Backend
 from ..data.arrays import Array
 from ..operators.mapping import RowMap, apply_to_block
 from ..parallel.atomic import clear_stale, naming_a_full_disk, saving
-from ..parallel.jobs import job
 from ..parallel.progress import announce
 from ..parallel.runner import Runner
 from .dataset import Dataset, batches_of
@@ -185,17 +184,14 @@ def spooled(
     pieces = [Piece(start, stop, folder / f"{start}-{stop}.arrow") for start, stop, _ in blocks]
     function, shared = _scores_to_disk if is_shared else _scores_to_driver, runner.broadcast(task)
     jobs = [
-        job(
+        rows.job_on_sources(
             function,
+            block,
             shared,
             piece,
             None if known is None else runner.broadcast(known[block.start : block.stop]),
-            block.step,
-            slices,
-            *sources,
         )
         for piece, block in zip(pieces, blocks, strict=True)
-        for slices, sources in [rows.pieces(block)]
     ]
     longest = 0 if is_shared else max((stop - start for start, stop, _ in blocks), default=0)
     for piece, result in zip(
