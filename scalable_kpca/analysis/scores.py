@@ -8,14 +8,17 @@ import pandas as pd
 
 from ..data.arrays import FLOAT64, Array
 from ..data.inputs import as_rows
+from ..data.rows import Rows
 from ..data.sample import Sample
 from ..errors import InputError, import_extra
 from ..estimators.kernel_pca import KernelPCA, model_of, runner_for
 from ..estimators.validation import checked_input
+from ..operators.projection import Projection
+from ..parallel.runner import Runner
 from .figures import new_figure, plain, split
 
 SIZE = (10.5, 5)
-MOST_DOTS = 50_000
+_MOST_DOTS = 50_000
 _MOST_CLASSES = 20  # more whole numbers than this are a quantity, and more labels share a colour
 
 
@@ -46,9 +49,8 @@ def _draw_classes(
     ax: Any, x: Array, y: Array, color: Any, title: str | None, style: dict[str, Any]
 ) -> Any:
     pairs = import_extra("matplotlib", "plot").colormaps["tab20"].colors
-    palette = [
-        each for each in pairs[::2] + pairs[1::2] if len(set(each)) > 1
-    ]  # grey is for the rest
+    # Without the greys, since grey is for the rest.
+    palette = [each for each in pairs[::2] + pairs[1::2] if len(set(each)) > 1]
     commonest = color.value_counts()[lambda counts: counts > 0].index[: len(palette)]
     classes = sorted(commonest, key=lambda each: (isinstance(each, str), each))
     codes = pd.Index(classes).get_indexer(color.astype(object))
@@ -68,6 +70,12 @@ def _draw_classes(
             fontsize=8,
         )
     return dots
+
+
+def sampled_scores(projection: Projection, rows: Rows, runner: Runner) -> tuple[Array, Array]:
+    """The numbers of as many rows as a picture can show, in random order, and their scores."""
+    shown = Sample(rows, runner, 0).indices[:_MOST_DOTS]
+    return shown, projection.row_map(FLOAT64).apply(rows.take(shown, runner), runner)
 
 
 class ScoresDisplay:
@@ -132,7 +140,6 @@ class ScoresDisplay:
             )
         projection, runner = model_of(estimator).projection, runner_for(estimator)
         rows = as_rows(checked_input(estimator, X), runner)
-        shown = Sample(rows, runner, 0).indices[:MOST_DOTS]
         if isinstance(color, str) and color in getattr(X, "columns", ()):
             color = X[color]
         if color is not None:
@@ -142,8 +149,9 @@ class ScoresDisplay:
                     f"color must hold a value for each of the {rows.n_rows:,} rows, or name a "
                     "column of X."
                 )
+        shown, scores = sampled_scores(projection, rows, runner)
+        if color is not None:
             color = pd.Series(color, name=getattr(color, "name", None)).iloc[shown]
-        scores = projection.row_map(FLOAT64).apply(rows.take(shown, runner), runner)
         display = cls(scores, estimator.explained_variance_ratio_, color, rows.n_rows)
         return display.plot(ax=ax, components=components)
 

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from ..analysis.figures import check_picture, new_figure, save_picture
-from ..analysis.scores import MOST_DOTS, SIZE, ScoresDisplay
-from ..data.arrays import FLOAT64, Array
+from ..analysis.scores import SIZE, ScoresDisplay, sampled_scores
+from ..data.arrays import Array
 from ..data.rows import Rows
 from ..data.sample import Sample
 from ..data.weights import Weighing
@@ -79,15 +79,14 @@ def in_words(columns: list[dict[str, float]], shares: Array) -> dict[str, Any]:
 
 def draw_scores(args: Namespace, estimator: KernelPCA, dataset: Dataset) -> None:
     rows = dataset.on(runner := runner_for(estimator))
-    shown, color = Sample(rows, runner, 0).indices[:MOST_DOTS], None
+    shown, scores = sampled_scores(model_of(estimator).projection, rows, runner)
+    color = None
     for name in dataset.roles.color:
         if name in dataset.names:
             note(f"{name} colours the picture and is also a feature. If it is a label, --keep it.")
         found = dataset.labels_at(name, np.sort(shown), runner).take(shown.argsort().argsort())
         color = found.to_pandas().rename(name).mask(lambda labels: labels.isin(["", "NA"]))
-    scores = model_of(estimator).projection.row_map(FLOAT64).apply(rows.take(shown, runner), runner)
     figure = new_figure(SIZE, in_pyplot=False)
-    ScoresDisplay(scores, estimator.explained_variance_ratio_, color, rows.n_rows).plot(
-        figure=figure
-    )
+    display = ScoresDisplay(scores, estimator.explained_variance_ratio_, color, rows.n_rows)
+    display.plot(figure=figure)
     save_picture(figure, Path(args.plot))
