@@ -161,6 +161,11 @@ def open_dataset(location: str, options: ReadOptions, runner: Runner, scratch: P
             "warning: The columns have no names, so they are taken to be, in this order: "
             f"{listed(model.names, 30)}."
         )
+    if model and model.names is None and rows.column_names and options.columns is None:
+        dataset.notes.append(
+            "warning: The model's columns have no names, so these are taken to be them, in this "
+            f"order: {listed(dataset.names, 30)}. --columns sets the order."
+        )
     dataset = prepared(dataset, options, runner)
     rows = replace(dataset.rows, stamp=tokenize(dataset.stamps, options))
     if model:

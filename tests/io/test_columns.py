@@ -105,6 +105,16 @@ def test_columns_without_names_are_chosen_again_by_position(kpca, X):
         assert_close(np.load("s.npy"), Naive(X, 3, gamma=0.2).scores, 1e-9)
 
 
+def test_a_model_without_names_says_how_it_takes_named_columns(kpca, save, X):
+    np.save("x.npy", X)
+    kpca(FIT.format("x.npy"))
+    assert "warning" not in kpca("transform model x.npy -o expected.npy").err
+    line = f"transform model {save(pd.DataFrame(X, columns=[*'abc'])[[*'cab']])} -o s.npy"
+    assert "in this order: c, a, b. --columns" in kpca(line).err
+    assert "warning" not in kpca(f"{line} --columns a,b,c").err
+    assert_close(np.load("s.npy"), np.load("expected.npy"), 1e-9)
+
+
 def test_an_id_that_only_rises_gets_a_note(kpca, save, table):
     months = [200101 + n // 12 * 100 + n % 12 for n in range(120)]
     assert (
