@@ -12,11 +12,11 @@ from dask.tokenize import tokenize
 
 from ..errors import InputError, NotFiniteError
 from ..estimators.kernel_pca import KernelPCA, model_of
+from ..io.census import explain_gaps
 from ..io.dataset import Dataset
 from ..io.encoding import Encoding
 from ..io.listing import find_files
 from ..io.options import Expected, ReadOptions
-from ..io.preparing import explain_gaps
 from ..io.reading import open_dataset
 from ..parallel import costs
 from ..parallel.atomic import clear_stale, hidden_sibling, remove

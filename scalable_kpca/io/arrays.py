@@ -1,128 +1,20 @@
 """Files that hold one numeric matrix: .npy, .npz, Matrix Market and svmlight."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from ..data.arrays import Matrix
-from ..data.inputs import RawFile, as_matrix, check_numeric, stored_rows
-from ..data.rows import Rows, messages, stored_values
-from ..data.sources import Source
+from ..data.inputs import RawFile, stored_rows
 from ..errors import InputError
 from ..parallel.runner import Runner
-from ..parallel.spans import extent, spans
 from .archive import npy_header
-from .columns import Selection, listed, select
-from .dataset import Batch, Dataset, parts_of
+from .dataset import Dataset
+from .matrices import check_matrix, choose_key, in_memory, on_disk
 from .options import ReadOptions
-from .stamps import Stamp
 from .tables.text import unzipped
-
-Labels = Mapping[str, Any]  # whole Arrow columns that go with a matrix
-_NO_LABELS: Labels = {}
-
-
-@dataclass(frozen=True)
-class _Sliced:
-    source: Source
-    labels: Labels
-    columns: Sequence[int] | None = None
-    stamp: Stamp | None = None
-
-    def batches(self, rows: slice, step: int, labels: Sequence[str]) -> Iterator[Batch]:
-        with self.stamp.reading() if self.stamp else nullcontext():
-            values = self.source[rows]
-        values = values if self.columns is None else values[:, self.columns]
-        for piece in spans(extent(rows), step):
-            columns = {name: self.labels[name][rows][piece] for name in labels}
-            yield Batch(values if step >= extent(rows) else values[piece], columns)
-
-    def without_features(self) -> "_Sliced":
-        return _Sliced(np.empty((len(next(iter(self.labels.values()))), 0)), self.labels)
-
-
-def check_matrix(path: Path, shape: tuple[int, ...], dtype: Any) -> None:
-    if len(shape) != 2:
-        raise InputError(f"{path} holds an array of shape {shape}. Reshape it to rows by columns.")
-    check_numeric(dtype)
-
-
-def choose_key(path: Path, shapes: dict[str, tuple[int, ...]], key: str | None) -> str:
-    matrices = [name for name, shape in shapes.items() if len(shape) == 2]
-    if key is not None and key.strip("/") in shapes:
-        return key.strip("/")
-    if key is None and len(matrices) == 1:
-        return matrices[0]
-    ordered = sorted(shapes.items(), key=lambda item: len(item[1]) != 2)
-    described = [f"{name} {shape}" for name, shape in ordered] or ["nothing"]
-    raise InputError(f"{path} holds {listed(described)}. Name a matrix among them with --key.")
-
-
-def _select(width: int, names: list[str] | None, labels: Labels, options: ReadOptions) -> Selection:
-    unfit = dict.fromkeys(range(width, width + len(labels)), "a label")
-    own = names or [str(number) for number in range(width)]
-    selection = select([*own, *labels], unfit, names is not None, options)
-    if inside := [name for name in selection.roles.labels if name not in labels]:
-        raise InputError(
-            f"An array's columns are all features, so {listed(inside)} cannot be an id, a label or "
-            "a weight. Leave it out with --exclude, or use Parquet or CSV."
-        )
-    if max(selection.features) >= width:
-        raise InputError(f"{listed([*labels])} is no feature. Take it out of --columns.")
-    return selection
-
-
-def _dataset(rows: Rows, selection: Selection, named: bool, where: str) -> Dataset:
-    names = selection.feature_names
-    rows = replace(rows, n_columns=len(names), column_names=names if named else None)
-    return Dataset(
-        rows,
-        names,
-        lambda row: f"row {row} (counting from 0) of {where}",
-        selection.roles,
-        encoding=selection.encoding,
-    )
-
-
-def on_disk(
-    rows: Rows,
-    path: Path,
-    options: ReadOptions,
-    names: list[str] | None = None,
-    labels: Labels = _NO_LABELS,
-) -> Dataset:
-    selection, (part,) = _select(rows.n_columns, names, labels, options), rows.parts
-    columns = None if selection.features == [*range(rows.n_columns)] else selection.features
-    reader = _Sliced(part.source, labels, columns, Stamp.of(path))
-    rows = replace(rows, parts=parts_of([(reader, part.n_rows)], part.granule))
-    return _dataset(rows, selection, names is not None, str(path))
-
-
-def in_memory(
-    X: Matrix,
-    options: ReadOptions,
-    runner: Runner,
-    path: Any,
-    names: list[str] | None = None,
-    labels: Labels = _NO_LABELS,
-) -> Dataset:
-    check_matrix(path, X.shape, X.dtype)
-    X, selection = as_matrix(X), _select(X.shape[1], names, labels, options)
-    X = X if selection.features == [*range(X.shape[1])] else X[:, selection.features]
-    readers = [(_Sliced(X, labels), X.shape[0])]
-    if runner.client:
-        readers = [
-            (_Sliced(X[s], {name: each[s] for name, each in labels.items()}), extent(s))
-            for s in messages(X)
-        ]
-    rows = Rows(parts_of(readers), X.shape[1], X.dtype, stored_values(X), sparse.issparse(X), X)
-    return replace(_dataset(rows, selection, names is not None, str(path)), is_in_memory=True)
 
 
 def read_npy(path: Path, options: ReadOptions, runner: Runner) -> Dataset:

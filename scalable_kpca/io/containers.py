@@ -13,8 +13,8 @@ from ..data.arrays import Array
 from ..data.inputs import Hdf5File, stored_rows
 from ..errors import InputError, import_extra
 from ..parallel.runner import Runner
-from .arrays import check_matrix, choose_key, in_memory, on_disk
 from .dataset import Dataset
+from .matrices import check_matrix, choose_key, in_memory, on_disk
 from .options import ReadOptions
 
 _CSR = ("data", "indices", "indptr")

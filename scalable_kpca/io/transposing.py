@@ -12,9 +12,9 @@ from ..errors import InputError
 from ..parallel import costs
 from ..parallel.atomic import naming_a_full_disk
 from ..parallel.runner import Runner
-from .arrays import in_memory, on_disk
 from .columns import Roles, unique_names
 from .dataset import Dataset
+from .matrices import in_memory, on_disk
 from .options import ReadOptions
 
 _SAMPLE = "sample"

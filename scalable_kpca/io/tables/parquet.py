@@ -1,94 +1,23 @@
-"""Parquet: a file, a folder or a glob. The driver reads footers; tasks read row groups."""
+"""Parquet: a file, a folder or a glob, opened from its footers."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ...data.arrays import FLOAT32, FLOAT64, Array, DType
+from ...data.arrays import FLOAT32, FLOAT64, Array
 from ...data.rows import Rows
 from ...errors import InputError
-from ...parallel import costs
 from ..columns import listed, select
-from ..dataset import Batch, Dataset, parts_of
+from ..dataset import Dataset, parts_of
 from ..options import ReadOptions
 from ..stamps import Stamp
-from .schemas import Schemas, element_type, has_nested_numbers, is_number, lengths, numbers, vectors
+from .row_groups import Feature, RowGroups, Wanted
+from .schemas import Schemas, element_type, has_nested_numbers, is_number, lengths
 from .suspicions import ID_NAME, suspicions
-
-
-class _Feature(NamedTuple):
-    """Where a column's values go among the features."""
-
-    name: str
-    places: Any
-    width: int | None = None  # of a vector
-    elements: Any = None  # of a vector, those that are features
-
-
-class _Layout(NamedTuple):
-    features: Sequence[_Feature]
-    width: int
-    dtype: DType
-    label_types: Mapping[str, Any]
-
-
-@dataclass(frozen=True)
-class _RowGroups:
-    stamp: Stamp
-    groups: range
-    layout: _Layout
-    keys: Mapping[str, Any]  # the values in the names of its folders
-
-    def batches(self, rows: slice, step: int, labels: Sequence[str]) -> Iterator[Batch]:
-        start, step = 0, min(step, max(1024, costs.BATCH_VALUES // (self.layout.width + 1)))
-        names = {*labels, *(feature.name for feature in self.layout.features)}
-        self.stamp.check()
-        with (
-            self.stamp.reading(),
-            pq.ParquetFile(self.stamp.path, buffer_size=1 << 18, pre_buffer=False) as file,
-        ):
-            stored = [name for name in file.schema_arrow.names if name in names]
-            for batch in file.iter_batches(step, self.groups, stored, use_threads=False):
-                low, start = max(rows.start - start, 0), start + len(batch)
-                if (high := len(batch) - max(start - rows.stop, 0)) > low:
-                    yield self._converted(batch[low:high], labels)
-                if start >= rows.stop:
-                    break
-        # Arrow would keep its freed buffers, which count against a worker's memory.
-        pa.default_memory_pool().release_unused()
-
-    def without_features(self) -> "_RowGroups":
-        return replace(self, layout=self.layout._replace(features=(), width=0))
-
-    def _converted(self, batch: Any, labels: Sequence[str]) -> Batch:
-        features, width, dtype, types = self.layout
-
-        def column(name: str) -> Any:
-            is_stored = batch.schema.get_field_index(name) >= 0
-            return batch[name] if is_stored else pa.repeat(self.keys.get(name), len(batch))
-
-        values = np.empty((len(batch), width), dtype)
-        for name, places, length, elements in features:
-            if pa.types.is_null((found := column(name)).type) or length is None:
-                for place in places.tolist():
-                    values[:, place] = numbers(found, dtype)
-            else:
-                _check_lengths(name, found, length, self.stamp.path)
-                values[:, places] = vectors(found, length, dtype)[:, elements]
-        return Batch(values, {name: column(name).cast(types[name]) for name in labels})
-
-
-def _check_lengths(name: str, column: Any, length: int, path: object) -> None:
-    if others := set(np.unique(lengths(column)).tolist()) - {-1, length}:
-        raise InputError(
-            f"The lists in {name!r} have different lengths, such as {length} and {others.pop()} in "
-            f"{path}. Make them equal, or leave the column out with --exclude."
-        )
 
 
 def _folder_keys(paths: list[Path], base: Path) -> list[dict[str, Any]]:
@@ -230,7 +159,7 @@ def read_parquet(
         )
     is_single = {element_type(types[name]) or types[name] for name in chosen} == {pa.float32()}
     features = [
-        _Feature(
+        Feature(
             name,
             np.array(places),
             *((int(widths[name][-1]), np.array(elements)) if name in widths else ()),
@@ -239,11 +168,11 @@ def read_parquet(
         for places, elements in [zip(*pairs, strict=True)]
     ]
     names, dtype = selection.feature_names, FLOAT32 if is_single else FLOAT64
-    layout = _Layout(
+    wanted = Wanted(
         features, len(names), dtype, {name: types[name] for name in selection.roles.labels}
     )
     readers = [
-        (_RowGroups(stamp, run, layout, own), n_rows)
+        (RowGroups(stamp, run, wanted, own), n_rows)
         for stamp, own, of_file in zip(stamps, keys, runs, strict=True)
         for run, n_rows in of_file
     ]

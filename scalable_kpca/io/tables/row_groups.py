@@ -1,0 +1,88 @@
+"""Reading Parquet row groups, in a task, as features and labels."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ...data.arrays import DType
+from ...errors import InputError
+from ...parallel import costs
+from ..dataset import Batch
+from ..stamps import Stamp
+from .schemas import lengths, numbers, vectors
+
+
+class Feature(NamedTuple):
+    """Where a column's values go among the features."""
+
+    name: str
+    places: Any
+    width: int | None = None  # of a vector
+    elements: Any = None  # of a vector, those that are features
+
+
+class Wanted(NamedTuple):
+    """What is read of every part."""
+
+    features: Sequence[Feature]
+    width: int
+    dtype: DType
+    label_types: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class RowGroups:
+    stamp: Stamp
+    groups: range
+    wanted: Wanted
+    keys: Mapping[str, Any]  # the values in the names of its folders
+
+    def batches(self, rows: slice, step: int, labels: Sequence[str]) -> Iterator[Batch]:
+        start, step = 0, min(step, max(1024, costs.BATCH_VALUES // (self.wanted.width + 1)))
+        names = {*labels, *(feature.name for feature in self.wanted.features)}
+        self.stamp.check()
+        with (
+            self.stamp.reading(),
+            pq.ParquetFile(self.stamp.path, buffer_size=1 << 18, pre_buffer=False) as file,
+        ):
+            stored = [name for name in file.schema_arrow.names if name in names]
+            for batch in file.iter_batches(step, self.groups, stored, use_threads=False):
+                low, start = max(rows.start - start, 0), start + len(batch)
+                if (high := len(batch) - max(start - rows.stop, 0)) > low:
+                    yield self._converted(batch[low:high], labels)
+                if start >= rows.stop:
+                    break
+        # Arrow would keep its freed buffers, which count against a worker's memory.
+        pa.default_memory_pool().release_unused()
+
+    def without_features(self) -> "RowGroups":
+        return replace(self, wanted=self.wanted._replace(features=(), width=0))
+
+    def _converted(self, batch: Any, labels: Sequence[str]) -> Batch:
+        features, width, dtype, types = self.wanted
+
+        def column(name: str) -> Any:
+            is_stored = batch.schema.get_field_index(name) >= 0
+            return batch[name] if is_stored else pa.repeat(self.keys.get(name), len(batch))
+
+        values = np.empty((len(batch), width), dtype)
+        for name, places, length, elements in features:
+            if pa.types.is_null((found := column(name)).type) or length is None:
+                for place in places.tolist():
+                    values[:, place] = numbers(found, dtype)
+            else:
+                _check_lengths(name, found, length, self.stamp.path)
+                values[:, places] = vectors(found, length, dtype)[:, elements]
+        return Batch(values, {name: column(name).cast(types[name]) for name in labels})
+
+
+def _check_lengths(name: str, column: Any, length: int, path: object) -> None:
+    if others := set(np.unique(lengths(column)).tolist()) - {-1, length}:
+        raise InputError(
+            f"The lists in {name!r} have different lengths, such as {length} and {others.pop()} in "
+            f"{path}. Make them equal, or leave the column out with --exclude."
+        )
