@@ -341,6 +341,27 @@ def test_folder_names_are_columns(kpca):
     assert pd.read_csv("s.csv").iloc[-1, :2].tolist() == [1, "a b"]
 
 
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_a_code_in_a_folder_s_name_keeps_its_zeros(kpca, is_stored):
+    codes = ["007"] * 8 + ["010"] * 8 + ["7"] * 8
+    frame = FRAME.assign(g=codes)
+    for code, part in frame.groupby("g"):
+        files(**{f"g={code}/0": part[[*NAMES, "g"] if is_stored else NAMES].to_parquet})("lake")
+    assert "level of g: 007, 7, 010." in kpca("fit lake -o model --categorical g").err
+    rows = fitted_rows(kpca, "lake", "--keep g --scores s.parquet")
+    order = [np.flatnonzero((row == X).all(axis=1))[0] for row in rows]
+    assert list(pd.read_parquet("s.parquet").g) == list(frame.g[order])
+    if not is_stored:
+        assert list(fitted_rows(kpca, "lake")[:, 6]) == list(frame.g[order].astype(int))
+
+
+def test_a_folder_of_rows_without_a_key(kpca):
+    FRAME.assign(g=pd.array([1] * 20 + [None] * 4)).to_parquet("lake", partition_cols=["g"])
+    assert "4 value(s) are missing" in kpca("fit lake -o model").err
+    kpca("fit lake -o model --keep g --scores s.parquet")
+    assert pq.read_table("s.parquet")["g"].to_pylist() == [1] * 20 + [None] * 4
+
+
 IDS = [uuid.UUID(int=n) for n in range(24)]
 
 

@@ -15,23 +15,10 @@ from ..columns import listed, select
 from ..dataset import Dataset, parts_of
 from ..options import ReadOptions
 from ..stamps import Stamp
+from .partitions import folder_keys, key_types
 from .row_groups import Feature, RowGroups, Wanted
 from .schemas import Schemas, element_type, has_nested_numbers, is_number, lengths
 from .suspicions import ID_NAME, suspicions
-
-
-def _folder_keys(paths: list[Path], base: Path) -> list[dict[str, Any]]:
-    if not any("=" in str(path.parent.relative_to(base)) for path in paths):
-        return [{}] * len(paths)
-    from pyarrow import dataset
-
-    options = {
-        "partitioning": "hive",
-        "partition_base_dir": str(base.absolute()),
-        "format": "parquet",
-    }
-    found = dataset.dataset([str(path.absolute()) for path in paths], **options)
-    return [dataset.get_partition_keys(each.partition_expression) for each in found.get_fragments()]
 
 
 def _runs(footer: Any) -> Iterator[tuple[range, int]]:
@@ -100,7 +87,7 @@ def _default_features(
 def read_parquet(
     paths: list[Path], stamps: list[Stamp], base: Path, options: ReadOptions
 ) -> Dataset:
-    schemas, runs, index = Schemas(), [], []
+    schemas, runs, index, keys = Schemas(), [], [], []
     holders: dict[str, Path] = {}  # of each vector column, a part that has rows
     for path, stamp in zip(paths, stamps, strict=True):
         with stamp.reading():
@@ -118,9 +105,11 @@ def read_parquet(
             if footer.num_rows and element_type(each.type)
         }
         runs.append(list(_runs(footer)))
-    keys = _folder_keys(paths, base)
+        # polars and DuckDB may store a key in the part too, where it has its true type.
+        keys.append({k: v for k, v in folder_keys(path, base).items() if k not in schema.names})
+    of_keys = key_types(keys)
     for path, own in zip(paths, keys, strict=True):
-        schemas.add(path, {name: pa.scalar(value).type for name, value in own.items()})
+        schemas.add(path, {name: of_keys[name] for name in own})
 
     widths = {
         name: found
@@ -168,8 +157,11 @@ def read_parquet(
         for places, elements in [zip(*pairs, strict=True)]
     ]
     names, dtype = selection.feature_names, FLOAT32 if is_single else FLOAT64
+    label_types = types | {
+        name: kind for name, kind in key_types(keys, as_labels=True).items() if kind == pa.string()
+    }
     wanted = Wanted(
-        features, len(names), dtype, {name: types[name] for name in selection.roles.labels}
+        features, len(names), dtype, {n: label_types[n] for n in selection.roles.labels}
     )
     readers = [
         (RowGroups(stamp, run, wanted, own), n_rows)
@@ -184,7 +176,7 @@ def read_parquet(
         return f"row {row - starts[file]} (counting from 0) of {paths[file]}"
 
     notes = selection.notes() + ([] if options.transpose else suspicions(rows, names))
-    if from_folders := [name for name in chosen if name in keys[0]]:
+    if from_folders := [name for name in chosen if name in of_keys]:
         notes.append(
             f"warning: {listed(from_folders)}, from the folders' names, is a feature like any "
             "numeric column. Leave it out with --exclude or --keep."

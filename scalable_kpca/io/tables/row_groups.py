@@ -13,6 +13,7 @@ from ...errors import InputError
 from ...parallel import costs
 from ..dataset import Batch
 from ..stamps import Stamp
+from .partitions import Keys
 from .schemas import lengths, numbers, vectors
 
 
@@ -39,7 +40,7 @@ class RowGroups:
     stamp: Stamp
     groups: range
     wanted: Wanted
-    keys: Mapping[str, Any]  # the values in the names of its folders
+    keys: Keys
 
     def batches(self, rows: slice, step: int, labels: Sequence[str]) -> Iterator[Batch]:
         start, step = 0, min(step, max(1024, costs.BATCH_VALUES // (self.wanted.width + 1)))
