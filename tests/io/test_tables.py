@@ -123,6 +123,13 @@ def test_a_fault_far_down_is_located(fit, line, message):
     assert outcome.status == 2 and "line 100002" in outcome.err and message in outcome.err
 
 
+@pytest.mark.parametrize("n_above", [4, 100_000])
+@pytest.mark.parametrize(("before", "n_bytes"), [("", 100), ("3,4", 1), ("", 5_000_000)])
+def test_nul_bytes_are_named_and_located(fit, n_above, before, n_bytes):
+    outcome = fit("a,b\n" + "1.5,2\n2,3\n" * (n_above // 2) + before + "\0" * n_bytes)
+    assert outcome.status == 2 and f"NUL bytes on line {n_above + 2}" in outcome.err
+
+
 def test_line_breaks_in_quotes_survive_being_cut_into_blocks(fit):
     rows = "".join(f'{n % 7},"one\n9,9\n""two""",{n % 5}\n' for n in range(35_000))
     assert fit(f"a,note,b\n{rows}", "--memory-limit 4MB").json["n_samples"] == 35_000

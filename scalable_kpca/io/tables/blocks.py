@@ -20,7 +20,7 @@ from ..options import ReadOptions
 from ..scratch import write_labels
 from .dialect import Dialect
 from .records import Record, is_comment, records
-from .text import LONGEST_LINE, as_utf8, too_long
+from .text import LONGEST_LINE, as_utf8, nul_bytes, too_long
 
 
 class Parsed(NamedTuple):
@@ -55,7 +55,7 @@ class Parser:
         data = read_range(self.path, where)
         for piece in spans(len(data) - LONGEST_LINE, LONGEST_LINE // 2):
             if data.find(b"\n", piece.start, piece.start + LONGEST_LINE) < 0:
-                raise too_long(f"Line {line_at(self.path, where.start + piece.start)}")
+                raise too_long(data[piece], line_at(self.path, where.start + piece.start))
         data = as_utf8(data)
         columns, labels = self._clean(data) or self._untidy(data, where)
         has_values = np.empty(len(columns), bool)
@@ -178,6 +178,8 @@ class Parser:
         numeric = pc.and_not(pc.match_substring_regex(text, style.pattern), missing)
         stray = pc.index(pc.or_(missing, numeric), False).as_py()
         if stray >= 0 and position not in self.lenient:
+            if "\0" in text[stray].as_py():
+                raise nul_bytes(self.locate(where, stray))
             raise InputError(
                 f"On {self.locate(where, stray)}, column "
                 f"{self.dialect.names[position]!r}: {text[stray].as_py()[:60]!r} is not a number. "
@@ -222,6 +224,8 @@ class Parser:
         width, rows = len(self.dialect.names), list(self._records(where))
         for number, row in enumerate(rows):
             if len(row.cells) != width:
+                if "\0" in "".join(row.cells):
+                    raise nul_bytes(self._line(where, row))
                 remedy = f"or set --separator. {self._other_lines(where, number, len(rows))}"
                 if self.dialect.separator == "\t" and sum(map(bool, row.cells)) == width:
                     remedy = "or pass --separator space, which takes a run of tabs as one."

@@ -41,8 +41,8 @@ def _ranges(path: Path, start: int, size: int, runner: Runner) -> list[slice]:
     with path.open("rb") as file:
         while cuts[-1] + step < size:
             file.seek(cuts[-1] + step)
-            if len(file.readline(LONGEST_LINE + 1)) > LONGEST_LINE:
-                raise too_long(f"Line {line_at(str(path), cuts[-1] + step)}")
+            if len(line := file.readline(LONGEST_LINE + 1)) > LONGEST_LINE:
+                raise too_long(line, line_at(str(path), cuts[-1] + step))
             cuts.append(file.tell())
         jobs = [job(_count_quotes, str(path), slice(*pair)) for pair in pairwise(cuts)]
         counts = runner.run(jobs, "scanning the text") if jobs else []

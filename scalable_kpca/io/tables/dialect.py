@@ -11,7 +11,7 @@ from ..options import ReadOptions
 from .layout import Layout
 from .numbers import NumberStyle, guess_style, looks_numeric
 from .records import Record, is_comment, records, usual_width
-from .text import MOST_COLUMNS, as_utf8, too_many_columns
+from .text import MOST_COLUMNS, as_utf8, nul_bytes, too_many_columns
 
 _SEPARATORS = ("\t", ";", "|", ",", " ")
 
@@ -80,11 +80,9 @@ def _names(header: Record | None, data: list[Record], width: int, separator: str
 def sniff(raw_lines: list[bytes], options: ReadOptions) -> Dialect:
     skip = options.skip_rows or 0
     lines = list(io.StringIO(as_utf8(b"".join(raw_lines[skip:])).decode().replace("\r", "")))
-    if any("\0" in line for line in lines):
-        raise InputError(
-            "The file is not a text table, or is UTF-16 without a byte order mark. Unpack it if it "
-            "is an archive, name its --format, or pass --encoding utf-16-le."
-        )
+    for number, line in enumerate(lines, start=skip + 1):
+        if "\0" in line:
+            raise nul_bytes(f"line {number}")
     if not any(line.strip() for line in lines):
         raise InputError("The file holds no rows. Check that it was written in full.")
     if (

@@ -53,10 +53,20 @@ def too_many_columns(count: int) -> InputError:
     )
 
 
-def too_long(where: str) -> InputError:
+def nul_bytes(where: str) -> InputError:
     return InputError(
-        f"{where} is longer than the limit of {LONGEST_LINE // 10**6} MB. If this is a table, "
-        "save it as Parquet or .npy."
+        f"There are NUL bytes on {where}, so the file is damaged, as by a crash or an unfinished "
+        "copy, or is not a text table. Write it again, or unpack it, or name its --format. For "
+        "UTF-16 without a byte order mark, pass --encoding utf-16-le."
+    )
+
+
+def too_long(line: bytes, number: int) -> InputError:
+    if b"\0" in line:
+        return nul_bytes(f"line {number}")
+    return InputError(
+        f"Line {number} is longer than the limit of {LONGEST_LINE // 10**6} MB. If this is a "
+        "table, save it as Parquet or .npy."
     )
 
 
@@ -108,7 +118,7 @@ def first_lines(path: Path, skip: int) -> list[bytes]:
     with path.open("rb") as file:
         while line := file.readline(LONGEST_LINE + 1):
             if len(line) > LONGEST_LINE:
-                raise too_long(f"Line {len(lines) + 1}")
+                raise too_long(line, len(lines) + 1)
             lines.append(line)
             size += len(line) * (len(lines) > skip)
             # Rows of annotations can go on for longer than any usual sample.
