@@ -76,6 +76,12 @@ def test_no_header_and_a_header_of_years(fit, header, names):
     assert (load("model").X_fit_ == VALUES).all()
 
 
+@pytest.mark.parametrize(("header", "names"), [("a,b\n", "a,b"), ("", "column_1,column_2")])
+def test_a_table_of_words_alone(fit, kpca, header, names):
+    assert fit(f"{header}x,u\ny,u\nx,v\nz,w\n", f"--categorical {names}").json["n_samples"] == 4
+    assert kpca("transform model data.CSV -o s.csv --json").json["n_samples"] == 4
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
 def test_units_are_not_garbled(fit, encoding):
     names = ["°C", "µm ±½", "€ “net”"]
@@ -169,8 +175,9 @@ def test_text_that_is_written_stays_text_in_a_spreadsheet(fit):
     [
         (lambda: "", "no rows"),
         (lambda: bytes(range(256)), "not a text table"),
-        (lambda: "a,b\n", "No numeric column"),
-        (lambda: "a,b\nx,y\nz,w\n", "No numeric column"),
+        (lambda: "a,b\n", "no rows below its header"),
+        (lambda: "A title\na;b;c", "no rows below its header"),
+        (lambda: "a,b\nx,y\nz,w\n", "No numeric column was found among: a, b."),
         (lambda: "1" * 5_000_000, "limit of 4 MB"),
         (lambda: "1," * 200_000, "limit is 100,000"),
         (lambda: gzip.compress(CLEAN.encode())[:-20], "Check that it is whole"),

@@ -14,6 +14,7 @@ class Layout:
     def __init__(self, rows: list[Record], options: ReadOptions) -> None:
         self.rows, self.missing = rows, set(options.missing_spellings)
         self.known = {folded(name) for name in options.model_columns or ()}
+        self.needed = self.known | {*map(folded, [*options.categorical, *(options.columns or ())])}
         self.width = usual_width(rows)
         full = [row for row in rows if len(row.cells) == self.width]
         late = full[len(full) // 2 :][-100:]
@@ -82,8 +83,16 @@ class Layout:
             f"--skip-rows {bottom - 1}."
         )
 
+    def _heads_words(self, row: Record) -> bool:
+        """With no numbers below to stand out from, words are names, unless others are needed."""
+        cells = {*row.cells} - self.missing
+        are_words = bool(cells) and not any(map(looks_numeric, cells))
+        return are_words and self.needed <= {*map(folded, row.cells)}
+
     def find_start(self) -> tuple[int | None, int]:
         """The positions of the header, if there is one, and of the first row of data."""
+        if not self.numeric and self._heads_words(self.rows[top := self.first_wide_row()]):
+            return top, top + 1
         header, start = self._guess_start()
         if header is None:
             return header, start
