@@ -267,6 +267,18 @@ def test_rows_of_data_are_not_taken_for_a_header(kpca, seed):
     assert fitted_rows(kpca, "x.csv") == pytest.approx(values, 1e-5)
 
 
+@pytest.mark.parametrize(
+    ("header", "values"), [("3,1,2", 5 * X[:, :3] + 0.01), ("17,31,24,10", (9 * X[:, :4]).round())]
+)
+def test_whole_numbers_unlike_the_rest_are_data_with_a_warning(kpca, header, values):
+    np.savetxt("x.csv", values, "%g", ",", header=header, comments="")
+    outcome = kpca("fit x.csv -o model --json")
+    assert outcome.json["n_samples"] == 25 and "first row could name the columns" in outcome.err
+    np.savetxt("bare.csv", values, "%g", ",")
+    for line in ("x.csv --header", "x.csv --no-header", "bare.csv"):
+        assert "first row" not in kpca(f"fit {line} -o model").err
+
+
 def test_the_model_s_names_settle_a_header(kpca):
     Path("x.csv").write_text(f"91,57,43,105,77,120\n{BODY}")
     kpca("fit x.csv -o model --header")

@@ -183,5 +183,8 @@ def read_table(paths: list[Path], options: ReadOptions, runner: Runner, scratch:
 
     notes += selection.notes()
     if not options.transpose:
-        notes += suspicions(rows, names, may_have_total=options.skip_footer is None)
+        may_have_header = options.header is None and not first.has_header
+        notes += suspicions(
+            rows, names, may_have_header=may_have_header, may_have_total=options.skip_footer is None
+        )
     return Dataset(rows, names, locate, roles, notes, encoding=selection.encoding)

@@ -42,6 +42,20 @@ def _marker_notes(first_rows: Array, names: Sequence[str]) -> list[str]:
     ]
 
 
+def _header_notes(first_rows: Array) -> list[str]:
+    """A first row of distinct whole numbers that, in most columns, is unlike the rest."""
+    first, below = first_rows[0], first_rows[1:]
+    if len(below) < 4 or len(np.unique(first[first % 1 == 0])) < max(2, len(first)):
+        return []
+    is_outside = (first < np.fmin.reduce(below)) | (first > np.fmax.reduce(below))
+    if np.mean(is_outside | (np.mean(below % 1 > 0, axis=0) > 0.85)) < 0.75:
+        return []
+    return [
+        "warning: The first row could name the columns, but is used as data. "
+        "Pass --header or --no-header."
+    ]
+
+
 def _total_notes(last_rows: Array) -> list[str]:
     """A last row that, in most columns, is at least the sum of those just above it."""
     above, last = np.nan_to_num(last_rows[:-1]), np.abs(last_rows[-1])
@@ -54,7 +68,9 @@ def _total_notes(last_rows: Array) -> list[str]:
     ]
 
 
-def suspicions(rows: Rows, names: Sequence[str], *, may_have_total: bool = False) -> list[str]:
+def suspicions(
+    rows: Rows, names: Sequence[str], *, may_have_header: bool = False, may_have_total: bool = False
+) -> list[str]:
     """Judged from the first and last rows."""
     if not ((parts := rows.parts) and names):
         return []
@@ -62,6 +78,8 @@ def suspicions(rows: Rows, names: Sequence[str], *, may_have_total: bool = False
     first_rows = first.source[0 : min(first.n_rows, count)]
     with np.errstate(invalid="ignore", over="ignore"):
         notes = _id_notes(first_rows[:200], names) + _marker_notes(first_rows, names)
+        if may_have_header:
+            notes += _header_notes(first_rows)
         if may_have_total:
             notes += _total_notes(last.source[max(0, last.n_rows - count) : last.n_rows])
     return notes
