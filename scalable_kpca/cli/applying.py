@@ -101,10 +101,8 @@ def run_score(args: Namespace) -> None:
         assert writer
         fitted = _calibrated(args, fitted, args.calibrate) if args.calibrate else fitted
         if isinstance(fitted, NoveltyDetector):
-            n_blamed, column = (
-                min(args.top or 1, estimator.n_features_in_),
-                STATISTICS.index(fitted.statistic),
-            )
+            n_blamed = min(args.top or 1, estimator.n_features_in_)
+            column = STATISTICS.index(fitted.statistic)
             row_map, limit = alarm_map(fitted, n_blamed), fitted.threshold_
             names += ["alarm", "top_column", *(f"top_column_{n + 2}" for n in range(n_blamed - 1))]
         else:

@@ -80,10 +80,8 @@ def _rings(args: Namespace, picture: Path | None) -> str:
     ]
     if picture is None:
         return "\n".join(lines)
-    figure, labels = (
-        new_figure((10, 4.4), in_pyplot=False),
-        np.where(is_inner, "inner ring", "outer ring"),
-    )
+    figure = new_figure((10, 4.4), in_pyplot=False)
+    labels = np.where(is_inner, "inner ring", "outer ring")
     for ax, (name, fit) in zip(figure.subplots(1, 2), fits.items(), strict=True):
         ScoresDisplay.from_estimator(fit, X, labels, ax=ax).ax_.set_title(name)
     figure.axes[0].get_legend().remove()

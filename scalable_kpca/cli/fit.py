@@ -75,10 +75,8 @@ def _summary(fitted: KernelPCA | NoveltyDetector) -> dict[str, Any]:
 
 def _dry_run(args: Namespace, estimator: KernelPCA) -> None:
     with reading(args, args.data) as dataset:  # no cluster is started just to plan
-        runner, rows = (
-            runner_for(estimator.set_params(device=None) if args.cluster else estimator),
-            dataset.rows,
-        )
+        runner = runner_for(estimator.set_params(device=None) if args.cluster else estimator)
+        rows = dataset.rows
         started = time.perf_counter()
         plan, data = plan_fit(settings_of(estimator), rows, dataset.weights(runner), runner)
         reading_seconds = (time.perf_counter() - started) * runner.n_slots

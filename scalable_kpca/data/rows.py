@@ -52,10 +52,8 @@ def _on_block(
     (start, _, step), sources, args = block, rest[: len(pieces)], rest[len(pieces) :]
 
     def results() -> Iterator[Any]:
-        first, read = (
-            start,
-            (read_in_steps(*pair, step) for pair in zip(sources, pieces, strict=True)),
-        )
+        first = start
+        read = (read_in_steps(*pair, step) for pair in zip(sources, pieces, strict=True))
         for rows in next(read) if len(pieces) == 1 else [stack([x for each in read for x in each])]:
             own = slice(first - start, first - start + rows.shape[0])
             yield function(
@@ -143,10 +141,8 @@ class Rows:
         blocks: list[slice] = []
         # Blocks end where parts and granules do, so that a pass reads each byte once.
         for start, part in zip(self._starts.tolist(), self.parts, strict=False):
-            low, high = (
-                max(start, within.start),
-                min(start + part.n_rows, within.stop or self.n_rows),
-            )
+            low = max(start, within.start)
+            high = min(start + part.n_rows, within.stop or self.n_rows)
             if high <= low:
                 continue
             if blocks and high - blocks[-1].start <= size:

@@ -54,10 +54,8 @@ def _count(
             infinite = np.column_stack([numbers[rows], columns])[np.isinf(found)]
             for number, (_, codes) in enumerate(coded):
                 blank = np.flatnonzero(codes < 0)
-                rows, columns = (
-                    np.append(rows, blank),
-                    np.append(columns, 0 * blank + width + number),
-                )
+                rows = np.append(rows, blank)
+                columns = np.append(columns, 0 * blank + width + number)
             is_complete = np.bincount(rows, minlength=len(numbers)) == 0
             n_complete += int(is_complete.sum())
             levels: list[Counter[str]] = [Counter() for _ in coded]
@@ -95,10 +93,8 @@ def take_census(dataset: Dataset, runner: Runner, missing: str) -> Census:
         rows.job_on_sources(_count, block, categorical, missing == "drop")
         for block in rows.blocks(runner, rows.read_ns)
     ]
-    census, names = (
-        runner.total(jobs, "looking for missing values", _merged),
-        [*dataset.names, *categorical],
-    )
+    census = runner.total(jobs, "looking for missing values", _merged)
+    names = [*dataset.names, *categorical]
 
     def place(row: int, column: int) -> str:
         return f"{dataset.locate(int(row))}, column {names[column]!r}"

@@ -46,10 +46,8 @@ class Stretch(Streaming):
     ) -> Iterator[tuple[Matrix, dict[str, Any], Array]]:
         """Yield features, labels, and the rows' numbers in the input."""
         read, n_complete = self.complete_among or rows, 0
-        start, needed = (
-            self.first_row + read.start,
-            {*labels, *(c.name for c in self.encoding.categories)},
-        )
+        start = self.first_row + read.start
+        needed = {*labels, *(c.name for c in self.encoding.categories)}
         for values, columns in self.reader.batches(read, step, sorted(needed)):
             if self.marks and not sparse.issparse(values):
                 marks = np.array(self.marks, np.result_type(values.dtype, np.float32))

@@ -12,10 +12,8 @@ from ..errors import InputError, KernelPCAWarning, warn
 
 def as_numbers(spellings: Sequence[str]) -> tuple[float, ...]:
     """Those that are numbers, so that -200 also matches -200.0."""
-    written, number = (
-        (text.replace(",", ".") for text in spellings),
-        r"[+-]?\d+\.?\d*([eE][+-]?\d+)?",
-    )
+    written = (text.replace(",", ".") for text in spellings)
+    number = r"[+-]?\d+\.?\d*([eE][+-]?\d+)?"
     return tuple(float(text) for text in written if re.fullmatch(number, text))
 
 
@@ -45,10 +43,8 @@ class Category(NamedTuple):
 
     def one_hot(self, column: Any, fills: bool) -> Array:
         """A level that is not among `levels` is 0 in every column."""
-        (found, codes), places = (
-            levels_of(column),
-            {level: n for n, level in enumerate(self.levels)},
-        )
+        found, codes = levels_of(column)
+        places = {level: n for n, level in enumerate(self.levels)}
         numbers = np.array([places.get(level, -1) for level in [*found, self.commonest]])[codes]
         columns = (numbers[:, None] == np.arange(len(self.levels))).astype(np.float32)
         if not fills:

@@ -79,11 +79,9 @@ def write_model(path: Path, saved: Saved) -> None:
 def _saved_from(document: dict[str, Any]) -> Saved:
     if _holds_code(document):
         raise ValueError("it refers to code")
-    model, names, parameters = (
-        model_from(document),
-        document["column_names"],
-        document["parameters"],
-    )
+    model = model_from(document)
+    names = document["column_names"]
+    parameters = document["parameters"]
     if names is not None and len(names) != len(model.columns.mean):
         raise ValueError(f"{len(names)} column names for {len(model.columns.mean)} columns")
     if isinstance(parameters["kernel"], dict):

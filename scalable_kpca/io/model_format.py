@@ -121,11 +121,9 @@ def check_version(document: dict[str, Any], source: object) -> None:
 
 def model_from(document: dict[str, Any]) -> Model:
     n_rows, count = int(document["n_samples"]), len(document["eigenvalues"])
-    n_columns, entry, inverse = (
-        len(document["column_means"]),
-        document["projection"],
-        document["inverse"],
-    )
+    n_columns = len(document["column_means"])
+    entry = document["projection"]
+    inverse = document["inverse"]
     features, weights, offset = _map_from(entry, n_columns, count)
     mean_weights = _expect("mean_weights", entry["mean_weights"], features.rank)
     scatter = _expect("column_scatter", document["column_scatter"], n_columns)

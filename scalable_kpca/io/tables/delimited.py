@@ -134,10 +134,8 @@ def read_table(paths: list[Path], options: ReadOptions, runner: Runner, scratch:
         parser = Parser(
             str(plain), str(path), dialect, options, *numeric, labels, roles.categorical
         )
-        shared, (end, closing) = (
-            runner.broadcast(parser),
-            end_of_data(plain, dialect, options.skip_footer),
-        )
+        shared = runner.broadcast(parser)
+        end, closing = end_of_data(plain, dialect, options.skip_footer)
         notes += [
             f"warning: {line[:40]!r} looks like a total or a closing line of {path}, and is "
             "left out. --skip-footer 0 keeps it."
