@@ -367,6 +367,13 @@ def test_a_code_in_a_folder_s_name_keeps_its_zeros(kpca, is_stored):
         assert list(fitted_rows(kpca, "lake")[:, 6]) == list(frame.g[order].astype(int))
 
 
+def test_a_numeric_key_gets_its_warning_when_the_parts_store_it_too(kpca):
+    pl.DataFrame(dict(FRAME.assign(year=np.arange(24) // 12))).write_parquet(
+        "lake", partition_by="year"
+    )
+    assert "warning: year, from the folders' names" in kpca("fit lake -o model").err
+
+
 def test_a_folder_of_rows_without_a_key(kpca):
     FRAME.assign(g=pd.array([1] * 20 + [None] * 4)).to_parquet("lake", partition_cols=["g"])
     assert "4 value(s) are missing" in kpca("fit lake -o model").err

@@ -176,7 +176,7 @@ def read_parquet(
         return f"row {row - starts[file]} (counting from 0) of {paths[file]}"
 
     notes = selection.notes() + ([] if options.transpose else suspicions(rows, names))
-    if from_folders := [name for name in chosen if name in of_keys]:
+    if from_folders := [name for name in folder_keys(paths[0], base) if name in chosen]:
         notes.append(
             f"warning: {listed(from_folders)}, from the folders' names, is a feature like any "
             "numeric column. Leave it out with --exclude or --keep."
