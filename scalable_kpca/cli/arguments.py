@@ -65,6 +65,31 @@ def _format(text: str) -> str:
     return _SPELLINGS.get(name, name)
 
 
+def _add_fit(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-o", "--output", metavar="MODEL", help="the model file to write")
+    add("--scores", metavar="OUT", help=f"also write the scores, to {_OUT}")
+    add(
+        "--loadings", metavar="OUT", help="also write each column's correlation with each component"
+    )
+    add("--plot", metavar="FILE", help="also draw the scores, as .png, .svg or .pdf")
+    add(
+        "--color",
+        metavar="C",
+        help="the column that colours --plot; a feature unless you --keep it",
+    )
+    add("--weight-column", metavar="C", help="counts each row so many times")
+    add(
+        "--dry-run", action="store_true", help="print the solver, memory, passes and time, and stop"
+    )
+    add(
+        "--false-alarm-rate",
+        type=_rate,
+        metavar="R",
+        help="hold rows out to set an alarm limit for kpca score",
+    )
+
+
 def _add_size_and_width(add: Callable[..., Any]) -> None:
     add(
         "-k",
@@ -105,6 +130,31 @@ def _add_kernel(parser: argparse.ArgumentParser, *, is_tuned: bool = False) -> N
     add("--nu", type=float, choices=(0.5, 1.5, 2.5), default=1.5, help="of matern (default: 1.5)")
     add("--standardize", action="store_true", help="scale each column to mean 0 and variance 1")
     add("--seed", type=_natural, default=0, metavar="N", help="(default: 0)")
+
+
+def _add_solver(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("solver").add_argument
+    add(
+        "--solver",
+        default="auto",
+        metavar="S",
+        help="such as exact, block_lanczos, nystrom or fourier (default: auto)",
+    )
+    add(
+        "--tol",
+        type=_amount,
+        metavar="T",
+        help="largest relative eigenvalue error (default: exact up to 30,000 rows, then 1e-3)",
+    )
+    add(
+        "--score-tol",
+        type=_amount,
+        metavar="T",
+        help="largest relative error of a component's scores",
+    )
+    add("--landmarks", type=_count, metavar="N", help="of nystrom (default: 1000)")
+    add("--features", type=_count, metavar="N", help="random ones, of fourier (default: 1000)")
+    add("--max-iter", type=_count, metavar="N", help="of the Lanczos solvers (default: 300)")
 
 
 def _add_columns(parser: argparse.ArgumentParser) -> None:
@@ -217,51 +267,9 @@ def make_parser() -> argparse.ArgumentParser:
         return sub
 
     fit = command("fit", "fit a model, and optionally write the scores", "DATA -o MODEL ")
-    add = fit.add_argument
-    add("-o", "--output", metavar="MODEL", help="the model file to write")
-    add("--scores", metavar="OUT", help=f"also write the scores, to {_OUT}")
-    add(
-        "--loadings", metavar="OUT", help="also write each column's correlation with each component"
-    )
-    add("--plot", metavar="FILE", help="also draw the scores, as .png, .svg or .pdf")
-    add(
-        "--color",
-        metavar="C",
-        help="the column that colours --plot; a feature unless you --keep it",
-    )
-    add("--weight-column", metavar="C", help="counts each row so many times")
-    add(
-        "--dry-run", action="store_true", help="print the solver, memory, passes and time, and stop"
-    )
-    add(
-        "--false-alarm-rate",
-        type=_rate,
-        metavar="R",
-        help="hold rows out to set an alarm limit for kpca score",
-    )
+    _add_fit(fit)
     _add_kernel(fit)
-    add = fit.add_argument_group("solver").add_argument
-    add(
-        "--solver",
-        default="auto",
-        metavar="S",
-        help="such as exact, block_lanczos, nystrom or fourier (default: auto)",
-    )
-    add(
-        "--tol",
-        type=_amount,
-        metavar="T",
-        help="largest relative eigenvalue error (default: exact up to 30,000 rows, then 1e-3)",
-    )
-    add(
-        "--score-tol",
-        type=_amount,
-        metavar="T",
-        help="largest relative error of a component's scores",
-    )
-    add("--landmarks", type=_count, metavar="N", help="of nystrom (default: 1000)")
-    add("--features", type=_count, metavar="N", help="random ones, of fourier (default: 1000)")
-    add("--max-iter", type=_count, metavar="N", help="of the Lanczos solvers (default: 300)")
+    _add_solver(fit)
 
     transform = command("transform", "write the scores of rows", "MODEL DATA -o OUT ")
     score = command("score", "write how novel each row is, and alarms", "MODEL DATA -o OUT ")

@@ -15,6 +15,7 @@ from dask.system import CPU_COUNT
 
 from ..errors import InputError
 from ..parallel.memory import parse_size, process_memory
+from .data import may_be_remote
 from .printing import note
 from .queues import job_cluster
 from .signals import stop_for
@@ -135,7 +136,7 @@ def _silence_dask() -> None:
 @contextmanager
 def computing(args: Namespace) -> Iterator[None]:
     """Make the cluster that the flags ask for, if any, the active one."""
-    if not (args.workers or args.cluster or args.scheduler or args.scheduler_file):
+    if not (args.workers or may_be_remote(args)):
         yield
         return
     from distributed import KilledWorker
