@@ -52,10 +52,8 @@ def _on_block(
     (start, _, step), sources, args = block, rest[: len(pieces)], rest[len(pieces) :]
 
     def results() -> Iterator[Any]:
-        first, read = (
-            start,
-            (read_in_steps(*pair, step) for pair in zip(sources, pieces, strict=True)),
-        )
+        first = start
+        read = (read_in_steps(*pair, step) for pair in zip(sources, pieces, strict=True))
         for rows in next(read) if len(pieces) == 1 else [stack([x for each in read for x in each])]:
             own = slice(first - start, first - start + rows.shape[0])
             yield function(
@@ -143,10 +141,8 @@ class Rows:
         blocks: list[slice] = []
         # Blocks end where parts and granules do, so that a pass reads each byte once.
         for start, part in zip(self._starts.tolist(), self.parts, strict=False):
-            low, high = (
-                max(start, within.start),
-                min(start + part.n_rows, within.stop or self.n_rows),
-            )
+            low = max(start, within.start)
+            high = min(start + part.n_rows, within.stop or self.n_rows)
             if high <= low:
                 continue
             if blocks and high - blocks[-1].start <= size:
@@ -159,7 +155,7 @@ class Rows:
             blocks += [cut for cut in cuts if extent(cut) > 0]
         return [Block(block.start, block.stop, step) for block in blocks]
 
-    def pieces(self, block: Block) -> tuple[tuple[slice, ...], list[Any]]:
+    def _pieces(self, block: Block) -> tuple[tuple[slice, ...], list[Any]]:
         """A block as slices of sources, and those sources. It counts as read."""
         pieces, sources = [], []
         index = int(np.searchsorted(self._starts, block.start, side="right")) - 1
@@ -188,11 +184,19 @@ class Rows:
         weights = (
             self.weights.job(flat, block, self.mean_weight) if weighted and self.weights else None
         )
-        pieces, sources = self.pieces(block)
+        pieces, sources = self._pieces(block)
         name = name or function.__name__
         return job(
             _on_block, function, combine, tuple(block), pieces, weights, *sources, *args, name=name
         )
+
+    def job_on_sources(self, function: Callable[..., Any], block: Block, *args: Any) -> Job:
+        """Calls `function(*args, step, a slice of each source, *sources)`, which does the reading.
+
+        For a task that wants more of its sources than the values, such as a file's labels.
+        """
+        pieces, sources = self._pieces(block)
+        return job(function, *args, block.step, pieces, *sources)
 
     def steps(
         self,

@@ -13,7 +13,6 @@ from ..data.inputs import non_finite_entries
 from ..data.rows import Part, Rows, among
 from ..data.sources import Streaming
 from ..errors import InputError
-from ..parallel.jobs import job
 from ..parallel.runner import Runner
 from .columns import Roles
 from .encoding import Encoding
@@ -47,10 +46,8 @@ class Stretch(Streaming):
     ) -> Iterator[tuple[Matrix, dict[str, Any], Array]]:
         """Yield features, labels, and the rows' numbers in the input."""
         read, n_complete = self.complete_among or rows, 0
-        start, needed = (
-            self.first_row + read.start,
-            {*labels, *(c.name for c in self.encoding.categories)},
-        )
+        start = self.first_row + read.start
+        needed = {*labels, *(c.name for c in self.encoding.categories)}
         for values, columns in self.reader.batches(read, step, sorted(needed)):
             if self.marks and not sparse.issparse(values):
                 marks = np.array(self.marks, np.result_type(values.dtype, np.float32))
@@ -126,10 +123,9 @@ class Dataset:
         rows = self.on(runner)
         found = runner.run(
             [
-                job(_labels_at, name, wanted - block.start, block.step, pieces, *sources)
+                rows.job_on_sources(_labels_at, block, name, wanted - block.start)
                 for block in rows.blocks(runner, rows.read_ns)
                 if len(wanted := among(indices, block.start, block.stop))
-                for pieces, sources in [rows.pieces(block)]
             ],
             f"reading {name}",
         )

@@ -267,6 +267,18 @@ def test_rows_of_data_are_not_taken_for_a_header(kpca, seed):
     assert fitted_rows(kpca, "x.csv") == pytest.approx(values, 1e-5)
 
 
+@pytest.mark.parametrize(
+    ("header", "values"), [("3,1,2", 5 * X[:, :3] + 0.01), ("17,31,24,10", (9 * X[:, :4]).round())]
+)
+def test_whole_numbers_unlike_the_rest_are_data_with_a_warning(kpca, header, values):
+    np.savetxt("x.csv", values, "%g", ",", header=header, comments="")
+    outcome = kpca("fit x.csv -o model --json")
+    assert outcome.json["n_samples"] == 25 and "first row could name the columns" in outcome.err
+    np.savetxt("bare.csv", values, "%g", ",")
+    for line in ("x.csv --header", "x.csv --no-header", "bare.csv"):
+        assert "first row" not in kpca(f"fit {line} -o model").err
+
+
 def test_the_model_s_names_settle_a_header(kpca):
     Path("x.csv").write_text(f"91,57,43,105,77,120\n{BODY}")
     kpca("fit x.csv -o model --header")
@@ -339,6 +351,34 @@ def test_folder_names_are_columns(kpca):
     assert (fitted_rows(kpca, "lake")[:, 6] == np.arange(24) // 12).all()
     assert (fitted_rows(kpca, "lake", "--keep year,site --scores s.csv") == X).all()
     assert pd.read_csv("s.csv").iloc[-1, :2].tolist() == [1, "a b"]
+
+
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_a_code_in_a_folder_s_name_keeps_its_zeros(kpca, is_stored):
+    codes = ["007"] * 8 + ["010"] * 8 + ["7"] * 8
+    frame = FRAME.assign(g=codes)
+    for code, part in frame.groupby("g"):
+        files(**{f"g={code}/0": part[[*NAMES, "g"] if is_stored else NAMES].to_parquet})("lake")
+    assert "level of g: 007, 7, 010." in kpca("fit lake -o model --categorical g").err
+    rows = fitted_rows(kpca, "lake", "--keep g --scores s.parquet")
+    order = [np.flatnonzero((row == X).all(axis=1))[0] for row in rows]
+    assert list(pd.read_parquet("s.parquet").g) == list(frame.g[order])
+    if not is_stored:
+        assert list(fitted_rows(kpca, "lake")[:, 6]) == list(frame.g[order].astype(int))
+
+
+def test_a_numeric_key_gets_its_warning_when_the_parts_store_it_too(kpca):
+    pl.DataFrame(dict(FRAME.assign(year=np.arange(24) // 12))).write_parquet(
+        "lake", partition_by="year"
+    )
+    assert "warning: year, from the folders' names" in kpca("fit lake -o model").err
+
+
+def test_a_folder_of_rows_without_a_key(kpca):
+    FRAME.assign(g=pd.array([1] * 20 + [None] * 4)).to_parquet("lake", partition_cols=["g"])
+    assert "4 value(s) are missing" in kpca("fit lake -o model").err
+    kpca("fit lake -o model --keep g --scores s.parquet")
+    assert pq.read_table("s.parquet")["g"].to_pylist() == [1] * 20 + [None] * 4
 
 
 IDS = [uuid.UUID(int=n) for n in range(24)]

@@ -41,8 +41,8 @@ def _ranges(path: Path, start: int, size: int, runner: Runner) -> list[slice]:
     with path.open("rb") as file:
         while cuts[-1] + step < size:
             file.seek(cuts[-1] + step)
-            if len(file.readline(LONGEST_LINE + 1)) > LONGEST_LINE:
-                raise too_long(f"Line {line_at(str(path), cuts[-1] + step)}")
+            if len(line := file.readline(LONGEST_LINE + 1)) > LONGEST_LINE:
+                raise too_long(line, line_at(str(path), cuts[-1] + step))
             cuts.append(file.tell())
         jobs = [job(_count_quotes, str(path), slice(*pair)) for pair in pairwise(cuts)]
         counts = runner.run(jobs, "scanning the text") if jobs else []
@@ -134,10 +134,8 @@ def read_table(paths: list[Path], options: ReadOptions, runner: Runner, scratch:
         parser = Parser(
             str(plain), str(path), dialect, options, *numeric, labels, roles.categorical
         )
-        shared, (end, closing) = (
-            runner.broadcast(parser),
-            end_of_data(plain, dialect, options.skip_footer),
-        )
+        shared = runner.broadcast(parser)
+        end, closing = end_of_data(plain, dialect, options.skip_footer)
         notes += [
             f"warning: {line[:40]!r} looks like a total or a closing line of {path}, and is "
             "left out. --skip-footer 0 keeps it."
@@ -183,5 +181,8 @@ def read_table(paths: list[Path], options: ReadOptions, runner: Runner, scratch:
 
     notes += selection.notes()
     if not options.transpose:
-        notes += suspicions(rows, names, may_have_total=options.skip_footer is None)
+        may_have_header = options.header is None and not first.has_header
+        notes += suspicions(
+            rows, names, may_have_header=may_have_header, may_have_total=options.skip_footer is None
+        )
     return Dataset(rows, names, locate, roles, notes, encoding=selection.encoding)
