@@ -11,9 +11,9 @@ from ..data.arrays import FLOAT64, Array, Matrix, dense
 from ..data.inputs import check_finite
 from ..data.moments import Moments, block_moments, merge
 from ..data.rows import Rows
-from ..operators.matrix import KernelMatrix
 from ..operators.projection import AffineMap
 from ..parallel.runner import Runner
+from .totals import total_of
 
 
 def _block_sums(
@@ -40,10 +40,8 @@ def _merge(*parts: Any) -> tuple[Any, ...]:
 
 def correlations(scoring: AffineMap, rows: Rows, runner: Runner) -> Array:
     """A row for each column, in one pass. NaN where a column or a component is constant."""
-    backend, row_ns, row_bytes = scoring.row_map(FLOAT64).needs(rows, runner)
-    *moments, cross = KernelMatrix.of(rows, scoring.kernel, runner).total(
-        "loadings", _block_sums, (scoring, backend), row_ns, _merge, row_bytes + rows.row_bytes
-    )
+    row_map = scoring.row_map(FLOAT64, "loadings")
+    *moments, cross = total_of(_block_sums, row_map, rows, runner, _merge, rows.row_bytes)
     lengths = np.sqrt(Moments(*moments).scatter)
     lengths[lengths == 0] = np.nan
     return np.clip(cross / lengths[: len(cross), None] / lengths[len(cross) :], -1, 1)

@@ -23,6 +23,7 @@ from ..parallel.runner import Runner
 from ..parallel.spans import spans
 from ..solvers.low_rank import Approximation
 from ..solvers.whitening import whitened
+from .totals import total_of
 
 _MOST_LANDMARKS = 2000
 _LANDMARKS_WHEN_LARGE = 1000
@@ -160,10 +161,7 @@ def _block_distances(
 
 def mean_distance(denoising: RowMap, rows: Rows, runner: Runner) -> float:
     """The mean squared distance from a row to its pre-image."""
-    backend, row_ns, row_bytes = denoising.needs(rows, runner)
-    (total,) = KernelMatrix.of(rows, denoising.features.kernel, runner).total(
-        "de-noising", _block_distances, (denoising.function, backend), row_ns, row_bytes=row_bytes
-    )
+    (total,) = total_of(_block_distances, denoising, rows, runner)
     return float(total / rows.n_rows)
 
 

@@ -16,6 +16,7 @@ from ..operators.projection import AffineMap, Projection
 from ..parallel import costs
 from ..parallel.spans import spans
 from ..solvers.base import Solution
+from .totals import total_of
 
 # Entries this close to the largest are ties, as in symmetric data: the first one decides.
 _TIE = {FLOAT32: 1e-4, FLOAT64: 1e-6}
@@ -87,16 +88,8 @@ def with_signs(
         scores = solution.projection.row_map(score_dtype).collect(rows, runner)
         signs = _signs_of(scores, dtype)
     else:
-        backend, row_ns, row_bytes = solution.projection.row_map(FLOAT64).needs(rows, runner)
-        args = solution.projection.scores_alone(), backend
-        extremes = matrix.uncounted().total(
-            "fixing signs",
-            _block_extremes,
-            args,
-            row_ns * runner.speed_up,
-            merge_extremes,
-            row_bytes,
-        )
+        row_map = solution.projection.scores_alone().row_map(FLOAT64, "fixing signs")
+        extremes = total_of(_block_extremes, row_map, rows, runner, merge_extremes)
         signs = signs_from(extremes, dtype)
     if scores is not None:
         scores *= signs.astype(scores.dtype)
