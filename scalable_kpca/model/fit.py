@@ -20,8 +20,8 @@ from ..solvers.problem import Problem
 from ..solvers.table import checked_plan
 from .components import n_wanted, select
 from .fitted import Model, Stream
+from .inverse import learn_inverse
 from .precision import allowed_rounding, finer, warn_of_lost_components
-from .preimage import learn_inverse
 from .reporting import judged, report_of
 from .settings import Settings
 from .setup import Description, describe, pose

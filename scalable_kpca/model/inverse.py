@@ -1,0 +1,100 @@
+"""Learning a map from scores back to rows, for `fit_inverse_transform`."""
+
+import numpy as np
+
+from ..backends.base import Backend
+from ..data.arrays import Array, Matrix, dense, squared_norms
+from ..data.moments import Moments, merge
+from ..errors import InputError, MemoryLimitError
+from ..kernels import RBF
+from ..operators.covariance import panel_moments
+from ..operators.features import KernelFeatures
+from ..operators.matrix import KernelMatrix
+from ..operators.projection import AffineMap, Projection
+from ..operators.scaled_kernel import ScaledKernel
+from ..parallel import costs
+from ..parallel.memory import format_size, limit_for
+from ..solvers.low_rank import Approximation
+from ..solvers.whitening import whitened
+
+_MOST_LANDMARKS = 2000
+_LANDMARKS_WHEN_LARGE = 1000
+
+
+def _block_regression_moments(
+    block: Matrix,
+    start: int,
+    projection: AffineMap,
+    basis: Approximation,
+    backend: Backend,
+    weights: Array | None = None,
+) -> Moments:
+    """Joint moments of the features of the rows' scores, and of the rows."""
+    panels = basis.features.panels(projection(block, backend), backend, 2 * costs.TILE_EDGE)
+    joined = (
+        np.column_stack([backend.host(panel) @ basis.whitener, dense(block[rows])])
+        for rows, panel in panels
+    )
+    return panel_moments(joined, Backend(), weights)
+
+
+def _ridge_by_cross_validation(sizes: Array, explained: Array, total: float, n_rows: int) -> float:
+    """The ridge with the least generalised cross-validation error."""
+    ridges = sizes.max(initial=1e-300) * np.logspace(-10, 0, 41)[:, None]
+    shrunk = sizes / (sizes + ridges)
+    residual = np.maximum(total - (shrunk * (2 - shrunk)) @ explained, 1e-12 * total)
+    # Plain GCV undersmooths. Counting each degree of freedom 1.4 times is Kim and Gu's remedy.
+    freedom = n_rows - 1 - 1.4 * shrunk.sum(axis=1)
+    error = np.where(freedom > 0, residual / np.maximum(freedom, 1e-9) ** 2, np.inf)
+    return float(ridges[np.argmin(error) if np.isfinite(error).any() else -1, 0])
+
+
+def learn_inverse(
+    matrix: KernelMatrix, projection: Projection, alpha: float | None
+) -> tuple[AffineMap, float]:
+    """Kernel ridge regression from scores to rows, with an intercept. Returns it and its alpha."""
+    rows, runner, kernel = matrix.rows, matrix.runner, matrix.kernel.base
+    if not projection.weights.shape[1]:
+        raise InputError("There is no component to invert: the rows are all alike.")
+    count = rows.n_rows if rows.n_rows <= _MOST_LANDMARKS else _LANDMARKS_WHEN_LARGE
+    if runner.budget.spare(needed := costs.square_bytes(count + rows.n_columns, 8)) < 0:
+        raise MemoryLimitError(
+            f"fit_inverse_transform needs a memory_limit of {format_size(limit_for(needed))} for "
+            f"{rows.n_columns:,} columns. Raise it, or reduce the columns."
+        )
+    backend = matrix.backend(rows.n_rows * count, row_bytes=16 * count)
+    chosen = rows.gather(runner) if count == rows.n_rows else matrix.sample.first(count)
+    points, kernel = projection(chosen, backend), kernel.without_view()
+    if kernel.pairing == "chi2":
+        kernel = RBF()  # the chi-squared kernels are undefined for negative scores
+    elif not kernel.sees_whole_rows:  # a sum or a product, whose parts need the rows' columns
+        kernel = RBF(0.25 / (points.var(axis=0).sum() or 1))
+    own = whitened(ScaledKernel(kernel), points, rows.n_rows)
+    points, *core = runner.passes.pin(
+        "inverse",
+        [points, own.whitener, own.signs],
+        lambda earlier, *_: earlier.shape == points.shape and np.allclose(earlier, points),
+    )
+    basis = Approximation(KernelFeatures(own.features.kernel, points), *core)
+
+    row_ns = projection.features.row_ns(rows, 16) + 3 * costs.scatter_ns(runner.speed_up, count)
+    args = projection.scores_alone(), basis, backend
+    row_bytes = costs.vector_bytes(2, projection.weights.shape[1])
+    roomy = matrix.uncounted().with_room_for(needed / 2)
+    _, mean, scatter = roomy.total(
+        "inverse map", _block_regression_moments, args, row_ns, merge, row_bytes
+    )
+
+    rank, scatter = basis.whitener.shape[1], scatter * rows.mean_weight
+    sizes, axes = np.linalg.eigh(scatter[:rank, :rank])
+    real = sizes > 1e-13 * max(sizes[-1], 0)
+    sizes, axes = sizes[real], axes[:, real]
+    cross = axes.T @ scatter[:rank, rank:]
+    if alpha is None:
+        units = matrix.kernel.scaling.units
+        total = float((scatter.diagonal()[rank:] / units**2).sum())
+        explained = squared_norms(cross / units) / sizes
+        alpha = _ridge_by_cross_validation(sizes, explained, total, rows.n_copies or rows.n_rows)
+    slopes = axes @ (cross / (sizes + alpha)[:, None])
+    offset = mean[:rank] @ slopes - mean[rank:]
+    return AffineMap(basis.features, basis.whitener @ slopes, offset), float(alpha)
