@@ -9,7 +9,7 @@ from ..backends.base import Backend
 from ..data.arrays import Array, Matrix, descending_eigh, squared_norms, stack
 from ..data.rows import Rows
 from ..operators.features import KernelFeatures
-from ..operators.leverage import thinned
+from ..operators.leverage import Witnesses, thinned
 from ..operators.matrix import KernelMatrix
 from ..operators.projection import Projection
 from ..parallel import costs
@@ -102,31 +102,29 @@ def estimate_error(
     masses = np.sum([part / (drawn.weights @ part) for part in parts if part.any()], axis=0)
     seed = int(matrix.sample.rng("error estimate").integers(2**62))
     chosen, weights = thinned(drawn, masses, n_sampled, seed)
+    tested = Witnesses(pool[chosen], weights, drawn.indices[chosen], drawn.own[chosen])
     probed, _ = thinned(drawn, masses, max(32, n_sampled // 3), seed + 1)
 
     probes = KernelFeatures(kernel, pool[probed])
     scores = in_pool[probed] * np.sqrt(theta)
     probe_weights = _probe_weights(probes, scores, _N_PROBES - 1)
     trial = _Trial(scoring.times(1 / np.sqrt(theta)), probes, probe_weights)
-    sampled = KernelFeatures(kernel, stack([pool[chosen], probes.points]))
+    sampled = KernelFeatures(kernel, stack([tested.rows, probes.points]))
 
     rank = sampled.rank + probes.rank + (projection.features.rank if eigenvectors is None else 0)
     backend = matrix.backend(rows.n_rows * rank)
     row_ns = sampled.row_ns(rows, len(theta) + _N_PROBES) * rank / sampled.rank
-    args, row_bytes = (
-        (trial, eigenvectors, sampled, backend),
-        costs.vector_bytes(5, len(theta) + 16),
-    )
-    label = "estimating the error"
+    args = trial, eigenvectors, sampled, backend
+    row_bytes = costs.vector_bytes(5, len(theta) + 16)
     inner, products = matrix.uncounted().total(
-        label, _block_sums, args, row_ns, row_bytes=row_bytes
+        "estimating the error", _block_sums, args, row_ns, row_bytes=row_bytes
     )
 
     basis = _orthonormaliser(inner, len(theta), rows.n_rows)
     if not kernel.base.positive_definite:
         basis = basis[:, live]
     products = kernel.checked(products) @ basis
-    vectors = trial.at(pool[chosen], in_pool[chosen], Backend()) @ basis
+    vectors = trial.at(tested.rows, in_pool[chosen], Backend()) @ basis
     residuals = products[: len(chosen), live] - vectors[:, live] * theta
     residuals -= weights @ residuals / weights.sum()
 
@@ -140,10 +138,10 @@ def estimate_error(
     compressed[live, live] += np.diag(theta)
     values, rotation = descending_eigh(compressed)
     outside = (residuals - vectors @ coupling) @ rotation[live]
-    spread = np.maximum(weights * (weights - drawn.own[chosen]), 0)
-    variances = entry_variances(spread, vectors @ rotation, residuals @ rotation[live]) / 4
+    variances = entry_variances(tested.spread, vectors @ rotation, residuals @ rotation[live]) / 4
     leaks, beyond = np.sqrt(weights @ outside**2), max(values[-1:].sum(), 0) / 2
-    reference = Reference(values, leaks, beyond, variances, norm_stds(weights, spread, outside))
+    leak_stds = norm_stds(weights, tested.spread, outside)
+    reference = Reference(values, leaks, beyond, variances, leak_stds)
     floor = projection.kernel.rounding_floor(
         rows.n_rows, theta.max(initial=0), projection.mean_norm
     )

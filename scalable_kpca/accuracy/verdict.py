@@ -99,10 +99,8 @@ def judge(
         return np.pad(values[:count], (0, max(0, count - len(values))))
 
     # The larger eigenvalue of [[ritz, leak], [leak, beyond]], and its eigenvector's angle.
-    half_gap, likely_leaks = (
-        (ritz - np.minimum(beyond, ritz / 2)) / 2,
-        leaks * (1 + margin * leak_stds),
-    )
+    half_gap = (ritz - np.minimum(beyond, ritz / 2)) / 2
+    likely_leaks = leaks * (1 + margin * leak_stds)
     true = ritz - half_gap + np.hypot(half_gap, likely_leaks)
     cosines = coordinates.T * np.cos(np.arctan2(likely_leaks, half_gap) / 2)
     order = np.argsort(-true, kind="stable")
