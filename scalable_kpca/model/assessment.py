@@ -6,7 +6,7 @@ import numpy as np
 
 from ..accuracy.estimate import DEFAULT_SAMPLED_ROWS, estimate_error
 from ..accuracy.verdict import ErrorEstimate, Reference, judge
-from ..data.arrays import FLOAT64, Matrix, squared_norms
+from ..data.arrays import FLOAT64, Array, Matrix, squared_norms
 from ..data.moments import Moments, column_moments
 from ..data.rows import Rows
 from ..data.weights import Weighing
@@ -26,23 +26,26 @@ from .fitted import Model
 _N_COMPARED = 16
 
 
+def _deviations(moments: Moments) -> Array:
+    return np.sqrt(moments.variance if moments.scatter.ndim == 1 else moments.variance.diagonal())
+
+
 def _are_alike(seen: Moments, fitted: Moments, slack: float) -> bool:
-    spreads = (
-        np.sqrt(each.variance if each.scatter.ndim == 1 else each.variance.diagonal())
-        for each in (seen, fitted)
-    )
-    seen_spread, spread = spreads
-    gaps = np.abs([seen.mean - fitted.mean, seen_spread - spread])
+    spread = _deviations(fitted)
+    gaps = np.abs([seen.mean - fitted.mean, _deviations(seen) - spread])
     return bool((gaps <= slack * (spread + 1e-2 * abs(fitted.mean))).all())
 
 
-def _stored_rows(model: Model, points: Matrix, runner: Runner) -> Rows:
-    """Of an exact model, which holds each row's share of the weight in its mean."""
+def _stored_rows(model: Model, runner: Runner) -> Rows | None:
+    """The points of an exact model, whose mean holds each one's share of the weight."""
+    features = model.projection.features
+    if model.eigenvectors is None or not isinstance(features, KernelFeatures):
+        return None
     shares = Rows.in_memory(model.projection.mean_weights[:, None], runner)
-    return Weighing.of(shares, runner).applied_to(Rows.in_memory(points, runner), runner)
+    return Weighing.of(shares, runner).applied_to(Rows.in_memory(features.points, runner), runner)
 
 
-def _is_training_data(model: Model, rows: Rows, runner: Runner) -> bool:
+def _is_training_data(model: Model, rows: Rows, stored: Rows | None, runner: Runner) -> bool:
     """In any order. Standardised data sets share their columns' moments, so more is checked."""
     if rows.n_rows != model.n_samples or not _are_alike(
         column_moments(rows, runner), model.columns, 1e-5
@@ -52,28 +55,20 @@ def _is_training_data(model: Model, rows: Rows, runner: Runner) -> bool:
     if not features.kernel.base.has_coordinates:
         return True
     matrix = KernelMatrix.of(rows, features.kernel, runner)
-    if model.eigenvectors is not None and isinstance(features, KernelFeatures):
+    if stored is not None:
+        assert isinstance(features, KernelFeatures)
         # Scoring would take an N x N pass, so the kernel is compared at a few of the rows.
         few = KernelFeatures(features.kernel.in_float64(), features.points[:_N_COMPARED])
         probe = AffineMap(few, np.eye(few.rank), np.zeros(few.rank))
-        return _are_alike(
-            score_moments(matrix, probe),
-            score_moments(
-                KernelMatrix.of(
-                    _stored_rows(model, features.points, runner), features.kernel, runner
-                ),
-                probe,
-            ),
-            1e-5,
-        )
+        fitted = score_moments(KernelMatrix.of(stored, features.kernel, runner), probe)
+        return _are_alike(score_moments(matrix, probe), fitted, 1e-5)
     values, size = model.eigenvalues[:_N_COMPARED], model.n_samples
     values = values[values >= 1e-3 * values[:1]]
     if not values.any():
         return True
     seen = score_moments(matrix, projection.times(np.sqrt(size / values), slice(len(values))))
-    rounding = (
-        projection.kernel.rounding_floor(size, values[0], projection.mean_norm) / values
-    ) ** 0.5
+    floor = projection.kernel.rounding_floor(size, values[0], projection.mean_norm)
+    rounding = (floor / values) ** 0.5
     # The iterative route leaves the variances a little off, but not the means.
     is_centred = (abs(seen.mean) < 1e-5 + rounding / 10).all()
     return bool(is_centred and (abs(seen.variance - np.eye(len(values))) < 1e-2 + rounding).all())
@@ -92,11 +87,8 @@ def _of_nystrom(model: Model, problem: Problem, points: Matrix, effort: float) -
     matrix, live = problem.matrix, model.eigenvalues > 0
     if not problem.kernel.base.has_coordinates:
         points = matrix.numbered(points[:, -1].astype(int))
-    correction = (
-        Nystrom()
-        .attempt(replace(problem, tol=1e-7), Landmarks.of(problem, points), effort)
-        .correction
-    )
+    landmarks = Landmarks.of(problem, points)
+    correction = Nystrom().attempt(replace(problem, tol=1e-7), landmarks, effort).correction
     fitted = model.projection.times(model.eigenvalues[live] ** -0.5, live)
     drawn, roots = correction.witnesses, np.sqrt(correction.witnesses.weights)[:, None]
     basis, vectors = (
@@ -114,23 +106,24 @@ def assess(
     model: Model, given: Rows, weights: Rows | None, runner: Runner, seed: int, n_sampled: int
 ) -> ErrorEstimate:
     n_sampled = max(check_count("n_rows", n_sampled), 50)
-    rows = (weighing := Weighing.of(weights, runner)).applied_to(given, runner)
-    if not _is_training_data(model, rows, runner):
+    weighing = Weighing.of(weights, runner)
+    rows, stored = weighing.applied_to(given, runner), _stored_rows(model, runner)
+    if not _is_training_data(model, rows, stored, runner):
         raise InputError(
             f"estimate_error needs the {model.n_samples:,} rows that the model was fitted on, with "
             "any weights, and these are others. To judge new rows, use reconstruction_error."
         )
-    features, is_exact = model.projection.features, model.eigenvectors is not None
-    if is_exact and isinstance(features, KernelFeatures):
-        rows = _stored_rows(model, features.points, runner)  # in the order of the eigenvectors
-    else:
-        rows = weighing.applied_to(features.kernel.base.training_rows(given), runner)
+    features = model.projection.features
+    if stored is not None:
+        rows = stored  # in the order of the eigenvectors
+    elif (training := features.kernel.base.training_rows(given)) is not given:
+        rows = weighing.applied_to(training, runner)
     # With another seed, so that a fit is not judged on the rows that shaped it.
     matrix = KernelMatrix.of(rows, features.kernel, runner, seed + 2**31)
     problem = Problem(matrix, len(model.eigenvalues))
     if isinstance(features, Coordinates):
         return _of_pca(model, problem)
-    if isinstance(features, KernelFeatures) and not is_exact and model.eigenvalues.any():
+    if isinstance(features, KernelFeatures) and stored is None and model.eigenvalues.any():
         effort = max(3, 4 * DEFAULT_SAMPLED_ROWS / features.rank) * n_sampled / DEFAULT_SAMPLED_ROWS
         return _of_nystrom(model, problem, features.points, effort)
     return estimate_error(
