@@ -289,7 +289,12 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         if model is not None and model.stream is None:
             warn("fit keeps no running sums, so partial_fit starts a new model.", KernelPCAWarning)
         runner = runner_for(self)
-        rows = named_rows(X, runner) if model is None else as_rows(checked_input(self, X), runner)
+        if model is None:
+            rows = named_rows(X, runner)
+        else:
+            names = getattr(self, "feature_names_in_", None)
+            rows = as_rows(checked_input(self, X), runner)
+            rows = replace(rows, column_names=None if names is None else [*names])
         weights = as_weights(sample_weight, rows.n_rows, runner)
         with blas_threads(runner.local_threads):
             updated = update_model(model, settings_of(self), rows, weights, runner)

@@ -1,10 +1,12 @@
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from scalable_kpca import AccuracyWarning, InputError, KernelPCAWarning, load
+from scalable_kpca.kernels import RBF
 from scalable_kpca.solvers import Nystrom, RandomFourier
 
 from ..reference import Naive, assert_close, eigenvalue_error, gaussian
@@ -40,6 +42,14 @@ def test_surprises_are_announced(X):
         rbf("nystrom").partial_fit(X[:20])
     with pytest.warns(KernelPCAWarning, match="starts a new model"):
         rbf("nystrom").fit(X).partial_fit(X)
+
+
+def test_a_stream_begun_after_a_fit_knows_the_columns_names(X):
+    frame = pd.DataFrame(X).add_prefix("x")
+    used, fresh = (rbf("nystrom", kernel=RBF(columns=["x2", "x0"]), gamma=None) for _ in range(2))
+    with pytest.warns(KernelPCAWarning, match="starts a new model"):
+        used.fit(frame).partial_fit(frame)
+    assert_close(used.eigenvalues_, fresh.partial_fit(frame).eigenvalues_, 1e-10)
 
 
 def test_a_stream_that_leaves_its_landmarks_says_so(tmp_path):
