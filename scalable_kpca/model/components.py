@@ -2,18 +2,24 @@
 
 import numpy as np
 
+from ..data.arrays import Array
 from ..errors import AccuracyWarning, KernelWarning, warn
 from ..solvers.base import Solution, normalised, null_threshold
 from ..solvers.problem import Problem
 from .settings import Settings
 
 
+def count_reaching(values: Array, total: float) -> int:
+    """How many of these descending values add up to `total`; one more than all, if they do not."""
+    return int(np.searchsorted(np.cumsum(values), total)) + 1
+
+
 def n_wanted(solution: Solution, settings: Settings, problem: Problem, trace: float) -> int:
     """How many components are asked for, of those that the data could have."""
     count = min(problem.n_components, problem.n_samples - 1)
     if settings.variance_fraction:
-        running = np.cumsum(np.sort(solution.eigenvalues)[::-1].clip(0))
-        count = min(count, int(np.searchsorted(running, settings.variance_fraction * trace)) + 1)
+        values = np.sort(solution.eigenvalues)[::-1].clip(0)
+        count = min(count, count_reaching(values, settings.variance_fraction * trace))
     return min(count, problem.n_features) if problem.kernel.base.is_linear else count
 
 
@@ -28,9 +34,7 @@ def select(solution: Solution, settings: Settings, n_samples: int, trace: float)
         )
     n_live = int((values > threshold).sum())
     if settings.variance_fraction:
-        count = (
-            int(np.searchsorted(np.cumsum(values[:n_live]), settings.variance_fraction * trace)) + 1
-        )
+        count = count_reaching(values[:n_live], settings.variance_fraction * trace)
         if count > n_live > 0:
             warn(
                 f"All {n_live} components explain {values[:n_live].sum() / trace:.1%} of the "

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..backends.base import Backend
 from ..data.arrays import Array, DType, Matrix, squared_norms
-from ..data.moments import Moments
+from ..data.moments import Moments, merge
 from ..errors import InputError
 from ..operators.features import KernelFeatures
 from ..operators.mapping import RowMap
@@ -71,6 +71,10 @@ class Stream:
     def weighted(self, weight: float) -> "Stream":
         sums = self.moments.weighted(weight), weight * self.diagonal_sum, weight * self.missed
         return Stream(self.approximation, *sums)
+
+    def joined(self, batch: "Stream") -> "Stream":
+        sums = self.diagonal_sum + batch.diagonal_sum, self.missed + batch.missed
+        return Stream(self.approximation, merge(self.moments, batch.moments), *sums)
 
 
 def _statistics(projection: Projection, variances: Array, X: Matrix, backend: Backend) -> Array:

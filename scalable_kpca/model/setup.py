@@ -39,7 +39,7 @@ class Description(NamedTuple):
     dtype: DType  # of the results
     started: float
     n_reads: Callable[[], float]  # of the input, since then
-    mean_weight: float
+    mean_weight: float  # in a stream, of all batches, while `matrix` holds only the last
 
 
 def output_dtype(input_dtype: DType) -> DType:

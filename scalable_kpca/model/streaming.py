@@ -17,6 +17,7 @@ from ..solvers.leftover import largest_missed
 from ..solvers.low_rank import Approximation
 from ..solvers.problem import Problem
 from ..solvers.table import checked_plan
+from .components import count_reaching
 from .fit import finish
 from .fitted import Model, Stream
 from .settings import Settings
@@ -50,24 +51,17 @@ def update_model(
         earlier = model.stream.weighted(model.mean_weight / data.mean_weight)
         problem = Problem(data.matrix, max(1, len(model.eigenvalues)))
         batch = _sums(problem, earlier.approximation).weighted(rows.mean_weight / data.mean_weight)
-        moments, total = (
-            merge(earlier.moments, batch.moments),
-            earlier.diagonal_sum + batch.diagonal_sum,
-        )
-        stream = Stream(earlier.approximation, moments, total, earlier.missed + batch.missed)
+        stream = earlier.joined(batch)
         is_settled = model.n_samples >= earlier.approximation.features.rank
         has_risen = is_settled and _left_out(batch) > 1.5 * _left_out(earlier)
         has_drifted = has_risen or not model.report.converged
-    solution = stream.approximation.solve_moments(
-        stream.moments, settings.count or len(stream.moments.mean)
-    )
-    trace = stream.diagonal_sum - stream.moments.n_rows * solution.projection.mean_norm
-    if (stream.approximation.signs < 0).any():  # only the positive part is variance
-        values = stream.approximation.solve_moments(
-            stream.moments, len(stream.moments.mean)
-        ).eigenvalues
+    approximation, moments = stream.approximation, stream.moments
+    solution = approximation.solve_moments(moments, settings.count or len(moments.mean))
+    trace = stream.diagonal_sum - moments.n_rows * solution.projection.mean_norm
+    if (approximation.signs < 0).any():  # only the positive part is variance
+        values = approximation.solve_moments(moments, len(moments.mean)).eigenvalues
         trace = max(trace - values[values < 0].sum(), values[values > 0].sum())
-    if isinstance(stream.approximation.features, KernelFeatures):
+    if isinstance(approximation.features, KernelFeatures):
         solution = _judged(solution, stream, settings, trace, has_drifted)
     return finish(settings, data, problem, solution, trace, stream)[0]
 
@@ -121,9 +115,7 @@ def _judged(
     """No eigenvalue is short by more than the batches' missed ones add up to (Weyl)."""
     values, floor = solution.eigenvalues, null_threshold(solution, round(stream.moments.n_rows))
     if settings.variance_fraction:
-        values = values[
-            : np.searchsorted(np.cumsum(values), settings.variance_fraction * trace) + 1
-        ]
+        values = values[: count_reaching(values, settings.variance_fraction * trace)]
     last = max(values[-1], 0) if settings.n_components else values[0]
     error = stream.missed / (last + stream.missed) if stream.missed > floor else 0.0
     if is_lost := has_drifted and error > _LOST:
