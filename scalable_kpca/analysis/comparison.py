@@ -180,10 +180,8 @@ def _measure(run: Run, fit: _Fit, reference: _Fit) -> None:
     width = measures.count_with_ties(reference.eigenvalues, len(fit.eigenvalues))
     scores = reference.scores[:, :width]
     rotation = measures.alignment(fit.scores, scores)
-    run.eigenvalues, run.embedding = (
-        fit.eigenvalues,
-        (fit.scores @ rotation[:, :_N_SHOWN]).astype("f4"),
-    )
+    run.eigenvalues = fit.eigenvalues
+    run.embedding = (fit.scores @ rotation[:, :_N_SHOWN]).astype("f4")
     if not run.estimated:
         run.eigenvalue_error = measures.eigenvalue_error(fit.eigenvalues, reference.eigenvalues)
         run.score_errors = measures.score_errors(

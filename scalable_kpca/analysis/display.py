@@ -12,6 +12,11 @@ from .runs import Run, by_setting, median
 
 _MOST_DOTS = 5000  # beyond this, dots hide each other and a density is drawn
 _SMALLEST_ERROR = 1e-7
+_DENSITY_COLOURS = "Colour is the number of rows in a cell: yellow is 1, black most."
+_DOT_COLOURS = (
+    "A row has the same colour everywhere: that of its first component in the first fit, from "
+    "purple (low) to yellow (high)."
+)
 
 
 class ComparisonDisplay:
@@ -133,13 +138,9 @@ class ComparisonDisplay:
     def _draw_score_errors(self, ax: Any) -> None:
         for run in self._best_runs():
             assert run.score_errors is not None
-            errors, colour = (
-                np.maximum(run.score_errors, _SMALLEST_ERROR),
-                self._colours[run.solver],
-            )
-            ax.semilogy(
-                1 + np.arange(len(errors)), errors, "o-", ms=4, c=colour, label=plain(run.setting)
-            )
+            errors = np.maximum(run.score_errors, _SMALLEST_ERROR)
+            style = {"ms": 4, "c": self._colours[run.solver], "label": plain(run.setting)}
+            ax.semilogy(1 + np.arange(len(errors)), errors, "o-", **style)
         ax.set(
             title="Score error of each component",
             xlabel="component",
@@ -167,10 +168,8 @@ class ComparisonDisplay:
     def _draw_embeddings(self, place: Any) -> None:
         if not (shown := self._embeddings()):
             return
-        first, axes = (
-            shown[0][1],
-            [self._add_axes(cell) for cell in place.subgridspec(1, len(shown))],
-        )
+        first = shown[0][1]
+        axes = [self._add_axes(cell) for cell in place.subgridspec(1, len(shown))]
         for ax, (title, embedding) in zip(axes, shown, strict=True):
             drawn = _draw_pair(ax, embedding, first, 0)
             ax.set_title(plain(title), size=10)
@@ -228,17 +227,5 @@ def pictures_of(display: ComparisonDisplay) -> tuple[list[Any], list[Any], str]:
             _draw_pair(ax, embedding, shown[0][1], column)
         figure.suptitle(plain(title))
         scores.append((f"Scores of {title}", _as_png(figure)))
-    if shown and len(shown[0][1]) > _MOST_DOTS:
-        return (
-            charts,
-            scores,
-            "Colour is the number of rows in a cell: yellow is 1, black most.",
-        )
-    return (
-        charts,
-        scores,
-        (
-            "A row has the same colour everywhere: that of its first component in the first "
-            "fit, from purple (low) to yellow (high)."
-        ),
-    )
+    is_dense = shown and len(shown[0][1]) > _MOST_DOTS
+    return charts, scores, _DENSITY_COLOURS if is_dense else _DOT_COLOURS

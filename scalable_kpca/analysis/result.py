@@ -127,16 +127,13 @@ class Comparison:
         settings = [runs for runs in by_setting(self.runs) if runs[0].ran]
         if not settings:
             return "No solver could run."
-        run, exact = (
-            self._cheapest(_GOOD_ENOUGH),
-            [runs[0] for runs in settings if runs[0].solver_object.is_exact],
-        )
-        if run is None:
+        if (run := self._cheapest(_GOOD_ENOUGH)) is None:
             closest = min(settings, key=lambda runs: median(runs, "eigenvalue_error"))[0]
             return (
                 f"Use solver='auto' for this data, since none of these is within 0.1%: the "
                 f"closest, {closest.setting}, is off by {closest.eigenvalue_error:.0e}."
             )
+        exact = [runs[0] for runs in settings if runs[0].solver_object.is_exact]
         quick = min(
             (each for each in exact if each.eigenvalue_error <= _GOOD_ENOUGH),
             key=lambda each: each.seconds,

@@ -111,11 +111,9 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         record_columns(self, X)
         self.estimator_ = estimator
         self._limit: tuple[float, Array] | None = None
-        return (
+        if len(held_out):
             self._calibrate(Rows.in_memory(rows.take(held_out, runner), runner))
-            if len(held_out)
-            else self
-        )
+        return self
 
     def calibrate(self, X: Any) -> Self:
         """Set the limit from normal rows that were not fitted, such as a later production run.
