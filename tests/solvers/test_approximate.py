@@ -88,7 +88,7 @@ def test_fourier_names_the_solvers_for_other_kernels(X):
 def test_nothing_of_size_n_is_kept_or_gathered(solver):
     X = da.random.default_rng(0).standard_normal((300_000, 40), chunks=(5000, 40))
     small = Nystrom(20) if solver == "nystrom" else RandomFourier(20)
-    fitted = rbf(small, 2, memory_limit="30MB").fit(X[:5000])
+    fitted = rbf(small, 2, memory_limit="30MB").fit(X)  # which loads the compiler
     tracemalloc.start()
     try:
         fitted.fit(X)
