@@ -47,10 +47,8 @@ def fit(data, flags):
                     driver,
                     *(c for c in children if "spawn_main" in " ".join(c.cmdline())),
                 ]:
-                    peaks[each.pid], reads[each.pid] = (
-                        peak_memory(each.pid),
-                        each.io_counters().read_chars,
-                    )
+                    peaks[each.pid] = peak_memory(each.pid)
+                    reads[each.pid] = each.io_counters().read_chars
             time.sleep(0.1)
         if driver.returncode:
             raise SystemExit(f"kpca fit {flags} failed.")

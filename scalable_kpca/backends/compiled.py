@@ -103,11 +103,9 @@ def _fused_loop(spec: str) -> Any:
 @cache
 def _there_and_back_loop(n_bytes: int, spec: str) -> Any:
     def there_and_back(operands: Any, results: Any, scratch: Any) -> None:
-        (A, B, W, first, numbers), (total, sums), (values, panel, wide, narrow) = (
-            operands,
-            results,
-            scratch,
-        )
+        A, B, W, first, numbers = operands
+        total, sums = results
+        values, panel, wide, narrow = scratch
         for start in range(0, len(A), _PANEL_ROWS):
             rows = A[start : start + _PANEL_ROWS]
             thin_product(rows, B, panel, False, n_bytes)

@@ -51,12 +51,10 @@ def _sweep(
         code = Blocks(builder, A.dtype.bitwidth, int(n_bytes))
         data, shapes, _ = zip(*arrays_of(context, builder, kinds, args), strict=True)
         a, b, u, v, direct_sums, direct_total, mirrored_total, numbers = data
-        (n_rows, depth), n_slabs, u_width, v_width = (
-            shapes[0],
-            shapes[1][0],
-            shapes[2][1],
-            shapes[3][2],
-        )
+        n_rows, depth = shapes[0]
+        n_slabs = shapes[1][0]
+        u_width = shapes[2][1]
+        v_width = shapes[3][2]
         width, lanes, across, at = 8 * _ROW_BYTES // code.bits, code.width, code.n_across, code.at
 
         def scratch(size: int) -> Value:
@@ -213,10 +211,8 @@ class _Group:
         factor = factor[np.minimum(np.arange(height), len(X) - 1)] if height > len(X) else factor
         shape, U = (height, self.vectors.shape[2]), _padded(U, height, _AT_ONCE, fused.dtype)
         partial, direct = _aligned(shape, fused.dtype), _aligned(shape, np.dtype(float))
-        shared, rest = (
-            slice(start // fused.width, stop // fused.width),
-            slice(stop // fused.width, None),
-        )
+        shared = slice(start // fused.width, stop // fused.width)
+        rest = slice(stop // fused.width, None)
         for slabs, vectors in ((shared, np.empty((height, 0), fused.dtype)), (rest, U)):
             fused.loop(
                 factor,

@@ -56,10 +56,8 @@ class Blocks(Vectors):
     def mask(self, count: Value) -> Value:
         """Of the first `count` lanes."""
         word = ir.IntType(32)
-        kind, count = (
-            ir.VectorType(word, self.width),
-            self.builder.trunc(self.least(count, self.width), word),
-        )
+        kind = ir.VectorType(word, self.width)
+        count = self.builder.trunc(self.least(count, self.width), word)
         first = self.builder.insert_element(kind(ir.Undefined), count, word(0))
         counts = self.builder.shuffle_vector(first, first, kind(None))
         return self.builder.icmp_signed("<", kind([*range(self.width)]), counts)

@@ -37,10 +37,8 @@ def packing_of(array: Any) -> Packing | None:
         _numbers(attributes[name]) for name in ("_FillValue", "missing_value") if name in attributes
     ]
     missing = np.concatenate([[], *marks])
-    scale, offset = (
-        _numbers(attributes.get("scale_factor", 1)),
-        _numbers(attributes.get("add_offset", 0)),
-    )
+    scale = _numbers(attributes.get("scale_factor", 1))
+    offset = _numbers(attributes.get("add_offset", 0))
     if np.isnan(missing).all() and (scale == 1).all() and not offset.any():
         return None
     missing = missing.astype(array.dtype) if array.dtype.kind == "f" else missing

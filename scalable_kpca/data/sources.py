@@ -43,10 +43,8 @@ class Without(Streaming):
     dropped: Array
 
     def in_steps(self, rows: slice, step: int) -> Iterator[Matrix]:
-        ends, shifted = (
-            np.array([rows.start, rows.stop - 1]),
-            self.dropped - np.arange(len(self.dropped)),
-        )
+        ends = np.array([rows.start, rows.stop - 1])
+        shifted = self.dropped - np.arange(len(self.dropped))
         first, last = (ends + np.searchsorted(shifted, ends, side="right")).tolist()
         for block in read_in_steps(self.source, slice(first, last + 1), step):
             kept = np.flatnonzero(~np.isin(first + np.arange(block.shape[0]), self.dropped))

@@ -52,10 +52,8 @@ def _survey(block: Array, start: int) -> tuple[Any, ...]:
             f"The weight of row {start + bad[0]} (counting from 0) is {weights[bad[0]]:g}. Weights "
             "must be finite and not negative; 0 leaves a row out."
         )
-    least, zeros = (
-        weights.min(where=weights > 0, initial=np.inf),
-        start + np.flatnonzero(weights == 0),
-    )
+    least = weights.min(where=weights > 0, initial=np.inf)
+    zeros = start + np.flatnonzero(weights == 0)
     return (
         weights.sum(),
         least,

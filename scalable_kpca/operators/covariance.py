@@ -21,11 +21,9 @@ def panel_moments(panels: Iterable[Any], backend: Backend, weights: Array | None
     first = next(panels)
     # Summing about the first panel's mean avoids both cancellation and a merge for each panel.
     origin, n_rows, shape = first.mean(0), 0, (first.shape[1],) * 2
-    total, scatter, square = (
-        backend.zeros(shape[0]),
-        backend.zeros(shape),
-        backend.empty(shape, FLOAT64),
-    )
+    total = backend.zeros(shape[0])
+    scatter = backend.zeros(shape)
+    square = backend.empty(shape, FLOAT64)
     for panel in chain([first], panels):
         panel -= origin
         if weights is None:
@@ -79,10 +77,8 @@ def _block_score_moments(
 
 def score_moments(matrix: KernelMatrix, scores: AffineMap) -> Moments:
     features, width = scores.features, len(scores.offset)
-    args, row_ns = (
-        (scores, matrix.backend(matrix.size * features.rank)),
-        features.row_ns(matrix.rows, width),
-    )
+    args = scores, matrix.backend(matrix.size * features.rank)
+    row_ns = features.row_ns(matrix.rows, width)
     return Moments(
         *matrix.total(
             "scoring", _block_score_moments, args, row_ns, merge, costs.vector_bytes(3, width)

@@ -61,10 +61,8 @@ class Solution:
 def dual_projection(gram: CentredGram, eigenvectors: Array, row_means: Array) -> Projection:
     size = len(row_means)
     if gram.weights is None:
-        shares, axes = (
-            np.full(size, 1 / size),
-            eigenvectors - eigenvectors.mean(axis=0, dtype=float),
-        )
+        shares = np.full(size, 1 / size)
+        axes = eigenvectors - eigenvectors.mean(axis=0, dtype=float)
     else:
         shares, axes = gram.weights / size, np.sqrt(gram.weights)[:, None] * eigenvectors
         axes -= np.outer(shares, axes.sum(axis=0))

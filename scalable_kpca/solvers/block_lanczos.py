@@ -126,10 +126,8 @@ def _rough_passes(
         is_stuck = (ritz.residuals[:count] <= floor_of(problem, gram, ritz.values)).all()
         # The step that the next pass would take, without waiting for it.
         step = ritz.products - ritz.vectors * ritz.values
-        block, before = (
-            ritz.vectors + precondition(step, ritz.values) if precondition else ritz.vectors,
-            residual,
-        )
+        block = ritz.vectors + precondition(step, ritz.values) if precondition else ritz.vectors
+        before = residual
         if trusted and (residual * (gain if precondition else 1) <= wanted or is_stuck):
             break
     return block, trusted, n_passes

@@ -57,10 +57,8 @@ def principal_axes(
 ) -> Solution:
     factor, error = root or _root(moments.scatter)
     (values, vectors), mean = _singular_pairs(factor), moments.mean
-    axes, error = (
-        vectors * np.sqrt(values),
-        error + min(_EPS * values[0] / max(values[-1], 1e-300), 1e5 * _EPS),
-    )
+    axes = vectors * np.sqrt(values)
+    error += min(_EPS * values[0] / max(values[-1], 1e-300), 1e5 * _EPS)
     return Solution(
         values,
         Projection(features, axes, mean @ axes, mean, float(mean @ mean)),

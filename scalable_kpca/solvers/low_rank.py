@@ -245,9 +245,9 @@ class LowRankSolver(Solver):
 
         def apply(matrix: KernelMatrix, block: Array) -> Array:
             nonlocal mean
-            own, token = (
-                approximation.to_features(block),
-                tokenize(block, approximation.whitener) if matrix.runner.passes.checkpoint else "",
+            own = approximation.to_features(block)
+            token = (
+                tokenize(block, approximation.whitener) if matrix.runner.passes.checkpoint else ""
             )
             _, weights, centre = matrix.runner.passes.pin(
                 "weights", [token, own, mean @ block[: len(mean)]], lambda of, *_: of == token

@@ -193,10 +193,8 @@ class Nystrom(LowRankSolver):
 
     def grown(self, problem: Problem, attempt: Attempt, count: int) -> Landmarks:
         """The attempt's landmarks and `count` more, from the rows that they represent worst."""
-        rule, (drawn, diagonal) = (
-            self._rule(problem),
-            (attempt.correction.witnesses, attempt.correction.diagonal),
-        )
+        rule = self._rule(problem)
+        drawn, diagonal = attempt.correction.witnesses, attempt.correction.diagonal
         n_candidates = min(rule.n_candidates(problem, count), len(diagonal))
         if n_candidates < rule.n_candidates(problem, count):
             candidates = problem.matrix.sampled_witnesses(

@@ -91,10 +91,8 @@ class Landmarks(Approximation):
     @classmethod
     def of(cls, problem: Problem, rows: Matrix) -> "Landmarks":
         kernel = problem.kernel
-        features, gram = (
-            KernelFeatures(kernel, kernel.base.as_points(rows)),
-            _gram(kernel, rows, rows, problem.n_samples),
-        )
+        features = KernelFeatures(kernel, kernel.base.as_points(rows))
+        gram = _gram(kernel, rows, rows, problem.n_samples)
         with suppress(LinAlgError):
             whitener = _inverse_factor(gram, _jitter(kernel, gram.diagonal(), len(gram)))
             return cls(features, whitener, np.ones(len(gram)), True, rows)
@@ -106,10 +104,8 @@ class Landmarks(Approximation):
 
     def pinned(self, passes: Passes) -> "Landmarks":
         own = [self.rows, self.whitener, self.signs, self.is_nested]
-        (rows, whitener, signs, is_nested), kernel = (
-            passes.pin("landmarks", own),
-            self.features.kernel,
-        )
+        rows, whitener, signs, is_nested = passes.pin("landmarks", own)
+        kernel = self.features.kernel
         features = KernelFeatures(kernel, kernel.base.as_points(rows))
         return Landmarks(features, whitener, signs, bool(is_nested), rows)
 
