@@ -66,6 +66,10 @@ class KernelFeatures(Features):
 
     points: Matrix
 
+    @classmethod
+    def of_rows(cls, kernel: ScaledKernel, rows: Matrix) -> "KernelFeatures":
+        return cls(kernel, kernel.base.as_points(rows))
+
     @property
     def rank(self) -> int:
         return self.points.shape[0]

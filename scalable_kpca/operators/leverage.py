@@ -54,7 +54,7 @@ class Leverage:
         values, vectors = descending_eigh(centred, _N_COMPONENTS)
         live = values > 100 * kernel.rounding_floor(size, values[0], means.mean())
         weights = vectors[:, live] / np.sqrt(values[live])
-        features = KernelFeatures(kernel, kernel.base.as_points(anchors))
+        features = KernelFeatures.of_rows(kernel, anchors)
         rough = Projection(
             features, weights, means @ weights, np.full(size, 1 / size), means.mean()
         )

@@ -36,7 +36,7 @@ def _eigen_whitener(gram: Array, kernel: ScaledKernel) -> tuple[Array, Array]:
 
 def whitened(kernel: ScaledKernel, points: Matrix, n_rows: int) -> Approximation:
     """With M = K(L, L)⁺, and no more features than that has rank."""
-    features = KernelFeatures(kernel, kernel.base.as_points(points))
+    features = KernelFeatures.of_rows(kernel, points)
     return Approximation(features, *_eigen_whitener(_gram(kernel, points, points, n_rows), kernel))
 
 
@@ -91,7 +91,7 @@ class Landmarks(Approximation):
     @classmethod
     def of(cls, problem: Problem, rows: Matrix) -> "Landmarks":
         kernel = problem.kernel
-        features = KernelFeatures(kernel, kernel.base.as_points(rows))
+        features = KernelFeatures.of_rows(kernel, rows)
         gram = _gram(kernel, rows, rows, problem.n_samples)
         with suppress(LinAlgError):
             whitener = _inverse_factor(gram, _jitter(kernel, gram.diagonal(), len(gram)))
@@ -105,8 +105,7 @@ class Landmarks(Approximation):
     def pinned(self, passes: Passes) -> "Landmarks":
         own = [self.rows, self.whitener, self.signs, self.is_nested]
         rows, whitener, signs, is_nested = passes.pin("landmarks", own)
-        kernel = self.features.kernel
-        features = KernelFeatures(kernel, kernel.base.as_points(rows))
+        features = KernelFeatures.of_rows(self.features.kernel, rows)
         return Landmarks(features, whitener, signs, bool(is_nested), rows)
 
     def leading(self, count: int) -> "Landmarks":
@@ -114,13 +113,8 @@ class Landmarks(Approximation):
             return self
         kernel, rows = self.features.kernel, self.rows[:count]
         whitener = np.ascontiguousarray(self.whitener[:count, :count])
-        return Landmarks(
-            KernelFeatures(kernel, kernel.base.as_points(rows)),
-            whitener,
-            self.signs[:count],
-            True,
-            rows,
-        )
+        features = KernelFeatures.of_rows(kernel, rows)
+        return Landmarks(features, whitener, self.signs[:count], True, rows)
 
     def extended(self, problem: Problem, new: Matrix, keep: int | None = None) -> "Landmarks":
         """The first `keep` landmarks, by default all, and then `new`. The factor is not redone."""
@@ -134,6 +128,6 @@ class Landmarks(Approximation):
                 corner = _inverse_factor(own - known @ known.T, jitter)
                 side = -(old.whitener @ known.T) @ corner
                 whitener = np.block([[old.whitener, side], [np.zeros(side.T.shape), corner]])
-                features = KernelFeatures(kernel, kernel.base.as_points(rows))
+                features = KernelFeatures.of_rows(kernel, rows)
                 return Landmarks(features, whitener, np.ones(len(whitener)), True, rows)
         return Landmarks.of(problem, rows)
