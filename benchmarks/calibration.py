@@ -116,8 +116,8 @@ def run(folder, options):
         ::-1
     ]
     met = [
-        f"`{name}` was met in {group.met.sum()} of {len(group)} fits of `auto`, of which "
-        f"{(group.solver == 'nystrom').sum()} were approximate."
+        f"`{name}` was met in {group.met.astype(int).sum()} of {len(group)} fits of `auto`, of "
+        f"which {(group.solver == 'nystrom').sum()} were approximate."
         for name, group in asked.groupby("source", sort=False)
     ]
     text = "\n".join([table(["from", "data", "fits", "eigenvalues", "scores"], rows), "", *met])
