@@ -89,7 +89,7 @@ def _stream_from(entry: dict[str, Any], features: Features, n_rows: int) -> Stre
 
 def model_document(model: Model) -> dict[str, Any]:
     """Any code of the user's that the model needs stands in it under the key "object"."""
-    mean = {"mean_weights": model.projection.mean_weights, "mean_norm": model.projection.mean_norm}
+    own = {name: getattr(model.projection, name) for name in ("mean_weights", "mean_norm", "frame")}
     return {
         "version": VERSION,
         "written_by": __version__,
@@ -105,7 +105,7 @@ def model_document(model: Model) -> dict[str, Any]:
         "mean_weight": model.mean_weight,
         "encoding": model.encoding,
         "report": asdict(model.report),
-        "projection": _map_entry(model.projection) | mean,
+        "projection": _map_entry(model.projection) | own,
         "inverse": model.inverse and _map_entry(model.inverse) | {"alpha": model.alpha},
         "stream": model.stream and _stream_entry(model.stream),
     }
@@ -125,11 +125,13 @@ def model_from(document: dict[str, Any]) -> Model:
     entry = document["projection"]
     inverse = document["inverse"]
     features, weights, offset = _map_from(entry, n_columns, count)
-    mean_weights = _expect("mean_weights", entry["mean_weights"], features.rank)
+    mean = _expect("mean_weights", entry["mean_weights"], features.rank), float(entry["mean_norm"])
+    if (frame := entry.get("frame")) is not None:
+        _expect("frame", frame, len(frame), count)
     scatter = _expect("column_scatter", document["column_scatter"], n_columns)
     report = document["report"]
     return Model(
-        projection=Projection(features, weights, offset, mean_weights, float(entry["mean_norm"])),
+        projection=Projection(features, weights, offset, *mean, frame),
         eigenvalues=_expect("eigenvalues", document["eigenvalues"], count),
         trace=float(document["trace"]),
         columns=Moments(n_rows, document["column_means"], scatter),

@@ -48,7 +48,7 @@ class Denoiser:
             axes, scaling = projection.weights, projection.kernel.scaling
             if isinstance(features, KernelFeatures):
                 axes = scaling(features.points).T @ axes
-            return self.column_means + scores @ (axes.T * scaling.units)
+            return self.column_means + projection.coefficients(scores) @ (axes.T * scaling.units)
         # The gradient of a random Fourier kernel is much noisier than its value.
         iterates = kernel.is_gaussian and isinstance(features, KernelFeatures)
         if self.inverse is not None and not iterates:
@@ -111,7 +111,7 @@ class _FixedPoint:
 
     def run(self, X: Matrix, scores: Array) -> Array:
         projection = self.projection
-        target = scores @ projection.weights.T + projection.mean_weights  # the mean, put back
+        target = projection.coefficients(scores) @ projection.weights.T + projection.mean_weights
         Z = np.array(dense(projection.kernel.scaling(X)))
         height, step = self._height_and_step(Z, target)
         if (lost := height < 1e-8).any():

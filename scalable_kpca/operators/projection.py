@@ -1,11 +1,12 @@
 """The fitted map that every solver ends in: scores = features(x) @ weights - offset."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from ..backends.base import Backend
-from ..data.arrays import FLOAT64, Array, DType, Matrix, squared_norms
+from ..data.arrays import FLOAT64, Array, DType, Matrix
 from .features import Features
 from .mapping import RowMap
 from .scaled_kernel import ScaledKernel
@@ -34,11 +35,22 @@ class Projection(AffineMap):
 
     mean_weights: Array  # <φ(x), μ> = features(x) @ mean_weights
     mean_norm: float  # ‖μ‖²
+    frame: Array | None = None  # the axes in an orthonormal basis, if they are not orthogonal
 
     def times(self, factors: Array | float, columns: Array | slice = slice(None)) -> "Projection":
         """Keep these components, each multiplied by its factor."""
         weights, offset = self.weights[:, columns] * factors, self.offset[columns] * factors
-        return replace(self, weights=weights, offset=offset)
+        frame = None if self.frame is None else self.frame[:, columns] * factors
+        return replace(self, weights=weights, offset=offset, frame=frame)
+
+    @cached_property
+    def _inverse_gram(self) -> Array:
+        inverse = np.linalg.pinv(np.asarray(self.frame))
+        return inverse @ inverse.T
+
+    def coefficients(self, scores: Array) -> Array:
+        """How much of each axis makes up the projection on their span."""
+        return scores if self.frame is None else scores @ self._inverse_gram
 
     def scores_alone(self) -> AffineMap:
         return AffineMap(self.features, self.weights, self.offset)
@@ -50,7 +62,8 @@ class Projection(AffineMap):
         scores = products[:, :-1] - self.offset
         # The kernel's own k(x, x): what lies outside the landmarks' span is part of the error.
         from_mean = self.kernel.diagonal(X) - 2 * products[:, -1] + self.mean_norm
-        return np.column_stack([scores, np.maximum(from_mean - squared_norms(scores), 0)])
+        inside = np.einsum("ij,ij->i", scores, self.coefficients(scores))
+        return np.column_stack([scores, np.maximum(from_mean - inside, 0)])
 
     def error_map(self, label: str) -> RowMap:
         """`scores_and_error` over any number of rows."""

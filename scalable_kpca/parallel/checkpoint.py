@@ -15,7 +15,7 @@ from .atomic import check_writable, clear_stale, naming_a_full_disk, saving
 from .progress import announce
 
 _MANIFEST = "checkpoint.json"
-_VERSION = 3
+_VERSION = 4
 _CSR = ("data", "indices", "indptr", "shape")
 
 

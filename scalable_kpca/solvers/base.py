@@ -110,7 +110,10 @@ def normalised(solution: Solution, n_samples: int, count: int) -> Solution:
         solution,
         eigenvalues=padded(np.where(live, values, 0)),
         projection=replace(
-            projection, weights=padded(projection.weights), offset=padded(projection.offset)
+            projection,
+            weights=padded(projection.weights),
+            offset=padded(projection.offset),
+            frame=None if projection.frame is None else padded(projection.frame),
         ),
         eigenvectors=None if vectors is None else padded(vectors[:, order]),
         products=None if products is None else padded(products[:, order]),
@@ -132,10 +135,9 @@ def pinned(solution: Solution, passes: Passes) -> Solution:
             and np.allclose(earlier, values, 1e-4, 0)
         )
 
-    _, values, weights, offset = passes.pin(
-        "components", [basis, values, projection.weights, projection.offset], is_the_same
-    )
-    projection = replace(projection, weights=weights, offset=offset)
+    own = [basis, values, projection.weights, projection.offset, projection.frame]
+    _, values, weights, offset, frame = passes.pin("components", own, is_the_same)
+    projection = replace(projection, weights=weights, offset=offset, frame=frame)
     return replace(solution, eigenvalues=values, projection=projection)
 
 

@@ -54,10 +54,9 @@ class Correction(NamedTuple):
         """Scores along the Ritz vectors, with the Ritz values as their sums of squares."""
         projection, values = self.plain.projection, self.ritz_values
         turn = self.rotation * values / self.plain.eigenvalues[:, None]
-        turned = replace(
-            projection, weights=projection.weights @ turn, offset=projection.offset @ turn
-        )
-        return Solution(values, turned)
+        weights, offset = projection.weights @ turn, projection.offset @ turn
+        frame = np.sqrt(self.plain.eigenvalues)[:, None] * turn
+        return Solution(values, replace(projection, weights=weights, offset=offset, frame=frame))
 
     def errors(self, count: int, *, of_plain: bool = False, margin: float = 1) -> ErrorEstimate:
         values = self.plain.eigenvalues if of_plain else self.ritz_values

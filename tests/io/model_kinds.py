@@ -41,6 +41,7 @@ KINDS = {
         X.astype("f4")
     ),
     "nystrom_inverse": lambda: rbf(Nystrom(10), fit_inverse_transform=True).fit(X),
+    "nystrom_corrected": lambda: rbf(Nystrom(8), 6).fit(X),
     "nystrom_stream": lambda: rbf(Nystrom(landmarks=X[:10])).partial_fit(X),
     "fourier_stream": lambda: rbf(RandomFourier(10), kernel="laplacian").partial_fit(X),
     "precomputed": lambda: rbf("exact", kernel="precomputed").fit(kernel_matrix(X, X)),

@@ -3,6 +3,7 @@
 import dask.array as da
 import numpy as np
 import pytest
+from scipy.linalg import orth
 
 from scalable_kpca import AccuracyWarning
 from scalable_kpca.solvers import Nystrom
@@ -11,6 +12,7 @@ from ..reference import Naive, assert_close, eigenvalue_error, gaussian, kernel_
 from ..table import plain_nystrom, rbf
 
 COPIES = 40
+too_few_landmarks = pytest.mark.filterwarnings("ignore::scalable_kpca.AccuracyWarning")
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +36,32 @@ def test_with_every_row_as_a_witness_it_is_rayleigh_ritz_with_the_true_kernel():
     assert score_error(fitted.fit_transform(X), (basis @ vectors * values**0.5)[:, :-5:-1]) < 1e-9
     assert_close(fitted.eigenvalues_, values[:-5:-1], 1e-10)
     assert_close(fitted.explained_variance_ratio_, values[:-5:-1] / truth.centred.trace(), 1e-10)
-    assert fitted.reconstruction_error(X).min() >= 0
+
+
+@too_few_landmarks
+@pytest.mark.parametrize("count", [4, 11, 14])
+def test_the_reconstruction_error_is_the_distance_from_the_span_of_the_axes(count):
+    X, landmarks, new = gaussian(500, 5), gaussian(12, 5, 1), gaussian(50, 5, 2)
+    fitted = rbf(Nystrom(landmarks=landmarks, correct=True), count).fit(X)
+    # In coordinates on the landmarks' span, the axes are the slopes of the scores.
+    whitener = np.linalg.inv(np.linalg.cholesky(kernel_matrix(landmarks, landmarks))).T
+    seen, unseen = (kernel_matrix(each, landmarks) @ whitener for each in (X, new))
+    mean = seen.mean(axis=0)
+    basis = orth(np.linalg.lstsq(seen - mean, fitted.transform(X))[0])
+    from_mean = 1 - 2 * unseen @ mean + mean @ mean
+    expected = from_mean - (((unseen - mean) @ basis) ** 2).sum(axis=1)
+    assert_close(fitted.reconstruction_error(new), expected, 1e-9)
+
+
+@too_few_landmarks
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_correcting_all_the_components_leaves_their_span_and_so_the_pre_images(kernel):
+    X, landmarks = gaussian(500, 8), gaussian(6, 8, 1)
+    corrected, plain = (
+        rbf(Nystrom(landmarks=landmarks, correct=correct), 6, kernel=kernel).fit(X)
+        for correct in (True, False)
+    )
+    assert_close(corrected.denoise(X[:20]), plain.denoise(X[:20]), 1e-5)
 
 
 @pytest.mark.parametrize("method", ["covariance", "iterative"])
