@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data.arrays import Array
+from ..data.arrays import Array, squared_norms
 
 TIE = 0.01  # eigenvalues this close, relatively, are judged as one subspace
 
@@ -102,18 +102,21 @@ def judge(
     half_gap = (ritz - np.minimum(beyond, ritz / 2)) / 2
     likely_leaks = leaks * (1 + margin * leak_stds)
     true = ritz - half_gap + np.hypot(half_gap, likely_leaks)
-    cosines = coordinates.T * np.cos(np.arctan2(likely_leaks, half_gap) / 2)
+    tilts = np.arctan2(likely_leaks, half_gap) / 2
+    cosines = coordinates.T * np.cos(tilts)
     order = np.argsort(-true, kind="stable")
     true, cosines, groups = true[order], cosines[:, order], tie_groups(true[order])
     own = groups[:n_live, None] == groups
     gaps = np.where(groups[:, None] == groups, np.inf, true[:, None] - true)
     wobble = np.sqrt((variances[np.ix_(order, order)] / gaps**2).sum(axis=1))[:n_live]
-    sines = np.sqrt(np.clip(1 - (cosines**2 * own).sum(axis=1), 0, 1))
-    # 1 - cos² has only half the digits.
-    sines = np.where(sines > 1e-7, sines, np.sqrt((cosines**2 * ~own).sum(axis=1)))
+    # Sines are summed from what lies outside, since 1 - cos² turns a rounding of 1e-8 into 1e-4.
+    unspanned = 1 - weights.sum(axis=1)
+    unspanned = np.sqrt(np.where(unspanned > 1e-14, unspanned, 0))
+    outside = np.hstack([coordinates.T * np.sin(tilts), np.diag(unspanned)])
+    sines = np.sqrt(squared_norms(outside) + squared_norms(cosines * ~own))
     angle = np.arcsin(np.minimum(1, np.hypot(sines, margin * wobble)))
-    kept = cosines[:, groups <= groups[n_live - 1]] if n_live else cosines
-    subspace = np.sqrt(max(0, 1 - np.linalg.svd(kept, compute_uv=False).min(initial=1) ** 2))
+    outside = np.hstack([outside, cosines[:, ~own.any(axis=0)]])
+    subspace = min(1, np.linalg.eigvalsh(outside @ outside.T).max(initial=0) ** 0.5)
 
     std = padded(np.sqrt(variances.diagonal())[order])
     # What rounding hides is not evidence against the fit.

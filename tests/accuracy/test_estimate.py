@@ -1,6 +1,7 @@
 import dask.array as da
 import numpy as np
 import pytest
+from scipy.linalg import subspace_angles
 
 from scalable_kpca import InputError
 from scalable_kpca.solvers import Nystrom, RandomFourier
@@ -37,10 +38,30 @@ def test_residuals_and_angles(truth):
     assert len(str(found).splitlines()) == 5
 
 
+@pytest.mark.parametrize(
+    ("solver", "dtype"),
+    [
+        (RandomFourier(100), "float64"),
+        (Nystrom(30, correct=False), "float64"),
+        (Nystrom(150), "float64"),
+        (Nystrom(150), "float32"),
+        (Nystrom(400), "float64"),
+    ],
+    ids=str,
+)
+def test_the_subspace_error_follows_the_true_one_down_to_rounding(solver, dtype):
+    X = gaussian(1500, 3).astype(dtype)
+    fitted = rbf(solver, gamma=0.1)
+    scores = fitted.fit_transform(X).astype(float)
+    true = np.sin(subspace_angles(scores, Naive(X, 4, gamma=0.1).scores).max())
+    assert 1 / 2 < fitted.estimate_error(X).subspace_error / true < 2
+
+
 @exact_solvers
 def test_an_exact_fit_has_no_error(solver, X):
     found = rbf(solver).fit(X).estimate_error(X[::-1])
     assert found.eigenvalue_error.max() < 1e-10 and found.residual.max() < 1e-8
+    assert found.subspace_error < 1e-8
 
 
 def test_tied_components_are_judged_as_one_subspace():
