@@ -1,10 +1,11 @@
-"""One small fitted model of each kind that a file can hold.
+"""One small fitted model of each kind that a file or a pickle can hold.
 
 After a change of format, add its files: `python -m tests.io.model_kinds VERSION`.
 Never replace those of a released version.
 """
 
 import contextlib
+import pickle
 import sys
 import tempfile
 from pathlib import Path
@@ -13,10 +14,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from scalable_kpca import NoveltyDetector, load
+from scalable_kpca import KernelPCA, NoveltyDetector, compare, load, tune
 from scalable_kpca.cli import main
-from scalable_kpca.kernels import RBF, Matern, Tanimoto
-from scalable_kpca.solvers import Nystrom, RandomFourier
+from scalable_kpca.kernels import RBF, Matern, RadialKernel, Tanimoto
+from scalable_kpca.solvers import Approximation, LowRankSolver, Nystrom, RandomFourier
 
 from ..reference import gaussian, kernel_matrix
 from ..table import rbf
@@ -56,6 +57,49 @@ KINDS = {
 }
 
 
+class Cauchy(RadialKernel):
+    def profile(self, t):
+        return 1 / (1 + t)
+
+
+class Sines(LowRankSolver):
+    def rank(self, problem):
+        return problem.n_features
+
+    def approximate(self, problem):
+        return Approximation.from_map(problem, np.sin)
+
+
+# What only a pickle can hold. Released pickles name the two classes above, so those must stay.
+ONLY_PICKLED = {
+    "default": lambda: KernelPCA().fit(X),
+    "unfitted": lambda: rbf(Nystrom(10), kernel=RBF(0.5), standardize=True),
+    "callable": lambda: rbf("exact", 2, kernel=np.dot).fit(X),
+    "own_kernel": lambda: rbf("exact", kernel=Cauchy(0.5)).fit(X),
+    "own_solver": lambda: rbf(Sines(), 2).partial_fit(X),
+    "fourier": lambda: rbf(RandomFourier(10)).fit(X),
+    "precomputed_nystrom": lambda: rbf(Nystrom(10), kernel="precomputed").fit(kernel_matrix(X, X)),
+    "detector_default": lambda: NoveltyDetector(None, 0.2, random_state=0).fit(FRAME),
+    "detector_t2": lambda: NoveltyDetector(rbf("exact"), 0.2, statistic="t2").fit(X),
+    "detector_without_limit": lambda: NoveltyDetector(rbf("exact"), calibration_fraction=0).fit(X),
+    "error_estimate": lambda: rbf(Nystrom(10)).fit(X).estimate_error(X),
+    "comparison": lambda: compare(rbf("exact"), X, ["exact", Nystrom(10)]),
+    "tuning": lambda: tune(rbf("exact"), np.c_[X[:, 0], X[:, 0] ** 2]),
+}
+
+
+def pickled_behaviour(name, thing):
+    if name in ("comparison", "tuning"):
+        return np.nan_to_num(thing.to_frame().select_dtypes("number").to_numpy(float)).ravel()
+    if name == "error_estimate":
+        return np.append(thing.eigenvalue_error, thing.score_error)
+    if name == "detector_without_limit":
+        return thing.score_samples(X)
+    if name == "chi2":
+        return thing.transform(abs(X)).ravel()
+    return behaviour(thing.fit(X) if name == "unfitted" else thing)
+
+
 def behaviour(model):
     """Everything that a model computes, as one vector. It advances a streaming model."""
     new = np.cos(np.arange(5.0 * model.n_features_in_)).reshape(5, -1)
@@ -66,7 +110,7 @@ def behaviour(model):
     if isinstance(model, NoveltyDetector):
         return np.append(model.decision_function(new), model.contributions(new))
     parts = [model.transform(new), model.eigenvalues_, model.explained_variance_ratio_]
-    if model.report_.solver not in ("nystrom", "fourier"):
+    if model.report_.solver not in ("nystrom", "fourier", "Sines"):
         parts.append(model.eigenvectors_)
     if model.kernel != "precomputed":
         parts.append(model.reconstruction_error(new))
@@ -77,10 +121,19 @@ def behaviour(model):
     return np.concatenate([np.ravel(part) for part in parts])
 
 
-if __name__ == "__main__":
-    (folder := RELEASED / f"v{sys.argv[1]}").mkdir(exist_ok=True)
-    for name, fit in KINDS.items():
-        if (folder / f"{name}.kpca").exists():
+def add_samples(folder):
+    (folder / "pickles").mkdir(parents=True, exist_ok=True)
+    files = [folder / f"{name}.kpca" for name in KINDS]
+    files += [folder / "pickles" / f"{name}.pickle" for name in KINDS | ONLY_PICKLED]
+    for file in files:
+        if file.exists():
             continue
-        (model := fit()).save(folder / f"{name}.kpca")
-        np.savetxt(folder / f"{name}.txt", behaviour(model), "%.12g")
+        made = (KINDS | ONLY_PICKLED)[file.stem]()
+        made.save(file) if file.suffix == ".kpca" else file.write_bytes(pickle.dumps(made))
+        np.savetxt(file.with_suffix(".txt"), pickled_behaviour(file.stem, made), "%.12g")
+
+
+if __name__ == "__main__":
+    from . import model_kinds  # so that pickles name this module, and not __main__
+
+    model_kinds.add_samples(RELEASED / f"v{sys.argv[1]}")

@@ -12,7 +12,7 @@ from sklearn.base import clone
 from scalable_kpca import ModelFileError, load
 
 from ..table import rbf
-from .model_kinds import KINDS, RELEASED, X, behaviour
+from .model_kinds import KINDS, ONLY_PICKLED, RELEASED, behaviour, pickled_behaviour
 
 
 @pytest.fixture
@@ -44,13 +44,14 @@ def test_results_are_identical_after_loading(kind, tmp_path):
 
 @pytest.mark.parametrize(
     "file",
-    sorted([*RELEASED.glob("*/*.kpca"), *RELEASED.glob("*/*.pickle")]),
-    ids=lambda file: f"{file.parent.name}/{file.name}",
+    sorted([*RELEASED.glob("*/*.kpca"), *RELEASED.rglob("*.pickle")]),
+    ids=lambda file: str(file.relative_to(RELEASED)),
 )
 def test_files_and_pickles_of_every_release_open_whole(file):
     model = load(file) if file.suffix == ".kpca" else pickle.loads(file.read_bytes())
-    clone(model)  # every parameter is there, those that are newer than the file too
-    found = model.transform(abs(X)).ravel() if file.stem == "chi2" else behaviour(model)
+    if hasattr(model, "fit"):
+        clone(model)  # every parameter is there, those that are newer than the file too
+    found = pickled_behaviour(file.stem, model)
     tolerance = 1e-6 if "float32" in file.name or "inverse" in file.name else 1e-9
     assert_allclose(found, np.loadtxt(file.with_suffix(".txt")), tolerance, tolerance)
 
@@ -78,6 +79,8 @@ def test_a_pickle_is_whole_and_names_only_what_is_public(kind):
 def test_the_current_version_has_a_file_of_each_kind(path):
     version = json.loads(zipfile.ZipFile(path).read("model.json"))["version"]
     assert {file.stem for file in RELEASED.glob(f"v{version}/*.kpca")} == set(KINDS)
+    pickles = RELEASED.glob(f"v{version}/pickles/*.pickle")
+    assert {file.stem for file in pickles} == {*KINDS, *ONLY_PICKLED}
 
 
 def test_damage_anywhere_is_refused_or_harmless(path):
