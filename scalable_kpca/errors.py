@@ -30,6 +30,10 @@ class CheckpointError(InputError):
     """A checkpoint folder belongs to other data or other settings."""
 
 
+class NoRoomError(OSError):
+    """A disk or a quota is full."""
+
+
 class MissingExtraError(ImportError):
     """An optional dependency is not installed."""
 

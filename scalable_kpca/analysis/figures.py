@@ -42,6 +42,6 @@ def check_picture(path: Path) -> None:
     check_writable(path)
 
 
-def save_picture(figure: Any, path: Path) -> None:
+def save_picture(figure: Any, path: Path, **options: Any) -> None:
     with replacing(path) as draft:
-        figure.savefig(draft, format=path.suffix[1:].lower(), dpi=130)
+        figure.savefig(draft, format=path.suffix[1:].lower(), dpi=130, **options)

@@ -3,6 +3,10 @@
 from base64 import b64encode
 from collections.abc import Iterable
 from html import escape
+from pathlib import Path
+
+from ..parallel.atomic import check_writable
+from ..parallel.ownership import check_kind
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 66rem; margin: 2rem auto; padding: 0 1rem;
@@ -21,6 +25,11 @@ th:first-child { text-align: left; white-space: nowrap; position: sticky; left: 
 @media (min-width: 60rem) { .scores { grid-template-columns: repeat(5, 1fr) } }
 img { width: 100% }
 """
+
+
+def check_page(path: Path) -> None:
+    check_writable(path)
+    check_kind(path, "a web page", (".html", ".htm"), b"<!doctype html>")
 
 
 def _pictures(kind: str, pictures: Iterable[tuple[str, bytes]]) -> str:

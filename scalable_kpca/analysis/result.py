@@ -11,7 +11,7 @@ import pandas as pd
 
 from ..data.arrays import Array
 from ..errors import check_choice
-from ..parallel.atomic import check_writable, replacing
+from ..parallel.atomic import replacing
 from . import page
 from .display import ComparisonDisplay, pictures_of
 from .runs import COLUMNS, ERRORS, Run, by_setting, cells, median
@@ -108,7 +108,7 @@ class Comparison:
         --------
         >>> comparison.to_html("report.html")
         """
-        check_writable(Path(path))
+        page.check_page(Path(path))
         display = self._display()
         html = page.document(title, self._repr_html_(), *pictures_of(display))
         with replacing(Path(path)) as draft:

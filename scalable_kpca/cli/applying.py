@@ -17,9 +17,8 @@ from ..estimators.novelty import STATISTICS, NoveltyDetector, alarm_map, detecto
 from ..io.dataset import Dataset
 from ..io.scores import Columns
 from ..io.spool import Summary
-from ..parallel.atomic import check_writable
 from .cluster import computing
-from .data import check_distinct, reading, run_options
+from .data import check_distinct, check_model_output, reading, run_options
 from .estimators import inner
 from .printing import note, show
 from .writing import writing
@@ -50,6 +49,7 @@ def run_transform(args: Namespace) -> None:
         reading(args, args.data, estimator) as dataset,
     ):
         assert writer
+        writer.check_room_for(dataset)
         writer.write_scores(estimator, dataset)
     show(_written(args, dataset) | {"n_components": estimator.n_components_}, args.json)
 
@@ -73,7 +73,7 @@ def _calibrated(
 def run_calibrate(args: Namespace) -> None:
     inner(fitted := load(args.model)).set_params(**run_options(args))
     check_distinct([args.data], [args.output])
-    check_writable(Path(args.output))
+    check_model_output(args.output)
     with computing(args):
         detector = _calibrated(args, fitted, args.data)
     detector.save(args.output)
@@ -109,6 +109,7 @@ def run_score(args: Namespace) -> None:
             row_map, limit, column = model_of(estimator).statistics_map(FLOAT64), None, 0
             note(_NO_LIMIT)
         with reading(args, args.data, estimator) as dataset:
+            writer.check_room_for(dataset)
             runner, n_rows = runner_for(estimator), dataset.rows.n_rows
             summary = Summary(partial(ranges_of, bin_width(n_rows), column), merge_ranges)
             ranges = writer.compute(row_map, dataset, runner, summary).summary

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from ..analysis.comparison import compare
+from ..analysis.page import check_page
 from ..analysis.result import Comparison
 from ..data.moments import column_moments
 from ..errors import InputError, import_extra
-from ..parallel.atomic import check_writable
 from ..parallel.runner import Runner
 from ..solvers.table import make_solver, sized_solver
 from .cluster import computing
@@ -21,7 +21,7 @@ from .printing import as_flags
 def check_report(args: Namespace) -> None:
     if args.report:
         import_extra("matplotlib", "plot")
-        check_writable(Path(args.report))
+        check_page(Path(args.report))
 
 
 def as_json(comparison: Comparison) -> dict[str, Any]:

@@ -8,18 +8,17 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from dask.tokenize import tokenize
-
 from ..errors import InputError, NotFiniteError
 from ..estimators.kernel_pca import KernelPCA, model_of
+from ..io.archive import check_archive_path
 from ..io.census import explain_gaps
 from ..io.dataset import Dataset
 from ..io.encoding import Encoding
 from ..io.listing import find_files
 from ..io.options import Expected, ReadOptions
-from ..io.reading import open_dataset
+from ..io.reading import SUFFIXES, open_dataset
 from ..parallel import costs
-from ..parallel.atomic import clear_stale, hidden_sibling, remove
+from ..parallel.claims import clear_stale, drafting
 from ..parallel.memory import parse_size
 from ..parallel.runner import Runner
 from .printing import note
@@ -61,6 +60,15 @@ def check_distinct(inputs: list[str | None], outputs: list[str | None]) -> None:
         taken.add(path)
 
 
+def check_model_output(name: str) -> None:
+    if SUFFIXES.get(Path(name).suffix.lower()) in ("csv", "parquet", "npy", "zarr", "xlsx"):
+        raise InputError(
+            f"-o names the model file, such as model.kpca. For a table like {name}, use kpca fit "
+            f"--scores {name}, or kpca score."
+        )
+    check_archive_path(Path(name))
+
+
 def _expected(fitted: KernelPCA) -> Expected:
     model, names = model_of(fitted), getattr(fitted, "feature_names_in_", None)
     encoding = Encoding.of(model.encoding)
@@ -71,17 +79,18 @@ def _expected(fitted: KernelPCA) -> Expected:
 
 
 @contextmanager
-def _scratch(args: Namespace, location: str, is_remote: bool) -> Iterator[Path]:
+def private_folder(args: Namespace, parent: str | None = None) -> Iterator[Path]:
+    """One that lasts for this run, and that workers can see."""
     output = Path(getattr(args, "output", None) or "report").resolve()
     # Other machines cannot see this one's temporary folder, but must see where outputs go.
-    parent = Path(args.scratch or (output.parent if is_remote else tempfile.gettempdir()))
-    name = f"kpca-{tokenize(str(output), str(Path(location).resolve()))[:8]}"
-    clear_stale(parent, name)
-    (folder := hidden_sibling(parent / name)).mkdir(0o700)
-    try:
+    usual = output.parent if may_be_remote(args) else tempfile.gettempdir()
+    place = Path(parent or getattr(args, "scratch", None) or usual).resolve() / "kpca"
+    if not place.parent.is_dir():
+        raise InputError(f"There is no folder {place.parent}. Make it, or name another.")
+    clear_stale(place.parent, place.name)
+    with drafting(place) as folder:
+        folder.mkdir(0o700)
         yield folder
-    finally:
-        remove(folder)
 
 
 @contextmanager
@@ -95,7 +104,7 @@ def reading(args: Namespace, location: str, fitted: KernelPCA | None = None) -> 
     runner = Runner(
         args.threads, args.memory_limit, not args.quiet, None if is_remote else args.device
     )
-    with _scratch(args, location, is_remote) as scratch:
+    with private_folder(args) as scratch:
         dataset = open_dataset(location, options, runner, scratch)
         for text in dataset.notes:
             note(text)

@@ -27,6 +27,7 @@ from .printing import as_flags, note
 
 _N_RING_ROWS = 100_000
 _WIDTH, _HEIGHT = 36, 15
+_MAKER = "kpca demo"  # in the picture's metadata, so that only our own is replaced unasked
 _NEXT = """\
 3. Next, on a table of your own (CSV, Parquet, .npy and more):
 
@@ -55,6 +56,9 @@ def _picture_path(args: Namespace) -> Path | None:
     except InputError:
         if args.plot:
             raise
+        return None
+    if not args.plot and path.exists() and _MAKER.encode() not in path.read_bytes():
+        note(f"{path} is someone else's, so no picture is saved. --plot names another file.")
         return None
     return path
 
@@ -85,7 +89,9 @@ def _rings(args: Namespace, picture: Path | None) -> str:
     for ax, (name, fit) in zip(figure.subplots(1, 2), fits.items(), strict=True):
         ScoresDisplay.from_estimator(fit, X, labels, ax=ax).ax_.set_title(name)
     figure.axes[0].get_legend().remove()
-    save_picture(figure, picture)
+    save_picture(
+        figure, picture, metadata={"Creator": _MAKER} if picture.suffix == ".png" else None
+    )
     return "\n".join([*lines, f"The picture is also in {picture}."])
 
 

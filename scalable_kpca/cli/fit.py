@@ -3,7 +3,6 @@
 import time
 from argparse import Namespace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from ..data.arrays import Array
@@ -20,22 +19,19 @@ from ..estimators.kernel_pca import (
 from ..estimators.loading import load
 from ..estimators.novelty import NoveltyDetector
 from ..io.dataset import Dataset
-from ..io.reading import SUFFIXES
 from ..kernels.names import kernel_name
 from ..model.fit import plan_fit
 from ..parallel import costs
-from ..parallel.atomic import check_writable
 from ..parallel.memory import format_size, limit_for
 from ..solvers.table import make_solver, sized_solver
 from .cluster import computing
-from .data import check_distinct, reading
+from .data import check_distinct, check_model_output, reading
 from .estimators import inner, make_estimator, suggest_scaling
 from .explaining import check_explanations, draw_scores, in_words, leading_columns, loadings_of
 from .printing import note, show
 from .writing import Writer, writing
 
 _OTHER_READS = 3  # planning reads the data once, and a fit three times
-_NO_MODELS = ("csv", "parquet", "npy", "zarr", "xlsx")
 
 
 def _solver(name: str, landmarks: int | None, features: int | None) -> Any:
@@ -110,12 +106,8 @@ def _check_flags(args: Namespace) -> None:
             "--false-alarm-rate holds out rows without regard to weights. Fit without it, and then "
             "run kpca calibrate."
         )
-    if args.output and SUFFIXES.get(Path(args.output).suffix.lower()) in _NO_MODELS:
-        raise InputError(
-            f"-o names the model file, such as model.kpca. Use --scores {args.output}."
-        )
     if args.output:
-        check_writable(Path(args.output))
+        check_model_output(args.output)
 
 
 def _fit(
@@ -143,6 +135,8 @@ def run_fit(args: Namespace) -> None:
             _dry_run(args, estimator)
             return
         with computing(args), reading(args, args.data) as dataset:
+            if writer:
+                writer.check_room_for(dataset)
             fitted, scores, sample = _fit(args, estimator, dataset, writer)
             keep_encoding(estimator := inner(fitted), dataset.encoding.entry())
             fitted.save(args.output)

@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,8 +17,9 @@ from ..model.setup import output_dtype
 from ..model.signs import extremes_of, merge_extremes, signs_from
 from ..operators.mapping import RowMap
 from ..operators.projection import Projection
-from ..parallel.atomic import hidden_sibling, remove, together
+from ..parallel.atomic import together
 from ..parallel.checkpoint import make_folder
+from ..parallel.claims import claims_in, clear_unless_held, drafting, holding, remove
 from ..parallel.runner import Runner
 from .data import may_be_remote
 from .printing import note
@@ -29,9 +30,26 @@ class Writer:
     destination: Destination
     checkpoint: Path | None
     is_remote: bool
-    folder: Path | None = None
+    held: ExitStack  # until the outputs are published
     spool: Spool | None = None
     signs: Array | None = None
+
+    def check_room_for(self, dataset: Dataset) -> None:
+        if dataset.roles.carried or dataset.n_dropped is not None:
+            self.destination.check_room_for_labels()
+
+    def _folder_for(self, *inputs: object) -> Path:
+        """For the pieces: a hidden one or, in a checkpoint, one that the next run finds."""
+        path = self.destination.path
+        if not self.checkpoint:
+            return self.held.enter_context(drafting(path.resolve()))
+        parent = make_folder(self.checkpoint).resolve()
+        name = f"rows-{tokenize(str(path.resolve()))[:8]}"
+        folder = self.held.enter_context(holding(parent / f"{name}-{tokenize(*inputs)}"))
+        for other in claims_in(parent, f"{name}-[0-9a-f]{{32}}"):
+            if other != folder and clear_unless_held(other):
+                note(f"Could not resume {path}: it was for another model or other input.")
+        return folder
 
     def compute(
         self,
@@ -41,25 +59,14 @@ class Writer:
         summary: Summary,
         known: Array | None = None,
     ) -> Spool:
-        path = self.destination.path
-        self.folder = hidden_sibling(path.resolve())
-        if self.checkpoint:
-            name = f"rows-{tokenize(path.name)[:8]}"
-            self.folder = (
-                make_folder(self.checkpoint).resolve()
-                / f"{name}-{tokenize(dataset.rows.stamp, row_map, known)}"
-            )
-            for other in set(self.folder.parent.glob(f"{name}-*")) - {self.folder}:
-                note(f"Could not resume {path}: it was for another model or other input.")
-                remove(other)
         is_shared = self.destination.is_by_workers or not self.is_remote
         self.spool = spooled(
             row_map,
             dataset,
             runner,
             summary,
-            self.folder,
-            path,
+            self._folder_for(dataset.rows.stamp, row_map, known),
+            self.destination.path,
             known,
             is_resumable=bool(self.checkpoint),
             is_shared=is_shared,
@@ -97,13 +104,11 @@ class Writer:
 def writing(args: Namespace, name: str | None) -> Iterator[Writer | None]:
     """All outputs that are written inside appear together at the end, or none does."""
     checkpoint = Path(args.checkpoint) if getattr(args, "checkpoint", None) else None
-    is_remote = may_be_remote(args)
-    writer = Writer(Destination.checked(name), checkpoint, is_remote) if name else None
-    is_done = False
-    try:
+    with ExitStack() as held:
+        writer = None
+        if name:
+            writer = Writer(Destination.checked(name), checkpoint, may_be_remote(args), held)
         with together():
             yield writer
-        is_done = True
-    finally:
-        if writer and writer.folder and (is_done or not checkpoint):
-            remove(writer.folder)
+        if writer and writer.spool:
+            remove(writer.spool.folder)

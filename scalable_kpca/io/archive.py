@@ -3,7 +3,6 @@
 import json
 import math
 import zipfile
-import zlib
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +13,15 @@ from ..data.arrays import Array
 from ..errors import ModelFileError
 from ..parallel.atomic import check_writable, replacing
 from ..parallel.memory import format_size, process_memory
+from ..parallel.ownership import check_kind
 
 _DOCUMENT = "model.json"
 _LARGEST_DOCUMENT = 64_000_000
-DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, OSError)
+
+
+def check_archive_path(path: Path) -> None:
+    check_writable(path)
+    check_kind(path, "a model file", (".kpca",), _DOCUMENT.encode())
 
 
 def write_archive(path: Path, document: dict[str, Any]) -> None:
@@ -37,7 +41,7 @@ def write_archive(path: Path, document: dict[str, Any]) -> None:
         return value.item() if isinstance(value, np.generic) else value
 
     text = json.dumps(lift(document, ""), indent=1)
-    check_writable(path)
+    check_archive_path(path)
     with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         archive.writestr(_DOCUMENT, text)
         for name, array in members.items():

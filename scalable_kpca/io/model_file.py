@@ -13,8 +13,9 @@ from scipy import sparse
 from ..errors import ModelFileError
 from ..kernels.names import kernel_entry, kernel_from
 from ..model.fitted import Model
+from ..parallel.checksums import DAMAGE
 from ..solvers.table import solver_entry, solver_from
-from .archive import DAMAGE, read_document, with_arrays, write_archive
+from .archive import read_document, with_arrays, write_archive
 from .model_format import check_version, model_document, model_from
 
 _FORMAT = "scalable_kpca model"

@@ -10,7 +10,8 @@ from pathlib import Path
 from dask.tokenize import tokenize
 
 from ..data.inputs import as_rows
-from ..errors import InputError
+from ..errors import InputError, NoRoomError
+from ..parallel.atomic import naming_a_full_disk
 from ..parallel.runner import Runner
 from . import arrays, containers
 from .columns import listed
@@ -138,8 +139,9 @@ def open_dataset(location: str, options: ReadOptions, runner: Runner, scratch: P
     """Open a file for reading in blocks. `scratch` must last as long as the rows are used."""
     options = _as_the_model_did(options)
     try:
-        dataset = _read(location, options, runner, scratch.resolve())
-    except InputError:
+        with naming_a_full_disk(scratch):
+            dataset = _read(location, options, runner, scratch.resolve())
+    except (InputError, NoRoomError):
         raise
     except (ValueError, EOFError, OSError, zipfile.BadZipFile, zlib.error, csv.Error) as error:
         if getattr(error, "errno", None):  # the system's fault, not the file's

@@ -1,11 +1,12 @@
 """Writing results in row order: one file by the driver, or parts by workers."""
 
-import glob
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,13 +17,17 @@ from ..errors import InputError, import_extra
 from ..parallel import costs
 from ..parallel.atomic import (
     check_writable,
-    clear_stale,
+    files_of,
+    flush,
     naming_a_full_disk,
-    remove,
     replacing,
     saving,
+    together,
 )
+from ..parallel.checksums import checksum
+from ..parallel.claims import claims_in, clear_unless_held, holding, remove
 from ..parallel.jobs import job
+from ..parallel.ownership import RECEIPT, is_ours, read_receipt, write_receipt
 from ..parallel.runner import Runner
 from ..parallel.spans import spans
 from .spool import Piece, Spool
@@ -34,7 +39,6 @@ _KINDS = {
     ".zarr": "zarr",
     **dict.fromkeys((".parquet", ".parq", ".pq"), "parquet"),
 }
-_MARKER = "_kpca"  # so that only a folder of our own parts is ever replaced
 _MOST_PARTS = 2000
 
 
@@ -47,30 +51,40 @@ class Destination:
     def checked(cls, name: str) -> "Destination":
         path = Path(name)
         kind = _KINDS.get(path.suffix.lower())
-        if kind != "zarr" and (name.endswith(os.sep) or (path / _MARKER).exists()):
+        if kind != "zarr" and (name.endswith(os.sep) or (path / RECEIPT).exists()):
             kind = "parts"
         if kind is None:
             raise InputError(
                 f"Cannot tell the format of {name}. End it in .npy, .parquet, .csv or .zarr, or in "
                 "/ for a folder of Parquet parts."
             )
-        markers = {"zarr": ("zarr.json", ".zarray"), "parts": (_MARKER,)}.get(kind, ())
-        is_ours = any((path / marker).exists() for marker in markers)
-        if (
-            kind == "parts"
-            and not is_ours
-            and path.exists()
-            and (path.is_file() or any(path.iterdir()))
-        ):
-            raise InputError(f"{name} holds something that kpca did not write. Name a new folder.")
-        check_writable(path, folder_allowed=is_ours or kind == "parts")
+        destination = cls(path, kind)
+        check_writable(path, as_folder=destination.is_by_workers)
         if kind == "zarr":
             import_extra("zarr", "zarr")
-        return cls(path, kind)
+        return destination
 
     @property
     def is_by_workers(self) -> bool:
         return self.kind in ("parts", "zarr")
+
+    @property
+    def side_files(self) -> tuple[Path, Path] | None:
+        """An array cannot hold labels, so they go in a file beside it, which has a receipt."""
+        labels = self.path.with_name(f"{self.path.name}.rows.csv")
+        return (labels, Path(f"{labels}.receipt")) if self.kind in ("npy", "zarr") else None
+
+    def check_room_for_labels(self) -> None:
+        if self.side_files is None:
+            return
+        labels, receipt = self.side_files
+        for file, is_own in ((labels, is_ours(labels, receipt)), (receipt, read_receipt(receipt))):
+            if os.path.lexists(file) and not is_own:
+                raise InputError(
+                    f"The ids of {self.path} need the name {file}, but kpca did not write that "
+                    "file as it is now. Move it, or choose another output name."
+                )
+            check_writable(file)
 
 
 @dataclass(frozen=True)
@@ -98,78 +112,107 @@ class Columns:
         return pa.table([*labels.values(), *columns], [*names, *self.names])
 
 
-def _write_part(
-    columns: Columns, pieces: list[Piece], rows: slice, target: Path, done: Path, output: Path
+class _Part(NamedTuple):
+    rows: slice
+    pieces: list[Piece]
+    target: Path  # a Parquet file, or the zarr store
+    files: list[Path]  # that hold it
+    mark: Path  # which has their checksum once they are written
+
+    def checksum(self) -> bytes:
+        return b"%d" % checksum(self.files)
+
+
+def _write_part(columns: Columns, part: _Part) -> None:
+    batches = columns.batches(part.pieces, part.rows)
+    if part.target.suffix == ".parquet":
+        with saving(part.target) as draft:
+            write_tables(draft, (columns.table(*each) for each in batches), as_csv=False)
+    else:
+        array = import_extra("zarr", "zarr").open_array(str(part.target), mode="r+")
+        array[part.rows] = np.concatenate([values for _, values in batches])
+    part.mark.write_bytes(part.checksum())
+
+
+def _ensure_part(columns: Columns, part: _Part, output: Path) -> None:
+    """Write a part, unless an earlier run did and its files are still as that run left them."""
+    if not (part.mark.exists() and part.mark.read_bytes() == part.checksum()):
+        with naming_a_full_disk(output):
+            _write_part(columns, part)
+
+
+def _write_parts(
+    destination: Destination, columns: Columns, spool: Spool, runner: Runner, folder: Path
 ) -> None:
-    with naming_a_full_disk(output):
-        if target.suffix == ".parquet":
-            with saving(target) as draft:
-                write_tables(
-                    draft, (columns.table(*each) for each in columns.batches(pieces, rows)), False
-                )
-        else:
-            values = np.concatenate([values for _, values in columns.batches(pieces, rows)])
-            import_extra("zarr", "zarr").open_array(str(target), mode="r+")[rows] = values
-        done.touch()
+    shape = spool.pieces[-1].stop, len(columns.names)
+    chunk = min(shape[0], max(1, costs.BATCH_VALUES // max(1, shape[1])))
+    is_zarr, marks = destination.kind == "zarr", folder / ".done"
+    # The folder that it replaces may be private.
+    folder.mkdir(0o700 if destination.path.exists() else 0o777, exist_ok=True)
+    marks.mkdir(exist_ok=True)
+    if is_zarr:
+        options = {"shape": shape, "chunks": (chunk, max(1, shape[1])), "dtype": columns.dtype}
+        (folder / "zarr.json").unlink(missing_ok=True)
+        import_extra("zarr", "zarr").create_array(str(folder), **options)
+    # A zarr task holds all of its chunks, while a Parquet part is streamed and may grow.
+    n_chunks = 2 if is_zarr else max(2, -(-shape[0] // (chunk * _MOST_PARTS)))
+    shared, jobs, output = runner.broadcast(columns), [], destination.path.resolve()
+    for n, rows in enumerate(spans(shape[0], chunk * n_chunks)):
+        target = folder if is_zarr else folder / f"part-{n:05}.parquet"
+        files = [folder / f"c/{2 * n + each}/0" for each in (0, 1)] if is_zarr else [target]
+        part = _Part(rows, spool.within(rows), target, files, marks / str(n))
+        jobs.append(job(_ensure_part, shared, part, output))
+    runner.run(jobs, f"writing {destination.path}")
+    for draft in claims_in(folder, ".+"):  # of killed workers, on whatever node
+        clear_unless_held(draft)
+    remove(marks)
+    (folder / RECEIPT).unlink(missing_ok=True)
+    flush(folder)
+    names = ((file.relative_to(folder).as_posix(), file) for file in files_of(folder))
+    write_receipt(folder / RECEIPT, names)
 
 
 def _write_by_workers(
     destination: Destination, columns: Columns, spool: Spool, runner: Runner, draft: Path
 ) -> None:
-    path, shape = destination.path.resolve(), (spool.pieces[-1].stop, len(columns.names))
-    chunk = min(shape[0], max(1, costs.BATCH_VALUES // max(1, shape[1])))
-    folder = draft
-    if spool.is_resumable:  # under a name that the next run finds
-        folder = path.with_name(
-            f".{path.name}.{tokenize(spool.folder.name, columns.factors)[:12]}.resume"
-        )
-    for other in set(path.parent.glob(f".{glob.escape(path.name)}.*.resume")) - {folder}:
-        remove(other)
-    is_zarr, marks = destination.kind == "zarr", folder / ".done"
-    if not marks.exists():
-        remove(folder)
-        if is_zarr:
-            options = {"shape": shape, "chunks": (chunk, max(1, shape[1])), "dtype": columns.dtype}
-            import_extra("zarr", "zarr").create_array(str(folder), **options)
-        marks.mkdir(parents=True)
-    # A zarr task holds all of its chunks, while a Parquet part is streamed and may grow.
-    n_chunks = 2 if is_zarr else max(2, -(-shape[0] // (chunk * _MOST_PARTS)))
-    parts = spans(shape[0], chunk * n_chunks)
-    shared, finished = runner.broadcast(columns), set(os.listdir(marks))
-    jobs = [
-        job(
-            _write_part,
-            shared,
-            spool.within(rows),
-            rows,
-            folder if is_zarr else folder / f"part-{n:05}.parquet",
-            marks / str(n),
-            path,
-        )
-        for n, rows in enumerate(parts)
-        if str(n) not in finished
-    ]
-    runner.run(jobs, f"writing {destination.path}")
-    clear_stale(folder)
-    remove(marks)
-    if not is_zarr:
-        (folder / _MARKER).touch()
-    folder.rename(draft)
+    path, folder = destination.path.resolve(), draft
+    with ExitStack() as held:
+        if spool.is_resumable:  # under a name that the next run finds
+            token = tokenize(spool.folder.name, columns.factors)[:12]
+            folder = held.enter_context(holding(path.with_name(f".{path.name}.{token}.resume")))
+        for other in claims_in(path.parent, rf"\.{re.escape(path.name)}\.[0-9a-f]{{12}}\.resume"):
+            if other != folder:
+                clear_unless_held(other)
+        _write_parts(destination, columns, spool, runner, folder)
+        folder.rename(draft)
+
+
+def _write_labels(destination: Destination, tables: Iterable[Any] | None) -> Path | None:
+    """Those of an array. With none, an older file of ours is removed, as it is no longer true."""
+    if destination.side_files is None:
+        return None
+    labels, receipt = destination.side_files
+    if tables is None:
+        with together() as outputs:
+            if is_ours(labels, receipt):
+                outputs.drafts |= {labels: None, receipt: None}
+        return None
+    destination.check_room_for_labels()
+    with replacing(labels) as draft:
+        write_tables(draft, tables, as_csv=True)
+    with replacing(receipt) as own:
+        write_receipt(own, [(labels.name, draft)])
+    return labels
 
 
 def write_output(
     destination: Destination, columns: Columns, spool: Spool, runner: Runner
 ) -> Path | None:
     """Write one row for each in the spool. Returns the file of labels, if one was needed."""
-    path, kind, rows = destination.path, destination.kind, slice(0, spool.pieces[-1].stop)
+    kind, rows = destination.kind, slice(0, spool.pieces[-1].stop)
     has_labels = bool(next(columns.batches(spool.pieces, rows))[0])
-    # An array cannot hold labels, so they go in a file beside it. An older one is removed.
-    beside = path.with_name(f"{path.name}.rows.csv")
-    if kind in ("npy", "zarr"):
-        with replacing(beside) as draft:
-            if has_labels:
-                labels = (pa.table(each) for each, _ in columns.batches(spool.pieces, rows))
-                write_tables(draft, labels, as_csv=True)
+    labels = (pa.table(each) for each, _ in columns.batches(spool.pieces, rows))
+    side_file = _write_labels(destination, labels if has_labels else None)
 
     def batches() -> Iterator[tuple[dict[str, Any], Array]]:
         for piece in spool.pieces:
@@ -177,7 +220,7 @@ def write_output(
             if not spool.is_resumable:  # so that the disk need not hold both
                 piece.path.unlink()
 
-    with replacing(path) as draft:
+    with replacing(destination.path, as_folder=destination.is_by_workers) as draft:
         if destination.is_by_workers:
             _write_by_workers(destination, columns, spool, runner, draft)
         elif kind == "npy":
@@ -190,4 +233,4 @@ def write_output(
                     file.write(values.tobytes())
         else:
             write_tables(draft, (columns.table(*each) for each in batches()), kind == "csv")
-    return beside if kind in ("npy", "zarr") and has_labels else None
+    return side_file

@@ -12,7 +12,6 @@ import pyarrow as pa
 from ..data.inputs import RawFile
 from ..data.rows import Part
 from ..parallel import costs
-from ..parallel.atomic import naming_a_full_disk
 from ..parallel.jobs import job
 from ..parallel.runner import Runner
 from ..parallel.spans import extent, spans
@@ -53,10 +52,10 @@ class Scratch:
 
 
 def _unpack(stretch: Stretch, file: RawFile, labels: Sequence[str]) -> bool:
-    if not os.path.isdir(folder := os.path.dirname(file.path)):  # this worker cannot see it
+    if not os.path.isdir(os.path.dirname(file.path)):  # this worker cannot see it
         return False
     n_rows, width = file.shape
-    with naming_a_full_disk(Path(folder)), open(file.path, "wb") as out:
+    with open(file.path, "wb") as out:
 
         def tables() -> Iterator[Any]:
             step = costs.BATCH_VALUES // (width + 1) + 1

@@ -4,14 +4,13 @@ Tasks write the pieces, each row beside its labels from the same read. So a kill
 those in progress, and the signs of the components, which need all scores, cost no further pass.
 """
 
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
-from zipfile import BadZipFile
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +18,10 @@ import pyarrow as pa
 from ..backends.base import Backend
 from ..data.arrays import Array
 from ..operators.mapping import RowMap, apply_to_block
-from ..parallel.atomic import clear_stale, naming_a_full_disk, saving
+from ..parallel.atomic import naming_a_full_disk, saving
+from ..parallel.checksums import SummingFile, checksum, load_arrays
+from ..parallel.claims import clear_stale
+from ..parallel.jobs import job
 from ..parallel.progress import announce
 from ..parallel.runner import Runner
 from .dataset import Dataset, batches_of
@@ -85,15 +87,12 @@ class _Task:
         return summaries[0]
 
     def save(self, piece: Piece, write: Callable[[Any], Any]) -> Any:
-        with (
-            naming_a_full_disk(self.output),
-            saving(piece.path, durable=self.durable) as draft,
-            draft.open("wb") as file,
-        ):
-            summary = write(file)
+        with naming_a_full_disk(self.output), saving(piece.path, durable=self.durable) as draft:
+            with SummingFile(draft) as file:
+                summary = write(file)
             if self.durable:
                 with saving(piece.path.with_suffix(".npz")) as beside, beside.open("wb") as small:
-                    np.savez(small, summary=summary, size=file.tell())
+                    np.savez(small, summary=summary, checksum=file.checksum)
         return summary
 
 
@@ -120,22 +119,24 @@ class Spool:
         ]
 
 
-def _finished(folder: Path, verbose: bool) -> dict[Piece, Any]:
+def _saved_summary(piece: Piece) -> Any:
+    """None if the piece is not as it was written."""
+    saved = load_arrays(piece.path.with_suffix(".npz")) or {}
+    return saved.get("summary") if saved.get("checksum") == checksum([piece.path]) else None
+
+
+def _finished(folder: Path, runner: Runner, verbose: bool) -> dict[Piece, Any]:
     """The whole pieces of earlier runs, in order, with their summaries."""
     clear_stale(folder)
-    ends = {path: path.stem.split("-") for path in folder.glob("*.arrow")}
+    names = (re.fullmatch(r"(\d+)-(\d+)\.arrow", path.name) for path in folder.iterdir())
+    pieces = sorted(Piece(int(each[1]), int(each[2]), folder / each[0]) for each in names if each)
+    saved = runner.run([job(_saved_summary, piece) for piece in pieces], "checking saved rows")
     summaries, reached = {}, 0
-    for piece in sorted(Piece(int(start), int(stop), path) for path, (start, stop) in ends.items()):
-        if piece.start < reached:  # left by a worker that outlived its run
-            continue
-        with (
-            suppress(OSError, ValueError, KeyError, EOFError, BadZipFile),
-            np.load(piece.path.with_suffix(".npz")) as saved,
-        ):
-            if saved["size"] == piece.path.stat().st_size:
-                summaries[piece], reached = saved["summary"], piece.stop
-        if piece not in summaries:
+    for piece, summary in zip(pieces, saved, strict=True):
+        if summary is None:
             announce(f"{piece.path} is damaged, so those rows are done again.", verbose)
+        elif piece.start >= reached:  # else it was left by a worker that outlived its run
+            summaries[piece], reached = summary, piece.stop
     return summaries
 
 
@@ -163,8 +164,9 @@ def spooled(
         row_map, backend, summary, carried, dataset.n_dropped is not None, output, is_resumable
     )
     with naming_a_full_disk(output):
-        folder.mkdir(exist_ok=True)
-    done = list(summaries := _finished(folder, runner.verbose))
+        folder.mkdir(0o700, exist_ok=True)
+    summaries = _finished(folder, runner if is_shared else runner.local(), runner.verbose)
+    done = list(summaries)
     if done:
         fraction = sum(piece.stop - piece.start for piece in done) / rows.n_rows
         announce(f"Resumed from the checkpoint: {fraction:.0%} of {output}.", runner.verbose)

@@ -10,7 +10,6 @@ import pyarrow as pa
 from ..data.inputs import RawFile, as_matrix, stored_rows
 from ..errors import InputError
 from ..parallel import costs
-from ..parallel.atomic import naming_a_full_disk
 from ..parallel.runner import Runner
 from .columns import Roles, unique_names
 from .dataset import Dataset
@@ -54,7 +53,7 @@ def transposed(dataset: Dataset, options: ReadOptions, runner: Runner, scratch: 
         turned = in_memory(as_matrix(rows.whole.T), options, runner, "", names, labels)
     else:
         file = RawFile(str(scratch / "turned"), 0, (rows.n_columns, rows.n_rows), rows.dtype, "F")
-        with naming_a_full_disk(scratch), open(file.path, "wb") as out:
+        with open(file.path, "wb") as out:
             for part in rows.parts:
                 step = costs.BATCH_VALUES // rows.n_columns + 1
                 for block in part.source.in_steps(slice(0, part.n_rows), step):

@@ -1,7 +1,6 @@
 """A checkpoint folder: whose it is, and the pieces of work that are saved in it."""
 
 import json
-import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,22 +10,24 @@ from dask.tokenize import tokenize
 from scipy import sparse
 
 from ..errors import CheckpointError, KernelPCAWarning, warn
-from .atomic import check_writable, clear_stale, naming_a_full_disk, saving
+from .atomic import check_writable, naming_a_full_disk, saving
+from .checksums import load_arrays
+from .claims import clear_stale
 from .progress import announce
 
 _MANIFEST = "checkpoint.json"
-_VERSION = 4
+_VERSION = 5
 _CSR = ("data", "indices", "indptr", "shape")
 
 
 def _packed(values: Sequence[Any]) -> dict[str, Any]:
-    arrays: dict[str, Any] = {"count": len(values)}
+    arrays: dict[str, Any] = {}
     for number, value in enumerate(values):
         if sparse.issparse(value):
             arrays |= {f"{number} {part}": getattr(value.tocsr(), part) for part in _CSR}
         elif value is not None:
             arrays[str(number)] = value
-    return arrays
+    return arrays | {"count": len(values)}  # last, so that it is lost with any other
 
 
 def _unpacked(arrays: Any, number: int) -> Any:
@@ -59,20 +60,23 @@ class Checkpoint:
 
     def _read_manifest(self, fresh: dict[str, Any]) -> dict[str, Any]:
         path = self.folder / _MANIFEST
+        if not path.exists():
+            return fresh
         try:
-            found = json.loads(path.read_text()) if path.exists() else None
-            if found is not None and found.get("version") == _VERSION:
-                return {"identity": dict(found["identity"]), "seed": int(found["seed"])}
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            found = json.loads(path.read_bytes())
+            manifest = {"identity": dict(found["identity"]), "seed": int(found["seed"])}
+        except (ValueError, KeyError, TypeError) as error:
             raise CheckpointError(
-                f"{path} is damaged. Delete the folder to start again."
+                f"{path} is damaged, or is not ours. Use another folder, or delete that file to "
+                "start again."
             ) from error
-        if found is not None:
-            warn(
-                f"The checkpoint in {self.folder} is from another release, so it is set aside and "
-                "the fit starts again.",
-                KernelPCAWarning,
-            )
+        if found.get("version") == _VERSION:
+            return manifest
+        warn(
+            f"The checkpoint in {self.folder} is from another release, so it is set aside and the "
+            "fit starts again.",
+            KernelPCAWarning,
+        )
         return fresh
 
     def _require(self, identity: dict[str, str]) -> None:
@@ -90,7 +94,7 @@ class Checkpoint:
     def bind(self, fingerprint: str) -> None:
         """Tie every later piece to the data's values, which are known after the first read."""
         self._require({"data": fingerprint})
-        self._fit = tokenize(self._manifest)[:12]
+        self._fit = tokenize(_VERSION, self._manifest)[:12]
         ours = {name for name in self._unused if f"-{self._fit}-" in name}
         if others := [name for name in self._unused - ours if "-first-" not in name]:
             self.say(
@@ -103,7 +107,7 @@ class Checkpoint:
         announce(text, self.verbose)
 
     def path(self, kind: str, name: str, inputs: object) -> Path:
-        token = tokenize(self._fit or self.seed, inputs)
+        token = tokenize(_VERSION, self._fit or self.seed, inputs)
         return self.folder / f"{kind}-{self._fit or 'first'}-{name.replace(' ', '_')}-{token}.npz"
 
     def has_other(self, path: Path) -> bool:
@@ -115,14 +119,12 @@ class Checkpoint:
 
     def load(self, path: Path) -> list[Any] | None:
         self._unused.discard(path.name)
-        try:
-            with np.load(path) as arrays:
-                return [_unpacked(arrays, number) for number in range(arrays["count"])]
-        except FileNotFoundError:
+        if not path.exists():
             return None
-        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+        if "count" not in (arrays := load_arrays(path) or {}):
             self.say(f"{path} is damaged, so that step is done again.")
             return None
+        return [_unpacked(arrays, number) for number in range(arrays["count"])]
 
     def save(self, path: Path, values: Sequence[Any]) -> None:
         with naming_a_full_disk(self.folder), saving(path) as draft, draft.open("wb") as file:

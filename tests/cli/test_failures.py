@@ -29,12 +29,12 @@ def test_a_killed_fit_resumes_without_repeating_a_finished_pass(kpca):
     np.save("x.npy", gaussian(6000, 8))
     line = "fit x.npy -o model --solver block_lanczos --json --checkpoint"
     expected = kpca(line, "undisturbed").json
-    Path("model").write_text("older")
+    older = Path("model").read_bytes()
     with started([*KPCA, *line.split(), "saved"]) as child:
         wait_for(lambda: len(passes()) >= 4)
         child.kill()
     finished = passes()
-    assert len(finished) < len(passes("undisturbed")) and Path("model").read_text() == "older"
+    assert len(finished) < len(passes("undisturbed")) and Path("model").read_bytes() == older
     assert kpca(line, "saved").json["eigenvalues"] == expected["eigenvalues"]
     assert finished.items() < passes().items() and len(passes()) == len(passes("undisturbed"))
 

@@ -15,7 +15,7 @@ from distributed import LocalCluster
 
 from scalable_kpca.cli import writing
 from scalable_kpca.io import scores
-from scalable_kpca.parallel import atomic
+from scalable_kpca.parallel import atomic, claims
 
 from ..processes import KPCA, started, wait_for
 from ..reference import Naive, assert_close, gaussian
@@ -62,11 +62,11 @@ def full_disk():
 @pytest.mark.parametrize("output", ["s.csv", "s.npy", "s/"])
 def test_outputs_appear_together_or_not_at_all(kpca, monkeypatch, output):
     write_parts(500)
-    Path("model").write_text("older")
+    Path("m.kpca").write_text("older")
     before(monkeypatch, scores, "write_tables", full_disk)
-    outcome = kpca(f"{FIT} {output}")
+    outcome = kpca(f"{FIT} {output} -o m.kpca")
     assert outcome.status == 1 and "Nothing older was changed" in outcome.err
-    assert Path("model").read_text() == "older" and sorted(os.listdir()) == ["data", "model"]
+    assert Path("m.kpca").read_text() == "older" and sorted(os.listdir()) == ["data", "m.kpca"]
 
 
 def test_a_rename_that_fails_undoes_the_others(tmp_path, monkeypatch):
@@ -132,14 +132,14 @@ def test_workers_write_parts_and_the_driver_single_files(kpca, monkeypatch, outp
     write_parts(600)
     http = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
     options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None}
-    writers, real = set(), atomic.hidden_sibling
+    writers, real = set(), claims.hidden_sibling
 
     def noted(path):
         if path.suffix == ".arrow":
             writers.add(threading.current_thread() is threading.main_thread())
         return real(path)
 
-    monkeypatch.setattr(atomic, "hidden_sibling", noted)
+    monkeypatch.setattr(claims, "hidden_sibling", noted)
     with LocalCluster(n_workers=1, processes=False, scheduler_kwargs=http, **options) as cluster:
         line = f"fit data -o model -k 3 --gamma 0.2 --id-column id --scores {output} --scheduler"
         assert kpca(line, cluster.scheduler_address).status == 0

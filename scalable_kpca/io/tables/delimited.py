@@ -3,7 +3,6 @@
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,6 @@ from ...data.inputs import RawFile
 from ...data.rows import Rows
 from ...errors import InputError
 from ...parallel import costs
-from ...parallel.atomic import naming_a_full_disk
 from ...parallel.jobs import job
 from ...parallel.runner import Runner
 from ..columns import Selection, find, listed, select
@@ -58,11 +56,6 @@ def _ranges(path: Path, start: int, size: int, runner: Runner) -> list[slice]:
                     len(line) + 1 for line in ahead[: inside and closed.argmax() + 1]
                 )
     return [slice(low, high) for low, high in pairwise([*cuts, size]) if high > low]
-
-
-def _parse(parser: Parser, where: slice, target: str) -> Any:
-    with naming_a_full_disk(Path(target).parent):
-        return parser.parse(where, target)
 
 
 def _describe(dialect: Dialect) -> str:
@@ -143,7 +136,7 @@ def read_table(paths: list[Path], options: ReadOptions, runner: Runner, scratch:
         ]
         for where in _ranges(plain, dialect.data_offset, end, runner):
             blocks.append((parser, where, target := str(scratch / f"part-{len(blocks)}")))
-            jobs.append(job(_parse, shared, where, target))
+            jobs.append(job(Parser.parse, shared, where, target))
     parsed = runner.run(jobs, "parsing the text")
 
     has_values = np.any([each.has_values for each in parsed], axis=0)

@@ -1,0 +1,44 @@
+"""What an earlier run left on disk is used only if it is still what that run wrote."""
+
+import io
+import zipfile
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, OSError)
+
+
+def checksum(files: Iterable[Path]) -> int:
+    """Of those that exist."""
+    total = 0
+    for path in filter(Path.exists, files):
+        with path.open("rb") as file:
+            while piece := file.read(1 << 20):
+                total = zlib.crc32(piece, total)
+    return total
+
+
+class SummingFile(io.BufferedWriter):
+    """A new file that knows its `checksum` without being read."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(io.FileIO(path, "w"))
+        self.checksum = 0
+
+    def write(self, data: Any) -> int:
+        self.checksum = zlib.crc32(data, self.checksum)
+        return super().write(data)
+
+
+def load_arrays(path: Path) -> dict[str, Any] | None:
+    """Those of an .npz file, or None if it is damaged."""
+    try:
+        with path.open("rb") as file, np.load(file) as arrays:
+            # numpy trusts each array's header, and then may not read as far as its checksum.
+            return None if arrays.zip.testzip() else dict(arrays)
+    except (*DAMAGE, ValueError):
+        return None

@@ -1,0 +1,92 @@
+"""Work in progress on disk. A lock beside it shows that it is ours, and whether its job lives."""
+
+import re
+import shutil
+import socket
+import time
+import uuid
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from ..errors import InputError
+
+_PATIENCE_SECONDS = 2  # another job holds a lock for a moment to see whether it is free
+# Some shared file systems keep locks to one node, so there a free lock alone proves nothing.
+_ABANDONED_SECONDS = 7 * 24 * 3600
+
+
+def _host() -> str:
+    return f"{zlib.crc32(socket.gethostname().encode()):08x}"
+
+
+def _lock_of(path: Path) -> Path:
+    return path.with_name(f"{path.name}.lock")
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
+
+
+@contextmanager
+def holding(path: Path) -> Iterator[Path]:
+    """Keep other jobs from this file or folder. If it is left in place, its lock file stays too."""
+    lock = FileLock(_lock_of(path), _PATIENCE_SECONDS, thread_local=False)
+    path.parent.stat()  # the lock would make a folder that is missing
+    try:
+        lock.acquire()
+    except Timeout as error:
+        raise InputError(
+            f"Another job is writing the same output, in {path}. Wait for it, or stop it."
+        ) from error
+    except (NotImplementedError, OSError):
+        _lock_of(path).touch()  # where nothing can be locked, no other job can find it free either
+    try:
+        yield path
+    finally:
+        lock.release()
+        _lock_of(path).touch() if path.exists() else _lock_of(path).unlink(missing_ok=True)
+
+
+def hidden_sibling(path: Path) -> Path:
+    return path.with_name(f".{path.name}.{_host()}-{uuid.uuid4().hex[:12]}.partial")
+
+
+@contextmanager
+def drafting(path: Path) -> Iterator[Path]:
+    """Yield a hidden name beside `path`. Whatever still has that name at the end is removed."""
+    with holding(hidden_sibling(path)) as draft:
+        try:
+            yield draft
+        finally:
+            remove(draft)
+
+
+def claims_in(folder: Path, pattern: str) -> list[Path]:
+    """What jobs, live or dead, have held here under names that match."""
+    held = (lock.with_suffix("") for lock in folder.glob("*.lock"))
+    return [path for path in held if re.fullmatch(pattern, path.name)]
+
+
+def clear_unless_held(path: Path) -> bool:
+    with suppress(NotImplementedError, OSError), FileLock(_lock_of(path), 0):
+        remove(path)
+        _lock_of(path).unlink()
+        return True
+    return False
+
+
+def clear_stale(folder: Path, name: str | None = None) -> None:
+    """Remove the drafts of `name`, or of anything, that killed runs left in `folder`."""
+    pattern = rf"\.{re.escape(name) if name else '.+'}\.[0-9a-f]{{8}}-[0-9a-f]{{12}}\.partial"
+    for draft in claims_in(folder, pattern):
+        with suppress(FileNotFoundError):
+            age = time.time() - _lock_of(draft).stat().st_mtime
+            if f".{_host()}-" in draft.name or age > _ABANDONED_SECONDS:
+                clear_unless_held(draft)
