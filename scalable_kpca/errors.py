@@ -18,8 +18,16 @@ class NotFiniteError(InputError):
     """The data holds a NaN or an infinity."""
 
 
-class MemoryLimitError(InputError, MemoryError):
+class SettingError(InputError):
+    """Names parameters, and never quotes the user's text, so the command can reword it in flags."""
+
+
+class MemoryLimitError(SettingError, MemoryError):
     """The work needs more than `memory_limit`. Raised before the memory is allocated."""
+
+
+class KernelOverflowError(SettingError):
+    """A kernel value is not finite."""
 
 
 class ModelFileError(InputError):

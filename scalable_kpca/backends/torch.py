@@ -11,7 +11,7 @@ from scipy import sparse
 
 from ..data.arrays import FLOAT32, FLOAT64, Array, DType, Matrix, is_tensor
 from ..data.scaling import Scaling
-from ..errors import InputError
+from ..errors import InputError, SettingError
 from ..kernels.formula import OPERATIONS, Formula, evaluate
 from ..kernels.pairings import ProfileKernel
 from ..parallel.devices import torch_device
@@ -122,7 +122,7 @@ class TorchBackend(Backend):
         if formula is None:
             self.check_python(kernel)
         elif tile.device.type != torch_device(self.device).type:
-            raise InputError(
+            raise SettingError(
                 f"This fit needs float64, which device='{self.device}' lacks. Pass float32 data "
                 "with standardize=True, or leave device unset."
             )

@@ -11,7 +11,7 @@ from importlib import import_module
 
 from ..errors import InputError, MissingExtraError
 from .arguments import make_parser
-from .printing import note
+from .printing import in_own_words, note
 from .signals import stopping_cleanly
 
 _MODULES = {
@@ -48,7 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     logger.setLevel(logging.INFO)
     try:
         with stopping_cleanly(), warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: note(f"warning: {message}")
+            warnings.showwarning = lambda message, *_: note(f"warning: {in_own_words(message)}")
             _command(args)(args)
     except KeyboardInterrupt as stop:
         note("Stopped.")
@@ -61,7 +61,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         expected = isinstance(error, (*_USER_MISTAKES, OSError))
         note(
-            f"error: {error}"
+            f"error: {in_own_words(error)}"
             if expected
             else f"error: {error!r}. Run with --traceback to see where."
         )

@@ -5,6 +5,8 @@ import re
 import sys
 from typing import Any
 
+from ..errors import AccuracyWarning, KernelWarning, SettingError
+
 # The library's messages name its parameters. On the command line those are flags.
 _FLAGS = {
     r"solver=Nystrom\((\d+)\)": r"--solver nystrom --landmarks \1",
@@ -14,7 +16,7 @@ _FLAGS = {
     r"\bstandardize=True": "--standardize",
     r"\bmemory_limit\b": "--memory-limit",
     r"\bn_landmarks\b": "--landmarks",
-    r"\b(Raise|error:) n_features\b": r"\1 --features",
+    r"\bRaise n_features\b": "Raise --features",
     r"\bn_components[= ]": "-k ",
     r"\bscore_tol=": "--score-tol ",
     r"\bmax_iter\b": "--max-iter",
@@ -28,11 +30,13 @@ def as_flags(text: str) -> str:
 
 
 def note(text: str) -> None:
-    print(
-        as_flags(text) if text.startswith(("error:", "warning:")) else text,
-        file=sys.stderr,
-        flush=True,
-    )
+    print(text, file=sys.stderr, flush=True)
+
+
+def in_own_words(problem: object) -> str:
+    """Other kinds of message may quote a name of the user's, which must stay as it is."""
+    names_parameters = isinstance(problem, SettingError | AccuracyWarning | KernelWarning)
+    return as_flags(str(problem)) if names_parameters else str(problem)
 
 
 def _readable(value: Any) -> str:

@@ -16,7 +16,7 @@ from ..data.rows import Rows
 from ..data.sample import Sample
 from ..data.scaling import Scaling
 from ..data.weights import Weighing
-from ..errors import InputError, KernelWarning, warn
+from ..errors import InputError, KernelWarning, SettingError, warn
 from ..kernels.pairings import PAIRINGS
 from ..operators.matrix import KernelMatrix
 from ..operators.scaled_kernel import ScaledKernel
@@ -123,7 +123,7 @@ def _safe_shift(mean: Array, sample: Sample) -> Array:
 def _scaling(settings: Settings, rows: Rows, columns: Moments, sample: Sample) -> Scaling:
     standardize, ignores_shifts = settings.standardize, settings.kernel.ignores_shifts
     if standardize and rows.is_sparse and not ignores_shifts:
-        raise InputError(
+        raise SettingError(
             "standardize=True would make sparse data dense for this kernel. Scale it first with "
             "StandardScaler(with_mean=False), or pass a dense array."
         )

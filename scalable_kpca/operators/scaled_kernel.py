@@ -8,7 +8,7 @@ from ..backends.base import Backend
 from ..backends.tiles import Tiles, make_tiles
 from ..data.arrays import FLOAT32, FLOAT64, Array, DType, Matrix, epsilon
 from ..data.scaling import Scaling
-from ..errors import InputError
+from ..errors import KernelOverflowError
 from ..kernels import Kernel
 from ..parallel import costs
 from ..parallel.spans import spans
@@ -57,10 +57,10 @@ class ScaledKernel:
         """Return `values`, which were computed from kernel values, if all are finite."""
         if not np.isfinite(values).all():
             wider = "" if self.dtype == FLOAT64 else "pass float64 data, "
-            raise InputError(
-                f"The kernel {self.base!r} overflows {self.dtype} or is undefined on this data. "
-                f"Set standardize=True, {wider}or lower gamma or degree. "
-                "A fractional degree needs gamma x·y + coef0 to be positive."
+            raise KernelOverflowError(
+                f"The kernel {type(self.base).__name__} overflows {self.dtype} or is undefined on "
+                f"this data. Set standardize=True, {wider}or lower gamma or degree. A "
+                "fractional degree needs gamma x·y + coef0 to be positive."
             )
         return values
 

@@ -9,6 +9,7 @@ from contextlib import suppress
 from itertools import chain
 from typing import Any
 
+from ..errors import MemoryLimitError
 from .threads import blas_threads
 
 
@@ -27,7 +28,7 @@ def call_in_child(
             child.stdin.flush()
             result = pickle.load(child.stdout)
         except (BrokenPipeError, EOFError) as error:
-            raise RuntimeError(
+            raise MemoryLimitError(
                 f"The eigensolver's process ended with status {child.wait()}, most likely for "
                 "want of memory. Use solver='block_lanczos', which needs far less."
             ) from error

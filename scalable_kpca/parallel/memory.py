@@ -30,7 +30,7 @@ def parse_size(size: object) -> int:
     except (ValueError, OverflowError):
         parsed = 0
     if parsed < 1:
-        raise InputError(f'memory_limit must be bytes or text such as "500MB", got {size!r}.')
+        raise InputError(f'A memory limit must be bytes or text such as "500MB", got {size!r}.')
     return parsed
 
 

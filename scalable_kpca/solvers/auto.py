@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from ..errors import InputError
+from ..errors import SettingError
 from ..parallel import costs
 from ..parallel.threads import blas_threads
 from .base import Plan, Solution, Solver, fits
@@ -63,7 +63,7 @@ class Auto(Solver):
         if size > costs.WHOLE_GRAM_ROWS and LinearPCA.serves(problem, most_columns):
             return LinearPCA()
         if large and problem.wants_all:
-            raise InputError(
+            raise SettingError(
                 f"n_components=None asks for up to {count:,} components of {size:,} rows. Give "
                 "a count or a fraction such as 0.9, or name solver='nystrom' to get one a landmark."
             )

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse, special
 
 from ..data.arrays import Array
-from ..errors import InputError, check_choice, check_count
+from ..errors import InputError, SettingError, check_choice, check_count
 from ..operators.features import FourierFeatures
 from ..parallel import costs
 from ..parallel.spans import round_up, spans
@@ -79,7 +79,7 @@ class RandomFourier(LowRankSolver):
 
     def rank(self, problem: Problem) -> int:
         if lacking := _without_spectrum(problem):
-            raise InputError(
+            raise SettingError(
                 "solver='fourier' needs the rbf, laplacian or matern kernel, or sums and products "
                 f"of those. {lacking[0]} has no spectrum: use 'nystrom', 'block_lanczos', "
                 "'lanczos' or 'exact'."
@@ -103,7 +103,7 @@ class RandomFourier(LowRankSolver):
         terms = problem.kernel.base.expanded()
         varying = [[leaf for leaf in term if leaf.pairing != "constant"] for term in terms]
         if count < len(terms):
-            raise InputError(f"Raise n_features to at least {2 * len(terms)}, two for each term.")
+            raise SettingError(f"Raise n_features to at least {2 * len(terms)}, two for each term.")
         # A constant needs one frequency, and the rest share alike, so that none is left without.
         n_varying = sum(map(bool, varying)) or 1
         shares = iter(np.array_split(np.arange(count - len(terms) + n_varying), n_varying))
