@@ -1,5 +1,7 @@
 """Real child processes, which are always ended."""
 
+import socket
+import ssl
 import subprocess
 import sys
 import time
@@ -22,6 +24,32 @@ def family(pid):
     with suppress(psutil.NoSuchProcess):
         return [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
     return []
+
+
+def ports_of(processes):
+    """Those that they listen on, all of which must be on loopback."""
+    sockets = [each for process in processes for each in process.net_connections()]
+    listening = [each.laddr for each in sockets if each.status == psutil.CONN_LISTEN]
+    assert {each.ip for each in listening} <= {"127.0.0.1"}, listening
+    return [each.port for each in listening]
+
+
+def answer_of(port):
+    """What a port of our own cluster speaks to someone who has no key."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    with socket.create_connection(("127.0.0.1", port), 2) as plain, suppress(TimeoutError):
+        if plain.recv(1):  # dask greets first
+            return "dask"
+    with (
+        socket.create_connection(("127.0.0.1", port), 5) as plain,
+        suppress(OSError),
+        context.wrap_socket(plain) as secure,
+    ):
+        with suppress(OSError):
+            assert not secure.recv(1), "it greets a stranger"
+        return "TLS"
+    return "other"
 
 
 def is_running(process):

@@ -229,6 +229,7 @@ def _add_computing(parser: argparse.ArgumentParser) -> None:
     add("--queue", metavar="NAME", help="queue or partition of the jobs")
     add("--account", metavar="NAME", help="account that the jobs are charged to")
     add("--interface", metavar="NAME", help="network interface for --cluster, such as ib0")
+    add("--no-tls", action="store_true", help="do not encrypt a cluster that this command starts")
     add(
         "--wait",
         type=_amount,

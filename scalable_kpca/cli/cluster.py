@@ -13,7 +13,7 @@ from typing import Any
 import dask
 from dask.system import CPU_COUNT
 
-from ..errors import InputError
+from ..errors import InputError, import_extra
 from ..parallel.memory import parse_size, process_memory
 from .data import may_be_remote
 from .printing import note
@@ -34,17 +34,23 @@ _SETTINGS = {
     "distributed.scheduler.allowed-failures": 20,
     # The sampling profiler takes the GIL from the tile loops.
     "distributed.worker.profile.enabled": False,
+    # Those pages ask for no login, and show logs and tasks.
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
 }
 
 
-def _security() -> dict[str, Any]:
-    from distributed import Security
+def _unless_the_user_s(settings: dict[str, Any]) -> dict[str, Any]:
+    """Those that still have dask's own default."""
+    defaults = dask.config.merge(*dask.config.defaults)
+    return {
+        name: value
+        for name, value in settings.items()
+        if dask.config.get(name, None) == dask.config.get(name, None, config=defaults)
+    }
 
-    uses_tls = dask.config.get("distributed.comm.tls.ca-file", None)
-    return {"security": Security(), "protocol": "tls://"} if uses_tls else {}
 
-
-def _local_cluster(args: Namespace) -> Any:
+def _local_cluster(args: Namespace, security: Any) -> Any:
     from distributed import LocalCluster
 
     memory = parse_size(args.worker_memory or process_memory() // args.workers)
@@ -56,27 +62,43 @@ def _local_cluster(args: Namespace) -> Any:
         dashboard_address=None,
         scheduler_kwargs=dict(_SCHEDULER),
         silence_logs=logging.CRITICAL,  # errors of tasks come back as exceptions
-        **_security(),
+        security=security,
+        protocol="tls://" if security else "tcp://",
     )
 
 
-def _connect(
-    args: Namespace, stack: ExitStack, patience: float, on_rejection: Callable[[str], None]
-) -> Any:
+def _start(args: Namespace, stack: ExitStack, on_rejection: Callable[[str], None]) -> Any:
+    """A client of a new cluster, which is encrypted and has no HTTP port."""
+    from distributed import Client, Security
+
+    from .security import CloseHttpPort, encrypting
+
+    if args.cluster:  # which loads its settings
+        import_extra("dask_jobqueue", "jobqueue")
+    tls = stack.enter_context(encrypting(args))
+    settings = _unless_the_user_s(_SETTINGS) | tls
+    stack.enter_context(dask.config.set(settings))
+    security = Security() if tls else None
+    cluster = stack.enter_context(
+        job_cluster(args, on_rejection, _SCHEDULER, security, settings)
+        if args.cluster
+        else _local_cluster(args, security)
+    )
+    client = stack.enter_context(Client(cluster))
+    if not dask.config.get("distributed.scheduler.http.routes"):
+        client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.http_server.stop())
+    if not dask.config.get("distributed.worker.http.routes"):
+        client.register_plugin(CloseHttpPort())
+    if args.cluster:
+        cluster.scale(jobs=args.jobs)
+        # Holding the count fixed replaces jobs that die or reach their time limit.
+        cluster.adapt(minimum_jobs=args.jobs, maximum_jobs=args.jobs)
+    return client
+
+
+def _join(args: Namespace, stack: ExitStack, patience: float) -> Any:
     from distributed import Client
 
-    if args.workers or args.cluster:
-        cluster = stack.enter_context(
-            _local_cluster(args)
-            if args.workers
-            else job_cluster(args, on_rejection, _SCHEDULER, **_security())
-        )
-        client = stack.enter_context(Client(cluster))
-        if args.cluster:
-            cluster.scale(jobs=args.jobs)
-            # Holding the count fixed replaces jobs that die or reach their time limit.
-            cluster.adapt(minimum_jobs=args.jobs, maximum_jobs=args.jobs)
-        return client
     deadline = time.monotonic() + patience
     while args.scheduler_file and not Path(args.scheduler_file).exists():
         if time.monotonic() > deadline:
@@ -155,10 +177,10 @@ def computing(args: Namespace) -> Iterator[None]:
             )
 
     with ExitStack() as stack:
-        stack.enter_context(dask.config.set(_SETTINGS))
         if not args.traceback:
             _silence_dask()
-        client = _connect(args, stack, patience, on_rejection)
+        is_ours = args.workers or args.cluster
+        client = _start(args, stack, on_rejection) if is_ours else _join(args, stack, patience)
         stack.enter_context(_watching(client, patience))
         if not client.nthreads():
             note(f"Waiting up to {patience:g} s for workers.")

@@ -1,5 +1,6 @@
 """What commands share: opening the data, on the right cluster, with notes on what was read."""
 
+import os
 import tempfile
 from argparse import Namespace
 from collections.abc import Iterator
@@ -84,7 +85,8 @@ def private_folder(args: Namespace, parent: str | None = None) -> Iterator[Path]
     output = Path(getattr(args, "output", None) or "report").resolve()
     # Other machines cannot see this one's temporary folder, but must see where outputs go.
     usual = output.parent if may_be_remote(args) else tempfile.gettempdir()
-    place = Path(parent or getattr(args, "scratch", None) or usual).resolve() / "kpca"
+    chosen = parent or getattr(args, "scratch", None) or usual
+    place = Path(os.path.expandvars(chosen)).expanduser().resolve() / "kpca"
     if not place.parent.is_dir():
         raise InputError(f"There is no folder {place.parent}. Make it, or name another.")
     clear_stale(place.parent, place.name)

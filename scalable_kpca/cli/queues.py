@@ -2,6 +2,7 @@
 
 import math
 import re
+import shlex
 import shutil
 from argparse import Namespace
 from collections.abc import Callable
@@ -52,8 +53,25 @@ def _requests(
     return {"job_extra_directives": [*directives, *added]}
 
 
+def _worker_options(site: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
+    """The driver's dask settings do not reach jobs, so their scripts export them."""
+    exports = [
+        f"export DASK_{name.upper().replace('.', '__').replace('-', '_')}={shlex.quote(str(value))}"
+        for name, value in settings.items()
+        if ".scheduler." not in name and ".client." not in name
+    ]
+    # Its HTTP port would be on every interface. The site's own arguments come later, and win.
+    loopback = ["--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
+    prologue = site.get("job-script-prologue") or site.get("env-extra") or ()
+    arguments = site.get("worker-extra-args") or site.get("extra") or ()
+    return {
+        "job_script_prologue": [*exports, *prologue],
+        "worker_extra_args": [*loopback, *arguments],
+    }
+
+
 def _reporting(kind: Any, on_rejection: Callable[[str], None]) -> Any:
-    """dask-jobqueue only logs a submission that fails."""
+    """This kind of job, mended: dask-jobqueue only logs a submission that fails."""
     from distributed.deploy.spec import ProcessInterface
 
     async def start(job: Any) -> None:
@@ -64,7 +82,11 @@ def _reporting(kind: Any, on_rejection: Callable[[str], None]) -> Any:
             on_rejection(" ".join("".join(said[1:] or said).split()))
             await ProcessInterface.start(job)  # or the cluster could not be closed
 
-    members: dict[str, Any] = {"start": start}
+    def initialise(job: Any, *args: Any, **options: Any) -> None:
+        # It would name the keys' files unquoted, so the job takes them from its settings instead.
+        kind.__init__(job, *args, **options | {"security": None})
+
+    members: dict[str, Any] = {"start": start, "__init__": initialise}
     if kind.config_name == "lsf" and dask.config.get("jobqueue.lsf.use-stdin"):
         # Its shell line ends in "2> /dev/null", which would throw the queue's message away.
         members["submit_command"] = f"exec 3>&2; {{ {kind.submit_command} 2>&3; }} "
@@ -72,7 +94,11 @@ def _reporting(kind: Any, on_rejection: Callable[[str], None]) -> Any:
 
 
 def job_cluster(
-    args: Namespace, on_rejection: Callable[[str], None], scheduler: dict[str, Any], **more: Any
+    args: Namespace,
+    on_rejection: Callable[[str], None],
+    scheduler: dict[str, Any],
+    security: Any,
+    settings: dict[str, Any],
 ) -> Any:
     kind = getattr(import_extra("dask_jobqueue", "jobqueue"), f"{_CLASSES[args.cluster]}Cluster")
     site = dask.config.get(f"jobqueue.{args.cluster}")
@@ -101,5 +127,6 @@ def job_cluster(
         scheduler_options=scheduler | (site.get("scheduler-options") or {}),
         **{name: value for name, value in given.items() if value},
         **_requests(args.cluster, site, cores, parse_size(memory), gpu),
-        **more,
+        **_worker_options(site, settings),
+        security=security,
     )

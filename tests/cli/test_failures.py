@@ -1,6 +1,7 @@
 """The command line, as a real process that is killed, stopped or starved."""
 
 import json
+import re
 import resource
 import signal
 import subprocess
@@ -11,11 +12,11 @@ import dask
 import numpy as np
 import psutil
 import pytest
-from distributed import LocalCluster
+from distributed import Client, LocalCluster, Security
 
 from scalable_kpca import CheckpointError, KernelPCAWarning
 
-from ..processes import KPCA, family, is_running, started, wait_for
+from ..processes import KPCA, answer_of, family, is_running, ports_of, started, wait_for
 from ..reference import assert_close, gaussian
 from ..table import every_solver, rbf
 
@@ -126,6 +127,28 @@ def test_workers_paused_for_lack_of_memory_are_not_waited_for(kpca):
     with dask.config.set({"distributed.worker.memory.pause": 0.01}):
         stuck = kpca("fit x.npy -o model --workers 1 --worker-memory 2GB --wait 1")
     assert stuck.status == 1 and "paused for 1 s" in stuck.err and "--worker-memory" in stuck.err
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flag", ["", "--no-tls"])
+def test_a_local_cluster_opens_only_to_this_run_s_key(kpca, flag):
+    np.save("x.npy", gaussian(200_000))
+    Path("keys here").mkdir()
+    line = f"fit x.npy -o model -q --solver lanczos --workers 1 {flag} --scratch".split()
+    with started([*KPCA, *line, "keys here"]) as child:
+        said = wait_for(lambda: re.search(r"through (\S+)\.", child.stderr.readline()))
+        assert said[1].startswith("tcp://" if flag else "tls://")
+        answers = {answer_of(port) for port in ports_of(family(child.pid))}
+        assert answers == {"dask" if flag else "TLS"}
+        keys = list(Path("keys here").rglob("*.pem"))
+        assert bool(keys) != bool(flag)
+        assert not any(each.stat().st_mode & 0o77 for key in keys for each in (key, key.parent))
+        if not flag:
+            with pytest.raises(OSError):
+                Client(said[1], security=Security.temporary(), timeout=3)
+        child.terminate()
+        child.communicate(timeout=60)
+    assert not list(Path("keys here").iterdir())
 
 
 @pytest.mark.slow

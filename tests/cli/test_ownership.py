@@ -157,7 +157,7 @@ def spoil(path):
     [
         ("s.parquet", (spool, "_scores_to_disk"), "saved/rows-*/*.arrow"),
         ("s/", (scores, "_ensure_part"), ".s.*.resume/part-*"),
-        ("s.zarr", (scores, "_ensure_part"), ".s.*.resume/c/1/0"),
+        ("s.zarr", (scores, "_ensure_part"), ".s.*.resume/c/*/0"),
     ],
 )
 def test_saved_scores_that_are_damaged_are_done_again(kpca, monkeypatch, output, step, saved):

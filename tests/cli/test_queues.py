@@ -89,5 +89,24 @@ def test_a_rejected_submission_fails_at_once_with_the_queue_s_words(system, kpca
     assert outcome.status == 2 and "rejected a job: No such queue" in outcome.err
 
 
+@pytest.mark.parametrize("system", REQUESTS)
+def test_jobs_are_encrypted_and_keep_http_off_the_network(system, script):
+    found = script(system, "")
+    assert "tls://" in found and "TLS__WORKER__KEY=" in found and not list(Path().rglob("*.pem"))
+    assert "--dashboard-address 127.0.0.1:0" in found
+
+
+def test_the_user_s_own_settings_reach_the_jobs(script):
+    own = {
+        "jobqueue.slurm.job-script-prologue": ["module load python"],
+        "jobqueue.slurm.worker-extra-args": ["--lifetime", "1h"],
+        "distributed.worker.http.routes": ["distributed.http.health"],
+    }
+    with dask.config.set(own):
+        found = script("slurm", "--no-tls")
+    assert "module load python" in found and "--lifetime 1h" in found
+    assert "tcp://" in found and "TLS" not in found and "ROUTES" not in found
+
+
 def test_no_gpu_is_asked_for_without_a_device(script):
     assert "--gres" not in script("slurm", "")

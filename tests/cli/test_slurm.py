@@ -47,6 +47,27 @@ def test_a_job_of_several_cores_that_dies_is_replaced(kpca):
     assert_close(json.loads(done.stdout)["eigenvalues"], kpca(line).json["eigenvalues"], 1e-9)
 
 
+def test_batch_workers_open_only_to_this_run_s_key(kpca):
+    np.save("x.npy", gaussian(200_000))
+    Path("a folder").mkdir()
+    Path("look.py").write_text(
+        "import sys, psutil; from tests.processes import answer_of, family, ports_of\n"
+        "ours = [family(int(pid)) for pid in sys.argv[1:]]\n"
+        "print(*[answer_of(port) for each in ours for port in ports_of(each)])"
+    )
+    done = beside_slurm(f"""
+        kpca fit x.npy -o "a folder/model" --solver lanczos --cluster slurm --interface lo \\
+            --wait 90 2>log &
+        until grep -q "Computing on" log; do kill -0 $! || exit 1; sleep 0.1; done
+        job=$(scontrol listpids | awk 'NR > 1 && $1 > 0 {{print $1}}')
+        PYTHONPATH={HERE.parents[1]} python look.py $! $job
+        kill $! && wait
+    """)
+    answers = done.stdout.split()  # of the scheduler, the nanny and the worker
+    assert len(answers) >= 3 and set(answers) == {"TLS"}, done.stderr
+    assert not os.listdir("a folder")
+
+
 def test_a_submission_that_slurm_rejects_fails_at_once(kpca, X):
     np.save("x.npy", X)
     done = beside_slurm("kpca fit x.npy -o model --cluster slurm --interface lo --queue absent")
