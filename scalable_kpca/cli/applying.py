@@ -108,7 +108,9 @@ def run_score(args: Namespace) -> None:
         else:
             row_map, limit, column = model_of(estimator).statistics_map(FLOAT64), None, 0
             note(_NO_LIMIT)
-        with reading(args, args.data, estimator) as dataset:
+        # To a monitor, a value such as -999 is an alarm like any other.
+        watching = Namespace(**vars(args) | {"no_markers": True})
+        with reading(watching, args.data, estimator) as dataset:
             writer.check_room_for(dataset)
             runner, n_rows = runner_for(estimator), dataset.rows.n_rows
             summary = Summary(partial(ranges_of, bin_width(n_rows), column), merge_ranges)

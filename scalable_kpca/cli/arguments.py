@@ -166,6 +166,7 @@ def _add_columns(parser: argparse.ArgumentParser) -> None:
     add("--exclude", **names, help="no features")
     add("--id-column", action="append", metavar="C", help="no feature, but copied to the output")
     add("--keep", **names, help="the same, for labels of any type")
+    add("--measured", **names, help="features, although they look like row numbers or ids")
     add("--categorical", **names, help="features with a column of 0 and 1 for each level")
     add(
         "--missing",
@@ -189,6 +190,8 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
         metavar="X,Y",
         help="more spellings of a missing value, as in --na-values=-200",
     )
+    add("--no-markers", action="store_true", help="numbers such as -999 are measurements")
+    add("--first-index", type=int, choices=(0, 1), help="of the columns in an svmlight file")
     add("--separator", type=_separator, metavar="CHAR", help="a character, or tab or space")
     add("--decimal", choices=(".", ","), metavar="CHAR", help="the decimal mark: . or ,")
     add(

@@ -9,6 +9,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from ..data.moments import column_moments
 from ..errors import InputError, NotFiniteError
 from ..estimators.kernel_pca import KernelPCA, model_of
 from ..io.archive import check_archive_path
@@ -74,9 +75,9 @@ def _expected(fitted: KernelPCA) -> Expected:
     model, names = model_of(fitted), getattr(fitted, "feature_names_in_", None)
     encoding = Encoding.of(model.encoding)
     numeric = slice(fitted.n_features_in_ - len(encoding.level_names))
-    return Expected(
-        None if names is None else [*names[numeric]], model.columns.mean[numeric].tolist(), encoding
-    )
+    means, deviations = model.columns.mean[numeric], model.columns.variance[numeric] ** 0.5
+    names = None if names is None else [*names[numeric]]
+    return Expected(names, means.tolist(), encoding, deviations.tolist())
 
 
 @contextmanager
@@ -111,6 +112,8 @@ def reading(args: Namespace, location: str, fitted: KernelPCA | None = None) -> 
         for text in dataset.notes:
             note(text)
         try:
+            if fitted and dataset.rows.check_ranges:  # a fit does so in its own first read
+                column_moments(dataset.on(runner), runner)
             yield dataset
         except NotFiniteError:
             # Only now is it worth a pass to count them and to find their place in the file.

@@ -17,6 +17,7 @@ from ..parallel.spans import spans
 from .arrays import Array, Matrix, stack
 from .fingerprint import block_digest
 from .inputs import check_finite
+from .markers import ranges_of
 from .rows import Block, Rows, among, pick
 
 
@@ -71,16 +72,23 @@ def block_moments(block: Matrix, weights: Array | None = None) -> Moments:
 
 
 def _first_look(
-    block: Matrix, start: int, wanted: Array, hashed: bool, weights: Array | None = None
+    block: Matrix,
+    start: int,
+    wanted: Array,
+    hashed: bool,
+    with_ranges: bool,
+    weights: Array | None = None,
 ) -> tuple[Any, ...]:
     check_finite(block, start)
     digest = block_digest(block, start) if hashed else 0
-    return *block_moments(block, weights), digest, pick(block, start, wanted)
+    ranges = ranges_of(block) if with_ranges else 0
+    return *block_moments(block, weights), digest, pick(block, start, wanted), ranges
 
 
 def _merge_looks(*parts: Sequence[Any]) -> tuple[Any, ...]:
     digest = sum(int(part[3]) for part in parts) % 2**63
-    return *merge(*(part[:3] for part in parts)), digest, stack([part[4] for part in parts])
+    picked, ranges = stack([part[4] for part in parts]), np.min([part[5] for part in parts], axis=0)
+    return *merge(*(part[:3] for part in parts)), digest, picked, ranges
 
 
 def first_look(rows: Rows, runner: Runner, indices: Array) -> tuple[Moments, Matrix, str]:
@@ -93,14 +101,17 @@ def first_look(rows: Rows, runner: Runner, indices: Array) -> tuple[Moments, Mat
 
     def job_for(block: Block) -> Job:
         wanted = among(ascending, block.start, block.stop)
-        return rows.job(_first_look, block, wanted, hashed, combine=_merge_looks, weighted=True)
+        args = wanted, hashed, bool(rows.check_ranges)
+        return rows.job(_first_look, block, *args, combine=_merge_looks, weighted=True)
 
     # Only a stamp can show, without a read, that the rows are still those that were saved.
     passes = runner.passes.uncounted() if rows.stamp else Passes()
     steps = rows.steps(runner, label, job_for, _merge_looks, (1 + 2 * hashed) * rows.read_ns)
-    _, mean, scatter, digest, picked = passes.total(
+    _, mean, scatter, digest, picked, ranges = passes.total(
         label, (rows.stamp, len(indices)), steps, _merge_looks
     )
+    if rows.check_ranges:
+        rows.check_ranges(ranges)
     if not np.isfinite(scatter).all():
         column = np.argmin(np.isfinite(scatter))
         raise InputError(f"Values in column {column} overflow when squared. Rescale the column.")

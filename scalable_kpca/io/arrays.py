@@ -53,7 +53,10 @@ def read_svmlight(path: Path, options: ReadOptions, runner: Runner) -> Dataset:
         X, targets = load_svmlight_file(file, zero_based=True, multilabel=True)
     # Columns are named by their index in the file, so that a later file which happens not to
     # use index 0, or the last index, still lines up with the model.
-    first, last, model = 0 if (X.indices == 0).any() else 1, X.shape[1], options.model
+    first = 0 if (X.indices == 0).any() or options.first_index == 0 else 1
+    last, model = X.shape[1], options.model
+    if options.first_index not in (None, first):
+        raise InputError(f"{path} uses the index 0. Leave out --first-index.")
     by_index = model and model.names and all(name.isdecimal() for name in model.names)
     notes = ["Read as svmlight. Its label is no feature; --keep label carries it along."]
     if model and model.names and by_index:
@@ -64,10 +67,10 @@ def read_svmlight(path: Path, options: ReadOptions, runner: Runner) -> Dataset:
             )
         first, last = min(first, int(model.names[0])), max(last, int(model.names[-1]) + 1)
     elif model:
-        if first and last <= len(model.means):
-            notes.append(
-                f"warning: {path} uses neither index 0 nor {len(model.means)}, so it could count "
-                "its columns from either 0 or 1. It is read as counting from 1."
+        if first and last <= len(model.means) and options.first_index is None:
+            raise InputError(
+                f"{path} uses neither index 0 nor {len(model.means)}, so it could count its "
+                "columns from either. Pass --first-index 0 or --first-index 1."
             )
         last, options = max(last, first + len(model.means)), replace(options, model=None)
     X.resize(X.shape[0], last)

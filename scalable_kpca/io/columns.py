@@ -10,6 +10,8 @@ from ..errors import InputError
 from .encoding import Encoding
 from .options import ReadOptions
 
+ID_NAME = re.compile(r"(?i:(^|[ _.-])id$|^id[ _.-])|[a-z]I[dD]$")
+
 
 def listed(names: Sequence[str], most: int = 12) -> str:
     shown = [
@@ -38,16 +40,23 @@ def find(wanted: Sequence[str], names: Sequence[str], whose: str) -> list[int]:
     """Positions of the wanted names: exactly, or else apart from letter case and padding."""
     exact = {name: position for position, name in enumerate(names)}
     loose: dict[str, list[int]] = {}
+    claimed = set(wanted)  # a column that has one wanted name exactly serves no other
     for position, name in enumerate(names):
-        loose.setdefault(folded(name), []).append(position)
+        if name not in claimed:
+            loose.setdefault(folded(name), []).append(position)
     found = [[exact[name]] if name in exact else loose.get(folded(name), []) for name in wanted]
     if absent := [name for name, places in zip(wanted, found, strict=True) if not places]:
         raise InputError(
             f"The data has no column {listed(absent)}, which {whose}. "
             f"Its columns are: {listed(names, 40)}."
         )
-    if unclear := [name for name, places in zip(wanted, found, strict=True) if len(places) > 1]:
-        raise InputError(f"Several columns match {listed(unclear)}. Rename all but one.")
+    matches = dict(zip(wanted, found, strict=True))
+    n_uses = Counter(places[0] for places in matches.values())
+    if unclear := [name for name, own in matches.items() if len(own) > 1 or n_uses[own[0]] > 1]:
+        raise InputError(
+            f"Several columns match {listed(unclear)} apart from letter case or padding. Give "
+            "the columns exactly those names."
+        )
     return [places[0] for places in found]
 
 
@@ -90,7 +99,7 @@ class Selection:
         return Encoding(positions=self.features, n_file_columns=len(self.names))
 
     def notes(self) -> list[str]:
-        notes = [f"Using {len(self.features):,} columns: {listed(self.feature_names, 30)}."]
+        notes = []
         for reason in dict.fromkeys(self.left_out.values()):
             names = [self.names[place] for place, why in self.left_out.items() if why == reason]
             notes.append(f"Left out ({reason}): {listed(names, 30)}.")

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from scipy import sparse
 
 from ..data.arrays import Array
@@ -105,10 +106,11 @@ def read_zarr(path: Path, options: ReadOptions, runner: Runner) -> Dataset:
     sizes = zip(node.shape, node.shards or node.chunks, strict=True)
     n_chunks = math.prod(-(-length // size) for length, size in sizes)
     n_written = sum(each.is_file() and each.name[-1].isdecimal() for each in folder.rglob("*"))
-    if n_written < n_chunks:
-        dataset.notes.append(
-            f"{n_chunks - n_written:,} of {n_chunks:,} chunks were never written, and read as "
-            f"{node.fill_value}. Check that whatever wrote {path} finished."
+    if n_written < n_chunks and not options.no_markers and np.isfinite(node.fill_value or 0):
+        raise InputError(
+            f"{n_chunks - n_written:,} of the {n_chunks:,} chunks of {path} were never written. If "
+            f"whatever wrote it did not finish, write it again; if they are all {node.fill_value}, "
+            "which zarr does not store, pass --no-markers."
         )
     return dataset
 

@@ -38,6 +38,7 @@ class Stretch(Streaming):
     reader: Reader
     first_row: int  # the number, in the whole input, of the reader's first row
     encoding: Encoding = field(default_factory=Encoding)
+    columns: Sequence[int] | None = None  # of the reader's, if not all are features
     marks: tuple[float, ...] = ()  # numbers that stand for a missing value
     complete_among: slice | None = None  # if set, it has those of these rows that lack no value
 
@@ -49,6 +50,7 @@ class Stretch(Streaming):
         start = self.first_row + read.start
         needed = {*labels, *(c.name for c in self.encoding.categories)}
         for values, columns in self.reader.batches(read, step, sorted(needed)):
+            values = values if self.columns is None else values[:, self.columns]
             if self.marks and not sparse.issparse(values):
                 marks = np.array(self.marks, np.result_type(values.dtype, np.float32))
                 values = np.where(np.isin(values, marks), np.nan, values)
@@ -98,6 +100,7 @@ class Dataset:
     roles: Roles
     notes: list[str] = field(default_factory=list)
     is_in_memory: bool = False
+    has_label_columns: bool = True  # whether a column can be set aside for the output
     encoding: Encoding = field(default_factory=Encoding)
     n_dropped: int | None = None
     stamps: Sequence[Stamp] = ()
@@ -111,6 +114,15 @@ class Dataset:
     def with_stretches(self, **changes: Any) -> "Dataset":
         parts = (replace(part, source=replace(part.source, **changes)) for part in self.rows.parts)
         return replace(self, rows=replace(self.rows, parts=tuple(parts), whole=None))
+
+    def with_columns(self, places: list[int]) -> "Dataset":
+        """Only these features, of a file that names its columns."""
+        names, rows = (
+            [self.names[place] for place in places],
+            self.with_stretches(columns=places).rows,
+        )
+        rows = replace(rows, n_columns=len(names), row_values=len(names), column_names=names)
+        return replace(self, rows=rows, names=names)
 
     def weights(self, runner: Runner) -> Rows | None:
         for name in self.roles.weight:

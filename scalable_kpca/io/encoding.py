@@ -57,6 +57,7 @@ class Encoding(NamedTuple):
     name_column: Sequence[str] = ()  # before transposing, the column that named the features,
     not_samples: Sequence[str] = ()  # and those that were excluded
     na_values: Sequence[str] = ()
+    no_markers: bool = False
     positions: Sequence[int] | None = None  # of the numeric features, if the file named none
     n_file_columns: int | None = None
     fills: Sequence[float] | None = None  # for a missing value of each numeric feature

@@ -83,6 +83,7 @@ def _dataset(rows: Rows, selection: Selection, named: bool, where: str) -> Datas
         names,
         lambda row: f"row {row} (counting from 0) of {where}",
         selection.roles,
+        has_label_columns=False,
         encoding=selection.encoding,
     )
 

@@ -24,7 +24,7 @@ from ..operators.projection import AffineMap, Projection
 from ..operators.scaled_kernel import ScaledKernel
 from ..solvers.low_rank import Approximation
 
-VERSION = 2
+VERSION = 3
 _DTYPES = {"float32": FLOAT32, "float64": FLOAT64}
 
 

@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
+from ..data.arrays import Array
 from .encoding import Encoding, as_numbers
 
 USUAL_MISSING = (
@@ -18,6 +21,10 @@ class Expected(NamedTuple):
     names: Sequence[str] | None  # of its numeric features
     means: Sequence[float]  # of the same
     encoding: Encoding
+    deviations: Sequence[float] = ()
+
+    def usual_range(self) -> Array:
+        return self.means + np.outer([-3, 3], self.deviations)
 
 
 @dataclass(frozen=True)
@@ -29,11 +36,14 @@ class ReadOptions:
     exclude: Sequence[str] = ()
     id_column: Sequence[str] = ()
     keep: Sequence[str] = ()
+    measured: Sequence[str] = ()  # features, however much they look like ids
     categorical: Sequence[str] = ()
     weight_column: str | None = None
     color: str | None = None
     missing: str | None = None  # "error", "drop", "mean" or "median"
     na_values: Sequence[str] = ()
+    no_markers: bool = False  # whether numbers such as -999 are measurements
+    first_index: int | None = None  # of an svmlight file's columns
     separator: str | None = None  # " " stands for any run of white space
     decimal: str | None = None
     thousands: str | None = None

@@ -65,8 +65,6 @@ def prepared(dataset: Dataset, options: ReadOptions, runner: Runner) -> Dataset:
     model = options.model
     missing = options.missing or ("mean" if model and model.encoding.fills is not None else "error")
     fills = missing in ("mean", "median")
-    if options.missing_numbers:
-        dataset = dataset.with_stretches(marks=options.missing_numbers)
     if missing == "error" and not dataset.roles.categorical:
         return dataset
     if dataset.rows.is_sparse and (fills or dataset.roles.categorical):

@@ -20,6 +20,7 @@ from .listing import base_of, find_files
 from .options import ReadOptions
 from .preparing import prepared
 from .scratch import with_short_granules
+from .screening import screened, watching_for_markers
 from .stamps import Stamp
 from .tables.arff import read_arff
 from .tables.delimited import read_table
@@ -108,12 +109,20 @@ def _read(location: str, options: ReadOptions, runner: Runner, scratch: Path) ->
     elif kind == "arff":
         dataset = read_arff(files[0], options, scratch)
     else:
-        dataset = read_table(files, replace(options, format=kind), runner, scratch)
+        dataset = read_table(
+            files, base_of(location), replace(options, format=kind), runner, scratch
+        )
     if options.transpose:
         dataset = transposed(dataset, options, runner, scratch)
-    encoding = dataset.encoding._replace(
-        transpose=bool(options.transpose), na_values=options.na_values
-    )
+    if options.missing_numbers:
+        dataset = dataset.with_stretches(marks=options.missing_numbers)
+    if options.transpose:  # the flags for the top and the end have served the file's own rows
+        options = replace(options, skip_footer=0, header_rows=1)
+    dataset = screened(dataset, options, runner, is_text=kind in ("csv", "xlsx"))
+    if not dataset.rows.is_sparse:
+        dataset.notes.append(f"Using {len(dataset.names):,} columns: {listed(dataset.names, 30)}.")
+    repeated = {"na_values": options.na_values, "no_markers": options.no_markers}
+    encoding = dataset.encoding._replace(transpose=bool(options.transpose), **repeated)
     return replace(dataset, stamps=stamps, encoding=encoding)
 
 
@@ -131,6 +140,7 @@ def _as_the_model_did(options: ReadOptions) -> ReadOptions:
         options,
         transpose=encoding.transpose if options.transpose is None else options.transpose,
         na_values=(*options.na_values, *encoding.na_values),
+        no_markers=options.no_markers or encoding.no_markers,
         categorical=known,
     )
 
@@ -168,7 +178,7 @@ def open_dataset(location: str, options: ReadOptions, runner: Runner, scratch: P
             "warning: The model's columns have no names, so these are taken to be them, in this "
             f"order: {listed(dataset.names, 30)}. --columns sets the order."
         )
-    dataset = prepared(dataset, options, runner)
+    dataset = watching_for_markers(prepared(dataset, options, runner), options)
     rows = replace(dataset.rows, stamp=tokenize(dataset.stamps, options))
     if model:
         names = None if model.names is None else [*model.names, *model.encoding.level_names]

@@ -59,6 +59,7 @@ def test_batch_workers_open_only_to_this_run_s_key(kpca):
         kpca fit x.npy -o "a folder/model" --solver lanczos --cluster slurm --interface lo \\
             --wait 90 2>log &
         until grep -q "Computing on" log; do kill -0 $! || exit 1; sleep 0.1; done
+        sleep 2
         job=$(scontrol listpids | awk 'NR > 1 && $1 > 0 {{print $1}}')
         PYTHONPATH={HERE.parents[1]} python look.py $! $job
         kill $! && wait

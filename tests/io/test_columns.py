@@ -115,8 +115,6 @@ def test_a_model_without_names_says_how_it_takes_named_columns(kpca, save, X):
     assert_close(np.load("s.npy"), np.load("expected.npy"), 1e-9)
 
 
-def test_an_id_that_only_rises_gets_a_note(kpca, save, table):
+def test_an_id_that_only_rises_is_asked_about(kpca, save, table):
     months = [200101 + n // 12 * 100 + n % 12 for n in range(120)]
-    assert (
-        "used as a feature: month." in kpca(FIT.format(save(table[["b"]].assign(month=months)))).err
-    )
+    assert "--id-column month" in kpca(FIT.format(save(table[["b"]].assign(month=months)))).err

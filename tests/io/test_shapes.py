@@ -270,13 +270,12 @@ def test_rows_of_data_are_not_taken_for_a_header(kpca, seed):
 @pytest.mark.parametrize(
     ("header", "values"), [("3,1,2", 5 * X[:, :3] + 0.01), ("17,31,24,10", (9 * X[:, :4]).round())]
 )
-def test_whole_numbers_unlike_the_rest_are_data_with_a_warning(kpca, header, values):
+def test_whole_numbers_unlike_the_rest_are_asked_about(kpca, header, values):
     np.savetxt("x.csv", values, "%g", ",", header=header, comments="")
-    outcome = kpca("fit x.csv -o model --json")
-    assert outcome.json["n_samples"] == 25 and "first row could name the columns" in outcome.err
+    assert "--header or --no-header" in kpca("fit x.csv -o model").err
     np.savetxt("bare.csv", values, "%g", ",")
     for line in ("x.csv --header", "x.csv --no-header", "bare.csv"):
-        assert "first row" not in kpca(f"fit {line} -o model").err
+        assert kpca(f"fit {line} -o model").status == 0
 
 
 def test_the_model_s_names_settle_a_header(kpca):
@@ -367,11 +366,11 @@ def test_a_code_in_a_folder_s_name_keeps_its_zeros(kpca, is_stored):
         assert list(fitted_rows(kpca, "lake")[:, 6]) == list(frame.g[order].astype(int))
 
 
-def test_a_numeric_key_gets_its_warning_when_the_parts_store_it_too(kpca):
+def test_a_numeric_key_gets_its_note_when_the_parts_store_it_too(kpca):
     pl.DataFrame(dict(FRAME.assign(year=np.arange(24) // 12))).write_parquet(
         "lake", partition_by="year"
     )
-    assert "warning: year, from the folders' names" in kpca("fit lake -o model").err
+    assert "a feature like any other: year" in kpca("fit lake -o model").err
 
 
 def test_a_folder_of_rows_without_a_key(kpca):
@@ -401,8 +400,8 @@ def test_booleans_are_ones_and_zeros_in_either_format(kpca):
     frame = FRAME[["a"]].assign(flag=X[:, 1] > 0.5)
     frame.to_csv("x.csv", index=False)
     frame.to_parquet("x.parquet")
-    assert "true or false" in kpca("fit x.csv -o model").err
-    assert (fitted_rows(kpca, "x.csv", "--columns a,flag") == frame).all(axis=None)
+    assert "count as 1 and 0 in: flag" in kpca("fit x.csv -o model").err
+    assert (fitted_rows(kpca, "x.csv") == frame).all(axis=None)
     assert (fitted_rows(kpca, "x.parquet", "--scores s.npy") == frame).all(axis=None)
     kpca("transform model x.csv -o t.npy")
     assert np.load("t.npy") == pytest.approx(np.load("s.npy"), abs=1e-9)

@@ -113,11 +113,10 @@ def test_what_is_ambiguous_names_the_flag_that_settles_it(fit, content, flags, f
     assert list(load("model").X_fit_[0]) == first_row
 
 
-def test_notes_say_what_was_used_and_what_looks_wrong(fit):
-    rows = (f"{n},x,{n * n % 7},{-999 if n % 4 == 0 else n % 3}\n" for n in range(1, 20))
-    notes = fit("n,label,u,v\n" + "".join(rows)).err
-    assert "Using 3 columns: n, u, v." in notes and "Left out (text or dates): label." in notes
-    assert "an id, but is used as a feature: n." in notes and "--na-values=-999" in notes
+def test_notes_say_what_was_used_and_what_was_left_out(fit):
+    rows = (f"{n},x,{n * n % 7},{n % 3}\n" for n in range(1, 20))
+    notes = fit("id,label,u,v\n" + "".join(rows)).err
+    assert "Using 2 columns: u, v." in notes and "Left out (text or dates): label." in notes
 
 
 @pytest.mark.parametrize(

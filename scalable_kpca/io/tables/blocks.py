@@ -49,6 +49,7 @@ class Parser:
     lenient: list[int]  # features that may yet prove to be empty, or text
     labels: dict[str, int]
     categorical: Sequence[str]
+    constants: dict[str, str]  # columns after the file's own, from the names of its folders
 
     def parse(self, where: slice, target: str) -> Parsed:
         """Write the features, column by column, to `target`, and the labels beside it."""
@@ -97,8 +98,8 @@ class Parser:
 
     def _arrow(self, data: bytes, feature_type: Any) -> tuple[list[Any], Any]:
         names = [str(position) for position in range(len(self.dialect.names))]
-        types = {names[position]: feature_type for position in self.features}
-        types |= {names[position]: pa.string() for position in self.labels.values()}
+        numbers = {*self.features} - {*self.labels.values()}
+        types = {names[n]: feature_type if n in numbers else pa.string() for n in self._positions}
         table = csv.read_csv(
             pa.py_buffer(data or b"\n"),
             csv.ReadOptions(use_threads=False, column_names=names, block_size=len(data) + 1024),
@@ -110,13 +111,19 @@ class Parser:
                 decimal_point=self.dialect.style.decimal,
             ),
         )
-        return self._split({position: table[names[position]] for position in self._positions})
+        return self._split({n: table[names[n]] for n in self._positions}, feature_type)
 
     @property
     def _positions(self) -> set[int]:
-        return {*self.features, *self.labels.values()}
+        """Of the file's own columns that are read: at least one, which counts the rows."""
+        wanted = {*self.features, *self.labels.values()}
+        return {n for n in wanted if n < len(self.dialect.names)} or {0}
 
-    def _split(self, columns: dict[int, Any]) -> tuple[list[Any], Any]:
+    def _split(self, columns: dict[int, Any], feature_type: Any) -> tuple[list[Any], Any]:
+        n_rows = len(next(iter(columns.values())))
+        for n, value in enumerate(self.constants.values(), len(self.dialect.names)):
+            kind = feature_type if n in self.features else pa.string()
+            columns[n] = pa.chunked_array([pa.repeat(pa.scalar(value).cast(kind), n_rows)])
         return [columns[n] for n in self.features], [columns[n] for n in self.labels.values()]
 
     def _clean(self, data: bytes) -> tuple[list[Any], Any] | None:
@@ -167,7 +174,7 @@ class Parser:
             position: pa.chunked_array([pa.array(frame[position], pa.string())])
             for position in self._positions
         }
-        return self._split(columns)
+        return self._split(columns, pa.string())
 
     def _numbers(self, text: Any, position: int, where: slice) -> Any:
         style, text = self.dialect.style, pc.utf8_trim_whitespace(text)
@@ -180,9 +187,10 @@ class Parser:
         if stray >= 0 and position not in self.lenient:
             if "\0" in text[stray].as_py():
                 raise nul_bytes(self.locate(where, stray))
+            name = [*self.dialect.names, *self.constants][position]
             raise InputError(
                 f"On {self.locate(where, stray)}, column "
-                f"{self.dialect.names[position]!r}: {text[stray].as_py()[:60]!r} is not a number. "
+                f"{name!r}: {text[stray].as_py()[:60]!r} is not a number. "
                 "Correct it, name it with --na-values, set --decimal, or leave the column out "
                 f"with --exclude. {self._other_lines(where, stray, len(text))}".strip()
             )

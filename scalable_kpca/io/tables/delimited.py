@@ -5,6 +5,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from ...data.arrays import FLOAT64
 from ...data.inputs import RawFile
@@ -21,7 +22,7 @@ from ..scratch import Scratch
 from .blocks import Parser, line_at, read_range
 from .dialect import Dialect, sniff
 from .footer import end_of_data
-from .suspicions import suspicions
+from .partitions import folder_keys, key_notes, key_types
 from .text import LONGEST_LINE, as_plain_text, first_lines, has_number, too_long
 
 _SEPARATOR_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
@@ -94,13 +95,18 @@ def _sniffed(
 
 
 def _positions(
-    selection: Selection, wanted: list[int], lead: Path, path: Path, dialect: Dialect
+    selection: Selection,
+    wanted: list[int],
+    lead: Path,
+    path: Path,
+    dialect: Dialect,
+    keys: list[str],
 ) -> list[int]:
     """Where the first part's columns are in another."""
     if dialect.has_header and selection.is_named:
         names = [selection.names[place] for place in wanted]
-        return find(names, dialect.names, f"{lead} has and {path} must have too")
-    if dialect.has_header or len(dialect.names) != len(selection.names):
+        return find(names, dialect.names + keys, f"{lead} has and {path} must have too")
+    if dialect.has_header or len(dialect.names + keys) != len(selection.names):
         raise InputError(
             f"{path} has other columns than {lead}: {listed(dialect.names)}. Give every part the "
             "same header, or name only some of them with a pattern."
@@ -108,29 +114,39 @@ def _positions(
     return wanted
 
 
-def read_table(paths: list[Path], options: ReadOptions, runner: Runner, scratch: Path) -> Dataset:
+def read_table(
+    paths: list[Path], base: Path, options: ReadOptions, runner: Runner, scratch: Path
+) -> Dataset:
     options = replace(options, separator=",") if options.format == "xlsx" else options
     (lead, _, first), *_ = sniffed = _sniffed(paths, options, scratch)
-    selection = select(first.names, first.unfit, first.has_header, options)
+    keys = [folder_keys(path, base) for path, *_ in sniffed]
+    of_keys = {name: kind for name, kind in key_types(keys).items() if name not in first.names}
+    columns = [*first.names, *of_keys]
+    text = [columns.index(name) for name, kind in of_keys.items() if kind == pa.string()]
+    selection = select(
+        columns, first.unfit | dict.fromkeys(text, "text or dates"), first.has_header, options
+    )
     features, roles = selection.features, selection.roles
     by_name = options.columns is not None or (
         options.model_columns is not None and first.has_header and not options.transpose
     )
     lenient = set() if by_name else {*first.blank} & {*features}
-    wanted = [*features, *map(first.names.index, roles.labels)]
+    wanted = [*features, *map(columns.index, roles.labels)]
     notes, jobs = [_describe(first)], []
     blocks: list[tuple[Parser, slice, str]] = []
-    for path, plain, dialect in sniffed:
-        own = dict(zip(wanted, _positions(selection, wanted, lead, path, dialect), strict=True))
-        labels = {name: own[first.names.index(name)] for name in roles.labels}
+    for (path, plain, dialect), of_part in zip(sniffed, keys, strict=True):
+        places = _positions(selection, wanted, lead, path, dialect, [*of_keys])
+        own = dict(zip(wanted, places, strict=True))
+        constants = {name: of_part.get(name) or "" for name in of_keys}
+        labels = {name: own[columns.index(name)] for name in roles.labels}
         numeric = [own[place] for place in features], [own[place] for place in lenient]
         parser = Parser(
-            str(plain), str(path), dialect, options, *numeric, labels, roles.categorical
+            str(plain), str(path), dialect, options, *numeric, labels, roles.categorical, constants
         )
         shared = runner.broadcast(parser)
         end, closing = end_of_data(plain, dialect, options.skip_footer)
         notes += [
-            f"warning: {line[:40]!r} looks like a total or a closing line of {path}, and is "
+            f"{line[:40]!r} looks like a total or a closing line of {path}, and is "
             "left out. --skip-footer 0 keeps it."
             for line in closing
         ]
@@ -152,11 +168,11 @@ def read_table(paths: list[Path], options: ReadOptions, runner: Runner, scratch:
         for typed in (f"{name}\tfloat", f"{name}\tint")
         if typed in everywhere and name not in roles.ids
     }
-    columns = kept if len(kept) < len(features) else None
+    read = kept if len(kept) < len(features) else None
     readers = [
         (
             Scratch(
-                RawFile(target, 0, (each.n_rows, len(features)), FLOAT64, "F"), columns, stored_as
+                RawFile(target, 0, (each.n_rows, len(features)), FLOAT64, "F"), read, stored_as
             ),
             each.n_rows,
         )
@@ -172,10 +188,7 @@ def read_table(paths: list[Path], options: ReadOptions, runner: Runner, scratch:
         parser, where, _ = blocks[number]
         return parser.locate(where, row - starts[number])
 
-    notes += selection.notes()
-    if not options.transpose:
-        may_have_header = options.header is None and not first.has_header
-        notes += suspicions(
-            rows, names, may_have_header=may_have_header, may_have_total=options.skip_footer is None
-        )
+    notes += selection.notes() + key_notes(keys[0], names)
+    if flags := [columns[place] for place in selection.features if place in first.flags]:
+        notes.append(f"True and false count as 1 and 0 in: {listed(flags)}.")
     return Dataset(rows, names, locate, roles, notes, encoding=selection.encoding)

@@ -125,7 +125,7 @@ def sniff(raw_lines: list[bytes], options: ReadOptions) -> Dialect:
         for c in unfit
     }
     flags = [c for c in unfit if words[c] <= {"true", "false"}]
-    unfit |= dict.fromkeys(flags, "true or false; --columns can name it")
+    unfit = {c: why for c, why in unfit.items() if c not in flags}
     if header is not None and layout.width > 1 and names[0] in ("", "Unnamed: 0"):
         unfit[0] = "unnamed index"
     cells = (

@@ -29,13 +29,23 @@ def _longest_run(values: Array) -> tuple[slice, float]:
     return max(runs, key=lambda run: run[0].stop - run[0].start)
 
 
-def _is_outside(row: Array, data: Array, ranges: float) -> bool:
-    """Whether most values lie this many ranges beyond the others in their column."""
-    if len(data) < 2:
-        return False
+def _outside(row: Array, data: Array, ranges: float) -> Array:
+    """Which values lie this many ranges beyond the others in their column."""
     low, high = np.fmin.reduce(data), np.fmax.reduce(data)
     reach = (high - low) * (ranges + 10 / len(data))  # few rows show little of the range
-    return bool(np.mean((row > high + reach) | (row < low - reach)) >= 0.75)
+    return (row > high + reach) | (row < low - reach)
+
+
+def _is_outside(row: Array, data: Array, ranges: float) -> bool:
+    return len(data) >= 2 and bool(_outside(row, data, ranges).mean() >= 0.75)
+
+
+def _are_codes(cells: list[str], row: Array, data: Array) -> bool:
+    """Whole numbers, most of which lie outside their column's range or above fractions."""
+    if len(data) < _LEAST_RUN or not all(map(str.isdecimal, cells)):
+        return False
+    is_odd = _outside(row, data, 0) | (np.mean(data % 1 > 0, axis=0) > 0.85)
+    return bool(is_odd.mean() >= 0.75 or _outside(row, data, _FAR).mean() >= 0.5)
 
 
 def names_columns(cells: list[str], below: list[list[str]], has_words: bool) -> bool | None:
@@ -69,6 +79,7 @@ def names_columns(cells: list[str], below: list[list[str]], has_words: bool) -> 
         (is_count and not (len(data) and others_sorted.all()))
         or (stands_out and is_odd)
         or (is_unlike and len(data) >= _ENOUGH_ROWS and (n_distinct >= _LEAST_RUN or is_positions))
+        or (n_distinct == len(cells) and _are_codes(cells, row, data))
         or (is_far and n_distinct >= (3 if is_sorted else _LEAST_RUN))
         or (len(data) >= _ENOUGH_ROWS and n_distinct > 1 and _is_outside(row, data, _VERY_FAR))
     )

@@ -11,14 +11,13 @@ import pyarrow.parquet as pq
 from ...data.arrays import FLOAT32, FLOAT64, Array
 from ...data.rows import Rows
 from ...errors import InputError
-from ..columns import listed, select
+from ..columns import ID_NAME, listed, select
 from ..dataset import Dataset, parts_of
 from ..options import ReadOptions
 from ..stamps import Stamp
-from .partitions import folder_keys, key_types
+from .partitions import folder_keys, key_notes, key_types
 from .row_groups import Feature, RowGroups, Wanted
 from .schemas import Schemas, element_type, has_nested_numbers, is_number, lengths
-from .suspicions import ID_NAME, suspicions
 
 
 def _runs(footer: Any) -> Iterator[tuple[range, int]]:
@@ -175,12 +174,7 @@ def read_parquet(
         file = int(np.searchsorted(starts, row, side="right")) - 1
         return f"row {row - starts[file]} (counting from 0) of {paths[file]}"
 
-    notes = selection.notes() + ([] if options.transpose else suspicions(rows, names))
-    if from_folders := [name for name in folder_keys(paths[0], base) if name in chosen]:
-        notes.append(
-            f"warning: {listed(from_folders)}, from the folders' names, is a feature like any "
-            "numeric column. Leave it out with --exclude or --keep."
-        )
+    notes = selection.notes() + key_notes(folder_keys(paths[0], base), names)
     if flags := [name for name in chosen if pa.types.is_boolean(types[name])]:
         notes.append(f"True and false count as 1 and 0 in: {listed(flags)}.")
     return Dataset(rows, names, locate, selection.roles, notes)

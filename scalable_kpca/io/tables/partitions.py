@@ -1,4 +1,4 @@
-"""Folders named `key=value`, which give a column to the Parquet parts below them."""
+"""Folders named `key=value`, which give a column to the parts below them."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -8,6 +8,8 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
+from ..columns import listed
+
 Keys = Mapping[str, str | None]
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 
@@ -16,6 +18,11 @@ def folder_keys(path: Path, base: Path) -> Keys:
     """As text, since Arrow's own reader would make one value of 007 and 7."""
     pairs = (part.split("=", 1) for part in path.parent.relative_to(base).parts if "=" in part)
     return {unquote(name): None if value == _NULL else unquote(value) for name, value in pairs}
+
+
+def key_notes(keys: Keys, features: Sequence[str]) -> list[str]:
+    used = [name for name in keys if name in features]
+    return [f"From the folders' names, and a feature like any other: {listed(used)}."] * bool(used)
 
 
 def key_types(keys: Sequence[Keys], *, as_labels: bool = False) -> dict[str, Any]:

@@ -1,0 +1,159 @@
+"""Row numbers, markers, headers and totals are not fitted unasked, and real data is not stopped."""
+
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from ..reference import assert_close
+
+RNG = np.random.default_rng(0)
+CLEAN = pd.DataFrame(RNG.normal(5, [1, 2, 3], (3000, 3)).round(4), columns=[*"abc"])
+FIT = "-o model -k 2 --kernel linear --json"
+WRITERS = {
+    "csv": lambda table, name: table.to_csv(name, index=False),
+    "parquet": lambda table, name: table.to_parquet(name, index=False),
+    "npy": lambda table, name: np.save(name, table.to_numpy(float)),
+}
+
+
+@pytest.fixture(params=WRITERS)
+def fit(request, kpca):
+    def run(table, *flags):
+        WRITERS[request.param](table, name := f"t.{request.param}")
+        return kpca(f"fit {name} {FIT}", *flags)
+
+    run.has_names = request.param != "npy"
+    return run
+
+
+def is_pca_of(table, outcome):
+    values = table.to_numpy(float)
+    expected = np.linalg.svd(values - values.mean(axis=0), compute_uv=False)[:2] ** 2
+    assert_close(outcome.json["eigenvalues"], expected, 1e-8)
+
+
+def readings(outcome):
+    """The flags that a refusal offers: for what is no measurement, and for what is one."""
+    assert outcome.status == 2
+    offered = re.findall(
+        r"--(?!missing)[a-z-]+(?:=\S+| (?!and)[^\s;.]+)?", outcome.err.split("error:")[1]
+    )
+    return map(shlex.split, offered)
+
+
+@pytest.mark.parametrize(
+    "numbers",
+    [np.arange(3000), 7 * np.arange(3000) + 202_001, RNG.permutation(3000), np.arange(3000)[::-1]],
+    ids=["counting", "with-steps", "shuffled", "falling"],
+)
+def test_a_column_that_may_number_the_rows_is_asked_about(fit, numbers):
+    as_id, as_measurement = readings(fit(table := CLEAN.assign(sample=numbers)))
+    is_pca_of(CLEAN, fit(table, *as_id))
+    is_pca_of(table, fit(table, *as_measurement))
+
+
+@pytest.mark.parametrize("name", ["id", "customer_id", "userID", "index", "Row", "Unnamed: 0"])
+def test_a_column_that_is_named_as_an_id_is_left_out(fit, kpca, name):
+    outcome = fit(table := CLEAN.assign(**{name: RNG.permutation(10**5)[:3000] * 10**4}))
+    if fit.has_names:
+        assert "Left out (an id" in outcome.err and outcome.json["columns"] == [*"abc"]
+        is_pca_of(CLEAN, outcome)
+        assert kpca("transform model", next(Path().glob("t.*")), "-o", "s.npy").status == 0
+        assert fit(table, "--measured", name).json["columns"] == [*table]
+
+
+@pytest.mark.parametrize("marker", [-999, -9999.9, -99, -200, 999, 99999, 1e20, 9.96921e36])
+def test_one_marker_in_any_row_is_asked_about(fit, marker):
+    table = CLEAN.assign(b=CLEAN.b.mask(CLEAN.index == 2500, marker))
+    as_missing, as_measurement = readings(fit(table))
+    is_pca_of(CLEAN.drop(2500), fit(table, *as_missing, "--missing", "drop"))
+    assert fit(table, *as_measurement).json["n_samples"] == 3000
+
+
+def test_a_marker_in_new_rows_stops_a_transform_but_not_a_monitor(kpca):
+    CLEAN.to_csv("t.csv", index=False)
+    CLEAN[:1].assign(b=-999).to_csv("new.csv", index=False)
+    kpca("fit t.csv -o model --false-alarm-rate 0.01")
+    assert "--na-values=-999" in kpca("transform model new.csv -o s.csv").err
+    assert kpca("score model new.csv -o s.csv --json").json["alarms"] == 1
+
+
+@pytest.mark.parametrize(
+    "table", [CLEAN, CLEAN[:6], CLEAN[:500] - 4.9], ids=["long", "short", "mixed"]
+)
+def test_a_last_row_that_is_the_sum_of_the_others_is_left_out(fit, table):
+    totalled = pd.concat([table, table.sum().round(2).to_frame().T])
+    is_pca_of(table, outcome := fit(totalled))
+    assert "sum of the others" in outcome.err
+    is_pca_of(totalled, fit(totalled, "--skip-footer", 0))
+
+
+@pytest.mark.parametrize("footer", [["sum", "mean"], ["sum", "sum"]])
+def test_what_may_be_a_total_is_asked_about(fit, footer):
+    table = CLEAN[:200].abs()
+    totalled = pd.concat([table, 1.3 * table.agg(footer[0]).to_frame().T, table.agg([footer[1]])])
+    as_total, as_measurement = readings(fit(totalled))
+    is_pca_of(table, fit(totalled, *as_total))
+    is_pca_of(totalled, fit(totalled, *as_measurement))
+
+
+def test_a_total_at_the_top_is_asked_about(kpca):
+    (totalled := pd.concat([CLEAN[:99].agg(["sum"]), CLEAN[:99]])).to_csv("t.csv", index=False)
+    for flags, table in zip(
+        readings(kpca(f"fit t.csv {FIT}")), (CLEAN[:99], totalled), strict=True
+    ):
+        is_pca_of(table, kpca(f"fit t.csv {FIT}", *flags))
+
+
+@pytest.mark.parametrize("header", [[310, 120, 270], [3, 1, 2], [7157, 4, 1956]])
+def test_a_header_of_whole_numbers_is_asked_about(kpca, header):
+    CLEAN.set_axis(header, axis=1).to_csv("t.csv", index=False)
+    assert "--header or --no-header" in kpca(f"fit t.csv {FIT}").err
+    is_pca_of(CLEAN, kpca(f"fit t.csv {FIT} --header"))
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        CLEAN[:100].assign(year=range(1900, 2000)),
+        CLEAN.assign(index=RNG.lognormal(size=3000), level=RNG.choice([-100, 0, 100], 3000)),
+        CLEAN.assign(people=np.sort(RNG.integers(10**12, size=3000))[::-1] // 10**5),
+        CLEAN.assign(age=RNG.integers(100, size=3000), depth=RNG.integers(-1200, 0, 3000)),
+        CLEAN.assign(month=np.arange(3000) // 250),
+        pd.DataFrame(RNG.pareto(1.5, (9, 3000)).astype(int)).add_prefix("gene"),
+        pd.DataFrame(RNG.integers(1, 9, (50, 4)).cumsum(axis=0)).add_prefix("cases"),
+    ],
+)
+def test_measurements_are_not_stopped(fit, table):
+    outcome = fit(table)
+    if fit.has_names or "year" not in table:
+        assert (outcome.json["n_samples"], outcome.json["n_features"]) == table.shape
+
+
+def test_parts_give_the_same_features_and_labels_as_csv_and_as_parquet(kpca):
+    table, found = CLEAN[:60].assign(open=CLEAN.a[:60] > 5), []
+    for kind in ("csv", "parquet"):
+        for year, site in ((2020, "007"), (2022, "north")):
+            (folder := Path(kind, f"year={year}", f"site={site}")).mkdir(parents=True)
+            WRITERS[kind](table, folder / f"part.{kind}")
+        outcome = kpca(f"fit {kind} {FIT} --keep site --scores s.parquet")
+        is_pca_of(pd.concat([table.assign(year=2020), table.assign(year=2022)]), outcome)
+        found.append((outcome.json["columns"], [*pd.read_parquet("s.parquet").site.unique()]))
+    assert found == [([*"abc", "open", "year"], ["007", "north"])] * 2
+
+
+@pytest.mark.parametrize("names", [["t", "p"], ["t ", "P"]])
+def test_one_column_never_serves_two_of_the_model_s(kpca, names):
+    CLEAN.set_axis(["T", "t", "p"], axis=1).to_csv("t.csv", index=False)
+    CLEAN[["b", "c"]].set_axis(names, axis=1).to_csv("new.csv", index=False)
+    kpca(f"fit t.csv {FIT}")
+    assert kpca("transform model new.csv -o s.csv").status == 2
+
+
+def test_a_message_leaves_a_column_s_name_as_it_is(kpca):
+    Path("t.csv").write_text("a,max_iter\n" + "1.5,2.5\n" * 9 + "1,oops\n2,3\n")
+    assert "column 'max_iter'" in kpca(f"fit t.csv {FIT}").err
