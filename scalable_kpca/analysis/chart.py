@@ -8,6 +8,7 @@ from ..data.arrays import Array
 from .figures import BELOW, new_figure
 
 _MOST_POINTS = 2000
+_HIGHEST = 1e4  # times the limit
 
 
 def bin_width(n_rows: int) -> int:
@@ -25,15 +26,17 @@ def merge_ranges(*parts: Array) -> Array:
     return np.column_stack([bins[starts], *merged])
 
 
-def ranges_of(width: int, column: int, statistics: Array, start: int) -> Array:
-    """From both statistics and, if there is a limit, the alarm."""
+def ranges_of(width: int, column: int, limit: float | None, statistics: Array, start: int) -> Array:
     values, bins = statistics[:, column], (start + np.arange(len(statistics))) // width
-    return merge_ranges(np.column_stack([bins, values, values, statistics[:, 2:3].sum(axis=1)]))
+    alarms = values > (np.inf if limit is None else limit)
+    return merge_ranges(np.column_stack([bins, values, values, alarms]))
 
 
 def control_chart(ranges: Array, n_rows: int, name: str, limit: float | None) -> Any:
     ax, width = new_figure((10, 4), in_pyplot=False).add_subplot(), bin_width(n_rows)
     bins, least, most, alarms = ranges.T
+    if limit:  # a gross fault would take the whole scale
+        least, most = np.minimum([least, most], _HIGHEST * limit)
     if width == 1:
         ax.plot(bins, most, lw=0.8, marker="." if n_rows < 100 else "", label=name)
     else:

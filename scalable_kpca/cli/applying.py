@@ -13,10 +13,11 @@ from ..data.arrays import FLOAT64, Array
 from ..errors import InputError
 from ..estimators.kernel_pca import KernelPCA, model_of, runner_for
 from ..estimators.loading import load
-from ..estimators.novelty import STATISTICS, NoveltyDetector, alarm_map, detector_around
+from ..estimators.novelty import NoveltyDetector, alarm_map, detector_around
 from ..io.dataset import Dataset
 from ..io.scores import Columns
 from ..io.spool import Summary
+from ..model.limits import STATISTICS
 from .cluster import computing
 from .data import check_distinct, check_model_output, reading, run_options
 from .estimators import inner
@@ -102,25 +103,27 @@ def run_score(args: Namespace) -> None:
         fitted = _calibrated(args, fitted, args.calibrate) if args.calibrate else fitted
         if isinstance(fitted, NoveltyDetector):
             n_blamed = min(args.top or 1, estimator.n_features_in_)
-            column = STATISTICS.index(fitted.statistic)
+            column, title = 2, ("reconstruction error", "T²")[STATISTICS.index(fitted.statistic)]
             row_map, limit = alarm_map(fitted, n_blamed), fitted.threshold_
             names += ["alarm", "top_column", *(f"top_column_{n + 2}" for n in range(n_blamed - 1))]
         else:
-            row_map, limit, column = model_of(estimator).statistics_map(FLOAT64), None, 0
+            row_map, limit = model_of(estimator).statistics_map(FLOAT64), None
+            column, title = 0, "reconstruction error"
             note(_NO_LIMIT)
         # To a monitor, a value such as -999 is an alarm like any other.
         watching = Namespace(**vars(args) | {"no_markers": True})
         with reading(watching, args.data, estimator) as dataset:
             writer.check_room_for(dataset)
             runner, n_rows = runner_for(estimator), dataset.rows.n_rows
-            summary = Summary(partial(ranges_of, bin_width(n_rows), column), merge_ranges)
+            summary = Summary(partial(ranges_of, bin_width(n_rows), column, limit), merge_ranges)
             ranges = writer.compute(row_map, dataset, runner, summary).summary
             formats: dict[str, Any] = dict.fromkeys(names[3:], partial(_named, dataset.names))
             writer.write(
-                Columns(names, FLOAT64, formats=formats | {"alarm": partial(np.less, 0)}), runner
+                Columns(names, FLOAT64, formats=formats | {"alarm": partial(np.less, limit or 0)}),
+                runner,
             )
         if args.plot:
-            chart = control_chart(ranges, n_rows, ("reconstruction error", "T²")[column], limit)
+            chart = control_chart(ranges, n_rows, title, limit)
             save_picture(chart, Path(args.plot))
     n_alarms = None if limit is None else int(ranges[:, 3].sum())
     show(_written(args, dataset) | {"alarm_threshold": limit, "alarms": n_alarms}, args.json)

@@ -117,8 +117,10 @@ def _fit(
     rows = dataset.on(runner := runner_for(estimator))
     if args.false_alarm_rate:
         fitted = NoveltyDetector(estimator, args.false_alarm_rate, random_state=args.seed).fit(rows)
-        held_out = rows.n_rows - fitted.estimator_.n_samples_
-        note(f"Held out {held_out:,} rows to set the alarm limit.")
+        if held_out := rows.n_rows - fitted.estimator_.n_samples_:
+            note(f"Held out {held_out:,} rows to set the alarm limit.")
+        else:
+            note("The rows form a time series, so blocks were held out in turn to set the limit.")
         return fitted, None, Sample(rows, runner, args.seed)
     scoring = writer and partial(writer.signs_from_scores, dataset=dataset, runner=runner)
     fit, _ = fit_for_scores(estimator, rows, scoring or False, dataset.weights(runner))

@@ -40,6 +40,11 @@ def stack(blocks: list[Matrix]) -> Matrix:
     return sys.modules["torch"].cat(blocks) if is_tensor(blocks[0]) else np.concatenate(blocks)
 
 
+def among(indices: Array, start: int, stop: int) -> Array:
+    """Those of some ascending row numbers that lie in a range."""
+    return indices[slice(*indices.searchsorted([start, stop]))]
+
+
 def squared_norms(X: Matrix) -> Array:
     if sparse.issparse(X):
         return np.asarray(X.multiply(X).sum(axis=1)).ravel()

@@ -14,11 +14,11 @@ from ..parallel.jobs import Job
 from ..parallel.passes import Passes
 from ..parallel.runner import Runner
 from ..parallel.spans import spans
-from .arrays import Array, Matrix, stack
+from .arrays import Array, Matrix, among, stack
 from .fingerprint import block_digest
 from .inputs import check_finite
 from .markers import ranges_of
-from .rows import Block, Rows, among, pick
+from .rows import Block, Rows, pick
 
 
 class Moments(NamedTuple):

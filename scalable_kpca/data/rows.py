@@ -14,8 +14,8 @@ from ..parallel.jobs import Job, job
 from ..parallel.passes import Steps
 from ..parallel.runner import Runner
 from ..parallel.spans import even_spans, extent, spans
-from .arrays import Array, DType, Matrix, on_host, stack
-from .sources import Numbered, Source, Without, read_in_steps
+from .arrays import Array, DType, Matrix, among, on_host, stack
+from .sources import Numbered, Only, Source, Without, read_in_steps
 
 
 @dataclass(frozen=True)
@@ -62,11 +62,6 @@ def _on_block(
             first += rows.shape[0]
 
     return stack(list(results())) if combine is None else reduce(combine, results())
-
-
-def among(indices: Array, start: int, stop: int) -> Array:
-    """Those of some ascending row numbers that lie in a range."""
-    return indices[slice(*indices.searchsorted([start, stop]))]
 
 
 def flat(column: Array, start: int, unit: float = 1) -> Array:
@@ -270,6 +265,15 @@ class Rows:
             parts.append(part)
         stamp = self.stamp and tokenize(self.stamp, dropped)
         return replace(self, parts=tuple(parts), whole=None, stamp=stamp)
+
+    def only(self, kept: Array) -> "Rows":
+        """The rows with these numbers, given in ascending order."""
+        parts = tuple(
+            replace(part, source=_wrap(Only, part.source, own), n_rows=len(own))
+            for start, part in zip(self._starts, self.parts, strict=False)
+            if len(own := among(kept, start, start + part.n_rows) - start)
+        )
+        return replace(self, parts=parts, whole=None, stamp=None)
 
     def numbered(self) -> "Rows":
         """Append each row's number as a last column."""

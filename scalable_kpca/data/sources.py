@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from ..parallel.spans import extent, spans
-from .arrays import Array, Matrix, dense, stack
+from .arrays import Array, Matrix, among, dense, stack
 
 
 class Source(Protocol):
@@ -35,6 +35,12 @@ def read_in_steps(source: Source, rows: slice, step: int) -> Iterator[Matrix]:
     return iter([block]) if whole else (block[piece] for piece in spans(extent(rows), step))
 
 
+def _numbered_steps(source: Source, rows: slice, step: int) -> Iterator[tuple[int, int, Matrix]]:
+    start = rows.start
+    for block in read_in_steps(source, rows, step):
+        yield start, (start := start + block.shape[0]), block
+
+
 @dataclass(frozen=True)
 class Without(Streaming):
     """A source with some rows, given in ascending order, left out."""
@@ -46,11 +52,29 @@ class Without(Streaming):
         ends = np.array([rows.start, rows.stop - 1])
         shifted = self.dropped - np.arange(len(self.dropped))
         first, last = (ends + np.searchsorted(shifted, ends, side="right")).tolist()
-        for block in read_in_steps(self.source, slice(first, last + 1), step):
-            kept = np.flatnonzero(~np.isin(first + np.arange(block.shape[0]), self.dropped))
-            first += block.shape[0]
+        for start, stop, block in _numbered_steps(self.source, slice(first, last + 1), step):
+            kept = np.delete(np.arange(stop - start), among(self.dropped, start, stop) - start)
             if len(kept):
                 yield block[kept]
+
+
+@dataclass(frozen=True)
+class Only(Streaming):
+    """Some rows of a source, given in ascending order."""
+
+    source: Source
+    kept: Array
+
+    def in_steps(self, rows: slice, step: int) -> Iterator[Matrix]:
+        kept = self.kept[rows]
+        # They may lie far apart, and a source that does not stream reads all that it is asked for.
+        whole = slice(int(kept[0]), int(kept[-1]) + 1)
+        length = extent(whole) if isinstance(self.source, Streaming) else step
+        for low in range(whole.start, whole.stop, length):
+            piece = slice(low, min(low + length, whole.stop))
+            for start, stop, block in _numbered_steps(self.source, piece, step):
+                if len(own := among(kept, start, stop)):
+                    yield block[own - start]
 
 
 @dataclass(frozen=True)

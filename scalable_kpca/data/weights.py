@@ -13,10 +13,10 @@ from dask.tokenize import tokenize
 from ..errors import InputError
 from ..parallel.jobs import job
 from ..parallel.runner import Runner
-from .arrays import Array
+from .arrays import Array, among
 from .fingerprint import block_digest
 from .inputs import as_rows, is_dask
-from .rows import Rows, among, flat
+from .rows import Rows, flat
 
 
 def as_weights(weights: Any, n_rows: int, runner: Runner) -> Rows | None:

@@ -30,9 +30,6 @@ def load(path: str | PathLike[str]) -> KernelPCA | NoveltyDetector:
     saved = read_model(Path(path))
     try:
         estimator, entry = restored(saved), saved.detector
-        if entry is None:
-            return estimator
-        limit = float(entry["threshold"]), entry["normal_rows"]
-        return detector_around(estimator, limit, **entry["parameters"])
-    except (TypeError, KeyError, ValueError) as error:
+        return estimator if entry is None else detector_around(estimator, entry)
+    except (TypeError, KeyError, ValueError, AttributeError) as error:
         raise damaged(Path(path), error) from error

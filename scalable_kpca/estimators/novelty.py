@@ -1,6 +1,5 @@
 """Novelty detection and process monitoring, with a calibrated false-alarm rate."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from numbers import Real
 from os import PathLike
@@ -13,22 +12,22 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ..data.arrays import FLOAT64, Array, dense
 from ..data.inputs import as_rows
 from ..data.moments import column_moments
 from ..data.rows import Rows
-from ..data.sample import Sample
-from ..errors import AccuracyWarning, InputError, check_choice, warn
+from ..errors import InputError, check_choice
 from ..io.model_file import plain_seed, write_model
 from ..model.attribution import Attribution
+from ..model.fitted import Model
+from ..model.holdout import folds
+from ..model.limits import STATISTICS, Limit, Monitor, set_limit
 from ..model.settings import draw_seed
 from ..operators.mapping import RowMap
 from ..parallel import costs
 from .kernel_pca import KernelPCA, model_of, runner_for, saved_of, settings_of
 from .validation import checked_input, named_rows, names_of, record_columns
 
-STATISTICS = ("reconstruction", "t2")
-_MOST_NORMAL_ROWS = 500
+_SAVED = ("threshold", "normal_rows", "fences")
 
 
 class NoveltyDetector(OutlierMixin, BaseEstimator):
@@ -36,19 +35,22 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
 
     A model always describes its own training rows too well, so the limit is set on rows that it
     was not fitted on. Fresh rows from the same source then raise alarms at the rate asked for.
+    A value far outside its column's normal range is always an alarm.
 
     Parameters
     ----------
     estimator : KernelPCA, optional
-        It is cloned and fitted. By default `KernelPCA(10, kernel="rbf", gamma="scale")`.
+        It is cloned and fitted. By default `KernelPCA(10, kernel="rbf", gamma="scale",
+        standardize=True)`.
     false_alarm_rate : float, default=0.01
         The fraction of normal rows to flag.
     statistic : {"reconstruction", "t2"}, default="reconstruction"
         The distance from the principal subspace, or Hotelling's T² within it. With a distance
-        kernel, far-away rows have small T², so it misses them.
+        kernel, T² falls again as a row leaves the data.
     calibration_fraction : float, default=0.25
-        The fraction of rows, at most 100,000, held out at random to set the limit. Small data sets
-        give up to half. With 0, all rows are fitted and `calibrate` must be called.
+        The fraction of rows, at most 100,000, held out to set the limit. Small data sets give up
+        to half. A time series gives blocks, and a short one is fitted up to five times so that all
+        of it serves. With 0, all rows are fitted and `calibrate` must be called.
     random_state : int, RandomState or Generator, optional
         Chooses the held-out rows, and seeds an estimator that has no seed.
 
@@ -92,7 +94,7 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         """
         self._check_parameters()
         seed = draw_seed(self.random_state)
-        default = KernelPCA(10, kernel="rbf", gamma="scale")
+        default = KernelPCA(10, kernel="rbf", gamma="scale", standardize=True)
         estimator = clone(default if self.estimator is None else self.estimator)
         if (
             not isinstance(estimator, KernelPCA)
@@ -105,14 +107,22 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
             estimator.set_params(random_state=seed)
         runner = runner_for(estimator)
         rows = named_rows(X, runner, keep_numbers=True)
-        held_out = Sample(rows, runner, seed).indices[: self._held_out_count(rows.n_rows)]
         column_moments(rows, runner)  # while an error can still give the caller's row numbers
-        estimator.fit(rows.without(np.sort(held_out)))
+        count = self._held_out_count(rows.n_rows)
+        held_out = folds(rows, runner, count, seed) if count else []
+        # One set is kept from the model itself. Several are each kept from a fit of their own.
+        if len(held_out) == 1:
+            fits = [estimator.fit(rows.without(held_out[0]))]
+        else:
+            estimator.fit(rows)
+            trial = clone(estimator).set_params(checkpoint=None)
+            fits = [clone(trial).fit(rows.without(fold)) for fold in held_out]
+        trials = [
+            (model_of(fit), rows.only(fold)) for fit, fold in zip(fits, held_out, strict=True)
+        ]
+        limit = self._limit_for(estimator, trials) if trials else None
         record_columns(self, X)
-        self.estimator_ = estimator
-        self._limit: tuple[float, Array] | None = None
-        if len(held_out):
-            self._calibrate(Rows.in_memory(rows.take(held_out, runner), runner))
+        self.estimator_, self._limit = estimator, limit
         return self
 
     def calibrate(self, X: Any) -> Self:
@@ -131,10 +141,14 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         self._check_parameters()
         check_is_fitted(self)
         runner = runner_for(self.estimator_)
-        return self._calibrate(as_rows(checked_input(self, X), runner, keep_numbers=True))
+        rows = as_rows(checked_input(self, X), runner, keep_numbers=True)
+        self._limit = self._limit_for(self.estimator_, [(model_of(self.estimator_), rows)])
+        return self
 
     def score_samples(self, X: Any) -> Any:
         """Minus the statistic: the lower, the more abnormal.
+
+        For a value far outside its column's normal range, it is raised above the limit.
 
         Returns
         -------
@@ -145,7 +159,7 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         >>> detector.score_samples(X[:5]).shape
         (5,)
         """
-        return -self._apply(X, self._statistics_map)[:, STATISTICS.index(self.statistic)]
+        return -self._apply(X, self._monitor(self._valid_limit()).row_map())[:, 2]
 
     def decision_function(self, X: Any) -> Any:
         """Negative for outliers.
@@ -159,7 +173,7 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         >>> detector.decision_function(X[:1].assign(ash=9)) < 0
         array([ True])
         """
-        return self.score_samples(X) - self.offset_
+        return self.threshold_ + self.score_samples(X)
 
     def predict(self, X: Any) -> Any:
         """-1 for an outlier, 1 for a normal row.
@@ -187,13 +201,13 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         >>> round(detector.hotelling_t2(X).mean())  # about the number of components
         3
         """
-        return self._apply(X, self._statistics_map)[:, 1]
+        return self._apply(X, self._monitor(None).row_map())[:, 1]
 
     def contributions(self, X: Any, *, as_frame: bool = False) -> Any:
-        """How much each column adds to each row's statistic, beside the nearest normal row.
+        """Each column's share of the blame for each row's statistic.
 
-        It costs 2 d evaluations a row, so pass only the alarms. The largest value names the
-        column to look at first.
+        A row's shares add up to 1, and the largest names the column to look at first. It costs
+        up to 130 evaluations a row, so pass only the alarms.
 
         Returns
         -------
@@ -205,7 +219,7 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         >>> detector.contributions(X[:1].assign(ash=9), as_frame=True).idxmax(axis=1).item()
         'ash'
         """
-        values = self._apply(X, lambda: self._attribution().row_map())
+        values = self._apply(X, self._attribution().row_map())
         if not as_frame:
             return values
         import pandas as pd
@@ -224,15 +238,15 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         --------
         >>> detector.save("monitor.kpca")
         """
-        threshold, normal_rows = self._calibrated()
+        limit = self._calibrated()
         parameters = self.get_params(deep=False) | {"random_state": plain_seed(self.random_state)}
         del parameters["estimator"]
-        entry = {"parameters": parameters, "threshold": threshold, "normal_rows": normal_rows}
+        entry = {"parameters": parameters, **{key: getattr(limit, key) for key in _SAVED}}
         write_model(Path(path), replace(saved_of(self.estimator_), detector=entry))
 
     @property
     def threshold_(self) -> float:
-        return self._calibrated()[0]
+        return self._calibrated().threshold
 
     @property
     def offset_(self) -> float:
@@ -242,6 +256,25 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        return state | {"_limit": self._limit._asdict()} if state.get("_limit") else state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if isinstance(limit := state.get("_limit"), tuple):  # before format version 3
+            self._adopt_limit(dict(zip(_SAVED, limit, strict=False)))
+        elif limit:
+            self._limit = Limit(**limit)
+
+    def _adopt_limit(self, entry: dict[str, Any]) -> None:
+        """One that was saved with this model and these settings."""
+        model, fences, normal = model_of(self.estimator_), entry.get("fences"), entry["normal_rows"]
+        if {normal.shape[1:], np.shape(fences)} - {(), model.columns.mean.shape}:
+            raise ValueError("the limit is for other columns")
+        settings = self.statistic, self.false_alarm_rate, model.eigenvalues
+        self._limit = Limit(*settings, float(entry["threshold"]), fences, normal)
 
     def _check_parameters(self) -> None:
         check_choice("statistic", self.statistic, STATISTICS)
@@ -259,56 +292,43 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         needed = min(2 / self.false_alarm_rate, n_rows / 2)
         return int(min(max(self.calibration_fraction * n_rows, needed), costs.SAMPLE_ROWS))
 
-    def _calibrated(self) -> tuple[float, Array]:
+    def _valid_limit(self) -> Limit | None:
+        """The limit, unless there is none for the present settings and model."""
         check_is_fitted(self)
-        if self._limit is None:
-            raise NotFittedError("The detector has no limit yet. Call calibrate(X) on normal rows.")
-        return self._limit
+        limit, eigenvalues = self._limit, model_of(self.estimator_).eigenvalues
+        has_settings = limit and limit[:2] == (self.statistic, self.false_alarm_rate)
+        return limit if has_settings and limit and np.array_equal(limit[2], eigenvalues) else None
 
-    def _calibrate(self, rows: Rows) -> Self:
-        runner, column = runner_for(self.estimator_), STATISTICS.index(self.statistic)
-        blocks = self._statistics_map().stream(rows, runner)
-        values = np.concatenate([block[:, column].copy() for block in blocks])
-        if (len(values) + 1) * self.false_alarm_rate < 1:
-            warn(
-                f"{len(values)} calibration rows cannot give a false-alarm rate below "
-                f"{1 / (len(values) + 1):.2g}. For {self.false_alarm_rate:g}, calibrate on at "
-                f"least {1 / self.false_alarm_rate:.0f}.",
-                AccuracyWarning,
+    def _calibrated(self) -> Limit:
+        if (limit := self._valid_limit()) is None:
+            raise NotFittedError(
+                "The detector has no limit for its present statistic, false_alarm_rate and model. "
+                "Call calibrate(X) on normal rows, or fit it again."
             )
-        # A fresh row exceeds the i-th smallest of n with chance 1 - i / (n + 1): Weibull's rule.
-        threshold = float(np.quantile(values, 1 - self.false_alarm_rate, method="weibull"))
-        model = model_of(self.estimator_)
-        if column == 0 and threshold * model.n_samples <= 10 * model.rounding_floor:
-            warn(
-                "The components describe normal rows exactly, so the limit is rounding error and "
-                "alarms may be too. Use fewer components, another kernel, or statistic='t2'.",
-                AccuracyWarning,
-            )
-        calm = np.flatnonzero(values <= threshold)
-        count = max(1, min(_MOST_NORMAL_ROWS, costs.NORMAL_ROW_VALUES // rows.n_columns))
-        normal_rows = dense(rows.take(calm[:: -(-len(calm) // count)], runner)).astype(float)
-        self._limit = threshold, normal_rows
-        return self
+        return limit
 
-    def _statistics_map(self) -> RowMap:
-        return model_of(self.estimator_).statistics_map(FLOAT64)
+    def _limit_for(self, estimator: KernelPCA, trials: list[tuple[Model, Rows]]) -> Limit:
+        settings = self.statistic, self.false_alarm_rate
+        return set_limit(model_of(estimator), trials, runner_for(estimator), *settings)
+
+    def _monitor(self, limit: Limit | None) -> Monitor:
+        check_is_fitted(self)
+        return Monitor.of(model_of(self.estimator_), self.statistic, limit)
 
     def _attribution(self) -> Attribution:
-        column = STATISTICS.index(self.statistic)
-        return Attribution(self._statistics_map(), column, *self._calibrated())
+        limit = self._calibrated()
+        return Attribution(self._monitor(limit), limit.normal_rows)
 
-    def _apply(self, X: Any, make_map: Callable[[], RowMap]) -> Any:
-        check_is_fitted(self)
-        return make_map().apply(checked_input(self, X), runner_for(self.estimator_))
+    def _apply(self, X: Any, row_map: RowMap) -> Any:
+        return row_map.apply(checked_input(self, X), runner_for(self.estimator_))
 
 
-def detector_around(
-    fitted: KernelPCA, limit: tuple[float, Array] | None = None, **parameters: Any
-) -> NoveltyDetector:
-    """A detector on an estimator that is already fitted."""
-    detector = NoveltyDetector(clone(fitted), **parameters)
-    detector.estimator_, detector._limit = fitted, limit
+def detector_around(fitted: KernelPCA, entry: dict[str, Any] | None = None) -> NoveltyDetector:
+    """A detector on an estimator that is already fitted, with the limit that a file holds."""
+    detector = NoveltyDetector(clone(fitted), **entry["parameters"] if entry else {})
+    detector.estimator_, detector._limit = fitted, None
+    if entry:
+        detector._adopt_limit(entry)
     for name in {"n_features_in_", "feature_names_in_"} & vars(fitted).keys():
         setattr(detector, name, getattr(fitted, name))
     return detector

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from ..data.arrays import FLOAT64, Array, Matrix
+from ..data.arrays import FLOAT64, Array, Matrix, among
 from ..data.inputs import non_finite_entries
-from ..data.rows import Part, Rows, among
+from ..data.rows import Part, Rows
 from ..data.sources import Streaming
 from ..errors import InputError
 from ..parallel.runner import Runner

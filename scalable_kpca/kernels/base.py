@@ -60,6 +60,7 @@ class Kernel(BaseEstimator):
     columns: Any = None
     length_scale: Any = None
     was_given_a_view: bool = False
+    takes_raw_rows: bool = False  # in their own type, where nothing has scaled them
     __array_ufunc__ = None  # so that a numpy number times a kernel is a kernel
 
     # What may no longer be true once a subclass redefines each of these.
@@ -124,6 +125,14 @@ class Kernel(BaseEstimator):
     def view_width(self, n_features: float) -> float:
         columns, _ = self.own_view
         return min(n_features, len(columns)) if isinstance(columns, list) else n_features
+
+    def seen_columns(self, n_columns: int) -> Array:
+        """A mask of those that any part of it sees."""
+        seen = np.zeros(n_columns, bool)
+        for leaf in self.leaf_kernels():
+            columns, _ = leaf.own_view
+            seen[slice(None) if columns is None else columns] |= leaf.pairing != "constant"
+        return seen
 
     @property
     def sees_whole_rows(self) -> bool:

@@ -81,7 +81,8 @@ def _statistics(projection: Projection, variances: Array, X: Matrix, backend: Ba
     """Two columns: the reconstruction error and Hotelling's T²."""
     both, live = projection.scores_and_error(X, backend), variances > 0
     standardised = both[:, :-1][:, live] / np.sqrt(variances[live])
-    return np.column_stack([both[:, -1], squared_norms(standardised)])
+    values = np.column_stack([both[:, -1], squared_norms(standardised)])
+    return np.where(np.isnan(values), np.inf, values)  # which overflow leaves, as inf - inf
 
 
 @dataclass(frozen=True)

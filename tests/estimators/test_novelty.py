@@ -1,9 +1,13 @@
+import pickle
+
 import dask.array as da
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 from sklearn.exceptions import NotFittedError
 
-from scalable_kpca import AccuracyWarning, NoveltyDetector
+from scalable_kpca import AccuracyWarning, NoveltyDetector, load
+from scalable_kpca.kernels import RBF
 from scalable_kpca.solvers import Nystrom
 
 from ..reference import Naive, assert_close, gaussian
@@ -59,10 +63,11 @@ def test_the_faulty_column_is_named(solver):
     assert list(detector.contributions(faulty).argmax(axis=1)) == [*range(6)]
 
 
-def test_a_limit_that_is_only_rounding_error_gets_a_warning():
-    with pytest.warns(AccuracyWarning, match="rounding error"):
-        NoveltyDetector(rbf("exact", 3, kernel="linear")).fit(gaussian(600))
-    NoveltyDetector(rbf("exact", 3, kernel="linear"), statistic="t2").fit(gaussian(600))
+def test_rounding_error_is_no_alarm_where_the_components_describe_rows_exactly():
+    plane = gaussian(3000, 2) @ gaussian(2, 3, seed=1)
+    detector = NoveltyDetector(rbf("exact", 2, kernel="linear")).fit(plane[:600])
+    assert (detector.predict(plane[600:]) == 1).all()
+    assert (detector.predict(plane[600:] + 1e-3) == -1).all()
 
 
 @pytest.mark.parametrize("jump", [3, 30, 3000])
@@ -75,3 +80,95 @@ def test_the_sensor_that_jumps_is_named_however_far_it_jumps(jump, statistic, ga
     detector = NoveltyDetector(estimator, statistic=statistic, random_state=0).fit(sensors[8:])
     faulty = sensors[:8] + np.diag(jump * sensors.std(axis=0) * np.sign(sensors[:8].diagonal()))
     assert list(detector.contributions(faulty).argmax(axis=1)) == [*range(8)]
+
+
+def autocorrelated(seed, n_rows=5000):
+    return lfilter([1], [1, -0.95], gaussian(n_rows + 200, 10, seed), axis=0)[200:]
+
+
+def sorted_by_class(seed):
+    rng = np.random.default_rng(seed)
+    labels = np.r_[np.sort(rng.integers(8, size=800)), rng.integers(8, size=4200)]
+    return (3 * rng.normal(size=(8, 6)))[labels] + gaussian(5000, 6, seed) * (
+        1 + labels[:, None] / 8
+    )
+
+
+def heavy_tailed(seed):
+    return np.random.default_rng(seed).standard_t(2, (5000, 40))
+
+
+def rare_levels(seed):
+    return 1.0 * (np.random.default_rng(seed).random((5000, 100)) < np.geomspace(1e-4, 0.3, 100))
+
+
+@pytest.mark.parametrize("source", [autocorrelated, sorted_by_class, heavy_tailed, rare_levels])
+def test_the_default_keeps_its_rate(source):
+    alarms = [
+        NoveltyDetector(random_state=seed).fit(rows[:800]).predict(rows[800:]) == -1
+        for seed, rows in enumerate(map(source, range(6)))
+    ]
+    assert 0.003 < np.mean(alarms) < 0.02
+
+
+@pytest.mark.parametrize("statistic", ["reconstruction", "t2"])
+@pytest.mark.parametrize("kernel", ["rbf", "linear", "poly"])
+def test_a_gross_fault_is_always_an_alarm(statistic, kernel, tmp_path):
+    rng = np.random.default_rng(0)
+    X = np.c_[gaussian(1200) * [1, 1, 1e-6], np.full(1200, 0.02), rng.standard_cauchy(1200)]
+    estimator = rbf("auto", 2, kernel=kernel, gamma=0.1)
+    NoveltyDetector(estimator, statistic=statistic, random_state=0).fit(X).save(tmp_path / "m")
+    faults = {2: 2e-5, 3: 0.001, 4: 1e8, 0: 1e200}
+    faulty = np.median(X, axis=0) + np.eye(5)[[*faults]] * [[size] for size in faults.values()]
+    detector = load(tmp_path / "m")
+    assert list(detector.predict(np.vstack([faulty, np.median(X, axis=0)]))) == [-1] * 4 + [1]
+    assert list(detector.contributions(faulty).argmax(axis=1)) == [*faults]
+
+
+def test_rows_that_sit_on_the_limit_are_no_alarms_in_any_batch():
+    X = np.eye(12)[np.random.default_rng(0).integers(12, size=900)]
+    detector = NoveltyDetector(rbf("exact"), random_state=0).fit(X)
+    assert (detector.predict(X) == 1).all() and all(detector.predict([x]) == 1 for x in X[:50])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda detector: detector.set_params(statistic="t2"),
+        lambda detector: detector.set_params(false_alarm_rate=0.2),
+        lambda detector: detector.estimator_.fit(3 * gaussian()),
+    ],
+)
+def test_a_limit_serves_only_what_it_was_set_for(change, X, tmp_path):
+    change(detector := NoveltyDetector(rbf("exact"), 0.1).fit(X))
+    detector = pickle.loads(pickle.dumps(detector))
+    for use, argument in ((detector.predict, X), (detector.save, tmp_path / "m")):
+        with pytest.raises(NotFittedError, match="calibrate"):
+            use(argument)
+    new = gaussian(999, seed=1)
+    rate = np.mean(detector.calibrate(new).predict(new) == -1)
+    assert rate == pytest.approx(detector.false_alarm_rate, abs=0.002)
+
+
+def test_contributions_are_shares_of_the_columns_that_the_kernel_sees():
+    estimator = rbf("exact", kernel=RBF(columns=[0]) + 2 * RBF(columns=[1]))
+    detector = NoveltyDetector(estimator, random_state=0).fit(gaussian(500))
+    rows = np.array([[0, 0, 1e6], [9, 0, 1e6], [0.3, -0.2, 0]])
+    shares = detector.contributions(rows)
+    assert list(detector.predict(rows)) == [1, -1, 1] and shares[1, 0] > 0.95
+    assert shares.min() == 0 == shares[:, 2].max() and shares.sum(axis=1) == pytest.approx(1)
+
+
+def test_a_wide_row_is_explained_with_a_fixed_number_of_evaluations():
+    counted = []
+
+    class Counting(RBF):
+        def __call__(self, X, Y):
+            counted.append(len(X))
+            return super().__call__(X, Y)
+
+    X = gaussian(301, 2) @ gaussian(2, 900, seed=1) + 0.1 * gaussian(301, 900, seed=2)
+    detector = NoveltyDetector(rbf("exact", kernel=Counting()), 0.05, random_state=0).fit(X[1:])
+    X[0, 700] = -1.5 * X[1:, 700].std() * np.sign(X[0, 700])
+    counted.clear()
+    assert detector.contributions(X[:1]).argmax() == 700 and sum(counted) < 300

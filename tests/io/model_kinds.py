@@ -108,7 +108,7 @@ def behaviour(model):
     elif hasattr(model, "feature_names_in_"):
         new = pd.DataFrame(new, columns=FRAME.columns)
     if isinstance(model, NoveltyDetector):
-        return np.append(model.decision_function(new), model.contributions(new))
+        return model.decision_function(new)
     parts = [model.transform(new), model.eigenvalues_, model.explained_variance_ratio_]
     if model.report_.solver not in ("nystrom", "fourier", "Sines"):
         parts.append(model.eigenvectors_)

@@ -5,6 +5,7 @@ import sys
 import zipfile
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
@@ -12,7 +13,7 @@ from sklearn.base import clone
 from scalable_kpca import ModelFileError, load
 
 from ..table import rbf
-from .model_kinds import KINDS, ONLY_PICKLED, RELEASED, behaviour, pickled_behaviour
+from .model_kinds import FRAME, KINDS, ONLY_PICKLED, RELEASED, behaviour, pickled_behaviour
 
 
 @pytest.fixture
@@ -53,7 +54,13 @@ def test_files_and_pickles_of_every_release_open_whole(file):
         clone(model)  # every parameter is there, those that are newer than the file too
     found = pickled_behaviour(file.stem, model)
     tolerance = 1e-6 if "float32" in file.name or "inverse" in file.name else 1e-9
-    assert_allclose(found, np.loadtxt(file.with_suffix(".txt")), tolerance, tolerance)
+    expected = np.loadtxt(file.with_suffix(".txt"))
+    if file.stem.startswith("detector") and len(expected) == 20:  # with unscaled contributions
+        rows = np.cos(np.arange(15.0)).reshape(5, 3)
+        rows = pd.DataFrame(rows, columns=FRAME.columns) if "default" in file.stem else rows
+        blame, expected = expected[5:].reshape(5, 3).clip(0), expected[:5]
+        assert_allclose(model.contributions(rows) * blame.sum(axis=1)[:, None], blame, atol=1e-7)
+    assert_allclose(found, expected, tolerance, tolerance)
 
 
 @pytest.mark.parametrize("kind", KINDS)
