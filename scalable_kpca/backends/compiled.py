@@ -6,7 +6,6 @@ They are serial and release the GIL: dask's threads supply the parallelism.
 import hashlib
 import math
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeGuard
@@ -21,6 +20,7 @@ from ..kernels.formula import Formula
 from ..kernels.pairings import ProfileKernel
 from ..parallel import costs
 from .base import Backend
+from .caching import cached
 from .fused import MOST_VECTORS, FusedTiles, sweep
 from .microkernel import apply_profile, thin_product
 from .tiles import ProfileTiles
@@ -47,9 +47,8 @@ def _compile(function: Callable[..., Any], spec: object = None) -> Any:
         )
     # Only fused multiply-add is allowed: reassociation would undo the range reductions.
     options: dict[str, Any] = {"nogil": True, "fastmath": {"contract"}, "error_model": "numpy"}
-    with suppress(RuntimeError):  # no cache folder is writable
-        return numba.njit(cache=True, **options)(function)
-    return numba.njit(**options)(function)
+    compiled = numba.njit(**options)(function)
+    return cached(compiled) if can_compile() else compiled
 
 
 def _half_angle_series(dtype: DType, n_terms: int) -> tuple[Any, ...]:
