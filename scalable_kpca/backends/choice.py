@@ -1,5 +1,7 @@
 """Choosing the back end for a piece of work."""
 
+from dataclasses import dataclass
+
 from ..data.arrays import FLOAT32, FLOAT64, Matrix
 from ..data.rows import Rows
 from ..parallel import costs
@@ -42,8 +44,18 @@ def fits_on_device(rows: Rows, runner: Runner, copies: int = 1) -> bool:
     return copies * rows.n_rows * rows.row_values * max(4, rows.dtype.itemsize) <= room
 
 
-def to_device(block: Matrix, start: int, backend: Backend) -> Matrix:
-    return backend.array(block, FLOAT32 if block.dtype == FLOAT32 else FLOAT64)
+@dataclass(frozen=True)
+class OnDevice:
+    """Rows on a device. dask can move these between workers, but hangs on a bare CUDA tensor."""
+
+    tensor: Matrix
+
+    def __getitem__(self, rows: slice) -> Matrix:
+        return self.tensor[rows]
+
+
+def to_device(block: Matrix, backend: Backend) -> OnDevice:
+    return OnDevice(backend.array(block, FLOAT32 if block.dtype == FLOAT32 else FLOAT64))
 
 
 def resident(rows: Rows, runner: Runner) -> Rows:

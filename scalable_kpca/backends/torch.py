@@ -1,7 +1,6 @@
 """The arithmetic of a tile on a torch device."""
 
 import math
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,9 +39,10 @@ def _tensor(values: Any) -> torch.Tensor:
 
 def _is_reduced(device: torch.device) -> bool:
     """Whether the program has let torch round the factors of float32 products, as to TF32."""
-    with warnings.catch_warnings(action="ignore"):
-        library: Any = torch.backends.cuda if device.type == "cuda" else torch.backends.mkldnn
-        return library.matmul.fp32_precision not in ("none", "ieee")
+    if device.type not in ("cuda", "cpu"):  # the setting reaches no other
+        return False
+    library: Any = torch.backends.cuda if device.type == "cuda" else torch.backends.mkldnn
+    return library.matmul.fp32_precision not in ("none", "ieee")
 
 
 @dataclass(frozen=True)

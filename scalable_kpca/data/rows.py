@@ -64,6 +64,10 @@ def _on_block(
     return stack(list(results())) if combine is None else reduce(combine, results())
 
 
+def _as_read(block: Matrix, start: int) -> Matrix:
+    return block
+
+
 def flat(column: Array, start: int, unit: float = 1) -> Array:
     return column[:, 0].astype(float) / unit
 
@@ -250,13 +254,15 @@ class Rows:
     def stored_as(self, convert: Callable[..., Any], runner: Runner, *args: Any) -> "Rows":
         """These rows, read once and kept where tasks run, each block as `convert` gives it."""
         blocks = self.blocks(runner, self.read_ns)
-        jobs = [self.job(convert, block, *args) for block in blocks]
+        jobs = [job(convert, self.job(_as_read, block), *args) for block in blocks]
         kept = zip(runner.keep(jobs, "storing the rows"), blocks, strict=True)
         parts = tuple(Part(source, block.stop - block.start) for source, block in kept)
         return replace(self, parts=parts, reads=Reads())
 
     def without(self, dropped: Array) -> "Rows":
         """Leave out the rows with these numbers, given in ascending order."""
+        if not len(dropped):
+            return self
         parts = []
         for start, part in zip(self._starts, self.parts, strict=False):
             if len(own := among(dropped, start, start + part.n_rows) - start):

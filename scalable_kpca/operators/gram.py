@@ -10,7 +10,7 @@ from scipy.linalg import blas
 from scipy.sparse.linalg import LinearOperator
 
 from ..backends.base import Backend
-from ..backends.choice import fits_on_device, to_device
+from ..backends.choice import OnDevice, fits_on_device, to_device
 from ..data.arrays import Array, Matrix, stack
 from ..parallel import costs
 from ..parallel.jobs import Job, job
@@ -51,6 +51,10 @@ def _add_strips(*parts: Sequence[Any]) -> list[Any]:
     return [list(strips), *strips.values()]
 
 
+def _unwrapped(rows: Any) -> Matrix:
+    return rows.tensor if isinstance(rows, OnDevice) else rows
+
+
 def _store_tiles(
     kernel: ScaledKernel, backend: Backend, X: Matrix, Y: Matrix, symmetric: bool, fraction: float
 ) -> list[Any]:
@@ -89,7 +93,7 @@ def _block_product(
         out -= backend.array(means)
         return out
 
-    right = centred(V)
+    X, Y, right = _unwrapped(X), _unwrapped(Y), centred(V)
     left = right if symmetric else centred(U)
     direct, mirrored = kernel.tiles(backend).products(X, Y, right, left, symmetric, kept)
     if symmetric and mirrored is not None:
@@ -99,7 +103,7 @@ def _block_product(
 
 
 def _block_values(kernel: ScaledKernel, backend: Backend, X: Matrix, Y: Matrix) -> Array:
-    return kernel.matrix(X, Y, backend)
+    return kernel.matrix(_unwrapped(X), _unwrapped(Y), backend)
 
 
 class CentredGram(LinearOperator):
@@ -150,7 +154,7 @@ class CentredGram(LinearOperator):
         runner = self._runner
         points = [runner.broadcast(self.features.points[strip]) for strip in strips]
         if fits_on_device(self._matrix.rows, runner, copies=2):
-            jobs = [job(to_device, each, 0, self._backend) for each in points]
+            jobs = [job(to_device, each, self._backend) for each in points]
             points = runner.keep(jobs, "storing the rows")
         return {strip.start: each for strip, each in zip(strips, points, strict=True)}
 

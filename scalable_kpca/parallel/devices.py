@@ -3,7 +3,7 @@
 from functools import cache
 from typing import Any, NamedTuple
 
-from ..errors import InputError, import_extra
+from ..errors import InputError, MemoryLimitError, import_extra
 from .memory import process_memory
 
 
@@ -21,15 +21,20 @@ def torch_device(name: str) -> Any:
     """The `torch.device` of this name, if this process can compute on it."""
     torch = import_extra("torch", "gpu")
     try:
-        device = torch.device(name)
-        torch.ones(1, device=device).cpu()
+        # The current CUDA device is each thread's own, so its index is taken once, from a tensor.
+        probe = torch.ones(1, device=torch.device(name))
+        probe.cpu()
+    except torch.OutOfMemoryError as error:
+        raise MemoryLimitError(
+            "The device has no free memory. Wait for the jobs that use it, or name another."
+        ) from error
     except (RuntimeError, AssertionError, ImportError) as error:  # torch raises all three
         raise InputError(
             f"device='{name}' cannot be used: {str(error).splitlines()[0].rstrip('.')}. torch "
             f"{torch.__version__} sees {torch.cuda.device_count()} CUDA device(s) where the work "
             "runs. Name one of them, install a torch built for your GPU, or leave device unset."
         ) from error
-    return device
+    return probe.device
 
 
 def open_device(name: str) -> Device:

@@ -11,7 +11,7 @@ from dask.task_spec import Task, TaskRef
 from dask.utils import funcname
 
 from .spans import spans
-from .threads import blas_threads
+from .threads import blas_threads, one_torch_thread
 
 _FAN_IN = 4
 
@@ -29,7 +29,7 @@ class Job:
 def task_settings() -> Iterator[None]:
     # Repeated in each task because the driver's limit does not reach a cluster's workers.
     # Overflow is reported by whoever checks the result, with its cause.
-    with blas_threads(1), np.errstate(over="ignore", invalid="ignore"):
+    with blas_threads(1), one_torch_thread(), np.errstate(over="ignore", invalid="ignore"):
         yield
 
 

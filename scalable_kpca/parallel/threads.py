@@ -1,6 +1,7 @@
 """BLAS thread limits that overlapping fits can share."""
 
 import os
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -48,6 +49,19 @@ def blas_threads(limit: int) -> Iterator[None]:
         with _lock:
             _requests.remove(limit)
             _apply()
+
+
+def one_torch_thread() -> AbstractContextManager[object]:
+    """torch runs on OpenMP, whose limit is each thread's own, and is not that of BLAS."""
+    if not sys.modules.get("torch"):
+        return nullcontext()
+    sys.modules["torch"].get_num_threads()  # its first call in a thread would undo the limit
+    return _openmp().limit(limits=1)
+
+
+@cache
+def _openmp() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="openmp")
 
 
 def threads_for(order: int) -> AbstractContextManager[None]:

@@ -3,22 +3,26 @@
 import pickle
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import dask.array as da
 import numpy as np
 import pytest
+from distributed.protocol import deserialize, serialize
 from scipy import sparse, special
 from sklearn.metrics.pairwise import pairwise_kernels
 
 from scalable_kpca import InputError, KernelPCA, NoveltyDetector, load
-from scalable_kpca.backends.choice import choose_backend, resident
+from scalable_kpca.backends.choice import choose_backend, resident, to_device
 from scalable_kpca.data.arrays import is_tensor
 from scalable_kpca.data.rows import Rows
 from scalable_kpca.kernels import RadialKernel
 from scalable_kpca.operators.scaled_kernel import ScaledKernel
-from scalable_kpca.parallel import runner
+from scalable_kpca.parallel import devices, runner
 from scalable_kpca.parallel.devices import Device
+from scalable_kpca.parallel.jobs import task_settings
+from scalable_kpca.parallel.runner import Runner
 from scalable_kpca.solvers import Nystrom
 
 from ..kernels.test_formulas import cases
@@ -186,3 +190,30 @@ sys.exit("torch" in sys.modules)
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
     for scores in np.load("scores.npy"):
         assert_close(scores, Naive(X, 4, gamma=0.2).scores, 1e-9)
+
+
+def test_a_task_runs_torch_on_one_thread(torch_device):
+    def threads_in_a_task():
+        with task_settings():
+            return sys.modules["torch"].get_num_threads()
+
+    before = sys.modules["torch"].get_num_threads()
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(threads_in_a_task).result() == 1
+    assert threads_in_a_task() == 1 and sys.modules["torch"].get_num_threads() == before
+
+
+def test_rows_on_a_device_can_move_between_workers(torch_device, X):
+    held = to_device(X, choose_backend(Runner(device=torch_device), 0, 24))
+    header, frames = serialize(held)
+    assert header["serializer"] == "pickle"  # dask's own way with a tensor calls .numpy()
+    assert (deserialize(header, frames)[5:9].cpu().numpy() == X[5:9]).all()
+
+
+def test_a_device_without_free_memory_is_not_blamed_on_the_installation(torch_device, monkeypatch):
+    def full(*args, **options):
+        raise sys.modules["torch"].OutOfMemoryError
+
+    monkeypatch.setattr("torch.ones", full)
+    with pytest.raises(MemoryError, match="no free memory"):
+        devices.torch_device.__wrapped__(str(torch_device))
