@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from importlib import import_module
 
 from ..errors import InputError, MissingExtraError
-from .arguments import make_parser
+from .arguments import parse
 from .printing import in_own_words, note
 from .signals import stopping_cleanly
 
@@ -41,8 +41,7 @@ def _command(args: Namespace) -> Callable[[Namespace], None]:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    words = sys.argv[1:] if argv is None else list(argv)
-    args = make_parser().parse_args(words, Namespace(words=words))
+    args = parse(sys.argv[1:] if argv is None else list(argv))
     logger, handler = logging.getLogger("scalable_kpca"), logging.StreamHandler()
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)

@@ -7,6 +7,9 @@ from typing import Any
 from .. import __version__
 
 _KERNELS = ("rbf", "laplacian", "matern", "poly", "sigmoid", "cosine", "linear", "chi2", "tanimoto")
+_QUEUES = ("slurm", "pbs", "sge", "lsf", "htcondor")
+# Set after parsing, so that a flag which was given can be told from one which was not.
+_DEFAULTS = {"degree": 3, "coef0": 1, "nu": 1.5, "jobs": 1}
 _SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "bar": "|", "space": " "}
 _FORMATS = ("csv", "parquet", "xlsx", "npy", "npz", "zarr", "hdf5", "svmlight", "mtx", "arff")
 _SPELLINGS = {
@@ -125,9 +128,9 @@ def _add_kernel(parser: argparse.ArgumentParser, *, is_tuned: bool = False) -> N
         metavar="K",
         help=f"{', '.join(_KERNELS)} (default: rbf)",
     )
-    add("--degree", type=_amount, default=3, metavar="D", help="of poly (default: 3)")
-    add("--coef0", type=float, default=1, metavar="C", help="of poly and sigmoid (default: 1)")
-    add("--nu", type=float, choices=(0.5, 1.5, 2.5), default=1.5, help="of matern (default: 1.5)")
+    add("--degree", type=_amount, metavar="D", help="of poly (default: 3)")
+    add("--coef0", type=float, metavar="C", help="of poly and sigmoid (default: 1)")
+    add("--nu", type=float, choices=(0.5, 1.5, 2.5), help="of matern (default: 1.5)")
     add("--standardize", action="store_true", help="scale each column to mean 0 and variance 1")
     add("--seed", type=_natural, default=0, metavar="N", help="(default: 0)")
 
@@ -222,10 +225,10 @@ def _add_computing(parser: argparse.ArgumentParser) -> None:
     where("--scheduler-file", metavar="FILE", help="the same, by its scheduler file")
     where(
         "--cluster",
-        choices=("slurm", "pbs", "sge", "lsf", "htcondor"),
+        choices=_QUEUES,
         help="submit worker jobs, and cancel them at the end",
     )
-    add("--jobs", type=_count, default=1, metavar="N", help="jobs for --cluster (default: 1)")
+    add("--jobs", type=_count, metavar="N", help="jobs for --cluster (default: 1)")
     add("--worker-cores", type=_count, metavar="N", help="cores for each job or local worker")
     add("--worker-memory", metavar="SIZE", help="memory for each job or local worker, such as 8GB")
     add("--walltime", metavar="HH:MM:SS", help="time limit of each job")
@@ -241,6 +244,30 @@ def _add_computing(parser: argparse.ArgumentParser) -> None:
     )
     add("--device", metavar="D", help="a GPU, such as cuda or cuda:1; --cluster asks for one a job")
     add("--memory-limit", metavar="SIZE", help="working memory for each process, such as 500MB")
+
+
+_ONLY_WITH = {
+    "degree": ("kernel", ("poly",)),
+    "coef0": ("kernel", ("poly", "sigmoid")),
+    "nu": ("kernel", ("matern",)),
+    **dict.fromkeys(("jobs", "walltime", "queue", "account", "interface"), ("cluster", _QUEUES)),
+}
+
+
+def parse(words: list[str]) -> argparse.Namespace:
+    """With no flag that would have no effect."""
+    args = make_parser().parse_args(words, argparse.Namespace(words=words))
+    for name, (other, values) in _ONLY_WITH.items():
+        if getattr(args, name, None) is not None and getattr(args, other) not in values:
+            make_parser().error(f"--{name} has an effect only with --{other} {'|'.join(values)}")
+    for name in ("worker_cores", "worker_memory"):
+        if getattr(args, name, None) and not (args.workers or args.cluster):
+            flag = name.replace("_", "-")
+            make_parser().error(f"--{flag} has an effect only with --workers or --cluster")
+    for name, value in _DEFAULTS.items():
+        if getattr(args, name, value) is None:
+            setattr(args, name, value)
+    return args
 
 
 def make_parser() -> argparse.ArgumentParser:

@@ -24,7 +24,7 @@ def test_help_loads_no_numerical_library():
 def test_fit_and_info_print_what_was_chosen(kpca, X):
     fitted = kpca("fit x.npy -o model --json").json
     assert (fitted["n_samples"], fitted["n_features"], fitted["solver"]) == (200, 3, "exact")
-    assert_close(fitted["eigenvalues"], Naive(X, 10, gamma=1 / (3 * X.var())).values, 1e-10)
+    assert_close(fitted["eigenvalues"], Naive(X, 10, gamma=1 / X.var(axis=0).sum()).values, 1e-10)
     assert kpca("info model --json").json.items() <= fitted.items()
     assert "rbf" in kpca("info model").out
 
@@ -141,3 +141,9 @@ def test_score_tol_and_the_errors_that_a_fit_prints(kpca):
     assert score_error(np.load("scores.npy")[:400], Naive(X, 3, gamma=0.3).scores) < 1e-3
     assert 0 < result["score_error"] < 1e-3 and result["solver"] == "nystrom"
     assert "score error" in kpca("info model").out
+
+
+@pytest.mark.parametrize("flags", ["--degree 2", "--nu 0.5", "--jobs 4", "--worker-memory 2GB"])
+def test_a_flag_that_would_have_no_effect_is_refused(kpca, flags):
+    outcome = kpca(f"fit x.npy -o model {flags}")
+    assert outcome.status == 2 and "has an effect only with" in outcome.err
