@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from ..data.arrays import FLOAT64, Array
-from ..data.inputs import as_rows
+from ..data.inputs import as_rows, check_unmasked
 from ..data.moments import column_moments
 from ..data.rows import Rows
 from ..data.sample import Sample
@@ -62,6 +62,7 @@ class _Bench:
             bound = estimator.kernel.bound_to(rows.column_names, rows.n_columns)
             estimator = clone(estimator).set_params(kernel=bound)
         rows = replace(rows, column_names=None)
+        check_unmasked(y, "y")
         self.y = None if y is None else np.asarray(y)
         if self.y is not None and (self.y.shape != (rows.n_rows,) or pd.isna(self.y).any()):
             raise InputError(

@@ -103,7 +103,7 @@ def numeric_values(partition: Any, dtype: DType) -> Array:
 
 def as_dask_array(X: Any) -> Any:
     """A dask array or dataframe as an array with whole rows in each block."""
-    X = X.data if hasattr(X, "dims") else X  # from under xarray's labels
+    X = X.data if hasattr(type(X), "dims") else X  # from under xarray's labels
     if "dask.dataframe" in sys.modules and hasattr(X, "columns"):
         check_numeric_columns(X)
         dtype = np.dtype(np.float32 if (X.dtypes == np.float32).all() else np.float64)
@@ -137,13 +137,28 @@ def as_matrix(block: Any) -> Matrix:
     return block
 
 
-def check_unmasked(X: Any) -> None:
-    if np.ma.isMaskedArray(X) and np.ma.is_masked(X):
-        place = ", column ".join(map(str, np.argwhere(X.mask)[0]))
+def check_unmasked(values: Any, name: str = "X") -> None:
+    """For any argument, since numpy drops a mask, even from the rows in a list."""
+    if isinstance(values, list | tuple) and any(map(np.ma.isMaskedArray, values)):
+        values = np.ma.array(values)
+    if np.ma.isMaskedArray(values) and np.ma.is_masked(values):
+        place = ", column ".join(map(str, np.argwhere(np.atleast_1d(values.mask))[0]))
         raise NotFiniteError(
-            f"Input X is masked at row {place} (counting from 0). Drop such rows, as with "
-            "numpy.ma.compress_rows(X), or impute the values."
+            f"Input {name} is masked at row {place} (counting from 0). Drop such rows, as with "
+            "numpy.ma.compress_rows, or impute the values."
         )
+
+
+def as_pandas(X: Any) -> Any:
+    """Any other data frame that is in memory, so that one set of rules serves them all."""
+    kind = type(X)
+    if hasattr(kind, "iloc") or not (
+        hasattr(kind, "__arrow_c_stream__") and hasattr(kind, "columns")
+    ):
+        return X
+    import pyarrow as pa
+
+    return pa.table(X).to_pandas()
 
 
 def from_tensor(X: Any) -> Array:
@@ -193,6 +208,7 @@ def as_rows(X: Any, runner: Runner, keep_numbers: bool = False) -> Rows:
     elif (file := _raw_file(X)) is not None:
         rows = stored_rows(file, X)
     else:
+        check_unmasked(X)
         X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
         check_numeric(X.dtype)
         rows = Rows.in_memory(as_matrix(X), runner)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from sklearn.utils.validation import validate_data
 from ..data.arrays import FLOAT64, Array, DType, is_tensor
 from ..data.inputs import (
     as_dask_array,
+    as_pandas,
     as_rows,
     check_finite,
     check_numeric_columns,
@@ -40,7 +42,7 @@ def _header(X: Any) -> Any:
         return (
             X._meta_nonempty if hasattr(X, "columns") else np.empty((1, as_dask_array(X).shape[1]))
         )
-    return np.empty((1, *X.shape[1:])) if is_stored(X) else X
+    return np.empty((1, *X.shape[1:])) if is_stored(X) else as_pandas(X)
 
 
 def as_input(X: Any) -> Any:
@@ -49,7 +51,7 @@ def as_input(X: Any) -> Any:
         return X
     if is_dask(X):
         return as_dask_array(X)
-    X = from_tensor(X) if is_tensor(X) else X
+    X = from_tensor(X) if is_tensor(X) else as_pandas(X)
     check_unmasked(X)
     try:
         return check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
@@ -64,16 +66,18 @@ def record_columns(estimator: BaseEstimator, X: Any) -> None:
 
 
 def _encoded(estimator: Any, X: Any) -> Any:
-    """A pandas frame with the categories and fill values that a command kept in the model."""
+    """A data frame with the categories and fill values that a command kept in the model."""
     encoding = Encoding.of(getattr(estimator, "estimator_", estimator).encoding_)
-    is_frame = hasattr(X, "iloc") and not is_dask(X) and hasattr(estimator, "feature_names_in_")
     changes_values = encoding.categories or encoding.na_values or encoding.fills is not None
-    return encoding.applied_to(X, estimator.feature_names_in_) if is_frame and changes_values else X
+    if not (changes_values and hasattr(X, "iloc") and hasattr(estimator, "feature_names_in_")):
+        return X
+    encode = partial(encoding.applied_to, names=[*estimator.feature_names_in_])
+    return X.map_partitions(encode, meta=encode(X._meta)) if is_dask(X) else encode(X)
 
 
 def checked_input(estimator: BaseEstimator, X: Any) -> Any:
     """`X` as `as_input` gives it, if it has the columns that the estimator was fitted on."""
-    converted = as_input(X := _encoded(estimator, X))
+    converted = as_input(X := _encoded(estimator, as_pandas(X)))
     try:
         validate_data(estimator, _header(X), reset=False, skip_check_array=True)
     except ValueError:
@@ -118,7 +122,7 @@ def result_dtype(X: Any) -> DType:
 
 
 def named_rows(X: Any, runner: Runner, keep_numbers: bool = False) -> Rows:
-    rows, probe = as_rows(as_input(X), runner, keep_numbers), BaseEstimator()
+    rows, probe = as_rows(as_input(X := as_pandas(X)), runner, keep_numbers), BaseEstimator()
     if not hasattr(X, "columns"):
         return rows
     record_columns(probe, X)

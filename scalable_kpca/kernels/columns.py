@@ -7,11 +7,13 @@ import numpy as np
 from scipy import sparse
 
 from ..data.arrays import Array, Matrix, is_tensor
+from ..data.inputs import check_unmasked
 from ..errors import InputError
 
 
 def positions_of(columns: Any, names: Sequence[Any] | None, n_columns: int) -> list[int]:
     """From names, positions, a slice of positions or a mask."""
+    check_unmasked(columns, "columns")
     wanted = (
         columns
         if isinstance(columns, slice)
@@ -40,6 +42,7 @@ def positions_of(columns: Any, names: Sequence[Any] | None, n_columns: int) -> l
 def checked_scales(length_scale: Any, n_columns: int) -> Array:
     if hasattr(length_scale, "keys"):
         raise InputError("length_scale goes by position. Give a list, in the order of the columns.")
+    check_unmasked(length_scale, "length_scale")
     scales = np.asarray(length_scale)
     is_valid = scales.dtype.kind in "iuf" and ((scales > 0) & np.isfinite(scales)).all()
     if not is_valid or scales.shape not in ((), (n_columns,)):
@@ -51,6 +54,7 @@ def checked_scales(length_scale: Any, n_columns: int) -> Array:
 
 
 def viewed(X: Matrix, columns: Any, length_scale: Any) -> Matrix:
+    check_unmasked(X)
     if columns is not None:
         names = getattr(X, "columns", None)
         X = X if sparse.issparse(X) or is_tensor(X) else np.asarray(X)
