@@ -33,6 +33,8 @@ class Tiles:
 
     def left(self, X: Matrix) -> Any:
         self.backend.check_python(self.kernel)
+        if self.kernel.takes_raw_rows:
+            return self.scaling.raw(X)
         return self.backend.array(self.kernel.view_of(self.scaling(X)))
 
     def right(self, Y: Matrix) -> Any:

@@ -60,6 +60,7 @@ def _summary(fitted: KernelPCA | NoveltyDetector) -> dict[str, Any]:
         "converged": report.converged,
         "estimated_error": report.estimated_error,
         "score_error": report.score_error,
+        "total_variance_error": report.total_variance_error or None,
         "tied_components": [list(group) for group in report.ties] or None,
         "seconds": round(report.seconds, 3),
         "n_components": estimator.n_components_,
@@ -143,8 +144,6 @@ def run_fit(args: Namespace) -> None:
             keep_encoding(estimator := inner(fitted), dataset.encoding.entry())
             fitted.save(args.output)
             suggest_scaling(args, model_of(estimator).columns, dataset)
-            if estimator.report_.estimated_error is None:
-                note("The error of this approximation was not checked. --tol checks it.")
             if writer:
                 writer.write_scores(estimator, dataset, scores)
             columns = leading_columns(loadings_of(args, estimator, dataset, sample), dataset.names)

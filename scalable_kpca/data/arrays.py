@@ -45,6 +45,17 @@ def among(indices: Array, start: int, stop: int) -> Array:
     return indices[slice(*indices.searchsorted([start, stop]))]
 
 
+def each_row(X: Matrix) -> list[Any]:
+    return [X[n : n + 1] for n in range(X.shape[0])] if sparse.issparse(X) else list(X)
+
+
+def row_key(row: Any) -> tuple[Any, ...]:
+    """The same for rows that are equal, and of one type."""
+    if sparse.issparse(row):
+        return row.dtype, row.data.tobytes(), row.indices.tobytes()
+    return row.dtype, row.tobytes()
+
+
 def squared_norms(X: Matrix) -> Array:
     if sparse.issparse(X):
         return np.asarray(X.multiply(X).sum(axis=1)).ravel()

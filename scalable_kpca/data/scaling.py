@@ -26,6 +26,12 @@ class Scaling:
     def units(self) -> Array | float:
         return 1 if self.scale is None else self.scale
 
+    def raw(self, X: Matrix) -> Matrix:
+        """`X` in its own type, unless it must be scaled."""
+        if self.shift is not None or self.scale is not None:
+            return self(X)
+        return sparse.csr_matrix(X) if self.is_sparse else dense(X)
+
     def __call__(self, X: Matrix) -> Matrix:
         """A scaled float64 copy of `X`, sparse if and only if the training data was."""
         if self.is_sparse:

@@ -15,7 +15,7 @@ from ..parallel.jobs import job
 from ..parallel.runner import Runner
 from .arrays import Array, among
 from .fingerprint import block_digest
-from .inputs import as_rows, is_dask
+from .inputs import as_rows, check_unmasked, is_dask
 from .rows import Rows, flat
 
 
@@ -24,6 +24,7 @@ def as_weights(weights: Any, n_rows: int, runner: Runner) -> Rows | None:
     if weights is None:
         return None
     if not (isinstance(weights, Rows) or is_dask(weights)):
+        check_unmasked(weights, "sample_weight")
         try:
             weights = np.asarray(weights, float)
         except (TypeError, ValueError) as error:
@@ -92,28 +93,19 @@ class Weighing:
             raise WeightlessError("The weights are all zero. Give some rows a positive weight.")
         if total == np.inf:
             raise InputError("The weights overflow when they are added. Divide them by one number.")
-        kept = None if least == most else _without(column, zeros, runner)
+        kept = None if least == most else column.without(zeros)
         n_copies = int(total) if is_whole and total < 2**53 else None
         return cls(kept, zeros, float(total) / (column.n_rows - len(zeros)), n_copies, digest)
 
     def applied_to(self, rows: Rows, runner: Runner) -> Rows:
         stamp = rows.stamp and tokenize(rows.stamp, self.digest)
         return replace(
-            _without(rows, self.zeros, runner),
+            rows.without(self.zeros),
             weights=self.column,
             mean_weight=self.mean,
             n_copies=self.n_copies,
             stamp=stamp,
         )
-
-
-def _without(rows: Rows, zeros: Array, runner: Runner) -> Rows:
-    if not len(zeros):
-        return rows
-    if rows.whole is None:
-        return rows.without(zeros)
-    kept = Rows.in_memory(rows.whole[np.delete(np.arange(rows.n_rows), zeros)], runner)
-    return replace(kept, column_names=rows.column_names, reads=rows.reads)
 
 
 def _total(column: Array) -> float:

@@ -1,10 +1,12 @@
 """The scikit-learn estimator. It translates; the work is done in the layers below."""
 
+import threading
 from dataclasses import fields, replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -20,7 +22,7 @@ from ..data.arrays import FLOAT64, Array, Matrix
 from ..data.inputs import as_rows, is_dask
 from ..data.rows import Rows
 from ..data.weights import Weighing, as_weights
-from ..errors import InputError, KernelPCAWarning, KernelWarning, warn
+from ..errors import InputError
 from ..io.model_file import Saved, write_model
 from ..io.model_format import check_version, model_document, model_from
 from ..kernels import Kernel
@@ -49,6 +51,9 @@ from .validation import (
     result_dtype,
     with_dask_index,
 )
+
+# Outside the estimators, which must pickle: a batch from another thread waits its turn.
+_UPDATING: WeakKeyDictionary[object, threading.Lock] = WeakKeyDictionary()
 
 
 def _can_stream(estimator: "KernelPCA") -> bool:
@@ -81,7 +86,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         "linear", "rbf", "laplacian", "matern", "poly", "sigmoid", "cosine", "tanimoto", "chi2",
         "additive_chi2", "precomputed", a function of two rows, or a kernel object.
     gamma : float, "scale", "median" or None, default=None
-        None is 1 / n_features. "scale" is 1 / (n_features * X.var()). "median" is one over the
+        None is 1 / n_features. "scale" is 1 / X.var(axis=0).sum(). "median" is one over the
         median squared distance (Manhattan distance, for "laplacian") among 1,000 sampled rows.
     degree : float, default=3
         Of the "poly" kernel.
@@ -150,7 +155,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     report_ : Report
         What ran, and what it reached.
     encoding_ : dict or None
-        Of a model from `kpca fit`: its levels and fill values, which a pandas frame is given too.
+        Of a model from `kpca fit`: its levels and fill values, which a data frame is given too.
     alpha_, dual_coef_, X_transformed_fit_
         The learned inverse: its ridge, its weights, and the scores that it is built on.
 
@@ -273,7 +278,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add a batch of rows, with the "nystrom" or "fourier" solver.
 
-        The first batch fixes the scaling, gamma, and the landmarks or features.
+        The first batch fixes the scaling, gamma, and the landmarks or features. After `fit`
+        it goes on from that model's components.
 
         Returns
         -------
@@ -285,9 +291,12 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         >>> stream.partial_fit(X[::2]).partial_fit(X[1::2]).n_samples_
         178
         """
+        with _UPDATING.setdefault(self, threading.Lock()):
+            self._update(X, sample_weight)
+        return self
+
+    def _update(self, X: Any, sample_weight: Any) -> None:
         model: Model | None = getattr(self, "_model", None)
-        if model is not None and model.stream is None:
-            warn("fit keeps no running sums, so partial_fit starts a new model.", KernelPCAWarning)
         runner = runner_for(self)
         if model is None:
             rows = named_rows(X, runner)
@@ -301,7 +310,6 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         if model is None:
             record_columns(self, X)
         self._adopt(replace(updated, encoding=model.encoding if model else None))
-        return self
 
     def transform(self, X: Any) -> Any:
         """The scores of `X`: a lazy dask array if `X` is a dask collection.
@@ -559,19 +567,25 @@ def keep_encoding(estimator: KernelPCA, encoding: dict[str, Any]) -> None:
     estimator._model = replace(estimator._model, encoding=encoding)
 
 
-def _warn_of_overruled(estimator: KernelPCA) -> None:
-    """Of kernel parameters that stand beside a kernel object, which has no use for them."""
+def _refuse_overruled(estimator: KernelPCA) -> None:
+    """Kernel parameters that could have no effect, so that a search over them would find none."""
     kernel, defaults = estimator.kernel, KernelPCA()
-    for name in ("gamma", "degree", "coef0", "kernel_params"):
-        value, own = getattr(estimator, name), getattr(kernel, name, False)
-        is_open = name == "gamma" and any(
-            getattr(each, name, 0) is None for each in kernel.leaf_kernels()
-        )
+    if isinstance(kernel, str):  # as in scikit-learn, one grid may serve several of these
+        if estimator.kernel_params and kernel != "matern":
+            raise InputError(
+                f"kernel_params has no effect on kernel={kernel!r}. Set gamma, degree or coef0."
+            )
+        return
+    is_ours = isinstance(kernel, Kernel)
+    for name in ("gamma", "degree", "coef0", *["kernel_params"] * is_ours):
+        value, own = getattr(estimator, name), getattr(kernel, name, None)
+        leaves = kernel.leaf_kernels() if is_ours and name == "gamma" else ()
+        is_open = any(getattr(leaf, name, 0) is None for leaf in leaves)
         if not is_open and value not in (getattr(defaults, name), own):
-            warn(
-                f"{name}={value!r} is ignored beside kernel={kernel!r}, which holds its own "
-                "parameters. Set them there, or as kernel__gamma and so on.",
-                KernelWarning,
+            place = "kernel__gamma" if hasattr(kernel, "get_params") else "kernel_params"
+            raise InputError(
+                f"{name}={value!r} would be ignored beside kernel={kernel!r}, which has its own "
+                f"parameters. Leave it unset, and set them there, as in {place}."
             )
 
 
@@ -579,8 +593,7 @@ def settings_of(estimator: KernelPCA) -> Settings:
     values = {field.name: getattr(estimator, field.name) for field in fields(Settings)}
     named = {"gamma": None, "degree": estimator.degree, "coef0": estimator.coef0}
     values["kernel"] = make_kernel(estimator.kernel, estimator.kernel_params, **named)
-    if isinstance(estimator.kernel, Kernel):
-        _warn_of_overruled(estimator)
+    _refuse_overruled(estimator)
     if (own := getattr(values["kernel"], "gamma", None)) is not None:
         values["gamma"] = own
     values["solver"] = make_solver(estimator.solver, estimator.eigen_solver)

@@ -259,7 +259,7 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
-        return state | {"_limit": self._limit._asdict()} if state.get("_limit") else state
+        return state | {"_limit": limit._asdict()} if (limit := state.get("_limit")) else state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
@@ -271,7 +271,7 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
     def _adopt_limit(self, entry: dict[str, Any]) -> None:
         """One that was saved with this model and these settings."""
         model, fences, normal = model_of(self.estimator_), entry.get("fences"), entry["normal_rows"]
-        if {normal.shape[1:], np.shape(fences)} - {(), model.columns.mean.shape}:
+        if {normal.shape[1:], getattr(fences, "shape", ())} - {(), model.columns.mean.shape}:
             raise ValueError("the limit is for other columns")
         settings = self.statistic, self.false_alarm_rate, model.eigenvalues
         self._limit = Limit(*settings, float(entry["threshold"]), fences, normal)

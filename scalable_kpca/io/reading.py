@@ -121,8 +121,11 @@ def _read(location: str, options: ReadOptions, runner: Runner, scratch: Path) ->
     dataset = screened(dataset, options, runner, is_text=kind in ("csv", "xlsx"))
     if not dataset.rows.is_sparse:
         dataset.notes.append(f"Using {len(dataset.names):,} columns: {listed(dataset.names, 30)}.")
-    repeated = {"na_values": options.na_values, "no_markers": options.no_markers}
-    encoding = dataset.encoding._replace(transpose=bool(options.transpose), **repeated)
+    encoding = dataset.encoding._replace(
+        transpose=bool(options.transpose),
+        na_values=options.na_values,
+        no_markers=options.no_markers,
+    )
     return replace(dataset, stamps=stamps, encoding=encoding)
 
 

@@ -108,7 +108,7 @@ def _check_first_row(dataset: Dataset, head: Array) -> None:
 
 
 def _are_distinct(head: Array) -> Array:
-    return (np.diff(np.sort(head, axis=0), axis=0) > 0).all(axis=0)
+    return np.all(np.diff(np.sort(head, axis=0), axis=0) > 0, axis=0)
 
 
 def _count_rows(head: Array) -> Array:

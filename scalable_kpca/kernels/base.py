@@ -108,6 +108,9 @@ class Kernel(BaseEstimator):
         """The rows as this kernel needs them for a fit."""
         return rows
 
+    def remember(self, rows: Matrix | None) -> None:
+        """If it `takes_raw_rows`: keep its values among these rows, or with None forget them."""
+
     def as_points(self, X: Matrix) -> Any:
         """What a model must keep of some training rows, to evaluate k(·, row)."""
         return X
@@ -140,9 +143,10 @@ class Kernel(BaseEstimator):
 
     def without_view(self) -> Self:
         """This kernel, for rows that are already its view."""
+        if self.sees_whole_rows:
+            return self
         other = copy(self)
-        if not self.sees_whole_rows:
-            other.columns = other.length_scale = None
+        other.columns = other.length_scale = None
         return other
 
     def bound_to(self, names: Sequence[str] | None, n_columns: int) -> Self:

@@ -3,9 +3,10 @@
 import numpy as np
 
 from ..data.arrays import Array
-from ..errors import AccuracyWarning, KernelWarning, warn
+from ..errors import AccuracyWarning, KernelWarning, SettingError, warn
 from ..solvers.base import Solution, normalised, null_threshold
 from ..solvers.problem import Problem
+from .indefinite import ALLOWED_ERROR
 from .settings import Settings
 
 
@@ -41,15 +42,20 @@ def select(solution: Solution, settings: Settings, n_samples: int, trace: float)
                 f"variance, not {settings.variance_fraction:.1%}. {settings.solver.advice}",
                 AccuracyWarning,
             )
+        if solution.trace_error > ALLOWED_ERROR:
+            raise SettingError(
+                "The kernel is indefinite, and its total variance is known only to "
+                f"{solution.trace_error:.0%}, so no fraction of it can be kept. Give a number of "
+                "components, or use solver='block_lanczos' with a larger memory_limit."
+            )
         return normalised(solution, n_samples, min(count, n_live))
     if settings.n_components is None:
         return normalised(solution, n_samples, n_live)
     count, rank = min(settings.n_components, n_samples), solution.projection.features.rank
     if rank < min(count, n_samples - 1) and values[:n_live].sum() + threshold < 0.999 * trace:
-        warn(
-            f"The approximation has only {rank} dimensions, so the last of the {count} "
-            f"components are zero. {settings.solver.advice}",
-            AccuracyWarning,
+        raise SettingError(
+            f"The approximation has only {rank} dimensions, so it cannot give {count} components. "
+            f"{settings.solver.advice}"
         )
     return normalised(
         solution, n_samples, min(count, n_live) if settings.remove_zero_eig else count

@@ -12,7 +12,6 @@ from ..data.rows import Rows
 from ..data.sample import Sample
 from ..operators.features import Coordinates
 from ..operators.matrix import KernelMatrix
-from ..parallel import costs
 from ..parallel.runner import Runner
 from ..solvers.auto import EXACT_BY_DEFAULT_ROWS
 from ..solvers.base import Plan, Solution, null_threshold, pinned, rounding_error
@@ -20,15 +19,15 @@ from ..solvers.problem import Problem
 from ..solvers.table import checked_plan
 from .components import n_wanted, select
 from .fitted import Model, Stream
+from .indefinite import Negative, negative_part
 from .inverse import learn_inverse
-from .precision import allowed_rounding, finer, warn_of_lost_components
+from .precision import allowed_rounding, check_for_lost_components, finer
 from .reporting import judged, report_of
 from .settings import Settings
 from .setup import Description, describe, pose
 from .signs import Scoring, signed_without_rows, with_signs
 
 _FIRST_GUESS = 32  # components to try first for a fraction of the variance
-_SPECTRUM_ROWS = 200, 1000  # to see whether a kernel is indefinite, and by how much
 
 
 class Fit(NamedTuple):
@@ -51,6 +50,7 @@ def fit_model(
     model, scores = finish(
         settings, data, problem, solution, trace, None, has_all_rows and with_scores
     )
+    data.matrix.kernel.base.remember(None)
     return Fit(model, scores if has_all_rows else None, data.matrix.sample)
 
 
@@ -83,33 +83,25 @@ def _solve_precisely(settings: Settings, problem: Problem) -> tuple[Problem, Sol
 def _solve(settings: Settings, problem: Problem) -> tuple[Solution, float]:
     """The solution and the total variance. For a fraction of it, components are added."""
     attempt, size = _first_attempt(settings, problem), problem.n_samples
-    uncentred, negative = cache(problem.matrix.trace), _negative_variance(problem)
+    uncentred = cache(problem.matrix.trace)
+    negative: Negative | None = None
     while True:
         checked_plan(settings.solver, attempt)
         solution = settings.solver.solve(attempt)
         trace, values = solution.trace, solution.eigenvalues
         trace = uncentred() - size * solution.projection.mean_norm if trace is None else trace
         live = values[values > null_threshold(solution, size)]
-        if negative:  # only the positive part of an indefinite kernel is variance
-            is_whole = problem.wants_all or len(live) < len(values)
-            trace = live.sum() if is_whole else max(trace + negative, live.sum())
+        is_exact = solution.eigenvectors is not None
+        if is_exact and (problem.wants_all or len(live) < len(values)):  # it has the positive part
+            trace = trace if problem.kernel.base.positive_definite else live.sum()
+        else:  # only that part of an indefinite kernel is variance
+            negative = negative or negative_part(problem, trace, is_exact)
+            trace = max(trace + negative.total, live.sum()) if negative.total else trace
+            solution = replace(solution, trace_error=float(negative.error / (trace or np.inf)))
         exhausted = len(live) < attempt.n_components or attempt.n_components == problem.n_components
         if exhausted or live.sum() >= (settings.variance_fraction or 0) * trace:
             return solution, float(trace)
         attempt = replace(attempt, n_components=min(problem.n_components, 4 * attempt.n_components))
-
-
-def _negative_variance(problem: Problem) -> float:
-    """Minus the sum of the negative eigenvalues, as a sample shows it."""
-    if problem.kernel.base.positive_definite:
-        return 0
-    for most in _SPECTRUM_ROWS if problem.value_cost < costs.PYTHON_VALUE_NS else [30]:
-        sample = problem.matrix.sample
-        size = min(most, len(sample.indices)) if problem.rows.weights else sample.capped(most)
-        values, floor = problem.matrix.sampled_spectrum(size)
-        if values[-1] >= -10 * floor:
-            return 0
-    return -values[values < 0].sum() * problem.n_samples / size
 
 
 def finish(
@@ -130,7 +122,7 @@ def finish(
         solution = pinned(solution, problem.passes)
     if solution.rounding_errors is None and not stream:
         n_possible = min(wanted, solution.projection.features.rank)
-        warn_of_lost_components(problem, data.columns, solution.n_live, n_possible)
+        check_for_lost_components(problem, data.columns, solution, n_possible)
     solution, rows = judged(solution, settings, problem, size, bool(stream)), None
     if not stream and _keeps_rows(settings, problem, solution):
         rows = matrix.rows.gather(matrix.runner)
@@ -144,7 +136,8 @@ def finish(
         solution, scores = with_signs(solution, matrix, data.dtype, with_scores)
     inverse = alpha = None
     if settings.fit_inverse_transform:
-        inverse, alpha = learn_inverse(matrix, solution.projection, settings.alpha)
+        variance = solution.eigenvalues.sum() / size
+        inverse, alpha = learn_inverse(matrix, solution.projection, variance, settings.alpha)
     vectors = None if solution.eigenvectors is None else solution.eigenvectors.astype(data.dtype)
     fitted = solution.projection, solution.eigenvalues, trace, data.columns, data.gamma, data.dtype
     report = report_of(settings, data, problem, solution)

@@ -35,8 +35,7 @@ class Report:
     seconds : float
         The time that the fit took.
     estimated_error : float or None
-        The largest relative eigenvalue error. None where it was not measured, as for Fourier
-        features without `tol`: call `estimate_error`.
+        The largest relative eigenvalue error. None only in a model of an earlier release.
     score_error : float or None
         The largest relative error of a component's training scores.
     ties : tuple of tuples of int
@@ -44,6 +43,9 @@ class Report:
         against their common span.
     data_passes : int or None
         How many times the fit read the input.
+    total_variance_error : float
+        The relative error of the total that `explained_variance_ratio_` divides by. It is 0
+        unless the kernel is indefinite and there are thousands of rows.
     """
 
     __module__ = "scalable_kpca"  # so that pickles name only what is public
@@ -57,6 +59,7 @@ class Report:
     score_error: float | None = None
     ties: tuple[tuple[int, ...], ...] = ()
     data_passes: int | None = None
+    total_variance_error: float = 0.0
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,11 @@
 """Learning a map from scores back to rows, for `fit_inverse_transform`."""
 
+from collections import Counter
+
 import numpy as np
 
 from ..backends.base import Backend
-from ..data.arrays import Array, Matrix, dense, squared_norms
+from ..data.arrays import Array, Matrix, dense, each_row, row_key, squared_norms
 from ..data.moments import Moments, merge
 from ..errors import InputError, MemoryLimitError
 from ..kernels import RBF
@@ -19,6 +21,8 @@ from ..solvers.whitening import whitened
 
 _MOST_LANDMARKS = 2000
 _LANDMARKS_WHEN_LARGE = 1000
+_REACH = 0.25  # gamma, in units of one over the scores' total variance
+_COUNTED_ROWS = 20_000
 
 
 def _block_regression_moments(
@@ -38,21 +42,37 @@ def _block_regression_moments(
     return panel_moments(joined, Backend(), weights)
 
 
-def _ridge_by_cross_validation(sizes: Array, explained: Array, total: float, n_rows: int) -> float:
+def _ridge_by_cross_validation(sizes: Array, explained: Array, total: float, size: float) -> float:
     """The ridge with the least generalised cross-validation error."""
     ridges = sizes.max(initial=1e-300) * np.logspace(-10, 0, 41)[:, None]
     shrunk = sizes / (sizes + ridges)
     residual = np.maximum(total - (shrunk * (2 - shrunk)) @ explained, 1e-12 * total)
     # Plain GCV undersmooths. Counting each degree of freedom 1.4 times is Kim and Gu's remedy.
-    freedom = n_rows - 1 - 1.4 * shrunk.sum(axis=1)
+    freedom = size - 1 - 1.4 * shrunk.sum(axis=1)
     error = np.where(freedom > 0, residual / np.maximum(freedom, 1e-9) ** 2, np.inf)
     return float(ridges[np.argmin(error) if np.isfinite(error).any() else -1, 0])
 
 
+def _n_distinct(matrix: KernelMatrix) -> float:
+    """Copies of a row, or its weight, are no further evidence against overfitting."""
+    rows, size = matrix.rows, matrix.size
+    count = matrix.sample.capped(_COUNTED_ROWS)
+    if rows.weights:  # its own sample would repeat the heavy rows
+        sample = rows.take(matrix.sample.rng("copies").choice(size, count, False), matrix.runner)
+    else:
+        sample = matrix.sample.first(count)
+    copies = np.array([*Counter(map(row_key, each_row(sample))).values()])
+    # Each row that the sample holds only once stands for others that it lacks.
+    return len(copies) + (copies == 1).sum() * (size / count - 1)
+
+
 def learn_inverse(
-    matrix: KernelMatrix, projection: Projection, alpha: float | None
+    matrix: KernelMatrix, projection: Projection, variance: float, alpha: float | None
 ) -> tuple[AffineMap, float]:
-    """Kernel ridge regression from scores to rows, with an intercept. Returns it and its alpha."""
+    """Kernel ridge regression from scores to rows, with an intercept, and its alpha.
+
+    `variance` is that of the scores, summed.
+    """
     rows, runner, kernel = matrix.rows, matrix.runner, matrix.kernel.base
     if not projection.weights.shape[1]:
         raise InputError("There is no component to invert: the rows are all alike.")
@@ -64,11 +84,9 @@ def learn_inverse(
         )
     backend = matrix.backend(rows.n_rows * count, row_bytes=16 * count)
     chosen = rows.gather(runner) if count == rows.n_rows else matrix.sample.first(count)
-    points, kernel = projection(chosen, backend), kernel.without_view()
-    if kernel.pairing == "chi2":
-        kernel = RBF()  # the chi-squared kernels are undefined for negative scores
-    elif not kernel.sees_whole_rows:  # a sum or a product, whose parts need the rows' columns
-        kernel = RBF(0.25 / (points.var(axis=0).sum() or 1))
+    points = projection(chosen, backend)
+    # Scores have units of their own, so the data's gamma means nothing among them.
+    kernel = kernel if kernel.is_linear else RBF(_REACH / (variance or 1))
     own = whitened(ScaledKernel(kernel), points, rows.n_rows)
     points, *core = runner.passes.pin(
         "inverse",
@@ -94,7 +112,7 @@ def learn_inverse(
         units = matrix.kernel.scaling.units
         total = float((scatter.diagonal()[rank:] / units**2).sum())
         explained = squared_norms(cross / units) / sizes
-        alpha = _ridge_by_cross_validation(sizes, explained, total, rows.n_copies or rows.n_rows)
+        alpha = _ridge_by_cross_validation(sizes, explained, total, _n_distinct(matrix))
     slopes = axes @ (cross / (sizes + alpha)[:, None])
     offset = mean[:rank] @ slopes - mean[rank:]
     return AffineMap(basis.features, basis.whitener @ slopes, offset), float(alpha)

@@ -1,4 +1,4 @@
-"""What rounding does to a fit: more precision where that helps, and a warning where none does."""
+"""What rounding does to a fit: more precision where that helps, and an error where none does."""
 
 from dataclasses import replace
 
@@ -6,11 +6,14 @@ import numpy as np
 
 from ..data.arrays import FLOAT32
 from ..data.moments import Moments
-from ..errors import AccuracyWarning, warn
+from ..errors import SettingError
 from ..parallel import costs
+from ..solvers.base import Solution
 from ..solvers.linear import LinearPCA
 from ..solvers.problem import Problem
 from .settings import Settings
+
+_TOLERABLE = 1e-3  # the relative rounding error of an eigenvalue, at most
 
 
 def allowed_rounding(problem: Problem) -> float:
@@ -34,7 +37,12 @@ def finer(settings: Settings, problem: Problem) -> tuple[Settings, Problem] | No
 
 def _sampled_rank(problem: Problem) -> int:
     """Of the centred Gram matrix, at least. With rows of one length, no outlier can hide it."""
-    X = problem.sample(costs.PROBE_ROWS if problem.value_cost < costs.PYTHON_VALUE_NS else 30)
+    count = costs.PROBE_ROWS if problem.value_cost < costs.PYTHON_VALUE_NS else 30
+    if problem.rows.weights:  # a sample would hold the heavy rows alone
+        spaced = np.unique(np.linspace(0, problem.n_samples - 1, count).astype(int))
+        X = problem.rows.take(spaced, problem.matrix.runner)
+    else:
+        X = problem.sample(count)
     gram = problem.kernel.in_float64().matrix(X, X)
     lengths = np.sqrt(np.maximum(abs(gram.diagonal()), 1e-300))
     values = np.linalg.eigvalsh(gram / lengths / lengths[:, None])
@@ -42,9 +50,21 @@ def _sampled_rank(problem: Problem) -> int:
     return int((values > noise * values[-1]).sum()) - 1 if values[0] > -noise * values[-1] else 0
 
 
-def warn_of_lost_components(problem: Problem, columns: Moments, n_live: int, n_wanted: int) -> None:
-    """Where components are zero because larger ones swamp them, not because the data lacks them."""
-    kernel, scaling = problem.kernel.base, problem.kernel.scaling
+def check_for_lost_components(
+    problem: Problem, columns: Moments, solution: Solution, n_wanted: int
+) -> None:
+    """Those that are lost because others swamp them, not because the data lacks them."""
+    kernel, scaling, n_live = problem.kernel.base, problem.kernel.scaling, solution.n_live
+    if problem.rows.weights:
+        values, mean_norm = solution.eigenvalues, solution.projection.mean_norm
+        rounding = problem.kernel.rounding(problem.n_samples, values.max(initial=0), mean_norm)
+        n_clear = int((_TOLERABLE * values > rounding).sum())
+        n_needed = 1 if problem.wants_all else n_wanted
+        if n_clear < n_needed and n_clear < _sampled_rank(problem):
+            raise SettingError(
+                f"Only {n_clear} of {n_needed} components stand clear of rounding error, since a "
+                "few rows have nearly all the weight. Cap the weights, or ask for fewer components."
+            )
     if n_live >= n_wanted or problem.wants_all or kernel.is_radial:
         return
     spread = columns.variance / scaling.units**2
@@ -60,8 +80,7 @@ def warn_of_lost_components(problem: Problem, columns: Moments, n_live: int, n_w
         )
     else:
         return
-    warn(
+    raise SettingError(
         f"Only {n_live} of {n_wanted} components stand above rounding error in "
-        f"{problem.kernel.dtype}, and the rest are set to zero. {cause}.",
-        AccuracyWarning,
+        f"{problem.kernel.dtype}. {cause}, or ask for fewer components."
     )

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..accuracy.estimate import estimate_error
+from ..accuracy.estimate import DEFAULT_SAMPLED_ROWS, estimate_error
 from ..accuracy.verdict import tie_groups
 from ..data.arrays import FLOAT32
 from ..errors import AccuracyWarning, warn
@@ -17,6 +17,7 @@ from .settings import Settings
 from .setup import Description
 
 _USELESS = 0.9  # an error that nobody can have meant to accept
+_UNASKED_SAMPLED_ROWS = 300  # enough to state an error, where none has to be met
 
 
 def report_of(
@@ -34,23 +35,24 @@ def report_of(
         score_error=solution.score_error,
         ties=tuple(tuple(np.flatnonzero(groups == group).tolist()) for group in tied),
         data_passes=math.ceil(data.n_reads() - 1e-6),
+        total_variance_error=solution.trace_error,
     )
 
 
 def judged(
     solution: Solution, settings: Settings, problem: Problem, n_samples: int, is_stream: bool
 ) -> Solution:
-    """Measure what the solver did not, if an accuracy was asked for, and warn of a miss."""
+    """Measure what the solver did not, and warn of a miss."""
     asked = {
         name: tol for name in ("tol", "score_tol") if (tol := getattr(settings, name)) is not None
     }
     error, score_error = solution.estimated_error, solution.score_error
     advice = settings.solver.advice
     unmeasured = error is None or (score_error is None and "score_tol" in asked)
-    if unmeasured and (asked or not solution.converged) and not is_stream:
-        found = estimate_error(
-            problem.matrix, solution.projection, solution.eigenvalues, solution.eigenvectors
-        )
+    if unmeasured and not is_stream:
+        fit = solution.projection, solution.eigenvalues, solution.eigenvectors
+        n_sampled = DEFAULT_SAMPLED_ROWS if asked else _UNASKED_SAMPLED_ROWS
+        found = estimate_error(problem.matrix, *fit, n_sampled)
         error, score_error = (
             each.max(initial=0) for each in (found.eigenvalue_error, found.score_error)
         )
@@ -64,7 +66,7 @@ def judged(
     # A tolerance of 0 asks for working precision, whatever that is.
     working = max(1e-5 if problem.kernel.dtype == FLOAT32 else 1e-10, rounding)
     found_errors = {"tol": (error, working), "score_tol": (score_error or 0, 100 * working)}
-    met = solution.converged and (is_stream or error < _USELESS)
+    met = solution.converged and (is_stream or problem.wants_all or error < _USELESS)
     for name, tol in asked.items():
         value, least = found_errors[name]
         met = met and value <= (max(tol, 1e-10) if tol else least)

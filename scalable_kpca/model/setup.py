@@ -16,12 +16,13 @@ from ..data.rows import Rows
 from ..data.sample import Sample
 from ..data.scaling import Scaling
 from ..data.weights import Weighing
-from ..errors import InputError, KernelWarning, SettingError, warn
+from ..errors import InputError, KernelWarning, MemoryLimitError, SettingError, warn
 from ..kernels.pairings import PAIRINGS
 from ..operators.matrix import KernelMatrix
 from ..operators.scaled_kernel import ScaledKernel
 from ..parallel import costs
 from ..parallel.checkpoint import Checkpoint
+from ..parallel.memory import format_size
 from ..parallel.passes import Passes
 from ..parallel.runner import Runner
 from ..solvers.problem import Problem
@@ -46,6 +47,17 @@ def output_dtype(input_dtype: DType) -> DType:
     return FLOAT32 if input_dtype == FLOAT32 else FLOAT64
 
 
+def _with_room_for_columns(rows: Rows, runner: Runner) -> Runner:
+    """Sparse rows may be short and still have millions of columns, each with its statistics."""
+    needed = costs.COLUMN_BYTES * rows.n_columns * runner.budget.n_threads * rows.is_sparse
+    if 2 * needed > runner.budget.limit:
+        raise MemoryLimitError(
+            f"{rows.n_columns:,} columns need a memory_limit of {format_size(2 * needed)}. Raise "
+            "it, use fewer threads, or drop the columns that are all zero."
+        )
+    return runner.reserving(needed)
+
+
 def describe(
     settings: Settings,
     given: Rows,
@@ -55,6 +67,7 @@ def describe(
 ) -> Description:
     started, seed = time.perf_counter(), draw_seed(settings.random_state)
     reads_before, runner.fit_values = given.reads.count, given.n_rows * costs.LEAST_ROW_VALUES
+    runner = _with_room_for_columns(given, runner)
     base = settings.kernel.bound_to(given.column_names, given.n_columns)
     store = checkpoint and Checkpoint(checkpoint, vars(settings), seed, runner.verbose)
     if store:
@@ -67,6 +80,11 @@ def describe(
         columns = Moments(*runner.passes.pin("columns", columns))
     dtype = output_dtype(rows.dtype)
     kernel = ScaledKernel(base, dtype, _scaling(settings, rows, columns, sample))
+    # A value of 8 bytes and a flag for each pair. Workers have no such table in common.
+    is_small = (table_bytes := 9 * rows.n_rows**2) < runner.budget.limit / 2
+    if base.takes_raw_rows and is_small and runner.client is None:
+        base.remember(kernel.scaling.raw(rows.gather(runner)))
+        runner = runner.reserving(table_bytes)
     training = base.training_rows(given)
     held = resident(rows if training is given else weighing.applied_to(training, runner), runner)
     matrix = KernelMatrix(held, kernel, runner, sample.of(held))
@@ -157,15 +175,11 @@ def _settle_gammas(
 
 
 def _choose_gamma(rule: Any, kernel: ScaledKernel, columns: Moments, sample: Sample) -> float:
-    scale, units = kernel.scaling.scale, kernel.scaling.units
-    mean, deviation = kernel.base.view_of(
-        np.stack([columns.mean, np.sqrt(columns.variance) / units])
-    )
+    deviation = kernel.base.view_of(np.sqrt(columns.variance)[None] / kernel.scaling.units)[0]
     if rule is None:
-        return 1 / len(mean)
-    if rule == "scale":  # the variance of all entries together, as in scikit-learn's SVC
-        variance = np.mean(deviation**2) + (mean.var() if scale is None else 0)
-        return float(1 / (len(mean) * variance)) if variance > 0 else 1.0
+        return 1 / len(deviation)
+    if rule == "scale":  # each column's own variance, so that no offset matters
+        return float(1 / (deviation @ deviation)) if deviation.any() else 1.0
     return median_gamma(kernel, sample.first(_MEDIAN_ROWS)) if rule == "median" else float(rule)
 
 

@@ -2,14 +2,15 @@
 
 import time
 from dataclasses import replace
+from numbers import Real
 
 import numpy as np
 
-from ..data.moments import column_moments, merge
+from ..data.moments import Moments, column_moments, merge
 from ..data.rows import Rows
 from ..data.weights import Weighing, WeightlessError
-from ..errors import AccuracyWarning, InputError, warn
-from ..operators.features import KernelFeatures
+from ..errors import InputError, SettingError
+from ..operators.features import Coordinates, KernelFeatures
 from ..operators.matrix import KernelMatrix
 from ..parallel.runner import Runner
 from ..solvers.base import Solution, null_threshold
@@ -17,6 +18,7 @@ from ..solvers.leftover import largest_missed
 from ..solvers.low_rank import Approximation
 from ..solvers.problem import Problem
 from ..solvers.table import checked_plan
+from ..solvers.whitening import whitened
 from .components import count_reaching
 from .fit import finish
 from .fitted import Model, Stream
@@ -37,7 +39,7 @@ def update_model(
             "partial_fit sees each row once, so it cannot serve a precomputed kernel, "
             "fit_inverse_transform, tol or score_tol. Use fit, which also works out of core."
         )
-    if model is None or model.stream is None:
+    if model is None:
         data = describe(settings, rows, runner, weights=weights)
         problem = pose(settings, data)
         checked_plan(settings.solver, problem)
@@ -47,23 +49,72 @@ def update_model(
             rows = Weighing.of(weights, runner).applied_to(rows, runner)
         except WeightlessError:
             return model
+        _check_settings(model, settings)
         data = _continued(model, rows, runner)
-        earlier = model.stream.weighted(model.mean_weight / data.mean_weight)
         problem = Problem(data.matrix, max(1, len(model.eigenvalues)))
+        earlier = model.stream or _stream_of(model, settings, problem)
+        earlier = earlier.weighted(model.mean_weight / data.mean_weight)
         batch = _sums(problem, earlier.approximation).weighted(rows.mean_weight / data.mean_weight)
         stream = earlier.joined(batch)
         is_settled = model.n_samples >= earlier.approximation.features.rank
-        has_risen = is_settled and _left_out(batch) > 1.5 * _left_out(earlier)
-        has_drifted = has_risen or not model.report.converged
+        has_landmarks = isinstance(earlier.approximation.features, KernelFeatures)
+        has_drifted = has_landmarks and is_settled and _left_out(batch) > 1.5 * _left_out(earlier)
     approximation, moments = stream.approximation, stream.moments
     solution = approximation.solve_moments(moments, settings.count or len(moments.mean))
+    if isinstance(approximation.features, Coordinates) and stream.missed:  # it goes on from a fit
+        solution = replace(solution, estimated_error=None)
     trace = stream.diagonal_sum - moments.n_rows * solution.projection.mean_norm
     if (approximation.signs < 0).any():  # only the positive part is variance
         values = approximation.solve_moments(moments, len(moments.mean)).eigenvalues
         trace = max(trace - values[values < 0].sum(), values[values > 0].sum())
-    if isinstance(approximation.features, KernelFeatures):
+    if solution.estimated_error is None:
         solution = _judged(solution, stream, settings, trace, has_drifted)
     return finish(settings, data, problem, solution, trace, stream)[0]
+
+
+def _check_settings(model: Model, settings: Settings) -> None:
+    kernel = model.projection.kernel
+    has_other_gamma = isinstance(settings.gamma, Real) and settings.gamma != model.gamma
+    is_scaled = kernel.scaling.scale is not None
+    if (
+        has_other_gamma
+        or type(settings.kernel) is not type(kernel.base)
+        or settings.standardize != is_scaled
+    ):
+        raise InputError(
+            "The kernel, gamma or standardize has changed since the model was fitted, and its sums "
+            "cannot follow. Set it back, or start again from a clone."
+        )
+
+
+def _stream_of(model: Model, settings: Settings, problem: Problem) -> Stream:
+    """The sums of a finished fit, as far as its components hold them."""
+    projection, size, features = model.projection, model.n_samples, model.projection.features
+    if isinstance(features, KernelFeatures):
+        approximation = whitened(features.kernel, features.points, size)
+    else:
+        approximation = settings.solver.start_stream(problem)
+    is_alike = type(approximation.features) is type(features)
+    if (
+        model.eigenvectors is not None
+        or not is_alike
+        or approximation.features.rank != features.rank
+    ):
+        raise InputError(
+            "partial_fit goes on only from a fit by the same solver. Start again from a clone."
+        )
+    whitener, signs = approximation.whitener, approximation.signs
+    known = np.column_stack([projection.weights, projection.mean_weights])
+    known = signs[:, None] * (
+        np.linalg.lstsq(whitener, known)[0] if whitener.ndim else known / whitener
+    )
+    axes, values = known[:, :-1], model.eigenvalues
+    lengths = abs(signs @ axes**2)  # squared; above 1 where Nyström was corrected
+    scatter = axes * (values / np.where(lengths > 0, lengths, 1)) @ axes.T
+    # No component that the fit left out is larger than its last, or than all that is left.
+    missed = min(values[-1:].sum(), max(model.trace - values.sum(), 0))
+    sums = Moments(size, known[:, -1], scatter), model.trace + size * projection.mean_norm, missed
+    return Stream(replace(approximation, features=features), *sums)
 
 
 def _continued(model: Model, rows: Rows, runner: Runner) -> Description:
@@ -75,10 +126,10 @@ def _continued(model: Model, rows: Rows, runner: Runner) -> Description:
     columns = columns._replace(n_rows=sum(sizes))
     awoken = np.flatnonzero((model.columns.scatter == 0) & (columns.scatter > 0))
     if kernel.scaling.scale is not None and len(awoken):
-        warn(
+        raise InputError(
             f"Column {awoken[0]} (counting from 0) was constant in the first batch, so standardize "
-            "leaves it in its own units. Start with a batch in which every column varies.",
-            AccuracyWarning,
+            "has no scale for it. Start with a batch in which every column varies, or scale the "
+            "columns yourself. The model is unchanged."
         )
     matrix = KernelMatrix.of(rows, kernel, runner)
     return Description(
@@ -93,7 +144,7 @@ def _continued(model: Model, rows: Rows, runner: Runner) -> Description:
 
 
 def _sums(problem: Problem, approximation: Approximation) -> Stream:
-    if not isinstance(approximation.features, KernelFeatures):
+    if isinstance(approximation.features, Coordinates):  # which miss nothing
         return Stream(approximation, approximation.moments(problem.matrix), problem.matrix.trace())
     moments = approximation.moments(matrix := problem.matrix.surveyed(_WITNESSES))
     drawn, diagonal_sum = matrix.witnesses()
@@ -112,19 +163,18 @@ def _left_out(stream: Stream) -> float:
 def _judged(
     solution: Solution, stream: Stream, settings: Settings, trace: float, has_drifted: bool
 ) -> Solution:
-    """No eigenvalue is short by more than the batches' missed ones add up to (Weyl)."""
+    """No eigenvalue is off by more than the batches' missed ones add up to (Weyl)."""
     values, floor = solution.eigenvalues, null_threshold(solution, round(stream.moments.n_rows))
     if settings.variance_fraction:
         values = values[: count_reaching(values, settings.variance_fraction * trace)]
-    last = max(values[-1], 0) if settings.n_components else values[0]
-    error = stream.missed / (last + stream.missed) if stream.missed > floor else 0.0
-    if is_lost := has_drifted and error > _LOST:
-        warn(
-            "The landmarks, which the first batch fixed, no longer represent the stream: "
-            f"eigenvalues may be {error:.0%} too low. Shuffle the rows, pass landmarks drawn from "
-            "all of them, or use solver='fourier' or fit.",
-            AccuracyWarning,
+    error = 0.0
+    if stream.missed > floor:
+        error = stream.missed / (max(values[-1], 0) + stream.missed)
+    judged = max(values[-1], 0) if settings.n_components else values[0]
+    if has_drifted and stream.missed > max(floor, _LOST * (judged + stream.missed)):
+        raise SettingError(
+            "The landmarks, which the first batch fixed, do not represent this one: eigenvalues "
+            f"may be {error:.0%} too low. Shuffle the rows, pass landmarks drawn from all of them, "
+            "or use solver='fourier' or fit. The model is unchanged."
         )
-    return replace(
-        solution, estimated_error=error if settings.n_components else None, converged=not is_lost
-    )
+    return replace(solution, estimated_error=error)

@@ -39,6 +39,8 @@ class ScaledKernel:
     def diagonal(self, X: Matrix) -> Array:
         """k(x, x) for each row."""
         bare, view = self.base.without_view(), self.base.view_of
+        if self.base.takes_raw_rows:
+            return bare.diagonal(self.scaling.raw(X))
         if self.base.is_radial:
             return np.full(X.shape[0], bare.diagonal(view(self.scaling(X[:1])))[0])
         pieces = spans(X.shape[0], max(costs.TILE_EDGE, costs.CACHED_VALUES // X.shape[1]))

@@ -59,6 +59,8 @@ WHOLE_GRAM_ROWS = 1500  # up to here a product takes less time than scheduling a
 # Memory, in bytes
 
 LIBRARY_BYTES = 320_000_000  # Python and the libraries, before any data
+UNUSED_MAP_BYTES = 400_000_000  # that the compiler and the threads have yet to map
+COLUMN_BYTES = 100  # for its statistics and scaling, in the driver and in each thread
 DEFAULT_LIMIT_FRACTION = 0.5  # of the rest: workers start to spill at 60% of their limit
 TASKS_FRACTION = 0.25  # of the limit, for running tasks; the solver has the rest
 HELD_FRACTION = 1 / 16  # of the limit, for finished results, and as much for sampled rows

@@ -1,5 +1,6 @@
 """The memory budget, and the tile sizes that follow from it."""
 
+import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,7 +14,7 @@ import psutil
 from dask.utils import parse_bytes
 from tqdm import tqdm
 
-from ..errors import InputError
+from ..errors import SettingError
 from . import costs
 
 _CGROUP_FILES = ("{}/memory.max", "{}/memory.high", "memory/{}/memory.limit_in_bytes")
@@ -30,7 +31,7 @@ def parse_size(size: object) -> int:
     except (ValueError, OverflowError):
         parsed = 0
     if parsed < 1:
-        raise InputError(f'A memory limit must be bytes or text such as "500MB", got {size!r}.')
+        raise SettingError(f'memory_limit must be bytes or text such as "500MB", got {size!r}.')
     return parsed
 
 
@@ -51,6 +52,17 @@ def process_memory() -> int:
     if hasattr(psutil, "RLIMIT_RSS"):
         limits.append(psutil.Process().rlimit(psutil.RLIMIT_RSS)[1])
     return min(limit for limit in limits if limit > 0)
+
+
+def unmapped_memory() -> float:
+    """What `ulimit -v` and `ulimit -d` leave. They count all that is mapped, used or not."""
+    if not hasattr(psutil, "RLIMIT_AS"):
+        return math.inf
+    process, room = psutil.Process(), math.inf
+    for kind, used in ((psutil.RLIMIT_AS, "vms"), (psutil.RLIMIT_DATA, "data")):
+        if (limit := process.rlimit(kind)[0]) > 0:
+            room = min(room, limit - getattr(process.memory_info(), used) - costs.UNUSED_MAP_BYTES)
+    return max(room, costs.LEAST_LIMIT_BYTES)
 
 
 @dataclass(frozen=True)

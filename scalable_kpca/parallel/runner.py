@@ -21,7 +21,7 @@ from ..errors import InputError
 from . import costs
 from .devices import Device, open_device
 from .jobs import Job, add, graph_of, job, reduce_tree
-from .memory import Budget, parse_size, process_memory
+from .memory import Budget, parse_size, process_memory, unmapped_memory
 from .passes import Passes
 from .progress import progress
 from .spans import spans
@@ -74,15 +74,18 @@ class Runner:
     ) -> None:
         self.client = _active_client()
         self.verbose, self.passes = verbose, Passes()
-        threads, available = _count_threads(n_jobs), process_memory()
+        threads = _count_threads(n_jobs)
+        available: float = process_memory()
         self.n_processes, self.local_threads = 1, threads
         if self.client is not None:
             workers = list(self.client.scheduler_info(n_workers=-1)["workers"].values())
             self.n_processes = max(1, len(workers))
             threads = max((worker["nthreads"] for worker in workers), default=1)
             available = min([available, *filter(None, (w["memory_limit"] for w in workers))])
+        available = min(available, unmapped_memory() + costs.LIBRARY_BYTES)
         default = costs.DEFAULT_LIMIT_FRACTION * max(available - costs.LIBRARY_BYTES, available / 4)
         limit = parse_size(default if memory_limit is None else memory_limit)
+        limit = int(min(limit, unmapped_memory()))
         if self.client is None:
             threads = max(1, min(threads, limit // costs.LEAST_THREAD_BYTES))
         self.budget = Budget(limit, threads)
@@ -91,6 +94,8 @@ class Runner:
         self.device: Device | None = None
         if device is not None:  # asked where tasks run, since a cluster's driver may have none
             (self.device,) = next(self._waves([([job(open_device, str(device))], [])], "", 0))
+            if self.device and self.device.kind == "mps":  # which is not safe under threads
+                self.n_slots = self.n_processes
 
     @property
     def speed_up(self) -> float:
@@ -121,6 +126,12 @@ class Runner:
         """This runner, with another count of passes and another checkpoint."""
         other = copy.copy(self)
         other.passes = passes
+        return other
+
+    def reserving(self, size: float) -> "Runner":
+        """This runner, with so many bytes of its limit set aside."""
+        other = copy.copy(self)
+        other.budget = Budget(int(self.budget.limit - size), self.budget.n_threads)
         return other
 
     def with_one_thread(self) -> "Runner":

@@ -36,6 +36,7 @@ class Solution:
     solver: str | None = None  # the solver that ran, if it was not the one called
     score_error: float | None = None
     trace: float | None = None  # of the centred Gram matrix, where the solver has it
+    trace_error: float = 0  # relative, of the positive part of the trace
     rounding_errors: Array | None = None  # relative, where they are not those of the Gram matrix
 
     @property

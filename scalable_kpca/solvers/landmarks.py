@@ -77,7 +77,7 @@ class KMeans(LandmarkRule):
     def choose(self, problem: Problem, candidates: Matrix, count: int) -> Matrix:
         if not problem.kernel.base.has_coordinates:
             raise InputError("k-means needs the rows themselves. Use landmarks='uniform'.")
-        scale, points = problem.kernel.scaling.scale, candidates.copy()
+        scale, points = problem.kernel.scaling.scale, candidates.astype(float)
         if not sparse.issparse(points):
             points -= np.median(points[:101], axis=0)
         if scale is not None:  # rounded, as its last digits depend on the chunking

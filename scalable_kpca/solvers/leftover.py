@@ -48,10 +48,12 @@ class RowValues:
         for rows, panel in _features(self.approximation, X, backend):
             out[rows, :-1] = backend.host(panel @ weights)
             for group in groups:
-                used = slice(group.stop if self.approximation.is_nested else None)
-                out[rows, -1] -= backend.host(
-                    (panel[:, used] @ whitener[used, group]) ** 2 @ signs[group]
-                )
+                if whitener.ndim < 2:
+                    own = panel[:, group] * whitener
+                else:
+                    used = slice(group.stop if self.approximation.is_nested else None)
+                    own = panel[:, used] @ whitener[used, group]
+                out[rows, -1] -= backend.host(own**2 @ signs[group])
         if self.with_diagonal:
             out[:, -1] += self.approximation.features.kernel.diagonal(X)
         return out

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils import check_array
 
 from ..data.arrays import FLOAT64, Matrix, stack
+from ..data.inputs import check_unmasked
 from ..data.moments import Moments
 from ..errors import AccuracyWarning, InputError, check_choice, warn
 from ..operators.features import Coordinates
@@ -157,6 +158,7 @@ class Nystrom(LowRankSolver):
 
     def _given_landmarks(self, problem: Problem) -> Matrix:
         if not problem.kernel.base.has_coordinates:
+            check_unmasked(self.landmarks, "landmarks")
             numbers = np.asarray(self.landmarks)
             integers = numbers.ndim == 1 and numbers.size and numbers.dtype.kind in "iu"
             if not integers or numbers.min() < 0 or numbers.max() >= problem.n_features - 1:
@@ -172,7 +174,7 @@ class Nystrom(LowRankSolver):
         if count == problem.n_samples:
             return problem.matrix.sample.everything().copy()
         rule = self._rule(problem)
-        candidates = rule.candidates(problem, count).astype(FLOAT64)
+        candidates = _for_a_rule(rule.candidates(problem, count), problem)
         return _checked(rule.choose(problem, candidates, count), problem)
 
     def approximate(self, problem: Problem) -> Landmarks:
@@ -209,7 +211,7 @@ class Nystrom(LowRankSolver):
         new = _checked(
             rule.choose(
                 problem,
-                candidates.astype(FLOAT64),
+                _for_a_rule(candidates, problem),
                 min(count - worst.shape[0], candidates.shape[0]),
             ),
             problem,
@@ -258,7 +260,12 @@ class Nystrom(LowRankSolver):
         return 0.1 * (total - captured - sampled.mean @ sampled.mean) / captured
 
 
+def _for_a_rule(rows: Matrix, problem: Problem) -> Matrix:
+    return rows if problem.kernel.base.takes_raw_rows else rows.astype(FLOAT64)
+
+
 def _checked(landmarks: Any, problem: Problem) -> Matrix:
+    check_unmasked(landmarks, "landmarks")
     landmarks = check_array(landmarks, accept_sparse="csr", copy=True, input_name="landmarks")
     if landmarks.shape[1] != problem.n_features:
         raise InputError(

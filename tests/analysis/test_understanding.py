@@ -165,7 +165,7 @@ def test_a_long_chart_loses_no_peak():
     statistics = np.zeros((10_000, 3)) + [1, 0, 0] * np.ones(3)
     statistics[7777] = 50, 0, 1
     ranges = merge_ranges(
-        *(ranges_of(5, 0, statistics[a:b], a) for a, b in ((0, 7778), (7778, 10_000)))
+        *(ranges_of(5, 0, 3, statistics[a:b], a) for a, b in ((0, 7778), (7778, 10_000)))
     )
     (ax,) = control_chart(ranges, 10_000, "error", 3).axes
     assert len(ranges) == 2000 and ax.lines[0].get_xydata().tolist() == [[7775, 50]]

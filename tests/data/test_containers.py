@@ -7,12 +7,15 @@ import dask.dataframe as dd
 import h5py
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 import xarray as xr
 import zarr
 from scipy import sparse
 
-from scalable_kpca import InputError, NoveltyDetector
+from scalable_kpca import InputError, NoveltyDetector, compare, load, tune
+from scalable_kpca.kernels import RBF
 from scalable_kpca.solvers import Nystrom
 
 from ..reference import Naive, assert_close, gaussian
@@ -28,7 +31,7 @@ def test_duplicate_sparse_entries_add_up(form, X):
     else:
         data = halves.asformat(form)
     fitted = rbf("exact", gamma="scale").fit(data)
-    assert_close(fitted.eigenvalues_, Naive(X, 4, gamma=1 / (3 * X.var())).values, 1e-10)
+    assert_close(fitted.eigenvalues_, Naive(X, 4, gamma=1 / X.var(axis=0).sum()).values, 1e-10)
     assert halves.nnz == 2 * X.size
 
 
@@ -94,6 +97,52 @@ def test_scores_keep_their_index_after_a_shuffle():
 def test_a_detector_never_calibrates_on_its_training_rows(how):
     frame = pd.DataFrame(gaussian(600), columns=[*"abc"])
     detector = NoveltyDetector(rbf("exact"), 0.1, random_state=0).fit(reordered(frame, how))
-    trained, normal = detector.estimator_.X_fit_[:, 0], detector._limit[1][:, 0]
+    trained, normal = detector.estimator_.X_fit_[:, 0], detector._limit.normal_rows[:, 0]
     assert len(normal) > 100 and len(set(trained)) == 450
     assert not np.isin(normal, trained).any()
+
+
+def masked(values):
+    return np.ma.masked_array(values, np.arange(np.size(values)).reshape(np.shape(values)) == 1)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda X: rbf("exact").fit(list(masked(X))),
+        lambda X: rbf("exact").fit(X, sample_weight=masked(np.ones(len(X)))),
+        lambda X: rbf("exact").fit(X).loadings(X, masked(np.ones(len(X)))),
+        lambda X: rbf(Nystrom(landmarks=masked(X[:30]))).fit(X),
+        lambda X: rbf("exact", kernel=RBF(length_scale=masked([1, 2, 3]))).fit(X),
+        lambda X: RBF()(X, masked(X)),
+        lambda X: compare(rbf("exact"), X, ["exact"], y=masked(X[:, 0])),
+        lambda X: compare(rbf("exact"), X, ["exact"], X_test=masked(X)),
+        lambda X: tune(rbf("exact"), masked(X)),
+    ],
+)
+def test_a_masked_value_is_never_used(use, X):
+    with pytest.raises(InputError, match="masked"):
+        use(X)
+
+
+FRAMES = {
+    "pandas": lambda frame: frame,
+    "polars": pl.from_pandas,
+    "arrow": pa.Table.from_pandas,
+    "dask": lambda frame: dd.from_pandas(frame, npartitions=2),
+}
+
+
+@pytest.mark.parametrize("kind", FRAMES)
+def test_every_kind_of_frame_gives_the_same_features(kind, kpca, X):
+    frame = pd.DataFrame(X, columns=["dims", "chunks", "file"]).assign(open=X[:, 0] > 0)
+    fitted = rbf("exact").fit(FRAMES[kind](frame))
+    assert_close(fitted.eigenvalues_, Naive(frame.to_numpy(float), 4).values, 1e-10)
+    assert list(fitted.feature_names_in_) == list(frame)
+    with pytest.raises(InputError, match="not numeric: day"):
+        rbf("exact").fit(FRAMES[kind](frame.assign(day=pd.Timestamp("2020-01-01"))))
+
+    frame = frame.assign(site=["north", "south"] * 100, dims=frame.dims.mask(X[:, 1] > 1, -999))
+    frame.to_csv("x.csv", index=False)
+    kpca("fit x.csv -o model --na-values=-999 --missing mean --categorical site --scores s.npy")
+    assert_close(load("model").transform(FRAMES[kind](frame)), np.load("s.npy"), 1e-8)

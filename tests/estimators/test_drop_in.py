@@ -85,7 +85,7 @@ def test_a_share_of_the_variance(solver, share, X):
 @every_solver
 def test_gamma_rules_and_standardize(solver, X):
     X = X * [1, 10, 3] + [0, 5, -2]
-    assert_close(rbf(solver, gamma="scale").fit(X).gamma_, 1 / (3 * X.var()), 1e-12)
+    assert_close(rbf(solver, gamma="scale").fit(X).gamma_, 1 / X.var(axis=0).sum(), 1e-12)
     median = np.median(pdist(X, "sqeuclidean"))
     assert_close(rbf(solver, gamma="median").fit(X).gamma_, 1 / median, 1e-12)
     expected = make_pipeline(StandardScaler(), rbf(solver)).fit(X).transform(X[:9] + 1)

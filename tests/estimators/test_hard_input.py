@@ -1,9 +1,11 @@
 """Input with a right answer that is easy to miss."""
 
+import re
+
 import numpy as np
 import pytest
 
-from scalable_kpca import KernelPCA, KernelWarning
+from scalable_kpca import InputError, KernelPCA, KernelPCAWarning, KernelWarning
 from scalable_kpca.kernels import RBF
 from scalable_kpca.solvers import Nystrom
 
@@ -29,8 +31,9 @@ def test_linear_float32_far_from_the_origin(solver, X):
 
 @every_solver
 def test_a_kernel_that_is_the_identity(solver):
-    with pytest.warns(KernelWarning, match=r"too large.*Try gamma=\d"):
+    with pytest.warns(KernelPCAWarning) as caught:
         fitted = KernelPCA(5, kernel="rbf", solver=solver).fit(X := 100 * gaussian(200, 10))
+    assert re.search(r"too large.*Try gamma=\d", str(caught.pop(KernelWarning).message))
     expected = np.ones(5)
     if solver == "fourier":  # random features spread a flat spectrum by Marchenko and Pastur's law
         expected = fourier_spectrum(X, fitted)[:5]
@@ -136,11 +139,13 @@ def test_a_subclass_of_a_built_in_kernel_is_the_one_that_runs(X):
     assert_close(fitted.eigenvalues_, 2 * Naive(X, 4, gamma=0.1).values, 1e-10)
 
 
-def test_parameters_beside_a_kernel_object_are_used_or_said_not_to_be(X):
+def test_parameters_beside_a_kernel_object_are_used_or_refused(X):
     expected = Naive(X, 4, gamma=0.1).values
     for kernel in (RBF(), RBF(gamma=0.1)):
         assert_close(rbf("exact", kernel=kernel, gamma=0.1).fit(X).eigenvalues_, expected, 1e-10)
     for name, value in {"gamma": 0.5, "degree": 2, "kernel_params": {"nu": 0.5}}.items():
-        with pytest.warns(KernelWarning, match=f"{name}=.* is ignored.*kernel__gamma"):
-            fitted = rbf("exact", kernel=RBF(gamma=0.1), **{name: value}).fit(X)
-        assert_close(fitted.eigenvalues_, expected, 1e-10)
+        with pytest.raises(InputError, match=f"{name}=.* would be ignored.*kernel__gamma"):
+            rbf("exact", kernel=RBF(gamma=0.1), **{name: value}).fit(X)
+    for options in ({"kernel": np.dot, "gamma": 2}, {"kernel_params": {"gamma": 2}}):
+        with pytest.raises(InputError, match="kernel_params"):
+            rbf("exact", **options).fit(X)

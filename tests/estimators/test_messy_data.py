@@ -96,14 +96,12 @@ def outcome(seed, large=False):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
-            fitted.fit(data := CONTAINERS[container](X[which]))
+            fitted.fit(CONTAINERS[container](X[which]))
         except ValueError as error:
-            if "overflows" not in str(error):
+            if "overflows" not in str(error) and "above rounding error" not in str(error):
                 raise
             return "refused", name
         reported = fitted.report_.estimated_error
-        if reported is None:
-            reported = fitted.estimate_error(data).eigenvalue_error.max()
     truth, noise = reference(X.astype(float), np.bincount(which), kernel, fitted.gamma_)
     found, truth = fitted.eigenvalues_, np.maximum(truth[: fitted.n_components_], 0)
     # No claim is made below the output's own rounding, or below ten digits.

@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 from sklearn.decomposition import PCA
 
-from scalable_kpca import AccuracyWarning, KernelPCA
+from scalable_kpca import InputError, KernelPCA
 from scalable_kpca.solvers import Nystrom
 
 from ..reference import Naive, aligned, assert_close, eigenvalue_error, gaussian
@@ -72,11 +72,11 @@ def test_a_fill_value_leaves_the_rest_of_its_column_alone(solver, value, count, 
     assert error < (2 * tolerance(solver) if solver == "fourier" else tolerance(solver))
 
 
-def test_components_that_no_precision_can_keep_get_a_warning(X):
-    with pytest.warns(AccuracyWarning, match="Only 1 of 3 components.*standardize=True"):
+def test_components_that_no_precision_can_keep_are_refused(X):
+    with pytest.raises(InputError, match=r"Only 1 of 3 components.*standardize=True"):
         rbf("exact", 3, kernel="poly").fit(X * [1e7, 1, 1])
     X[0] *= 3000
-    with pytest.warns(AccuracyWarning, match="Only 1 of 3 components.*Drop or clip"):
+    with pytest.raises(InputError, match=r"Only 1 of 3 components.*Drop or clip"):
         rbf("exact", 3, kernel="poly").fit(X)
 
 

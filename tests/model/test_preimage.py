@@ -51,7 +51,10 @@ def test_linear_denoising_is_that_of_pca(solver, X):
 def test_the_learned_map_is_kernel_ridge_with_an_intercept(X):
     fitted = rbf("exact", fit_inverse_transform=True, alpha=0.1).fit(X + 50)
     scores = Naive(X, 4).scores
-    K, ones = kernel_matrix(scores, scores, gamma=1 / 3), np.ones((len(X), 1))
+    K, ones = (
+        kernel_matrix(scores, scores, gamma=0.25 / scores.var(axis=0).sum()),
+        np.ones((len(X), 1)),
+    )
     system = np.block([[K + 0.1 * np.eye(len(X)), ones], [ones.T, np.zeros((1, 1))]])
     solved = np.linalg.solve(system, np.vstack([X, np.zeros(3)]))
     assert_close(fitted.inverse_transform(scores) - 50, np.hstack([K, ones]) @ solved, 1e-6)
@@ -64,6 +67,27 @@ def test_the_learned_map_restores_new_rows_with_no_tuning(solver):
     restored = fitted.fit(ring(300, 0.01)).inverse_transform(fitted.transform(new))
     assert abs(restored - new).max() < 0.05 and fitted.alpha_ > 0
     assert_close(fitted.denoise(new), restored, 1e-9)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "laplacian", "cosine"])
+@pytest.mark.parametrize("unit", [1e-4, 1e4])
+def test_the_learned_map_does_not_depend_on_units(kernel, unit, X):
+    def restored(X):
+        fitted = rbf("exact", 6, kernel=kernel, gamma="median", fit_inverse_transform=True).fit(X)
+        return fitted.inverse_transform(fitted.transform(X))
+
+    assert_close(restored(X * unit) / unit, restored(X), 1e-6)
+
+
+def test_copies_and_weights_are_no_evidence_for_a_smaller_ridge():
+    X, new = gaussian(150, 8), gaussian(300, 8, seed=1)
+
+    def error(*data, **weights):
+        fitted = rbf("auto", 3, fit_inverse_transform=True).fit(*data, **weights)
+        return np.mean((fitted.inverse_transform(fitted.transform(new)) - new) ** 2)
+
+    assert error(np.repeat(X, 8, axis=0)) == pytest.approx(error(X), rel=1e-3)
+    assert error(X, sample_weight=np.full(150, 1000)) == pytest.approx(error(X), rel=1e-3)
 
 
 def test_on_many_rows_the_learned_map_uses_landmarks():

@@ -1,12 +1,12 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import dask.array as da
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scalable_kpca import AccuracyWarning, InputError, KernelPCAWarning, load
-from scalable_kpca.kernels import RBF
+from scalable_kpca import AccuracyWarning, InputError
 from scalable_kpca.solvers import Nystrom, RandomFourier
 
 from ..reference import Naive, assert_close, eigenvalue_error, gaussian
@@ -40,34 +40,44 @@ def test_surprises_are_announced(X):
     assert not hasattr(rbf("exact"), "partial_fit")
     with pytest.warns(AccuracyWarning, match="first batch has 20 rows"):
         rbf("nystrom").partial_fit(X[:20])
-    with pytest.warns(KernelPCAWarning, match="starts a new model"):
-        rbf("nystrom").fit(X).partial_fit(X)
 
 
-def test_a_stream_begun_after_a_fit_knows_the_columns_names(X):
-    frame = pd.DataFrame(X).add_prefix("x")
-    used, fresh = (rbf("nystrom", kernel=RBF(columns=["x2", "x0"]), gamma=None) for _ in range(2))
-    with pytest.warns(KernelPCAWarning, match="starts a new model"):
-        used.fit(frame).partial_fit(frame)
-    assert_close(used.eigenvalues_, fresh.partial_fit(frame).eigenvalues_, 1e-10)
+@pytest.mark.parametrize("solver", ["nystrom", "fourier"])
+@pytest.mark.parametrize("count", [4, 30])
+def test_a_stream_goes_on_from_a_fit(solver, count):
+    X = gaussian(1500)
+    updated = rbf(solver, count).fit(X[:1000]).partial_fit(X[1000:])
+    error = eigenvalue_error(updated.eigenvalues_[:3], rbf(solver).fit(X).eigenvalues_)
+    assert updated.n_samples_ == 1500 and error < {4: 0.02, 30: 1e-3}[count]
+    assert eigenvalue_error(updated.eigenvalues_, Naive(X, 4).spectrum) < (
+        2 * updated.report_.estimated_error
+    )
 
 
-def test_a_stream_that_leaves_its_landmarks_says_so(tmp_path):
+def test_a_batch_that_the_landmarks_do_not_represent_is_refused():
     streamed, X = rbf(Nystrom(100)), gaussian(1800)
     for batch in np.split(X[:1200], 2):
         streamed.partial_fit(batch)
     assert streamed.report_.converged and streamed.report_.estimated_error < 0.02
-    X[1200:] += 8
-    with pytest.warns(AccuracyWarning, match="no longer represent.*Shuffle"):
-        streamed.partial_fit(X[1200:])
-    error = eigenvalue_error(streamed.eigenvalues_, Naive(X, 4).values)
-    assert not streamed.report_.converged and 0.3 < error <= streamed.report_.estimated_error
-    streamed.save(tmp_path / "model")
-    with pytest.warns(AccuracyWarning, match="no longer represent"):
-        assert not load(tmp_path / "model").partial_fit(X[:600]).report_.converged
+    with pytest.raises(InputError, match=r"do not represent.*Shuffle"):
+        streamed.partial_fit(X[1200:] + 8)
+    assert_close(streamed.partial_fit(X[1200:]).eigenvalues_, Naive(X, 4).values, 1e-3)
 
 
 def test_a_column_that_starts_late_cannot_be_standardised(X):
     streamed = rbf(SOLVERS[1], standardize=True).partial_fit(X * [1, 0, 1])
-    with pytest.warns(AccuracyWarning, match="Column 1 .* constant in the first batch"):
+    with pytest.raises(InputError, match=r"Column 1 .* constant in the first batch"):
         streamed.partial_fit(X)
+
+
+@pytest.mark.parametrize("change", [{"gamma": 2}, {"kernel": "laplacian"}, {"standardize": True}])
+def test_a_setting_that_the_sums_cannot_follow_is_refused(change, X):
+    with pytest.raises(InputError, match="has changed"):
+        rbf(SOLVERS[1]).partial_fit(X).set_params(**change).partial_fit(X)
+
+
+def test_batches_from_several_threads_all_count():
+    streamed, X = rbf(SOLVERS[1]), gaussian(8000)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(streamed.partial_fit, np.split(X, 16)))
+    assert_close(streamed.eigenvalues_, rbf(SOLVERS[1]).fit(X).eigenvalues_, 1e-9)

@@ -59,6 +59,7 @@ def test_kmeans_is_refused_where_it_has_no_meaning(X):
 
 @pytest.mark.parametrize("sampling", ["orthogonal", "sobol", "iid"])
 @pytest.mark.parametrize("kernel", ["rbf", "laplacian", "matern"])
+@pytest.mark.filterwarnings("ignore::scalable_kpca.AccuracyWarning")  # of so few features
 def test_fourier_error_falls_as_features_are_added(kernel, sampling):
     X = gaussian(100)
     truth = Naive(X, 3, kernel=kernel).values
@@ -85,6 +86,7 @@ def test_fourier_names_the_solvers_for_other_kernels(X):
 
 
 @pytest.mark.parametrize("solver", ["nystrom", "fourier"])
+@pytest.mark.filterwarnings("ignore::scalable_kpca.AccuracyWarning")
 def test_nothing_of_size_n_is_kept_or_gathered(solver):
     X = da.random.default_rng(0).standard_normal((300_000, 40), chunks=(5000, 40))
     small = Nystrom(20) if solver == "nystrom" else RandomFourier(20)

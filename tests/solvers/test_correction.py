@@ -39,7 +39,7 @@ def test_with_every_row_as_a_witness_it_is_rayleigh_ritz_with_the_true_kernel():
 
 
 @too_few_landmarks
-@pytest.mark.parametrize("count", [4, 11, 14])
+@pytest.mark.parametrize("count", [4, 11, 12])
 def test_the_reconstruction_error_is_the_distance_from_the_span_of_the_axes(count):
     X, landmarks, new = gaussian(500, 5), gaussian(12, 5, 1), gaussian(50, 5, 2)
     fitted = rbf(Nystrom(landmarks=landmarks, correct=True), count).fit(X)

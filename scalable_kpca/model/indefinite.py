@@ -1,0 +1,105 @@
+"""The negative part of an indefinite kernel's spectrum, which its trace hides from the variance.
+
+Per row it goes on growing with the number of rows, so no sample of bounded size measures it.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import eigh_tridiagonal
+
+from ..data.arrays import Array
+from ..operators.gram import CentredGram
+from ..parallel import costs
+from ..parallel.passes import Passes
+from ..solvers.problem import Problem
+
+ALLOWED_ERROR = 0.01  # of the total variance
+_WHOLE_ROWS = 3000  # whose whole spectrum takes a second or two
+_SAMPLED_ROWS = 1500
+_N_PROBES, _N_POWERS, _N_STEPS = 24, 3, 64
+
+
+class Negative(NamedTuple):
+    total: float  # minus the sum of the negative eigenvalues
+    error: float
+
+
+def _sum_below_zero(values: Array) -> float:
+    return float(-values[values < 0].sum())
+
+
+def _of_all_rows(problem: Problem) -> Negative:
+    everyone = problem.matrix.everyone(problem.rows.gather(problem.matrix.runner))
+    gram, weights = problem.kernel.in_float64().matrix(everyone.rows, everyone.rows), everyone.own
+    means = gram @ weights / len(gram)
+    halves = means - weights @ means / len(gram) / 2
+    gram -= halves
+    gram -= halves[:, None]
+    gram *= weights**0.5
+    gram *= weights[:, None] ** 0.5
+    return Negative(_sum_below_zero(np.linalg.eigvalsh(gram)), 0)
+
+
+def _extrapolated(problem: Problem, count: int) -> Negative:
+    """Each doubling of the rows adds between nothing and what the last one added."""
+    half, whole = (
+        _sum_below_zero(problem.matrix.sampled_spectrum(n)[0]) / n for n in (count // 2, count)
+    )
+    growth = max(whole - half, 0) * np.log2(problem.n_samples / count) / 2
+    return Negative(*problem.n_samples * np.array([whole + growth, growth + whole / count**0.5]))
+
+
+def _quadratures(gram: CentredGram, vectors: Array) -> Array:
+    """vᵀ max(-K̃, 0) v for each column v, by Lanczos quadrature."""
+    lengths = np.linalg.norm(vectors, axis=0)
+    vectors, earlier, diagonals, sides = vectors / lengths, 0, [], [0 * lengths]
+    for _ in range(_N_STEPS):
+        following = gram @ vectors - sides[-1] * earlier
+        diagonals.append((following * vectors).sum(axis=0))
+        following -= diagonals[-1] * vectors
+        sides.append(np.linalg.norm(following, axis=0))
+        earlier, vectors = vectors, following / np.where(sides[-1] > 0, sides[-1], 1)
+    pairs = map(eigh_tridiagonal, np.transpose(diagonals), np.transpose(sides[1:-1]))
+    return lengths**2 * [axes[0] ** 2 @ np.maximum(-nodes, 0) for nodes, axes in pairs]
+
+
+def _by_quadrature(problem: Problem) -> Negative:
+    """The trace of max(-K̃, 0): within a dominant subspace, and by random probes outside it."""
+    matrix, rng = problem.matrix, problem.rng("negative part")
+    gram = CentredGram(replace(matrix, runner=matrix.runner.counting_in(Passes())), _N_STEPS)
+    gram.reserve(2 * _N_PROBES)
+    if problem.value_cost > costs.WORTH_STORING_VALUE_NS:
+        gram.keep_tiles(problem.spare_memory(_quadrature_bytes(problem)) / 2)
+    basis, probes = rng.choice([-1.0, 1.0], (2, problem.n_samples, _N_PROBES))
+    for _ in range(_N_POWERS):
+        basis = np.linalg.qr(gram @ basis).Q
+    probes -= basis @ (basis.T @ probes)
+    inside, outside = np.split(_quadratures(gram, np.hstack([basis, probes])), 2)
+    return Negative(inside.sum() + outside.mean(), outside.std() / _N_PROBES**0.5)
+
+
+def _quadrature_bytes(problem: Problem) -> float:
+    return costs.vector_bytes(problem.n_samples, 16 * _N_PROBES)
+
+
+def negative_part(problem: Problem, trace: float, is_exact: bool) -> Negative:
+    """Given the centred trace. Beside an exact fit it may cost passes over the whole kernel."""
+    matrix, size = problem.matrix, problem.n_samples
+    if problem.kernel.base.positive_definite:
+        return Negative(0, 0)
+    # An exact fit has already paid for every value of a slow kernel.
+    is_slow = problem.value_cost >= costs.PYTHON_VALUE_NS and not is_exact
+    most = min(int(max(problem.spare_memory(0) / 32, 100) ** 0.5), 100 if is_slow else _WHOLE_ROWS)
+    values, floor = matrix.sampled_spectrum(min(costs.PROBE_ROWS, most))
+    if values[-1] >= -10 * floor:
+        return Negative(0, 0)
+    if size <= most:
+        return _of_all_rows(problem)
+    found = _extrapolated(problem, matrix.sample.capped(min(most, _SAMPLED_ROWS), least=10))
+    is_rough = found.error > ALLOWED_ERROR / 2 * (trace + found.total)
+    if is_rough and is_exact and problem.spare_memory(_quadrature_bytes(problem)) >= 0:
+        passes = problem.passes.uncounted()
+        return Negative(*passes.run("negative part", (), lambda: _by_quadrature(problem)))
+    return found

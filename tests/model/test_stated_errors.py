@@ -1,0 +1,78 @@
+"""Every fit states its error, and the variance of an indefinite kernel is its positive part."""
+
+import numpy as np
+import pytest
+from scipy.spatial.distance import pdist, squareform
+
+from scalable_kpca import InputError, KernelPCA
+from scalable_kpca.model import indefinite
+from scalable_kpca.solvers import Nystrom, RandomFourier
+
+from ..reference import Naive, assert_close, eigenvalue_error, gaussian, weighted_spectrum
+from ..table import rbf
+
+pytestmark = pytest.mark.filterwarnings("ignore:The kernel is not positive")
+
+
+@pytest.mark.parametrize("how", ["fit", "partial_fit"])
+@pytest.mark.parametrize(("solver", "count"), [(RandomFourier(200), 4), (Nystrom(12), None)])
+def test_every_approximation_states_its_error(how, solver, count):
+    fitted = getattr(rbf(solver, count), how)(X := gaussian(900))
+    true = eigenvalue_error(fitted.eigenvalues_, Naive(X, 1).spectrum)
+    least, most = (1 / 2, 3) if how == "fit" else (1, 20)  # a stream can only give Weyl's bound
+    assert least < fitted.report_.estimated_error / true < most
+
+
+def bray_curtis(n_rows):
+    rng = np.random.default_rng(0)
+    return (
+        -0.5 * squareform(pdist(rng.poisson(rng.gamma(0.3, 10, (n_rows, 30))), "braycurtis")) ** 2
+    )
+
+
+@pytest.fixture(params=["whole", "sampled"])
+def tolerance(request, monkeypatch):
+    if request.param == "whole":
+        return 1e-8
+    monkeypatch.setattr(indefinite, "_WHOLE_ROWS", 300)
+    return 0.01
+
+
+@pytest.mark.parametrize("weights", [np.ones(1200), 1.0 + np.arange(1200) % 5])
+def test_shares_of_an_indefinite_kernel(tolerance, weights):
+    spectrum = weighted_spectrum(K := bray_curtis(1200), weights)
+    shares = spectrum / spectrum[spectrum > 0].sum()
+    fitted = KernelPCA(0.7, kernel="precomputed", random_state=0).fit(K, sample_weight=weights)
+    assert abs(fitted.n_components_ - 1 - np.searchsorted(shares.cumsum(), 0.7)) <= 100 * tolerance
+    assert_close(fitted.explained_variance_ratio_, shares[: fitted.n_components_], tolerance)
+    assert fitted.report_.total_variance_error < tolerance
+
+
+def test_an_approximation_says_how_well_it_knows_that_variance(monkeypatch):
+    monkeypatch.setattr(indefinite, "_WHOLE_ROWS", 300)
+    spectrum = weighted_spectrum(K := bray_curtis(1200), np.ones(1200))
+    fitted = rbf(Nystrom(200), 2, kernel="precomputed").fit(K)
+    total = fitted.eigenvalues_[0] / fitted.explained_variance_ratio_[0]
+    error = abs(total / spectrum[spectrum > 0].sum() - 1)
+    assert error < 1.5 * fitted.report_.total_variance_error < 0.25
+    with pytest.raises(InputError, match="no fraction of it"):
+        fitted.set_params(n_components=0.3).fit(K)
+
+
+def test_more_components_than_the_approximation_has_are_refused(X):
+    with pytest.raises(InputError, match="only 6 dimensions"):
+        rbf(Nystrom(6), 10).fit(X)
+
+
+@pytest.mark.parametrize("n_heavy", [1, 2])
+@pytest.mark.parametrize("weight", [1e8, 1e15, 1e18, 1e100])
+def test_a_dominant_weight_gives_the_right_values_or_an_error(n_heavy, weight, X):
+    def fit(weight):
+        return rbf("auto").fit(X, sample_weight=np.where(np.arange(200) < n_heavy, weight, 1))
+
+    if weight > 1e12:
+        with pytest.raises(InputError, match="nearly all the weight"):
+            fit(weight)
+    else:
+        truth = weighted_spectrum(Naive(X, 1).K, np.where(np.arange(200) < n_heavy, weight, 1.0))
+        assert_close(fit(weight).eigenvalues_, truth[:4], 1e-6)
