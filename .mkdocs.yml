@@ -22,6 +22,7 @@ nav:
   - Performance: performance.md
   - Your own kernel or solver: extending.md
   - Architecture: architecture.md
+  - Upgrading: changelog.md
   - API reference: api.md
 markdown_extensions: [pymdownx.superfences, pymdownx.highlight]
 validation:

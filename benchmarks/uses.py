@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.decomposition import PCA
 from sklearn.metrics import roc_auc_score
 
-from scalable_kpca import KernelPCA, NoveltyDetector
+from scalable_kpca import InputError, KernelPCA, NoveltyDetector
 from scalable_kpca.solvers import Nystrom, RandomFourier
 
 from . import datasets
@@ -70,7 +70,7 @@ def monitoring(tep):
     later.calibrate(np.vstack(runs[1:, :160]))
     alarms = {
         "the training rows themselves": lambda Y: model.reconstruction_error(Y) > own_limit,
-        "held-out rows of the training run (the default)": lambda Y: held_out.predict(Y) < 0,
+        "held-out blocks of the training run (the default)": lambda Y: held_out.predict(Y) < 0,
         "normal rows of other runs (`calibrate`)": lambda Y: later.predict(Y) < 0,
     }
     rows = [
@@ -85,19 +85,21 @@ def monitoring(tep):
     )
 
 
+def _streamed(X, solver):
+    model = KernelPCA(10, kernel="rbf", solver=solver, random_state=0)
+    for number, batch in enumerate(np.array_split(X, 32), start=1):
+        try:
+            model.partial_fit(batch)
+        except InputError:
+            return f"refuses batch {number}"
+    return f"{abs(model.eigenvalues_ / datasets.FLIGHTS_EIGENVALUES - 1).max():.0e}"
+
+
 def streaming():
     X, rows = datasets.flights(), []
     orders = {"shuffled": X, "sorted by month and day": X[np.lexsort((X[:, 1], X[:, 0]))]}
     for label, ordered in orders.items():
-        models = [
-            KernelPCA(10, kernel="rbf", solver=name, random_state=0)
-            for name in ("nystrom", "fourier")
-        ]
-        for batch in np.array_split(ordered, 32):
-            for model in models:
-                model.partial_fit(batch)
-        errors = [abs(m.eigenvalues_ / datasets.FLIGHTS_EIGENVALUES - 1).max() for m in models]
-        rows.append([label, *(f"{error:.0e}" for error in errors)])
+        rows.append([label, *(_streamed(ordered, name) for name in ("nystrom", "fourier"))])
     return table(["order of the rows", "`nystrom`", "`fourier`"], rows)
 
 
