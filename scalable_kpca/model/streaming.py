@@ -26,6 +26,7 @@ from .settings import Settings
 from .setup import Description, describe, pose
 
 _WITNESSES = 400
+_DRIFT = 10  # times the squared distance between two means that chance gives
 _LOST = 0.25  # the eigenvalue error at which a stream has left its landmarks behind
 
 
@@ -58,7 +59,7 @@ def update_model(
         stream = earlier.joined(batch)
         is_settled = model.n_samples >= earlier.approximation.features.rank
         has_landmarks = isinstance(earlier.approximation.features, KernelFeatures)
-        has_drifted = has_landmarks and is_settled and _left_out(batch) > 1.5 * _left_out(earlier)
+        has_drifted = has_landmarks and is_settled and _has_drifted(earlier, batch)
     approximation, moments = stream.approximation, stream.moments
     solution = approximation.solve_moments(moments, settings.count or len(moments.mean))
     if isinstance(approximation.features, Coordinates) and stream.missed:  # it goes on from a fit
@@ -67,6 +68,8 @@ def update_model(
     if (approximation.signs < 0).any():  # only the positive part is variance
         values = approximation.solve_moments(moments, len(moments.mean)).eigenvalues
         trace = max(trace - values[values < 0].sum(), values[values > 0].sum())
+        # The landmarks show only some of the negative part, and may miss as much again.
+        solution = replace(solution, trace_error=float(-values[values < 0].sum() / trace))
     if solution.estimated_error is None:
         solution = _judged(solution, stream, settings, trace, has_drifted)
     return finish(settings, data, problem, solution, trace, stream)[0]
@@ -74,21 +77,27 @@ def update_model(
 
 def _check_settings(model: Model, settings: Settings) -> None:
     kernel = model.projection.kernel
-    has_other_gamma = isinstance(settings.gamma, Real) and settings.gamma != model.gamma
+    wanted = settings.kernel.get_params() | {"gamma": settings.gamma}
+    used = kernel.base.get_params() | {"gamma": model.gamma}
+    has_changed = any(
+        isinstance(value, Real) and value != used.get(name) for name, value in wanted.items()
+    )
     is_scaled = kernel.scaling.scale is not None
-    if (
-        has_other_gamma
-        or type(settings.kernel) is not type(kernel.base)
-        or settings.standardize != is_scaled
-    ):
+    is_other_kernel = has_changed or type(settings.kernel) is not type(kernel.base)
+    if is_other_kernel or settings.standardize != is_scaled:
         raise InputError(
-            "The kernel, gamma or standardize has changed since the model was fitted, and its sums "
+            "The kernel or standardize has changed since the model was fitted, and its sums "
             "cannot follow. Set it back, or start again from a clone."
         )
 
 
 def _stream_of(model: Model, settings: Settings, problem: Problem) -> Stream:
     """The sums of a finished fit, as far as its components hold them."""
+    if settings.variance_fraction:
+        raise InputError(
+            "A fit keeps only its components, so partial_fit cannot find a fraction of the "
+            "variance after it. Set n_components to a number, or stream from the start."
+        )
     projection, size, features = model.projection, model.n_samples, model.projection.features
     if isinstance(features, KernelFeatures):
         approximation = whitened(features.kernel, features.points, size)
@@ -158,6 +167,19 @@ def _left_out(stream: Stream) -> float:
     n_rows, mean, scatter = stream.moments
     captured = (scatter.diagonal() / n_rows + mean**2) @ stream.approximation.signs
     return float(abs(stream.diagonal_sum / n_rows - captured))
+
+
+def _has_drifted(earlier: Stream, batch: Stream) -> bool:
+    """Whether the batch is represented worse, and its mean has moved by more than chance.
+
+    The first alone would be no evidence: the earlier rows include the landmarks.
+    """
+    old, new = earlier.moments, batch.moments
+    by_chance = (earlier.diagonal_sum / old.n_rows - old.mean @ old.mean) * (
+        1 / old.n_rows + 1 / new.n_rows
+    )
+    has_moved = ((new.mean - old.mean) ** 2).sum() > _DRIFT * abs(by_chance)
+    return bool(has_moved and _left_out(batch) > 1.5 * _left_out(earlier))
 
 
 def _judged(

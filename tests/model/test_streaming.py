@@ -64,16 +64,25 @@ def test_a_batch_that_the_landmarks_do_not_represent_is_refused():
     assert_close(streamed.partial_fit(X[1200:]).eigenvalues_, Naive(X, 4).values, 1e-3)
 
 
+def test_batches_from_one_source_are_never_refused():
+    streamed = rbf(Nystrom(50), 10)
+    for batch in np.split(gaussian(2000, 6), 20):
+        streamed.partial_fit(batch)
+    assert streamed.n_samples_ == 2000
+
+
 def test_a_column_that_starts_late_cannot_be_standardised(X):
     streamed = rbf(SOLVERS[1], standardize=True).partial_fit(X * [1, 0, 1])
     with pytest.raises(InputError, match=r"Column 1 .* constant in the first batch"):
         streamed.partial_fit(X)
 
 
-@pytest.mark.parametrize("change", [{"gamma": 2}, {"kernel": "laplacian"}, {"standardize": True}])
+@pytest.mark.parametrize(
+    "change", [{"gamma": 2}, {"kernel": "laplacian"}, {"degree": 2}, {"standardize": True}]
+)
 def test_a_setting_that_the_sums_cannot_follow_is_refused(change, X):
     with pytest.raises(InputError, match="has changed"):
-        rbf(SOLVERS[1]).partial_fit(X).set_params(**change).partial_fit(X)
+        rbf(SOLVERS[0], kernel="poly").partial_fit(X).set_params(**change).partial_fit(X)
 
 
 def test_batches_from_several_threads_all_count():
