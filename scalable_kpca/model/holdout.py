@@ -2,38 +2,53 @@
 
 import numpy as np
 
-from ..data.arrays import Array
+from ..data.arrays import Array, dense
 from ..data.rows import Rows
 from ..data.sample import Sample
 from ..parallel import costs
 from ..parallel.runner import Runner
 
-_N_TRIPLES = 3000
-_BY_CHANCE = 1 / 3
-_LEAST_EXCESS = 0.04  # over chance; a table sorted into classes of ten rows has less
+_N_RUNS, _MOST_ROWS = 8, 20_000  # of consecutive rows, in which a time series is sought
+# So many rows are averaged, since a sensor's noise hides a slow process. With each, the least share
+# of turning points that must be lacking: the ends of classes take some away too.
+_WINDOWS = {1: 0.04, 4: 0.1, 12: 0.15}
+_JUMP = 3  # times the usual step
 _BLOCKS_IN_A_FOLD = 2
 _MOST_FOLDS = 4
 _ENOUGH_SERIAL_ROWS = 20_000  # they vary slowly, so a limit needs far more of them than of others
 
 
-def is_serial(rows: Rows, runner: Runner) -> bool:
-    """Whether, of three consecutive rows, the outer two are the farthest apart too often.
+def _moves_smoothly(X: Array, least_excess: float) -> bool:
+    """The turning point test: whether values lie between their neighbours too often.
 
-    So they are in a time series, but not in a table that is only sorted by class.
+    Jumps are left out, or a table that is only sorted by class would pass for a time series.
     """
-    count = min(rows.n_rows - 2, _N_TRIPLES, max(100, int(costs.BATCH_VALUES / rows.row_values)))
-    if count < 1:
-        return False
-    starts = np.linspace(0, rows.n_rows - 3, count).astype(int)
-    taken = rows.take(np.concatenate([starts, starts + 1, starts + 2]), runner).astype(float)
-    if not rows.is_sparse:
-        taken /= np.where((spread := taken.std(axis=0)) > 0, spread, 1)
-    a, b, c = (taken[n * count : (n + 1) * count] for n in range(3))
-    outer, *inner = (np.ravel(abs(x - y).sum(axis=1)) for x, y in ((a, c), (a, b), (b, c)))
-    if not (is_untied := outer != np.maximum(*inner)).any():
-        return False
-    excess = np.mean((outer > np.maximum(*inner))[is_untied]) - _BY_CHANCE
-    return bool(excess > max(_LEAST_EXCESS, 3 * (2 / 9 / is_untied.sum()) ** 0.5))
+    steps = np.diff(X, axis=0)
+    sizes = abs(steps).sum(axis=1)
+    is_usual = sizes <= _JUMP * np.median(sizes)
+    turns = np.sign(steps[1:] * steps[:-1])[is_usual[1:] & is_usual[:-1]]
+    turns = turns[:, (turns < 0).any(axis=0)]  # a column that only rises has sorted the table
+    between, counted = (turns > 0).sum(axis=0), (turns != 0).sum(axis=0)
+    # In all columns together, or in any one.
+    between, counted = np.append(between, between.sum()), np.append(counted, counted.sum())
+    excess, deviation = between - counted / 3, np.sqrt(8 / 45 * counted)
+    deviations = np.sqrt(2 * np.log(1000 * len(counted)))
+    return bool((excess > np.maximum(least_excess * counted, deviations * deviation)).any())
+
+
+def is_serial(rows: Rows, runner: Runner) -> bool:
+    count = min(_MOST_ROWS, max(200, int(costs.BATCH_VALUES / rows.row_values)))
+    starts = np.linspace(0, rows.n_rows, _N_RUNS, endpoint=False).astype(int)
+    indices = np.unique(starts[:, None] + np.arange(count // _N_RUNS))
+    X = rows.take(indices[indices < rows.n_rows], runner)
+    if rows.is_sparse:  # by its fullest columns
+        X = dense(X[:, np.argsort(-X.getnnz(axis=0))[: costs.BATCH_VALUES // count]])
+    X = X / np.where((spread := X.std(axis=0, dtype=float)) > 0, spread, 1)
+    return any(
+        _moves_smoothly(X[: len(X) // n * n].reshape(-1, n, X.shape[1]).mean(axis=1), least)
+        for n, least in _WINDOWS.items()
+        if len(X) >= 3 * n
+    )
 
 
 def folds(rows: Rows, runner: Runner, count: int, seed: int) -> list[Array]:

@@ -20,6 +20,7 @@ STATISTICS = ("reconstruction", "t2")
 _NEAREST_FENCE = 6  # standard deviations, which a Gaussian column passes once in 5e8 rows
 _FENCE_MARGIN = 1.5  # beyond the farthest normal value
 _FENCE_SHARE = 0.25  # of the false alarms, at most
+_LEAST_VALUES = 3
 _TAIL = 0.1  # the part of the normal rows that shows how the statistic's tail falls
 _LARGEST = 1e100  # so that squares and sums stay finite
 _MOST_NORMAL_ROWS = 500
@@ -91,18 +92,23 @@ def _fences(normal: Array, columns: Moments, seen: Array, rate: float) -> Array:
     That factor comes from leaving out each of the normal rows in turn.
     """
     deviation, distances = np.sqrt(columns.variance), abs(normal - columns.mean)
-    rounding = np.maximum(epsilon(FLOAT32) * abs(columns.mean), 1 / _LARGEST)
-    # A column that mostly holds one value has no usual spread, but no training row exceeded this.
-    is_spiky = np.mean(normal == np.median(normal, axis=0), axis=0) > 0.5
-    least = np.where(is_spiky, np.sqrt(columns.scatter), deviation)
-    is_constant = seen & (least <= rounding)
+    # A constant that has been through float32 has not moved.
+    is_flat = deviation <= 4 * np.spacing(abs(columns.mean))
+    rounding = np.maximum(is_flat * epsilon(FLOAT32) * abs(columns.mean), 1 / _LARGEST)
+    # Where these rows hardly ever differ they show no range, but no training row exceeded this.
+    is_rare = (normal != np.median(normal, axis=0)).sum(axis=0) < _LEAST_VALUES
+    least = np.where(is_rare, np.sqrt(columns.scatter), deviation)
+    is_constant = seen & is_flat
     if (distances > rounding)[:, is_constant].any():  # then it is normal for such a one to move
         least[is_constant] = distances[:, seen].max()
     least = np.maximum(least, rounding)
     second, first = np.maximum(np.sort(np.vstack([least, distances]), axis=0)[-2:], least)
     left_out = (distances / np.where(distances == first, second, first))[:, seen].max(axis=1)
     factor = np.quantile(left_out, 1 - _FENCE_SHARE * rate, method="weibull")
-    return np.maximum(_NEAREST_FENCE * deviation, _FENCE_MARGIN * max(factor, 1) * first)
+    # One column's outliers are no reason to widen the fence of another that has none.
+    runner_up = np.sort((first / second)[seen])[-2:][0]
+    factors = np.where(first <= _FENCE_MARGIN * second, min(factor, runner_up), factor).clip(1)
+    return np.maximum(_NEAREST_FENCE * deviation, _FENCE_MARGIN * factors * first)
 
 
 def _threshold(values: Array, rate: float) -> float:
@@ -141,7 +147,8 @@ def set_limit(
     streams = (fit.statistics_map(FLOAT64).stream(rows, runner) for fit, rows in trials)
     values = np.concatenate([block[:, monitor.column].copy() for each in streams for block in each])
     first, rows = trials[0]
-    sampled = _spaced(np.arange(rows.n_rows), costs.NORMAL_ROW_VALUES // rows.n_columns)
+    most_values = min(costs.NORMAL_ROW_VALUES, runner.budget.limit // 100)
+    sampled = _spaced(np.arange(rows.n_rows), most_values // rows.n_columns)
     normal = dense(rows.take(sampled, runner)).astype(float)
     # Rows like one that sits on the limit are no alarms, however their batch is rounded.
     threshold = _threshold(values, rate) * (1 + epsilon(model.projection.kernel.dtype) ** 0.5)

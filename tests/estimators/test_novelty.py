@@ -86,6 +86,10 @@ def autocorrelated(seed, n_rows=5000):
     return lfilter([1], [1, -0.95], gaussian(n_rows + 200, 10, seed), axis=0)[200:]
 
 
+def slow_with_noise(seed):
+    return autocorrelated(seed) * (np.arange(10) < 4) + 2 * gaussian(5000, 10, seed + 9)
+
+
 def sorted_by_class(seed):
     rng = np.random.default_rng(seed)
     labels = np.r_[np.sort(rng.integers(8, size=800)), rng.integers(8, size=4200)]
@@ -102,7 +106,9 @@ def rare_levels(seed):
     return 1.0 * (np.random.default_rng(seed).random((5000, 100)) < np.geomspace(1e-4, 0.3, 100))
 
 
-@pytest.mark.parametrize("source", [autocorrelated, sorted_by_class, heavy_tailed, rare_levels])
+@pytest.mark.parametrize(
+    "source", [autocorrelated, slow_with_noise, sorted_by_class, heavy_tailed, rare_levels]
+)
 def test_the_default_keeps_its_rate(source):
     alarms = [
         NoveltyDetector(random_state=seed).fit(rows[:800]).predict(rows[800:]) == -1
@@ -123,6 +129,14 @@ def test_a_gross_fault_is_always_an_alarm(statistic, kernel, tmp_path):
     detector = load(tmp_path / "m")
     assert list(detector.predict(np.vstack([faulty, np.median(X, axis=0)]))) == [-1] * 4 + [1]
     assert list(detector.contributions(faulty).argmax(axis=1)) == [*faults]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_outlier_or_offset_or_switch_widens_a_fence(seed):
+    X = np.c_[gaussian(4000) * [1, 1e-3, 1e-3] + [0, 0, 1e7], np.arange(4000) % 3 == 0]
+    X[::1000, 0] += 300
+    detector = NoveltyDetector(rbf("auto", 2), statistic="t2", random_state=seed).fit(X)
+    assert (detector.predict(np.median(X, axis=0) + np.diag([0, 0.02, 0.02, 6])[1:]) == -1).all()
 
 
 def test_rows_that_sit_on_the_limit_are_no_alarms_in_any_batch():
