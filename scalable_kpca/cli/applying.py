@@ -110,8 +110,7 @@ def run_score(args: Namespace) -> None:
             row_map, limit = model_of(estimator).statistics_map(FLOAT64), None
             column, title = 0, "reconstruction error"
             note(_NO_LIMIT)
-        # To a monitor, a value such as -999 is an alarm like any other.
-        watching = Namespace(**vars(args) | {"no_markers": True})
+        watching = Namespace(**vars(args), is_monitored=True)
         with reading(watching, args.data, estimator) as dataset:
             writer.check_room_for(dataset)
             runner, n_rows = runner_for(estimator), dataset.rows.n_rows

@@ -10,9 +10,11 @@ _NINES += [10.0**n - gap for n in range(2, 6) for gap in (0.75, 0.1, 0.01)]
 _INTEGER_LIMITS = [2.0**bits - gap for bits in (15, 16, 31, 32, 63) for gap in (0, 1)]
 _FILLS = [1e20, 1e30, 1e35, 1e36, 1e37, 1e38, 9.99e8, 9.99e20, 9.99e33, 9.999e20, 3.4028235e38]
 _NETCDF_FILLS = [9.96921e36, 9.969209968386869e36]
-_ROUND = [digit * 10.0**n for digit in range(1, 10) for n in range(2, 7)]  # only if negative
+_ROUND = [digit * 10.0**n for digit in range(1, 10) for n in range(2, 7)]
 _SIZES = np.array([*_REPEATS, *_NINES, *_INTEGER_LIMITS, *_FILLS, *_NETCDF_FILLS])
-_WRITTEN = np.concatenate([_SIZES, -_SIZES, np.negative(_ROUND), [-9, -9.9, -9.99]])
+_NEGATIVE = [*_ROUND, 9, 9.9, 9.99, 77, 88, 127, 128, 999.999]
+_NEGATIVE += [float(digit * length) for digit in "12345" for length in range(3, 7)]
+_WRITTEN = np.concatenate([_SIZES, -_SIZES, np.negative(_NEGATIVE)])
 _CUSTOMARY = np.union1d(_WRITTEN, _WRITTEN.astype(np.float32))
 
 
@@ -34,7 +36,8 @@ def ranges_of(block: Array) -> Array:
 def find_markers(ranges: Array) -> dict[float, list[int]]:
     """The customary numbers that lie far from all other values, with their columns."""
     lowest, highest, low, high = ranges * [[1], [-1], [1], [-1]]
-    spread, is_symmetric = high - low, lowest == -highest  # as the levels of an experiment are
+    spread = high - low
+    is_symmetric = (lowest == -highest) & (lowest % 10 == 0)  # as the levels of an experiment are
     is_below = (low - lowest > spread) | ((lowest <= -99) & (low > lowest / 4))
     is_above = highest - high > spread
     found: dict[float, list[int]] = {}

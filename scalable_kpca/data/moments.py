@@ -111,7 +111,7 @@ def first_look(rows: Rows, runner: Runner, indices: Array) -> tuple[Moments, Mat
         label, (rows.stamp, len(indices)), steps, _merge_looks
     )
     if rows.check_ranges:
-        rows.check_ranges(ranges)
+        rows.check_ranges(ranges, mean * rows.n_rows)
     if not np.isfinite(scatter).all():
         column = np.argmin(np.isfinite(scatter))
         raise InputError(f"Values in column {column} overflow when squared. Rescale the column.")

@@ -96,7 +96,7 @@ class Rows:
     weights: "Rows | None" = None  # one positive column, unless all rows weigh the same
     mean_weight: float = 1.0
     n_copies: int | None = None  # the sum of the weights, if they are whole numbers
-    check_ranges: Callable[[Array], None] | None = None  # given what `markers.ranges_of` finds
+    check_ranges: Callable[..., None] | None = None  # given `markers.ranges_of`, and the sums
     reads: Reads = field(default_factory=Reads, compare=False)
 
     @classmethod

@@ -52,6 +52,7 @@ class ReadOptions:
     header_rows: int | None = None
     skip_rows: int | None = None
     skip_footer: int | None = None
+    is_monitored: bool = False  # whether an odd row is an alarm, and so no fault of the file
     labels_are_optional: bool = False
     model: Expected | None = None
 

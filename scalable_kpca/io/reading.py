@@ -20,7 +20,7 @@ from .listing import base_of, find_files
 from .options import ReadOptions
 from .preparing import prepared
 from .scratch import with_short_granules
-from .screening import screened, watching_for_markers
+from .screening import screened, watched
 from .stamps import Stamp
 from .tables.arff import read_arff
 from .tables.delimited import read_table
@@ -116,9 +116,7 @@ def _read(location: str, options: ReadOptions, runner: Runner, scratch: Path) ->
         dataset = transposed(dataset, options, runner, scratch)
     if options.missing_numbers:
         dataset = dataset.with_stretches(marks=options.missing_numbers)
-    if options.transpose:  # the flags for the top and the end have served the file's own rows
-        options = replace(options, skip_footer=0, header_rows=1)
-    dataset = screened(dataset, options, runner, is_text=kind in ("csv", "xlsx"))
+    dataset = screened(dataset, options, runner, kind)
     if not dataset.rows.is_sparse:
         dataset.notes.append(f"Using {len(dataset.names):,} columns: {listed(dataset.names, 30)}.")
     encoding = dataset.encoding._replace(
@@ -181,7 +179,7 @@ def open_dataset(location: str, options: ReadOptions, runner: Runner, scratch: P
             "warning: The model's columns have no names, so these are taken to be them, in this "
             f"order: {listed(dataset.names, 30)}. --columns sets the order."
         )
-    dataset = watching_for_markers(prepared(dataset, options, runner), options)
+    dataset = watched(prepared(dataset, options, runner), options)
     rows = replace(dataset.rows, stamp=tokenize(dataset.stamps, options))
     if model:
         names = None if model.names is None else [*model.names, *model.encoding.level_names]

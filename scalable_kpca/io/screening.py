@@ -8,7 +8,6 @@ import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -23,14 +22,16 @@ from .dataset import Dataset
 from .options import Expected, ReadOptions
 
 _ROW_NAME = re.compile(
-    r"(?i)index|idx|#|n[or°]\.?|(row|obs|record|serial)[ _.]?(n[or]\.?|num(ber)?)?"
+    r"(?i)id|index|idx|#|n[or°]\.?|(row|obs|record|serial)[ _.]?(n[or]\.?|num(ber)?)?"
     r"|unnamed: \d+(\.\d+)?|__index_level_\d+__|level_0"
 )
 _YEAR_NAME = re.compile(r"(?i)year|^yr$")
 _ODDS = 10_000  # against any column of measurements in a table looking like a row number
 _LEAST_ROWS = 5  # fewer show no pattern
+_MOSTLY = 0.9  # a counter may skip, repeat or start again
 _MOST_FOOTER_ROWS = 3  # a total may have a mean and a count below it
-_LONGEST_TOTALLED = 20_000  # no one adds a total to a longer row group, which is dear to read
+_LEAST_TOTALLED = 8  # among fewer rows, one is half of the sum by chance
+_LONGEST_PEEK = 20_000  # rows in a row group; the end of a longer one is too dear to read first
 
 
 def _sample_size(rows: Rows) -> int:
@@ -58,7 +59,7 @@ def _without_last(dataset: Dataset, count: int) -> Dataset:
 
 def _in_half(holds: Array, row: Array) -> bool:
     """Of the columns in which the row has a value. The others may hold means, or an id."""
-    return bool(holds.sum() >= max(min(2, len(row)), np.isfinite(row).sum() / 2))
+    return bool(holds.sum() >= max(1 + (len(row) > 1), np.isfinite(row).sum() / 2))
 
 
 def _stands_out(row: Array, others: Array) -> Array:
@@ -77,9 +78,9 @@ def _may_be_total(row: Array, others: Array) -> bool:
     return _is_sum(row, others, sums) or _in_half(towers & (abs(sums) == sizes), row)
 
 
-def _without_total(dataset: Dataset, options: ReadOptions, runner: Runner) -> Dataset:
+def _without_total(dataset: Dataset, runner: Runner) -> Dataset:
     rows = dataset.rows
-    if rows.parts[-1].granule > _LONGEST_TOTALLED or len(tail := _last_rows(rows)) < 4:
+    if rows.parts[-1].granule > _LONGEST_PEEK or len(tail := _last_rows(rows)) < 4:
         return dataset
     last, above = tail[-1], tail[:-1]
     if _in_half(_stands_out(last, above), last):
@@ -89,11 +90,10 @@ def _without_total(dataset: Dataset, options: ReadOptions, runner: Runner) -> Da
                 "The last row is the sum of the others, and is left out. --skip-footer 0 keeps it."
             )
             return _without_last(dataset, 1)
-    # Among new rows for a model, one that towers over the rest is what a monitor is there to find.
-    for count in range(1, 1 + min(_MOST_FOOTER_ROWS, len(tail) - 3) * (options.model is None)):
+    for count in range(1, 1 + min(_MOST_FOOTER_ROWS, len(tail) - 3)):
         if _may_be_total(tail[-count], tail[:-count]):
             raise InputError(
-                f"The row at {dataset.locate(rows.n_rows - count)} could be a total. If it is, "
+                f"There may be a total at {dataset.locate(rows.n_rows - count)}. If so, "
                 f"pass --skip-footer {count}; if it is a measurement, --skip-footer 0."
             )
     return dataset
@@ -102,41 +102,65 @@ def _without_total(dataset: Dataset, options: ReadOptions, runner: Runner) -> Da
 def _check_first_row(dataset: Dataset, head: Array) -> None:
     if len(head) >= _LEAST_ROWS and _may_be_total(head[0], head[1:]):
         raise InputError(
-            f"The row at {dataset.locate(0)} could be a total. If it is, pass --header-rows 2; if "
+            f"There may be a total at {dataset.locate(0)}. If so, pass --header-rows 2; if "
             "it is a measurement, --header-rows 1."
         )
 
 
-def _are_distinct(head: Array) -> Array:
-    return np.all(np.diff(np.sort(head, axis=0), axis=0) > 0, axis=0)
+def _check_subtotals(dataset: Dataset, head: Array) -> None:
+    sums, largest = np.nancumsum(head, axis=0), np.fmax.accumulate(abs(head))
+    is_sum = np.isclose(head[1:], sums[:-1], rtol=1e-3, atol=0) & (abs(head[1:]) > 2 * largest[:-1])
+    for row in 1 + np.flatnonzero(is_sum.any(axis=1)):
+        if _in_half(is_sum[row - 1], head[row]):
+            raise InputError(
+                f"There is a sum of the rows above it at {dataset.locate(row)}. If it is a "
+                "subtotal, remove those rows; if it is a measurement, pass --skip-footer 0."
+            )
 
 
-def _count_rows(head: Array) -> Array:
-    """Which columns of whole numbers rise, or never repeat, where chance would hardly do that."""
-    n_rows, width = head.shape
-    steps, unlikely = np.diff(head, axis=0), math.log(_ODDS * width)
-    rises = (steps > 0).all(axis=0)
-    if rises.sum() > max(2, width / 2):  # a table of running totals
-        return np.zeros(width, bool)
-    expected_repeats = n_rows**2 / 2 / (np.ptp(head, axis=0) + 1)
-    counts = rises & (math.lgamma(n_rows + 1) > unlikely)
-    counts |= _are_distinct(head) & (expected_repeats > unlikely)
-    counts[0] |= n_rows >= _LEAST_ROWS and (steps[:, 0] == 1).all()
-    return counts
+def _counts_rows(values: Array, width: int) -> bool:
+    """Whether whole numbers rise, or never repeat, where chance would hardly do that."""
+    steps, unlikely = np.diff(values), math.log(_ODDS * width)
+    n_rising = (steps > 0).sum()
+    rises = steps.min() >= 0 and n_rising >= _MOSTLY * len(steps)
+    is_distinct = len(np.unique(values)) == len(values)
+    expected_repeats = len(values) ** 2 / 2 / (np.ptp(values) + 1)
+    return bool(
+        (rises and math.lgamma(n_rising + 2) > unlikely)
+        or (is_distinct and expected_repeats > unlikely)
+    )
+
+
+def _is_id(name: str, values: Array, place: int, width: int, are_totals: bool) -> bool | None:
+    """Of a column of whole numbers. None if it could be either."""
+    steps = np.diff(values)
+    is_counter = len(values) > 2 and np.mean(steps == 1) >= _MOSTLY
+    is_distinct = len(np.unique(values)) == len(values)
+    if _ROW_NAME.fullmatch(name):  # which could also be a diameter, a gas or a price index
+        if is_counter or _counts_rows(values, width) or (is_distinct and name.lower() == "id"):
+            return True
+        return None if is_distinct or name.lower() == "id" else False
+    if ID_NAME.search(name):
+        return True
+    if _YEAR_NAME.search(name) and values.min() > 1000 and values.max() < 2500:
+        return False
+    if place == 0 and len(values) >= _LEAST_ROWS and (steps == 1).all():
+        return None
+    is_running_total = are_totals and np.ptp(steps) > 0
+    return None if _counts_rows(values, width) and not is_running_total else False
 
 
 def _without_ids(dataset: Dataset, options: ReadOptions, head: Array) -> Dataset:
-    names, is_whole = dataset.names, (head % 1 == 0).all(axis=0)
+    names, width = dataset.names, len(dataset.names)
+    is_whole = ((head % 1 == 0) | np.isnan(head)).all(axis=0) & (np.isfinite(head).sum(axis=0) > 1)
     is_whole[find(options.measured, names, "--measured names")] = False
-    counts, are_distinct = _count_rows(head), _are_distinct(head)
-    ids, unclear = [], []
-    for place in np.flatnonzero(is_whole).tolist():
-        name, values = names[place], head[:, place]
-        is_year = _YEAR_NAME.search(name) and values.min() > 1000 and values.max() < 2500
-        if ID_NAME.search(name) or (_ROW_NAME.fullmatch(name) and are_distinct[place]):
-            ids.append(place)
-        elif counts[place] and not is_year:
-            unclear.append(name)
+    are_totals = (np.diff(head, axis=0) >= 0).all(axis=0).sum() > max(2, _MOSTLY * width - 1)
+    verdicts = {
+        n: _is_id(names[n], head[np.isfinite(head[:, n]), n], n, width, are_totals)
+        for n in np.flatnonzero(is_whole).tolist()
+    }
+    ids = [place for place, is_id in verdicts.items() if is_id]
+    unclear = [names[place] for place, is_id in verdicts.items() if is_id is None]
     if unclear or len(ids) == len(names):
         name = (unclear or names)[0]
         typed = shlex.quote(name)
@@ -154,24 +178,46 @@ def _without_ids(dataset: Dataset, options: ReadOptions, head: Array) -> Dataset
     return dataset.with_columns([place for place in range(len(names)) if place not in ids])
 
 
-def screened(dataset: Dataset, options: ReadOptions, runner: Runner, *, is_text: bool) -> Dataset:
+def screened(dataset: Dataset, options: ReadOptions, runner: Runner, kind: str) -> Dataset:
     """Without a total or ids, as the first and the last rows show them."""
-    if options.skip_footer and not is_text:  # whose reader has seen to that
-        dataset = _without_last(dataset, options.skip_footer)
-    if dataset.rows.is_sparse or not (dataset.rows.n_rows and dataset.names):
+    is_text = kind in ("csv", "xlsx")
+    if options.skip_footer and not (is_text or kind in ("parquet", "arff") or options.transpose):
+        dataset = _without_last(dataset, options.skip_footer)  # readers of parts see to each part
+    if (
+        dataset.rows.is_sparse
+        or options.is_monitored
+        or not (dataset.rows.n_rows and dataset.names)
+    ):
         return dataset
     with np.errstate(invalid="ignore", over="ignore"):
-        if options.skip_footer is None:
-            dataset = _without_total(dataset, options, runner)
-        if options.model:
-            return dataset
+        # Once transposed, its rows are not those that the flags for a header and a footer count.
+        may_have_total = options.skip_footer is None and not options.transpose
+        dataset = _without_total(dataset, runner) if may_have_total else dataset
         head = _first_rows(dataset.rows)
-        if is_text and dataset.rows.column_names and options.header_rows is None:
+        if may_have_total:
+            _check_subtotals(dataset, head)
+        if may_have_total and is_text and dataset.rows.column_names and not options.header_rows:
             _check_first_row(dataset, head)
-        return dataset if options.columns else _without_ids(dataset, options, head)
+        if options.model or options.columns:
+            return dataset
+        return _without_ids(dataset, options, head)
 
 
-def _refuse_markers(names: Sequence[str], model: Expected | None, ranges: Array) -> None:
+def _check_for_total(ranges: Array, sums: Array) -> None:
+    """Wherever a total stands, it is half of the sum."""
+    farthest = np.where(sums > 0, -ranges[1], ranges[0])
+    # In a column of a few small counts, one is often half of them.
+    is_half = np.isclose(2 * farthest, sums, rtol=1e-3, atol=0) & (sums != 0)
+    is_half &= (farthest % 1 != 0) | (abs(farthest) > _LEAST_TOTALLED)
+    if _in_half(is_half, sums):
+        raise InputError(
+            "One row is the sum of all the others. If it is a total, remove it: --skip-footer 1 "
+            "leaves out a last row, and --exclude a transposed sample. If it is a measurement, "
+            "pass --skip-footer 0."
+        )
+
+
+def _check_for_markers(names: Sequence[str], model: Expected | None, ranges: Array) -> None:
     if model:  # a few new rows show little of what is usual
         usual, width = model.usual_range(), len(model.means)
         ranges = np.minimum(ranges[:, :width], ranges_of(usual))
@@ -185,9 +231,18 @@ def _refuse_markers(names: Sequence[str], model: Expected | None, ranges: Array)
         )
 
 
-def watching_for_markers(dataset: Dataset, options: ReadOptions) -> Dataset:
-    """A marker can be in any row, so the first read of all the rows looks for it."""
-    if options.no_markers or dataset.rows.is_sparse:
+def watched(dataset: Dataset, options: ReadOptions) -> Dataset:
+    """A marker or a total can be in any row, so the first read of all the rows looks for them."""
+    seeks_total = options.skip_footer is None and options.header_rows is None and not options.model
+    seeks_total = seeks_total and dataset.rows.n_rows >= _LEAST_TOTALLED
+
+    def check(ranges: Array, sums: Array) -> None:
+        if not options.no_markers:
+            _check_for_markers(dataset.names, options.model, ranges)
+        if seeks_total:
+            _check_for_total(ranges[:, :width], sums[:width])
+
+    width = len(dataset.names) - len(dataset.encoding.level_names)
+    if dataset.rows.is_sparse or options.is_monitored or (options.no_markers and not seeks_total):
         return dataset
-    check = partial(_refuse_markers, dataset.names, options.model)
     return replace(dataset, rows=replace(dataset.rows, check_ranges=check))

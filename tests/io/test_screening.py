@@ -47,8 +47,14 @@ def readings(outcome):
 
 @pytest.mark.parametrize(
     "numbers",
-    [np.arange(3000), 7 * np.arange(3000) + 202_001, RNG.permutation(3000), np.arange(3000)[::-1]],
-    ids=["counting", "with-steps", "shuffled", "falling"],
+    [
+        np.arange(3000),
+        7 * np.arange(3000) + 202_001,
+        RNG.permutation(3000),
+        np.arange(3000)[::-1],
+        np.r_[0:5, 4:2999],
+    ],
+    ids=["counting", "with-steps", "shuffled", "falling", "one-repeat"],
 )
 def test_a_column_that_may_number_the_rows_is_asked_about(fit, numbers):
     as_id, as_measurement = readings(fit(table := CLEAN.assign(sample=numbers)))
@@ -58,7 +64,9 @@ def test_a_column_that_may_number_the_rows_is_asked_about(fit, numbers):
 
 @pytest.mark.parametrize("name", ["id", "customer_id", "userID", "index", "Row", "Unnamed: 0"])
 def test_a_column_that_is_named_as_an_id_is_left_out(fit, kpca, name):
-    outcome = fit(table := CLEAN.assign(**{name: RNG.permutation(10**5)[:3000] * 10**4}))
+    outcome = fit(
+        table := CLEAN.assign(**{name: np.arange(3000) + 1 - 1000 * (np.arange(3000) > 999)})
+    )
     if fit.has_names:
         assert "Left out (an id" in outcome.err and outcome.json["columns"] == [*"abc"]
         is_pca_of(CLEAN, outcome)
@@ -99,6 +107,43 @@ def test_what_may_be_a_total_is_asked_about(fit, footer):
     as_total, as_measurement = readings(fit(totalled))
     is_pca_of(table, fit(totalled, *as_total))
     is_pca_of(totalled, fit(totalled, *as_measurement))
+
+
+@pytest.mark.parametrize("place", [0, 50, 30_000])
+def test_a_total_in_any_place_of_a_long_table_is_not_fitted(fit, place):
+    table = pd.concat([CLEAN] * 10)
+    outcome = fit(pd.concat([table[:place], table.agg(["sum"]), table[place:]]))
+    assert "total" in outcome.err if outcome.status else outcome.json["n_samples"] == 30_000
+
+
+def test_subtotals_are_not_fitted(fit):
+    blocks = [CLEAN[start : start + 50] for start in (0, 50, 100)]
+    table = pd.concat([part for block in blocks for part in (block, block.agg(["sum"]))])
+    assert "subtotal" in fit(table).err
+    is_pca_of(table, fit(table, "--skip-footer", 0))
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_a_footer_is_skipped_in_each_part(kpca, kind):
+    Path("parts").mkdir()
+    for n in range(3):
+        part = CLEAN[60 * n : 60 * n + 60]
+        WRITERS[kind](pd.concat([part, part.agg(["sum"])]), f"parts/{n}.{kind}")
+    as_total, _ = readings(kpca(f"fit parts {FIT}"))
+    is_pca_of(CLEAN[:180], kpca(f"fit parts {FIT}", *as_total))
+
+
+def test_a_total_stops_a_calibration_but_is_an_alarm_to_a_monitor(kpca):
+    CLEAN.to_csv("t.csv", index=False)
+    pd.concat([CLEAN[:300], CLEAN[:300].agg(["sum", "mean"])]).to_csv("new.csv", index=False)
+    kpca("fit t.csv -o model --false-alarm-rate 0.001")
+    assert "--skip-footer 2" in kpca("calibrate model new.csv -o model").err
+    assert kpca("score model new.csv -o s.csv --json").json["n_samples"] == 302
+
+
+def test_a_name_that_a_measurement_could_have_is_asked_about(kpca):
+    CLEAN.assign(ID=RNG.integers(20, 28, 3000)).to_csv("t.csv", index=False)
+    assert "--measured ID" in kpca(f"fit t.csv {FIT}").err
 
 
 def test_a_total_at_the_top_is_asked_about(kpca):

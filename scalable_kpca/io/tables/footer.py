@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from ...errors import InputError
 from .dialect import Dialect
 from .records import is_comment, records
 from .text import as_utf8
@@ -43,4 +44,6 @@ def end_of_data(path: Path, dialect: Dialect, n_lines: int | None) -> tuple[int,
             break
         closing.insert(0, line)
         end = offset
+    if len(closing) < (n_lines or 0):
+        raise InputError(f"--skip-footer {n_lines} would leave no rows. Pass a smaller number.")
     return end, closing if n_lines is None else []

@@ -20,9 +20,10 @@ from .row_groups import Feature, RowGroups, Wanted
 from .schemas import Schemas, element_type, has_nested_numbers, is_number, lengths
 
 
-def _runs(footer: Any) -> Iterator[tuple[range, int]]:
+def _runs(footer: Any, n_skipped: int) -> Iterator[tuple[range, int]]:
     """Row groups, with small ones joined, since each read of them also reads the footer."""
     first = n_rows = n_bytes = 0
+    n_left = max(0, footer.num_rows - n_skipped)
     for number in range(footer.num_row_groups):
         group = footer.row_group(number)
         n_rows, n_bytes = n_rows + group.num_rows, n_bytes + group.total_byte_size
@@ -30,8 +31,8 @@ def _runs(footer: Any) -> Iterator[tuple[range, int]]:
             n_bytes > max(1 << 21, 20 * footer.serialized_size)
             or number == footer.num_row_groups - 1
         ):
-            yield range(first, number + 1), n_rows
-            first, n_rows, n_bytes = number + 1, 0, 0
+            yield range(first, number + 1), min(n_rows, n_left)
+            first, n_rows, n_bytes, n_left = number + 1, 0, 0, max(0, n_left - n_rows)
 
 
 def _first_lengths(path: Path, name: str) -> Array:
@@ -103,7 +104,7 @@ def read_parquet(
             for each in schema
             if footer.num_rows and element_type(each.type)
         }
-        runs.append(list(_runs(footer)))
+        runs.append(list(_runs(footer, options.skip_footer or 0)))
         # polars and DuckDB may store a key in the part too, where it has its true type.
         keys.append({k: v for k, v in folder_keys(path, base).items() if k not in schema.names})
     of_keys = key_types(keys)
