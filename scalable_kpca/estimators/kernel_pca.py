@@ -35,7 +35,6 @@ from ..model.preimage import mean_distance
 from ..model.settings import Settings, draw_seed
 from ..model.signs import Scoring
 from ..model.streaming import update_model
-from ..operators.features import KernelFeatures
 from ..operators.projection import AffineMap
 from ..parallel.runner import Runner
 from ..parallel.threads import blas_threads
@@ -467,9 +466,9 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     @property
     def X_fit_(self) -> Matrix:
         features, _ = model_of(self).projection.features, self.eigenvectors_
-        if not isinstance(features, KernelFeatures):
+        if (rows := features.landmarks) is None:
             return self._model.rows
-        return features.points if features.kernel.base.has_coordinates else features.points[:, :-1]
+        return rows if features.kernel.base.has_coordinates else rows[:, :-1]
 
     @property
     def encoding_(self) -> dict[str, Any] | None:
@@ -481,9 +480,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     @property
     def X_transformed_fit_(self) -> Array:
-        features = self._inverse(AttributeError).features
-        assert isinstance(features, KernelFeatures)
-        return features.points
+        return np.asarray(self._inverse(AttributeError).features.landmarks)
 
     @property
     def alpha_(self) -> float | None:

@@ -36,11 +36,10 @@ def _map_entry(affine: AffineMap) -> dict[str, Any]:
         "sparse": kernel.scaling.is_sparse,
         "shift": kernel.scaling.shift,
         "scale": kernel.scaling.scale,
-        "points": getattr(features, "points", None),
-        "frequencies": getattr(features, "frequencies", None),
+        **features.entry(),
         "weights": affine.weights,
         "offset": affine.offset,
-    } | ({"object": features.function} if isinstance(features, MappedFeatures) else {})
+    }
 
 
 def _expect(name: str, array: Any, *shape: int) -> Any:

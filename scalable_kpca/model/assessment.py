@@ -12,7 +12,7 @@ from ..data.rows import Rows
 from ..data.weights import Weighing
 from ..errors import InputError, check_count
 from ..operators.covariance import score_moments
-from ..operators.features import Coordinates, KernelFeatures
+from ..operators.features import KernelFeatures
 from ..operators.matrix import KernelMatrix
 from ..operators.projection import AffineMap
 from ..parallel.runner import Runner
@@ -39,10 +39,12 @@ def _are_alike(seen: Moments, fitted: Moments, slack: float) -> bool:
 def _stored_rows(model: Model, runner: Runner) -> Rows | None:
     """The points of an exact model, whose mean holds each one's share of the weight."""
     features = model.projection.features
-    if model.eigenvectors is None or not isinstance(features, KernelFeatures):
+    if model.eigenvectors is None or features.landmarks is None:
         return None
     shares = Rows.in_memory(model.projection.mean_weights[:, None], runner)
-    return Weighing.of(shares, runner).applied_to(Rows.in_memory(features.points, runner), runner)
+    return Weighing.of(shares, runner).applied_to(
+        Rows.in_memory(features.landmarks, runner), runner
+    )
 
 
 def _is_training_data(model: Model, rows: Rows, stored: Rows | None, runner: Runner) -> bool:
@@ -56,9 +58,8 @@ def _is_training_data(model: Model, rows: Rows, stored: Rows | None, runner: Run
         return True
     matrix = KernelMatrix.of(rows, features.kernel, runner)
     if stored is not None:
-        assert isinstance(features, KernelFeatures)
         # Scoring would take an N x N pass, so the kernel is compared at a few of the rows.
-        few = KernelFeatures(features.kernel.in_float64(), features.points[:_N_COMPARED])
+        few = KernelFeatures(features.kernel.in_float64(), stored.gather(runner)[:_N_COMPARED])
         probe = AffineMap(few, np.eye(few.rank), np.zeros(few.rank))
         fitted = score_moments(KernelMatrix.of(stored, features.kernel, runner), probe)
         return _are_alike(score_moments(matrix, probe), fitted, 1e-5)
@@ -121,11 +122,11 @@ def assess(
     # With another seed, so that a fit is not judged on the rows that shaped it.
     matrix = KernelMatrix.of(rows, features.kernel, runner, seed + 2**31)
     problem = Problem(matrix, len(model.eigenvalues))
-    if isinstance(features, Coordinates):
+    if features.is_exact:
         return _of_pca(model, problem)
-    if isinstance(features, KernelFeatures) and stored is None and model.eigenvalues.any():
+    if features.landmarks is not None and stored is None and model.eigenvalues.any():
         effort = max(3, 4 * DEFAULT_SAMPLED_ROWS / features.rank) * n_sampled / DEFAULT_SAMPLED_ROWS
-        return _of_nystrom(model, problem, features.points, effort)
+        return _of_nystrom(model, problem, features.landmarks, effort)
     return estimate_error(
         matrix, model.projection, model.eigenvalues, model.eigenvectors, n_sampled
     )

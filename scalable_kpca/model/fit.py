@@ -10,7 +10,6 @@ import numpy as np
 from ..data.arrays import FLOAT64, Array
 from ..data.rows import Rows
 from ..data.sample import Sample
-from ..operators.features import Coordinates
 from ..operators.matrix import KernelMatrix
 from ..parallel.runner import Runner
 from ..solvers.auto import EXACT_BY_DEFAULT_ROWS
@@ -168,4 +167,4 @@ def _keeps_rows(settings: Settings, problem: Problem, solution: Solution) -> boo
     promised = solver.is_exact or not (
         solver.size_option or problem.n_samples > EXACT_BY_DEFAULT_ROWS
     )
-    return promised and isinstance(solution.projection.features, Coordinates)
+    return promised and solution.projection.features.is_exact

@@ -10,7 +10,6 @@ from ..backends.base import Backend
 from ..data.arrays import Array, DType, Matrix, squared_norms
 from ..data.moments import Moments, merge
 from ..errors import InputError
-from ..operators.features import KernelFeatures
 from ..operators.mapping import RowMap
 from ..operators.projection import AffineMap, Projection
 from ..solvers.low_rank import Approximation
@@ -116,12 +115,9 @@ class Model:
 
     def detached_from(self, X: Matrix) -> "Model":
         """This model, with its own copy of `X` if it holds the caller's."""
-        features = self.projection.features
         if self.rows is not None and self.rows is X:
             return replace(self, rows=self.rows.copy())
-        if not isinstance(features, KernelFeatures) or X is None or features.points is not X:
-            return self
-        features = replace(features, points=X.copy())
+        features = self.projection.features.detached_from(X)
         return replace(self, projection=replace(self.projection, features=features))
 
     def statistics_map(self, dtype: DType) -> RowMap:

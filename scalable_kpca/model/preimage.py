@@ -1,6 +1,6 @@
 """Pre-images: from a point in feature space back to a row of input."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,16 +9,15 @@ from ..data.arrays import FLOAT64, Array, Matrix, dense, squared_norms
 from ..data.inputs import check_finite
 from ..data.rows import Rows
 from ..errors import InputError
-from ..operators.features import Coordinates, Features, FourierFeatures, KernelFeatures
 from ..operators.mapping import RowMap
 from ..operators.projection import AffineMap, Projection
-from ..operators.scaled_kernel import ScaledKernel
 from ..parallel import costs
 from ..parallel.runner import Runner
 from ..parallel.spans import spans
 from .totals import total_of
 
 _MOST_STEPS = 200
+_N_RESTARTS = 64
 
 
 @dataclass(frozen=True)
@@ -30,11 +29,7 @@ class Denoiser:
     column_means: Array
 
     def __post_init__(self) -> None:
-        kernel, features = self.projection.kernel.base, self.projection.features
-        is_known = isinstance(features, KernelFeatures | Coordinates) or (
-            isinstance(features, FourierFeatures) and kernel.sees_whole_rows
-        )
-        if self.inverse is None and not (is_known and (kernel.is_gaussian or kernel.is_linear)):
+        if self.inverse is None and not self.projection.features.has_preimages:
             raise InputError(
                 "denoise needs a learned map for this kernel, and so does score. Fit with "
                 "fit_inverse_transform=True."
@@ -44,13 +39,11 @@ class Denoiser:
         projection = self.projection
         features, kernel = projection.features, projection.kernel.base
         scores = projection(X, backend)
-        if kernel.is_linear and isinstance(features, KernelFeatures | Coordinates):
-            axes, scaling = projection.weights, projection.kernel.scaling
-            if isinstance(features, KernelFeatures):
-                axes = scaling(features.points).T @ axes
+        if kernel.is_linear and features.has_preimages:
+            axes, scaling = features.linear_axes(projection.weights), projection.kernel.scaling
             return self.column_means + projection.coefficients(scores) @ (axes.T * scaling.units)
         # The gradient of a random Fourier kernel is much noisier than its value.
-        iterates = kernel.is_gaussian and isinstance(features, KernelFeatures)
+        iterates = kernel.is_gaussian and features.landmarks is not None
         if self.inverse is not None and not iterates:
             return self.inverse(scores, backend)
         search = _FixedPoint(projection, backend)
@@ -80,11 +73,7 @@ class _FixedPoint:
     def __init__(self, projection: Projection, backend: Backend) -> None:
         self.projection, self.backend, kernel = projection, backend, projection.kernel
         self.gamma = float(kernel.base.gamma)
-        # The search runs in scaled units, on dense rows and in float64.
-        plain, features = ScaledKernel(kernel.base, FLOAT64), projection.features
-        self.features: Features = replace(features, kernel=plain)
-        if isinstance(features, KernelFeatures):
-            self.features = KernelFeatures(plain, dense(kernel.scaling(features.points)))
+        self.features = projection.features.of_scaled_rows()
         self.fill = self.features.filler(backend)
 
     def _values(self, Z: Array) -> Array:
@@ -94,19 +83,13 @@ class _FixedPoint:
     def _height_and_step(self, Z: Array, target: Array) -> tuple[Array, Array]:
         """g, and ∇g / (2 gamma)."""
         values = self._values(Z)
-        height = np.einsum("ij,ij->i", values, target)
-        if isinstance(self.features, FourierFeatures):
-            (cos, sin), (a, b) = np.hsplit(values, 2), np.hsplit(target, 2)
-            return height, (b * cos - a * sin) @ self.features.frequencies.T / (2 * self.gamma)
-        assert isinstance(self.features, KernelFeatures)
-        return height, (values * target) @ self.features.points - height[:, None] * Z
+        return np.einsum("ij,ij->i", values, target), self.features.ascent(Z, values, target)
 
     def _restart(self, target: Array) -> Array:
         """Where to try again when g vanishes: the best of some stored points, or the mean."""
-        if isinstance(self.features, FourierFeatures):
-            return np.zeros((len(target), len(self.features.frequencies)))
-        assert isinstance(self.features, KernelFeatures)
-        candidates = self.features.points[:: -(-self.features.rank // 64)]
+        if (landmarks := self.features.landmarks) is None:
+            return np.zeros(1)
+        candidates = landmarks[:: -(-len(landmarks) // _N_RESTARTS)]
         return candidates[np.argmax(target @ self._values(candidates).T, axis=1)]
 
     def run(self, X: Matrix, scores: Array) -> Array:

@@ -10,7 +10,6 @@ import numpy as np
 from ..backends.base import Backend
 from ..data.arrays import FLOAT32, FLOAT64, Array, DType, Matrix
 from ..data.moments import Moments
-from ..operators.features import KernelFeatures
 from ..operators.matrix import KernelMatrix
 from ..operators.projection import AffineMap, Projection
 from ..parallel import costs
@@ -58,9 +57,7 @@ def signed_without_rows(projection: Projection, columns: Moments) -> Projection:
 
     They are the landmarks or, failing those, fixed draws with the columns' means and variances.
     """
-    if isinstance(projection.features, KernelFeatures):
-        stand_ins = projection.features.points
-    else:
+    if (stand_ins := projection.features.landmarks) is None:
         draws = np.random.default_rng(0).standard_normal((_N_STAND_INS, len(columns.mean)))
         stand_ins = columns.mean + draws * np.sqrt(columns.variance)
     scores = projection(stand_ins, Backend())

@@ -10,7 +10,6 @@ from ..data.moments import Moments, column_moments, merge
 from ..data.rows import Rows
 from ..data.weights import Weighing, WeightlessError
 from ..errors import InputError, SettingError
-from ..operators.features import Coordinates, KernelFeatures
 from ..operators.matrix import KernelMatrix
 from ..parallel.runner import Runner
 from ..solvers.base import Solution, null_threshold
@@ -18,7 +17,7 @@ from ..solvers.leftover import largest_missed
 from ..solvers.low_rank import Approximation
 from ..solvers.problem import Problem
 from ..solvers.table import checked_plan
-from ..solvers.whitening import whitened
+from ..solvers.whitening import approximation_by
 from .components import count_reaching
 from .fit import finish
 from .fitted import Model, Stream
@@ -53,16 +52,16 @@ def update_model(
         _check_settings(model, settings)
         data = _continued(model, rows, runner)
         problem = Problem(data.matrix, max(1, len(model.eigenvalues)))
-        earlier = model.stream or _stream_of(model, settings, problem)
+        earlier = model.stream or _stream_of(model, settings)
         earlier = earlier.weighted(model.mean_weight / data.mean_weight)
         batch = _sums(problem, earlier.approximation).weighted(rows.mean_weight / data.mean_weight)
         stream = earlier.joined(batch)
         is_settled = model.n_samples >= earlier.approximation.features.rank
-        has_landmarks = isinstance(earlier.approximation.features, KernelFeatures)
+        has_landmarks = earlier.approximation.features.landmarks is not None
         has_drifted = has_landmarks and is_settled and _has_drifted(earlier, batch)
     approximation, moments = stream.approximation, stream.moments
     solution = approximation.solve_moments(moments, settings.count or len(moments.mean))
-    if isinstance(approximation.features, Coordinates) and stream.missed:  # it goes on from a fit
+    if approximation.features.is_exact and stream.missed:  # it goes on from a fit
         solution = replace(solution, estimated_error=None)
     trace = stream.diagonal_sum - moments.n_rows * solution.projection.mean_norm
     if (approximation.signs < 0).any():  # only the positive part is variance
@@ -91,7 +90,7 @@ def _check_settings(model: Model, settings: Settings) -> None:
         )
 
 
-def _stream_of(model: Model, settings: Settings, problem: Problem) -> Stream:
+def _stream_of(model: Model, settings: Settings) -> Stream:
     """The sums of a finished fit, as far as its components hold them."""
     if settings.variance_fraction:
         raise InputError(
@@ -99,19 +98,9 @@ def _stream_of(model: Model, settings: Settings, problem: Problem) -> Stream:
             "variance after it. Set n_components to a number, or stream from the start."
         )
     projection, size, features = model.projection, model.n_samples, model.projection.features
-    if isinstance(features, KernelFeatures):
-        approximation = whitened(features.kernel, features.points, size)
-    else:
-        approximation = settings.solver.start_stream(problem)
-    is_alike = type(approximation.features) is type(features)
-    if (
-        model.eigenvectors is not None
-        or not is_alike
-        or approximation.features.rank != features.rank
-    ):
-        raise InputError(
-            "partial_fit goes on only from a fit by the same solver. Start again from a clone."
-        )
+    if model.eigenvectors is not None:
+        raise InputError("partial_fit cannot go on from an exact fit. Start again from a clone.")
+    approximation = approximation_by(features, size)
     whitener, signs = approximation.whitener, approximation.signs
     known = np.column_stack([projection.weights, projection.mean_weights])
     known = signs[:, None] * (
@@ -123,7 +112,7 @@ def _stream_of(model: Model, settings: Settings, problem: Problem) -> Stream:
     # No component that the fit left out is larger than its last, or than all that is left.
     missed = min(values[-1:].sum(), max(model.trace - values.sum(), 0))
     sums = Moments(size, known[:, -1], scatter), model.trace + size * projection.mean_norm, missed
-    return Stream(replace(approximation, features=features), *sums)
+    return Stream(approximation, *sums)
 
 
 def _continued(model: Model, rows: Rows, runner: Runner) -> Description:
@@ -153,7 +142,7 @@ def _continued(model: Model, rows: Rows, runner: Runner) -> Description:
 
 
 def _sums(problem: Problem, approximation: Approximation) -> Stream:
-    if isinstance(approximation.features, Coordinates):  # which miss nothing
+    if approximation.features.is_exact:  # which miss nothing
         return Stream(approximation, approximation.moments(problem.matrix), problem.matrix.trace())
     moments = approximation.moments(matrix := problem.matrix.surveyed(_WITNESSES))
     drawn, diagonal_sum = matrix.witnesses()

@@ -1,14 +1,15 @@
 """Maps from rows to features: kernel values at given points, sines and cosines, or a user's own."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from ..backends.base import Backend
 from ..data.arrays import FLOAT32, FLOAT64, Array, Matrix, dense
 from ..data.rows import Rows
+from ..kernels import Kernel
 from ..parallel import costs
 from ..parallel.spans import extent, spans
 from .scaled_kernel import ScaledKernel
@@ -24,8 +25,44 @@ class Features:
 
     kernel: ScaledKernel
 
+    is_exact: ClassVar[bool] = False  # whether their inner products are the kernel itself
+
     @property
     def rank(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def landmarks(self) -> Matrix | None:
+        """The rows that they are kernel values at, if they are."""
+        return None
+
+    @property
+    def has_preimages(self) -> bool:
+        """Whether `linear_axes` or `ascent` serves their kernel."""
+        return False
+
+    def entry(self) -> dict[str, Any]:
+        """What a model's document holds of them."""
+        return {"points": self.landmarks, "frequencies": None}
+
+    def scales(self) -> Array:
+        """Without landmarks: the number or matrix S with k(x, y) ≈ features(x) S² features(y)ᵀ."""
+        return np.array(1.0)
+
+    def detached_from(self, X: Matrix) -> Self:
+        """These features, with their own copy of `X` if they hold the caller's."""
+        return self
+
+    def of_scaled_rows(self) -> Self:
+        """The same map in float64, for dense rows that are already scaled."""
+        return replace(self, kernel=ScaledKernel(self.kernel.base))
+
+    def linear_axes(self, weights: Array) -> Array:
+        """For the linear kernel: A with features(x) @ weights = scaled(x) @ A."""
+        raise NotImplementedError
+
+    def ascent(self, Z: Array, values: Array, targets: Array) -> Array:
+        """For the RBF kernel: ∇g / (2 gamma) at each row z, where g = features(z) · target."""
         raise NotImplementedError
 
     def filler(self, backend: Backend) -> Filler:
@@ -74,6 +111,27 @@ class KernelFeatures(Features):
     def rank(self) -> int:
         return self.points.shape[0]
 
+    @property
+    def landmarks(self) -> Matrix:
+        return self.points
+
+    @property
+    def has_preimages(self) -> bool:
+        return self.kernel.base.is_linear or self.kernel.base.is_gaussian
+
+    def detached_from(self, X: Matrix) -> Self:
+        return replace(self, points=X.copy()) if self.points is X else self
+
+    def of_scaled_rows(self) -> Self:
+        return replace(super().of_scaled_rows(), points=dense(self.kernel.scaling(self.points)))
+
+    def linear_axes(self, weights: Array) -> Array:
+        return self.kernel.scaling(self.points).T @ weights
+
+    def ascent(self, Z: Array, values: Array, targets: Array) -> Array:
+        terms = values * targets
+        return terms @ self.points - terms.sum(axis=1, keepdims=True) * Z
+
     def filler(self, backend: Backend) -> Filler:
         tiles = self.kernel.tiles(backend)
         right = tiles.right(self.points)
@@ -102,9 +160,18 @@ class Coordinates(Features):
 
     width: int
 
+    is_exact = True
+
     @property
     def rank(self) -> int:
         return self.width
+
+    @property
+    def has_preimages(self) -> bool:
+        return True
+
+    def linear_axes(self, weights: Array) -> Array:
+        return weights
 
     def filler(self, backend: Backend) -> Filler:
         def fill(X: Matrix, out: Any) -> None:
@@ -117,6 +184,14 @@ class Coordinates(Features):
         return rows.read_ns + costs.product_ns(1, self.rank, n_vectors)
 
 
+def frequencies_per_term(kernel: Kernel, count: int) -> list[int]:
+    """A constant term of a sum needs one, and the others share alike."""
+    varies = [any(leaf.pairing != "constant" for leaf in term) for term in kernel.expanded()]
+    n_varying = sum(varies) or 1
+    shares = iter(np.array_split(np.arange(count - len(varies) + n_varying), n_varying))
+    return [len(next(shares)) if each else 1 for each in varies]
+
+
 @dataclass(frozen=True)
 class FourierFeatures(Features):
     """x ↦ [cos(x Ω), sin(x Ω)]. Divided by √(columns of Ω), their inner products estimate k."""
@@ -126,6 +201,24 @@ class FourierFeatures(Features):
     @property
     def rank(self) -> int:
         return 2 * self.frequencies.shape[1]
+
+    @property
+    def has_preimages(self) -> bool:
+        return self.kernel.base.is_gaussian and self.kernel.base.sees_whole_rows
+
+    def entry(self) -> dict[str, Any]:
+        return super().entry() | {"frequencies": self.frequencies}
+
+    def scales(self) -> Array:
+        origin, terms = np.zeros((1, len(self.frequencies))), self.kernel.base.expanded()
+        heights = [np.prod([leaf.diagonal(origin)[0] for leaf in term]) for term in terms]
+        counts = frequencies_per_term(self.kernel.base, self.rank // 2)
+        scales = np.tile(np.repeat(np.sqrt(np.divide(heights, counts)), counts), 2)
+        return np.diag(scales) if np.ptp(scales) else np.array(scales[0])
+
+    def ascent(self, Z: Array, values: Array, targets: Array) -> Array:
+        (cos, sin), (a, b) = np.hsplit(values, 2), np.hsplit(targets, 2)
+        return (b * cos - a * sin) @ self.frequencies.T / (2 * self.kernel.base.gamma)
 
     def _far_turns(self, X: Matrix, wavelength: float) -> Array:
         """A huge value is folded to one that is still far, and leaves the other columns digits."""
@@ -167,6 +260,9 @@ class MappedFeatures(Features):
     @property
     def rank(self) -> int:
         return self.width
+
+    def entry(self) -> dict[str, Any]:
+        return super().entry() | {"object": self.function}
 
     def filler(self, backend: Backend) -> Filler:
         backend.check_python(self.function)

@@ -7,7 +7,7 @@ from scipy import sparse, special
 
 from ..data.arrays import Array
 from ..errors import InputError, SettingError, check_choice, check_count
-from ..operators.features import FourierFeatures
+from ..operators.features import FourierFeatures, frequencies_per_term
 from ..parallel import costs
 from ..parallel.spans import round_up, spans
 from .base import Plan
@@ -101,24 +101,15 @@ class RandomFourier(LowRankSolver):
         count, width = self.rank(problem) // 2, problem.n_features
         sample, rng = _SAMPLINGS[self.sampling], problem.rng("fourier")
         terms = problem.kernel.base.expanded()
-        varying = [[leaf for leaf in term if leaf.pairing != "constant"] for term in terms]
         if count < len(terms):
             raise SettingError(f"Raise n_features to at least {2 * len(terms)}, two for each term.")
-        # A constant needs one frequency, and the rest share alike, so that none is left without.
-        n_varying = sum(map(bool, varying)) or 1
-        shares = iter(np.array_split(np.arange(count - len(terms) + n_varying), n_varying))
-        frequencies, heights = [], []
-        for term, leaves in zip(terms, varying, strict=True):
-            share = len(next(shares)) if leaves else 1
+        frequencies = []
+        for term, share in zip(
+            terms, frequencies_per_term(problem.kernel.base, count), strict=True
+        ):
             frequencies.append(np.zeros((share, width)))
-            for leaf in leaves:  # a product's frequencies are sums of its factors'
-                assert leaf.frequencies
-                own = leaf.frequencies(*sample(share, int(leaf.view_width(width)), rng))
-                frequencies[-1] += own @ leaf.view_of(sparse.eye(width, format="csr")).T
-            height = np.prod([leaf.diagonal(np.zeros((1, width)))[0] for leaf in term])
-            heights += [height / share] * share
-        sizes = np.tile(np.sqrt(heights), 2)
-        features = FourierFeatures(problem.kernel, np.vstack(frequencies).T.copy())
-        return Approximation(
-            features, np.diag(sizes) if np.ptp(sizes) else np.array(sizes[0]), np.ones(len(sizes))
-        )
+            for leaf in term:  # a product's frequencies are sums of its factors'
+                if leaf.frequencies:
+                    own = leaf.frequencies(*sample(share, int(leaf.view_width(width)), rng))
+                    frequencies[-1] += own @ leaf.view_of(sparse.eye(width, format="csr")).T
+        return Approximation.of(FourierFeatures(problem.kernel, np.vstack(frequencies).T.copy()))

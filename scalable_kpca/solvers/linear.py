@@ -8,7 +8,7 @@ from scipy.linalg import lapack, solve_triangular
 from ..data.arrays import FLOAT32, FLOAT64, Array, descending_eigh, epsilon, squared_norms
 from ..data.moments import Moments
 from ..operators.covariance import feature_moments
-from ..operators.features import Coordinates
+from ..operators.features import Coordinates, Features
 from ..operators.projection import Projection
 from ..parallel import costs
 from .base import Plan, Solution, Solver, fits
@@ -53,7 +53,7 @@ def _singular_pairs(root: Array) -> tuple[Array, Array]:
 
 
 def principal_axes(
-    features: Coordinates, moments: Moments, root: tuple[Array, float] | None = None
+    features: Features, moments: Moments, root: tuple[Array, float] | None = None
 ) -> Solution:
     factor, error = root or _root(moments.scatter)
     (values, vectors), mean = _singular_pairs(factor), moments.mean

@@ -16,7 +16,6 @@ from ..data.moments import Moments
 from ..errors import check_choice, check_count
 from ..operators.covariance import feature_moments, scatter_product
 from ..operators.features import (
-    Coordinates,
     Features,
     FourierFeatures,
     KernelFeatures,
@@ -47,6 +46,11 @@ class Approximation:
     is_nested: bool = False  # whether the first j of f need only the first j features
 
     @classmethod
+    def of(cls, features: Features) -> "Approximation":
+        """By features that need no landmarks."""
+        return cls(features, features.scales(), np.ones(features.rank))
+
+    @classmethod
     def from_map(cls, problem: Problem, function: Callable[[Matrix], Array]) -> "Approximation":
         """k(x, y) ≈ function(x)·function(y), for a function of a block of scaled rows.
 
@@ -54,7 +58,7 @@ class Approximation:
         threads, and must be picklable to run on a cluster.
         """
         width = function(problem.kernel.scaling(problem.sample(1))).shape[1]
-        return cls(MappedFeatures(problem.kernel, function, width), np.array(1.0), np.ones(width))
+        return cls.of(MappedFeatures(problem.kernel, function, width))
 
     def to_features(self, vectors: Array) -> Array:
         return np.dot(self.whitener, vectors)
@@ -116,7 +120,7 @@ class Approximation:
         )
 
     def solve_moments(self, moments: Moments, count: int) -> Solution:
-        if isinstance(self.features, Coordinates):
+        if self.features.is_exact:
             return principal_axes(self.features, moments)
         values, vectors = descending_eigh(moments.scatter)
         root = vectors * np.sqrt(np.maximum(values, 0))

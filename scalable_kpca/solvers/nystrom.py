@@ -242,8 +242,7 @@ class Nystrom(LowRankSolver):
 
     def start_stream(self, problem: Problem) -> Approximation:
         if self._is_pca(problem):
-            features = Coordinates(problem.kernel.in_float64(), problem.n_features)
-            return Approximation(features, np.array(1.0), np.ones(features.rank))
+            return Approximation.of(Coordinates(problem.kernel.in_float64(), problem.n_features))
         if not self.has_fixed_features and problem.n_samples < self.n_landmarks:
             warn(
                 f"The first batch has {problem.n_samples} rows, so there will be only that many "

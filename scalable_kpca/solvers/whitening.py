@@ -8,7 +8,7 @@ from scipy.linalg import LinAlgError, cholesky, lapack
 
 from ..backends.choice import cpu_backend
 from ..data.arrays import FLOAT64, Array, Matrix, epsilon, stack
-from ..operators.features import KernelFeatures
+from ..operators.features import Features, KernelFeatures
 from ..operators.scaled_kernel import ScaledKernel
 from ..parallel.passes import Passes
 from ..parallel.threads import threads_for
@@ -38,6 +38,13 @@ def whitened(kernel: ScaledKernel, points: Matrix, n_rows: int) -> Approximation
     """With M = K(L, L)⁺, and no more features than that has rank."""
     features = KernelFeatures.of_rows(kernel, points)
     return Approximation(features, *_eigen_whitener(_gram(kernel, points, points, n_rows), kernel))
+
+
+def approximation_by(features: Features, n_rows: int) -> Approximation:
+    """The one that a model with these features was fitted in."""
+    if features.landmarks is None:
+        return Approximation.of(features)
+    return whitened(features.kernel, features.landmarks, n_rows)
 
 
 def _inverse_factor(gram: Array, jitter: Array) -> Array:
