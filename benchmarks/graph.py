@@ -14,8 +14,8 @@ from scalable_kpca.data.moments import first_look
 from scalable_kpca.estimators.kernel_pca import model_of
 from scalable_kpca.io.options import ReadOptions
 from scalable_kpca.io.reading import open_dataset
+from scalable_kpca.io.signatures import FileSignature
 from scalable_kpca.io.spool import Summary, spooled
-from scalable_kpca.io.stamps import Stamp
 from scalable_kpca.model.signs import extremes_of, merge_extremes
 from scalable_kpca.operators.covariance import scatter_product
 from scalable_kpca.operators.matrix import KernelMatrix
@@ -49,10 +49,10 @@ def _repeated(dataset, n_rows):
     (part,) = dataset.rows.parts
     parts = []
     for number in range(n_rows // part.n_rows):
-        stamp = Stamp(
+        signature = FileSignature(
             f"/lake/events/part-{number:05}.parquet", (1, 10**8 + number, 10**18 + number)
         )
-        reader = replace(part.source.reader, stamp=stamp)
+        reader = replace(part.source.reader, signature=signature)
         parts.append(
             replace(
                 part, source=replace(part.source, reader=reader, first_row=number * part.n_rows)

@@ -9,7 +9,7 @@ from ..backends.base import Backend
 from ..data.arrays import Array, Matrix, descending_eigh, squared_norms, stack
 from ..data.rows import Rows
 from ..operators.features import KernelFeatures
-from ..operators.leverage import Witnesses, thinned
+from ..operators.importance import ImportanceSample, poisson_subsample
 from ..operators.matrix import KernelMatrix
 from ..operators.projection import Projection
 from ..parallel import costs
@@ -101,9 +101,9 @@ def estimate_error(
     parts = np.ones(len(in_pool)), squared_norms(in_pool), errors
     masses = np.sum([part / (drawn.weights @ part) for part in parts if part.any()], axis=0)
     seed = int(matrix.sample.rng("error estimate").integers(2**62))
-    chosen, weights = thinned(drawn, masses, n_sampled, seed)
-    tested = Witnesses(pool[chosen], weights, drawn.indices[chosen], drawn.own[chosen])
-    probed, _ = thinned(drawn, masses, max(32, n_sampled // 3), seed + 1)
+    chosen, weights = poisson_subsample(drawn, masses, n_sampled, seed)
+    tested = ImportanceSample(pool[chosen], weights, drawn.indices[chosen], drawn.own[chosen])
+    probed, _ = poisson_subsample(drawn, masses, max(32, n_sampled // 3), seed + 1)
 
     probes = KernelFeatures(kernel, pool[probed])
     scores = in_pool[probed] * np.sqrt(theta)

@@ -68,10 +68,10 @@ class Reference(NamedTuple):
     """Ritz pairs of the true K̃ in a small space, as sampled rows give them."""
 
     values: Array  # descending
-    leaks: Array  # the norm of each pair's residual, which lies outside the space
+    residuals: Array  # the norm of each pair's residual, which lies outside the space
     beyond: float  # the eigenvalue that is typical of where the residuals lie
     variances: Array  # from sampling, of each entry of K̃ in the basis of these pairs
-    leak_stds: Array  # relative
+    residual_stds: Array  # relative
 
     @classmethod
     def exact(cls, values: Array) -> "Reference":
@@ -86,35 +86,35 @@ def tie_groups(values: Array) -> Array:
 def judge(
     reference: Reference, eigenvalues: Array, coordinates: Array, floor: float, margin: float = 0
 ) -> ErrorEstimate:
-    """The errors of `eigenvalues`, whose live unit vectors have these columns of `coordinates`.
+    """The errors of `eigenvalues`, whose nonzero unit vectors have these columns of `coordinates`.
 
     A fit that was made from this reference shares its sampling error, which then cannot be seen:
     `margin` standard errors are added for it.
     """
-    ritz, leaks, beyond, variances, leak_stds = reference
-    count, n_live = len(eigenvalues), coordinates.shape[1]
-    theta, weights = eigenvalues[:n_live], coordinates.T**2
+    ritz, residuals, beyond, variances, residual_stds = reference
+    count, n_nonzero = len(eigenvalues), coordinates.shape[1]
+    theta, weights = eigenvalues[:n_nonzero], coordinates.T**2
 
     def padded(values: Array) -> Array:
         return np.pad(values[:count], (0, max(0, count - len(values))))
 
     # The larger eigenvalue of [[ritz, leak], [leak, beyond]], and its eigenvector's angle.
     half_gap = (ritz - np.minimum(beyond, ritz / 2)) / 2
-    likely_leaks = leaks * (1 + margin * leak_stds)
-    true = ritz - half_gap + np.hypot(half_gap, likely_leaks)
-    tilts = np.arctan2(likely_leaks, half_gap) / 2
-    cosines = coordinates.T * np.cos(tilts)
+    likely_residuals = residuals * (1 + margin * residual_stds)
+    true = ritz - half_gap + np.hypot(half_gap, likely_residuals)
+    angles = np.arctan2(likely_residuals, half_gap) / 2
+    cosines = coordinates.T * np.cos(angles)
     order = np.argsort(-true, kind="stable")
     true, cosines, groups = true[order], cosines[:, order], tie_groups(true[order])
-    own = groups[:n_live, None] == groups
+    own = groups[:n_nonzero, None] == groups
     gaps = np.where(groups[:, None] == groups, np.inf, true[:, None] - true)
-    wobble = np.sqrt((variances[np.ix_(order, order)] / gaps**2).sum(axis=1))[:n_live]
+    angle_stds = np.sqrt((variances[np.ix_(order, order)] / gaps**2).sum(axis=1))[:n_nonzero]
     # Sines are summed from what lies outside, since 1 - cos² turns a rounding of 1e-8 into 1e-4.
     unspanned = 1 - weights.sum(axis=1)
     unspanned = np.sqrt(np.where(unspanned > 1e-14, unspanned, 0))
-    outside = np.hstack([coordinates.T * np.sin(tilts), np.diag(unspanned)])
+    outside = np.hstack([coordinates.T * np.sin(angles), np.diag(unspanned)])
     sines = np.sqrt(squared_norms(outside) + squared_norms(cosines * ~own))
-    angle = np.arcsin(np.minimum(1, np.hypot(sines, margin * wobble)))
+    angle = np.arcsin(np.minimum(1, np.hypot(sines, margin * angle_stds)))
     outside = np.hstack([outside, cosines[:, ~own.any(axis=0)]])
     subspace = min(1, np.linalg.eigvalsh(outside @ outside.T).max(initial=0) ** 0.5)
 
@@ -123,18 +123,23 @@ def judge(
     true = padded(np.where(true > floor, true, 0))
     true = np.where((true == 0) & (eigenvalues <= 2 * floor), eigenvalues, true)
     size = np.maximum(np.where(true > 0, true, eigenvalues), 1e-300)
-    residual = np.sqrt((weights * ((ritz - theta[:, None]) ** 2 + leaks**2)).sum(axis=1)) / theta
-    # The leaks of the pairs that a vector mixes may add or cancel.
-    parts = abs(coordinates.T) * leaks
+    residual = (
+        np.sqrt((weights * ((ritz - theta[:, None]) ** 2 + residuals**2)).sum(axis=1)) / theta
+    )
+    # The residuals of the pairs that a vector mixes may add or cancel.
+    parts = abs(coordinates.T) * residuals
     mixing = (parts.sum(axis=1) - parts.max(axis=1, initial=0)) / theta
-    missed, relative_std = (eigenvalues == 0) & (true > 0), np.maximum(weights @ leak_stds, 1e-6)
+    missed, relative_std = (
+        (eigenvalues == 0) & (true > 0),
+        np.maximum(weights @ residual_stds, 1e-6),
+    )
     return ErrorEstimate(
         eigenvalue_error=(np.abs(true - eigenvalues) + margin * std * (true > 0)) / size,
         residual=padded(residual),
         angle=np.where(missed, np.pi / 2, padded(angle)),
         eigenvalue_error_std=std * (true > 0) / size,
         residual_std=padded(np.hypot(relative_std * residual, mixing)),
-        angle_std=padded(np.hypot(relative_std * angle, wobble)),
+        angle_std=padded(np.hypot(relative_std * angle, angle_stds)),
         eigenvalues=true,
         groups=np.maximum.accumulate(padded(groups)),
         subspace_error=1.0 if missed.any() else float(subspace),

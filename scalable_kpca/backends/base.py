@@ -92,7 +92,7 @@ class Backend:
         """Something with the method `products` of `tiles` that never stores a tile, or None."""
         return None
 
-    def there_and_back(
+    def normal_product(
         self, tiles: Any, X: Matrix, right: Any, W: Any, first: Any, total: Any, sums: Any
     ) -> bool:
         """With S = K W + first, add Kᵀ S to `total` and S's columns to `sums`, making K once.

@@ -100,8 +100,8 @@ def _fused_loop(spec: str) -> Any:
 
 
 @cache
-def _there_and_back_loop(n_bytes: int, spec: str) -> Any:
-    def there_and_back(operands: Any, results: Any, scratch: Any) -> None:
+def _normal_product_loop(n_bytes: int, spec: str) -> Any:
+    def normal_product(operands: Any, results: Any, scratch: Any) -> None:
         A, B, W, first, numbers = operands
         total, sums = results
         values, panel, wide, narrow = scratch
@@ -116,7 +116,7 @@ def _there_and_back_loop(n_bytes: int, spec: str) -> Any:
                     sums[j] += narrow[i, j]
             thin_product(panel[: len(rows)].T, narrow, total, True, n_bytes)
 
-    return _compile(there_and_back, spec)
+    return _compile(normal_product, spec)
 
 
 @_compile
@@ -231,14 +231,14 @@ class CompiledBackend(Backend):
         spec = ";".join([str(self._n_bytes), pairing, *tiles.formula.steps])
         return FusedTiles(tiles, _fused_loop(spec), self._n_bytes)
 
-    def there_and_back(
+    def normal_product(
         self, tiles: Any, X: Matrix, right: Any, W: Array, first: Array, total: Array, sums: Array
     ) -> bool:
         if not (self.fused(tiles, X.shape[1], W.shape[1]) and tiles.by_product):
             return False
         if not tiles.is_safe(left := tiles.left(X), right, tiles.dtype):
             return False
-        loop = _there_and_back_loop(
+        loop = _normal_product_loop(
             self._n_bytes, ";".join([str(self._n_bytes), *tiles.formula.steps])
         )
         constants = np.array(tiles.formula.constants, tiles.dtype)

@@ -13,7 +13,7 @@ from ..data.moments import column_moments
 from ..errors import InputError, NotFiniteError
 from ..estimators.kernel_pca import KernelPCA, model_of
 from ..io.archive import check_archive_path
-from ..io.census import explain_gaps
+from ..io.column_statistics import explain_gaps
 from ..io.dataset import Dataset
 from ..io.encoding import Encoding
 from ..io.listing import find_files
@@ -119,5 +119,5 @@ def reading(args: Namespace, location: str, fitted: KernelPCA | None = None) -> 
             # Only now is it worth a pass to count them and to find their place in the file.
             explain_gaps(dataset, runner)
             raise
-        for stamp in dataset.stamps:
-            stamp.check()
+        for signature in dataset.signatures:
+            signature.check()

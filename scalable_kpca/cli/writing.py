@@ -65,7 +65,7 @@ class Writer:
             dataset,
             runner,
             summary,
-            self._folder_for(dataset.rows.stamp, row_map, known),
+            self._folder_for(dataset.rows.signature, row_map, known),
             self.destination.path,
             known,
             is_resumable=bool(self.checkpoint),

@@ -104,11 +104,11 @@ def first_look(rows: Rows, runner: Runner, indices: Array) -> tuple[Moments, Mat
         args = wanted, hashed, bool(rows.check_ranges)
         return rows.job(_first_look, block, *args, combine=_merge_looks, weighted=True)
 
-    # Only a stamp can show, without a read, that the rows are still those that were saved.
-    passes = runner.passes.uncounted() if rows.stamp else Passes()
+    # Only a signature can show, without a read, that the rows are still those that were saved.
+    passes = runner.passes.uncounted() if rows.signature else Passes()
     steps = rows.steps(runner, label, job_for, _merge_looks, (1 + 2 * hashed) * rows.read_ns)
     _, mean, scatter, digest, picked, ranges = passes.total(
-        label, (rows.stamp, len(indices)), steps, _merge_looks
+        label, (rows.signature, len(indices)), steps, _merge_looks
     )
     if rows.check_ranges:
         rows.check_ranges(ranges, mean * rows.n_rows)

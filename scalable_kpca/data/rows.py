@@ -22,7 +22,7 @@ from .sources import Numbered, Only, Source, Without, read_in_steps
 class Part:
     source: Any  # a Source, or a job or future that gives one
     n_rows: int
-    granule: int = 1  # rows that are decoded together, so that a cut among them reads them twice
+    row_group: int = 1  # rows that are decoded together, so that a cut among them reads them twice
     streams: bool = False  # whether its source can go through them without holding them all
 
 
@@ -92,7 +92,7 @@ class Rows:
     is_sparse: bool = False
     whole: Matrix | None = None  # the data itself, if it is in this process's memory
     column_names: Sequence[str] | None = None
-    stamp: str | None = None  # changes whenever the values may have, if they come from files
+    signature: str | None = None  # changes whenever the values may have, if they come from files
     weights: "Rows | None" = None  # one positive column, unless all rows weigh the same
     mean_weight: float = 1.0
     n_copies: int | None = None  # the sum of the weights, if they are whole numbers
@@ -139,7 +139,7 @@ class Rows:
         step = max(1, int(np.ceil(room / (2 * stored_bytes + row_bytes))))
         size = max(1, min(int(np.ceil(by_time)), step))
         blocks: list[slice] = []
-        # Blocks end where parts and granules do, so that a pass reads each byte once.
+        # Blocks end where parts and row groups do, so that a pass reads each byte once.
         for start, part in zip(self._starts.tolist(), self.parts, strict=False):
             low = max(start, within.start)
             high = min(start + part.n_rows, within.stop or self.n_rows)
@@ -149,7 +149,7 @@ class Rows:
                 blocks[-1] = slice(blocks[-1].start, high)
                 continue
             held = result_bytes + (0 if part.streams else stored_bytes)
-            unit = min(part.granule, max(size, int(2 * runner.budget.per_task / (held or 1e-9))))
+            unit = min(part.row_group, max(size, int(2 * runner.budget.per_task / (held or 1e-9))))
             cuts = even_spans(part.n_rows, max(unit, size // unit * unit), unit)
             cuts = [slice(max(low, start + s.start), min(high, start + s.stop)) for s in cuts]
             blocks += [cut for cut in cuts if extent(cut) > 0]
@@ -269,8 +269,8 @@ class Rows:
                 source = _wrap(Without, part.source, own)
                 part = replace(part, source=source, n_rows=part.n_rows - len(own))
             parts.append(part)
-        stamp = self.stamp and tokenize(self.stamp, dropped)
-        return replace(self, parts=tuple(parts), whole=None, stamp=stamp)
+        signature = self.signature and tokenize(self.signature, dropped)
+        return replace(self, parts=tuple(parts), whole=None, signature=signature)
 
     def only(self, kept: Array) -> "Rows":
         """The rows with these numbers, given in ascending order."""
@@ -279,7 +279,7 @@ class Rows:
             for start, part in zip(self._starts, self.parts, strict=False)
             if len(own := among(kept, start, start + part.n_rows) - start)
         )
-        return replace(self, parts=parts, whole=None, stamp=None)
+        return replace(self, parts=parts, whole=None, signature=None)
 
     def numbered(self) -> "Rows":
         """Append each row's number as a last column."""

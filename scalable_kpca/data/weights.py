@@ -98,13 +98,13 @@ class Weighing:
         return cls(kept, zeros, float(total) / (column.n_rows - len(zeros)), n_copies, digest)
 
     def applied_to(self, rows: Rows, runner: Runner) -> Rows:
-        stamp = rows.stamp and tokenize(rows.stamp, self.digest)
+        signature = rows.signature and tokenize(rows.signature, self.digest)
         return replace(
             rows.without(self.zeros),
             weights=self.column,
             mean_weight=self.mean,
             n_copies=self.n_copies,
-            stamp=stamp,
+            signature=signature,
         )
 
 

@@ -16,7 +16,7 @@ from ..errors import InputError
 from ..parallel.runner import Runner
 from .columns import Roles
 from .encoding import Encoding
-from .stamps import Stamp
+from .signatures import FileSignature
 
 
 class Batch(NamedTuple):
@@ -32,7 +32,7 @@ class Reader(Protocol):
 
 
 @dataclass(frozen=True)
-class Stretch(Streaming):
+class Fragment(Streaming):
     """Some consecutive rows of a file, as features."""
 
     reader: Reader
@@ -68,20 +68,22 @@ class Stretch(Streaming):
     def in_steps(self, rows: slice, step: int) -> Iterator[Matrix]:
         return (values for values, _, _ in self.batches(rows, step))
 
-    def for_labels(self) -> "Stretch":
+    def for_labels(self) -> "Fragment":
         """The same rows, with the features unread unless they decide which rows there are."""
         return (
-            self if self.complete_among else Stretch(self.reader.without_features(), self.first_row)
+            self
+            if self.complete_among
+            else Fragment(self.reader.without_features(), self.first_row)
         )
 
 
 @dataclass(frozen=True)
 class _Numbers(Streaming):
-    stretch: Stretch
+    fragment: Fragment
     name: str
 
     def in_steps(self, rows: slice, step: int) -> Iterator[Matrix]:
-        for _, labels, _ in self.stretch.for_labels().batches(rows, step, [self.name]):
+        for _, labels, _ in self.fragment.for_labels().batches(rows, step, [self.name]):
             try:
                 yield labels[self.name].cast(pa.float64(), safe=False).to_numpy(False)[:, None]
             except pa.ArrowException as error:
@@ -92,7 +94,7 @@ class _Numbers(Streaming):
 
 @dataclass(frozen=True)
 class Dataset:
-    """`rows` has a `Stretch` for each part. `on` gives rows that a runner's tasks can read."""
+    """`rows` has a `Fragment` for each part. `on` gives rows that a runner's tasks can read."""
 
     rows: Rows
     names: list[str]  # of the features, even where the file names none
@@ -103,7 +105,7 @@ class Dataset:
     has_label_columns: bool = True  # whether a column can be set aside for the output
     encoding: Encoding = field(default_factory=Encoding)
     n_dropped: int | None = None
-    stamps: Sequence[Stamp] = ()
+    signatures: Sequence[FileSignature] = ()
 
     def on(self, runner: Runner) -> Rows:
         if not (self.is_in_memory and runner.client):
@@ -111,7 +113,7 @@ class Dataset:
         parts = (replace(part, source=runner.broadcast(part.source)) for part in self.rows.parts)
         return replace(self.rows, parts=tuple(parts))
 
-    def with_stretches(self, **changes: Any) -> "Dataset":
+    def with_fragments(self, **changes: Any) -> "Dataset":
         parts = (replace(part, source=replace(part.source, **changes)) for part in self.rows.parts)
         return replace(self, rows=replace(self.rows, parts=tuple(parts), whole=None))
 
@@ -119,7 +121,7 @@ class Dataset:
         """Only these features, of a file that names its columns."""
         names, rows = (
             [self.names[place] for place in places],
-            self.with_stretches(columns=places).rows,
+            self.with_fragments(columns=places).rows,
         )
         rows = replace(rows, n_columns=len(names), row_values=len(names), column_names=names)
         return replace(self, rows=rows, names=names)
@@ -145,23 +147,23 @@ class Dataset:
 
 
 def batches_of(
-    step: int, labels: Sequence[str], pieces: Sequence[slice], *stretches: Stretch
+    step: int, labels: Sequence[str], pieces: Sequence[slice], *fragments: Fragment
 ) -> Iterator[tuple[Matrix, dict[str, Any], Array]]:
-    for stretch, piece in zip(stretches, pieces, strict=True):
-        yield from stretch.batches(piece, step, labels)
+    for fragment, piece in zip(fragments, pieces, strict=True):
+        yield from fragment.batches(piece, step, labels)
 
 
-def _labels_at(name: str, indices: Array, step: int, pieces: Any, *stretches: Stretch) -> Any:
-    batches = batches_of(step, [name], pieces, *(each.for_labels() for each in stretches))
+def _labels_at(name: str, indices: Array, step: int, pieces: Any, *fragments: Fragment) -> Any:
+    batches = batches_of(step, [name], pieces, *(each.for_labels() for each in fragments))
     columns = [labels[name] for _, labels, _ in batches]
     return pa.concat_arrays(columns).take(indices)
 
 
-def parts_of(readers: Sequence[tuple[Reader, int]], granule: int | None = 1) -> tuple[Part, ...]:
-    """From readers and their numbers of rows. With no granule, each streams from its start."""
+def parts_of(readers: Sequence[tuple[Reader, int]], row_group: int | None = 1) -> tuple[Part, ...]:
+    """From readers and their numbers of rows. With no row_group, each streams from its start."""
     starts = np.cumsum([0, *(n_rows for _, n_rows in readers)]).tolist()
     return tuple(
-        Part(Stretch(reader, start), n_rows, granule or n_rows, streams=granule is None)
+        Part(Fragment(reader, start), n_rows, row_group or n_rows, streams=row_group is None)
         for (reader, n_rows), start in zip(readers, starts, strict=False)
         if n_rows
     )

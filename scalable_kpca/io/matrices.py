@@ -19,7 +19,7 @@ from ..parallel.spans import extent, spans
 from .columns import Selection, listed, select
 from .dataset import Batch, Dataset, parts_of
 from .options import ReadOptions
-from .stamps import Stamp
+from .signatures import FileSignature
 
 Labels = Mapping[str, Any]  # whole Arrow columns that go with a matrix
 _NO_LABELS: Labels = {}
@@ -30,10 +30,10 @@ class _Sliced:
     source: Source
     labels: Labels
     columns: Sequence[int] | None = None
-    stamp: Stamp | None = None
+    signature: FileSignature | None = None
 
     def batches(self, rows: slice, step: int, labels: Sequence[str]) -> Iterator[Batch]:
-        with self.stamp.reading() if self.stamp else nullcontext():
+        with self.signature.reading() if self.signature else nullcontext():
             values = self.source[rows]
         values = values if self.columns is None else values[:, self.columns]
         for piece in spans(extent(rows), step):
@@ -97,8 +97,8 @@ def on_disk(
 ) -> Dataset:
     selection, (part,) = _select(rows.n_columns, names, labels, options), rows.parts
     columns = None if selection.features == [*range(rows.n_columns)] else selection.features
-    reader = _Sliced(part.source, labels, columns, Stamp.of(path))
-    rows = replace(rows, parts=parts_of([(reader, part.n_rows)], part.granule))
+    reader = _Sliced(part.source, labels, columns, FileSignature.of(path))
+    rows = replace(rows, parts=parts_of([(reader, part.n_rows)], part.row_group))
     return _dataset(rows, selection, names is not None, str(path))
 
 

@@ -9,20 +9,22 @@ from ..data.rows import Part
 from ..errors import InputError
 from ..parallel import costs
 from ..parallel.runner import Runner
-from .census import Census, check_levels, take_census
+from .column_statistics import ColumnStatistics, check_levels, gather_statistics
 from .columns import listed
 from .dataset import Dataset
 from .encoding import Category, Encoding
 from .options import ReadOptions
 
 
-def _fills(dataset: Dataset, census: Census, rule: str, runner: Runner) -> list[float]:
+def _fills(
+    dataset: Dataset, statistics: ColumnStatistics, rule: str, runner: Runner
+) -> list[float]:
     rows, width = dataset.on(runner), len(dataset.names)
-    n_present = rows.n_rows - census.n_missing
+    n_present = rows.n_rows - statistics.n_missing
     names = [*dataset.names, *dataset.roles.categorical]
     if empty := [name for name, count in zip(names, n_present, strict=True) if not count]:
         raise InputError(f"{listed(empty)} has no value to fill with. Leave it out with --exclude.")
-    means = census.sums / n_present[:width]
+    means = statistics.sums / n_present[:width]
     if rule == "mean" or not width:
         return means.tolist()
     count = min(rows.n_rows, max(1001, int(costs.SAMPLE_BYTES / rows.row_bytes)))
@@ -35,29 +37,29 @@ def _fills(dataset: Dataset, census: Census, rule: str, runner: Runner) -> list[
     ]
 
 
-def _learned(dataset: Dataset, runner: Runner, missing: str) -> tuple[Encoding, Census]:
-    census, categories = take_census(dataset, runner, missing), []
-    fills = _fills(dataset, census, missing, runner) if missing in ("mean", "median") else None
-    for name, counts in zip(dataset.roles.categorical, census.levels, strict=True):
+def _learned(dataset: Dataset, runner: Runner, missing: str) -> tuple[Encoding, ColumnStatistics]:
+    statistics, categories = gather_statistics(dataset, runner, missing), []
+    fills = _fills(dataset, statistics, missing, runner) if missing in ("mean", "median") else None
+    for name, counts in zip(dataset.roles.categorical, statistics.levels, strict=True):
         check_levels(name, counts)
         levels = sorted(counts, key=lambda level: (natural_sort_key(level), level))
         categories.append(Category(name, levels, max(levels, key=counts.__getitem__)))
         dataset.notes.append(f"One column for each level of {name}: {listed(levels)}.")
-    return dataset.encoding._replace(fills=fills, categories=categories), census
+    return dataset.encoding._replace(fills=fills, categories=categories), statistics
 
 
 def _repeated(
     dataset: Dataset, runner: Runner, missing: str, encoding: Encoding
-) -> tuple[Encoding, Census]:
-    census, categories = take_census(dataset, runner, missing), []
+) -> tuple[Encoding, ColumnStatistics]:
+    statistics, categories = gather_statistics(dataset, runner, missing), []
     for name, counts, known in zip(
-        dataset.roles.categorical, census.levels, encoding.categories, strict=True
+        dataset.roles.categorical, statistics.levels, encoding.categories, strict=True
     ):
         categories.append(known._replace(name=name))
         if new := sorted(counts.keys() - set(known.levels)):
             rows = f"{sum(counts[level] for level in new):,} row(s)"
             dataset.notes.append(f"warning: {known.of_new_levels(new, rows)}")
-    return encoding._replace(categories=categories), census
+    return encoding._replace(categories=categories), statistics
 
 
 def prepared(dataset: Dataset, options: ReadOptions, runner: Runner) -> Dataset:
@@ -70,16 +72,16 @@ def prepared(dataset: Dataset, options: ReadOptions, runner: Runner) -> Dataset:
     if dataset.rows.is_sparse and (fills or dataset.roles.categorical):
         raise InputError("Sparse data takes neither --categorical nor a fill. Use --missing drop.")
     if model is None:
-        encoding, census = _learned(dataset, runner, missing)
+        encoding, statistics = _learned(dataset, runner, missing)
     else:
         values = model.encoding.fills
         if values is None and missing == "median":
             raise InputError("The model holds no medians. Fit it with --missing median.")
         values = (model.means if values is None else values) if fills else None
-        encoding, census = _repeated(
+        encoding, statistics = _repeated(
             dataset, runner, missing, model.encoding._replace(fills=values)
         )
-    dataset, names = dataset.with_stretches(encoding=encoding), dataset.names + encoding.level_names
+    dataset, names = dataset.with_fragments(encoding=encoding), dataset.names + encoding.level_names
     rows = dataset.rows
     if encoding.categories or fills:
         dtype = np.result_type(rows.dtype, np.float32)
@@ -87,16 +89,16 @@ def prepared(dataset: Dataset, options: ReadOptions, runner: Runner) -> Dataset:
         rows = replace(rows, column_names=None if rows.column_names is None else names)
     dataset = replace(dataset, rows=rows, names=names, encoding=encoding)
     if fills:
-        dataset.notes.append(f"Filled {census.n_missing.sum():,} missing value(s).")
-    return _complete(dataset, census) if missing == "drop" else dataset
+        dataset.notes.append(f"Filled {statistics.n_missing.sum():,} missing value(s).")
+    return _complete(dataset, statistics) if missing == "drop" else dataset
 
 
-def _complete(dataset: Dataset, census: Census) -> Dataset:
+def _complete(dataset: Dataset, statistics: ColumnStatistics) -> Dataset:
     rows = dataset.rows
-    stretches = {part.source.first_row: part.source for part in rows.parts}
+    fragments = {part.source.first_row: part.source for part in rows.parts}
     parts = tuple(
-        Part(replace(stretches[first_row], complete_among=piece), count, count, streams=True)
-        for first_row, piece, count in census.complete
+        Part(replace(fragments[first_row], complete_among=piece), count, count, streams=True)
+        for first_row, piece, count in statistics.complete
         if count
     )
     n_dropped = rows.n_rows - (kept := replace(rows, parts=parts)).n_rows

@@ -19,9 +19,9 @@ from .dataset import Dataset
 from .listing import base_of, find_files
 from .options import ReadOptions
 from .preparing import prepared
-from .scratch import with_short_granules
+from .scratch import with_short_row_groups
 from .screening import screened, watched
-from .stamps import Stamp
+from .signatures import FileSignature
 from .tables.arff import read_arff
 from .tables.delimited import read_table
 from .tables.parquet import read_parquet
@@ -100,12 +100,15 @@ def _common_format(location: str, files: list[Path], options: ReadOptions) -> st
 
 def _read(location: str, options: ReadOptions, runner: Runner, scratch: Path) -> Dataset:
     files = find_files(location)
-    stamps, kind = [Stamp.of(file) for file in files], _common_format(location, files, options)
+    signatures, kind = (
+        [FileSignature.of(file) for file in files],
+        _common_format(location, files, options),
+    )
     if kind in _ARRAY_READERS:
         dataset = _ARRAY_READERS[kind](files[0], options, runner)
     elif kind == "parquet":
-        dataset = read_parquet(files, stamps, base_of(location), options)
-        dataset = with_short_granules(dataset, runner, scratch)
+        dataset = read_parquet(files, signatures, base_of(location), options)
+        dataset = with_short_row_groups(dataset, runner, scratch)
     elif kind == "arff":
         dataset = read_arff(files[0], options, scratch)
     else:
@@ -115,7 +118,7 @@ def _read(location: str, options: ReadOptions, runner: Runner, scratch: Path) ->
     if options.transpose:
         dataset = transposed(dataset, options, runner, scratch)
     if options.missing_numbers:
-        dataset = dataset.with_stretches(marks=options.missing_numbers)
+        dataset = dataset.with_fragments(marks=options.missing_numbers)
     dataset = screened(dataset, options, runner, kind)
     if not dataset.rows.is_sparse:
         dataset.notes.append(f"Using {len(dataset.names):,} columns: {listed(dataset.names, 30)}.")
@@ -124,7 +127,7 @@ def _read(location: str, options: ReadOptions, runner: Runner, scratch: Path) ->
         na_values=options.na_values,
         no_markers=options.no_markers,
     )
-    return replace(dataset, stamps=stamps, encoding=encoding)
+    return replace(dataset, signatures=signatures, encoding=encoding)
 
 
 def _as_the_model_did(options: ReadOptions) -> ReadOptions:
@@ -180,7 +183,7 @@ def open_dataset(location: str, options: ReadOptions, runner: Runner, scratch: P
             f"order: {listed(dataset.names, 30)}. --columns sets the order."
         )
     dataset = watched(prepared(dataset, options, runner), options)
-    rows = replace(dataset.rows, stamp=tokenize(dataset.stamps, options))
+    rows = replace(dataset.rows, signature=tokenize(dataset.signatures, options))
     if model:
         names = None if model.names is None else [*model.names, *model.encoding.level_names]
         rows = replace(rows, column_names=names)

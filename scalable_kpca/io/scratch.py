@@ -15,7 +15,7 @@ from ..parallel import costs
 from ..parallel.jobs import job
 from ..parallel.runner import Runner
 from ..parallel.spans import extent, spans
-from .dataset import Batch, Dataset, Stretch
+from .dataset import Batch, Dataset, Fragment
 
 
 def write_labels(target: str, tables: Iterator[Any]) -> None:
@@ -51,7 +51,7 @@ class Scratch:
         return Scratch(replace(self.file, shape=(self.file.shape[0], 0)), None, self.stored_as)
 
 
-def _unpack(stretch: Stretch, file: RawFile, labels: Sequence[str]) -> bool:
+def _unpack(fragment: Fragment, file: RawFile, labels: Sequence[str]) -> bool:
     if not os.path.isdir(os.path.dirname(file.path)):  # this worker cannot see it
         return False
     n_rows, width = file.shape
@@ -59,7 +59,7 @@ def _unpack(stretch: Stretch, file: RawFile, labels: Sequence[str]) -> bool:
 
         def tables() -> Iterator[Any]:
             step = costs.BATCH_VALUES // (width + 1) + 1
-            for values, columns in stretch.reader.batches(slice(0, n_rows), step, labels):
+            for values, columns in fragment.reader.batches(slice(0, n_rows), step, labels):
                 out.write(np.ascontiguousarray(values, file.dtype).data)
                 yield pa.table(columns)
 
@@ -67,16 +67,16 @@ def _unpack(stretch: Stretch, file: RawFile, labels: Sequence[str]) -> bool:
     return True
 
 
-def with_short_granules(dataset: Dataset, runner: Runner, folder: Path) -> Dataset:
+def with_short_row_groups(dataset: Dataset, runner: Runner, folder: Path) -> Dataset:
     """Unpack the row groups that would leave cores idle, or a kill too much to lose."""
-    rows, longest = dataset.rows, costs.LONGEST_GRANULE_ROWS
+    rows, longest = dataset.rows, costs.LONGEST_ROW_GROUP
     if rows.n_rows * rows.row_bytes < costs.UNPACKED_BYTES:
         longest = min(longest, max(costs.SAMPLE_ROWS, rows.n_rows // runner.n_slots + 1))
     width, parts = len(dataset.names), list(rows.parts)
     files = {
         number: RawFile(str(folder / f"group-{number}"), 0, (part.n_rows, width), rows.dtype)
         for number, part in enumerate(parts)
-        if part.streams and part.granule > longest
+        if part.streams and part.row_group > longest
     }
     jobs = [job(_unpack, parts[n].source, file, dataset.roles.labels) for n, file in files.items()]
     unpacked = runner.run(jobs, "unpacking long row groups")

@@ -16,7 +16,7 @@ from ..data.markers import find_markers, ranges_of
 from ..data.rows import Rows
 from ..errors import InputError
 from ..parallel.runner import Runner
-from .census import take_census
+from .column_statistics import gather_statistics
 from .columns import ID_NAME, find, listed
 from .dataset import Dataset
 from .options import Expected, ReadOptions
@@ -80,11 +80,11 @@ def _may_be_total(row: Array, others: Array) -> bool:
 
 def _without_total(dataset: Dataset, runner: Runner) -> Dataset:
     rows = dataset.rows
-    if rows.parts[-1].granule > _LONGEST_PEEK or len(tail := _last_rows(rows)) < 4:
+    if rows.parts[-1].row_group > _LONGEST_PEEK or len(tail := _last_rows(rows)) < 4:
         return dataset
     last, above = tail[-1], tail[:-1]
     if _in_half(_stands_out(last, above), last):
-        sums = take_census(dataset, runner, "mean").sums - np.nan_to_num(last)
+        sums = gather_statistics(dataset, runner, "mean").sums - np.nan_to_num(last)
         if _is_sum(last, above, sums):
             dataset.notes.append(
                 "The last row is the sum of the others, and is left out. --skip-footer 0 keeps it."
@@ -113,7 +113,7 @@ def _check_subtotals(dataset: Dataset, head: Array) -> None:
     for row in 1 + np.flatnonzero(is_sum.any(axis=1)):
         if _in_half(is_sum[row - 1], head[row]):
             raise InputError(
-                f"There is a sum of the rows above it at {dataset.locate(row)}. If it is a "
+                f"There is a sum of the rows above it at {dataset.locate(int(row))}. If it is a "
                 "subtotal, remove those rows; if it is a measurement, pass --skip-footer 0."
             )
 

@@ -85,12 +85,12 @@ def _of_pca(model: Model, problem: Problem) -> ErrorEstimate:
 
 def _of_nystrom(model: Model, problem: Problem, points: Matrix, effort: float) -> ErrorEstimate:
     """Correct it anew with more witnesses. A few rows of K would be too noisy to show its error."""
-    matrix, live = problem.matrix, model.eigenvalues > 0
+    matrix, nonzero = problem.matrix, model.eigenvalues > 0
     if not problem.kernel.base.has_coordinates:
         points = matrix.numbered(points[:, -1].astype(int))
     landmarks = Landmarks.of(problem, points)
     correction = Nystrom().attempt(replace(problem, tol=1e-7), landmarks, effort).correction
-    fitted = model.projection.times(model.eigenvalues[live] ** -0.5, live)
+    fitted = model.projection.times(model.eigenvalues[nonzero] ** -0.5, nonzero)
     drawn, roots = correction.witnesses, np.sqrt(correction.witnesses.weights)[:, None]
     basis, vectors = (
         roots * each.row_map(FLOAT64).apply(drawn.rows, matrix.runner.aside())

@@ -33,12 +33,12 @@ def select(solution: Solution, settings: Settings, n_samples: int, trace: float)
             f"a largest of {values[0]:.3g}. Only the positive part gives components.",
             KernelWarning,
         )
-    n_live = int((values > threshold).sum())
+    n_nonzero = int((values > threshold).sum())
     if settings.variance_fraction:
-        count = count_reaching(values[:n_live], settings.variance_fraction * trace)
-        if count > n_live > 0:
+        count = count_reaching(values[:n_nonzero], settings.variance_fraction * trace)
+        if count > n_nonzero > 0:
             warn(
-                f"All {n_live} components explain {values[:n_live].sum() / trace:.1%} of the "
+                f"All {n_nonzero} components explain {values[:n_nonzero].sum() / trace:.1%} of the "
                 f"variance, not {settings.variance_fraction:.1%}. {settings.solver.advice}",
                 AccuracyWarning,
             )
@@ -48,15 +48,15 @@ def select(solution: Solution, settings: Settings, n_samples: int, trace: float)
                 f"{solution.trace_error:.0%}, so no fraction of it can be kept. Give a number of "
                 "components, or use solver='block_lanczos' with a larger memory_limit."
             )
-        return normalised(solution, n_samples, min(count, n_live))
+        return normalised(solution, n_samples, min(count, n_nonzero))
     if settings.n_components is None:
-        return normalised(solution, n_samples, n_live)
+        return normalised(solution, n_samples, n_nonzero)
     count, rank = min(settings.n_components, n_samples), solution.projection.features.rank
-    if rank < min(count, n_samples - 1) and values[:n_live].sum() + threshold < 0.999 * trace:
+    if rank < min(count, n_samples - 1) and values[:n_nonzero].sum() + threshold < 0.999 * trace:
         raise SettingError(
             f"The approximation has only {rank} dimensions, so it cannot give {count} components. "
             f"{settings.solver.advice}"
         )
     return normalised(
-        solution, n_samples, min(count, n_live) if settings.remove_zero_eig else count
+        solution, n_samples, min(count, n_nonzero) if settings.remove_zero_eig else count
     )

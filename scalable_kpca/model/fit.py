@@ -89,16 +89,20 @@ def _solve(settings: Settings, problem: Problem) -> tuple[Solution, float]:
         solution = settings.solver.solve(attempt)
         trace, values = solution.trace, solution.eigenvalues
         trace = uncentred() - size * solution.projection.mean_norm if trace is None else trace
-        live = values[values > null_threshold(solution, size)]
+        nonzero = values[values > null_threshold(solution, size)]
         is_exact = solution.eigenvectors is not None
-        if is_exact and (problem.wants_all or len(live) < len(values)):  # it has the positive part
-            trace = trace if problem.kernel.base.positive_definite else live.sum()
+        if is_exact and (
+            problem.wants_all or len(nonzero) < len(values)
+        ):  # it has the positive part
+            trace = trace if problem.kernel.base.positive_definite else nonzero.sum()
         else:  # only that part of an indefinite kernel is variance
             negative = negative or negative_part(problem, trace, is_exact)
-            trace = max(trace + negative.total, live.sum()) if negative.total else trace
+            trace = max(trace + negative.total, nonzero.sum()) if negative.total else trace
             solution = replace(solution, trace_error=float(negative.error / (trace or np.inf)))
-        exhausted = len(live) < attempt.n_components or attempt.n_components == problem.n_components
-        if exhausted or live.sum() >= (settings.variance_fraction or 0) * trace:
+        exhausted = (
+            len(nonzero) < attempt.n_components or attempt.n_components == problem.n_components
+        )
+        if exhausted or nonzero.sum() >= (settings.variance_fraction or 0) * trace:
             return solution, float(trace)
         attempt = replace(attempt, n_components=min(problem.n_components, 4 * attempt.n_components))
 

@@ -54,7 +54,7 @@ def check_for_lost_components(
     problem: Problem, columns: Moments, solution: Solution, n_wanted: int
 ) -> None:
     """Those that are lost because others swamp them, not because the data lacks them."""
-    kernel, scaling, n_live = problem.kernel.base, problem.kernel.scaling, solution.n_live
+    kernel, scaling, n_nonzero = problem.kernel.base, problem.kernel.scaling, solution.n_nonzero
     if problem.rows.weights:
         values, mean_norm = solution.eigenvalues, solution.projection.mean_norm
         rounding = problem.kernel.rounding(problem.n_samples, values.max(initial=0), mean_norm)
@@ -65,14 +65,14 @@ def check_for_lost_components(
                 f"Only {n_clear} of {n_needed} components stand clear of rounding error, since a "
                 "few rows have nearly all the weight. Cap the weights, or ask for fewer components."
             )
-    if n_live >= n_wanted or problem.wants_all or kernel.is_radial:
+    if n_nonzero >= n_wanted or problem.wants_all or kernel.is_radial:
         return
     spread = columns.variance / scaling.units**2
     offsets = (columns.mean - (0 if scaling.shift is None else scaling.shift)) / scaling.units
     uneven = (spread + offsets**2).max() / spread.min(where=spread > 0, initial=np.inf)
     if kernel.has_coordinates and uneven > (1e10 if kernel.is_linear else 1e4):
         cause = "The columns differ widely in scale or offset. Set standardize=True"
-    elif _sampled_rank(problem) > n_live:
+    elif _sampled_rank(problem) > n_nonzero:
         cause = (
             "Rows far larger than the rest swamp them. Drop or clip those rows, or use kernel='rbf'"
             if kernel.has_coordinates
@@ -81,6 +81,6 @@ def check_for_lost_components(
     else:
         return
     raise SettingError(
-        f"Only {n_live} of {n_wanted} components stand above rounding error in "
+        f"Only {n_nonzero} of {n_wanted} components stand above rounding error in "
         f"{problem.kernel.dtype}. {cause}, or ask for fewer components."
     )

@@ -58,7 +58,7 @@ def judged(
         )
     if error is None:
         return solution
-    rounding = rounding_error(solution, n_samples, solution.n_live)
+    rounding = rounding_error(solution, n_samples, solution.n_nonzero)
     if rounding > error:
         advice = "Rounding allows no better. Set standardize=True, or ask for fewer components."
     error = float(max(error, rounding))

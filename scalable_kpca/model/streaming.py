@@ -13,9 +13,9 @@ from ..errors import InputError, SettingError
 from ..operators.matrix import KernelMatrix
 from ..parallel.runner import Runner
 from ..solvers.base import Solution, null_threshold
-from ..solvers.leftover import largest_missed
 from ..solvers.low_rank import Approximation
 from ..solvers.problem import Problem
+from ..solvers.residual import largest_missed
 from ..solvers.table import checked_plan
 from ..solvers.whitening import approximation_by
 from .components import count_reaching

@@ -101,7 +101,7 @@ def _block_scatter_product(
     total, score_sums = backend.zeros(padded.shape), backend.zeros(padded.shape[1])
     unfused = [slice(0, block.shape[0])]
     if weights is None:
-        unfused = features.there_and_back(block, backend, padded, first, total, score_sums)
+        unfused = features.normal_product(block, backend, padded, first, total, score_sums)
     for piece in unfused:
         for rows, panel in features.panels(block[piece], backend):
             scores = backend.empty((len(panel), len(first)), FLOAT64)

@@ -84,7 +84,7 @@ class Features:
             fill(X[rows], panel := buffer[: extent(rows)])
             yield rows, panel
 
-    def there_and_back(self, X: Matrix, backend: Backend, *sums: Any) -> list[slice]:
+    def normal_product(self, X: Matrix, backend: Backend, *sums: Any) -> list[slice]:
         """Add to these sums by the back end's one loop. Returns the rows that it cannot serve."""
         return [slice(0, X.shape[0])]
 
@@ -137,10 +137,10 @@ class KernelFeatures(Features):
         right = tiles.right(self.points)
         return lambda X, out: tiles.fill(tiles.left(X), right, out)
 
-    def there_and_back(self, X: Matrix, backend: Backend, *sums: Any) -> list[slice]:
+    def normal_product(self, X: Matrix, backend: Backend, *sums: Any) -> list[slice]:
         tiles = self.kernel.tiles(backend)
         right, pieces = tiles.right(self.points), spans(X.shape[0], 8 * backend.edge)
-        return [rows for rows in pieces if not backend.there_and_back(tiles, X[rows], right, *sums)]
+        return [rows for rows in pieces if not backend.normal_product(tiles, X[rows], right, *sums)]
 
     def times(self, X: Matrix, weights: Array, backend: Backend) -> Array:
         if not weights.shape[1]:

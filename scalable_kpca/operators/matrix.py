@@ -16,15 +16,15 @@ from ..errors import InputError
 from ..parallel import costs
 from ..parallel.jobs import add
 from ..parallel.runner import Runner
-from .leverage import (
+from .importance import (
     N_ANCHORS,
     Draw,
+    ImportanceSample,
     Leverage,
     Lottery,
     Masses,
     Selection,
-    Witnesses,
-    thinned,
+    poisson_subsample,
     threshold_for,
 )
 from .scaled_kernel import ScaledKernel
@@ -126,7 +126,7 @@ class KernelMatrix:
         masses = Masses.scaled_to(leverage, scored)
         return masses, masses.of(scored)
 
-    def sampled_witnesses(self, count: int, purpose: str, turn: int = 0) -> Witnesses:
+    def pool_sample(self, count: int, purpose: str, turn: int = 0) -> ImportanceSample:
         """About `count` rows of the sample, in random order, with its far rows favoured.
 
         Where there are too few to choose from, each `turn` takes other rows as far as it can.
@@ -136,30 +136,30 @@ class KernelMatrix:
             size = sample.capped(count, least=count)
             held = sample.capped(4 * count, least=count) if turn else size
             places = (turn * size + np.arange(size)) % held
-            return Witnesses(
+            return ImportanceSample(
                 sample.first(held)[places],
                 np.full(size, self.size / size),
                 sample.indices[places],
                 np.ones(size),
             )
-        pool = Witnesses(
+        pool = ImportanceSample(
             sample.first(size),
             np.full(size, self.size / size),
             sample.indices[:size],
             np.ones(size),
         )
-        chosen, weights = thinned(
+        chosen, weights = poisson_subsample(
             pool, self._pool[1], count, int(sample.rng(purpose).integers(2**62))
         )
-        return Witnesses(pool.rows[chosen], weights, pool.indices[chosen], pool.own[chosen])
+        return ImportanceSample(pool.rows[chosen], weights, pool.indices[chosen], pool.own[chosen])
 
     def surveyed(self, count: int) -> "KernelMatrix":
         """This matrix, set to draw about `count` witnesses from all rows during its next pass."""
         return replace(self, survey=Survey(count, self._pool if count < self.size else None))
 
-    def everyone(self, gathered: Matrix) -> Witnesses:
+    def everyone(self, gathered: Matrix) -> ImportanceSample:
         own = self.rows.relative_weights(self.runner)
-        return Witnesses(gathered, own, np.arange(self.size), own)
+        return ImportanceSample(gathered, own, np.arange(self.size), own)
 
     def numbered(self, numbers: Array) -> Matrix:
         """Rows of a precomputed kernel, by the numbers that they carry."""
@@ -171,7 +171,7 @@ class KernelMatrix:
             )
         return found
 
-    def witnesses(self) -> tuple[Witnesses, float]:
+    def witnesses(self) -> tuple[ImportanceSample, float]:
         """Those of the survey, and the trace. If no pass has drawn them yet, one does now."""
         assert self.survey
         if not self.survey.pool:
@@ -184,7 +184,7 @@ class KernelMatrix:
         assert self.survey.draw
         indices, masses, own, threshold, diagonal_sum, rows = self.survey.draw
         rows = self.rows.take(indices, self.runner) if rows is None else rows
-        return Witnesses(rows, own * np.maximum(1, threshold / masses), indices, own), float(
+        return ImportanceSample(rows, own * np.maximum(1, threshold / masses), indices, own), float(
             diagonal_sum
         )
 

@@ -71,7 +71,7 @@ LEAST_WORKER_BYTES = 400_000_000  # below this, the libraries alone make a worke
 HELD_RESULT_BYTES = 64_000_000  # for each process
 MESSAGE_BYTES = 4_000_000  # dask warns about graphs above 10 MB
 BLOCK_BYTES = 32_000_000
-LONGEST_GRANULE_ROWS = 4_000_000  # a longer row group is unpacked, so that tasks can share it,
+LONGEST_ROW_GROUP = 4_000_000  # a longer row group is unpacked, so that tasks can share it,
 UNPACKED_BYTES = 2_000_000_000  # and in less data than this, any that would leave a core idle
 TEXT_BLOCK_BYTES = 8_000_000
 PANEL_BYTES = 4_000_000  # of points that a task prepares at once
@@ -85,8 +85,8 @@ SAMPLE_ROWS = 100_000
 SAMPLE_BYTES = 48_000_000
 POOL_ROWS, POOL_BYTES = 30_000, 4_000_000  # of a sample, that are searched for remote rows
 PROBE_ROWS = 200  # on which a kernel is tried before a fit
-WITNESS_ROWS = 50_000  # that correct and judge an approximation
-LEAST_WITNESS_NS = 1e7  # worth spending on them, however small the fit
+IMPORTANCE_ROWS = 50_000  # that correct and judge an approximation
+LEAST_IMPORTANCE_NS = 1e7  # worth spending on them, however small the fit
 
 # Tiles
 

@@ -10,12 +10,12 @@ from ..parallel import costs
 from ..parallel.threads import blas_threads
 from .base import Plan, Solution, Solver, fits
 from .block_lanczos import BlockLanczos
-from .correction import SPARE_COMPONENTS, correct, witness_count
 from .exact import Exact
 from .lanczos import Lanczos
 from .linear import LinearPCA
 from .nystrom import MOST_REPAIRS, Attempt, Nystrom
 from .problem import Problem
+from .rayleigh_ritz import SPARE_COMPONENTS, correct, witness_count
 from .whitening import Landmarks
 
 EXACT_BY_DEFAULT_ROWS = 30_000
@@ -106,7 +106,7 @@ def _with_default_tol(problem: Problem) -> Problem:
 
 
 def _first_landmarks(problem: Problem) -> int:
-    count, tightness = problem.n_components, problem.excess(1, 0.5)
+    count, tightness = problem.n_components, problem.error_over_tolerance(1, 0.5)
     return min(max(int(16 * tightness ** (1 / 3)), 6 * count, 96), 512 + 2 * count)
 
 
@@ -129,13 +129,13 @@ def _rehearsed(problem: Problem, landmarks: Landmarks, n_before: int) -> Attempt
     sampled = landmarks.solve_moments(landmarks.moments(pilot.matrix), count + 6 * SPARE_COMPONENTS)
     ratio = problem.n_samples / pilot.n_samples
     plain = Solution(sampled.eigenvalues * ratio, sampled.projection.times(np.sqrt(ratio)))
-    drawn = problem.matrix.sampled_witnesses(pilot.n_samples, f"pilot {n_before}", -1 - n_before)
+    drawn = problem.matrix.pool_sample(pilot.n_samples, f"pilot {n_before}", -1 - n_before)
     correction = correct(problem, landmarks, plain, drawn)
     # The pass will draw more witnesses than these.
     fewer = min(1, len(drawn.weights) / witness_count(problem, landmarks.features.rank))
     reference = correction.reference
     reference = reference._replace(
-        variances=fewer * reference.variances, leak_stds=fewer * reference.leak_stds
+        variances=fewer * reference.variances, residual_stds=fewer * reference.residual_stds
     )
     return Attempt(landmarks, correction._replace(reference=reference), plain, np.nan)
 
@@ -185,7 +185,7 @@ def _grow(problem: Problem, n_landmarks: int, longest: float) -> Solution:
             landmarks, n_repairs = landmarks.extended(problem, rare, keep), n_repairs + 1
             continue
         # More landmarks leave fewer witnesses for the same effort, so they do not cure noise.
-        bias = problem.excess(*attempt.errors(problem, margin=0))
+        bias = problem.error_over_tolerance(*attempt.errors(problem, margin=0))
         if not on_trial and bias < excess / 2 and effort < _MOST_EFFORT:
             effort *= 4
             if bias < 0.5:

@@ -40,7 +40,7 @@ class Solution:
     rounding_errors: Array | None = None  # relative, where they are not those of the Gram matrix
 
     @property
-    def n_live(self) -> int:
+    def n_nonzero(self) -> int:
         """The number of eigenvalues that are not zero."""
         return int(np.count_nonzero(self.eigenvalues))
 
@@ -98,8 +98,8 @@ def normalised(solution: Solution, n_samples: int, count: int) -> Solution:
     """Exactly `count` components, largest first, on unit axes. Null ones are all zeros."""
     order = np.argsort(-solution.eigenvalues, kind="stable")[:count]
     values = np.asarray(solution.eigenvalues[order], dtype=np.float64)
-    live = values > null_threshold(solution, n_samples)
-    factors = live / np.sqrt(np.where(live, values, 1))
+    is_nonzero = values > null_threshold(solution, n_samples)
+    factors = is_nonzero / np.sqrt(np.where(is_nonzero, values, 1))
 
     def padded(array: Array) -> Array:
         missing = count - len(order)
@@ -109,7 +109,7 @@ def normalised(solution: Solution, n_samples: int, count: int) -> Solution:
     vectors, products, errors = solution.eigenvectors, solution.products, solution.rounding_errors
     return replace(
         solution,
-        eigenvalues=padded(np.where(live, values, 0)),
+        eigenvalues=padded(np.where(is_nonzero, values, 0)),
         projection=replace(
             projection,
             weights=padded(projection.weights),

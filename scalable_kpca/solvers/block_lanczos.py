@@ -47,7 +47,7 @@ class BlockLanczos(Solver):
     def plan(self, problem: Problem) -> Plan:
         size, width = problem.n_samples, self._width(problem)
         memory = costs.vector_bytes(size, width) * (4 + _WORK_BLOCKS) + gathered_bytes(problem)
-        tightness = problem.excess(1, 1)
+        tightness = problem.error_over_tolerance(1, 1)
         passes = 6 if not tightness else 2 if tightness <= 1e9 else 3
         holds_all = _stores_tiles(problem) and 4 * size**2 < problem.spare_memory(memory)
         evaluations = 1 if holds_all else passes
@@ -98,7 +98,10 @@ def _stores_tiles(problem: Problem) -> bool:
 def _in_float32(problem: Problem, points: Matrix) -> Problem:
     """The problem at twice the speed, if several passes are needed and the first may be rough."""
     matrix, kernel, size = problem.matrix, problem.kernel, problem.n_samples
-    is_long = size**2 / 2 > 2 * costs.WORTH_COMPILING_VALUES and not 0 < problem.excess(1, 1) < 1e6
+    is_long = (
+        size**2 / 2 > 2 * costs.WORTH_COMPILING_VALUES
+        and not 0 < problem.error_over_tolerance(1, 1) < 1e6
+    )
     if not (is_long and kernel.dtype == FLOAT64 and kernel.base.is_radial):
         return problem
     rough = replace(matrix, kernel=replace(kernel, dtype=FLOAT32))
@@ -117,7 +120,7 @@ def _rough_passes(
     gram, n_passes, before = problem.gram(), 0, None
     gram.reserve(block.shape[1])
     # An eigenvalue's error is about twice the square of its residual.
-    wanted = max(0.5 / np.sqrt(problem.excess(1, 1) or np.inf), 1e-6)
+    wanted = max(0.5 / np.sqrt(problem.error_over_tolerance(1, 1) or np.inf), 1e-6)
     iteration = block_krylov(gram.matmat, block, most_vectors, precondition, problem.passes)
     for ritz in islice(iteration, most_passes):
         n_passes, residual = n_passes + 1, (ritz.residuals / abs(ritz.values))[:count].max()

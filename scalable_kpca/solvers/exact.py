@@ -45,6 +45,6 @@ class Exact(Solver):
         values, vectors, row_means = problem.matrix.runner.passes.run("eigh", args[:3], decompose)
         projection = dual_projection(gram, vectors, row_means)
         solution = Solution(values, projection, vectors)
-        n_live = int((values > null_threshold(solution, problem.n_samples)).sum())
-        error = rounding_error(solution, problem.n_samples, n_live)
+        n_nonzero = int((values > null_threshold(solution, problem.n_samples)).sum())
+        error = rounding_error(solution, problem.n_samples, n_nonzero)
         return replace(solution, estimated_error=error, score_error=error)

@@ -112,4 +112,6 @@ class RandomFourier(LowRankSolver):
                 if leaf.frequencies:
                     own = leaf.frequencies(*sample(share, int(leaf.view_width(width)), rng))
                     frequencies[-1] += own @ leaf.view_of(sparse.eye(width, format="csr")).T
-        return Approximation.of(FourierFeatures(problem.kernel, np.vstack(frequencies).T.copy()))
+        return Approximation.without_landmarks(
+            FourierFeatures(problem.kernel, np.vstack(frequencies).T.copy())
+        )

@@ -31,7 +31,12 @@ def has_converged(problem: Problem, gram: CentredGram, ritz: Ritz) -> bool:
         return True
     if problem.tol == 0 or problem.score_tol == 0 or not (problem.tol or problem.score_tol):
         return False
-    return problem.excess(ritz.errors(count, floor).max(), ritz.angles(count, floor).max()) <= 1
+    return (
+        problem.error_over_tolerance(
+            ritz.errors(count, floor).max(), ritz.angles(count, floor).max()
+        )
+        <= 1
+    )
 
 
 def solution_from(problem: Problem, gram: CentredGram, ritz: Ritz, converged: bool) -> Solution:

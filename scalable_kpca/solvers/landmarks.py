@@ -34,7 +34,7 @@ class LandmarkRule(BaseEstimator, ABC):
         )
 
     def candidates(self, problem: Problem, count: int) -> Matrix:
-        return problem.matrix.sampled_witnesses(self.n_candidates(problem, count), "landmarks").rows
+        return problem.matrix.pool_sample(self.n_candidates(problem, count), "landmarks").rows
 
     def memory(self, problem: Problem, count: int) -> float:
         """The bytes that it needs."""

@@ -21,7 +21,7 @@ from ..operators.features import (
     KernelFeatures,
     MappedFeatures,
 )
-from ..operators.leverage import thinned, weighted_gram
+from ..operators.importance import poisson_subsample, weighted_gram
 from ..operators.matrix import KernelMatrix
 from ..operators.projection import Projection
 from ..parallel import costs
@@ -46,7 +46,7 @@ class Approximation:
     is_nested: bool = False  # whether the first j of f need only the first j features
 
     @classmethod
-    def of(cls, features: Features) -> "Approximation":
+    def without_landmarks(cls, features: Features) -> "Approximation":
         """By features that need no landmarks."""
         return cls(features, features.scales(), np.ones(features.rank))
 
@@ -58,7 +58,7 @@ class Approximation:
         threads, and must be picklable to run on a cluster.
         """
         width = function(problem.kernel.scaling(problem.sample(1))).shape[1]
-        return cls.of(MappedFeatures(problem.kernel, function, width))
+        return cls.without_landmarks(MappedFeatures(problem.kernel, function, width))
 
     def to_features(self, vectors: Array) -> Array:
         return np.dot(self.whitener, vectors)
@@ -243,7 +243,7 @@ class LowRankSolver(Solver):
         typical = self.typical_error(pilot, sampled) * (len(values) / rank) ** 2
         tol = float(np.clip(typical / 15, 1e-12, 3e-4))
         if n_spare and (problem.tol or problem.score_tol):
-            tol = 0.3 / problem.excess(1, 1)
+            tol = 0.3 / problem.error_over_tolerance(1, 1)
         matrix = problem.matrix if problem.matrix.survey else problem.matrix.surveyed(_CHECKED_ROWS)
         mean = sampled.mean
 
@@ -285,7 +285,7 @@ def _largest_unseen(
     unit = solution.projection.times(abs(solution.eigenvalues) ** -0.5)
     small = matrix.on_rows(drawn.rows)
     errors = unit.error_map("").collect(small.rows, small.runner)[:, -1] + 1e-300
-    chosen, weights = thinned(drawn, errors, 100, matrix.sample.seed + 3)
+    chosen, weights = poisson_subsample(drawn, errors, 100, matrix.sample.seed + 3)
     outside = approximation.at(drawn.rows[chosen]) - mean
     outside -= outside @ axes @ axes.T
     gram = weighted_gram(outside @ outside.T, weights, drawn.own[chosen])

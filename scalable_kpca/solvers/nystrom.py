@@ -11,15 +11,15 @@ from ..data.inputs import check_unmasked
 from ..data.moments import Moments
 from ..errors import AccuracyWarning, InputError, check_choice, warn
 from ..operators.features import Coordinates
-from ..operators.leverage import thinned
+from ..operators.importance import poisson_subsample
 from ..parallel import costs
 from ..parallel.threads import threads_for
 from .base import Plan, Solution, fits
-from .correction import SPARE_COMPONENTS, Correction, correct, witness_count
 from .landmarks import RULES, LandmarkRule, default_rule
 from .linear import LinearPCA
 from .low_rank import Approximation, LowRankSolver
 from .problem import Problem
+from .rayleigh_ritz import SPARE_COMPONENTS, Correction, correct, witness_count
 from .whitening import Landmarks
 
 MOST_REPAIRS = 3
@@ -46,7 +46,7 @@ class Attempt(NamedTuple):
         )
 
     def excess(self, problem: Problem, corrected: bool = True) -> float:
-        return problem.excess(*self.errors(problem, corrected, _SAFE_MARGIN))
+        return problem.error_over_tolerance(*self.errors(problem, corrected, _SAFE_MARGIN))
 
     def solution(self, problem: Problem, corrected: bool = True) -> Solution:
         corrected = corrected and len(self.correction.ritz_values) > 0
@@ -57,7 +57,7 @@ class Attempt(NamedTuple):
             solution,
             estimated_error=error,
             score_error=score_error,
-            converged=problem.excess(error, score_error) <= 1,
+            converged=problem.error_over_tolerance(error, score_error) <= 1,
             trace=self.trace - problem.n_samples * mean_norm,
         )
 
@@ -199,11 +199,11 @@ class Nystrom(LowRankSolver):
         drawn, diagonal = attempt.correction.witnesses, attempt.correction.diagonal
         n_candidates = min(rule.n_candidates(problem, count), len(diagonal))
         if n_candidates < rule.n_candidates(problem, count):
-            candidates = problem.matrix.sampled_witnesses(
+            candidates = problem.matrix.pool_sample(
                 rule.n_candidates(problem, count), f"{count} more"
             ).rows
         else:
-            chosen, _ = thinned(
+            chosen, _ = poisson_subsample(
                 drawn, np.sqrt(abs(diagonal)) + 1e-300, n_candidates, problem.seed + count
             )
             candidates = drawn.rows[problem.rng("growth").permutation(chosen)]
@@ -242,7 +242,9 @@ class Nystrom(LowRankSolver):
 
     def start_stream(self, problem: Problem) -> Approximation:
         if self._is_pca(problem):
-            return Approximation.of(Coordinates(problem.kernel.in_float64(), problem.n_features))
+            return Approximation.without_landmarks(
+                Coordinates(problem.kernel.in_float64(), problem.n_features)
+            )
         if not self.has_fixed_features and problem.n_samples < self.n_landmarks:
             warn(
                 f"The first batch has {problem.n_samples} rows, so there will be only that many "

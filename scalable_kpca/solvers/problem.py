@@ -75,7 +75,7 @@ class Problem:
         """Rough nanoseconds for one kernel value on one core."""
         return self.matrix.value_ns
 
-    def excess(self, eigenvalue_error: float, score_error: float) -> float:
+    def error_over_tolerance(self, eigenvalue_error: float, score_error: float) -> float:
         """By what factor an eigenvalue error must fall for `tol` and `score_tol` both to hold."""
         # It goes as the square of the scores' error.
         by_scores = (score_error / self.score_tol) ** 2 if self.score_tol else 0

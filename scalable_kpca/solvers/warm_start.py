@@ -8,7 +8,7 @@ import numpy as np
 
 from ..backends.base import Backend
 from ..data.arrays import Array, Matrix
-from ..operators.leverage import Witnesses, thinned, weighted_gram
+from ..operators.importance import ImportanceSample, poisson_subsample, weighted_gram
 from ..operators.projection import Projection
 from ..parallel.threads import threads_for
 from .base import normalised, pinned
@@ -18,10 +18,10 @@ from .problem import Problem
 
 
 def _largest_left_out(
-    problem: Problem, fit: Projection, everyone: Witnesses, scored: Array, count: int
+    problem: Problem, fit: Projection, everyone: ImportanceSample, scored: Array, count: int
 ) -> float:
     """The largest eigenvalue that a fit leaves, from `count` rows drawn by reconstruction error."""
-    chosen, weights = thinned(everyone, scored[:, -1] + 1e-300, count, problem.seed)
+    chosen, weights = poisson_subsample(everyone, scored[:, -1] + 1e-300, count, problem.seed)
     rows, scores = everyone.rows[chosen], scored[chosen, :-1]
     means = fit.features.times(rows, fit.mean_weights[:, None], Backend()) - fit.mean_norm / 2
     left = fit.kernel.in_float64().matrix(rows, rows) - means - means.T - scores @ scores.T

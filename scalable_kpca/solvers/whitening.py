@@ -43,7 +43,7 @@ def whitened(kernel: ScaledKernel, points: Matrix, n_rows: int) -> Approximation
 def approximation_by(features: Features, n_rows: int) -> Approximation:
     """The one that a model with these features was fitted in."""
     if features.landmarks is None:
-        return Approximation.of(features)
+        return Approximation.without_landmarks(features)
     return whitened(features.kernel, features.landmarks, n_rows)
 
 
@@ -67,7 +67,7 @@ def _fitted_core(problem: Problem, landmarks: Matrix) -> tuple[Array, Array]:
     """
     kernel, count, size = problem.kernel, landmarks.shape[0], problem.n_samples
     wanted = problem.matrix.sample.capped(max(3 * count, 1000), least=count)
-    others = problem.matrix.sampled_witnesses(wanted, "core").rows
+    others = problem.matrix.pool_sample(wanted, "core").rows
     rows = others if others.shape[0] == size else stack([landmarks, others])
     basis, sizes, directions = np.linalg.svd(
         _gram(kernel, rows, landmarks, size), full_matrices=False
@@ -76,7 +76,7 @@ def _fitted_core(problem: Problem, landmarks: Matrix) -> tuple[Array, Array]:
     basis, inverse = basis[:, kept], directions[kept].T / np.maximum(sizes[kept], 1e-300)
     # Directions that rows outside the fit fill far more than those inside would be blown up.
     unseen = _gram(
-        kernel, problem.matrix.sampled_witnesses(wanted, "core check", 1).rows, landmarks, size
+        kernel, problem.matrix.pool_sample(wanted, "core check", 1).rows, landmarks, size
     )
     count = max(
         1, int((np.cumsum((unseen @ inverse) ** 2, axis=1).max(axis=0) <= _MOST_LEVERAGE).sum())

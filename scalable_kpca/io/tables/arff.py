@@ -12,7 +12,7 @@ from ...errors import InputError
 from ...parallel import costs
 from ..dataset import Dataset
 from ..options import ReadOptions
-from ..stamps import Stamp
+from ..signatures import FileSignature
 from .parquet import read_parquet
 from .text import as_utf8, unzipped
 
@@ -43,7 +43,7 @@ def read_arff(path: Path, options: ReadOptions, scratch: Path) -> Dataset:
         for name, kind in zip(meta.names(), meta.types(), strict=True)
     }
     pq.write_table(pa.table(columns), copy := scratch / "arff.parquet", costs.SAMPLE_ROWS)
-    dataset = read_parquet([copy], [Stamp.of(copy)], scratch, options)
+    dataset = read_parquet([copy], [FileSignature.of(copy)], scratch, options)
     return replace(
         dataset,
         locate=lambda row: f"row {row} (counting from 0) of {path}",

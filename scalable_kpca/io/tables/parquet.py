@@ -14,7 +14,7 @@ from ...errors import InputError
 from ..columns import ID_NAME, listed, select
 from ..dataset import Dataset, parts_of
 from ..options import ReadOptions
-from ..stamps import Stamp
+from ..signatures import FileSignature
 from .partitions import folder_keys, key_notes, key_types
 from .row_groups import Feature, RowGroups, Wanted
 from .schemas import Schemas, element_type, has_nested_numbers, is_number, lengths
@@ -85,12 +85,12 @@ def _default_features(
 
 
 def read_parquet(
-    paths: list[Path], stamps: list[Stamp], base: Path, options: ReadOptions
+    paths: list[Path], signatures: list[FileSignature], base: Path, options: ReadOptions
 ) -> Dataset:
     schemas, runs, index, keys = Schemas(), [], [], []
     holders: dict[str, Path] = {}  # of each vector column, a part that has rows
-    for path, stamp in zip(paths, stamps, strict=True):
-        with stamp.reading():
+    for path, signature in zip(paths, signatures, strict=True):
+        with signature.reading():
             footer = pq.read_metadata(path)
         schema = footer.schema.to_arrow_schema()
         schemas.add(path, dict(zip(schema.names, schema.types, strict=True)))
@@ -164,8 +164,8 @@ def read_parquet(
         features, len(names), dtype, {n: label_types[n] for n in selection.roles.labels}
     )
     readers = [
-        (RowGroups(stamp, run, wanted, own), n_rows)
-        for stamp, own, of_file in zip(stamps, keys, runs, strict=True)
+        (RowGroups(signature, run, wanted, own), n_rows)
+        for signature, own, of_file in zip(signatures, keys, runs, strict=True)
         for run, n_rows in of_file
     ]
     rows = Rows(parts_of(readers, None), len(names), dtype, len(names) or 1, column_names=names)

@@ -12,7 +12,7 @@ from ...data.arrays import DType
 from ...errors import InputError
 from ...parallel import costs
 from ..dataset import Batch
-from ..stamps import Stamp
+from ..signatures import FileSignature
 from .partitions import Keys
 from .schemas import lengths, numbers, vectors
 
@@ -37,7 +37,7 @@ class Wanted(NamedTuple):
 
 @dataclass(frozen=True)
 class RowGroups:
-    stamp: Stamp
+    signature: FileSignature
     groups: range
     wanted: Wanted
     keys: Keys
@@ -45,10 +45,10 @@ class RowGroups:
     def batches(self, rows: slice, step: int, labels: Sequence[str]) -> Iterator[Batch]:
         start, step = 0, min(step, max(1024, costs.BATCH_VALUES // (self.wanted.width + 1)))
         names = {*labels, *(feature.name for feature in self.wanted.features)}
-        self.stamp.check()
+        self.signature.check()
         with (
-            self.stamp.reading(),
-            pq.ParquetFile(self.stamp.path, buffer_size=1 << 18, pre_buffer=False) as file,
+            self.signature.reading(),
+            pq.ParquetFile(self.signature.path, buffer_size=1 << 18, pre_buffer=False) as file,
         ):
             stored = [name for name in file.schema_arrow.names if name in names]
             for batch in file.iter_batches(step, self.groups, stored, use_threads=False):
@@ -76,7 +76,7 @@ class RowGroups:
                 for place in places.tolist():
                     values[:, place] = numbers(found, dtype)
             else:
-                _check_lengths(name, found, length, self.stamp.path)
+                _check_lengths(name, found, length, self.signature.path)
                 values[:, places] = vectors(found, length, dtype)[:, elements]
         return Batch(values, {name: column(name).cast(types[name]) for name in labels})
 

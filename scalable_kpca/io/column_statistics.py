@@ -12,23 +12,23 @@ from ..data.arrays import Array
 from ..data.inputs import non_finite_entries
 from ..errors import InputError
 from ..parallel.runner import Runner
-from .dataset import Dataset, Stretch
+from .dataset import Dataset, Fragment
 from .encoding import levels_of
 
 _MOST_LEVELS = 1000
 
 
 @dataclass
-class Census:
+class ColumnStatistics:
     sums: Array
     n_missing: Array  # in each numeric column, and then in each category
     levels: list[Counter[str]]
     first_missing: list[tuple[int, int]] = field(default_factory=list)  # none, or row and column
     first_infinite: list[tuple[int, int]] = field(default_factory=list)
-    complete: list[tuple[int, slice, int]] = field(default_factory=list)  # stretch, rows, count
+    complete: list[tuple[int, slice, int]] = field(default_factory=list)  # fragment, rows, count
 
-    def __add__(self, other: "Census") -> "Census":
-        return Census(
+    def __add__(self, other: "ColumnStatistics") -> "ColumnStatistics":
+        return ColumnStatistics(
             self.sums + other.sums,
             self.n_missing + other.n_missing,
             [mine + theirs for mine, theirs in zip(self.levels, other.levels, strict=True)],
@@ -38,17 +38,21 @@ class Census:
         )
 
 
-def _merged(*parts: Census) -> Census:
-    return reduce(Census.__add__, parts)
+def _merged(*parts: ColumnStatistics) -> ColumnStatistics:
+    return reduce(ColumnStatistics.__add__, parts)
 
 
 def _count(
-    categorical: Sequence[str], drops: bool, step: int, pieces: Sequence[slice], *stretches: Stretch
-) -> Census:
+    categorical: Sequence[str],
+    drops: bool,
+    step: int,
+    pieces: Sequence[slice],
+    *fragments: Fragment,
+) -> ColumnStatistics:
     parts = []
-    for stretch, piece in zip(stretches, pieces, strict=True):
+    for fragment, piece in zip(fragments, pieces, strict=True):
         n_complete = 0
-        for values, labels, numbers in stretch.batches(piece, step, categorical):
+        for values, labels, numbers in fragment.batches(piece, step, categorical):
             (rows, columns, found), width = non_finite_entries(values), values.shape[1]
             coded = [levels_of(labels[name]) for name in categorical]
             infinite = np.column_stack([numbers[rows], columns])[np.isinf(found)]
@@ -65,7 +69,7 @@ def _count(
                     counter[text] += count
                 check_levels(name, counter)
             parts.append(
-                Census(
+                ColumnStatistics(
                     np.zeros(1) if sparse.issparse(values) else np.nansum(values, 0, float),
                     np.bincount(columns, minlength=width + len(coded)),
                     [+counter for counter in levels],
@@ -74,7 +78,7 @@ def _count(
                 )
             )
             parts = [_merged(*parts)]
-        parts[0].complete.append((stretch.first_row, piece, n_complete))
+        parts[0].complete.append((fragment.first_row, piece, n_complete))
     return parts[0]
 
 
@@ -86,23 +90,23 @@ def check_levels(name: str, levels: Counter[str]) -> None:
         )
 
 
-def take_census(dataset: Dataset, runner: Runner, missing: str) -> Census:
+def gather_statistics(dataset: Dataset, runner: Runner, missing: str) -> ColumnStatistics:
     """Raises, with their place, for infinities, and for missing values unless `missing` serves."""
     rows, categorical = dataset.on(runner), dataset.roles.categorical
     jobs = [
         rows.job_on_sources(_count, block, categorical, missing == "drop")
         for block in rows.blocks(runner, rows.read_ns)
     ]
-    census = runner.total(jobs, "looking for missing values", _merged)
+    statistics = runner.total(jobs, "looking for missing values", _merged)
     names = [*dataset.names, *categorical]
 
     def place(row: int, column: int) -> str:
         return f"{dataset.locate(int(row))}, column {names[column]!r}"
 
-    if census.first_infinite:
-        where = place(*census.first_infinite[0])
+    if statistics.first_infinite:
+        where = place(*statistics.first_infinite[0])
         raise InputError(f"There is an infinite value at {where}. Correct or remove it.")
-    n_gaps = rows.n_rows - sum(count for *_, count in census.complete)
+    n_gaps = rows.n_rows - sum(count for *_, count in statistics.complete)
     if n_gaps and (missing == "error" or (missing == "drop" and n_gaps == rows.n_rows)):
         remedy = (
             "Leave those rows out with --missing drop, or a column with --exclude, or fill them "
@@ -111,12 +115,15 @@ def take_census(dataset: Dataset, runner: Runner, missing: str) -> Census:
         if n_gaps == rows.n_rows:
             remedy = "Every row has one: leave columns out with --exclude or --columns."
         raise InputError(
-            f"{census.n_missing.sum():,} value(s) are missing, in {n_gaps:,} of {rows.n_rows:,} "
-            f"rows. The first is at {place(*census.first_missing[0])}. {remedy}"
+            f"{statistics.n_missing.sum():,} value(s) are missing, in {n_gaps:,} of "
+            f"{rows.n_rows:,} rows. The first is at {place(*statistics.first_missing[0])}. "
+            + remedy
         )
-    return census
+    return statistics
 
 
 def explain_gaps(dataset: Dataset, runner: Runner) -> None:
     """Raise an error that counts the values that are not finite, and finds the first."""
-    take_census(replace(dataset, roles=dataset.roles._replace(categorical=())), runner, "error")
+    gather_statistics(
+        replace(dataset, roles=dataset.roles._replace(categorical=())), runner, "error"
+    )

@@ -10,7 +10,7 @@ import numpy as np
 from ..backends.base import Backend
 from ..data.arrays import FLOAT64, Array, Matrix, squared_norms
 from ..operators.gram import CentredGram
-from ..operators.leverage import Witnesses, thinned, weighted_gram
+from ..operators.importance import ImportanceSample, poisson_subsample, weighted_gram
 from ..operators.mapping import RowMap
 from ..operators.matrix import KernelMatrix
 from ..parallel import costs
@@ -76,7 +76,7 @@ def _block_sums(
     return (backend.host(total),)
 
 
-def leftover_product(matrix: KernelMatrix, approximation: Approximation, vectors: Array) -> Array:
+def residual_product(matrix: KernelMatrix, approximation: Approximation, vectors: Array) -> Array:
     """E @ vectors, among the matrix's own rows."""
     features = approximation.features
     args = approximation, vectors, matrix.backend(matrix.size * features.rank)
@@ -89,7 +89,7 @@ def leftover_product(matrix: KernelMatrix, approximation: Approximation, vectors
     return product
 
 
-class Leftover(NamedTuple):
+class Residual(NamedTuple):
     """E among the witnesses where it is largest, weighted so that it has the spectrum of all E."""
 
     rows: Matrix
@@ -104,20 +104,20 @@ class Leftover(NamedTuple):
         cls,
         problem: Problem,
         approximation: Approximation,
-        drawn: Witnesses,
+        drawn: ImportanceSample,
         diagonal: Array,
         scale: float,
-    ) -> "Leftover":
+    ) -> "Residual":
         """With enough rows to show any eigenvalue near `scale`, given E(x, x) for the witnesses."""
         sizes = abs(diagonal) + 1e-300
         trace = float(drawn.weights @ sizes)
         by_cost = np.sqrt(
-            min(2 * costs.LEAST_WITNESS_NS / problem.value_cost, problem.spare_memory(0) / 100)
+            min(2 * costs.LEAST_IMPORTANCE_NS / problem.value_cost, problem.spare_memory(0) / 100)
         )
         count = int(
             min(np.clip(20 * trace / max(scale, 1e-6 * trace), 200, 1000), max(by_cost, 64))
         )
-        places, weights = thinned(drawn, sizes, count, problem.seed + 1)
+        places, weights = poisson_subsample(drawn, sizes, count, problem.seed + 1)
         rows = drawn.rows[places]
         features = approximation.at(rows)
         matrix = (
@@ -163,10 +163,12 @@ class Leftover(NamedTuple):
         return self.rows[np.array(chosen, int)]
 
 
-def largest_missed(problem: Problem, approximation: Approximation, drawn: Witnesses) -> float:
+def largest_missed(
+    problem: Problem, approximation: Approximation, drawn: ImportanceSample
+) -> float:
     """The largest eigenvalue of E."""
     found = RowValues(approximation, np.zeros((approximation.features.rank, 0))).at(
         problem.matrix.on_rows(drawn.rows)
     )
-    leftover = Leftover.among(problem, approximation, drawn, found[:, 0], np.inf)
+    leftover = Residual.among(problem, approximation, drawn, found[:, 0], np.inf)
     return float(abs(np.linalg.eigvalsh(leftover.matrix)).max(initial=0))

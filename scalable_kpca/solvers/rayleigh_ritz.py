@@ -11,13 +11,13 @@ import numpy as np
 
 from ..accuracy.verdict import ErrorEstimate, Reference, entry_variances, judge, norm_stds
 from ..data.arrays import Array, Matrix, descending_eigh
-from ..operators.leverage import Witnesses, luck
+from ..operators.importance import ImportanceSample, hashed_uniform
 from ..operators.projection import Projection
 from ..parallel import costs
 from .base import Solution, null_threshold
-from .leftover import Leftover, RowValues, leftover_product
 from .low_rank import Approximation
 from .problem import Problem
+from .residual import Residual, RowValues, residual_product
 
 SPARE_COMPONENTS = 9  # the true vectors draw most on the next few approximate ones
 _LEAST_OVERLAP = 0.7  # dividing by less would blow up what few witnesses say
@@ -27,7 +27,7 @@ def witness_count(problem: Problem, rank: int, effort: float = 1) -> int:
     """As many as make the correction cost about `effort` passes of the approximation."""
     width = 2 * problem.n_components + SPARE_COMPONENTS
     budget = effort * max(
-        problem.pass_cost(problem.n_samples * rank, width / 2), costs.LEAST_WITNESS_NS
+        problem.pass_cost(problem.n_samples * rank, width / 2), costs.LEAST_IMPORTANCE_NS
     )
     by_pairs = np.sqrt(2 * budget / problem.pass_cost(1, 2 * width))
     by_whitening = max(budget / costs.product_ns(1, rank, rank), 2000)
@@ -35,7 +35,7 @@ def witness_count(problem: Problem, rank: int, effort: float = 1) -> int:
     by_memory = spare / (3 * problem.rows.row_bytes + costs.vector_bytes(5, width))
     # Later components lie on ever fewer rows, and each must be seen.
     count = max(min(by_pairs, by_whitening), min(25, 50 * effort) * width)
-    count = max(min(count, by_memory, costs.WITNESS_ROWS), min(10 * width, 1000))
+    count = max(min(count, by_memory, costs.IMPORTANCE_ROWS), min(10 * width, 1000))
     return problem.matrix.sample.capped(int(count), least=1000)
 
 
@@ -45,9 +45,9 @@ class Correction(NamedTuple):
     ritz_values: Array
     reference: Reference  # the Ritz pairs, and then what the approximation misses outright
     mean_excess: float  # of the true ‖μ‖² over the approximation's
-    witnesses: Witnesses
+    witnesses: ImportanceSample
     diagonal: Array  # E(x, x) for each of them
-    leftover: Leftover
+    leftover: Residual
     floor: float
 
     def solution(self) -> Solution:
@@ -60,10 +60,10 @@ class Correction(NamedTuple):
 
     def errors(self, count: int, *, of_plain: bool = False, margin: float = 1) -> ErrorEstimate:
         values = self.plain.eigenvalues if of_plain else self.ritz_values
-        n_live = int((values[:count] > self.floor).sum())
+        n_nonzero = int((values[:count] > self.floor).sum())
         coordinates = self.rotation.T if of_plain else np.eye(len(values))
         return self.errors_of(
-            np.pad(values[:n_live], (0, count - n_live)), coordinates[:, :n_live], margin
+            np.pad(values[:n_nonzero], (0, count - n_nonzero)), coordinates[:, :n_nonzero], margin
         )
 
     def errors_of(self, eigenvalues: Array, coordinates: Array, margin: float = 0) -> ErrorEstimate:
@@ -98,7 +98,7 @@ def _leading(solution: Solution, n_samples: int, count: int) -> Solution:
 
 
 def correct(
-    problem: Problem, approximation: Approximation, solution: Solution, drawn: Witnesses
+    problem: Problem, approximation: Approximation, solution: Solution, drawn: ImportanceSample
 ) -> Correction:
     size, count, weights = problem.n_samples, problem.n_components, drawn.weights
     plain, matrix = _leading(solution, size, count), problem.matrix.on_rows(drawn.rows)
@@ -111,9 +111,9 @@ def correct(
 
     # With random signs, the same sum has the size of the true one's sampling error.
     n_probed = min(width, count + 2) if drawn.spread.any() else 0
-    noise = np.sqrt(drawn.spread) * np.sign(luck(drawn.indices, problem.seed + 2) - 0.5)
+    noise = np.sqrt(drawn.spread) * np.sign(hashed_uniform(drawn.indices, problem.seed + 2) - 0.5)
     vectors = np.column_stack([weights[:, None] * both, noise[:, None] * both[:, :n_probed]])
-    product = leftover_product(matrix, approximation, vectors) - diagonal[:, None] * vectors
+    product = residual_product(matrix, approximation, vectors) - diagonal[:, None] * vectors
     product[:, : width + 1] += (drawn.own * diagonal)[
         :, None
     ] * both  # a row meets itself only once
@@ -136,14 +136,14 @@ def correct(
     )
     outside = outside[:, :width] @ rotation
     leaks_squared = np.maximum(weights @ outside**2 - noise_squared, noise_squared / 10)
-    leak_stds = np.hypot(
+    residual_stds = np.hypot(
         norm_stds(weights, drawn.spread, outside), 0.05 * noise_squared / (leaks_squared + 1e-300)
     )
     variances = entry_variances(drawn.spread, both[:, :width] @ rotation, outside)
     # Nothing is known of a component that lies on rows which are not among the witnesses.
     variances += np.diag((theta * (overlap.diagonal()[:width] < 0.2)) ** 2 @ rotation**2)
 
-    leftover = Leftover.among(problem, approximation, drawn, diagonal, values[:count][-1:].sum())
+    leftover = Residual.among(problem, approximation, drawn, diagonal, values[:count][-1:].sum())
     missed = leftover.eigenvalues(both)
     extra = (0, len(missed))
     reference = Reference(
@@ -151,7 +151,7 @@ def correct(
         np.pad(np.sqrt(leaks_squared), extra),
         max(missed[0], theta[-1:].sum()) / 2,
         np.pad(variances, extra),
-        np.pad(np.minimum(leak_stds, 0.5), extra),
+        np.pad(np.minimum(residual_stds, 0.5), extra),
     )
     floor = null_threshold(solution, size)
     return Correction(

@@ -22,7 +22,7 @@ N_ANCHORS = 48
 _N_COMPONENTS = 15
 
 
-class Witnesses(NamedTuple):
+class ImportanceSample(NamedTuple):
     """Rows that stand for all rows: a weighted sum over them estimates the whole sum."""
 
     rows: Matrix
@@ -52,13 +52,13 @@ class Leverage:
         means = gram.mean(axis=0)
         centred = gram - means - means[:, None] + means.mean()
         values, vectors = descending_eigh(centred, _N_COMPONENTS)
-        live = values > 100 * kernel.rounding_floor(size, values[0], means.mean())
-        weights = vectors[:, live] / np.sqrt(values[live])
+        is_nonzero = values > 100 * kernel.rounding_floor(size, values[0], means.mean())
+        weights = vectors[:, is_nonzero] / np.sqrt(values[is_nonzero])
         features = KernelFeatures.of_rows(kernel, anchors)
         rough = Projection(
             features, weights, means @ weights, np.full(size, 1 / size), means.mean()
         )
-        return cls(rough, values[live] / size)
+        return cls(rough, values[is_nonzero] / size)
 
     def __call__(self, X: Matrix, backend: Backend) -> Array:
         """Three columns: T², the reconstruction error and k(x, x)."""
@@ -104,17 +104,19 @@ def threshold_for(masses: Array, count: float) -> float:
     return float(candidates[(candidates >= ascending) & (n_uncertain > 0)][-1])
 
 
-def luck(numbers: Array, seed: int) -> Array:
+def hashed_uniform(numbers: Array, seed: int) -> Array:
     """A uniform number in (0, 1] for each row number, whatever block the row is in."""
     salt = mix_bits(np.array([seed % 2**63], np.uint64))
     return ((mix_bits(mix_bits(numbers.astype(np.uint64)) ^ salt) >> 11) + 1) * 2.0**-53
 
 
-def thinned(drawn: Witnesses, masses: Array, count: int, seed: int) -> tuple[Array, Array]:
+def poisson_subsample(
+    drawn: ImportanceSample, masses: Array, count: int, seed: int
+) -> tuple[Array, Array]:
     """About `count` of the witnesses, by mass: their places, and their new weights."""
     masses = drawn.weights * masses
     threshold = threshold_for(masses, count)
-    chosen = np.flatnonzero(masses >= threshold * luck(drawn.indices, seed))
+    chosen = np.flatnonzero(masses >= threshold * hashed_uniform(drawn.indices, seed))
     return chosen, drawn.weights[chosen] * np.maximum(1, threshold / masses[chosen])
 
 
@@ -145,7 +147,7 @@ class Selection(NamedTuple):
 
     def merge(self, *draws: Draw) -> Draw:
         indices, masses, own = (np.concatenate([each[n] for each in draws]) for n in range(3))
-        priorities = masses / luck(indices, self.seed)
+        priorities = masses / hashed_uniform(indices, self.seed)
         threshold = max(each.threshold for each in draws)
         if len(indices) > self.most:
             threshold = max(threshold, -np.partition(-priorities, self.most)[self.most])
@@ -168,7 +170,7 @@ class Lottery:
         scored = self.masses.leverage(block, backend)
         own = np.ones(len(scored)) if weights is None else weights
         masses, numbers = own * self.masses.of(scored), start + np.arange(len(scored))
-        won = np.flatnonzero(masses > self.threshold * luck(numbers, self.selection.seed))
+        won = np.flatnonzero(masses > self.threshold * hashed_uniform(numbers, self.selection.seed))
         rows = on_host(block[won]) if self.keeps_rows else None
         drawn = Draw(
             numbers[won], masses[won], own[won], self.threshold, float(own @ scored[:, 2]), rows

@@ -21,12 +21,12 @@ def _state(path: str) -> tuple[int, int, int]:
     )
 
 
-class Stamp(NamedTuple):
+class FileSignature(NamedTuple):
     path: str
     state: tuple[int, int, int]
 
     @classmethod
-    def of(cls, path: Path) -> "Stamp":
+    def of(cls, path: Path) -> "FileSignature":
         return cls(name := str(path.absolute()), _state(name))
 
     def check(self) -> None:
