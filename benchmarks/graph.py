@@ -74,8 +74,8 @@ def sizes(folder, n_rows, group):
     with tempfile.TemporaryDirectory() as spool:
         for build in (
             lambda: first_look(dataset.rows, runner, sample),
-            lambda: scatter_product(
-                matrix, projection.features, projection.weights, projection.offset
+            lambda: matrix.reduce(
+                scatter_product(matrix, projection.features, projection.weights, projection.offset)
             ),
             lambda: spooled(
                 *scoring, Path(spool), Path("scores"), None, is_resumable=False, is_shared=True

@@ -77,6 +77,13 @@ class Reference(NamedTuple):
     def exact(cls, values: Array) -> "Reference":
         return cls(values, 0 * values, 0, np.zeros((len(values),) * 2), 0 * values)
 
+    def with_missed(self, missed: Array, beyond: float) -> "Reference":
+        """With more eigenvalues, whose vectors lie outside the space."""
+        extra = 0, len(missed)
+        values, residuals = np.append(self.values, missed), np.pad(self.residuals, extra)
+        variances, stds = np.pad(self.variances, extra), np.pad(self.residual_stds, extra)
+        return Reference(values, residuals, beyond, variances, stds)
+
 
 def tie_groups(values: Array) -> Array:
     """A number for each of these descending eigenvalues, shared by those too close to tell."""

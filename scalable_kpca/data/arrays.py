@@ -56,6 +56,19 @@ def row_key(row: Any) -> tuple[Any, ...]:
     return row.dtype, row.tobytes()
 
 
+def distinct_rows(X: Matrix, n_rows: float = 0) -> tuple[Matrix, float]:
+    """Those of a sample, and how many there may be among all `n_rows`.
+
+    Each row that the sample holds only once stands for others that it lacks (Good and Turing).
+    """
+    places: dict[Any, list[int]] = {}
+    for place, row in enumerate(each_row(X)):
+        places.setdefault(row_key(row), []).append(place)
+    n_single = sum(len(each) == 1 for each in places.values())
+    n_unseen = n_single * max(n_rows / X.shape[0] - 1, 0)
+    return X[[each[0] for each in places.values()]], len(places) + n_unseen
+
+
 def squared_norms(X: Matrix) -> Array:
     if sparse.issparse(X):
         return np.asarray(X.multiply(X).sum(axis=1)).ravel()

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..parallel import costs
 from ..parallel.runner import Runner
-from .arrays import Array, Matrix, stack
+from .arrays import Array, Matrix, distinct_rows, stack
 from .moments import Moments, first_look
 from .rows import Rows
 from .weights import rows_at
@@ -21,6 +21,9 @@ class Sample:
     def rng(self, purpose: str) -> np.random.Generator:
         """Random numbers that depend only on the seed and `purpose`."""
         return np.random.default_rng([self.seed, zlib.crc32(purpose.encode())])
+
+    def seed_for(self, purpose: str) -> int:
+        return int(self.rng(purpose).integers(2**62))
 
     @cached_property
     def indices(self) -> Array:
@@ -53,6 +56,11 @@ class Sample:
             self._fetched = stack([self._fetched, more]) if held else more
         assert self._fetched is not None
         return self._fetched[:count]
+
+    @cached_property
+    def distinct(self) -> tuple[Matrix, float]:
+        """Its distinct rows, and how many the data may have."""
+        return distinct_rows(self.first(self.capped(costs.COUNTED_ROWS)), self._rows.n_rows)
 
     def everything(self) -> Matrix:
         """All the rows, in their own order. There must be no more than a sample may have."""

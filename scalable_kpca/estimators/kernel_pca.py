@@ -15,7 +15,6 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from ..accuracy.estimate import DEFAULT_SAMPLED_ROWS
 from ..accuracy.verdict import ErrorEstimate
 from ..aliases import old_document
 from ..data.arrays import FLOAT64, Array, Matrix
@@ -27,7 +26,7 @@ from ..io.model_file import Saved, write_model
 from ..io.model_format import check_version, model_document, model_from
 from ..kernels import Kernel
 from ..kernels.names import kernel_entry, make_kernel
-from ..model.assessment import assess
+from ..model.assessment import DEFAULT_SAMPLED_ROWS, assess
 from ..model.fit import Fit, fit_model
 from ..model.fitted import Model
 from ..model.loadings import correlations
@@ -423,6 +422,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         """How far each component is from the exact one, given the training data and weights.
 
         It costs about `n_rows` rows of the Gram matrix, and its uncertainty falls as that grows.
+        For an exact fit it takes one pass over the whole matrix, and has no uncertainty.
 
         Returns
         -------

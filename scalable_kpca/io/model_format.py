@@ -22,7 +22,7 @@ from ..operators.features import (
 )
 from ..operators.projection import AffineMap, Projection
 from ..operators.scaled_kernel import ScaledKernel
-from ..solvers.low_rank import Approximation
+from ..solvers.approximation import Approximation
 
 VERSION = 3
 _DTYPES = {"float32": FLOAT32, "float64": FLOAT64}

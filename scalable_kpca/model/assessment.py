@@ -1,12 +1,9 @@
 """Estimating the error of a finished model, given what should be its training data."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from ..accuracy.estimate import DEFAULT_SAMPLED_ROWS, estimate_error
 from ..accuracy.verdict import ErrorEstimate, Reference, judge
-from ..data.arrays import FLOAT64, Array, Matrix, squared_norms
+from ..data.arrays import Array
 from ..data.moments import Moments, column_moments
 from ..data.rows import Rows
 from ..data.weights import Weighing
@@ -16,13 +13,16 @@ from ..operators.features import KernelFeatures
 from ..operators.matrix import KernelMatrix
 from ..operators.projection import AffineMap
 from ..parallel.runner import Runner
+from ..solvers.approximation import Approximation
+from ..solvers.assessment import errors_of_eigenvectors, errors_of_scores
 from ..solvers.base import normalised
 from ..solvers.linear import LinearPCA
-from ..solvers.nystrom import Nystrom
 from ..solvers.problem import Problem
 from ..solvers.whitening import Landmarks
 from .fitted import Model
 
+DEFAULT_SAMPLED_ROWS = 1000
+_LEAST_EFFORT = 3  # passes' worth, so that the estimate is less noisy than a fit's own
 _N_COMPARED = 16
 
 
@@ -83,26 +83,6 @@ def _of_pca(model: Model, problem: Problem) -> ErrorEstimate:
     )
 
 
-def _of_nystrom(model: Model, problem: Problem, points: Matrix, effort: float) -> ErrorEstimate:
-    """Correct it anew with more witnesses. A few rows of K would be too noisy to show its error."""
-    matrix, nonzero = problem.matrix, model.eigenvalues > 0
-    if not problem.kernel.base.has_coordinates:
-        points = matrix.numbered(points[:, -1].astype(int))
-    landmarks = Landmarks.of(problem, points)
-    correction = Nystrom().attempt(replace(problem, tol=1e-7), landmarks, effort).correction
-    fitted = model.projection.times(model.eigenvalues[nonzero] ** -0.5, nonzero)
-    drawn, roots = correction.witnesses, np.sqrt(correction.witnesses.weights)[:, None]
-    basis, vectors = (
-        roots * each.row_map(FLOAT64).apply(drawn.rows, matrix.runner.aside())
-        for each in (correction.unit_projection(), fitted)
-    )
-    coordinates = np.linalg.lstsq(basis, vectors)[0]
-    outside = squared_norms((vectors - basis @ coordinates).T)
-    return correction.errors_of(
-        model.eigenvalues, coordinates / np.sqrt(squared_norms(coordinates.T) + outside)
-    )
-
-
 def assess(
     model: Model, given: Rows, weights: Rows | None, runner: Runner, seed: int, n_sampled: int
 ) -> ErrorEstimate:
@@ -124,9 +104,13 @@ def assess(
     problem = Problem(matrix, len(model.eigenvalues))
     if features.is_exact:
         return _of_pca(model, problem)
-    if features.landmarks is not None and stored is None and model.eigenvalues.any():
-        effort = max(3, 4 * DEFAULT_SAMPLED_ROWS / features.rank) * n_sampled / DEFAULT_SAMPLED_ROWS
-        return _of_nystrom(model, problem, features.landmarks, effort)
-    return estimate_error(
-        matrix, model.projection, model.eigenvalues, model.eigenvectors, n_sampled
-    )
+    if stored is not None:
+        return errors_of_eigenvectors(problem, model.eigenvalues, np.asarray(model.eigenvectors))
+    if (points := features.landmarks) is None:
+        approximation = Approximation.without_landmarks(features)
+    else:
+        has_coordinates = features.kernel.base.has_coordinates
+        points = points if has_coordinates else matrix.numbered(points[:, -1].astype(int))
+        approximation = Landmarks.of(problem, points)
+    effort = max(_LEAST_EFFORT / DEFAULT_SAMPLED_ROWS, 4 / features.rank) * n_sampled
+    return errors_of_scores(problem, approximation, model.projection, model.eigenvalues, effort)

@@ -6,14 +6,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from dask.tokenize import tokenize
 
 from ..data.arrays import FLOAT64, Array
 from ..data.rows import Rows
 from ..data.sample import Sample
 from ..operators.matrix import KernelMatrix
+from ..parallel.passes import Passes
 from ..parallel.runner import Runner
 from ..solvers.auto import EXACT_BY_DEFAULT_ROWS
-from ..solvers.base import Plan, Solution, null_threshold, pinned, rounding_error
+from ..solvers.base import Plan, Solution, null_threshold, rounding_error
 from ..solvers.problem import Problem
 from ..solvers.table import checked_plan
 from .components import n_wanted, select
@@ -122,7 +124,7 @@ def finish(
     if matrix.rows.weights and solution.eigenvectors is not None:
         solution = _by_row(solution, matrix)
     if solution.eigenvectors is None:
-        solution = pinned(solution, problem.passes)
+        solution = _as_first_found(solution, problem.passes)
     if solution.rounding_errors is None and not stream:
         n_possible = min(wanted, solution.projection.features.rank)
         check_for_lost_components(problem, data.columns, solution, n_possible)
@@ -145,6 +147,20 @@ def finish(
     fitted = solution.projection, solution.eigenvalues, trace, data.columns, data.gamma, data.dtype
     report = report_of(settings, data, problem, solution)
     return Model(*fitted, report, vectors, inverse, alpha, stream, rows, data.mean_weight), scores
+
+
+def _as_first_found(solution: Solution, passes: Passes) -> Solution:
+    """This solution or, on resuming, the earlier run's, whose signs and rounding differ."""
+    projection, values = solution.projection, solution.eigenvalues
+    if passes.checkpoint is None:
+        return solution
+    own = [values, projection.weights, projection.offset, projection.frame]
+    name = f"components {tokenize(projection.features, values.shape)}"
+    values, weights, offset, frame = passes.pin(
+        name, own, lambda earlier, *_: np.allclose(earlier, solution.eigenvalues, 1e-4, 0)
+    )
+    projection = replace(projection, weights=weights, offset=offset, frame=frame)
+    return replace(solution, eigenvalues=values, projection=projection)
 
 
 def _unit_scores(solution: Solution, rows: Any, runner: Runner) -> Array:

@@ -12,7 +12,7 @@ from ..data.moments import Moments, merge
 from ..errors import InputError
 from ..operators.mapping import RowMap
 from ..operators.projection import AffineMap, Projection
-from ..solvers.low_rank import Approximation
+from ..solvers.approximation import Approximation
 from .preimage import Denoiser
 
 

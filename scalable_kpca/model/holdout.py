@@ -12,6 +12,7 @@ _N_RUNS, _MOST_ROWS = 8, 20_000  # of consecutive rows, in which a time series i
 # So many rows are averaged, since a sensor's noise hides a slow process. With each, the least share
 # of turning points that must be lacking: the ends of classes take some away too.
 _WINDOWS = {1: 0.04, 4: 0.1, 12: 0.15}
+_SORTED = 0.9  # a column whose steps go so much one way has only sorted the table
 _JUMP = 3  # times the usual step
 _BLOCKS_IN_A_FOLD = 2
 _MOST_FOLDS = 4
@@ -27,7 +28,6 @@ def _moves_smoothly(X: Array, least_excess: float) -> bool:
     sizes = abs(steps).sum(axis=1)
     is_usual = sizes <= _JUMP * np.median(sizes)
     turns = np.sign(steps[1:] * steps[:-1])[is_usual[1:] & is_usual[:-1]]
-    turns = turns[:, (turns < 0).any(axis=0)]  # a column that only rises has sorted the table
     between, counted = (turns > 0).sum(axis=0), (turns != 0).sum(axis=0)
     # In all columns together, or in any one.
     between, counted = np.append(between, between.sum()), np.append(counted, counted.sum())
@@ -44,10 +44,12 @@ def is_serial(rows: Rows, runner: Runner) -> bool:
     if rows.is_sparse:  # by its fullest columns
         X = dense(X[:, np.argsort(-X.getnnz(axis=0))[: costs.BATCH_VALUES // count]])
     X = X / np.where((spread := X.std(axis=0, dtype=float)) > 0, spread, 1)
+    directions = np.sign(np.diff(X, axis=0))
+    X = X[:, abs(directions.sum(axis=0)) <= _SORTED * abs(directions).sum(axis=0)]
     return any(
         _moves_smoothly(X[: len(X) // n * n].reshape(-1, n, X.shape[1]).mean(axis=1), least)
         for n, least in _WINDOWS.items()
-        if len(X) >= 3 * n
+        if len(X) >= 3 * n and X.size
     )
 
 

@@ -1,11 +1,9 @@
 """Learning a map from scores back to rows, for `fit_inverse_transform`."""
 
-from collections import Counter
-
 import numpy as np
 
 from ..backends.base import Backend
-from ..data.arrays import Array, Matrix, dense, each_row, row_key, squared_norms
+from ..data.arrays import Array, Matrix, dense, distinct_rows, squared_norms
 from ..data.moments import Moments, merge
 from ..errors import InputError, MemoryLimitError
 from ..kernels import RBF
@@ -13,16 +11,16 @@ from ..operators.covariance import panel_moments
 from ..operators.features import KernelFeatures
 from ..operators.matrix import KernelMatrix
 from ..operators.projection import AffineMap, Projection
+from ..operators.reduction import Reduction
 from ..operators.scaled_kernel import ScaledKernel
 from ..parallel import costs
 from ..parallel.memory import format_size, limit_for
-from ..solvers.low_rank import Approximation
+from ..solvers.approximation import Approximation
 from ..solvers.whitening import whitened
 
 _MOST_LANDMARKS = 2000
 _LANDMARKS_WHEN_LARGE = 1000
 _REACH = 0.25  # gamma, in units of one over the scores' total variance
-_COUNTED_ROWS = 20_000
 
 
 def _block_regression_moments(
@@ -56,14 +54,12 @@ def _ridge_by_cross_validation(sizes: Array, explained: Array, total: float, siz
 def _n_distinct(matrix: KernelMatrix) -> float:
     """Copies of a row, or its weight, are no further evidence against overfitting."""
     rows, size = matrix.rows, matrix.size
-    count = matrix.sample.capped(_COUNTED_ROWS)
+    count = matrix.sample.capped(costs.COUNTED_ROWS)
     if rows.weights:  # its own sample would repeat the heavy rows
         sample = rows.take(matrix.sample.rng("copies").choice(size, count, False), matrix.runner)
     else:
         sample = matrix.sample.first(count)
-    copies = np.array([*Counter(map(row_key, each_row(sample))).values()])
-    # Each row that the sample holds only once stands for others that it lacks.
-    return len(copies) + (copies == 1).sum() * (size / count - 1)
+    return distinct_rows(sample, size)[1]
 
 
 def learn_inverse(
@@ -98,11 +94,10 @@ def learn_inverse(
     row_ns = projection.features.row_ns(rows, 16) + 3 * costs.scatter_ns(runner.speed_up, count)
     args = projection.scores_alone(), basis, backend
     row_bytes = costs.vector_bytes(2, projection.weights.shape[1])
-    roomy = matrix.uncounted().with_room_for(needed / 2)
-    _, mean, scatter = roomy.total(
-        "inverse map", _block_regression_moments, args, row_ns, merge, row_bytes
+    task, memory = _block_regression_moments, (row_bytes, needed / 2)
+    ((_, mean, scatter),) = matrix.uncounted().reduce(
+        Reduction("inverse map", task, args, row_ns, Moments, merge, *memory)
     )
-
     rank, scatter = basis.whitener.shape[1], scatter * rows.mean_weight
     sizes, axes = np.linalg.eigh(scatter[:rank, :rank])
     real = sizes > 1e-13 * max(sizes[-1], 0)

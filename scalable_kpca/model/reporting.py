@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..accuracy.estimate import DEFAULT_SAMPLED_ROWS, estimate_error
 from ..accuracy.verdict import tie_groups
 from ..data.arrays import FLOAT32
 from ..errors import AccuracyWarning, warn
+from ..solvers.assessment import errors_of_eigenvectors
 from ..solvers.base import Solution, rounding_error
 from ..solvers.problem import Problem
 from .fitted import Report
@@ -17,7 +17,6 @@ from .settings import Settings
 from .setup import Description
 
 _USELESS = 0.9  # an error that nobody can have meant to accept
-_UNASKED_SAMPLED_ROWS = 300  # enough to state an error, where none has to be met
 
 
 def report_of(
@@ -49,10 +48,8 @@ def judged(
     error, score_error = solution.estimated_error, solution.score_error
     advice = settings.solver.advice
     unmeasured = error is None or (score_error is None and "score_tol" in asked)
-    if unmeasured and not is_stream:
-        fit = solution.projection, solution.eigenvalues, solution.eigenvectors
-        n_sampled = DEFAULT_SAMPLED_ROWS if asked else _UNASKED_SAMPLED_ROWS
-        found = estimate_error(problem.matrix, *fit, n_sampled)
+    if unmeasured and solution.eigenvectors is not None:
+        found = errors_of_eigenvectors(problem, solution.eigenvalues, solution.eigenvectors)
         error, score_error = (
             each.max(initial=0) for each in (found.eigenvalue_error, found.score_error)
         )

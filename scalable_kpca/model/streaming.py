@@ -12,10 +12,10 @@ from ..data.weights import Weighing, WeightlessError
 from ..errors import InputError, SettingError
 from ..operators.matrix import KernelMatrix
 from ..parallel.runner import Runner
+from ..solvers.approximation import Approximation
 from ..solvers.base import Solution, null_threshold
-from ..solvers.low_rank import Approximation
 from ..solvers.problem import Problem
-from ..solvers.residual import largest_missed
+from ..solvers.residual import BOUNDING_ROWS, largest_missed, weyl_error
 from ..solvers.table import checked_plan
 from ..solvers.whitening import approximation_by
 from .components import count_reaching
@@ -24,7 +24,6 @@ from .fitted import Model, Stream
 from .settings import Settings
 from .setup import Description, describe, pose
 
-_WITNESSES = 400
 _DRIFT = 10  # times the squared distance between two means that chance gives
 _LOST = 0.25  # the eigenvalue error at which a stream has left its landmarks behind
 
@@ -60,12 +59,12 @@ def update_model(
         has_landmarks = earlier.approximation.features.landmarks is not None
         has_drifted = has_landmarks and is_settled and _has_drifted(earlier, batch)
     approximation, moments = stream.approximation, stream.moments
-    solution = approximation.solve_moments(moments, settings.count or len(moments.mean))
+    solution = approximation.eigenpairs(moments, settings.count or len(moments.mean))
     if approximation.features.is_exact and stream.missed:  # it goes on from a fit
         solution = replace(solution, estimated_error=None)
     trace = stream.diagonal_sum - moments.n_rows * solution.projection.mean_norm
     if (approximation.signs < 0).any():  # only the positive part is variance
-        values = approximation.solve_moments(moments, len(moments.mean)).eigenvalues
+        values = approximation.eigenpairs(moments, len(moments.mean)).eigenvalues
         trace = max(trace - values[values < 0].sum(), values[values > 0].sum())
         # The landmarks show only some of the negative part, and may miss as much again.
         solution = replace(solution, trace_error=float(-values[values < 0].sum() / trace))
@@ -142,13 +141,12 @@ def _continued(model: Model, rows: Rows, runner: Runner) -> Description:
 
 
 def _sums(problem: Problem, approximation: Approximation) -> Stream:
-    if approximation.features.is_exact:  # which miss nothing
-        return Stream(approximation, approximation.moments(problem.matrix), problem.matrix.trace())
-    moments = approximation.moments(matrix := problem.matrix.surveyed(_WITNESSES))
-    drawn, diagonal_sum = matrix.witnesses()
-    return Stream(
-        approximation, moments, diagonal_sum, largest_missed(problem, approximation, drawn)
-    )
+    matrix = problem.matrix
+    sampling = matrix.importance_sample(BOUNDING_ROWS)
+    moments, (sample, trace) = matrix.reduce(approximation.scatter(matrix), sampling)
+    is_exact = approximation.features.is_exact
+    missed = 0 if is_exact else largest_missed(problem, approximation, sample)
+    return Stream(approximation, moments, trace, missed)
 
 
 def _left_out(stream: Stream) -> float:
@@ -178,9 +176,7 @@ def _judged(
     values, floor = solution.eigenvalues, null_threshold(solution, round(stream.moments.n_rows))
     if settings.variance_fraction:
         values = values[: count_reaching(values, settings.variance_fraction * trace)]
-    error = 0.0
-    if stream.missed > floor:
-        error = stream.missed / (max(values[-1], 0) + stream.missed)
+    error = weyl_error(values, stream.missed, floor)
     judged = max(values[-1], 0) if settings.n_components else values[0]
     if has_drifted and stream.missed > max(floor, _LOST * (judged + stream.missed)):
         raise SettingError(

@@ -6,6 +6,7 @@ from typing import Any
 from ..data.rows import Rows
 from ..operators.mapping import RowMap
 from ..operators.matrix import KernelMatrix
+from ..operators.reduction import Reduction
 from ..parallel.jobs import add
 from ..parallel.runner import Runner
 
@@ -26,4 +27,6 @@ def total_of(
     core_ns = row_ns * runner.speed_up  # a matrix takes the time on one core
     matrix = KernelMatrix.of(rows, row_map.features.kernel, runner).uncounted()
     args = row_map.function, backend
-    return matrix.total(row_map.label, task, args, core_ns, combine, map_bytes + row_bytes)
+    label, row_bytes = row_map.label, map_bytes + row_bytes
+    reduction = Reduction(label, task, args, core_ns, lambda *sums: sums, combine, row_bytes)
+    return matrix.reduce(reduction)[0]

@@ -13,6 +13,7 @@ from ..parallel import costs
 from .features import Features
 from .matrix import KernelMatrix
 from .projection import AffineMap
+from .reduction import Reduction
 
 
 def panel_moments(panels: Iterable[Any], backend: Backend, weights: Array | None = None) -> Moments:
@@ -57,16 +58,19 @@ def _block_covariance(
     return panel_moments(panels, backend, weights)
 
 
-def feature_moments(matrix: KernelMatrix, features: Features, whitener: Array | None) -> Moments:
-    """The mean and scatter matrix of `features(rows) @ whitener`, in float64, in one pass."""
-    rank = features.rank
-    matrix = matrix.with_room_for(costs.square_bytes(rank, 3))
+def feature_moments(matrix: KernelMatrix, features: Features, whitener: Array) -> Reduction:
+    """The mean and scatter matrix of `features(rows) @ whitener`, in float64."""
+    rank, factor = features.rank, 1 if whitener.ndim else whitener  # a number is applied afterwards
+
+    def finish(_: float, mean: Array, scatter: Array) -> Moments:
+        return Moments(matrix.size, factor * mean, factor**2 * features.kernel.checked(scatter))
+
     backend = matrix.backend(matrix.size * rank, row_bytes=16 * rank)
     # Each task's result is a rank x rank matrix, so tasks are made longer than usual.
-    row_ns = features.row_ns(matrix.rows, rank / 4)
-    args = features, whitener, backend
-    _, mean, scatter = matrix.total("feature covariance", _block_covariance, args, row_ns, merge)
-    return Moments(matrix.size, mean, features.kernel.checked(scatter))
+    row_ns, task_bytes = features.row_ns(matrix.rows, rank / 4), costs.square_bytes(rank, 3)
+    args = features, whitener if whitener.ndim else None, backend
+    label = "feature covariance"
+    return Reduction(label, _block_covariance, args, row_ns, finish, merge, task_bytes=task_bytes)
 
 
 def _block_score_moments(
@@ -79,11 +83,9 @@ def score_moments(matrix: KernelMatrix, scores: AffineMap) -> Moments:
     features, width = scores.features, len(scores.offset)
     args = scores, matrix.backend(matrix.size * features.rank)
     row_ns = features.row_ns(matrix.rows, width)
-    return Moments(
-        *matrix.total(
-            "scoring", _block_score_moments, args, row_ns, merge, costs.vector_bytes(3, width)
-        )
-    )
+    row_bytes = costs.vector_bytes(3, width)
+    reduction = Reduction("scoring", _block_score_moments, args, row_ns, Moments, merge, row_bytes)
+    return matrix.reduce(reduction)[0]
 
 
 def _block_scatter_product(
@@ -117,7 +119,7 @@ def _block_scatter_product(
 
 def scatter_product(
     matrix: KernelMatrix, features: Features, weights: Array, centre: Array
-) -> tuple[Array, Array]:
+) -> Reduction:
     """(S @ weights, mean feature), where S is the scatter matrix, which is never formed.
 
     `centre` is roughly the mean score. It keeps the sums small and does not affect the result.
@@ -125,6 +127,9 @@ def scatter_product(
     backend = matrix.backend(3 * matrix.size * features.rank, row_bytes=features.rank)
     row_ns = features.row_ns(matrix.rows, 2 * weights.shape[1])
     label, args = f"pass {matrix.runner.passes.count + 1}", (features, weights, centre, backend)
-    total, score_sums = matrix.total(label, _block_scatter_product, args, row_ns)
-    mean = features.kernel.checked(total)[:, -1] / matrix.size
-    return total[:, :-1] - np.outer(mean, score_sums), mean
+
+    def finish(total: Array, score_sums: Array) -> tuple[Array, Array]:
+        mean = features.kernel.checked(total)[:, -1] / matrix.size
+        return total[:, :-1] - np.outer(mean, score_sums), mean
+
+    return Reduction(label, _block_scatter_product, args, row_ns, finish)

@@ -1,8 +1,7 @@
 """The kernel matrix of some rows, which is never formed, and what runs passes over it."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -14,19 +13,10 @@ from ..data.rows import Rows
 from ..data.sample import Sample
 from ..errors import InputError
 from ..parallel import costs
-from ..parallel.jobs import add
 from ..parallel.runner import Runner
-from .importance import (
-    N_ANCHORS,
-    Draw,
-    ImportanceSample,
-    Leverage,
-    Lottery,
-    Masses,
-    Selection,
-    poisson_subsample,
-    threshold_for,
-)
+from .importance import ImportanceSample, PrioritySample, threshold_for
+from .leverage import N_ANCHORS, Leverage, Masses
+from .reduction import Reduction, in_one_read
 from .scaled_kernel import ScaledKernel
 
 
@@ -36,45 +26,12 @@ def _block_diagonal_sum(
     return (float((weights * kernel.diagonal(block)).sum(dtype=np.float64)),)
 
 
-def _nothing(block: Matrix, start: int, **weighted: Array) -> tuple[()]:
-    return ()
-
-
-def _with_draw(
-    block: Matrix,
-    start: int,
-    task: Callable[..., Any],
-    lottery: Lottery,
-    backend: Backend,
-    *args: Any,
-    **weighted: Array,
-) -> tuple[Any, ...]:
-    drawn = lottery.draw(block, start, backend, weighted.get("weights"))
-    return *task(block, start, *args, **weighted), *drawn
-
-
-def _merge_with_draws(combine: Callable[..., Any], rule: Selection, *parts: Any) -> tuple[Any, ...]:
-    cut = -len(Draw._fields)
-    draws = (Draw(*part[cut:]) for part in parts)
-    return *combine(*(part[:cut] for part in parts)), *rule.merge(*draws)
-
-
-@dataclass
-class Survey:
-    """Asks the next pass to draw about `count` witnesses as well, which costs no further read."""
-
-    count: int
-    pool: tuple[Masses, Array] | None  # None where every row is a witness
-    draw: Draw | None = None
-
-
 @dataclass(frozen=True)
 class KernelMatrix:
     rows: Rows
     kernel: ScaledKernel
     runner: Runner
     sample: Sample
-    survey: Survey | None = None
 
     @classmethod
     def of(cls, rows: Rows, kernel: ScaledKernel, runner: Runner, seed: int = 0) -> "KernelMatrix":
@@ -92,9 +49,6 @@ class KernelMatrix:
     def backend(self, n_values: float, row_bytes: float = 0) -> Backend:
         """For a pass of this many kernel values, with this much working memory for each row."""
         return choose_backend(self.runner, n_values, self.rows.row_bytes + row_bytes)
-
-    def with_room_for(self, bytes_per_task: float) -> "KernelMatrix":
-        return replace(self, runner=self.runner.with_room_for(bytes_per_task))
 
     def uncounted(self) -> "KernelMatrix":
         """This matrix, for work that is checkpointed but is not one of the solver's passes."""
@@ -135,27 +89,15 @@ class KernelMatrix:
         if size <= count:
             size = sample.capped(count, least=count)
             held = sample.capped(4 * count, least=count) if turn else size
-            places = (turn * size + np.arange(size)) % held
-            return ImportanceSample(
-                sample.first(held)[places],
-                np.full(size, self.size / size),
-                sample.indices[places],
-                np.ones(size),
-            )
-        pool = ImportanceSample(
-            sample.first(size),
-            np.full(size, self.size / size),
-            sample.indices[:size],
-            np.ones(size),
-        )
-        chosen, weights = poisson_subsample(
-            pool, self._pool[1], count, int(sample.rng(purpose).integers(2**62))
-        )
-        return ImportanceSample(pool.rows[chosen], weights, pool.indices[chosen], pool.own[chosen])
+            return self._uniform_sample(held, (turn * size + np.arange(size)) % held)
+        pool = self._uniform_sample(size, slice(size))
+        return pool.subsample(self._pool[1], count, sample.seed_for(purpose))[0]
 
-    def surveyed(self, count: int) -> "KernelMatrix":
-        """This matrix, set to draw about `count` witnesses from all rows during its next pass."""
-        return replace(self, survey=Survey(count, self._pool if count < self.size else None))
+    def _uniform_sample(self, n_held: int, places: Array | slice) -> ImportanceSample:
+        # Numbered by their places in the sample, which holds a heavy row many times over.
+        rows, indices = self.sample.first(n_held)[places], np.arange(n_held)[places]
+        own = np.ones(len(indices))
+        return ImportanceSample(rows, own * self.size / len(own), indices, own)
 
     def everyone(self, gathered: Matrix) -> ImportanceSample:
         own = self.rows.relative_weights(self.runner)
@@ -171,74 +113,58 @@ class KernelMatrix:
             )
         return found
 
-    def witnesses(self) -> tuple[ImportanceSample, float]:
-        """Those of the survey, and the trace. If no pass has drawn them yet, one does now."""
-        assert self.survey
-        if not self.survey.pool:
-            everyone = self.everyone(self.sample.everything())
-            return everyone, float(
-                self.kernel.checked(everyone.own @ self.kernel.diagonal(everyone.rows))
+    def importance_sample(self, count: int, turn: int = 0) -> Reduction:
+        """About `count` of all the rows, by their leverage, and the uncentred trace."""
+
+        def all_rows() -> tuple[ImportanceSample, float]:
+            sample = self.everyone(self.sample.everything())
+            return sample, float(
+                self.kernel.checked(sample.own @ self.kernel.diagonal(sample.rows))
             )
-        if self.survey.draw is None:
-            self.uncounted().total("weighing rows", _nothing, (), 0)
-        assert self.survey.draw
-        indices, masses, own, threshold, diagonal_sum, rows = self.survey.draw
-        rows = self.rows.take(indices, self.runner) if rows is None else rows
-        return ImportanceSample(rows, own * np.maximum(1, threshold / masses), indices, own), float(
-            diagonal_sum
+
+        def finish(*kept: Any) -> tuple[ImportanceSample, float]:
+            indices, masses, own, threshold, trace, rows = kept
+            rows = self.rows.take(indices, self.runner) if rows is None else rows
+            weights = own * np.maximum(1, threshold / masses)
+            return ImportanceSample(rows, weights, indices, own), float(trace)
+
+        if count >= self.size:
+            return Reduction("weighing rows", None, (), 0, all_rows)
+        weigh, masses = self._pool
+        seed, keeps_rows = (
+            self.sample.seed_for(f"importance sample {turn}"),
+            self.rows.whole is None,
         )
+        threshold = threshold_for(masses, count * len(masses) / self.size)
+        rule = PrioritySample(threshold, count + count // 2, seed, keeps_rows)
+        args = weigh, self.backend(self.size * N_ANCHORS)
+        row_ns = weigh.leverage.rough.features.row_ns(self.rows, costs.USUAL_WIDTH)
+        key = seed, keeps_rows  # any such sample will do
+        return Reduction("weighing rows", rule.of_block, args, row_ns, finish, rule.merge, key=key)
 
-    def _lottery(self, count: int, masses: Masses, sampled: Array) -> Lottery:
-        threshold = threshold_for(sampled, count * len(sampled) / self.size)
-        # Each pass draws anew: earlier witnesses may have become landmarks, and would flatter them.
-        seed = int(self.sample.rng(f"witnesses {self.runner.passes.count}").integers(2**62))
-        selection = Selection(count + count // 2, seed)
-        return Lottery(masses, threshold, selection, self.rows.whole is None)
-
-    def total(
-        self,
-        label: str,
-        task: Callable[..., Any],
-        args: Sequence[Any],
-        row_ns: float,
-        combine: Callable[..., Any] = add,
-        row_bytes: float = 0,
-    ) -> Sequence[Any]:
-        """One pass: `task(block, start, *args)` for every block, combined into a few arrays.
-
-        Where rows differ in weight, the task also gets `weights`.
-        """
-        rows, runner, survey, name = self.rows, self.runner, self.survey, task.__name__
-        # A back end changes only how a result is rounded.
-        inputs: list[Any] = [arg for arg in args if not isinstance(arg, Backend)]
-        survey = survey if survey and not survey.draw else None
-        if survey and survey.pool:
-            lottery = self._lottery(survey.count, *survey.pool)
-            task, args = _with_draw, (task, lottery, self.backend(self.size * N_ANCHORS), *args)
-            combine = partial(_merge_with_draws, combine, lottery.selection)
-            row_ns += lottery.masses.leverage.rough.features.row_ns(rows, 16)
-            inputs += [lottery.selection.seed, lottery.keeps_rows]
-        shared = cache(lambda: [runner.broadcast(arg) for arg in args])
+    def reduce(self, *reductions: Reduction) -> list[Any]:
+        """Their results, from one pass over the rows."""
+        whole, rows = in_one_read(*reductions), self.rows
+        if (task := whole.task) is None:
+            return whole.finish()
+        runner = self.runner.with_room_for(whole.task_bytes)
+        shared = cache(lambda: [runner.broadcast(arg) for arg in whole.args])
+        options: dict[str, Any] = {"combine": whole.combine, "weighted": True}
+        options["name"] = getattr(reductions[0].task, "__name__", "")
         steps = rows.steps(
             runner,
-            label,
-            lambda block: rows.job(
-                task, block, *shared(), combine=combine, name=name, weighted=True
-            ),
-            combine,
-            row_ns / runner.speed_up,
-            row_bytes + costs.vector_bytes(4, 16),
+            whole.label,
+            lambda block: rows.job(task, block, *shared(), **options),
+            whole.combine,
+            whole.row_ns / runner.speed_up,
+            whole.row_bytes + costs.vector_bytes(4, costs.USUAL_WIDTH),
         )
-        result = runner.passes.total(label, inputs, steps, combine)
-        if survey and survey.pool:
-            cut = -len(Draw._fields)
-            result, survey.draw = result[:cut], Draw(*result[cut:])
-        return result
+        return whole.finish(*runner.passes.total(whole.label, whole.inputs, steps, whole.combine))
 
     def trace(self) -> float:
         """Of the uncentred matrix."""
         if self.kernel.base.is_radial:
             return self.size * float(self.kernel.diagonal(self.sample.first(1))[0])
-        args, row_ns = [self.kernel], 20 * self.value_ns * self.runner.speed_up
-        (total,) = self.uncounted().total("total variance", _block_diagonal_sum, args, row_ns)
-        return float(self.kernel.checked(total))
+        row_ns = costs.NUMPY_VALUE_NS * self.value_ns * self.runner.speed_up
+        diagonal = Reduction("total variance", _block_diagonal_sum, [self.kernel], row_ns, float)
+        return float(self.kernel.checked(*self.uncounted().reduce(diagonal)))

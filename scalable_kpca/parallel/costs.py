@@ -84,6 +84,7 @@ NORMAL_ROW_VALUES = 2_000_000  # that a detector stores
 SAMPLE_ROWS = 100_000
 SAMPLE_BYTES = 48_000_000
 POOL_ROWS, POOL_BYTES = 30_000, 4_000_000  # of a sample, that are searched for remote rows
+COUNTED_ROWS = 12_000  # among which copies are counted
 PROBE_ROWS = 200  # on which a kernel is tried before a fit
 IMPORTANCE_ROWS = 50_000  # that correct and judge an approximation
 LEAST_IMPORTANCE_NS = 1e7  # worth spending on them, however small the fit
@@ -93,6 +94,7 @@ LEAST_IMPORTANCE_NS = 1e7  # worth spending on them, however small the fit
 TILE_MULTIPLE = 48  # so that the compiled product has no ragged edge
 TILE_EDGE = 576  # large enough to hide Python's cost, small enough to stay in cache
 DEVICE_TILE_EDGE = 9216
+USUAL_WIDTH = 16  # vectors that a tile is multiplied by: ten components and some to spare
 FUSED_COLUMNS = 128  # with more, a tile is better made by BLAS
 THIN_COLUMNS = 64  # once both the inner dimension and the width pass this, BLAS repays its copies
 
@@ -105,6 +107,11 @@ def tile_bytes(edge: int, row_bytes: float) -> float:
 def square_bytes(size: float, copies: float) -> float:
     """Of some float64 matrices of this order."""
     return 8 * copies * size**2
+
+
+def scatter_bytes(rank: float) -> float:
+    """Of a scatter matrix, with its whitener, its eigenvectors and LAPACK's work space."""
+    return square_bytes(rank, 10)
 
 
 def vector_bytes(n_rows: float, n_vectors: float) -> float:

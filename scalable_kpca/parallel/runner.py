@@ -142,7 +142,7 @@ class Runner:
     def with_room_for(self, bytes_per_task: float) -> "Runner":
         """This runner, with fewer local threads if such tasks would not all fit at once."""
         narrowed = copy.copy(self)
-        if self.client is None:
+        if self.client is None and bytes_per_task:
             fitting = int(costs.TASKS_FRACTION * self.budget.limit / bytes_per_task)
             narrowed.n_slots = max(1, min(self.n_slots, max(2, fitting)))
         return narrowed

@@ -2,8 +2,10 @@
 
 # ruff: noqa: I001
 from .base import Plan as Plan, Solution as Solution, Solver as Solver
+from .base import StepwiseSolver as StepwiseSolver
+from .approximation import Approximation as Approximation
 from .landmarks import LandmarkRule as LandmarkRule
-from .low_rank import Approximation as Approximation, LowRankSolver as LowRankSolver
+from .low_rank import LowRankSolver as LowRankSolver
 from .problem import Problem as Problem
 from .table import register
 

@@ -3,28 +3,29 @@
 from dataclasses import replace
 from typing import Self
 
-import numpy as np
-
 from ..errors import SettingError
 from ..parallel import costs
-from ..parallel.threads import blas_threads
-from .base import Plan, Solution, Solver, fits
+from .base import Plan, Solution, Solver, StepwiseSolver, fits
 from .block_lanczos import BlockLanczos
+from .driver import Steps
 from .exact import Exact
+from .growth import Growth, nystrom
+from .iterative import DEFAULT_MAX_ITER
 from .lanczos import Lanczos
+from .landmarks import default_rule
 from .linear import LinearPCA
-from .nystrom import MOST_REPAIRS, Attempt, Nystrom
+from .nystrom import Nystrom
 from .problem import Problem
-from .rayleigh_ritz import SPARE_COMPONENTS, correct, witness_count
-from .whitening import Landmarks
 
 EXACT_BY_DEFAULT_ROWS = 30_000
 _DEFAULT_TOL = 1e-3
-_ALWAYS_DENSE_ROWS = 500
-_MOST_LANDMARKS = 8192
-_PILOT_ROWS = 3000
-_MOST_REHEARSALS = 2
-_MOST_EFFORT = 16
+_ALWAYS_DENSE_ROWS = 500  # whose eigh takes milliseconds
+_DENSE_SHARE = 1 / 16  # of the components; beyond it, eigh finds them faster than an iteration
+_SPARSE_PCA_COLUMNS = 512  # sparse rows are made dense for PCA, which only a narrow table repays
+_MOST_LANDMARKS = 8192  # whose Cholesky factor takes half a gigabyte
+_FIRST_LANDMARKS = 96, 512  # the least, and the most beside two for each component
+_MOST_EFFORT = 16  # passes' worth, for an importance sample
+_LEAST_PASSES = 20  # that block Lanczos is given before the dense solver takes over
 
 
 def _cost(solver: Solver, problem: Problem) -> float:
@@ -35,7 +36,7 @@ def _named(solver: Solver, problem: Problem) -> Solution:
     return replace(solver.solve(problem), solver=solver.name)
 
 
-class Auto(Solver):
+class Auto(StepwiseSolver):
     """Dense when small, block Lanczos when that is quick, and otherwise Nyström grown to `tol`."""
 
     name = "auto"
@@ -58,8 +59,8 @@ class Auto(Solver):
     def _first_choice(self, problem: Problem) -> Solver:
         size, count = problem.n_samples, problem.n_components
         large = size > EXACT_BY_DEFAULT_ROWS
-        # Sparse rows are made dense for the covariance, which only a narrow table repays.
-        most_columns = 512 if problem.rows.is_sparse and not problem.wants_all else size // 2
+        is_sparse = problem.rows.is_sparse and not problem.wants_all
+        most_columns = _SPARSE_PCA_COLUMNS if is_sparse else size // 2
         if size > costs.WHOLE_GRAM_ROWS and LinearPCA.serves(problem, most_columns):
             return LinearPCA()
         if large and problem.wants_all:
@@ -68,7 +69,7 @@ class Auto(Solver):
                 "a count or a fraction such as 0.9, or name solver='nystrom' to get one a landmark."
             )
         exact: Solver = BlockLanczos()
-        dense_is_best = size <= _ALWAYS_DENSE_ROWS or 16 * count > size
+        dense_is_best = size <= _ALWAYS_DENSE_ROWS or count > _DENSE_SHARE * size
         if dense_is_best and (fits(Exact(), problem) or not fits(exact, problem)):
             return Exact()
         if size <= costs.WHOLE_GRAM_ROWS and fits(Lanczos(), problem):
@@ -83,19 +84,29 @@ class Auto(Solver):
         cheaper = _cost(exact, problem) < 2 * _cost(first, problem) + 3 * costs.FIT_OVERHEAD_NS
         return exact if fits(exact, problem) and (cheaper or not (large or trustworthy)) else first
 
-    def solve(self, problem: Problem) -> Solution:
+    def steps(self, problem: Problem) -> Steps[Solution]:
         solver = self._first_choice(problem)
-        named_tol = problem.tol is not None or problem.score_tol is not None
+        is_asked = problem.tol is not None or problem.score_tol is not None
         problem = _with_default_tol(problem)
-        if isinstance(solver, Nystrom):
-            return _grow(
-                problem,
-                solver.n_landmarks,
-                costs.EXACT_FALLBACK_WITH_TOL_NS if named_tol else costs.EXACT_FALLBACK_NS,
-            )
-        return (
-            _solve_exactly(problem) if isinstance(solver, BlockLanczos) else _named(solver, problem)
-        )
+        if isinstance(solver, BlockLanczos):
+            return _solve_exactly(problem)
+        if not isinstance(solver, Nystrom):
+            return _named(solver, problem)
+        exact = BlockLanczos()
+        longest = costs.EXACT_FALLBACK_WITH_TOL_NS if is_asked else costs.EXACT_FALLBACK_NS
+        can_be_exact = fits(exact, problem) and _cost(exact, problem) <= longest
+        most = Nystrom.most_landmarks(problem, min(_MOST_LANDMARKS, problem.n_samples))
+
+        def exact_is_cheaper(needed: float) -> bool:
+            is_dearer = _cost(Nystrom(int(min(needed, most))), problem) > _cost(exact, problem)
+            return can_be_exact and (is_dearer or needed > 2 * most)
+
+        first = solver.approximate(problem), default_rule(problem), solver.n_landmarks
+        state = Growth(*first, most, 1, _MOST_EFFORT, exact_is_cheaper)
+        fit = yield from nystrom(problem, state, solver.method)
+        if fit is None or (can_be_exact and fit.error_over_tolerance(problem) > 1):
+            return _solve_exactly(problem)
+        return replace(fit.solution(problem), solver=solver.name)
 
 
 def _with_default_tol(problem: Problem) -> Problem:
@@ -106,97 +117,18 @@ def _with_default_tol(problem: Problem) -> Problem:
 
 
 def _first_landmarks(problem: Problem) -> int:
-    count, tightness = problem.n_components, problem.error_over_tolerance(1, 0.5)
-    return min(max(int(16 * tightness ** (1 / 3)), 6 * count, 96), 512 + 2 * count)
+    """16 / ∛tol, which is about what narrow tables need, and six for each component."""
+    count, (least, most) = problem.n_components, _FIRST_LANDMARKS
+    by_tolerance = int(16 * problem.error_over_tolerance(1, 0.5) ** (1 / 3))
+    return min(max(by_tolerance, 6 * count, least), most + 2 * count)
 
 
 def _solve_exactly(problem: Problem) -> Solution:
     """Block Lanczos, giving way to the dense solver where a flat spectrum makes that cheaper."""
     iterative = BlockLanczos()
     plan = iterative.plan(problem)
-    break_even = max(20, int(plan.passes * _cost(Exact(), problem) / plan.nanoseconds))
-    if problem.max_iter or break_even > 300 or not fits(Exact(), problem):
+    break_even = max(_LEAST_PASSES, int(plan.passes * _cost(Exact(), problem) / plan.nanoseconds))
+    if problem.max_iter or break_even > DEFAULT_MAX_ITER or not fits(Exact(), problem):
         return _named(iterative, problem)
     solution = _named(iterative, replace(problem, max_iter=break_even))
     return solution if solution.converged else _named(Exact(), problem)
-
-
-@blas_threads(1)
-def _rehearsed(problem: Problem, landmarks: Landmarks, n_before: int) -> Attempt:
-    """What an attempt with these landmarks would find, from sampled rows alone."""
-    pilot = problem.on_sample(problem.matrix.sample.capped(_PILOT_ROWS))
-    count = problem.n_components
-    sampled = landmarks.solve_moments(landmarks.moments(pilot.matrix), count + 6 * SPARE_COMPONENTS)
-    ratio = problem.n_samples / pilot.n_samples
-    plain = Solution(sampled.eigenvalues * ratio, sampled.projection.times(np.sqrt(ratio)))
-    drawn = problem.matrix.pool_sample(pilot.n_samples, f"pilot {n_before}", -1 - n_before)
-    correction = correct(problem, landmarks, plain, drawn)
-    # The pass will draw more witnesses than these.
-    fewer = min(1, len(drawn.weights) / witness_count(problem, landmarks.features.rank))
-    reference = correction.reference
-    reference = reference._replace(
-        variances=fewer * reference.variances, residual_stds=fewer * reference.residual_stds
-    )
-    return Attempt(landmarks, correction._replace(reference=reference), plain, np.nan)
-
-
-def _landmarks_needed(tries: list[tuple[int, float]]) -> float:
-    """Extrapolate from pairs of a count and its excess. Errors fall as about m^-2.5, or slower."""
-    count, excess = tries[-1]
-    rate = 2.5
-    if len(tries) > 1 and (earlier := tries[-2])[0] < count:
-        rate = float(np.clip(np.log(earlier[1] / excess) / np.log(count / earlier[0]), 0.9, 2.5))
-    return count * max(1.25, (excess / 0.42) ** (1 / rate))
-
-
-def _grow(problem: Problem, n_landmarks: int, longest: float) -> Solution:
-    """Add landmarks until the estimate meets `tol`, or block Lanczos is the cheaper way there."""
-    exact, solver = BlockLanczos(), Nystrom(n_landmarks)
-    exact_cost = _cost(exact, problem) if fits(exact, problem) else np.inf
-    most = Nystrom.most_landmarks(problem, min(_MOST_LANDMARKS, problem.n_samples))
-    landmarks, n_repairs, on_trial = solver.approximate(problem), 0, True
-    tries: list[tuple[int, float, bool]] = []
-    effort = 1
-    while True:
-        rank = landmarks.features.rank
-        # The relative error hardly depends on N, so the size is found on a sample where it can be.
-        n_pilot = problem.matrix.sample.capped(_PILOT_ROWS)
-        on_trial = (
-            on_trial
-            and len(tries) < _MOST_REHEARSALS
-            and 4 * rank <= n_pilot <= problem.n_samples / 4
-            and n_landmarks < most
-        )
-        attempt = (
-            _rehearsed(problem, landmarks, len(tries))
-            if on_trial
-            else solver.attempt(problem, landmarks, effort)
-        )
-        landmarks, excess = attempt.landmarks, attempt.excess(problem)
-        rank = landmarks.features.rank  # a resumed fit has taken over the earlier run's
-        if excess <= (0.8 if on_trial else 1):
-            if not on_trial:
-                return replace(attempt.solution(problem), solver=solver.name)
-            on_trial = False
-            continue
-        rare = attempt.correction.overlooked(problem.n_components)
-        if rare.shape[0] and n_repairs < 2 * MOST_REPAIRS:
-            keep = min(rank, max(most - rare.shape[0], 1))
-            landmarks, n_repairs = landmarks.extended(problem, rare, keep), n_repairs + 1
-            continue
-        # More landmarks leave fewer witnesses for the same effort, so they do not cure noise.
-        bias = problem.error_over_tolerance(*attempt.errors(problem, margin=0))
-        if not on_trial and bias < excess / 2 and effort < _MOST_EFFORT:
-            effort *= 4
-            if bias < 0.5:
-                continue
-        n_landmarks = max(n_landmarks, rank)
-        tries.append((n_landmarks, excess, on_trial))
-        needed = _landmarks_needed([each[:2] for each in tries if each[2] == on_trial])
-        dearer = _cost(Nystrom(int(min(needed, most))), problem) > exact_cost
-        if exact_cost <= longest and (dearer or n_landmarks >= most or needed > 2 * most):
-            return _solve_exactly(problem)
-        if n_landmarks >= most:
-            return replace(attempt.solution(problem), solver=solver.name)
-        n_landmarks = int(min(needed, (2.5 if on_trial else 4) * n_landmarks, most))
-        landmarks = solver.grown(problem, attempt, n_landmarks - rank)

@@ -5,13 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from dask.tokenize import tokenize
 from sklearn.base import BaseEstimator
 
 from ..data.arrays import Array
 from ..operators.gram import CentredGram
 from ..operators.projection import Projection
-from ..parallel.passes import Passes
+from .driver import Steps, drive
 from .problem import Problem
 
 # As in scikit-learn, an eigenvalue below this fraction of the largest counts as zero.
@@ -122,26 +121,6 @@ def normalised(solution: Solution, n_samples: int, count: int) -> Solution:
     )
 
 
-def pinned(solution: Solution, passes: Passes) -> Solution:
-    """This solution or, on resuming, the earlier run's, whose signs and rounding differ."""
-    projection, values = solution.projection, solution.eigenvalues
-    if passes.checkpoint is None:
-        return solution
-    basis = tokenize(projection.features)
-
-    def is_the_same(earlier_basis: str, earlier: Array, *_: Array) -> bool:
-        return (
-            earlier_basis == basis
-            and earlier.shape == values.shape
-            and np.allclose(earlier, values, 1e-4, 0)
-        )
-
-    own = [basis, values, projection.weights, projection.offset, projection.frame]
-    _, values, weights, offset, frame = passes.pin("components", own, is_the_same)
-    projection = replace(projection, weights=weights, offset=offset, frame=frame)
-    return replace(solution, eigenvalues=values, projection=projection)
-
-
 class Plan(NamedTuple):
     """What a solver expects to need.
 
@@ -219,6 +198,21 @@ class Solver(BaseEstimator, ABC):
     def ladder(cls, problem: Problem) -> list[Self]:
         """The settings that `compare` tries by default."""
         return [cls()]
+
+
+class StepwiseSolver(Solver):
+    """A solver that a checkpoint can resume on any processor. Define `steps`."""
+
+    @abstractmethod
+    def steps(self, problem: Problem) -> Steps[Solution]:
+        """A generator that returns the solution.
+
+        Before a pass it yields the arrays that the pass depends on, alone or in a tuple, and goes
+        on with those that it is sent back: `block = yield block`.
+        """
+
+    def solve(self, problem: Problem) -> Solution:
+        return drive(self.steps(problem), problem)
 
 
 def fits(solver: Solver, problem: Problem) -> bool:

@@ -10,8 +10,9 @@ from ..errors import InputError, SettingError, check_choice, check_count
 from ..operators.features import FourierFeatures, frequencies_per_term
 from ..parallel import costs
 from ..parallel.spans import round_up, spans
+from .approximation import Approximation
 from .base import Plan
-from .low_rank import Approximation, LowRankSolver
+from .low_rank import LowRankSolver
 from .problem import Problem
 
 _MOST_SOBOL_COLUMNS = 21_200

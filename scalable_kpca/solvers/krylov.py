@@ -1,15 +1,17 @@
 """Block Krylov iteration for the largest eigenpairs of a symmetric operator."""
 
 from collections.abc import Callable, Iterator
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from ..accuracy.verdict import TIE
 from ..data.arrays import Array, descending_eigh, squared_norms
-from ..parallel.passes import Passes
-from ..parallel.spans import round_up
+from ..parallel.spans import round_up, spans
+
+_ORTHOGONAL = 1e-11  # a block that overlaps the basis by more is orthogonalised again
+_LEAST_NEW = 1e-2  # the squared length, outside the basis, that is safe to normalise
+_ROTATED_ROWS = 4096  # at a time, so that a restart needs no second basis
 
 
 class Ritz(NamedTuple):
@@ -19,6 +21,9 @@ class Ritz(NamedTuple):
     vectors: Array
     products: Array  # the operator times the vectors
     residuals: Array  # norms
+
+    def residual_vectors(self) -> Array:
+        return self.products - self.vectors * self.values
 
     def errors(self, count: int, floor: float) -> Array:
         """Relative errors of the first `count` values. Residuals below `floor` are rounding.
@@ -48,20 +53,11 @@ def orthonormal(block: Array, basis: Array) -> Array:
     """An orthonormal basis for the part of `block` that lies outside `basis`."""
     block = block / np.maximum(np.sqrt(squared_norms(block.T)), 1e-300)
     # Through the small Gram matrix: far faster than QR, and as accurate when done twice.
-    for smallest in (1e-14, 1e-2):
+    for smallest in (1e-14, _LEAST_NEW):
         block -= basis @ (basis.T @ block)
         sizes, directions = np.linalg.eigh(block.T @ block)
         block = block @ (directions[:, sizes > smallest] / np.sqrt(sizes[sizes > smallest]))
     return block
-
-
-def _pinned(block: Array, basis: Array, passes: Passes | None) -> Array:
-    """Any block outside the basis will do, so a resumed fit takes the one whose product it has."""
-
-    def is_outside(earlier: Array) -> bool:
-        return earlier.shape == block.shape and abs(basis.T @ earlier).max(initial=0) < 1e-11
-
-    return block if passes is None else passes.pin("block", [block], is_outside)[0]
 
 
 def davidson(values: Array, vectors: Array) -> Callable[[Array, Array], Array]:
@@ -75,70 +71,59 @@ def davidson(values: Array, vectors: Array) -> Callable[[Array, Array], Array]:
     return correction
 
 
-def block_krylov(
-    apply: Callable[[Array], Array],
-    start: Array,
-    most_vectors: int,
-    precondition: Callable[[Array, Array], Array] | None = None,
-    passes: Passes | None = None,
-) -> Iterator[Ritz]:
-    """Yield the leading Ritz pairs after each application of the operator.
+class KrylovSpace:
+    """An orthonormal basis B with its images A B, and the eigenpairs of Bᵀ A B.
 
     The textbook recurrence is replaced by extending the basis with the residuals, fully
     reorthogonalised. That spans the same space, and survives restarts and loss of rank.
     """
-    size, width = start.shape
-    basis, images = (np.empty((size, min(most_vectors, size)), order="F") for _ in range(2))
-    compressed = np.empty((0, 0))
-    block = orthonormal(start, basis[:, :0])
-    del start
-    while block.shape[1]:
-        old, used = len(compressed), len(compressed) + block.shape[1]
-        basis[:, old:used] = block = _pinned(block, basis[:, :old], passes)
-        images[:, old:used] = apply(block)
-        grown = np.empty((used, used))
-        grown[:old, :old] = compressed
-        grown[old:] = images[:, old:used].T @ basis[:, :used]  # eigh reads the lower triangle
-        compressed = grown
-        values, rotation = descending_eigh(compressed)
-        vectors, products = (part[:, :used] @ rotation[:, :width] for part in (basis, images))
-        block = products - vectors * values[:width]
-        yield Ritz(values[:width], vectors, products, np.sqrt(squared_norms(block.T)))
-        del vectors, products
-        if precondition is not None:
-            block = precondition(block, values[:width])
-        block = orthonormal(block, basis[:, :used])[:, : size - used]
-        if used + block.shape[1] > basis.shape[1]:
-            kept = max(width, (basis.shape[1] - width) // 2)
-            for part in (basis, images):
-                for rows in np.array_split(part, -(-size // 4096)):
-                    rows[:, :kept] = rows[:, :used] @ rotation[:, :kept]
-            compressed = np.diag(values[:kept])
+
+    def __init__(self, size: int, width: int, most_vectors: int) -> None:
+        shape, self._width = (size, min(most_vectors, size)), width
+        self._basis, self._images = np.empty(shape, order="F"), np.empty(shape, order="F")
+        self._compressed = self._rotation = np.empty((0, 0))
+        self._values = np.empty(0)
+
+    def outside(self, block: Array) -> Array:
+        """An orthonormal block for the part of this one that is new."""
+        size, used = len(self._basis), len(self._compressed)
+        return orthonormal(block, self._basis[:, :used])[:, : size - used]
+
+    def extend(self, block: Array, image: Array) -> Ritz:
+        """Add an orthonormal block, given A @ block. Returns the leading Ritz pairs."""
+        if len(self._compressed) + block.shape[1] > self._basis.shape[1]:
+            self._restart()
+        old = len(self._compressed)
+        if abs(overlap := self._basis[:, :old].T @ block).max(initial=0) > _ORTHOGONAL:
+            block = block - self._basis[:, :old] @ overlap
+            sizes, directions = np.linalg.eigh(block.T @ block)
+            turn = directions[:, sizes > _LEAST_NEW] / np.sqrt(sizes[sizes > _LEAST_NEW])
+            block, image = block @ turn, (image - self._images[:, :old] @ overlap) @ turn
+        used = old + block.shape[1]
+        self._basis[:, old:used], self._images[:, old:used] = block, image
+        self._compressed = np.pad(self._compressed, (0, used - old))
+        self._compressed[old:] = image.T @ self._basis[:, :used]  # eigh reads the lower triangle
+        self._values, self._rotation = descending_eigh(self._compressed)
+        values, rotation = self._values[: self._width], self._rotation[:, : self._width]
+        vectors, products = self._basis[:, :used] @ rotation, self._images[:, :used] @ rotation
+        residuals = np.sqrt(squared_norms((products - vectors * values).T))
+        return Ritz(values, vectors, products, residuals)
+
+    def _restart(self) -> None:
+        """Keep the leading Ritz vectors alone (a thick restart)."""
+        used, (size, most) = len(self._compressed), self._basis.shape
+        kept = min(used, max(self._width, (most - self._width) // 2))
+        for part in (self._basis, self._images):
+            for rows in spans(size, _ROTATED_ROWS):
+                part[rows, :kept] = part[rows, :used] @ self._rotation[:, :kept]
+        self._compressed = np.diag(self._values[:kept])
 
 
-def corrected_guess(
-    apply: Callable[[Array], Array], guess: Array, start: Array, passes: Passes | None = None
-) -> Iterator[tuple[Ritz, Array]]:
-    """Leading eigenpairs of a costly operator, given a matrix that is close to its first corner.
-
-    The guess's rows and columns are replaced by true ones on each block that the operator has been
-    applied to. After each application, yields the pairs of that hybrid, and how much of each value
-    still rests on the guess: its error is about that times the guess's relative error.
-    """
-    basis = images = gap = start[:, :0]
-    vectors, (size, width) = start, start.shape
-
-    def guessed(block: Array) -> Array:
-        return np.pad(guess @ block[: len(guess)], [(0, size - len(guess)), (0, 0)])
-
-    def hybrid(block: Array) -> Array:
-        return guessed(block) + gap @ (basis.T @ block) + basis @ (gap.T @ block)
-
-    while (block := orthonormal(vectors, basis)).shape[1]:
-        block = _pinned(block, basis, passes)
-        basis, images = np.hstack([basis, block]), np.hstack([images, apply(block)])
-        gap = images - guessed(basis)
-        gap -= basis @ (basis.T @ gap) / 2
-        *_, ritz = islice(block_krylov(hybrid, vectors, 8 * width), 8)
-        yield ritz, np.abs(ritz.values - descending_eigh(basis.T @ images, width)[0])
-        vectors = ritz.vectors
+def block_krylov(
+    apply: Callable[[Array], Array], start: Array, most_vectors: int
+) -> Iterator[Ritz]:
+    """Yield the leading Ritz pairs after each application of the operator."""
+    space = KrylovSpace(len(start), start.shape[1], most_vectors)
+    while (block := space.outside(start)).shape[1]:
+        yield (ritz := space.extend(block, apply(block)))
+        start = ritz.residual_vectors()

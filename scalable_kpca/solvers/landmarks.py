@@ -1,14 +1,17 @@
 """Choosing Nyström's landmarks, from a bounded random sample of the rows."""
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
+from sklearn.utils import check_array
 
 from ..backends.base import Backend
 from ..backends.choice import cpu_backend
-from ..data.arrays import FLOAT32, Array, Matrix, squared_norms
+from ..data.arrays import FLOAT32, FLOAT64, Array, Matrix, distinct_rows, squared_norms
+from ..data.inputs import check_unmasked
 from ..errors import InputError
 from ..parallel import costs
 from ..parallel.jobs import job
@@ -18,6 +21,17 @@ from .problem import Problem
 _LLOYD_STEPS = 4
 _PROPOSALS = 128
 _ROWS_PER_TASK = 4096
+
+
+def checked_landmarks(landmarks: Any, problem: Problem) -> Matrix:
+    check_unmasked(landmarks, "landmarks")
+    landmarks = check_array(landmarks, accept_sparse="csr", copy=True, input_name="landmarks")
+    if landmarks.shape[1] != problem.n_features:
+        raise InputError(
+            f"landmarks has {landmarks.shape[1]} columns but X has {problem.n_features}. "
+            "Give them as rows like those of X."
+        )
+    return landmarks
 
 
 class LandmarkRule(BaseEstimator, ABC):
@@ -35,6 +49,13 @@ class LandmarkRule(BaseEstimator, ABC):
 
     def candidates(self, problem: Problem, count: int) -> Matrix:
         return problem.matrix.pool_sample(self.n_candidates(problem, count), "landmarks").rows
+
+    def chosen(self, problem: Problem, candidates: Matrix, count: int) -> Matrix:
+        """What `choose` gives, checked, and each row once."""
+        if not problem.kernel.base.takes_raw_rows:
+            candidates = candidates.astype(FLOAT64)
+        found = self.choose(problem, candidates, min(count, candidates.shape[0]))
+        return distinct_rows(checked_landmarks(found, problem))[0]
 
     def memory(self, problem: Problem, count: int) -> float:
         """The bytes that it needs."""

@@ -11,7 +11,8 @@ from ..operators.covariance import feature_moments
 from ..operators.features import Coordinates, Features
 from ..operators.projection import Projection
 from ..parallel import costs
-from .base import Plan, Solution, Solver, fits
+from .base import Plan, Solution, StepwiseSolver, fits
+from .driver import Steps
 from .problem import Problem
 
 _MOST_COLUMNS = 4096
@@ -69,7 +70,7 @@ def principal_axes(
     )
 
 
-class LinearPCA(Solver):
+class LinearPCA(StepwiseSolver):
     """The d x d covariance, in float64. A Gram matrix would lose columns in small units."""
 
     name = "pca"
@@ -86,18 +87,19 @@ class LinearPCA(Solver):
         time = costs.scatter_ns(problem.n_samples, width) + 2 * costs.eigh_ns(width, width)
         return Plan(self.name, costs.square_bytes(width, 10), 1, time)
 
-    def solve(self, problem: Problem) -> Solution:
+    def steps(self, problem: Problem) -> Steps[Solution]:
         features = Coordinates(problem.kernel.in_float64(), problem.n_features)
-        moments = feature_moments(problem.matrix, features, None)
+        matrix = problem.matrix
+        (moments,) = matrix.reduce(feature_moments(matrix, features, features.scales()))
         lengths, values, vectors = _correlation_pairs(moments.scatter)
         n_possible = min(int(np.count_nonzero(moments.scatter.diagonal())), problem.n_samples - 1)
         if not n_possible or values[n_possible - 1] > 1e-6 * values[0]:
             return replace(principal_axes(features, moments), solver=self.name)
         # Columns that nearly repeat each other cancel in a covariance. In a second pass they are
         # subtracted first, row by row.
-        lengths, vectors = problem.passes.pin("axes", [lengths, vectors])
+        lengths, vectors = yield lengths, vectors
         turn = vectors / lengths[:, None]
-        scatter = feature_moments(problem.matrix, features, turn).scatter
+        scatter = matrix.reduce(feature_moments(matrix, features, turn))[0].scatter
         shift = features.kernel.scaling.shift
         offsets = (
             moments.mean + (0 if shift is None else shift / features.kernel.scaling.units)

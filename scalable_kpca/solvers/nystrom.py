@@ -1,65 +1,27 @@
 """The Nyström approximation."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import check_array
 
-from ..data.arrays import FLOAT64, Matrix, stack
+from ..data.arrays import Matrix
 from ..data.inputs import check_unmasked
-from ..data.moments import Moments
 from ..errors import AccuracyWarning, InputError, check_choice, warn
 from ..operators.features import Coordinates
-from ..operators.importance import poisson_subsample
 from ..parallel import costs
-from ..parallel.threads import threads_for
+from .approximation import Approximation
 from .base import Plan, Solution, fits
-from .landmarks import RULES, LandmarkRule, default_rule
+from .driver import Steps
+from .growth import Growth, nystrom
+from .landmarks import RULES, LandmarkRule, checked_landmarks, default_rule
 from .linear import LinearPCA
-from .low_rank import Approximation, LowRankSolver
+from .low_rank import LowRankFit, LowRankSolver, low_rank_fit
 from .problem import Problem
-from .rayleigh_ritz import SPARE_COMPONENTS, Correction, correct, witness_count
 from .whitening import Landmarks
 
-MOST_REPAIRS = 3
-_SAFE_MARGIN = 2.6  # standard errors, so that a tolerance is met 99 times in 100
-
-
-class Attempt(NamedTuple):
-    """A fit with one set of landmarks, and what its witnesses say of it."""
-
-    landmarks: Landmarks
-    correction: Correction
-    plain: Solution
-    trace: float  # of the uncentred Gram matrix
-    iteration_error: float = 0
-
-    def errors(
-        self, problem: Problem, corrected: bool = True, margin: float = 1
-    ) -> tuple[float, float]:
-        """The largest relative errors of the eigenvalues and of the scores."""
-        found = self.correction.errors(problem.n_components, of_plain=not corrected, margin=margin)
-        return (
-            float(found.eigenvalue_error.max() + self.iteration_error),
-            float(np.hypot(found.score_error.max(), 10 * self.iteration_error)),
-        )
-
-    def excess(self, problem: Problem, corrected: bool = True) -> float:
-        return problem.error_over_tolerance(*self.errors(problem, corrected, _SAFE_MARGIN))
-
-    def solution(self, problem: Problem, corrected: bool = True) -> Solution:
-        corrected = corrected and len(self.correction.ritz_values) > 0
-        solution = self.correction.solution() if corrected else self.plain
-        mean_norm = solution.projection.mean_norm + self.correction.mean_excess * corrected
-        error, score_error = self.errors(problem, corrected, margin=float(corrected))
-        return replace(
-            solution,
-            estimated_error=error,
-            score_error=score_error,
-            converged=problem.error_over_tolerance(error, score_error) <= 1,
-            trace=self.trace - problem.n_samples * mean_norm,
-        )
+_CORRECTING_EFFORT = 0.5  # of a pass
+_FEWEST_SUGGESTED = 100  # landmarks
 
 
 class Nystrom(LowRankSolver):
@@ -119,7 +81,7 @@ class Nystrom(LowRankSolver):
     @classmethod
     def within_memory(cls, problem: Problem) -> Self | None:
         count = cls.most_landmarks(problem, cls().n_landmarks)
-        return cls(count) if count >= min(problem.n_components, 100) else None
+        return cls(count) if count >= min(problem.n_components, _FEWEST_SUGGESTED) else None
 
     @classmethod
     def ladder(cls, problem: Problem) -> list[Self]:
@@ -164,7 +126,7 @@ class Nystrom(LowRankSolver):
             if not integers or numbers.min() < 0 or numbers.max() >= problem.n_features - 1:
                 raise InputError("With a precomputed kernel, landmarks must be row numbers.")
             return numbers
-        return _checked(self.landmarks, problem)
+        return checked_landmarks(self.landmarks, problem)
 
     def _landmarks(self, problem: Problem) -> Matrix:
         count = self.rank(problem)
@@ -174,71 +136,27 @@ class Nystrom(LowRankSolver):
         if count == problem.n_samples:
             return problem.matrix.sample.everything().copy()
         rule = self._rule(problem)
-        candidates = _for_a_rule(rule.candidates(problem, count), problem)
-        return _checked(rule.choose(problem, candidates, count), problem)
+        return rule.chosen(problem, rule.candidates(problem, count), count)
 
     def approximate(self, problem: Problem) -> Landmarks:
         return Landmarks.of(problem, self._landmarks(problem))
 
-    def attempt(self, problem: Problem, landmarks: Landmarks, effort: float = 1) -> Attempt:
-        """One pass, which also draws the witnesses."""
-        landmarks = landmarks.pinned(problem.passes)
-        matrix = problem.matrix.surveyed(witness_count(problem, landmarks.features.rank, effort))
-        with threads_for(landmarks.features.rank):
-            plain, error = self.components(
-                replace(problem, matrix=matrix), landmarks, SPARE_COMPONENTS
-            )
-            drawn, trace = matrix.witnesses()
-            return Attempt(
-                landmarks, correct(problem, landmarks, plain, drawn), plain, trace, error
-            )
-
-    def grown(self, problem: Problem, attempt: Attempt, count: int) -> Landmarks:
-        """The attempt's landmarks and `count` more, from the rows that they represent worst."""
-        rule = self._rule(problem)
-        drawn, diagonal = attempt.correction.witnesses, attempt.correction.diagonal
-        n_candidates = min(rule.n_candidates(problem, count), len(diagonal))
-        if n_candidates < rule.n_candidates(problem, count):
-            candidates = problem.matrix.pool_sample(
-                rule.n_candidates(problem, count), f"{count} more"
-            ).rows
-        else:
-            chosen, _ = poisson_subsample(
-                drawn, np.sqrt(abs(diagonal)) + 1e-300, n_candidates, problem.seed + count
-            )
-            candidates = drawn.rows[problem.rng("growth").permutation(chosen)]
-        worst = attempt.correction.overlooked(problem.n_components, 0.01)[: count // 4]
-        new = _checked(
-            rule.choose(
-                problem,
-                _for_a_rule(candidates, problem),
-                min(count - worst.shape[0], candidates.shape[0]),
-            ),
-            problem,
-        )
-        return attempt.landmarks.extended(problem, stack([new, worst]))
-
-    def solve(self, problem: Problem) -> Solution:
+    def steps(self, problem: Problem) -> Steps[Solution]:
         if self._is_pca(problem):
-            return replace(LinearPCA().solve(problem), solver=None)
-        if problem.wants_all:
-            return super().solve(problem)
+            return replace((yield from LinearPCA().steps(problem)), solver=None)
         corrects = not self.has_fixed_features if self.correct == "auto" else bool(self.correct)
-        best = self.attempt(problem, self.approximate(problem), 0.5 if corrects else 0.15)
-        size = self.rank(problem)
-        for _ in range(MOST_REPAIRS if corrects and not self.has_fixed_features else 0):
-            # Among many components, some late one could always do with another landmark.
-            is_far_off = best.errors(problem)[0] > 0.3
-            count = problem.n_components if is_far_off else min(problem.n_components, 30)
-            rows = best.correction.overlooked(count)[: size // 3]
-            if not rows.shape[0]:
-                break
-            keep = min(best.landmarks.features.rank, size - rows.shape[0])
-            repaired = self.attempt(problem, best.landmarks.extended(problem, rows, keep), 0.5)
-            if repaired.errors(problem)[0] > best.errors(problem)[0]:
-                break
-            best = repaired
-        return best.solution(problem, corrects)
+        if problem.wants_all or not corrects:
+            return (yield from super().steps(problem))
+        landmarks, effort = self.approximate(problem), _CORRECTING_EFFORT
+        fit: LowRankFit | None
+        if self.has_fixed_features:
+            fit = yield from low_rank_fit(problem, landmarks, self.method, effort)
+        else:  # it cannot grow, but rare rows may take the places of other landmarks
+            size = self.rank(problem)
+            state = Growth(landmarks, self._rule(problem), size, size, effort, effort)
+            fit = yield from nystrom(problem, state, self.method)
+        assert fit
+        return fit.solution(problem)
 
     def start_stream(self, problem: Problem) -> Approximation:
         if self._is_pca(problem):
@@ -253,24 +171,3 @@ class Nystrom(LowRankSolver):
                 AccuracyWarning,
             )
         return self.approximate(problem)
-
-    def typical_error(self, problem: Problem, sampled: Moments) -> float:
-        total = problem.kernel.diagonal(problem.rows.whole).mean()
-        captured = np.trace(sampled.scatter) / sampled.n_rows
-        # Leading eigenvalues lose a far smaller part than the trace does.
-        return 0.1 * (total - captured - sampled.mean @ sampled.mean) / captured
-
-
-def _for_a_rule(rows: Matrix, problem: Problem) -> Matrix:
-    return rows if problem.kernel.base.takes_raw_rows else rows.astype(FLOAT64)
-
-
-def _checked(landmarks: Any, problem: Problem) -> Matrix:
-    check_unmasked(landmarks, "landmarks")
-    landmarks = check_array(landmarks, accept_sparse="csr", copy=True, input_name="landmarks")
-    if landmarks.shape[1] != problem.n_features:
-        raise InputError(
-            f"landmarks has {landmarks.shape[1]} columns but X has {problem.n_features}. "
-            "Give them as rows like those of X."
-        )
-    return landmarks

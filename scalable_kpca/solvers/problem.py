@@ -75,6 +75,10 @@ class Problem:
         """Rough nanoseconds for one kernel value on one core."""
         return self.matrix.value_ns
 
+    @property
+    def has_tolerance(self) -> bool:
+        return bool(self.tol or self.score_tol)
+
     def error_over_tolerance(self, eigenvalue_error: float, score_error: float) -> float:
         """By what factor an eigenvalue error must fall for `tol` and `score_tol` both to hold."""
         # It goes as the square of the scores' error.

@@ -1,7 +1,7 @@
-"""Rayleigh-Ritz with the true kernel, in the span of an approximation's leading components.
+"""Rayleigh-Ritz with the true kernel: the eigenpairs of Θ + UᵀE U, where E = K - K̂.
 
-The approximation gives UᵀK̂U exactly. What it leaves out, E = K - K̂, is small, so a sample of rows
-gives UᵀEU well enough. The same product gives the residuals, and so the error that remains.
+The approximation gives its own pairs (Θ, U) exactly. E is small, so an importance sample gives
+UᵀE U well enough. The same product gives the residuals, and so the error that remains.
 """
 
 from dataclasses import replace
@@ -10,158 +10,168 @@ from typing import NamedTuple
 import numpy as np
 
 from ..accuracy.verdict import ErrorEstimate, Reference, entry_variances, judge, norm_stds
-from ..data.arrays import Array, Matrix, descending_eigh
+from ..data.arrays import Array, Matrix, descending_eigh, stack
 from ..operators.importance import ImportanceSample, hashed_uniform
 from ..operators.projection import Projection
 from ..parallel import costs
+from .approximation import Approximation
 from .base import Solution, null_threshold
-from .low_rank import Approximation
 from .problem import Problem
 from .residual import Residual, RowValues, residual_product
 
-SPARE_COMPONENTS = 9  # the true vectors draw most on the next few approximate ones
-_LEAST_OVERLAP = 0.7  # dividing by less would blow up what few witnesses say
+SPARE_COMPONENTS = 9  # the true vectors draw most on the next few approximate ones,
+_CLOSE = 0.6  # and on any whose eigenvalue is this share of the last one's
+_ROWS_PER_VECTOR = 10, 25  # that a sample needs, and that it is given if it can be
+_ENOUGH_ROWS = 1000  # whatever the memory
+_WHITENED_ROWS = 2000  # whatever their cost, m² each
+_LEAST_OVERLAP = 0.7  # dividing by less would blow up what few rows say
+_UNSEEN_OVERLAP = 0.2  # below it, a component lies on rows that the sample lacks
+_LEAST_SIGNAL = 0.1  # of the noise, that a squared residual norm is taken to be
+_NOISE_STD = 0.05  # the relative standard error of that noise's estimate
+_ABOVE_ROUNDING = 10  # times the rounding floor, for a pivot
 
 
-def witness_count(problem: Problem, rank: int, effort: float = 1) -> int:
-    """As many as make the correction cost about `effort` passes of the approximation."""
-    width = 2 * problem.n_components + SPARE_COMPONENTS
-    budget = effort * max(
-        problem.pass_cost(problem.n_samples * rank, width / 2), costs.LEAST_IMPORTANCE_NS
-    )
+def sample_size(problem: Problem, rank: int, effort: float) -> int:
+    """As many rows as make Rayleigh-Ritz cost about `effort` passes: n² / 2 ≈ effort · N m."""
+    width, (needed, wanted) = 2 * problem.n_components + SPARE_COMPONENTS, _ROWS_PER_VECTOR
+    pass_ns = problem.pass_cost(problem.n_samples * rank, width / 2)
+    budget = effort * max(pass_ns, costs.LEAST_IMPORTANCE_NS)
     by_pairs = np.sqrt(2 * budget / problem.pass_cost(1, 2 * width))
-    by_whitening = max(budget / costs.product_ns(1, rank, rank), 2000)
-    spare = problem.spare_memory(costs.square_bytes(rank, 10)) / 2
+    by_whitening = max(budget / costs.product_ns(1, rank, rank), _WHITENED_ROWS)
+    spare = problem.spare_memory(costs.scatter_bytes(rank)) / 2
     by_memory = spare / (3 * problem.rows.row_bytes + costs.vector_bytes(5, width))
     # Later components lie on ever fewer rows, and each must be seen.
-    count = max(min(by_pairs, by_whitening), min(25, 50 * effort) * width)
-    count = max(min(count, by_memory, costs.IMPORTANCE_ROWS), min(10 * width, 1000))
-    return problem.matrix.sample.capped(int(count), least=1000)
+    count = max(min(by_pairs, by_whitening), wanted * min(1, 2 * effort) * width)
+    count = max(min(count, by_memory, costs.IMPORTANCE_ROWS), min(needed * width, _ENOUGH_ROWS))
+    return problem.matrix.sample.capped(int(count), least=_ENOUGH_ROWS)
 
 
-class Correction(NamedTuple):
-    plain: Solution  # its leading live components, largest first
+class RayleighRitz(NamedTuple):
+    uncorrected: Solution  # its leading nonzero components, largest first
     rotation: Array  # from their unit vectors to the Ritz vectors
-    ritz_values: Array
+    values: Array
     reference: Reference  # the Ritz pairs, and then what the approximation misses outright
-    mean_excess: float  # of the true ‖μ‖² over the approximation's
-    witnesses: ImportanceSample
-    diagonal: Array  # E(x, x) for each of them
-    leftover: Residual
+    mean_residual: float  # the mean of E: what the true ‖μ‖² has over the approximation's
+    sample: ImportanceSample
+    diagonal: Array  # E(x, x) for each of its rows
+    residual: Residual
     floor: float
 
     def solution(self) -> Solution:
         """Scores along the Ritz vectors, with the Ritz values as their sums of squares."""
-        projection, values = self.plain.projection, self.ritz_values
-        turn = self.rotation * values / self.plain.eigenvalues[:, None]
+        projection, theta = self.uncorrected.projection, self.uncorrected.eigenvalues
+        turn = self.rotation * self.values / theta[:, None]
         weights, offset = projection.weights @ turn, projection.offset @ turn
-        frame = np.sqrt(self.plain.eigenvalues)[:, None] * turn
-        return Solution(values, replace(projection, weights=weights, offset=offset, frame=frame))
-
-    def errors(self, count: int, *, of_plain: bool = False, margin: float = 1) -> ErrorEstimate:
-        values = self.plain.eigenvalues if of_plain else self.ritz_values
-        n_nonzero = int((values[:count] > self.floor).sum())
-        coordinates = self.rotation.T if of_plain else np.eye(len(values))
-        return self.errors_of(
-            np.pad(values[:n_nonzero], (0, count - n_nonzero)), coordinates[:, :n_nonzero], margin
-        )
-
-    def errors_of(self, eigenvalues: Array, coordinates: Array, margin: float = 0) -> ErrorEstimate:
-        """Of any components, given the coordinates of the live ones along the Ritz vectors."""
-        missing = len(self.reference.values) - len(coordinates)
-        return judge(
-            self.reference,
-            eigenvalues,
-            np.pad(coordinates, [(0, missing), (0, 0)]),
-            self.floor,
-            margin,
-        )
-
-    def overlooked(self, count: int, part: float = 0.3) -> Matrix:
-        """Rows without a landmark that carry at least this `part` of the last eigenvalue."""
-        last, rank = self.ritz_values[:count][-1:].sum(), self.plain.projection.features.rank
-        return self.leftover.pivots(
-            max(part * last, 2 * self.leftover.trace / rank, 10 * self.floor)
-        )
+        frame = np.sqrt(theta)[:, None] * turn
+        projection = replace(projection, weights=weights, offset=offset, frame=frame)
+        return Solution(self.values, projection)
 
     def unit_projection(self) -> Projection:
-        return self.solution().projection.times(1 / self.ritz_values)
+        return self.solution().projection.times(1 / self.values)
+
+    def errors(self, count: int, corrected: bool, margin: float) -> ErrorEstimate:
+        """Of the first `count` Ritz pairs, or of the approximation's own."""
+        values = self.values if corrected else self.uncorrected.eigenvalues
+        coordinates = np.eye(len(values)) if corrected else self.rotation.T
+        n_nonzero = int((values[:count] > self.floor).sum())
+        values = np.pad(values[:n_nonzero], (0, count - n_nonzero))
+        return self.errors_of(values, coordinates[:, :n_nonzero], margin)
+
+    def errors_of(self, eigenvalues: Array, coordinates: Array, margin: float = 0) -> ErrorEstimate:
+        """Of any components, given the coordinates of the nonzero ones along the Ritz vectors."""
+        n_missed = len(self.reference.values) - len(coordinates)
+        coordinates = np.pad(coordinates, [(0, n_missed), (0, 0)])
+        return judge(self.reference, eigenvalues, coordinates, self.floor, margin)
+
+    def overlooked(self, count: int, share: float) -> Matrix:
+        """Rows without a landmark that carry at least this share of eigenvalue number `count`."""
+        last, rank = self.values[:count][-1:].sum(), self.uncorrected.projection.features.rank
+        usual = 2 * self.residual.trace / rank  # what any landmark would gain, twice over
+        return self.residual.pivots(max(share * last, usual, _ABOVE_ROUNDING * self.floor))
+
+    def worst_rows(self, problem: Problem, count: int) -> Matrix:
+        """About so many, in random order, drawn by their distance √E(x, x) from the span."""
+        purpose = f"{count} more than {self.uncorrected.projection.features.rank}"
+        seed = problem.matrix.sample.seed_for(purpose)
+        rows = self.sample.subsample(abs(self.diagonal) ** 0.5, count, seed)[0].rows
+        if (lacking := count - len(self.diagonal)) > 0:
+            rows = stack([rows, problem.matrix.pool_sample(lacking, purpose).rows])
+        return rows[problem.rng(purpose).permutation(rows.shape[0])]
 
 
-def _leading(solution: Solution, n_samples: int, count: int) -> Solution:
+def _leading(solution: Solution, count: int, floor: float) -> Solution:
     """The components that are wanted, and those close enough to mix with them."""
     order = np.argsort(-solution.eigenvalues, kind="stable")
     values = solution.eigenvalues[order]
-    n_close = max(count + SPARE_COMPONENTS, int((values > 0.6 * values[:count][-1]).sum()))
-    order = order[: min(n_close, int((values > null_threshold(solution, n_samples)).sum()))]
+    n_close = max(count + SPARE_COMPONENTS, int((values > _CLOSE * values[:count][-1]).sum()))
+    order = order[: min(n_close, int((values > floor).sum()))]
     return Solution(values[: len(order)], solution.projection.times(np.ones(len(order)), order))
 
 
-def correct(
-    problem: Problem, approximation: Approximation, solution: Solution, drawn: ImportanceSample
-) -> Correction:
-    size, count, weights = problem.n_samples, problem.n_components, drawn.weights
-    plain, matrix = _leading(solution, size, count), problem.matrix.on_rows(drawn.rows)
-    theta, width = plain.eigenvalues, len(plain.eigenvalues)
-    unit = plain.projection.times(1 / theta)
-    both = RowValues(approximation, unit.weights).at(matrix)
-    both[:, :-1] -= unit.offset
-    diagonal = both[:, -1].copy()
-    both[:, -1] = size**-0.5  # the constant vector, which corrects the mean
+def _sampled_products(
+    problem: Problem,
+    approximation: Approximation,
+    sample: ImportanceSample,
+    vectors: Array,
+    diagonal: Array,
+) -> tuple[Array, Array]:
+    """E V at the sample's rows, and vectors of the size of its first columns' sampling error.
 
-    # With random signs, the same sum has the size of the true one's sampling error.
-    n_probed = min(width, count + 2) if drawn.spread.any() else 0
-    noise = np.sqrt(drawn.spread) * np.sign(hashed_uniform(drawn.indices, problem.seed + 2) - 0.5)
-    vectors = np.column_stack([weights[:, None] * both, noise[:, None] * both[:, :n_probed]])
-    product = residual_product(matrix, approximation, vectors) - diagonal[:, None] * vectors
-    product[:, : width + 1] += (drawn.own * diagonal)[
-        :, None
-    ] * both  # a row meets itself only once
-    # Over all rows the vectors are orthonormal. Dividing by their overlap on the witnesses removes
-    # the part of the sampling error that lies in their own span.
-    overlap = vectors[:, : width + 1].T @ both
+    Those are the same sums with random signs (Rademacher's symmetrisation).
+    """
+    factors, width = sample.variance_factors, vectors.shape[1]
+    n_probed = min(width - 1, problem.n_components + 2) if factors.any() else 0
+    signs = np.sign(hashed_uniform(sample.indices, problem.matrix.sample.seed_for("signs")) - 0.5)
+    noise = (np.sqrt(factors) * signs)[:, None] * vectors[:, :n_probed]
+    terms = np.column_stack([sample.weights[:, None] * vectors, noise])
+    product = residual_product(problem.matrix.on_rows(sample.rows), approximation, terms)
+    product -= diagonal[:, None] * terms
+    own = (sample.own * diagonal)[:, None] * vectors  # a row meets itself only once
+    return product[:, :width] + own, product[:, width:]
+
+
+def rayleigh_ritz(
+    problem: Problem, approximation: Approximation, solution: Solution, sample: ImportanceSample
+) -> RayleighRitz:
+    size, count, weights = problem.n_samples, problem.n_components, sample.weights
+    floor = null_threshold(solution, size)
+    leading = _leading(solution, count, floor)
+    theta, width = leading.eigenvalues, len(leading.eigenvalues)
+    unit = leading.projection.times(1 / theta)
+    at_rows = RowValues(approximation, unit.weights).at(problem.matrix.on_rows(sample.rows))
+    U, diagonal = at_rows[:, :-1] - unit.offset, at_rows[:, -1].copy()
+    V = np.column_stack([U, np.full(len(U), size**-0.5)])  # the constant vector corrects the mean
+    product, noise = _sampled_products(problem, approximation, sample, V, diagonal)
+
+    # Over all rows V is orthonormal. Dividing by its overlap on the sample removes the part of the
+    # sampling error that lies in its own span.
+    overlap = V.T * weights @ V
     sizes, directions = np.linalg.eigh(overlap)
     inverse = directions / np.maximum(sizes, _LEAST_OVERLAP) @ directions.T
-    inside = inverse @ (vectors[:, : width + 1].T @ product)
-    coupling = inside[:, : width + 1] @ inverse
+    coefficients = inverse @ (V.T * weights)
+    inside = coefficients @ product
+    coupling = inside @ inverse
     values, rotation = descending_eigh(np.diag(theta) + coupling[:width, :width])
-    if problem.kernel.base.positive_definite:  # then only noise could lower a value
-        values = np.maximum(values, theta)
+    if problem.kernel.base.positive_definite and approximation.features.landmarks is not None:
+        values = np.maximum(values, theta)  # E is then positive too, so only noise lowers a value
 
-    outside = product - both @ inside
-    noise_squared = weights @ outside[:, width + 1 :] ** 2
-    noise_squared = (
-        np.pad(noise_squared, (0, width - n_probed), "mean" if n_probed else "constant")
-        @ rotation**2
+    outside = (product - V @ inside)[:, :width] @ rotation
+    noise = weights @ (noise - V @ (coefficients @ noise)) ** 2
+    noise = (
+        np.pad(noise, (0, width - len(noise)), "mean" if len(noise) else "constant") @ rotation**2
     )
-    outside = outside[:, :width] @ rotation
-    leaks_squared = np.maximum(weights @ outside**2 - noise_squared, noise_squared / 10)
-    residual_stds = np.hypot(
-        norm_stds(weights, drawn.spread, outside), 0.05 * noise_squared / (leaks_squared + 1e-300)
-    )
-    variances = entry_variances(drawn.spread, both[:, :width] @ rotation, outside)
-    # Nothing is known of a component that lies on rows which are not among the witnesses.
-    variances += np.diag((theta * (overlap.diagonal()[:width] < 0.2)) ** 2 @ rotation**2)
+    squares = np.maximum(weights @ outside**2 - noise, _LEAST_SIGNAL * noise)
+    factors = sample.variance_factors
+    stds = np.hypot(norm_stds(weights, factors, outside), _NOISE_STD * noise / (squares + 1e-300))
+    variances = entry_variances(factors, U @ rotation, outside)
+    is_unseen = overlap.diagonal()[:width] < _UNSEEN_OVERLAP  # so that nothing is known of it
+    variances += np.diag((theta * is_unseen) ** 2 @ rotation**2)
 
-    leftover = Residual.among(problem, approximation, drawn, diagonal, values[:count][-1:].sum())
-    missed = leftover.eigenvalues(both)
-    extra = (0, len(missed))
-    reference = Reference(
-        np.concatenate([values, missed]),
-        np.pad(np.sqrt(leaks_squared), extra),
-        max(missed[0], theta[-1:].sum()) / 2,
-        np.pad(variances, extra),
-        np.pad(np.minimum(residual_stds, 0.5), extra),
-    )
-    floor = null_threshold(solution, size)
-    return Correction(
-        plain,
-        rotation,
-        values,
-        reference,
-        coupling[width, width] / size,
-        drawn,
-        diagonal,
-        leftover,
-        floor,
+    residual = Residual.among(problem, approximation, sample, diagonal, values[:count][-1:].sum())
+    missed = residual.eigenvalues(V)
+    reference = Reference(values, squares**0.5, 0, variances, np.minimum(stds, 0.5))
+    reference = reference.with_missed(missed, beyond=max(missed[0], theta[-1:].sum()) / 2)
+    mean_residual = coupling[width, width] / size
+    return RayleighRitz(
+        leading, rotation, values, reference, mean_residual, sample, diagonal, residual, floor
     )

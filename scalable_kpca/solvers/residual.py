@@ -1,4 +1,4 @@
-"""What an approximation leaves out of the kernel, E = K - K̂, among some rows in memory."""
+"""The residual E = K - K̂ of an approximation, among the rows of an importance sample."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,17 +10,23 @@ import numpy as np
 from ..backends.base import Backend
 from ..data.arrays import FLOAT64, Array, Matrix, squared_norms
 from ..operators.gram import CentredGram
-from ..operators.importance import ImportanceSample, poisson_subsample, weighted_gram
+from ..operators.importance import ImportanceSample
 from ..operators.mapping import RowMap
 from ..operators.matrix import KernelMatrix
+from ..operators.reduction import Reduction
 from ..parallel import costs
 from ..parallel.spans import spans
+from .approximation import Approximation
 from .krylov import block_krylov
-from .low_rank import Approximation
 from .problem import Problem
 
-_MOST_PIVOTS = 32
-_N_MISSED = 6
+MOST_PIVOTS = 32  # that one search gives
+BOUNDING_ROWS = 400  # of a sample, for `largest_missed`
+_N_MISSED = 6  # eigenvalues of E that are estimated,
+_N_STEPS = 4  # in so many steps of block Krylov
+_ROWS_PER_EIGENVALUE = 20  # that show one, among those drawn by E(x, x)
+_SUBSAMPLE_ROWS = 64, 200, 1000  # for a slow kernel; the least otherwise; the most
+_ROW_BYTES = 100  # of memory for each pair of those rows
 _WHITENED_AT_ONCE = 256  # features; the zeros of a triangular whitener are skipped
 
 
@@ -80,7 +86,8 @@ def residual_product(matrix: KernelMatrix, approximation: Approximation, vectors
     """E @ vectors, among the matrix's own rows."""
     features = approximation.features
     args = approximation, vectors, matrix.backend(matrix.size * features.rank)
-    (sums,) = matrix.total("", _block_sums, args, features.row_ns(matrix.rows, vectors.shape[1]))
+    row_ns = features.row_ns(matrix.rows, vectors.shape[1])
+    (sums,) = matrix.reduce(Reduction("", _block_sums, args, row_ns, np.asarray))
     weights = approximation.to_features(
         approximation.from_features(sums) * approximation.signs[:, None]
     )
@@ -90,12 +97,10 @@ def residual_product(matrix: KernelMatrix, approximation: Approximation, vectors
 
 
 class Residual(NamedTuple):
-    """E among the witnesses where it is largest, weighted so that it has the spectrum of all E."""
+    """E among the rows where it is largest, weighted so that it has the spectrum of all of E."""
 
-    rows: Matrix
-    places: Array  # among the witnesses
-    weights: Array
-    own: Array
+    sample: ImportanceSample
+    places: Array  # of those rows, in the larger sample
     matrix: Array
     trace: float
 
@@ -104,32 +109,26 @@ class Residual(NamedTuple):
         cls,
         problem: Problem,
         approximation: Approximation,
-        drawn: ImportanceSample,
+        sample: ImportanceSample,
         diagonal: Array,
         scale: float,
     ) -> "Residual":
-        """With enough rows to show any eigenvalue near `scale`, given E(x, x) for the witnesses."""
-        sizes = abs(diagonal) + 1e-300
-        trace = float(drawn.weights @ sizes)
-        by_cost = np.sqrt(
-            min(2 * costs.LEAST_IMPORTANCE_NS / problem.value_cost, problem.spare_memory(0) / 100)
+        """With enough rows to show any eigenvalue near `scale`, given E(x, x) for the sample."""
+        trace, (fewest, least, most) = float(sample.weights @ abs(diagonal)), _SUBSAMPLE_ROWS
+        wanted = np.clip(
+            _ROWS_PER_EIGENVALUE * trace / max(scale, trace / most, 1e-300), least, most
         )
-        count = int(
-            min(np.clip(20 * trace / max(scale, 1e-6 * trace), 200, 1000), max(by_cost, 64))
-        )
-        places, weights = poisson_subsample(drawn, sizes, count, problem.seed + 1)
-        rows = drawn.rows[places]
-        features = approximation.at(rows)
-        matrix = (
-            problem.kernel.in_float64().matrix(rows, rows)
-            - (features * approximation.signs) @ features.T
-        )
-        own = drawn.own[places]
-        return cls(rows, places, weights, own, weighted_gram(matrix, weights, own), trace)
+        by_time = 2 * costs.LEAST_IMPORTANCE_NS / problem.value_cost
+        affordable = np.sqrt(min(by_time, problem.spare_memory(0) / _ROW_BYTES))
+        count, seed = int(min(wanted, max(affordable, fewest))), problem.matrix.sample.seed_for("E")
+        worst, places = sample.subsample(abs(diagonal), count, seed)
+        features, kernel = approximation.at(worst.rows), problem.kernel.in_float64()
+        matrix = kernel.matrix(worst.rows, worst.rows) - features * approximation.signs @ features.T
+        return cls(worst, places, worst.weighted(matrix), trace)
 
     def eigenvalues(self, known: Array) -> Array:
-        """The largest few, apart from some vectors, given at all the witnesses."""
-        roots = np.sqrt(self.weights)[:, None]
+        """The largest few, apart from some vectors, given at all of the larger sample."""
+        roots = np.sqrt(self.sample.weights)[:, None]
         # Those vectors have unit length over all rows, of which these may be a small corner.
         known = known[self.places] * roots
         known /= max(float(np.linalg.norm(known, 2)), 1)
@@ -141,34 +140,39 @@ class Residual(NamedTuple):
         start = self.matrix[:, np.argsort(-squared_norms(self.matrix))[: 4 * _N_MISSED : 4]]
         noise = np.random.default_rng(0).standard_normal(start.shape)
         start += 1e-2 * abs(start).max(initial=1e-100) * noise
-        *_, ritz = islice(block_krylov(apply, start, 4 * _N_MISSED), 4)
+        *_, ritz = islice(block_krylov(apply, start, _N_STEPS * _N_MISSED), _N_STEPS)
         return np.maximum(ritz.values, 0)
 
     def pivots(self, least_gain: float) -> Matrix:
-        """Rows that as landmarks would each explain more than `least_gain`, best first."""
-        matrix = self.matrix.copy()
+        """Pivoted Cholesky of E: rows that each explain more than `least_gain`, best first."""
+        matrix, share = self.matrix.copy(), self.sample.own / self.sample.weights
         chosen: list[int] = []
-        matrix[np.diag_indices_from(matrix)] *= self.weights / self.own
+        matrix[np.diag_indices_from(matrix)] /= share
         negligible = 1e-9 * abs(matrix.diagonal()) + 1e-300
-        while len(chosen) < _MOST_PIVOTS:
+        while len(chosen) < MOST_PIVOTS:
             diagonal = matrix.diagonal()
-            gains = (
-                squared_norms(matrix) - diagonal**2 * (1 - self.own / self.weights)
-            ) / np.maximum(diagonal, negligible)
+            gains = (squared_norms(matrix) - diagonal**2 * (1 - share)) / np.maximum(
+                diagonal, negligible
+            )
             gains[diagonal <= negligible] = 0
             if gains[best := int(gains.argmax())] <= least_gain:
                 break
             chosen.append(best)
             matrix -= np.outer(matrix[best], matrix[best] / matrix[best, best])
-        return self.rows[np.array(chosen, int)]
+        return self.sample.rows[np.array(chosen, int)]
 
 
 def largest_missed(
-    problem: Problem, approximation: Approximation, drawn: ImportanceSample
+    problem: Problem, approximation: Approximation, sample: ImportanceSample
 ) -> float:
-    """The largest eigenvalue of E."""
-    found = RowValues(approximation, np.zeros((approximation.features.rank, 0))).at(
-        problem.matrix.on_rows(drawn.rows)
-    )
-    leftover = Residual.among(problem, approximation, drawn, found[:, 0], np.inf)
-    return float(abs(np.linalg.eigvalsh(leftover.matrix)).max(initial=0))
+    """‖E‖, its largest eigenvalue."""
+    diagonal = RowValues(approximation, np.zeros((approximation.features.rank, 0)))
+    values = diagonal.at(problem.matrix.on_rows(sample.rows))[:, 0]
+    residual = Residual.among(problem, approximation, sample, values, np.inf)
+    return float(abs(np.linalg.eigvalsh(residual.matrix)).max(initial=0))
+
+
+def weyl_error(eigenvalues: Array, missed: float, floor: float) -> float:
+    """‖E‖ / (θ + ‖E‖) for the least θ above `floor`: none is off by more than ‖E‖ (Weyl)."""
+    least = min(eigenvalues[eigenvalues > floor], default=0)
+    return float(missed / (least + missed)) if missed > floor else 0.0

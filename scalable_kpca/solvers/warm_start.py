@@ -7,72 +7,81 @@ from typing import NamedTuple
 import numpy as np
 
 from ..backends.base import Backend
-from ..data.arrays import Array, Matrix
-from ..operators.importance import ImportanceSample, poisson_subsample, weighted_gram
+from ..data.arrays import Array
+from ..operators.gram import CentredGram
+from ..operators.importance import ImportanceSample
 from ..operators.projection import Projection
+from ..parallel.passes import Passes
 from ..parallel.threads import threads_for
-from .base import normalised, pinned
+from .base import normalised
 from .krylov import davidson
 from .nystrom import Nystrom
 from .problem import Problem
+
+_LANDMARKS_PER_ROOT = 4  # times √N, which costs a small part of one pass,
+_MOST_LANDMARKS = 1000
+_ROWS_PER_PART = 12  # drawn for each component's worth of variance that the start leaves out,
+_CHECKED_ROWS = 100, 1000  # within these
+_LANDMARKS_PER_PART = 15  # with so many, no such part can have been left without one
+_NOISE = 0.1  # in a start that is not trusted
 
 
 def _largest_left_out(
     problem: Problem, fit: Projection, everyone: ImportanceSample, scored: Array, count: int
 ) -> float:
     """The largest eigenvalue that a fit leaves, from `count` rows drawn by reconstruction error."""
-    chosen, weights = poisson_subsample(everyone, scored[:, -1] + 1e-300, count, problem.seed)
-    rows, scores = everyone.rows[chosen], scored[chosen, :-1]
+    worst, places = everyone.subsample(scored[:, -1], count, problem.seed)
+    rows, scores = worst.rows, scored[places, :-1]
     means = fit.features.times(rows, fit.mean_weights[:, None], Backend()) - fit.mean_norm / 2
     left = fit.kernel.in_float64().matrix(rows, rows) - means - means.T - scores @ scores.T
-    return float(
-        abs(np.linalg.eigvalsh(weighted_gram(left, weights, everyone.own[chosen]))).max(initial=0)
-    )
+    return float(abs(np.linalg.eigvalsh(worst.weighted(left))).max(initial=0))
+
+
+def unchanged(residuals: Array, values: Array) -> Array:
+    return residuals
 
 
 class Start(NamedTuple):
     block: Array
-    trusted: bool  # whether it is sure enough not to have missed a component outright
-    precondition: Callable[[Array, Array], Array] | None = None
+    is_trusted: bool  # whether it is sure enough not to have missed a component outright
+    precondition: Callable[[Array, Array], Array] = unchanged
 
 
-def warm_start(problem: Problem, points: Matrix, width: int, n_inner: int) -> Start:
+def warm_start(problem: Problem, gram: CentredGram, width: int, n_inner: int) -> Start:
     """A Nyström fit: its first vectors start the iteration, and the next precondition it."""
-    size, runner, rows = problem.n_samples, problem.matrix.runner, problem.rows
+    size, count, points = problem.n_samples, width + n_inner, gram.features.points
     noise = problem.rng("block lanczos").standard_normal((size, width)) / np.sqrt(size)
-    rows, everyone = rows.held_as(points, runner), problem.matrix.everyone(points)
-    count = width + n_inner
-    rough = replace(
-        problem, matrix=replace(problem.matrix.uncounted(), rows=rows), n_components=count
-    )
-    n_landmarks = Nystrom.most_landmarks(rough, max(2 * count, min(int(4 * size**0.5), 1000)))
-    if not count < n_landmarks < size:
-        return Start(noise, trusted=width == size)
-    solver = Nystrom(n_landmarks, method="covariance")
+    runner = problem.matrix.runner.counting_in(Passes())  # these are no passes over the kernel
+    matrix = replace(problem.matrix, rows=problem.rows.held_as(points, runner), runner=runner)
+    rough, everyone = replace(problem, matrix=matrix, n_components=count), matrix.everyone(points)
+    wanted = max(2 * count, min(int(_LANDMARKS_PER_ROOT * size**0.5), _MOST_LANDMARKS))
+    if not count < (n_landmarks := Nystrom.most_landmarks(rough, wanted)) < size:
+        return Start(noise, is_trusted=width == size)
     with threads_for(n_landmarks):
-        landmarks = solver.approximate(rough).pinned(runner.passes)
-        fit = normalised(solver.components(rough, landmarks)[0], size, count)
-    fit = pinned(fit, runner.passes)
+        landmarks = Nystrom(n_landmarks).approximate(rough)
+        (moments,) = matrix.reduce(landmarks.scatter(matrix, is_rough=True))
+        fit = normalised(landmarks.eigenpairs(moments, count), size, count)
     values, projection = fit.eigenvalues, fit.projection
-    scoring = projection.error_map("starting vectors")
-    (scored,) = runner.passes.uncounted().run(
-        scoring.label, projection.weights, lambda: [scoring.collect(rows, runner)]
-    )
+    scored = projection.error_map("starting vectors").collect(matrix.rows, runner)
+
     # Small residuals say nothing about an isolated cluster that no landmark fell in. Its rows have
     # large reconstruction errors, so a draw by those holds some. Where in doubt, noise must search.
-    last = values[problem.n_components - 1]
+    last, (fewest, most) = values[problem.n_components - 1], _CHECKED_ROWS
     n_parts = everyone.own @ scored[:, -1] / last if last > 0 else np.inf
-    trusted = landmarks.is_nested and 12 * n_parts < min(size / 4, 1000)
-    if trusted:
-        with threads_for(count_drawn := int(12 * n_parts) + 100):
-            left_out = _largest_left_out(problem, projection, everyone, scored, count_drawn)
-        is_apart = n_landmarks > 15 * n_parts or values[width - 1] + left_out < last
-        trusted = bool(left_out < last / 2 and is_apart)
+    is_trusted = landmarks.is_nested and _ROWS_PER_PART * n_parts < min(size / 4, most)
+    if is_trusted:
+        with threads_for(n_drawn := int(_ROWS_PER_PART * n_parts) + fewest):
+            left_out = _largest_left_out(problem, projection, everyone, scored, n_drawn)
+        is_apart = (
+            n_landmarks > _LANDMARKS_PER_PART * n_parts or values[width - 1] + left_out < last
+        )
+        is_trusted = bool(left_out < last / 2 and is_apart)
+
     vectors = scored[:, :-1]
     vectors /= np.sqrt(np.where(values > 0, values, 1))
     vectors *= np.sqrt(everyone.own)[:, None]
-    noise *= np.where(values[:width] > 0, 0 if trusted else 0.1, 1)
+    noise *= np.where(values[:width] > 0, 0 if is_trusted else _NOISE, 1)
     noise += vectors[:, :width]
-    if not (trusted and n_inner):
-        return Start(noise, trusted)
-    return Start(noise, trusted, davidson(values[width:], vectors[:, width:]))
+    if not (is_trusted and n_inner):
+        return Start(noise, is_trusted)
+    return Start(noise, is_trusted, davidson(values[width:], vectors[:, width:]))

@@ -10,9 +10,8 @@ from ..backends.choice import cpu_backend
 from ..data.arrays import FLOAT64, Array, Matrix, epsilon, stack
 from ..operators.features import Features, KernelFeatures
 from ..operators.scaled_kernel import ScaledKernel
-from ..parallel.passes import Passes
 from ..parallel.threads import threads_for
-from .low_rank import Approximation
+from .approximation import Approximation
 from .problem import Problem
 
 _MOST_LEVERAGE = 30
@@ -108,12 +107,6 @@ class Landmarks(Approximation):
         if (plain.signs < 0).any() and rows.shape[0] < problem.n_samples:
             core = _fitted_core(problem, rows)
         return cls(features, *core, False, rows)
-
-    def pinned(self, passes: Passes) -> "Landmarks":
-        own = [self.rows, self.whitener, self.signs, self.is_nested]
-        rows, whitener, signs, is_nested = passes.pin("landmarks", own)
-        features = KernelFeatures.of_rows(self.features.kernel, rows)
-        return Landmarks(features, whitener, signs, bool(is_nested), rows)
 
     def leading(self, count: int) -> "Landmarks":
         if not self.is_nested or count >= len(self.signs):

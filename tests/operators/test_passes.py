@@ -40,7 +40,10 @@ def test_the_scatter_of_features_and_its_product(matrix, fit_values):
     points, W = gaussian(70, seed=1), gaussian(70, 3, 2)
     features, values = KernelFeatures(matrix.kernel, points), kernel_matrix(X, points)
     scatter = len(X) * np.cov(values.T, ddof=0)
-    assert_close(feature_moments(matrix, features, None).scatter, scatter, 1e-11)
-    product, mean = scatter_product(matrix, features, W, np.ones(3))
+    moments, (product, mean) = matrix.reduce(
+        feature_moments(matrix, features, np.array(1.0)),
+        scatter_product(matrix, features, W, np.ones(3)),
+    )
+    assert_close(moments.scatter, scatter, 1e-11)
     assert_close(product, scatter @ W, 1e-11)
     assert_close(mean, values.mean(axis=0), 1e-12)

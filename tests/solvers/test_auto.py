@@ -5,7 +5,14 @@ from sklearn.decomposition import PCA
 from scalable_kpca import AccuracyWarning, KernelPCA
 from scalable_kpca.solvers import Nystrom
 
-from ..reference import Naive, assert_close, eigenvalue_error, gaussian, kernel_matrix
+from ..reference import (
+    Naive,
+    assert_close,
+    eigenvalue_error,
+    gaussian,
+    kernel_matrix,
+    weighted_spectrum,
+)
 from ..table import rbf
 
 COPIES = 60
@@ -51,7 +58,7 @@ def test_a_few_far_rows_do_not_spoil_the_accuracy():
 
 def test_a_slowly_decaying_spectrum_is_refined():
     distinct = gaussian(1400, 30)
-    fitted = rbf("auto", tol=1e-4).fit(np.tile(distinct, (5, 1)))
+    fitted = rbf("auto", tol=1e-4).fit(np.tile(distinct, (5, 1)) + 1e-9 * gaussian(7000, 30))
     assert fitted.report_.solver == "block_lanczos"
     assert eigenvalue_error(fitted.eigenvalues_, 5 * Naive(distinct, 4).values) < 1e-4
 
@@ -66,3 +73,39 @@ def test_a_miss_is_a_warning_with_the_figure(large):
 def test_the_linear_kernel_stays_exact_at_any_size(large):
     expected = PCA().fit(large[0]).singular_values_ ** 2
     assert_close(KernelPCA().fit(large[0]).eigenvalues_, expected, 1e-10)
+
+
+def lopsided(kind, seed):
+    """Distinct rows, and how many times each is in the data."""
+    rng = np.random.default_rng(seed)
+    if kind == "mostly one row":
+        return gaussian(200, 5, seed) * 2, np.r_[59_800, np.ones(199, int)]
+    if kind == "many clusters":
+        return np.repeat(6 * gaussian(120, 5, seed), 5, 0) + gaussian(600, 5) / 10, np.full(600, 60)
+    return gaussian(300, 12, seed) * 2, 1 + rng.poisson(150, 300)
+
+
+@pytest.mark.filterwarnings("ignore::scalable_kpca.KernelPCAWarning")
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("kind", ["mostly one row", "many clusters", "far apart"])
+@pytest.mark.parametrize(
+    "how", [{}, {"memory_limit": "5MB"}, {"solver": Nystrom(150, method="iterative")}], ids=str
+)
+def test_the_error_of_repeated_rows_is_not_understated(kind, seed, how):
+    rows, counts = lopsided(kind, seed)
+    X = np.random.default_rng(seed).permutation(np.repeat(rows, counts, axis=0))
+    fitted = KernelPCA(5, kernel="rbf", gamma=0.1, random_state=seed, **how).fit(X)
+    truth = weighted_spectrum(kernel_matrix(rows, rows, gamma=0.1), counts)
+    error, report = eigenvalue_error(fitted.eigenvalues_, truth), fitted.report_
+    assert error < 4 * report.estimated_error + 1e-9 and report.passes > 0
+    assert how or (report.solver == "nystrom" and error < 1e-3 and report.rank <= 1.5 * len(rows))
+
+
+@pytest.mark.parametrize("weight", [1e4, 1e8])
+def test_one_row_with_nearly_all_the_weight(weight):
+    rows, which = gaussian(800, 4), np.arange(32_000) % 800
+    weights = np.where(np.arange(800) == 0, weight, 1)
+    fitted = KernelPCA(5, kernel="rbf", gamma=0.1, random_state=0)
+    fitted.fit(rows[which], sample_weight=weights[which] / 40)
+    truth = weighted_spectrum(kernel_matrix(rows, rows, gamma=0.1), weights)
+    assert eigenvalue_error(fitted.eigenvalues_, truth) < 1e-3

@@ -1,0 +1,53 @@
+"""Running a solver's steps, and saving their states if there is a checkpoint.
+
+A saved pass serves only the very same inputs, and another processor rounds differently or flips
+an eigenvector. So a solver yields each choice that its next pass depends on, and goes on with
+what it is sent back: its own choice or, on resuming, the earlier run's.
+"""
+
+from collections.abc import Generator, Iterator
+from dataclasses import fields, is_dataclass, replace
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from dask.tokenize import tokenize
+from scipy import sparse
+
+from .problem import Problem
+
+T = TypeVar("T")
+Steps: TypeAlias = Generator[Any, Any, T]
+
+
+def _mapped(state: Any, change: Any) -> Any:
+    """A state with `change` of each array and flag in it, through tuples and dataclasses."""
+    if isinstance(state, np.ndarray | bool | np.bool_) or sparse.issparse(state):
+        return change(state)
+    if isinstance(state, tuple):
+        return getattr(state, "_make", tuple)(_mapped(part, change) for part in state)
+    if is_dataclass(state) and not isinstance(state, type):
+        own = {each.name: _mapped(getattr(state, each.name), change) for each in fields(state)}
+        return replace(state, **own)
+    return state
+
+
+def _with_arrays(state: Any, arrays: Iterator[Any]) -> Any:
+    def change(old: Any) -> Any:
+        return np.asarray(new) if isinstance(new := next(arrays), np.floating) else new
+
+    return _mapped(state, change)
+
+
+def drive(steps: Steps[T], problem: Problem) -> T:
+    # Each state is filed under all those before it, so none is taken from another course of events.
+    history, state = tokenize(problem.n_components, problem.kernel.dtype.name), None
+    while True:
+        try:
+            state = steps.send(state)
+        except StopIteration as end:
+            return end.value
+        if problem.passes.checkpoint:
+            _mapped(state, (arrays := list[Any]()).append)
+            name = f"state {tokenize(history, type(state).__name__, len(arrays))}"
+            saved = problem.passes.pin(name, arrays)
+            history, state = tokenize(name, saved), _with_arrays(state, iter(saved))

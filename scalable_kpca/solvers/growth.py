@@ -1,0 +1,137 @@
+"""The approximate solver: fit, estimate the error, and add landmarks until it is small enough."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..data.arrays import Matrix, distinct_rows, stack
+from .driver import Steps
+from .landmarks import LandmarkRule
+from .low_rank import LowRankFit, low_rank_fit, pilot_fit, pilot_rows
+from .problem import Problem
+from .residual import MOST_PIVOTS
+from .whitening import Landmarks
+
+_MOST_PILOTS = 2  # which give the rate at which the error falls
+_MOST_TURNS = 12
+_MOST_EXCHANGES = 3  # turns in which landmarks can only be exchanged for others
+_RATES = 0.9, 2.5  # the error falls as m to the power of minus this: on flat spectra, and usually
+_AIM = 0.42  # of the tolerance, since another pass costs more than some landmarks too many
+_PILOT_AIM = 0.8  # of the tolerance, below which a pilot fit is taken to promise success
+_LEAST_FACTOR = 1.25  # of one growth, to be worth a pass
+_MOST_FACTOR, _MOST_PILOT_FACTOR = 4, 2.5  # as far as a rate can be trusted
+_EFFORT_FACTOR = 4  # which halves the sampling noise
+_OVERLOOKED, _WEAK = 0.3, 0.01  # shares of the last eigenvalue, that a row without a landmark has
+
+
+def nystrom(problem: Problem, state: "Growth", method: str) -> Steps[LowRankFit | None]:
+    """The first fit that meets the tolerance or, failing that, the best, if it made any."""
+    best, next_state = None, state.sized_on_a_sample(problem)
+    for turn in range(_MOST_TURNS):
+        if next_state is None:
+            break
+        state = next_state
+        fit = yield from low_rank_fit(problem, state.landmarks, method, state.effort, turn)
+        if problem.has_tolerance and fit.error_over_tolerance(problem) <= 1:
+            return fit
+        if best is None or fit.errors(problem) < best.errors(problem):
+            best = fit
+        elif state.n_exchanges:  # which did not help
+            break
+        next_state = state.after(problem, fit)
+    return best
+
+
+@dataclass(frozen=True)
+class Growth:
+    """The landmarks and the effort of the next fit, and how far they may still grow."""
+
+    landmarks: Landmarks
+    rule: LandmarkRule
+    size: int  # that was asked for; a rule may give fewer
+    most: int
+    effort: float  # of the importance sample, in passes
+    most_effort: float
+    gives_up: Callable[[float], bool] = lambda size: False  # if so many would be needed
+    earlier: tuple[int, float] | None = None  # the last size, and its error over the tolerance
+    n_exchanges: int = 0
+
+    def sized_on_a_sample(self, problem: Problem) -> "Growth | None":
+        """The relative error hardly depends on N, so pilot fits can take the first steps."""
+        state: Growth | None = self
+        for turn in range(_MOST_PILOTS):
+            if state and state.size < min(self.most, pilot_rows(problem) // 4 + 1):
+                fit = pilot_fit(problem, state.landmarks, turn)
+                if (ratio := fit.error_over_tolerance(problem)) <= _PILOT_AIM:
+                    break
+                state = state._larger(problem, fit, ratio, _MOST_PILOT_FACTOR)
+        return state and replace(state, earlier=None)
+
+    def after(self, problem: Problem, fit: LowRankFit) -> "Growth | None":
+        """Rare rows, sampling noise and too few landmarks each have their own cure."""
+        ratio, bias = fit.error_over_tolerance(problem), fit.error_over_tolerance(problem, margin=0)
+        state = replace(self, landmarks=fit.approximation)
+        is_full = self.size >= self.most
+        pivots = fit.ritz.overlooked(problem.n_components, _OVERLOOKED)
+        if pivots.shape[0] and (is_full or pivots.shape[0] < MOST_PIVOTS):
+            return state._with(problem, pivots) if self.n_exchanges < _MOST_EXCHANGES else None
+        if bias < ratio / 2 and self.effort < self.most_effort:
+            if exact := not is_full and self._with_every_row(
+                problem, fit, _MOST_FACTOR * self.size
+            ):
+                return exact
+            state = replace(state, effort=_EFFORT_FACTOR * self.effort)
+            if bias < 1 / 2 or is_full:
+                return state
+        return None if is_full else state._larger(problem, fit, ratio, _MOST_FACTOR)
+
+    def _larger(
+        self, problem: Problem, fit: LowRankFit, ratio: float, most_factor: float
+    ) -> "Growth | None":
+        """m ← m (error / aim)^(1 / rate), with the new landmarks where the residual is largest."""
+        rate = _RATES[1]
+        if self.earlier and self.earlier[0] < self.size:
+            size, earlier_ratio = self.earlier
+            rate = np.clip(np.log(earlier_ratio / ratio) / np.log(self.size / size), *_RATES)
+        needed = self.size * max(_LEAST_FACTOR, (ratio / _AIM) ** (1 / rate))
+        if exact := self._with_every_row(problem, fit, needed):
+            return exact
+        size = int(min(np.ceil(needed), most_factor * self.size, self.most))
+        _, n_distinct = problem.matrix.sample.distinct
+        if self.gives_up(min(needed, max(size, n_distinct))):
+            return None
+        room = max(1, size - self.landmarks.features.rank)
+        pivots = fit.ritz.overlooked(problem.n_components, _WEAK)[: room // 4]
+        count = room - pivots.shape[0]
+        candidates = fit.ritz.worst_rows(problem, self.rule.n_candidates(problem, count))
+        if (rows := distinct_rows(candidates)[0]).shape[0] > count:
+            rows = self.rule.chosen(problem, candidates, count)
+        larger = self._with(problem, stack([rows, pivots]))
+        return replace(larger, size=size, earlier=(self.size, ratio), n_exchanges=0)
+
+    def _with_every_row(
+        self, problem: Problem, fit: LowRankFit, affordable: float
+    ) -> "Growth | None":
+        """Rows that repeat need one landmark between them, so few distinct ones make it exact."""
+        rows, n_distinct = problem.matrix.sample.distinct
+        if n_distinct > 2 * rows.shape[0] or 2 * rows.shape[0] > problem.n_samples:
+            return None
+        rows = distinct_rows(stack([rows, fit.ritz.sample.rows]))[0]  # which has the rare ones
+        if not self.size < (size := rows.shape[0]) <= min(affordable, self.most):
+            return None
+        return replace(self, landmarks=Landmarks.of(problem, rows), size=size, earlier=None)
+
+    def _with(self, problem: Problem, rows: Matrix) -> "Growth":
+        """With these landmarks too. At the limit they take the places of the last ones."""
+        known = distinct_rows(self.landmarks.rows)[0]
+        rows = distinct_rows(stack([known, rows]))[0][known.shape[0] :]
+        rank, n_new = self.landmarks.features.rank, rows.shape[0]
+        if not n_new:
+            return replace(self, n_exchanges=self.n_exchanges + 1)
+        if is_exchange := rank + n_new > self.most:
+            n_new = max(self.most - rank, min(n_new, self.most // 3), 1)
+        keep = max(1, min(rank, self.most - n_new))
+        landmarks = self.landmarks.extended(problem, rows[:n_new], keep)
+        size, n_exchanges = max(self.size, keep + n_new), self.n_exchanges + is_exchange
+        return replace(self, landmarks=landmarks, size=size, n_exchanges=n_exchanges)
