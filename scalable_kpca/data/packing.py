@@ -8,7 +8,6 @@ import numpy as np
 
 from ..errors import InputError
 from .arrays import FLOAT32, FLOAT64, Array, DType
-from .sources import Source
 
 
 class Packing(NamedTuple):
@@ -47,7 +46,7 @@ def packing_of(array: Any) -> Packing | None:
 
 @dataclass(frozen=True)
 class Unpacked:
-    source: Source
+    source: Any
     packing: Packing
 
     def __getitem__(self, rows: slice) -> Array:

@@ -15,12 +15,12 @@ from ..parallel.passes import Steps
 from ..parallel.runner import Runner
 from ..parallel.spans import even_spans, extent, spans
 from .arrays import Array, DType, Matrix, among, on_host, stack
-from .sources import Numbered, Only, Source, Without, read_in_steps
+from .sources import Numbered, Only, Source, Without, as_source
 
 
 @dataclass(frozen=True)
 class Part:
-    source: Any  # a Source, or a job or future that gives one
+    source: Any  # a Source or an array, or a job or future that gives one
     n_rows: int
     row_group: int = 1  # rows that are decoded together, so that a cut among them reads them twice
     streams: bool = False  # whether its source can go through them without holding them all
@@ -53,7 +53,10 @@ def _on_block(
 
     def results() -> Iterator[Any]:
         first = start
-        read = (read_in_steps(*pair, step) for pair in zip(sources, pieces, strict=True))
+        read = (
+            (batch.values for batch in as_source(source).batches(piece, step))
+            for source, piece in zip(sources, pieces, strict=True)
+        )
         for rows in next(read) if len(pieces) == 1 else [stack([x for each in read for x in each])]:
             own = slice(first - start, first - start + rows.shape[0])
             yield function(
@@ -275,7 +278,7 @@ class Rows:
     def only(self, kept: Array) -> "Rows":
         """The rows with these numbers, given in ascending order."""
         parts = tuple(
-            replace(part, source=_wrap(Only, part.source, own), n_rows=len(own))
+            replace(part, source=_wrap(Only, part.source, own, part.streams), n_rows=len(own))
             for start, part in zip(self._starts, self.parts, strict=False)
             if len(own := among(kept, start, start + part.n_rows) - start)
         )

@@ -1,8 +1,8 @@
-"""What a task reads rows from."""
+"""What a task reads rows from. Arrays, files and views of either all have one method, `batches`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,81 +10,89 @@ from ..parallel.spans import extent, spans
 from .arrays import Array, Matrix, among, dense, stack
 
 
-class Source(Protocol):
-    """Anything that gives a matrix when sliced by rows: an array, or a reader of a file."""
+class Batch(NamedTuple):
+    values: Matrix
+    labels: Mapping[str, Any] = {}  # Arrow arrays, from the same read
+    numbers: Any = None  # of its rows in the whole input, where the source knows them
 
-    def __getitem__(self, rows: slice, /) -> Matrix: ...
 
-
-class Streaming:
-    """A source that goes through its rows in order, holding only a few."""
-
-    def in_steps(self, rows: slice, step: int) -> Iterator[Matrix]:
-        """Consecutive blocks of at most `step` rows, none of them empty."""
+class Source:
+    def batches(self, rows: slice, step: int, labels: Sequence[str] = ()) -> Iterator[Batch]:
+        """These rows in order, with these other columns, from 1 to `step` at a time."""
         raise NotImplementedError
 
+    def without_features(self) -> "Source":
+        """The same rows, for a read of their labels alone."""
+        return self
+
     def __getitem__(self, rows: slice) -> Matrix:
-        return stack(list(self.in_steps(rows, extent(rows))))
+        return stack([batch.values for batch in self.batches(rows, extent(rows))])
 
 
-def read_in_steps(source: Source, rows: slice, step: int) -> Iterator[Matrix]:
-    if isinstance(source, Streaming):
-        return source.in_steps(rows, step)
-    block = source[rows]
-    whole = extent(rows) <= step  # slicing would copy a sparse block
-    return iter([block]) if whole else (block[piece] for piece in spans(extent(rows), step))
+@dataclass(frozen=True)
+class _Sliceable(Source):
+    array: Any
+
+    def batches(self, rows: slice, step: int, labels: Sequence[str] = ()) -> Iterator[Batch]:
+        block = self.array[rows]
+        for piece in spans(extent(rows), step):  # slicing would copy a whole sparse block
+            yield Batch(block if extent(rows) <= step else block[piece])
 
 
-def _numbered_steps(source: Source, rows: slice, step: int) -> Iterator[tuple[int, int, Matrix]]:
+def as_source(rows: Any) -> Source:
+    """A source, or anything that gives a matrix when it is sliced."""
+    return rows if isinstance(rows, Source) else _Sliceable(rows)
+
+
+def _numbered(source: Any, rows: slice, step: int) -> Iterator[tuple[int, int, Matrix]]:
     start = rows.start
-    for block in read_in_steps(source, rows, step):
+    for block, *_ in as_source(source).batches(rows, step):
         yield start, (start := start + block.shape[0]), block
 
 
 @dataclass(frozen=True)
-class Without(Streaming):
+class Without(Source):
     """A source with some rows, given in ascending order, left out."""
 
-    source: Source
+    source: Any
     dropped: Array
 
-    def in_steps(self, rows: slice, step: int) -> Iterator[Matrix]:
+    def batches(self, rows: slice, step: int, labels: Sequence[str] = ()) -> Iterator[Batch]:
         ends = np.array([rows.start, rows.stop - 1])
         shifted = self.dropped - np.arange(len(self.dropped))
         first, last = (ends + np.searchsorted(shifted, ends, side="right")).tolist()
-        for start, stop, block in _numbered_steps(self.source, slice(first, last + 1), step):
+        for start, stop, block in _numbered(self.source, slice(first, last + 1), step):
             kept = np.delete(np.arange(stop - start), among(self.dropped, start, stop) - start)
             if len(kept):
-                yield block[kept]
+                yield Batch(block[kept])
 
 
 @dataclass(frozen=True)
-class Only(Streaming):
+class Only(Source):
     """Some rows of a source, given in ascending order."""
 
-    source: Source
+    source: Any
     kept: Array
+    streams: bool  # whether the source can go through its rows without holding them all
 
-    def in_steps(self, rows: slice, step: int) -> Iterator[Matrix]:
+    def batches(self, rows: slice, step: int, labels: Sequence[str] = ()) -> Iterator[Batch]:
         kept = self.kept[rows]
-        # They may lie far apart, and a source that does not stream reads all that it is asked for.
-        whole = slice(int(kept[0]), int(kept[-1]) + 1)
-        length = extent(whole) if isinstance(self.source, Streaming) else step
-        for low in range(whole.start, whole.stop, length):
-            piece = slice(low, min(low + length, whole.stop))
-            for start, stop, block in _numbered_steps(self.source, piece, step):
+        first, length = int(kept[0]), int(kept[-1] - kept[0]) + 1
+        for piece in spans(length, length if self.streams else step):
+            piece = slice(first + piece.start, first + piece.stop)
+            for start, stop, block in _numbered(self.source, piece, step):
                 if len(own := among(kept, start, stop)):
-                    yield block[own - start]
+                    yield Batch(block[own - start])
 
 
 @dataclass(frozen=True)
-class Numbered:
+class Numbered(Source):
     """A source with each row's number as a last column."""
 
-    source: Source
+    source: Any
     first: int
 
-    def __getitem__(self, rows: slice) -> Array:
-        block = dense(self.source[rows])
-        dtype = np.result_type(block.dtype, np.float32)
-        return np.column_stack([block, self.first + np.arange(rows.start, rows.stop, dtype=dtype)])
+    def batches(self, rows: slice, step: int, labels: Sequence[str] = ()) -> Iterator[Batch]:
+        for start, stop, block in _numbered(self.source, rows, step):
+            numbers = self.first + np.arange(start, stop, dtype=np.result_type(block.dtype, "f4"))
+            yield Batch(np.column_stack([dense(block), numbers]))

@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Protocol
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from ..data.arrays import FLOAT64, Array, Matrix, among
+from ..data.arrays import FLOAT64, Array, among
 from ..data.inputs import non_finite_entries
 from ..data.rows import Part, Rows
-from ..data.sources import Streaming
+from ..data.sources import Batch, Source
 from ..errors import InputError
 from ..parallel.runner import Runner
 from .columns import Roles
@@ -19,37 +19,22 @@ from .encoding import Encoding
 from .signatures import FileSignature
 
 
-class Batch(NamedTuple):
-    values: Matrix
-    labels: dict[str, Any]  # Arrow arrays, from the same read
-
-
-class Reader(Protocol):
-    def batches(self, rows: slice, step: int, labels: Sequence[str]) -> Iterator[Batch]:
-        """The numeric features and these other columns, at most `step` rows at a time."""
-
-    def without_features(self) -> "Reader": ...
-
-
 @dataclass(frozen=True)
-class Fragment(Streaming):
+class Fragment(Source):
     """Some consecutive rows of a file, as features."""
 
-    reader: Reader
+    reader: Source
     first_row: int  # the number, in the whole input, of the reader's first row
     encoding: Encoding = field(default_factory=Encoding)
     columns: Sequence[int] | None = None  # of the reader's, if not all are features
     marks: tuple[float, ...] = ()  # numbers that stand for a missing value
     complete_among: slice | None = None  # if set, it has those of these rows that lack no value
 
-    def batches(
-        self, rows: slice, step: int, labels: Sequence[str] = ()
-    ) -> Iterator[tuple[Matrix, dict[str, Any], Array]]:
-        """Yield features, labels, and the rows' numbers in the input."""
+    def batches(self, rows: slice, step: int, labels: Sequence[str] = ()) -> Iterator[Batch]:
         read, n_complete = self.complete_among or rows, 0
         start = self.first_row + read.start
         needed = {*labels, *(c.name for c in self.encoding.categories)}
-        for values, columns in self.reader.batches(read, step, sorted(needed)):
+        for values, columns, _ in self.reader.batches(read, step, sorted(needed)):
             values = values if self.columns is None else values[:, self.columns]
             if self.marks and not sparse.issparse(values):
                 marks = np.array(self.marks, np.result_type(values.dtype, np.float32))
@@ -63,13 +48,10 @@ class Fragment(Streaming):
                 values, numbers = values[kept], numbers[kept]
                 columns = {name: columns[name].take(kept) for name in labels}
             if len(numbers):
-                yield values, columns, numbers
+                yield Batch(values, columns, numbers)
 
-    def in_steps(self, rows: slice, step: int) -> Iterator[Matrix]:
-        return (values for values, _, _ in self.batches(rows, step))
-
-    def for_labels(self) -> "Fragment":
-        """The same rows, with the features unread unless they decide which rows there are."""
+    def without_features(self) -> "Fragment":
+        """Unless they decide which rows there are."""
         return (
             self
             if self.complete_among
@@ -78,14 +60,15 @@ class Fragment(Streaming):
 
 
 @dataclass(frozen=True)
-class _Numbers(Streaming):
+class _Numbers(Source):
     fragment: Fragment
     name: str
 
-    def in_steps(self, rows: slice, step: int) -> Iterator[Matrix]:
-        for _, labels, _ in self.fragment.for_labels().batches(rows, step, [self.name]):
+    def batches(self, rows: slice, step: int, labels: Sequence[str] = ()) -> Iterator[Batch]:
+        for batch in self.fragment.without_features().batches(rows, step, [self.name]):
             try:
-                yield labels[self.name].cast(pa.float64(), safe=False).to_numpy(False)[:, None]
+                numbers = batch.labels[self.name].cast(pa.float64(), safe=False)
+                yield Batch(numbers.to_numpy(False)[:, None])
             except pa.ArrowException as error:
                 raise InputError(
                     f"The weights in {self.name!r} must be numbers: {error}."
@@ -148,18 +131,18 @@ class Dataset:
 
 def batches_of(
     step: int, labels: Sequence[str], pieces: Sequence[slice], *fragments: Fragment
-) -> Iterator[tuple[Matrix, dict[str, Any], Array]]:
+) -> Iterator[Batch]:
     for fragment, piece in zip(fragments, pieces, strict=True):
         yield from fragment.batches(piece, step, labels)
 
 
 def _labels_at(name: str, indices: Array, step: int, pieces: Any, *fragments: Fragment) -> Any:
-    batches = batches_of(step, [name], pieces, *(each.for_labels() for each in fragments))
+    batches = batches_of(step, [name], pieces, *(each.without_features() for each in fragments))
     columns = [labels[name] for _, labels, _ in batches]
     return pa.concat_arrays(columns).take(indices)
 
 
-def parts_of(readers: Sequence[tuple[Reader, int]], row_group: int | None = 1) -> tuple[Part, ...]:
+def parts_of(readers: Sequence[tuple[Source, int]], row_group: int | None = 1) -> tuple[Part, ...]:
     """From readers and their numbers of rows. With no row_group, each streams from its start."""
     starts = np.cumsum([0, *(n_rows for _, n_rows in readers)]).tolist()
     return tuple(

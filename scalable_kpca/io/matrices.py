@@ -12,12 +12,12 @@ from scipy import sparse
 from ..data.arrays import Matrix
 from ..data.inputs import as_matrix, check_numeric
 from ..data.rows import Rows, messages, stored_values
-from ..data.sources import Source
+from ..data.sources import Batch, Source
 from ..errors import InputError
 from ..parallel.runner import Runner
 from ..parallel.spans import extent, spans
 from .columns import Selection, listed, select
-from .dataset import Batch, Dataset, parts_of
+from .dataset import Dataset, parts_of
 from .options import ReadOptions
 from .signatures import FileSignature
 
@@ -26,13 +26,13 @@ _NO_LABELS: Labels = {}
 
 
 @dataclass(frozen=True)
-class _Sliced:
-    source: Source
+class _Sliced(Source):
+    source: Any
     labels: Labels
     columns: Sequence[int] | None = None
     signature: FileSignature | None = None
 
-    def batches(self, rows: slice, step: int, labels: Sequence[str]) -> Iterator[Batch]:
+    def batches(self, rows: slice, step: int, labels: Sequence[str] = ()) -> Iterator[Batch]:
         with self.signature.reading() if self.signature else nullcontext():
             values = self.source[rows]
         values = values if self.columns is None else values[:, self.columns]

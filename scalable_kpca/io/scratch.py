@@ -11,11 +11,12 @@ import pyarrow as pa
 
 from ..data.inputs import RawFile
 from ..data.rows import Part
+from ..data.sources import Batch, Source
 from ..parallel import costs
 from ..parallel.jobs import job
 from ..parallel.runner import Runner
 from ..parallel.spans import extent, spans
-from .dataset import Batch, Dataset, Fragment
+from .dataset import Dataset, Fragment
 
 
 def write_labels(target: str, tables: Iterator[Any]) -> None:
@@ -27,12 +28,12 @@ def write_labels(target: str, tables: Iterator[Any]) -> None:
 
 
 @dataclass(frozen=True)
-class Scratch:
+class Scratch(Source):
     file: RawFile
     columns: Sequence[int] | None = None
     stored_as: Mapping[str, str] = field(default_factory=dict)  # labels under another name
 
-    def batches(self, rows: slice, step: int, labels: Sequence[str]) -> Iterator[Batch]:
+    def batches(self, rows: slice, step: int, labels: Sequence[str] = ()) -> Iterator[Batch]:
         table: Any = (
             labels and pa.ipc.open_file(pa.memory_map(f"{self.file.path}.labels")).read_all()
         )
@@ -59,7 +60,7 @@ def _unpack(fragment: Fragment, file: RawFile, labels: Sequence[str]) -> bool:
 
         def tables() -> Iterator[Any]:
             step = costs.BATCH_VALUES // (width + 1) + 1
-            for values, columns in fragment.reader.batches(slice(0, n_rows), step, labels):
+            for values, columns, _ in fragment.reader.batches(slice(0, n_rows), step, labels):
                 out.write(np.ascontiguousarray(values, file.dtype).data)
                 yield pa.table(columns)
 

@@ -56,7 +56,7 @@ def transposed(dataset: Dataset, options: ReadOptions, runner: Runner, scratch: 
         with open(file.path, "wb") as out:
             for part in rows.parts:
                 step = costs.BATCH_VALUES // rows.n_columns + 1
-                for block in part.source.in_steps(slice(0, part.n_rows), step):
+                for block, *_ in part.source.batches(slice(0, part.n_rows), step):
                     out.write(np.ascontiguousarray(block, rows.dtype).data)
         turned = on_disk(stored_rows(file, file), Path(file.path), options, names, labels)
     note = f"Transposed: {rows.n_columns:,} samples of {len(turned.names):,} features."

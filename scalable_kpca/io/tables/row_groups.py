@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ...data.arrays import DType
+from ...data.sources import Batch, Source
 from ...errors import InputError
 from ...parallel import costs
-from ..dataset import Batch
 from ..signatures import FileSignature
 from .partitions import Keys
 from .schemas import lengths, numbers, vectors
@@ -36,13 +36,13 @@ class Wanted(NamedTuple):
 
 
 @dataclass(frozen=True)
-class RowGroups:
+class RowGroups(Source):
     signature: FileSignature
     groups: range
     wanted: Wanted
     keys: Keys
 
-    def batches(self, rows: slice, step: int, labels: Sequence[str]) -> Iterator[Batch]:
+    def batches(self, rows: slice, step: int, labels: Sequence[str] = ()) -> Iterator[Batch]:
         start, step = 0, min(step, max(1024, costs.BATCH_VALUES // (self.wanted.width + 1)))
         names = {*labels, *(feature.name for feature in self.wanted.features)}
         self.signature.check()
