@@ -40,7 +40,14 @@ def test_a_size_implies_its_solver(kpca, flags, solver):
 def test_a_dry_run_plans_and_writes_nothing(kpca):
     plan = kpca("fit x.npy -o model --solver exact --dry-run --json").json
     assert plan["solver"] == "exact" and plan["passes"] == 1
-    assert plan["memory"] > 8 * 200**2 and plan["expected_seconds"] > 0
+    assert plan["memory"] > 8 * 200**2
+    np.save("long.npy", gaussian(20_000))
+    dense, small = (
+        kpca(f"fit long.npy --dry-run --json --threads 1 {flags}").json["expected_seconds"]
+        for flags in ("--solver exact", "--landmarks 50")
+    )
+    # Reducing the matrix to tridiagonal form takes 4/3 N³ operations, at 5 to 100 GFLOP/s.
+    assert 5 < 4 / 3 * 20_000**3 / 1e9 / dense < 100 and small < dense / 30
     assert not Path("model").exists()
 
 
