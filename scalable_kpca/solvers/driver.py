@@ -2,7 +2,8 @@
 
 A saved pass serves only the very same inputs, and another processor rounds differently or flips
 an eigenvector. So a solver yields each choice that its next pass depends on, and goes on with
-what it is sent back: its own choice or, on resuming, the earlier run's.
+what it is sent back: its own choice or, on resuming, the earlier run's. What is saved of a state
+is its arrays and flags, alone or in tuples, lists, dicts and this package's dataclasses.
 """
 
 from collections.abc import Generator, Iterator
@@ -20,12 +21,16 @@ Steps: TypeAlias = Generator[Any, Any, T]
 
 
 def _mapped(state: Any, change: Any) -> Any:
-    """A state with `change` of each array and flag in it, through tuples and dataclasses."""
+    """A state with `change` of each array and flag in it."""
     if isinstance(state, np.ndarray | bool | np.bool_) or sparse.issparse(state):
         return change(state)
-    if isinstance(state, tuple):
-        return getattr(state, "_make", tuple)(_mapped(part, change) for part in state)
-    if is_dataclass(state) and not isinstance(state, type):
+    if isinstance(state, tuple | list):
+        return getattr(state, "_make", type(state))([_mapped(part, change) for part in state])
+    if isinstance(state, dict):
+        return {name: _mapped(part, change) for name, part in state.items()}
+    # A user's dataclass may do anything when it is made, so it is never made again.
+    is_ours = type(state).__module__.partition(".")[0] == __name__.partition(".")[0]
+    if is_ours and is_dataclass(state) and not isinstance(state, type):
         own = {each.name: _mapped(getattr(state, each.name), change) for each in fields(state)}
         return replace(state, **own)
     return state
