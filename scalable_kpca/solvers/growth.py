@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..data.arrays import Matrix, distinct_rows, stack
+from ..data.arrays import Matrix, distinct_rows, epsilon, stack
 from .driver import Steps
 from .landmarks import LandmarkRule
 from .low_rank import LowRankFit, low_rank_fit, pilot_fit, pilot_rows
@@ -15,7 +15,7 @@ from .whitening import Landmarks
 
 _MOST_PILOTS = 2  # which give the rate at which the error falls
 _MOST_TURNS = 12
-_MOST_EXCHANGES = 3  # turns in which landmarks can only be exchanged for others
+_MOST_REPAIRS = 3  # turns in a row that only give landmarks to rare rows
 _RATES = 0.9, 2.5  # the error falls as m to the power of minus this: on flat spectra, and usually
 _AIM = 0.42  # of the tolerance, since another pass costs more than some landmarks too many
 _PILOT_AIM = 0.8  # of the tolerance, below which a pilot fit is taken to promise success
@@ -23,23 +23,24 @@ _LEAST_FACTOR = 1.25  # of one growth, to be worth a pass
 _MOST_FACTOR, _MOST_PILOT_FACTOR = 4, 2.5  # as far as a rate can be trusted
 _EFFORT_FACTOR = 4  # which halves the sampling noise
 _OVERLOOKED, _WEAK = 0.3, 0.01  # shares of the last eigenvalue, that a row without a landmark has
+_LEADING, _FAR_OFF = 30, 0.3  # components that are repaired with no tol, unless the error is this
 
 
 def nystrom(problem: Problem, state: "Growth", method: str) -> Steps[LowRankFit | None]:
     """The first fit that meets the tolerance or, failing that, the best, if it made any."""
-    best, next_state = None, state.sized_on_a_sample(problem)
+    best, growth = None, state.sized_on_a_sample(problem)
+
+    def badness(fit: LowRankFit) -> tuple[float, ...]:
+        return fit.error_over_tolerance(problem), *fit.errors(problem)
+
     for turn in range(_MOST_TURNS):
-        if next_state is None:
+        if growth is None:
             break
-        state = next_state
-        fit = yield from low_rank_fit(problem, state.landmarks, method, state.effort, turn)
+        fit = yield from low_rank_fit(problem, growth.landmarks, method, growth.effort, turn)
         if problem.has_tolerance and fit.error_over_tolerance(problem) <= 1:
             return fit
-        if best is None or fit.errors(problem) < best.errors(problem):
-            best = fit
-        elif state.n_exchanges:  # which did not help
-            break
-        next_state = state.after(problem, fit)
+        best = min(fit, best or fit, key=badness)
+        growth = growth.after(problem, fit, has_helped=best is fit)
     return best
 
 
@@ -55,10 +56,13 @@ class Growth:
     most_effort: float
     gives_up: Callable[[float], bool] = lambda size: False  # if so many would be needed
     earlier: tuple[int, float] | None = None  # the last size, and its error over the tolerance
-    n_exchanges: int = 0
+    n_repairs: int = 0
 
     def sized_on_a_sample(self, problem: Problem) -> "Growth | None":
-        """The relative error hardly depends on N, so pilot fits can take the first steps."""
+        """The relative error hardly depends on N, so pilot fits can take the first steps.
+
+        They spare a tight tolerance several full passes, and are only ever forecasts.
+        """
         state: Growth | None = self
         for turn in range(_MOST_PILOTS):
             if state and state.size < min(self.most, pilot_rows(problem) // 4 + 1):
@@ -68,28 +72,37 @@ class Growth:
                 state = state._larger(problem, fit, ratio, _MOST_PILOT_FACTOR)
         return state and replace(state, earlier=None)
 
-    def after(self, problem: Problem, fit: LowRankFit) -> "Growth | None":
-        """Rare rows, sampling noise and too few landmarks each have their own cure."""
+    def after(self, problem: Problem, fit: LowRankFit, *, has_helped: bool) -> "Growth | None":
+        """Repeated rows, rare rows, sampling noise and too few landmarks each have their cure."""
+        state, is_full = replace(self, landmarks=fit.approximation), self.size >= self.most
+        if repaired := has_helped and state._repaired(problem, fit):
+            return replace(repaired, n_repairs=self.n_repairs + 1)
         ratio, bias = fit.error_over_tolerance(problem), fit.error_over_tolerance(problem, margin=0)
-        state = replace(self, landmarks=fit.approximation)
-        is_full = self.size >= self.most
-        pivots = fit.ritz.overlooked(problem.n_components, _OVERLOOKED)
-        if pivots.shape[0] and (is_full or pivots.shape[0] < MOST_PIVOTS):
-            return state._with(problem, pivots) if self.n_exchanges < _MOST_EXCHANGES else None
         if bias < ratio / 2 and self.effort < self.most_effort:
-            if exact := not is_full and self._with_every_row(
-                problem, fit, _MOST_FACTOR * self.size
-            ):
+            if exact := self._with_every_row(problem, fit, _MOST_FACTOR * self.size):
                 return exact
             state = replace(state, effort=_EFFORT_FACTOR * self.effort)
             if bias < 1 / 2 or is_full:
                 return state
         return None if is_full else state._larger(problem, fit, ratio, _MOST_FACTOR)
 
+    def _repaired(self, problem: Problem, fit: LowRankFit) -> "Growth | None":
+        """With landmarks for rows that the rule passed over, if there are such."""
+        (error, _), count = fit.errors(problem), problem.n_components
+        if self.n_repairs >= _MOST_REPAIRS or error**2 < epsilon(problem.kernel.dtype):
+            return None
+        if 2 * self.landmarks.features.rank <= self.size:  # it met the same rows again and again
+            return self._filled(problem, fit, self.size)
+        if not problem.has_tolerance and error < _FAR_OFF:
+            count = min(count, _LEADING)  # some late component could always do with a landmark
+        pivots = fit.ritz.overlooked(count, _OVERLOOKED)
+        are_few = pivots.shape[0] < MOST_PIVOTS or self.size >= self.most
+        return self._with(problem, pivots) if are_few else None
+
     def _larger(
         self, problem: Problem, fit: LowRankFit, ratio: float, most_factor: float
     ) -> "Growth | None":
-        """m ← m (error / aim)^(1 / rate), with the new landmarks where the residual is largest."""
+        """m ← m (error / aim)^(1 / rate)."""
         rate = _RATES[1]
         if self.earlier and self.earlier[0] < self.size:
             size, earlier_ratio = self.earlier
@@ -101,14 +114,18 @@ class Growth:
         _, n_distinct = problem.matrix.sample.distinct
         if self.gives_up(min(needed, max(size, n_distinct))):
             return None
+        larger = self._filled(problem, fit, size) or self
+        return replace(larger, size=size, earlier=(self.size, ratio), n_repairs=0)
+
+    def _filled(self, problem: Problem, fit: LowRankFit, size: int) -> "Growth | None":
+        """Up to `size`, with the new landmarks where the residual is largest."""
         room = max(1, size - self.landmarks.features.rank)
         pivots = fit.ritz.overlooked(problem.n_components, _WEAK)[: room // 4]
         count = room - pivots.shape[0]
         candidates = fit.ritz.worst_rows(problem, self.rule.n_candidates(problem, count))
         if (rows := distinct_rows(candidates)[0]).shape[0] > count:
             rows = self.rule.chosen(problem, candidates, count)
-        larger = self._with(problem, stack([rows, pivots]))
-        return replace(larger, size=size, earlier=(self.size, ratio), n_exchanges=0)
+        return self._with(problem, stack([rows, pivots]))
 
     def _with_every_row(
         self, problem: Problem, fit: LowRankFit, affordable: float
@@ -122,16 +139,14 @@ class Growth:
             return None
         return replace(self, landmarks=Landmarks.of(problem, rows), size=size, earlier=None)
 
-    def _with(self, problem: Problem, rows: Matrix) -> "Growth":
-        """With these landmarks too. At the limit they take the places of the last ones."""
+    def _with(self, problem: Problem, rows: Matrix) -> "Growth | None":
+        """With these landmarks too, if any is new. At the limit they replace the last ones."""
         known = distinct_rows(self.landmarks.rows)[0]
         rows = distinct_rows(stack([known, rows]))[0][known.shape[0] :]
         rank, n_new = self.landmarks.features.rank, rows.shape[0]
         if not n_new:
-            return replace(self, n_exchanges=self.n_exchanges + 1)
-        if is_exchange := rank + n_new > self.most:
-            n_new = max(self.most - rank, min(n_new, self.most // 3), 1)
+            return None
+        n_new = min(n_new, max(self.most - rank, self.most // 3, 1))
         keep = max(1, min(rank, self.most - n_new))
         landmarks = self.landmarks.extended(problem, rows[:n_new], keep)
-        size, n_exchanges = max(self.size, keep + n_new), self.n_exchanges + is_exchange
-        return replace(self, landmarks=landmarks, size=size, n_exchanges=n_exchanges)
+        return replace(self, landmarks=landmarks, size=max(self.size, keep + n_new))

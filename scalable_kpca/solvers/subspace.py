@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..data.arrays import Array, descending_eigh
+from ..data.arrays import Array, descending_eigh, epsilon
 from ..data.moments import Moments
 from ..operators.covariance import scatter_product
 from ..operators.importance import ImportanceSample
@@ -33,6 +33,8 @@ _OVERSTATED = 1.5  # the factor by which so few rows overstate an eigenvalue
 _SHARE_OF_TOL = 0.3  # that iteration may take, leaving the rest to the approximation
 _SHARE_OF_ERROR = 1 / 15  # of the approximation's own error, where there is no tol,
 _TOLERANCES = 1e-12, 3e-4  # within these
+_SHARE_OF_TRACE = 1 / 10  # of the share that the trace loses, that leading eigenvalues lose
+_PASSES = 1.3, 1 / 50  # that are usual, and more for each component: late ones lie closer together
 
 
 def guessed_rank(problem: Problem, rank: int, is_nested: bool) -> int:
@@ -48,8 +50,7 @@ def pilot_size(problem: Problem, rank: int, n_guessed: int) -> int:
 
 def subspace_ns(problem: Problem, rank: int, is_nested: bool) -> float:
     guessed, width = guessed_rank(problem, rank, is_nested), block_size(problem.n_components)
-    # Later eigenvalues lie closer together, and more often need a second pass.
-    n_passes = 1.3 + problem.n_components / 50
+    n_passes = _PASSES[0] + _PASSES[1] * problem.n_components
     products = n_passes * problem.pass_cost(problem.n_samples * rank, 2 * width + 2)
     return products + covariance_ns(problem, guessed, pilot_size(problem, rank, guessed))
 
@@ -103,8 +104,7 @@ def _tolerance(pilot: Problem, approximation: Approximation, sampled: Moments) -
     if approximation.features.landmarks is not None:
         captured = np.trace(sampled.scatter) / sampled.n_rows
         missed = pilot.kernel.diagonal(pilot.rows.whole).mean() - sampled.mean @ sampled.mean
-        # Leading eigenvalues lose about a tenth of the share that the trace does; it falls as m⁻².
-        error = (missed / captured - 1) / 10 * (n_guessed / rank) ** 2
+        error = _SHARE_OF_TRACE * (missed / captured - 1) * (n_guessed / rank) ** 2  # as m⁻²
     return float(np.clip(_SHARE_OF_ERROR * error, *_TOLERANCES))
 
 
@@ -126,6 +126,46 @@ def _largest_unseen(
     return float(np.linalg.eigvalsh(worst.weighted(outside @ outside.T))[-1]) / _OVERSTATED
 
 
+class Guess(NamedTuple):
+    scatter: Array  # G, which may be only the first corner of S
+    vectors: Array  # its leading axes, along all the features
+    mean: Array
+    lacking: float  # the relative error from the features that it leaves out
+    tolerance: float  # for the iteration
+
+
+def _axes(approximation: Approximation, block: Array, mean: Array) -> Axes:
+    return Axes(block, approximation.to_features(block), mean @ block[: len(mean)])
+
+
+def _guess(problem: Problem, approximation: Approximation, width: int) -> Guess | None:
+    """G = (N / n) S of n pilot rows. None if too few of them carry the last component."""
+    rank = len(approximation.signs)
+    head = approximation.leading(guessed_rank(problem, rank, is_nested=True))
+    pilot = problem.on_sample(pilot_size(problem, rank, head.features.rank))
+    (sampled,) = pilot.matrix.reduce(head.scatter(pilot.matrix, is_rough=True))
+    values, vectors = descending_eigh(sampled.scatter)
+    per_row, last = values.sum() / sampled.n_rows, values[: problem.n_components][-1]
+    if len(values) < 2 * width or last <= _LEAST_CARRIERS * per_row:
+        return None
+    vectors = np.pad(vectors[:, :width], [(0, rank - len(values)), (0, 0)])
+    mean, lacking = sampled.mean, 0.0
+    if len(values) < rank:  # the pilot also gives the axes' parts along the other features
+        images, mean = _product(pilot.matrix, approximation, _axes(approximation, vectors, mean))
+        vectors = corrected_guess(sampled.scatter, vectors, images, vectors).vectors
+        lacking = values[len(values) // 2] / last
+    scatter = sampled.scatter * (problem.n_samples / sampled.n_rows)
+    return Guess(scatter, vectors, mean, lacking, _tolerance(pilot, approximation, sampled))
+
+
+def _guess_error(problem: Problem, guess: Guess, block: Array, image: Array) -> float:
+    """How far off G has proved on these axes, which it is taken to be on the others too."""
+    known, true = block[: len(guess.scatter)], np.linalg.eigvalsh(block.T @ image)
+    guessed = np.linalg.eigvalsh(known.T @ guess.scatter @ known)
+    is_signal = true > len(block) * epsilon(problem.kernel.dtype) * true[-1]
+    return float(np.sqrt(np.mean((guessed[is_signal] / true[is_signal] - 1) ** 2))) + guess.lacking
+
+
 def subspace_iteration(
     problem: Problem, approximation: Approximation, width: int, sampling: Reduction
 ) -> Steps[tuple[Solution, float, tuple[ImportanceSample, float]] | None]:
@@ -133,41 +173,23 @@ def subspace_iteration(
 
     None where the pilot proves a poor guide, so that the covariance route is safer.
     """
-    count, rank, matrix = problem.n_components, len(approximation.signs), problem.matrix
-    head = approximation.leading(guessed_rank(problem, rank, is_nested=True))
-    pilot = problem.on_sample(pilot_size(problem, rank, head.features.rank))
-    (sampled,) = pilot.matrix.reduce(head.scatter(pilot.matrix, is_rough=True))
-    values, vectors = descending_eigh(sampled.scatter)
-    per_row, last = values.sum() / sampled.n_rows, values[:count][-1]
-    if len(values) < 2 * width or last <= _LEAST_CARRIERS * per_row:
+    if (guess := _guess(problem, approximation, width)) is None:
         return None
-
-    def axes_of(block: Array, mean: Array) -> Axes:
-        return Axes(block, approximation.to_features(block), mean @ block[: len(mean)])
-
-    vectors, mean = np.pad(vectors[:, :width], [(0, rank - len(values)), (0, 0)]), sampled.mean
-    if len(values) < rank:  # the pilot also gives the axes' parts along the other features
-        images, mean = _product(pilot.matrix, approximation, axes_of(vectors, mean))
-        vectors = corrected_guess(sampled.scatter, vectors, images, vectors).vectors
-    guess = sampled.scatter * (problem.n_samples / sampled.n_rows)
-    lacking = values[len(values) // 2] / last * (len(values) < rank)
-    tolerance, basis, images = _tolerance(pilot, approximation, sampled), *[vectors[:, :0]] * 2
-    for n_done in range(_MOST_PASSES):
-        axes = yield axes_of(orthonormal(vectors, basis), mean)
-        image, mean, *drawn = _product(matrix, approximation, axes, *[sampling] * (not n_done))
+    count, matrix, vectors = problem.n_components, problem.matrix, guess.vectors
+    axes = yield _axes(approximation, orthonormal(vectors, vectors[:, :0]), guess.mean)
+    images, mean, drawn = _product(matrix, approximation, axes, sampling)
+    basis, guess_error = axes.block, _guess_error(problem, guess, axes.block, images)
+    for n_passes in range(1, 1 + _MOST_PASSES):
+        ritz = corrected_guess(guess.scatter, basis, images, vectors)
+        seen = descending_eigh(basis.T @ images, count)[0]
+        vectors, error = ritz.vectors, guess_error * abs(1 - seen / ritz.values[:count]).max()
+        if error <= guess.tolerance:
+            break
+        if n_passes == _MOST_PASSES:
+            return None
+        axes = yield _axes(approximation, orthonormal(vectors, basis), mean)
+        image, mean = _product(matrix, approximation, axes)
         basis, images = np.hstack([basis, axes.block]), np.hstack([images, image])
-        if not n_done:
-            # How far off the guess has proved on these axes, it is taken to be on the others.
-            seen, known = drawn[0], axes.block[: len(guess)]
-            ratios = np.linalg.eigvalsh(known.T @ guess @ known) / np.linalg.eigvalsh(
-                basis.T @ image
-            )
-            guess_error = np.sqrt(np.mean((ratios - 1) ** 2)) + lacking
-        ritz = corrected_guess(guess, basis, images, vectors)
-        guessed = abs(1 - descending_eigh(basis.T @ images, width)[0] / ritz.values)
-        vectors, error = ritz.vectors, float(guess_error * guessed[:count].max())
-        if error <= tolerance:
-            solution = approximation.solution(ritz.values, vectors * abs(ritz.values) ** 0.5, mean)
-            unseen = _largest_unseen(matrix, approximation, solution, seen[0], vectors, mean)
-            return (solution, error, seen) if unseen < ritz.values[count - 1] else None
-    return None
+    solution = approximation.solution(ritz.values, vectors * abs(ritz.values) ** 0.5, mean)
+    unseen = _largest_unseen(matrix, approximation, solution, drawn[0], vectors, mean)
+    return (solution, float(error), drawn) if unseen < ritz.values[count - 1] else None

@@ -8,7 +8,15 @@ from scipy.linalg import orth
 from scalable_kpca import AccuracyWarning
 from scalable_kpca.solvers import Nystrom
 
-from ..reference import Naive, assert_close, eigenvalue_error, gaussian, kernel_matrix, score_error
+from ..reference import (
+    Naive,
+    assert_close,
+    eigenvalue_error,
+    gaussian,
+    kernel_matrix,
+    score_error,
+    weighted_spectrum,
+)
 from ..table import plain_nystrom, rbf
 
 COPIES = 40
@@ -17,7 +25,7 @@ too_few_landmarks = pytest.mark.filterwarnings("ignore::scalable_kpca.AccuracyWa
 
 @pytest.fixture(scope="module")
 def large():
-    """Sorted rows, too many to be all witnesses. Each is a copy, so the answer is known."""
+    """Sorted rows, too many to be all sampled. Each is a copy, so the answer is known."""
     distinct = gaussian(1500, 6)
     truth = Naive(distinct[distinct[:, 0].argsort()], 5)
     return (
@@ -27,7 +35,7 @@ def large():
     )
 
 
-def test_with_every_row_as_a_witness_it_is_rayleigh_ritz_with_the_true_kernel():
+def test_with_every_row_sampled_it_is_rayleigh_ritz_with_the_true_kernel():
     X, landmarks = gaussian(500, 5), gaussian(12, 5, 1)
     features, truth = kernel_matrix(X, landmarks), Naive(X, 4)
     basis = np.linalg.qr(features - features.mean(axis=0))[0]
@@ -152,3 +160,25 @@ def test_many_components_that_lie_on_few_rows():
     assert error < min(
         eigenvalue_error(plain.eigenvalues_, truth), 3 * corrected.report_.estimated_error
     )
+
+
+@pytest.mark.parametrize(("size", "weight"), [(100, 1e5), (30, 1e6)])
+def test_a_heavy_row_takes_only_one_of_the_landmarks(size, weight):
+    X, weights = gaussian(600, 5), np.r_[weight, np.ones(599)]
+    truth = weighted_spectrum(kernel_matrix(X, X), weights)[:5]
+    fitted = rbf(Nystrom(size), 5).fit(X, sample_weight=weights)
+    error = eigenvalue_error(fitted.eigenvalues_, truth)
+    assert error < min(3 / size, 3 * fitted.report_.estimated_error)
+
+
+@too_few_landmarks
+def test_late_components_do_not_cost_a_named_solver_more_passes():
+    assert rbf(Nystrom(100), 60).fit(gaussian(2000, 5)).report_.passes == 1
+
+
+def test_null_directions_do_not_hold_up_the_iteration():
+    distinct = gaussian(8, 5)
+    solver = Nystrom(landmarks=np.vstack([distinct, gaussian(108, 5)[8:]]), method="iterative")
+    fitted = rbf(solver, 3).fit(np.tile(distinct, (500, 1)))
+    assert fitted.report_.passes == 1
+    assert eigenvalue_error(fitted.eigenvalues_, 500 * Naive(distinct, 3).values) < 1e-8
