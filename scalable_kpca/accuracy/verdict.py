@@ -105,7 +105,7 @@ def judge(
     def padded(values: Array) -> Array:
         return np.pad(values[:count], (0, max(0, count - len(values))))
 
-    # The larger eigenvalue of [[ritz, leak], [leak, beyond]], and its eigenvector's angle.
+    # The larger eigenvalue of [[ritz, ‖r‖], [‖r‖, beyond]], and its eigenvector's angle.
     half_gap = (ritz - np.minimum(beyond, ritz / 2)) / 2
     likely_residuals = residuals * (1 + margin * residual_stds)
     true = ritz - half_gap + np.hypot(half_gap, likely_residuals)

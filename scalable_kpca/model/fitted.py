@@ -81,8 +81,8 @@ class Stream:
 
 def _statistics(projection: Projection, variances: Array, X: Matrix, backend: Backend) -> Array:
     """Two columns: the reconstruction error and Hotelling's T²."""
-    both, live = projection.scores_and_error(X, backend), variances > 0
-    standardised = both[:, :-1][:, live] / np.sqrt(variances[live])
+    both, is_nonzero = projection.scores_and_error(X, backend), variances > 0
+    standardised = both[:, :-1][:, is_nonzero] / np.sqrt(variances[is_nonzero])
     values = np.column_stack([both[:, -1], squared_norms(standardised)])
     return np.where(np.isnan(values), np.inf, values)  # which overflow leaves, as inf - inf
 

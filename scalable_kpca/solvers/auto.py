@@ -25,6 +25,7 @@ _SPARSE_PCA_COLUMNS = 512  # sparse rows are made dense for PCA, which only a na
 _MOST_LANDMARKS = 8192  # whose Cholesky factor takes half a gigabyte
 _FIRST_LANDMARKS = 96, 512  # the least, and the most beside two for each component
 _MOST_EFFORT = 16  # passes' worth, for an importance sample
+_USUAL_GROWTH = 1.5  # of the first fit's time, since many end with more landmarks
 _LEAST_PASSES = 20  # that block Lanczos is given before the dense solver takes over
 
 
@@ -47,7 +48,7 @@ class Auto(StepwiseSolver):
         plan = first.plan(_with_default_tol(problem))
         if isinstance(first, Nystrom):
             return plan._replace(
-                nanoseconds=1.5 * plan.nanoseconds,  # many fits end with more landmarks
+                nanoseconds=_USUAL_GROWTH * plan.nanoseconds,
                 caveat="It takes longer if tol needs many landmarks. A number of them fixes it.",
             )
         return plan

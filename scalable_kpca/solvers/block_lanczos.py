@@ -21,6 +21,10 @@ _BASIS_VECTORS = 96  # before a restart
 _ROUGH_TOL = 1e-6  # that float32 passes can reach, and so serve tighter ones
 _ROUGH_FLOOR = 3e-4  # of the last eigenvalue, that float32's rounding may be
 _FIRST_GAIN = 0.02  # the factor by which the first preconditioned step usually cuts a residual
+_USUAL_PASSES = 2, 3, 6  # for a tol down to `_TIGHT_TOL`, for a tighter one, and for none
+_TIGHT_TOL = 1e-9
+_LEAST_DEPTH = 3, 4  # passes that show an unseen component: where the block is all, and otherwise
+_LEAST_LEAD = 1e-3  # that an unseen eigenvalue must have over the last one, to matter
 _CERTAINTY = 30  # how far above the noise of the start an unseen component must have grown
 
 
@@ -54,7 +58,8 @@ class BlockLanczos(StepwiseSolver):
         size, width = problem.n_samples, self._width(problem)
         memory = costs.vector_bytes(size, width) * (4 + _WORK_BLOCKS) + gathered_bytes(problem)
         tightness = problem.error_over_tolerance(1, 1)
-        passes = 6 if not tightness else 2 if tightness <= 1e9 else 3
+        loose, tight, full = _USUAL_PASSES
+        passes = full if not tightness else loose if tightness * _TIGHT_TOL <= 1 else tight
         holds_all = _stores_tiles(problem) and 4 * size**2 < problem.spare_memory(memory)
         evaluations = 1 if holds_all else passes
         time = problem.pass_cost(evaluations * size**2 / 2, 2 * width * passes / evaluations)
@@ -111,7 +116,10 @@ def _in_float32(problem: Problem, gram: CentredGram) -> Problem:
 def _rough_passes(
     problem: Problem, start: Start, most_vectors: int, most_passes: int
 ) -> Steps[tuple[Start, int]]:
-    """A better start, from float32 passes for as long as they help, and their number."""
+    """A better start, from float32 passes for as long as they help, and their number.
+
+    They take half the time of float64 ones, and leave about one of those to do.
+    """
     (block, is_trusted, precondition), count = start, problem.n_components
     gram, space = problem.gram(), KrylovSpace(len(block), block.shape[1], most_vectors)
     gram.reserve(block.shape[1])
@@ -148,8 +156,7 @@ def _depth(problem: Problem, gram: CentredGram, ritz: Ritz) -> float:
     """
     floor, rest = floor_of(problem, gram, ritz.values), ritz.values[-1]
     if rest <= floor or (ritz.residuals <= working_residual(problem) * rest + floor).all():
-        return 3
-    unseen = ritz.values[problem.n_components - 1] * (1 + max(problem.tol or 0, 1e-3))
-    return max(
-        4, np.arccosh(_CERTAINTY * problem.n_samples**0.5) / np.arccosh(2 * unseen / rest - 1)
-    )
+        return _LEAST_DEPTH[0]
+    unseen = ritz.values[problem.n_components - 1] * (1 + max(problem.tol or 0, _LEAST_LEAD))
+    growth = np.arccosh(2 * unseen / rest - 1)
+    return max(_LEAST_DEPTH[1], np.arccosh(_CERTAINTY * problem.n_samples**0.5) / growth)

@@ -28,6 +28,7 @@ _LEAST_OVERLAP = 0.7  # dividing by less would blow up what few rows say
 _UNSEEN_OVERLAP = 0.2  # below it, a component lies on rows that the sample lacks
 _LEAST_SIGNAL = 0.1  # of the noise, that a squared residual norm is taken to be
 _NOISE_STD = 0.05  # the relative standard error of that noise's estimate
+_MOST_STD = 0.5  # of a norm, relative to it; beyond that a standard error means little
 _ABOVE_ROUNDING = 10  # times the rounding floor, for a pivot
 
 
@@ -130,6 +131,17 @@ def _sampled_products(
     return product[:, :width] + own, product[:, width:]
 
 
+def _sampling_errors(
+    sample: ImportanceSample, vectors: Array, residuals: Array, noise: Array
+) -> tuple[Array, Array, Array]:
+    """The norms ‖r‖² - noise, their relative standard errors, and the variances of UᵀE U."""
+    weights, factors = sample.weights, sample.variance_factors
+    squares = np.maximum(weights @ residuals**2 - noise, _LEAST_SIGNAL * noise)
+    of_noise = _NOISE_STD * noise / (squares + 1e-300)
+    stds = np.hypot(norm_stds(weights, factors, residuals), of_noise)
+    return squares, np.minimum(stds, _MOST_STD), entry_variances(factors, vectors, residuals)
+
+
 def rayleigh_ritz(
     problem: Problem, approximation: Approximation, solution: Solution, sample: ImportanceSample
 ) -> RayleighRitz:
@@ -157,19 +169,14 @@ def rayleigh_ritz(
 
     outside = (product - V @ inside)[:, :width] @ rotation
     noise = weights @ (noise - V @ (coefficients @ noise)) ** 2
-    noise = (
-        np.pad(noise, (0, width - len(noise)), "mean" if len(noise) else "constant") @ rotation**2
-    )
-    squares = np.maximum(weights @ outside**2 - noise, _LEAST_SIGNAL * noise)
-    factors = sample.variance_factors
-    stds = np.hypot(norm_stds(weights, factors, outside), _NOISE_STD * noise / (squares + 1e-300))
-    variances = entry_variances(factors, U @ rotation, outside)
+    noise = np.pad(noise, (0, width - len(noise)), "mean" if len(noise) else "constant")
+    squares, stds, variances = _sampling_errors(sample, U @ rotation, outside, noise @ rotation**2)
     is_unseen = overlap.diagonal()[:width] < _UNSEEN_OVERLAP  # so that nothing is known of it
     variances += np.diag((theta * is_unseen) ** 2 @ rotation**2)
 
     residual = Residual.among(problem, approximation, sample, diagonal, values[:count][-1:].sum())
     missed = residual.eigenvalues(V)
-    reference = Reference(values, squares**0.5, 0, variances, np.minimum(stds, 0.5))
+    reference = Reference(values, squares**0.5, 0, variances, stds)
     reference = reference.with_missed(missed, beyond=max(missed[0], theta[-1:].sum()) / 2)
     mean_residual = coupling[width, width] / size
     return RayleighRitz(

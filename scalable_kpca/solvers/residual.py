@@ -27,6 +27,9 @@ _N_STEPS = 4  # in so many steps of block Krylov
 _ROWS_PER_EIGENVALUE = 20  # that show one, among those drawn by E(x, x)
 _SUBSAMPLE_ROWS = 64, 200, 1000  # for a slow kernel; the least otherwise; the most
 _ROW_BYTES = 100  # of memory for each pair of those rows
+_FEATURES_PER_VALUE = 200  # whitening a value against so many costs as much as making it
+_START_NOISE = 1e-2  # so that the start is orthogonal to no eigenvector
+_SPENT = 1e-9  # of its diagonal entry, that rounding leaves of a row once it is explained
 _WHITENED_AT_ONCE = 256  # features; the zeros of a triangular whitener are skipped
 
 
@@ -66,7 +69,7 @@ class RowValues:
 
     def at(self, matrix: KernelMatrix) -> Array:
         features = self.approximation.features
-        repeats = 1 + self.with_diagonal * features.rank / 200
+        repeats = 1 + self.with_diagonal * features.rank / _FEATURES_PER_VALUE
         return RowMap(self, features, self.weights.shape[1] + 1, FLOAT64, "", repeats).collect(
             matrix.rows, matrix.runner
         )
@@ -139,7 +142,7 @@ class Residual(NamedTuple):
 
         start = self.matrix[:, np.argsort(-squared_norms(self.matrix))[: 4 * _N_MISSED : 4]]
         noise = np.random.default_rng(0).standard_normal(start.shape)
-        start += 1e-2 * abs(start).max(initial=1e-100) * noise
+        start += _START_NOISE * abs(start).max(initial=1e-100) * noise
         *_, ritz = islice(block_krylov(apply, start, _N_STEPS * _N_MISSED), _N_STEPS)
         return np.maximum(ritz.values, 0)
 
@@ -148,7 +151,7 @@ class Residual(NamedTuple):
         matrix, share = self.matrix.copy(), self.sample.own / self.sample.weights
         chosen: list[int] = []
         matrix[np.diag_indices_from(matrix)] /= share
-        negligible = 1e-9 * abs(matrix.diagonal()) + 1e-300
+        negligible = _SPENT * abs(matrix.diagonal()) + 1e-300
         while len(chosen) < MOST_PIVOTS:
             diagonal = matrix.diagonal()
             gains = (squared_norms(matrix) - diagonal**2 * (1 - share)) / np.maximum(
