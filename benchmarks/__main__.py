@@ -38,9 +38,8 @@ def main():
             continue
         print(f"== {name}", flush=True)
         with tempfile.TemporaryDirectory() as folder:
-            import_module(f".{name}", __package__).run(Path(folder), options)
-        if options.quick:
-            print("The answers are right.", flush=True)
+            checked = import_module(f".{name}", __package__).run(Path(folder), options)
+        print(f"Checked: {checked}." if checked else "No answer was checked.", flush=True)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
+from scipy.stats import binom
 
 from scalable_kpca import KernelPCA, KernelPCAWarning
 from scalable_kpca.analysis.measures import eigenvalue_error, score_errors
@@ -123,6 +124,10 @@ def run(folder, options):
     text = "\n".join([table(["from", "data", "fits", "eigenvalues", "scores"], rows), "", *met])
     publish("accuracy.md", "calibration", text, quick=options.quick)
     _plot(estimates, picture_path("calibration.png", folder, quick=options.quick))
-    is_right = asked.met.all() and _ratios(estimates).stack().between(1 / 4, 4).mean() > 0.8
-    if options.quick and not is_right:
-        raise SystemExit("Wrong answer: the error estimates are off, or a tolerance was missed.")
+    # A tolerance is promised 99 times in 100, so a few misses in a long run are no fault.
+    n_missed, most_missed = (~asked.met.astype(bool)).sum(), binom.ppf(0.99, len(asked), 0.01)
+    if n_missed > (0 if options.quick else most_missed):
+        raise SystemExit(f"Wrong answer: {n_missed} of {len(asked)} tolerances were missed.")
+    if _ratios(estimates).stack().between(1 / 4, 4).mean() <= 0.8:
+        raise SystemExit("Wrong answer: a fifth of the error estimates are off by more than 4x.")
+    return "the error estimates, and that tolerances are met"

@@ -145,3 +145,4 @@ def run(folder, options):
     publish("clusters.md", "job", whole_job(folder, options.quick), quick=options.quick)
     text = f"{scaling(folder, options.quick)}\n\n{beyond_memory(folder, options.quick)}"
     publish("clusters.md", "cluster", text, quick=options.quick)
+    return "the scores in parts, and that all layouts agree"

@@ -59,3 +59,4 @@ def run(folder, options):
     ]
     text = table(["kernel", "time, median of five", "of the built-in's"], rows)
     publish("extending.md", "extending", text, quick=options.quick)
+    return "a user's Matérn kernels, against the built-in one"

@@ -141,7 +141,7 @@ def run(folder, options):
     torch = import_module("torch") if find_spec("torch") else None
     if not (torch and (options.quick or torch.cuda.is_available())):
         print('Nothing is measured: it needs a CUDA device, and pip install ".[gpu]".')
-        return
+        return None
     bench = Bench(torch, options.quick)
     bench.passes()
     bench.fits()
@@ -149,3 +149,4 @@ def run(folder, options):
         machine = f"{torch.cuda.get_device_name()}, torch {torch.__version__}"
         text = f"{table(['work', 'time', 'error', ''], bench.rows)}\n\nMeasured on one {machine}."
         publish("gpu.md", "gpu", text, quick=False)
+    return "every fit's eigenvalues"

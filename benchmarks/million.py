@@ -22,3 +22,4 @@ def run(folder, options):
         f"`{other.report_.solver}` fit at `tol=1e-6`, which took {other.report_.seconds:.2g} s."
     )
     publish("performance.md", "million", text, quick=options.quick)
+    return "the exact eigenvalues, against a tight approximate fit"

@@ -33,6 +33,11 @@ def ours(solver="auto", **options):
     return KernelPCA(10, solver=solver, **{"kernel": "rbf"} | options)
 
 
+def _needs(n_values, dtype, what):
+    """In place of a run, for a peer that must hold so many values at once."""
+    return f"not run: its {what} would take {n_values * np.dtype(dtype).itemsize / 1e9:,.0f} GB"
+
+
 def _transform_seconds(estimator, path):
     X = np.load(path)
     fitted = estimator.fit(X[:20_000])
@@ -77,14 +82,15 @@ class Speed:
         return measure(estimator, path, seeds or self.seeds, **warm | options)
 
     def add(self, section, work, mine, theirs, limit, truth=None, remark=""):
-        """`theirs` is (setting, result) or None; it is the truth unless that is given."""
+        """`theirs` is (setting, result), the truth unless that is given; or why there is none."""
         sides = [mine] if section == "exact" else [mine, theirs[1]]
         truth = theirs[1].eigenvalues[0] if truth is None else truth
         errors = [side.error(truth) for side in sides]
         if not errors[0] <= limit:
             raise SystemExit(f"Wrong answer: {work}, with errors {errors}.")
-        peer = f"{theirs[1]} (`{theirs[0]}`)" if theirs else "cannot run"
-        ratio = f"{theirs[1].seconds / mine.seconds:.1f}x" if theirs else ""
+        peer, ratio = theirs, ""
+        if not isinstance(theirs, str):
+            peer, ratio = f"{theirs[1]} (`{theirs[0]}`)", f"{theirs[1].seconds / mine.seconds:.1f}x"
         self.row(
             section, work, f"{mine}{remark}", peer, ratio, " / ".join(f"{e:.0e}" for e in errors)
         )
@@ -149,7 +155,8 @@ class Speed:
         path = self.file(self.flights, np.float32)
         mine = self.measure(ours("block_lanczos", tol=1e-5, memory_limit="650MB"), path, [0])
         truth = self.truth(self.flights, datasets.FLIGHTS_EIGENVALUES)
-        self.add("exact", "all 327,346 flights, float32, `tol=1e-5`", mine, None, 1e-5, truth)
+        peer = _needs(len(self.flights) ** 2, np.float32, "Gram matrix")
+        self.add("exact", "all 327,346 flights, float32, `tol=1e-5`", mine, peer, 1e-5, truth)
         seconds, limit, peak = isolated(time_and_limit, path)
         shown = f"{seconds:.3g} s: {limit / seconds:.0%} of the limit, at {peak:.0f} GFLOP/s"
         self.row("exact", "one symmetric pass at that size", shown)
@@ -218,7 +225,7 @@ class Speed:
         self._ladder("Fashion-MNIST", path, truth, [100, 400], mine, peer[1])
 
     def fingerprints(self):
-        path = self.file(datasets.fingerprints(1600 if self.quick else 100_000))
+        path = self.file(datasets.fingerprints(size := 1600 if self.quick else 100_000))
         warm = {"warm_rows": 12_000}
         exact = self.measure(ours("block_lanczos", kernel="tanimoto", tol=1e-5), path, [0], **warm)
         peer = fastest(their_approximate(TanimotoNystroem(self.rank)), path, self.seeds)
@@ -227,7 +234,12 @@ class Speed:
         for work, (solver, seeds, limit) in calls.items():
             mine = self.measure(ours(solver, kernel="tanimoto"), path, seeds, **warm)
             self.add("tanimoto", work, mine, peer, limit, truth)
-        self.row("tanimoto", "`block_lanczos`, `tol=1e-5`", str(exact), "cannot run")
+        self.row(
+            "tanimoto",
+            "`block_lanczos`, `tol=1e-5`",
+            str(exact),
+            _needs(size**2, float, "Gram matrix"),
+        )
 
     def out_of_core(self):
         size = 3000 if self.quick else 1_000_000
@@ -239,7 +251,8 @@ class Speed:
         if large.error(10 * small.eigenvalues[0]) > 8 / np.sqrt(size):
             raise SystemExit("Wrong answer: out of core.")
         shown = f"{large}; {large.seconds / small.seconds:.1f}x the time of a tenth"
-        self.row("approximate", "`tol=1e-3`, 10,000,000 x 16 float32 on disk", shown, "cannot run")
+        peer = _needs(10 * size * self.rank, np.float32, "1,000 features")
+        self.row("approximate", "`tol=1e-3`, 10,000,000 x 16 float32 on disk", shown, peer)
 
 
 def run(folder, options):
@@ -257,3 +270,4 @@ def run(folder, options):
         publish("performance.md", section, table(HEADER, rows), quick=options.quick)
     publish("performance.md", "machine", f"Measured on {machine()}", quick=options.quick)
     plot_ladders(speed.curves, picture_path("time_against_error.png", folder, quick=options.quick))
+    return "the eigenvalues of every fit, against scikit-learn's or an exact fit's"

@@ -71,3 +71,4 @@ def run(folder, options):
         f"That is {ratio:.2f}x pyarrow's better time."
     )
     publish("files.md", "tables", text, quick=options.quick)
+    return "the last row read, against pyarrow's"
