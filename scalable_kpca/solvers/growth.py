@@ -18,7 +18,6 @@ _MOST_TURNS = 12
 _MOST_REPAIRS = 3  # turns in a row that only give landmarks to rare rows
 _RATES = 0.9, 2.5  # the error falls as m to the power of minus this: on flat spectra, and usually
 _AIM = 0.42  # of the tolerance, since another pass costs more than some landmarks too many
-_PILOT_AIM = 0.8  # of the tolerance, below which a pilot fit is taken to promise success
 _LEAST_FACTOR = 1.25  # of one growth, to be worth a pass
 _MOST_FACTOR, _MOST_PILOT_FACTOR = 4, 2.5  # as far as a rate can be trusted
 _EFFORT_FACTOR = 4  # which halves the sampling noise
@@ -67,7 +66,7 @@ class Growth:
         for turn in range(_MOST_PILOTS):
             if state and state.size < min(self.most, pilot_rows(problem) // 4 + 1):
                 fit = pilot_fit(problem, state.landmarks, turn)
-                if (ratio := fit.error_over_tolerance(problem)) <= _PILOT_AIM:
+                if (ratio := fit.error_over_tolerance(problem)) <= 1:
                     break
                 state = state._larger(problem, fit, ratio, _MOST_PILOT_FACTOR)
         return state and replace(state, earlier=None)
