@@ -101,7 +101,8 @@ def test_a_local_cluster_listens_on_loopback_and_ends_on_a_signal(kpca, number):
         }
         time.sleep(4)  # into a pass
         child.send_signal(number)
-        assert child.communicate(timeout=60)[1].strip() == "Stopped."
+        said = child.communicate(timeout=60)[1].strip().splitlines()
+        assert said == ["Using 3 columns: 0, 1, 2.", "Stopped."]
         assert child.returncode == 128 + number
         wait_for(lambda: not any(map(is_running, processes)), 20)
 
