@@ -19,7 +19,7 @@ from ..operators.mapping import RowMap
 from ..operators.projection import Projection
 from ..parallel.atomic import together
 from ..parallel.checkpoint import make_folder
-from ..parallel.claims import claims_in, clear_unless_held, drafting, holding, remove
+from ..parallel.claims import clear_others, drafting, holding, remove
 from ..parallel.runner import Runner
 from .data import may_be_remote
 from .printing import note
@@ -46,9 +46,8 @@ class Writer:
         parent = make_folder(self.checkpoint).resolve()
         name = f"rows-{tokenize(str(path.resolve()))[:8]}"
         folder = self.held.enter_context(holding(parent / f"{name}-{tokenize(*inputs)}"))
-        for other in claims_in(parent, f"{name}-[0-9a-f]{{32}}"):
-            if other != folder and clear_unless_held(other):
-                note(f"Could not resume {path}: it was for another model or other input.")
+        for _ in range(clear_others(folder, f"{name}-[0-9a-f]{{32}}")):
+            note(f"Could not resume {path}: it was for another model or other input.")
         return folder
 
     def compute(

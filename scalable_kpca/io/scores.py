@@ -25,7 +25,7 @@ from ..parallel.atomic import (
     together,
 )
 from ..parallel.checksums import checksum
-from ..parallel.claims import claims_in, clear_unless_held, holding, remove
+from ..parallel.claims import claims_in, clear_others, clear_unless_held, holding, remove
 from ..parallel.jobs import job
 from ..parallel.ownership import RECEIPT, is_ours, read_receipt, write_receipt
 from ..parallel.runner import Runner
@@ -180,9 +180,7 @@ def _write_by_workers(
         if spool.is_resumable:  # under a name that the next run finds
             token = tokenize(spool.folder.name, columns.factors)[:12]
             folder = held.enter_context(holding(path.with_name(f".{path.name}.{token}.resume")))
-        for other in claims_in(path.parent, rf"\.{re.escape(path.name)}\.[0-9a-f]{{12}}\.resume"):
-            if other != folder:
-                clear_unless_held(other)
+        clear_others(folder, rf"\.{re.escape(path.name)}\.[0-9a-f]{{12}}\.resume")
         _write_parts(destination, columns, spool, runner, folder)
         folder.rename(draft)
 

@@ -82,6 +82,12 @@ def clear_unless_held(path: Path) -> bool:
     return False
 
 
+def clear_others(held: Path, pattern: str) -> int:
+    """Remove what dead jobs left beside `held` under names that match, and count it."""
+    others = (path for path in claims_in(held.parent, pattern) if path != held)
+    return sum(map(clear_unless_held, others))
+
+
 def clear_stale(folder: Path, name: str | None = None) -> None:
     """Remove the drafts of `name`, or of anything, that killed runs left in `folder`."""
     pattern = rf"\.{re.escape(name) if name else '.+'}\.[0-9a-f]{{8}}-[0-9a-f]{{12}}\.partial"
