@@ -295,9 +295,14 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
     def _valid_limit(self) -> Limit | None:
         """The limit, unless there is none for the present settings and model."""
         check_is_fitted(self)
-        limit, eigenvalues = self._limit, model_of(self.estimator_).eigenvalues
-        has_settings = limit and limit[:2] == (self.statistic, self.false_alarm_rate)
-        return limit if has_settings and limit and np.array_equal(limit[2], eigenvalues) else None
+        if (limit := self._limit) is None:
+            return None
+        is_valid = (
+            limit.statistic == self.statistic
+            and limit.false_alarm_rate == self.false_alarm_rate
+            and np.array_equal(limit.eigenvalues, model_of(self.estimator_).eigenvalues)
+        )
+        return limit if is_valid else None
 
     def _calibrated(self) -> Limit:
         if (limit := self._valid_limit()) is None:
