@@ -256,14 +256,15 @@ _ONLY_WITH = {
 
 def parse(words: list[str]) -> argparse.Namespace:
     """With no flag that would have no effect."""
-    args = make_parser().parse_args(words, argparse.Namespace(words=words))
+    parser = make_parser()
+    args = parser.parse_args(words, argparse.Namespace(words=words))
     for name, (other, values) in _ONLY_WITH.items():
         if getattr(args, name, None) is not None and getattr(args, other) not in values:
-            make_parser().error(f"--{name} has an effect only with --{other} {'|'.join(values)}")
+            parser.error(f"--{name} has an effect only with --{other} {'|'.join(values)}")
     for name in ("worker_cores", "worker_memory"):
         if getattr(args, name, None) and not (args.workers or args.cluster):
             flag = name.replace("_", "-")
-            make_parser().error(f"--{flag} has an effect only with --workers or --cluster")
+            parser.error(f"--{flag} has an effect only with --workers or --cluster")
     for name, value in _DEFAULTS.items():
         if getattr(args, name, value) is None:
             setattr(args, name, value)
