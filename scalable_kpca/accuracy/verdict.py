@@ -136,10 +136,8 @@ def judge(
     # The residuals of the pairs that a vector mixes may add or cancel.
     parts = abs(coordinates.T) * residuals
     mixing = (parts.sum(axis=1) - parts.max(axis=1, initial=0)) / theta
-    missed, relative_std = (
-        (eigenvalues == 0) & (true > 0),
-        np.maximum(weights @ residual_stds, 1e-6),
-    )
+    missed = (eigenvalues == 0) & (true > 0)
+    relative_std = np.maximum(weights @ residual_stds, 1e-6)
     return ErrorEstimate(
         eigenvalue_error=(np.abs(true - eigenvalues) + margin * std * (true > 0)) / size,
         residual=padded(residual),

@@ -102,10 +102,8 @@ class Dataset:
 
     def with_columns(self, places: list[int]) -> "Dataset":
         """Only these features, of a file that names its columns."""
-        names, rows = (
-            [self.names[place] for place in places],
-            self.with_fragments(columns=places).rows,
-        )
+        names = [self.names[place] for place in places]
+        rows = self.with_fragments(columns=places).rows
         rows = replace(rows, n_columns=len(names), row_values=len(names), column_names=names)
         return replace(self, rows=rows, names=names)
 

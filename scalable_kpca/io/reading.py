@@ -100,10 +100,8 @@ def _common_format(location: str, files: list[Path], options: ReadOptions) -> st
 
 def _read(location: str, options: ReadOptions, runner: Runner, scratch: Path) -> Dataset:
     files = find_files(location)
-    signatures, kind = (
-        [FileSignature.of(file) for file in files],
-        _common_format(location, files, options),
-    )
+    signatures = [FileSignature.of(file) for file in files]
+    kind = _common_format(location, files, options)
     if kind in _ARRAY_READERS:
         dataset = _ARRAY_READERS[kind](files[0], options, runner)
     elif kind == "parquet":

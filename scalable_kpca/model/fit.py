@@ -93,9 +93,8 @@ def _solve(settings: Settings, problem: Problem) -> tuple[Solution, float]:
         trace = uncentred() - size * solution.projection.mean_norm if trace is None else trace
         nonzero = values[values > null_threshold(solution, size)]
         is_exact = solution.eigenvectors is not None
-        if is_exact and (
-            problem.wants_all or len(nonzero) < len(values)
-        ):  # it has the positive part
+        has_positive_part = is_exact and (problem.wants_all or len(nonzero) < len(values))
+        if has_positive_part:
             trace = trace if problem.kernel.base.positive_definite else nonzero.sum()
         else:  # only that part of an indefinite kernel is variance
             negative = negative or negative_part(problem, trace, is_exact)

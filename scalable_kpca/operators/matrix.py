@@ -131,10 +131,8 @@ class KernelMatrix:
         if count >= self.size:
             return Reduction("weighing rows", None, (), 0, all_rows)
         weigh, masses = self._pool
-        seed, keeps_rows = (
-            self.sample.seed_for(f"importance sample {turn}"),
-            self.rows.whole is None,
-        )
+        seed = self.sample.seed_for(f"importance sample {turn}")
+        keeps_rows = self.rows.whole is None
         threshold = threshold_for(masses, count * len(masses) / self.size)
         rule = PrioritySample(threshold, count + count // 2, seed, keeps_rows)
         args = weigh, self.backend(self.size * N_ANCHORS)
