@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -101,6 +101,10 @@ class Rows:
     n_copies: int | None = None  # the sum of the weights, if they are whole numbers
     check_ranges: Callable[..., None] | None = None  # given `markers.ranges_of`, and the sums
     reads: Reads = field(default_factory=Reads, compare=False)
+    _starts: Array = field(init=False, compare=False)  # of each part, and then the end
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_starts", np.cumsum([0, *(part.n_rows for part in self.parts)]))
 
     @classmethod
     def in_memory(cls, X: Matrix, runner: Runner) -> "Rows":
@@ -109,10 +113,6 @@ class Rows:
         if runner.client is not None:
             parts = tuple(Part(runner.broadcast(X[s]), extent(s)) for s in messages(X))
         return cls(parts, n_columns, X.dtype, stored_values(X), sparse.issparse(X), whole=X)
-
-    @cached_property
-    def _starts(self) -> Array:
-        return np.cumsum([0, *(part.n_rows for part in self.parts)])
 
     @property
     def n_rows(self) -> int:

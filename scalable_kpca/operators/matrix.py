@@ -26,8 +26,10 @@ def _block_diagonal_sum(
     return (float((weights * kernel.diagonal(block)).sum(dtype=np.float64)),)
 
 
-@dataclass(frozen=True)
+@dataclass
 class KernelMatrix:
+    """Like its `sample`, it keeps the leverage of the sampled rows once that has been needed."""
+
     rows: Rows
     kernel: ScaledKernel
     runner: Runner

@@ -1,7 +1,6 @@
 """The fitted map that every solver ends in: scores = features(x) @ weights - offset."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -43,14 +42,12 @@ class Projection(AffineMap):
         frame = None if self.frame is None else self.frame[:, columns] * factors
         return replace(self, weights=weights, offset=offset, frame=frame)
 
-    @cached_property
-    def _inverse_gram(self) -> Array:
-        inverse = np.linalg.pinv(np.asarray(self.frame))
-        return inverse @ inverse.T
-
     def coefficients(self, scores: Array) -> Array:
         """How much of each axis makes up the projection on their span."""
-        return scores if self.frame is None else scores @ self._inverse_gram
+        if self.frame is None:
+            return scores
+        gram = self.frame.T @ self.frame
+        return scores @ np.linalg.inv(gram + np.diag(gram.diagonal() == 0))  # null axes score 0
 
     def scores_alone(self) -> AffineMap:
         return AffineMap(self.features, self.weights, self.offset)

@@ -87,3 +87,9 @@ def test_no_one_outside_asks_for_the_class_of_a_solver_or_kernel(folder, kinds):
 def test_the_tests_mirror_the_folders():
     tested = {path.parent.name for path in (ROOT / "tests").glob("*/test_*.py")}
     assert tested == {path.parent.name for path in PACKAGE.glob("*/__init__.py")} | {"project"}
+
+
+def test_a_frozen_object_has_no_cache():
+    for place, node in nodes():
+        if isinstance(node, ast.ClassDef) and "frozen=True" in (text := ast.unparse(node)):
+            assert "cached_property" not in text, f"{place}: {node.name}"

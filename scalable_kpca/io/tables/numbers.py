@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
 
 from ...errors import InputError
 from ..options import ReadOptions
@@ -20,7 +19,7 @@ class NumberStyle:
     def with_decimal(cls, decimal: str) -> "NumberStyle":
         return cls(decimal, _ALWAYS_THOUSANDS + ("," if decimal == "." else "."))
 
-    @cached_property
+    @property
     def pattern(self) -> str:
         """A regular expression that both Python and Arrow read."""
         point = f"[{self.decimal}]"
