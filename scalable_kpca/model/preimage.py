@@ -43,7 +43,7 @@ class Denoiser:
             axes, scaling = features.linear_axes(projection.weights), projection.kernel.scaling
             return self.column_means + projection.coefficients(scores) @ (axes.T * scaling.units)
         # The gradient of a random Fourier kernel is much noisier than its value.
-        iterates = kernel.is_gaussian and features.landmarks is not None
+        iterates = kernel.is_gaussian and features.is_projection
         if self.inverse is not None and not iterates:
             return self.inverse(scores, backend)
         search = _FixedPoint(projection, backend)

@@ -56,8 +56,8 @@ def update_model(
         batch = _sums(problem, earlier.approximation).weighted(rows.mean_weight / data.mean_weight)
         stream = earlier.joined(batch)
         is_settled = model.n_samples >= earlier.approximation.features.rank
-        has_landmarks = earlier.approximation.features.landmarks is not None
-        has_drifted = has_landmarks and is_settled and _has_drifted(earlier, batch)
+        can_drift = earlier.approximation.features.is_projection
+        has_drifted = can_drift and is_settled and _has_drifted(earlier, batch)
     approximation, moments = stream.approximation, stream.moments
     solution = approximation.eigenpairs(moments, settings.count or len(moments.mean))
     if approximation.features.is_exact and stream.missed:  # it goes on from a fit

@@ -26,6 +26,7 @@ class Features:
     kernel: ScaledKernel
 
     is_exact: ClassVar[bool] = False  # whether their inner products are the kernel itself
+    is_projection: ClassVar[bool] = False  # of φ(x) on a span, so that they can only fall short
 
     @property
     def rank(self) -> int:
@@ -102,6 +103,8 @@ class KernelFeatures(Features):
     """x ↦ k(x, points)."""
 
     points: Matrix
+
+    is_projection = True
 
     @classmethod
     def of_rows(cls, kernel: ScaledKernel, rows: Matrix) -> "KernelFeatures":

@@ -164,7 +164,7 @@ def rayleigh_ritz(
     inside = coefficients @ product
     coupling = inside @ inverse
     values, rotation = descending_eigh(np.diag(theta) + coupling[:width, :width])
-    if problem.kernel.base.positive_definite and approximation.features.landmarks is not None:
+    if problem.kernel.base.positive_definite and approximation.features.is_projection:
         values = np.maximum(values, theta)  # E is then positive too, so only noise lowers a value
 
     outside = (product - V @ inside)[:, :width] @ rotation

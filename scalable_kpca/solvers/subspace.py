@@ -101,7 +101,7 @@ def _tolerance(pilot: Problem, approximation: Approximation, sampled: Moments) -
         return _SHARE_OF_TOL / pilot.error_over_tolerance(1, 1)
     rank, n_guessed = len(approximation.signs), len(sampled.mean)
     error = rank**-0.5  # of random features
-    if approximation.features.landmarks is not None:
+    if approximation.features.is_projection:
         captured = np.trace(sampled.scatter) / sampled.n_rows
         missed = pilot.kernel.diagonal(pilot.rows.whole).mean() - sampled.mean @ sampled.mean
         error = _SHARE_OF_TRACE * (missed / captured - 1) * (n_guessed / rank) ** 2  # as m⁻²
