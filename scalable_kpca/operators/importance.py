@@ -61,6 +61,10 @@ class ImportanceSample(NamedTuple):
         gram[np.diag_indices_from(gram)] *= self.own / self.weights  # a row meets itself only once
         return gram
 
+    def norm(self, gram: Array) -> float:
+        """The largest eigenvalue, in size, among all rows, of a matrix given among these."""
+        return float(abs(np.linalg.eigvalsh(self.weighted(gram))).max(initial=0))
+
 
 class _Kept(NamedTuple):
     indices: Array

@@ -123,7 +123,7 @@ def _largest_unseen(
     worst, _ = sample.subsample(errors, _CHECKED_ROWS, matrix.sample.seed_for("unseen axes"))
     outside = approximation.at(worst.rows) - mean
     outside -= outside @ axes @ axes.T
-    return float(np.linalg.eigvalsh(worst.weighted(outside @ outside.T))[-1]) / _OVERSTATED
+    return worst.norm(outside @ outside.T) / _OVERSTATED
 
 
 class Guess(NamedTuple):

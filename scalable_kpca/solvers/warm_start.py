@@ -34,7 +34,7 @@ def _largest_left_out(
     rows, scores = worst.rows, scored[places, :-1]
     means = fit.features.times(rows, fit.mean_weights[:, None], Backend()) - fit.mean_norm / 2
     left = fit.kernel.in_float64().matrix(rows, rows) - means - means.T - scores @ scores.T
-    return float(abs(np.linalg.eigvalsh(worst.weighted(left))).max(initial=0))
+    return worst.norm(left)
 
 
 def unchanged(residuals: Array, values: Array) -> Array:
