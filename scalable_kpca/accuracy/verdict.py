@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data.arrays import Array, squared_norms
+from ..data.arrays import TINY, Array, squared_norms
 
 TIE = 0.01  # eigenvalues this close, relatively, are judged as one subspace
+_ROUNDING = 1e-14  # of a sum of squared cosines
+_LEAST_STD = 1e-6  # relative; what float32 leaves even where every row is sampled
 
 
 @dataclass(frozen=True)
@@ -118,7 +120,7 @@ def judge(
     angle_stds = np.sqrt((variances[np.ix_(order, order)] / gaps**2).sum(axis=1))[:n_nonzero]
     # Sines are summed from what lies outside, since 1 - cos² turns a rounding of 1e-8 into 1e-4.
     unspanned = 1 - weights.sum(axis=1)
-    unspanned = np.sqrt(np.where(unspanned > 1e-14, unspanned, 0))
+    unspanned = np.sqrt(np.where(unspanned > _ROUNDING, unspanned, 0))
     outside = np.hstack([coordinates.T * np.sin(angles), np.diag(unspanned)])
     sines = np.sqrt(squared_norms(outside) + squared_norms(cosines * ~own))
     angle = np.arcsin(np.minimum(1, np.hypot(sines, margin * angle_stds)))
@@ -129,7 +131,7 @@ def judge(
     # What rounding hides is not evidence against the fit.
     true = padded(np.where(true > floor, true, 0))
     true = np.where((true == 0) & (eigenvalues <= 2 * floor), eigenvalues, true)
-    size = np.maximum(np.where(true > 0, true, eigenvalues), 1e-300)
+    size = np.maximum(np.where(true > 0, true, eigenvalues), TINY)
     residual = (
         np.sqrt((weights * ((ritz - theta[:, None]) ** 2 + residuals**2)).sum(axis=1)) / theta
     )
@@ -137,7 +139,7 @@ def judge(
     parts = abs(coordinates.T) * residuals
     mixing = (parts.sum(axis=1) - parts.max(axis=1, initial=0)) / theta
     missed = (eigenvalues == 0) & (true > 0)
-    relative_std = np.maximum(weights @ residual_stds, 1e-6)
+    relative_std = np.maximum(weights @ residual_stds, _LEAST_STD)
     return ErrorEstimate(
         eigenvalue_error=(np.abs(true - eigenvalues) + margin * std * (true > 0)) / size,
         residual=padded(residual),
@@ -160,5 +162,5 @@ def entry_variances(spread: Array, vectors: Array, residuals: Array) -> Array:
 
 def norm_stds(weights: Array, spread: Array, columns: Array) -> Array:
     """The relative standard error of each column's weighted norm."""
-    squares = (columns / np.maximum(abs(columns).max(axis=0), 1e-300)) ** 2
-    return np.sqrt(spread @ squares**2) / np.maximum(2 * weights @ squares, 1e-300)
+    squares = (columns / np.maximum(abs(columns).max(axis=0), TINY)) ** 2
+    return np.sqrt(spread @ squares**2) / np.maximum(2 * weights @ squares, TINY)

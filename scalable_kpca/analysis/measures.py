@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.multiclass import type_of_target
 
 from ..accuracy.verdict import tie_groups
-from ..data.arrays import Array
+from ..data.arrays import TINY, Array
 
 _TIE = 1e-4
 _MOST_CLASSES = 50  # whole numbers with more values than this are a quantity
@@ -58,7 +58,7 @@ def peak_memory_of(work: Callable[[], object]) -> int:
 
 def eigenvalue_error(values: Array, reference: Array) -> float:
     reference = reference[: len(values)]
-    size = np.where(reference > 0, reference, np.maximum(values, 1e-300))
+    size = np.where(reference > 0, reference, np.maximum(values, TINY))
     return float((np.abs(values - reference) / size).max())
 
 

@@ -15,7 +15,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.base import clone
 
-from ..data.arrays import Array, Matrix
+from ..data.arrays import TINY, Array, Matrix
 from ..data.scaling import Scaling
 from ..errors import InputError, KernelWarning, check_number, warn
 from ..estimators.kernel_pca import KernelPCA, runner_for, settings_of
@@ -202,7 +202,7 @@ def tune(estimator: KernelPCA, X: Any, gammas: Sequence[float] | None = None) ->
     counts = _counts(spectra, np.array(shuffled), noise)
     best = int(_excess(spectra, noise, counts).argmax())
     if not counts.any():
-        best = int(np.argmin([abs(np.log((each or 1e-300) / (median or 1))) for each in tried]))
+        best = int(np.argmin([abs(np.log((each or TINY) / (median or 1))) for each in tried]))
     elif best in (0, len(tried) - 1) and len(tried) > 2:
         warn(
             f"The best gamma, {tried[best]:.3g}, is the last that was tried. Try gammas beyond it.",

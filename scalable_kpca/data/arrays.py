@@ -13,6 +13,7 @@ DType: TypeAlias = np.dtype[Any]
 
 FLOAT32: DType = np.dtype(np.float32)
 FLOAT64: DType = np.dtype(np.float64)
+TINY = 1e-300  # a divisor in place of zero
 
 
 def epsilon(dtype: DType) -> float:

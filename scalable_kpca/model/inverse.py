@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..backends.base import Backend
-from ..data.arrays import Array, Matrix, dense, distinct_rows, squared_norms
+from ..data.arrays import TINY, Array, Matrix, dense, distinct_rows, squared_norms
 from ..data.moments import Moments, merge
 from ..errors import InputError, MemoryLimitError
 from ..kernels import RBF
@@ -42,7 +42,7 @@ def _block_regression_moments(
 
 def _ridge_by_cross_validation(sizes: Array, explained: Array, total: float, size: float) -> float:
     """The ridge with the least generalised cross-validation error."""
-    ridges = sizes.max(initial=1e-300) * np.logspace(-10, 0, 41)[:, None]
+    ridges = sizes.max(initial=TINY) * np.logspace(-10, 0, 41)[:, None]
     shrunk = sizes / (sizes + ridges)
     residual = np.maximum(total - (shrunk * (2 - shrunk)) @ explained, 1e-12 * total)
     # Plain GCV undersmooths. Counting each degree of freedom 1.4 times is Kim and Gu's remedy.

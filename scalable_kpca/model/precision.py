@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..data.arrays import FLOAT32
+from ..data.arrays import FLOAT32, TINY
 from ..data.moments import Moments
 from ..errors import SettingError
 from ..parallel import costs
@@ -44,7 +44,7 @@ def _sampled_rank(problem: Problem) -> int:
     else:
         X = problem.sample(count)
     gram = problem.kernel.in_float64().matrix(X, X)
-    lengths = np.sqrt(np.maximum(abs(gram.diagonal()), 1e-300))
+    lengths = np.sqrt(np.maximum(abs(gram.diagonal()), TINY))
     values = np.linalg.eigvalsh(gram / lengths / lengths[:, None])
     noise = 1e-5 if problem.kernel.dtype == FLOAT32 else 1e-9
     return int((values > noise * values[-1]).sum()) - 1 if values[0] > -noise * values[-1] else 0

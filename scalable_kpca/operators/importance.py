@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..backends.base import Backend
-from ..data.arrays import Array, Matrix, on_host, stack
+from ..data.arrays import TINY, Array, Matrix, on_host, stack
 from ..data.fingerprint import mix_bits
 from .leverage import Masses
 
@@ -47,7 +47,7 @@ class ImportanceSample(NamedTuple):
 
     def subsample(self, masses: Array, count: int, seed: int) -> tuple["ImportanceSample", Array]:
         """A Poisson subsample of about `count` rows, by these masses, and where they are."""
-        masses = self.weights * (masses + 1e-300)
+        masses = self.weights * (masses + TINY)
         threshold = threshold_for(masses, count)
         places = np.flatnonzero(masses >= threshold * hashed_uniform(self.indices, seed))
         weights = self.weights[places] * np.maximum(1, threshold / masses[places])

@@ -75,6 +75,7 @@ LONGEST_ROW_GROUP = 4_000_000  # a longer row group is unpacked, so that tasks c
 UNPACKED_BYTES = 2_000_000_000  # and in less data than this, any that would leave a core idle
 TEXT_BLOCK_BYTES = 8_000_000
 PANEL_BYTES = 4_000_000  # of points that a task prepares at once
+PREPARED_COPIES = 4  # of points that a kernel is evaluated at: as given, scaled and laid out
 CACHED_VALUES = 32_768  # that a loop sweeps several times
 BATCH_VALUES = 500_000  # that a loop holds at once
 FACTOR_VALUES = 8_000_000  # in a Cholesky factor of sampled rows

@@ -96,7 +96,7 @@ class RandomFourier(LowRankSolver):
     def plan(self, problem: Problem) -> Plan:
         plan = super().plan(problem)
         frequencies = costs.vector_bytes(problem.n_features, self.rank(problem) / 2)  # always dense
-        return plan._replace(memory=plan.memory + 4 * frequencies)
+        return plan._replace(memory=plan.memory + costs.PREPARED_COPIES * frequencies)
 
     def approximate(self, problem: Problem) -> Approximation:
         count, width = self.rank(problem) // 2, problem.n_features

@@ -5,18 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from ..data.arrays import FLOAT32
+from ..data.arrays import FLOAT32, FLOAT64
 from ..operators.gram import CentredGram
 from .base import Solution
 from .krylov import Ritz
 from .problem import Problem
 
 DEFAULT_MAX_ITER = 300
+_WORKING_RESIDUAL = {FLOAT32: 1e-6, FLOAT64: 1e-10}
 
 
 def working_residual(problem: Problem) -> float:
     """The relative residual at which eigenvectors, too, are as good as the precision allows."""
-    return 1e-6 if problem.kernel.dtype == FLOAT32 else 1e-10
+    return _WORKING_RESIDUAL[problem.kernel.dtype]
 
 
 def floor_of(problem: Problem, gram: CentredGram, values: Any) -> float:

@@ -6,11 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ..accuracy.verdict import TIE
-from ..data.arrays import Array, descending_eigh, squared_norms
+from ..data.arrays import TINY, Array, descending_eigh, squared_norms
 from ..parallel.spans import round_up, spans
 
 _ORTHOGONAL = 1e-11  # a block that overlaps the basis by more is orthogonalised again
 _LEAST_NEW = 1e-2  # the squared length, outside the basis, that is safe to normalise
+_SPANNED = 1e-14  # a squared length outside it that is only rounding
+_GUARDS = 4, 1 / 8  # vectors beyond the wanted ones, which widen the gap: at least, and for each
+_LANES = 8  # widths that tiles multiply fastest are multiples of this
+_LEAST_GAP = 0.1  # of θ, that a preconditioner divides by: its own eigenvalues are only rough
 _ROTATED_ROWS = 4096  # at a time, so that a restart needs no second basis
 
 
@@ -34,26 +38,27 @@ class Ritz(NamedTuple):
         values = self.values[:count]
         residuals = np.maximum(self.residuals[:count] - floor, 0)
         gaps = values - self.values[-1] - self.residuals[-1]
-        absolute = residuals**2 / np.maximum(np.maximum(gaps, residuals), 1e-300)
-        return absolute / np.maximum(np.abs(values), max(floor, 1e-300))
+        absolute = residuals**2 / np.maximum(np.maximum(gaps, residuals), TINY)
+        return absolute / np.maximum(np.abs(values), max(floor, TINY))
 
     def angles(self, count: int, floor: float) -> Array:
         """From each of the first `count` vectors to the true ones that it is not tied with."""
-        values = np.maximum(abs(self.values[:count]), max(floor, 1e-300))
+        values = np.maximum(abs(self.values[:count]), max(floor, TINY))
         gaps = np.maximum(values - self.values[-1] - self.residuals[-1], TIE * values)
         return np.minimum(1, np.maximum(self.residuals[:count] - floor, 0) / gaps)
 
 
 def block_size(count: int) -> int:
     """`count` and some guard vectors, one short of a width that tiles multiply fastest."""
-    return round_up(count + max(4, count // 8) + 1, 8) - 1
+    least, share = _GUARDS
+    return round_up(count + max(least, int(share * count)) + 1, _LANES) - 1
 
 
 def orthonormal(block: Array, basis: Array) -> Array:
     """An orthonormal basis for the part of `block` that lies outside `basis`."""
-    block = block / np.maximum(np.sqrt(squared_norms(block.T)), 1e-300)
+    block = block / np.maximum(np.sqrt(squared_norms(block.T)), TINY)
     # Through the small Gram matrix: far faster than QR, and as accurate when done twice.
-    for smallest in (1e-14, _LEAST_NEW):
+    for smallest in (_SPANNED, _LEAST_NEW):
         block -= basis @ (basis.T @ block)
         sizes, directions = np.linalg.eigh(block.T @ block)
         block = block @ (directions[:, sizes > smallest] / np.sqrt(sizes[sizes > smallest]))
@@ -64,8 +69,8 @@ def davidson(values: Array, vectors: Array) -> Callable[[Array, Array], Array]:
     """A preconditioner that solves (θ - A) t = r, given approximate inner eigenpairs of A."""
 
     def correction(residuals: Array, theta: Array) -> Array:
-        theta = np.maximum(theta, 1e-12 * theta[0])
-        gaps = np.maximum(theta - values[:, None], 0.1 * theta)
+        theta = np.maximum(theta, _SPANNED * theta[0])
+        gaps = np.maximum(theta - values[:, None], _LEAST_GAP * theta)
         return residuals / theta + vectors @ (vectors.T @ residuals * (1 / gaps - 1 / theta))
 
     return correction

@@ -16,12 +16,18 @@ from .problem import Problem
 
 # Above this tolerance ARPACK can stop before it has seen the top of the spectrum.
 _LOOSEST = 1e-6
+_LEAST_BASIS = 24  # of ARPACK; a smaller one restarts too often
+_LEAST_PASSES = 15  # that it takes, beside two for each component
+_READ_VECTORS = 20  # reading a kept tile for one vector costs as much as multiplying by so many
+_GUARDS = 4  # random vectors beside those that a failed run leaves
+_BLOCKS = 3, 6  # in the basis, before a restart: of the polish, and of the search
 _SEARCH_WIDTH = 8
-_MOST_SEARCH_PASSES = 50
+_SEARCH_PASSES = 3, 50  # the least that can clear the rest of the space, and the most
+_CERTAINTY = 30  # residual norms by which the search must stay below the last eigenvalue
 
 
 def _basis_size(size: int, count: int) -> int:
-    return min(size, max(2 * count + 1, 24))
+    return min(size, max(2 * count + 1, _LEAST_BASIS))
 
 
 class Lanczos(Solver):
@@ -37,11 +43,13 @@ class Lanczos(Solver):
 
     def plan(self, problem: Problem) -> Plan:
         size, count = problem.n_samples, problem.n_components
-        n_vectors = 2 * _basis_size(size, count) + 8 * (count + _SEARCH_WIDTH)
+        n_vectors = 2 * _basis_size(size, count) + (2 * _BLOCKS[0] + 2) * (count + _SEARCH_WIDTH)
         memory = costs.vector_bytes(size, n_vectors) + gathered_bytes(problem)
-        passes = 15 + 2 * count
-        evaluations = 1 if 4 * size**2 < problem.spare_memory(memory) else passes
-        time = problem.pass_cost(evaluations * size**2 / 2, 20 * passes / evaluations)
+        passes = _LEAST_PASSES + 2 * count
+        evaluations = (
+            1 if costs.square_bytes(size, 1 / 2) < problem.spare_memory(memory) else passes
+        )
+        time = problem.pass_cost(evaluations * size**2 / 2, _READ_VECTORS * passes / evaluations)
         return Plan(self.name, memory, passes, time)
 
     def solve(self, problem: Problem) -> Solution:
@@ -77,12 +85,13 @@ def _arpack_vectors(problem: Problem, gram: CentredGram) -> Array:
     except ArpackError as error:
         # Out of restarts, or stalled on a flat spectrum. Noise stands in for the missing pairs.
         found = getattr(error, "eigenvectors", np.empty((size, 0))).real
-        return np.column_stack([found, rng.standard_normal((size, count + 4))])[:, : count + 4]
+        noise = rng.standard_normal((size, count + _GUARDS))
+        return np.column_stack([found, noise])[:, : noise.shape[1]]
 
 
 def _polish(problem: Problem, gram: CentredGram, vectors: Array) -> tuple[Ritz, bool]:
     """Block steps until the residuals are small. After a clean ARPACK run, one step shows it."""
-    iteration = block_krylov(gram.matmat, vectors, 3 * vectors.shape[1])
+    iteration = block_krylov(gram.matmat, vectors, _BLOCKS[0] * vectors.shape[1])
     for ritz in islice(iteration, problem.max_iter or DEFAULT_MAX_ITER):
         if has_converged(problem, gram, ritz):
             return ritz, True
@@ -106,12 +115,14 @@ def _missed_vectors(problem: Problem, gram: CentredGram, found: Ritz) -> Array |
     start = outside(
         problem.rng(f"search {problem.matrix.runner.passes.count}").standard_normal(shape)
     )
-    search = block_krylov(lambda block: outside(gram @ outside(block)), start, 6 * shape[1])
-    for n_passes, ritz in enumerate(islice(search, _MOST_SEARCH_PASSES), start=1):
+    search = block_krylov(
+        lambda block: outside(gram @ outside(block)), start, _BLOCKS[1] * shape[1]
+    )
+    for n_passes, ritz in enumerate(islice(search, _SEARCH_PASSES[1]), start=1):
         value, residual = ritz.values[0], ritz.residuals[0]
         if value > last + margin:
             return ritz.vectors
         settled = residual <= _LOOSEST * last + floor
-        if settled or (n_passes >= 3 and value + 30 * residual < last):
+        if settled or (n_passes >= _SEARCH_PASSES[0] and value + _CERTAINTY * residual < last):
             break
     return None

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
-from ..data.arrays import FLOAT32, FLOAT64, Array, descending_eigh, epsilon, squared_norms
+from ..data.arrays import FLOAT32, FLOAT64, TINY, Array, descending_eigh, epsilon, squared_norms
 from ..data.moments import Moments
 from ..operators.covariance import feature_moments
 from ..operators.features import Coordinates, Features
@@ -17,6 +17,11 @@ from .problem import Problem
 
 _MOST_COLUMNS = 4096
 _EPS = epsilon(FLOAT64)
+_NULL = 32 * _EPS  # of the largest correlation eigenvalue: what rounding leaves of a zero
+_ROUNDING = 4 * _EPS  # of a correlation
+_GRADED = 1e-5  # below this ratio of eigenvalues, eigh would leave the last too few digits
+_COLLINEAR = 1e-6  # the ratio of correlation eigenvalues that calls for a second pass
+_REFINEMENTS = 3  # enough for columns whose scales are 1e48 apart
 
 
 def _correlation_pairs(scatter: Array) -> tuple[Array, Array, Array]:
@@ -29,8 +34,8 @@ def _correlation_pairs(scatter: Array) -> tuple[Array, Array, Array]:
 def _root(scatter: Array) -> tuple[Array, float]:
     """R with R Rᵀ = scatter and no null column, and the relative error of its singular values."""
     lengths, values, vectors = _correlation_pairs(scatter)
-    real = values > 32 * _EPS * max(values[0], 1)
-    error = 4 * _EPS * values[0] / values[real].min(initial=np.inf)
+    real = values > _NULL * max(values[0], 1)
+    error = _ROUNDING * values[0] / values[real].min(initial=np.inf)
     return lengths[:, None] * vectors[:, real] * np.sqrt(values[real]), float(error)
 
 
@@ -39,13 +44,13 @@ def _singular_pairs(root: Array) -> tuple[Array, Array]:
     if not root.size:
         return np.zeros(1), np.zeros((len(root), 1))
     values, vectors = descending_eigh(root @ root.T, root.shape[1])
-    if values[-1] > 1e-5 * values[0]:
+    if values[-1] > _GRADED * values[0]:
         return values, vectors
     # Jacobi's method, with pivoting on both sides, keeps the small values' relative accuracy.
     sizes, vectors, _, work, _, _ = lapack.dgejsv(root, joba=2, jobu=0, jobv=3, jobr=0, jobp=0)
     # A rounding error in an axis still lets a huge column into a small component's scores. Making
     # the scores orthogonal, largest first, takes out sixteen digits of that each time.
-    for _ in range(3):
+    for _ in range(_REFINEMENTS):
         triangle = np.linalg.qr(root.T @ vectors).R
         vectors = solve_triangular(
             triangle / triangle.diagonal()[:, None], vectors.T, "T", check_finite=False
@@ -59,7 +64,7 @@ def principal_axes(
     factor, error = root or _root(moments.scatter)
     (values, vectors), mean = _singular_pairs(factor), moments.mean
     axes = vectors * np.sqrt(values)
-    error += min(_EPS * values[0] / max(values[-1], 1e-300), 1e5 * _EPS)
+    error += min(_EPS * values[0] / max(values[-1], TINY), _EPS / _GRADED)
     return Solution(
         values,
         Projection(features, axes, mean @ axes, mean, float(mean @ mean)),
@@ -85,7 +90,7 @@ class LinearPCA(StepwiseSolver):
     def plan(self, problem: Problem) -> Plan:
         width = problem.n_features
         time = costs.scatter_ns(problem.n_samples, width) + 2 * costs.eigh_ns(width, width)
-        return Plan(self.name, costs.square_bytes(width, 10), 1, time)
+        return Plan(self.name, costs.scatter_bytes(width), 1, time)
 
     def steps(self, problem: Problem) -> Steps[Solution]:
         features = Coordinates(problem.kernel.in_float64(), problem.n_features)
@@ -93,7 +98,7 @@ class LinearPCA(StepwiseSolver):
         (moments,) = matrix.reduce(feature_moments(matrix, features, features.scales()))
         lengths, values, vectors = _correlation_pairs(moments.scatter)
         n_possible = min(int(np.count_nonzero(moments.scatter.diagonal())), problem.n_samples - 1)
-        if not n_possible or values[n_possible - 1] > 1e-6 * values[0]:
+        if not n_possible or values[n_possible - 1] > _COLLINEAR * values[0]:
             return replace(principal_axes(features, moments), solver=self.name)
         # Columns that nearly repeat each other cancel in a covariance. In a second pass they are
         # subtracted first, row by row.
@@ -104,10 +109,10 @@ class LinearPCA(StepwiseSolver):
         offsets = (
             moments.mean + (0 if shift is None else shift / features.kernel.scaling.units)
         ) ** 2
-        stored = epsilon(FLOAT32) if problem.rows.dtype == FLOAT32 else 32 * _EPS
+        stored = epsilon(FLOAT32) if problem.rows.dtype == FLOAT32 else _NULL
         noise = np.sqrt((stored * lengths) ** 2 + _EPS**2 * moments.n_rows * offsets)
         real = scatter.diagonal() > squared_norms(turn.T * noise)
         factor, error = _root(scatter[np.ix_(real, real)]) if real.any() else (np.empty((0, 0)), 0)
-        error += 4 * _EPS / np.sqrt(scatter.diagonal()[real].min(initial=1))
+        error += _ROUNDING / np.sqrt(scatter.diagonal()[real].min(initial=1))
         root = lengths[:, None] * vectors[:, real] @ factor
         return replace(principal_axes(features, moments, (root, error)), solver=self.name)

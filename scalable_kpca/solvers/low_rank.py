@@ -23,7 +23,9 @@ _SAFE_MARGIN = 2.6  # standard errors, so that a tolerance is met 99 times in 10
 _MOST_SPARE = 6 * SPARE_COMPONENTS  # that are on offer where the spectrum is flat
 _SCORES_PER_VALUE = 10  # the ratio of the errors that the subspace iteration leaves in them
 _PILOT_ROWS = 3000  # few enough to cost little, and enough for some hundred landmarks
-_LADDER = (100, 300, 1000)
+_PILOT_SHARE = 1 / 4  # of all rows, at most
+_LEAST_BLOCKS = 3  # that the features must span for iteration to be of use
+_LADDER = (100, 300, 1000)  # the sizes that `compare` tries
 
 
 class LowRankFit(NamedTuple):
@@ -64,7 +66,10 @@ class LowRankFit(NamedTuple):
 
 def iterates(problem: Problem, rank: int, method: str, is_nested: bool) -> bool:
     """Decided by shapes alone, so that chunking and memory cannot change the answer."""
-    if not problem.kernel.base.positive_definite or 3 * block_size(problem.n_components) > rank:
+    if (
+        not problem.kernel.base.positive_definite
+        or _LEAST_BLOCKS * block_size(problem.n_components) > rank
+    ):
         return False
     least = max(subspace_ns(problem, rank, is_nested), costs.NOT_WORTH_SAVING_NS)
     is_cheaper = covariance_ns(problem, rank, problem.n_samples) > least
@@ -97,7 +102,7 @@ def low_rank_fit(
 def pilot_rows(problem: Problem) -> int:
     """0 where the data is too small to repay a pilot fit."""
     count = problem.matrix.sample.capped(_PILOT_ROWS)
-    return count if 4 * count <= problem.n_samples else 0
+    return count if count <= _PILOT_SHARE * problem.n_samples else 0
 
 
 @blas_threads(1)
@@ -162,7 +167,7 @@ class LowRankSolver(StepwiseSolver):
         if iterates(problem, rank, self.method, self.has_nested_features):
             time = subspace_ns(problem, rank, self.has_nested_features)
         time += problem.pass_cost(size * rank, problem.n_components)  # for the scores
-        memory = costs.scatter_bytes(rank) + 4 * rank * problem.rows.row_bytes
+        memory = costs.scatter_bytes(rank) + costs.PREPARED_COPIES * rank * problem.rows.row_bytes
         return Plan(self.name, memory, 1, time)
 
     def steps(self, problem: Problem) -> Steps[Solution]:

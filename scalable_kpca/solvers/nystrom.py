@@ -22,6 +22,7 @@ from .whitening import Landmarks
 
 _CORRECTING_EFFORT = 0.5  # of a pass
 _FEWEST_SUGGESTED = 100  # landmarks
+_SHRINK = 0.9  # the step by which landmarks are cut until they fit
 
 
 class Nystrom(LowRankSolver):
@@ -75,7 +76,7 @@ class Nystrom(LowRankSolver):
     def most_landmarks(cls, problem: Problem, wanted: int) -> int:
         """The most landmarks, up to `wanted`, that fit in memory. Zero if none do."""
         while wanted and not fits(cls(wanted), problem):
-            wanted = int(0.9 * wanted)
+            wanted = int(_SHRINK * wanted)
         return wanted
 
     @classmethod

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..accuracy.verdict import ErrorEstimate, Reference, entry_variances, judge, norm_stds
-from ..data.arrays import Array, Matrix, descending_eigh, stack
+from ..data.arrays import TINY, Array, Matrix, descending_eigh, stack
 from ..operators.importance import ImportanceSample, hashed_uniform
 from ..operators.projection import Projection
 from ..parallel import costs
@@ -137,7 +137,7 @@ def _sampling_errors(
     """The norms ‖r‖² - noise, their relative standard errors, and the variances of UᵀE U."""
     weights, factors = sample.weights, sample.variance_factors
     squares = np.maximum(weights @ residuals**2 - noise, _LEAST_SIGNAL * noise)
-    of_noise = _NOISE_STD * noise / (squares + 1e-300)
+    of_noise = _NOISE_STD * noise / (squares + TINY)
     stds = np.hypot(norm_stds(weights, factors, residuals), of_noise)
     return squares, np.minimum(stds, _MOST_STD), entry_variances(factors, vectors, residuals)
 

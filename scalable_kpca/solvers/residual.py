@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..backends.base import Backend
-from ..data.arrays import FLOAT64, Array, Matrix, squared_norms
+from ..data.arrays import FLOAT64, TINY, Array, Matrix, squared_norms
 from ..operators.gram import CentredGram
 from ..operators.importance import ImportanceSample
 from ..operators.mapping import RowMap
@@ -24,6 +24,7 @@ MOST_PIVOTS = 32  # that one search gives
 BOUNDING_ROWS = 400  # of a sample, for `largest_missed`
 _N_MISSED = 6  # eigenvalues of E that are estimated,
 _N_STEPS = 4  # in so many steps of block Krylov
+_START_STRIDE = 4  # among the longest columns, whose neighbours are often of one cluster
 _ROWS_PER_EIGENVALUE = 20  # that show one, among those drawn by E(x, x)
 _SUBSAMPLE_ROWS = 64, 200, 1000  # for a slow kernel; the least otherwise; the most
 _ROW_BYTES = 100  # of memory for each pair of those rows
@@ -118,9 +119,7 @@ class Residual(NamedTuple):
     ) -> "Residual":
         """With enough rows to show any eigenvalue near `scale`, given E(x, x) for the sample."""
         trace, (fewest, least, most) = float(sample.weights @ abs(diagonal)), _SUBSAMPLE_ROWS
-        wanted = np.clip(
-            _ROWS_PER_EIGENVALUE * trace / max(scale, trace / most, 1e-300), least, most
-        )
+        wanted = np.clip(_ROWS_PER_EIGENVALUE * trace / max(scale, trace / most, TINY), least, most)
         by_time = 2 * costs.LEAST_IMPORTANCE_NS / problem.value_cost
         affordable = np.sqrt(min(by_time, problem.spare_memory(0) / _ROW_BYTES))
         count, seed = int(min(wanted, max(affordable, fewest))), problem.matrix.sample.seed_for("E")
@@ -140,9 +139,9 @@ class Residual(NamedTuple):
             block = self.matrix @ (block - known @ (known.T @ block))
             return block - known @ (known.T @ block)
 
-        start = self.matrix[:, np.argsort(-squared_norms(self.matrix))[: 4 * _N_MISSED : 4]]
+        start = self.matrix[:, np.argsort(-squared_norms(self.matrix))[::_START_STRIDE][:_N_MISSED]]
         noise = np.random.default_rng(0).standard_normal(start.shape)
-        start += _START_NOISE * abs(start).max(initial=1e-100) * noise
+        start += _START_NOISE * abs(start).max(initial=TINY**0.5) * noise
         *_, ritz = islice(block_krylov(apply, start, _N_STEPS * _N_MISSED), _N_STEPS)
         return np.maximum(ritz.values, 0)
 
@@ -151,7 +150,7 @@ class Residual(NamedTuple):
         matrix, share = self.matrix.copy(), self.sample.own / self.sample.weights
         chosen: list[int] = []
         matrix[np.diag_indices_from(matrix)] /= share
-        negligible = _SPENT * abs(matrix.diagonal()) + 1e-300
+        negligible = _SPENT * abs(matrix.diagonal()) + TINY
         while len(chosen) < MOST_PIVOTS:
             diagonal = matrix.diagonal()
             gains = (squared_norms(matrix) - diagonal**2 * (1 - share)) / np.maximum(

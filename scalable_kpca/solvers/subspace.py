@@ -24,8 +24,10 @@ from .problem import Problem
 
 _MOST_PASSES = 5  # by then the covariance route would have been cheaper
 _GUESSED_FEATURES = 384  # of nested ones, the first few hundred hold nearly all the scatter
+_GUESSED_BLOCKS = 8  # and many components need so many features each
 _PILOT_ROWS = 8000  # which give the axes to a few per cent
 _PILOT_SHARE = 1 / 25  # of a pass's work, that a larger pilot may take
+_MOST_PILOT_ROWS = 1 / 5  # of all rows, beyond the first
 _LEAST_CARRIERS = 8  # pilot rows that the last component must lie on, to be guessed at all
 _INNER_STEPS = 8  # of block Krylov on the small matrix, which converges well before
 _CHECKED_ROWS = 100  # that the fit represents worst, among which a missed axis is sought
@@ -38,13 +40,13 @@ _PASSES = 1.3, 1 / 50  # that are usual, and more for each component: late ones 
 
 
 def guessed_rank(problem: Problem, rank: int, is_nested: bool) -> int:
-    wanted = max(_GUESSED_FEATURES, 8 * block_size(problem.n_components))
+    wanted = max(_GUESSED_FEATURES, _GUESSED_BLOCKS * block_size(problem.n_components))
     return min(rank, wanted) if is_nested else rank
 
 
 def pilot_size(problem: Problem, rank: int, n_guessed: int) -> int:
     affordable = _PILOT_SHARE * problem.n_samples * rank / max(n_guessed, 1)
-    wanted = np.clip(affordable, _PILOT_ROWS, _PILOT_ROWS + problem.n_samples // 5)
+    wanted = np.clip(affordable, _PILOT_ROWS, _PILOT_ROWS + _MOST_PILOT_ROWS * problem.n_samples)
     return problem.matrix.sample.capped(int(wanted), least=2 * n_guessed)
 
 

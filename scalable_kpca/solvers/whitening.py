@@ -7,14 +7,17 @@ import numpy as np
 from scipy.linalg import LinAlgError, cholesky, lapack
 
 from ..backends.choice import cpu_backend
-from ..data.arrays import FLOAT64, Array, Matrix, epsilon, stack
+from ..data.arrays import FLOAT32, FLOAT64, TINY, Array, Matrix, epsilon, stack
 from ..operators.features import Features, KernelFeatures
 from ..operators.scaled_kernel import ScaledKernel
 from ..parallel.threads import threads_for
 from .approximation import Approximation
 from .problem import Problem
 
-_MOST_LEVERAGE = 30
+_ABOVE_ROUNDING = 16  # times a kernel value's, for a direction that is divided by
+_CORE_ROWS = 3, 1000  # that an indefinite kernel's core is fitted on: for each landmark, at least
+_CORE_NOISE = {FLOAT32: 64 * epsilon(FLOAT32), FLOAT64: 1e-13}  # it is divided by twice
+_MOST_LEVERAGE = 30  # of a row outside that fit, where one inside has at most 1
 
 
 def _gram(kernel: ScaledKernel, X: Matrix, Y: Matrix, n_rows: int) -> Array:
@@ -26,8 +29,8 @@ def _eigen_whitener(gram: Array, kernel: ScaledKernel) -> tuple[Array, Array]:
     values, vectors = np.linalg.eigh(gram)
     sizes = np.abs(values)
     # Directions that duplicates or rounding leave would amplify the noise of every tile.
-    noise = max(16 * epsilon(FLOAT64) * sizes.max(), 16 * epsilon(kernel.dtype) * abs(gram).max())
-    kept = (values if kernel.base.positive_definite else sizes) > noise
+    noise = max(epsilon(FLOAT64) * sizes.max(), epsilon(kernel.dtype) * abs(gram).max())
+    kept = (values if kernel.base.positive_definite else sizes) > _ABOVE_ROUNDING * noise
     if not kept.any():  # the kernel is zero on the landmarks: any one direction gives zeros
         return vectors[:, :1], np.ones(1)
     return vectors[:, kept] / np.sqrt(sizes[kept]), np.sign(values[kept])
@@ -56,7 +59,7 @@ def _inverse_factor(gram: Array, jitter: Array) -> Array:
 
 def _jitter(kernel: ScaledKernel, diagonal: Array, count: int) -> Array:
     """What keeps repeated landmarks from amplifying the rounding of every tile."""
-    return 16 * max(epsilon(kernel.dtype), count * epsilon(FLOAT64)) * diagonal
+    return _ABOVE_ROUNDING * max(epsilon(kernel.dtype), count * epsilon(FLOAT64)) * diagonal
 
 
 def _fitted_core(problem: Problem, landmarks: Matrix) -> tuple[Array, Array]:
@@ -65,14 +68,14 @@ def _fitted_core(problem: Problem, landmarks: Matrix) -> tuple[Array, Array]:
     K(L, L)⁺ will not do there: its eigenvalues cross zero, and one near zero swamps the rest.
     """
     kernel, count, size = problem.kernel, landmarks.shape[0], problem.n_samples
-    wanted = problem.matrix.sample.capped(max(3 * count, 1000), least=count)
+    wanted = problem.matrix.sample.capped(max(_CORE_ROWS[0] * count, _CORE_ROWS[1]), least=count)
     others = problem.matrix.pool_sample(wanted, "core").rows
     rows = others if others.shape[0] == size else stack([landmarks, others])
     basis, sizes, directions = np.linalg.svd(
         _gram(kernel, rows, landmarks, size), full_matrices=False
     )
-    kept = sizes >= max(64 * epsilon(kernel.dtype), 1e-13) * sizes[0]
-    basis, inverse = basis[:, kept], directions[kept].T / np.maximum(sizes[kept], 1e-300)
+    kept = sizes >= _CORE_NOISE[kernel.dtype] * sizes[0]
+    basis, inverse = basis[:, kept], directions[kept].T / np.maximum(sizes[kept], TINY)
     # Directions that rows outside the fit fill far more than those inside would be blown up.
     unseen = _gram(
         kernel, problem.matrix.pool_sample(wanted, "core check", 1).rows, landmarks, size
