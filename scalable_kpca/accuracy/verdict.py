@@ -34,6 +34,8 @@ class ErrorEstimate:
         Components whose eigenvalues are within 1% of each other share a number.
     subspace_error : float
         The sine of the largest angle between the fitted subspace and the true one.
+    variance_error : float
+        The share of the true components' variance that the fitted subspace misses.
     """
 
     eigenvalue_error: Array
@@ -45,6 +47,7 @@ class ErrorEstimate:
     eigenvalues: Array
     groups: Array
     subspace_error: float
+    variance_error: float | None = None
 
     @property
     def score_error(self) -> Array:
@@ -138,6 +141,10 @@ def judge(
     # The residuals of the pairs that a vector mixes may add or cancel.
     parts = abs(coordinates.T) * residuals
     mixing = (parts.sum(axis=1) - parts.max(axis=1, initial=0)) / theta
+    # Σ λ - tr(UᵀK̃U). Noise in K̃ turns a fitted vector by that over a gap, and loses as much again.
+    is_fitted, spread = weights.sum(axis=0), abs(ritz[:, None] - ritz) + np.sqrt(variances) + TINY
+    turned = is_fitted @ (variances / spread) @ (1 - is_fitted) if margin else 0
+    lost = true.sum() - (weights @ ritz).sum() + turned
     missed = (eigenvalues == 0) & (true > 0)
     relative_std = np.maximum(weights @ residual_stds, _LEAST_STD)
     return ErrorEstimate(
@@ -150,6 +157,7 @@ def judge(
         eigenvalues=true,
         groups=np.maximum.accumulate(padded(groups)),
         subspace_error=1.0 if missed.any() else float(subspace),
+        variance_error=float(np.clip(lost / max(true.sum(), TINY), 0, 1)),
     )
 
 

@@ -23,12 +23,14 @@ from ..model.settings import draw_seed
 from ..model.setup import describe, pose
 from ..parallel import costs
 from ..solvers import Solver
+from ..solvers.krylov import orthonormal
 from ..solvers.table import SOLVERS, checked_plan, make_solver
 from . import measures
 from .result import Comparison
 from .runs import Run
 
 _SPARE_COMPONENTS = 5  # of the reference, to see ties with the last one
+_UNASKED: dict[str, float | None] = {"tol": None, "score_tol": None, "variance_tol": None}
 _MOST_HELD_OUT = 1000
 _N_SHOWN = 6  # components, in the pictures
 
@@ -139,17 +141,26 @@ class _Bench:
         ):
             return None
         exact = clone(self.template).set_params(
-            n_components=count, tol=0, score_tol=None, max_iter=None
+            n_components=count, max_iter=None, **_UNASKED | {"tol": 0}
         )
         return self.scores_of(exact.fit(self.rows))
 
+    def variance_of(self, fitted: KernelPCA) -> float:
+        """tr(UᵀK̃U), for an orthonormal basis U of its training scores."""
+        if (model := model_of(fitted)).eigenvectors is not None:
+            return float(model.eigenvalues.sum())
+        scores = model.projection.row_map(FLOAT64).collect(self.rows, self.runner)
+        basis = orthonormal(scores - scores.mean(axis=0), scores[:, :0])
+        (gram := self.problem.gram(n_passes=1)).reserve(basis.shape[1])
+        return float((basis * gram.matmat(basis)).sum()) if basis.size else 0
+
     def run(
-        self, solver: Solver, seed: int, longest: float, estimate: bool
+        self, solver: Solver, seed: int, longest: float, exact: _Fit | None
     ) -> tuple[Run, _Fit | None]:
         run = Run(solver.name, _label(solver), seed, solver)
         fitted = clone(self.template).set_params(solver=solver, random_state=seed)
         if solver.size_option:
-            fitted.set_params(tol=None, score_tol=None)  # the comparison itself measures the error
+            fitted.set_params(**_UNASKED)  # the comparison itself measures the error
         try:
             plan = checked_plan(solver, self.problem)
             if plan.nanoseconds > longest:
@@ -165,10 +176,14 @@ class _Bench:
             str(each.message) for each in caught if each.category is AccuracyWarning
         )
         run.seconds, run.passes = fitted.report_.seconds, fitted.report_.passes
-        if estimate:
+        if exact:
+            total = exact.eigenvalues[: self.problem.n_components].sum()
+            run.variance_error = max(0, 1 - self.variance_of(fitted) / total) if total else 0
+        else:
             found = fitted.estimate_error(self.rows)
             run.eigenvalue_error = float(found.eigenvalue_error.max())
             run.score_errors, run.score_error = found.score_error, float(found.score_error.max())
+            run.variance_error = found.variance_error or 0
             run.subspace_error, run.estimated = found.subspace_error, True
         fit = self.scores_of(fitted)
         if self.y is not None:
@@ -250,7 +265,7 @@ def compare(
         # Approximations are the way in at any size, so they are never dropped for time.
         limit = longest if solver.is_exact else np.inf
         for offset in seeds[:1] if solver.is_exact else seeds:
-            results.append(bench.run(solver, bench.seed + offset, limit, exact is None))
+            results.append(bench.run(solver, bench.seed + offset, limit, exact))
             if results[-1][1] is None:
                 break
     fits = [(run, fit) for run, fit in results if fit is not None]

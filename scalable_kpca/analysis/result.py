@@ -21,6 +21,7 @@ _TERMS = {
     "passes": "how often it went over the kernel",
     "eigenvalue error": "the largest relative error of a component's variance",
     "score error": "the same, of a component's scores",
+    "variance missed": "the share of the true components' variance that is left out",
     "subspace error": "0 if the components span what the true ones do, 1 if one is missed",
     "held-out error": "the relative error of the scores of rows that were not fitted",
     "nystrom 300": "an approximation on 300 landmark rows; for fourier, random features",
@@ -65,8 +66,8 @@ class Comparison:
     def cheapest(self, tol: float, error: str = "eigenvalue_error") -> Any:
         """The fastest solver whose error is within `tol` for every seed, or None.
 
-        `error` is "eigenvalue_error", "score_error", "subspace_error" or "held_out_error". Pass
-        the result to `KernelPCA(solver=...)`.
+        `error` is "eigenvalue_error", "score_error", "variance_error", "subspace_error" or
+        "held_out_error". Pass the result to `KernelPCA(solver=...)`.
 
         Returns
         -------

@@ -11,11 +11,12 @@ from ..parallel.memory import format_size
 from ..solvers.base import size_of
 from ..solvers.table import SOLVERS
 
-ERRORS = ("eigenvalue_error", "score_error", "subspace_error", "held_out_error")
+ERRORS = ("eigenvalue_error", "score_error", "variance_error", "subspace_error", "held_out_error")
+_HEADINGS = {"held_out_error": "held-out error", "variance_error": "variance missed"}
 COLUMNS = (
     *("solver", "setting", "seed", "seconds", "peak_memory", "passes"),
     *("eigenvalue_error", "subspace_error", "held_out_error", "estimated", "note"),
-    *("score_error", "cv_score"),
+    *("score_error", "cv_score", "variance_error"),
 )
 
 
@@ -33,6 +34,7 @@ class Run:
     subspace_error: float = nan
     held_out_error: float = nan
     cv_score: float = nan
+    variance_error: float = nan
     estimated: bool = False
     note: str = ""
     eigenvalues: Array | None = field(default=None, repr=False)
@@ -79,7 +81,7 @@ def cells(runs: list[Run]) -> dict[str, str]:
             "passes": f"{median(runs, 'passes'):.0f}",
         }
         | {
-            name.replace("held_", "held-").replace("_", " "): "-" if isnan(e) else f"{mark}{e:.1e}"
+            _HEADINGS.get(name, name.replace("_", " ")): "-" if isnan(e) else f"{mark}{e:.1e}"
             for name, e in errors.items()
         }
         | ({} if isnan(runs[0].cv_score) else {"cv score": f"{median(runs, 'cv_score'):.3f}"})

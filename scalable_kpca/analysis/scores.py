@@ -138,7 +138,7 @@ class ScoresDisplay:
             raise InputError(
                 f"ScoresDisplay needs a scalable_kpca.KernelPCA, got {type(estimator)}."
             )
-        projection, runner = model_of(estimator).projection, runner_for(estimator)
+        projection, runner = model_of(estimator).scoring, runner_for(estimator)
         rows = as_rows(checked_input(estimator, X), runner)
         if isinstance(color, str) and color in getattr(X, "columns", ()):
             color = X[color]

@@ -33,6 +33,10 @@ class Backend:
             return values.tocsr().astype(dtype, copy=False)
         return np.ascontiguousarray(dense(values), dtype)
 
+    def right_factor(self, values: Any, dtype: DType) -> Any:
+        """`array`, in the form that multiplies fastest from the right."""
+        return self.array(values, dtype)
+
     def empty(self, shape: int | tuple[int, ...], dtype: DType) -> Any:
         return np.empty(shape, dtype)
 
@@ -44,6 +48,10 @@ class Backend:
 
     def scaled(self, X: Matrix, scaling: Scaling) -> Any:
         return scaling(X)
+
+    def lifted(self, X: Matrix, scaling: Scaling, times: float, dtype: DType) -> Any:
+        """[x, ‖x‖², 1] and ‖x‖² for x = times · scaled(X), from one loop. None if there is none."""
+        return None
 
     def check_python(self, what: object) -> None:
         """Raise if `what`, which is Python code on numpy arrays, cannot run here."""

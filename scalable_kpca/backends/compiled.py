@@ -7,7 +7,7 @@ import hashlib
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeGuard
 
 import numba
@@ -16,6 +16,7 @@ from llvmlite import binding
 from scipy import sparse
 
 from ..data.arrays import FLOAT32, FLOAT64, Array, DType, Matrix
+from ..data.scaling import Scaling
 from ..kernels.formula import Formula
 from ..kernels.pairings import ProfileKernel
 from ..parallel import costs
@@ -26,6 +27,7 @@ from .microkernel import apply_profile, thin_product
 from .tiles import ProfileTiles
 from .vectors import OPERATIONS
 
+_FULL = 0.04  # the share of stored values beyond which a sparse factor is better dense
 _PANEL_ROWS = 48  # so that their kernel values at a thousand landmarks stay in the second cache
 
 
@@ -40,13 +42,14 @@ def host_vector_bytes() -> int:
     return 64 if features.get("avx512f") else 32 if features.get("avx") else 16
 
 
-def _compile(function: Callable[..., Any], spec: object = None) -> Any:
+def _compile(function: Callable[..., Any], spec: object = None, reorders: bool = False) -> Any:
     if spec is not None:  # numba names cached code after the function, which must then differ
         function.__qualname__ = (
             f"{function.__name__}_{hashlib.sha1(str(spec).encode()).hexdigest()[:12]}"
         )
-    # Only fused multiply-add is allowed: reassociation would undo the range reductions.
-    options: dict[str, Any] = {"nogil": True, "fastmath": {"contract"}, "error_model": "numpy"}
+    # Reassociation lets a sum be vectorised, but would undo the range reductions.
+    allowed = {"contract", "reassoc"} if reorders else {"contract"}
+    options: dict[str, Any] = {"nogil": True, "fastmath": allowed, "error_model": "numpy"}
     compiled = numba.njit(**options)(function)
     return cached(compiled) if can_compile() else compiled
 
@@ -131,6 +134,18 @@ def _cos_sin(turns: Array, out: Array, cosine: Any, sine: Any) -> None:
             sines[j] = (s + s) * c
 
 
+@partial(_compile, reorders=True)
+def _lift(X: Array, shift: Array, times: Array, out: Array, norms: Array) -> None:
+    width = X.shape[1]
+    for i in range(X.shape[0]):
+        row, total = out[i], 0.0
+        for j in range(width):
+            value = (X[i, j] - shift[j]) * times[j]
+            row[j] = value
+            total += value * value
+        norms[i], row[width], row[width + 1] = total, total, 1
+
+
 @_compile
 def _distances(X: Array, Yt: Array, squared: bool, out: Array) -> None:
     for i in range(X.shape[0]):
@@ -159,6 +174,18 @@ def _sparse_pairs(A: Any, B: Any, manhattan: bool, out: Array) -> None:
                 row[j] += abs(x - y) - abs(x) - abs(y) if manhattan else x * y
 
 
+@_compile
+def _sparse_by_dense(A: Any, B: Array, out: Array) -> None:
+    """A @ B, for a CSR matrix as (values, columns, starts)."""
+    for i in range(out.shape[0]):
+        sums = out[i]
+        sums[:] = 0
+        for p in range(A[2][i], A[2][i + 1]):
+            x, row = A[0][p], B[A[1][p]]
+            for j in range(len(sums)):
+                sums[j] += x * row[j]
+
+
 def _parts(matrix: Any) -> tuple[Array, Array, Array]:
     return matrix.data, matrix.indices, matrix.indptr
 
@@ -182,11 +209,27 @@ class CompiledBackend(Backend):
     def _n_bytes(self) -> int:
         return self.vector_bytes or host_vector_bytes()
 
+    def lifted(self, X: Matrix, scaling: Scaling, times: float, dtype: DType) -> Any:
+        if scaling.is_sparse or not isinstance(X, np.ndarray) or X.dtype not in (FLOAT32, FLOAT64):
+            return None
+        (height, width), X = X.shape, np.ascontiguousarray(X).view(np.ndarray)
+        X.flags.writeable = False  # so that one compiled loop serves mapped files too
+        shift = np.zeros(width) + (0 if scaling.shift is None else scaling.shift)
+        out, norms = np.empty((height, width + 2), dtype), np.empty(height)
+        _lift(X, shift, np.full(width, times) / scaling.units, out, norms)
+        return out, norms
+
+    def right_factor(self, values: Any, dtype: DType) -> Any:
+        is_full = sparse.issparse(values) and values.nnz > _FULL * np.prod(values.shape, dtype=float)
+        return self.array(values.toarray() if is_full else values, dtype)
+
     def product(self, A: Any, B: Any, out: Array) -> None:
         if _is_thin(A, B, out):
             _product_loop(self._n_bytes)(A, B, out, False)
         elif sparse.issparse(A) and sparse.issparse(B):
             _sparse_pairs(_parts(A.tocsr()), _parts(B.tocsr()), False, out)
+        elif sparse.issparse(A) and B.flags.c_contiguous and out.flags.c_contiguous:
+            _sparse_by_dense(_parts(A.tocsr()), B, out)
         else:
             super().product(A, B, out)
 

@@ -1,6 +1,7 @@
 """Tiles of a kernel matrix on any back end, and their products with vectors."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -155,9 +156,9 @@ class _Combination(Tiles):
 class _Tanimoto(Tiles):
     def _side(self, X: Matrix, right: bool) -> tuple[Any, Any]:
         X = self.kernel.view_of(self.backend.scaled(X, self.scaling))
-        return self.backend.array(X.T if right else X, self.dtype), self.backend.array(
-            squared_norms(X), self.dtype
-        )
+        backend, dtype = self.backend, self.dtype
+        factor = backend.right_factor(X.T, dtype) if right else backend.array(X, dtype)
+        return factor, backend.array(squared_norms(X), dtype)
 
     def left(self, X: Matrix) -> tuple[Any, Any]:
         return self._side(X, right=False)
@@ -212,7 +213,7 @@ class _InnerProducts(ProfileTiles):
         return self.backend.array(self.points(X), self.dtype)
 
     def right(self, Y: Matrix) -> Any:
-        return self.backend.array(self.points(Y).T, self.dtype)
+        return self.backend.right_factor(self.points(Y).T, self.dtype)
 
     def pair(self, left: Any, right: Any, out: Any) -> None:
         self.backend.product(left, right, out)
@@ -221,10 +222,11 @@ class _InnerProducts(ProfileTiles):
 class _Side(NamedTuple):
     """One side of a tile of distances."""
 
-    points: Matrix  # float64
+    points: Callable[[], Matrix]  # in float64, made when first needed
     norms: Any  # squared
     largest_norm: float
     factor: Matrix  # what the fast route reads, in working precision
+    axes: slice = slice(0, 0)  # the columns on whose axes its first points lie, one on each
 
 
 class _Differences(ProfileTiles):
@@ -241,7 +243,9 @@ class _Differences(ProfileTiles):
     def _side(self, X: Matrix, right: bool) -> _Side:
         norms = squared_norms(points := self.points(X))
         with np.errstate(over="ignore"):  # such a factor is past the safe norm, and unused
-            return _Side(points, norms, float(norms.max()), self.factor(points, norms, right))
+            return _Side(
+                lambda: points, norms, float(norms.max()), self.factor(points, norms, right)
+            )
 
     def left(self, X: Matrix) -> _Side:
         return self._side(X, right=False)
@@ -264,7 +268,7 @@ class _Differences(ProfileTiles):
     def pair_exactly(self, left: _Side, right: _Side, out: Any) -> None:
         backend = self.backend
         wide = backend.empty(out.shape, FLOAT64)
-        backend.distances(left.points, backend.array(right.points.T), self.kernel.pairing, wide)
+        backend.distances(left.points(), backend.array(right.points().T), self.kernel.pairing, wide)
         out[...] = wide.clip(None, _LARGEST_DISTANCE)
 
 
@@ -275,7 +279,8 @@ class _SquaredDistances(_Differences):
 
     def factor(self, points: Matrix, norms: Any, right: bool) -> Matrix:
         if sparse.issparse(points):
-            return super().factor(-2 * points if right else points, norms, right)
+            backend, dtype = self.backend, self.dtype
+            return backend.right_factor(-2 * points.T, dtype) if right else backend.array(points, dtype)
         n_rows, width = points.shape[0], points.shape[1] + 2
         stored = self.backend.empty((width, n_rows) if right else (n_rows, width), self.dtype)
         factor = stored.T if right else stored
@@ -283,14 +288,43 @@ class _SquaredDistances(_Differences):
         factor[:, -2], factor[:, -1] = (1, norms) if right else (norms, 1)
         return stored
 
+    def _side(self, X: Matrix, right: bool) -> _Side:
+        root, is_whole = self.kernel.coefficient(X.shape[1]) ** 0.5, self.kernel.sees_whole_rows
+        if not (lifted := is_whole and self.backend.lifted(X, self.scaling, root, self.dtype)):
+            return super()._side(X, right)
+        factor, norms = lifted
+        if right:
+            with np.errstate(over="ignore"):
+                factor[:, :-2] *= -2
+            factor[:, -2:] = factor[:, :-3:-1]
+            # BLAS reads a transpose in place, and the compiled products of short rows do not.
+            factor = factor.T if X.shape[1] > costs.THIN_COLUMNS else factor.T.copy()
+        return _Side(cache(lambda: self.points(X)), norms, float(norms.max()), factor)
+
+    def right(self, Y: Matrix) -> _Side:
+        side = super().right(Y)
+        if self.scaling.is_sparse or ((points := side.factor[:-2].T)[0] != 0).sum() != 1:
+            return side
+        first = int(abs(points[0]).argmax())
+        diagonal = points[:, first:].diagonal()
+        is_axial = (diagonal != 0) & ((points[: len(diagonal)] != 0).sum(1) == 1)
+        return side._replace(axes=slice(first, first + int(is_axial.cumprod(0).sum())))
+
     def pair(self, left: _Side, right: _Side, out: Any) -> None:
-        if self.is_safe(left, right, self.dtype):
+        if (n := extent(right.axes)) and self.is_safe(left, right, self.dtype):
+            # Such a point meets one column of a row, so it needs no matrix product.
+            out[:, :n] = left.factor[:, right.axes]
+            out[:, :n] *= right.factor[right.axes, :n].diagonal()
+            out[:, :n] += left.factor[:, -2:-1]
+            out[:, :n] += right.factor[-1, :n]
+            self.backend.product(left.factor, right.factor[:, n:], out[:, n:])
+        elif self.is_safe(left, right, self.dtype):
             self.backend.product(left.factor, right.factor, out)
             if sparse.issparse(left.factor):
                 out += left.norms[:, None]
                 out += right.norms
         elif self.is_safe(left, right, FLOAT64):
-            inner = left.points @ right.points.T
+            inner = left.points() @ right.points().T
             inner = dense(inner) if sparse.issparse(inner) else inner
             out[...] = left.norms[:, None] + right.norms - 2 * inner
         else:

@@ -155,6 +155,13 @@ def _add_solver(parser: argparse.ArgumentParser) -> None:
         metavar="T",
         help="largest relative error of a component's scores",
     )
+    add(
+        "--variance-tol",
+        type=_amount,
+        metavar="T",
+        help="largest share of the components' variance to miss; quick for many components",
+    )
+    add("--whiten", action="store_true", help="scale each component's scores to unit variance")
     add("--landmarks", type=_count, metavar="N", help="of nystrom (default: 1000)")
     add("--features", type=_count, metavar="N", help="random ones, of fourier (default: 1000)")
     add("--max-iter", type=_count, metavar="N", help="of the Lanczos solvers (default: 300)")

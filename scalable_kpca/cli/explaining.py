@@ -79,7 +79,7 @@ def in_words(columns: list[dict[str, float]], shares: Array) -> dict[str, Any]:
 
 def draw_scores(args: Namespace, estimator: KernelPCA, dataset: Dataset) -> None:
     rows = dataset.on(runner := runner_for(estimator))
-    shown, scores = sampled_scores(model_of(estimator).projection, rows, runner)
+    shown, scores = sampled_scores(model_of(estimator).scoring, rows, runner)
     color = None
     for name in dataset.roles.color:
         if name in dataset.names:

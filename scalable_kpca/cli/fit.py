@@ -51,6 +51,7 @@ def _summary(fitted: KernelPCA | NoveltyDetector) -> dict[str, Any]:
         "n_features": estimator.n_features_in_,
         "columns": None if names is None else list(names),
         "standardize": bool(estimator.standardize),
+        "whiten": model_of(estimator).whiten,
         "kernel": kernel_name(kernel),
         "gamma": estimator.gamma_ if hasattr(kernel, "gamma") else None,
         "solver": report.solver,
@@ -60,6 +61,7 @@ def _summary(fitted: KernelPCA | NoveltyDetector) -> dict[str, Any]:
         "converged": report.converged,
         "estimated_error": report.estimated_error,
         "score_error": report.score_error,
+        "variance_error": report.variance_error,
         "total_variance_error": report.total_variance_error or None,
         "tied_components": [list(group) for group in report.ties] or None,
         "seconds": round(report.seconds, 3),
@@ -129,7 +131,8 @@ def _fit(
 
 
 def run_fit(args: Namespace) -> None:
-    options = {name: getattr(args, name) for name in ("tol", "score_tol", "max_iter", "checkpoint")}
+    names = "tol", "score_tol", "variance_tol", "whiten", "max_iter", "checkpoint"
+    options = {name: getattr(args, name) for name in names}
     solver = _solver(args.solver, args.landmarks, args.features)
     estimator = make_estimator(args, solver=solver, **options)
     _check_flags(args)

@@ -18,7 +18,7 @@ _FLAGS = {
     r"\bn_landmarks\b": "--landmarks",
     r"\bRaise n_features\b": "Raise --features",
     r"\bn_components[= ]": "-k ",
-    r"\bscore_tol=": "--score-tol ",
+    r"\b(score|variance)_tol=": r"--\1-tol ",
     r"\bmax_iter\b": "--max-iter",
 }
 

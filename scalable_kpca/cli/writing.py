@@ -92,7 +92,7 @@ class Writer:
     def write_scores(
         self, estimator: KernelPCA, dataset: Dataset, known: Array | None = None
     ) -> None:
-        runner, projection = runner_for(estimator), model_of(estimator).projection
+        runner, projection = runner_for(estimator), model_of(estimator).scoring
         dtype = output_dtype(dataset.rows.dtype)
         if self.spool is None:
             self.compute_scores(projection, dataset, runner, known)

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
+from scipy import linalg, sparse
 
 Array: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any  # a 2-D numpy array, a scipy CSR matrix or, on a device, a tensor
@@ -14,6 +14,7 @@ DType: TypeAlias = np.dtype[Any]
 FLOAT32: DType = np.dtype(np.float32)
 FLOAT64: DType = np.dtype(np.float64)
 TINY = 1e-300  # a divisor in place of zero
+_SUBSET_ORDER, _SUBSET_SHARE = 500, 5  # beyond both, a few eigenpairs come faster than all
 
 
 def epsilon(dtype: DType) -> float:
@@ -78,5 +79,8 @@ def squared_norms(X: Matrix) -> Array:
 
 def descending_eigh(matrix: Array, count: int | None = None) -> tuple[Array, Array]:
     """The `count` largest eigenpairs of a small symmetric matrix, largest first."""
-    values, vectors = np.linalg.eigh(matrix)
+    if count and (size := len(matrix)) > max(_SUBSET_ORDER, _SUBSET_SHARE * count):
+        values, vectors = linalg.eigh(matrix, subset_by_index=(size - count, size - 1))
+    else:
+        values, vectors = np.linalg.eigh(matrix)
     return values[::-1][:count], np.ascontiguousarray(vectors[:, ::-1][:, :count])

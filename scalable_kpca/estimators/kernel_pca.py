@@ -132,6 +132,12 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         The largest relative error wanted in any component's training scores, ‖ẑ - z‖ / ‖z‖ up to
         sign. Components that `report_.ties` lists are judged against their common span. With `tol`,
         both hold.
+    variance_tol : float, optional
+        The largest share of the exact components' variance that the fitted ones may miss. It is the
+        quick choice for many components that serve as features. Alone, it is the only demand, at
+        any number of rows. With `tol` or `score_tol`, all hold.
+    whiten : bool, default=False
+        Scale each component's training scores to unit variance. A null component stays zero.
 
     Attributes
     ----------
@@ -193,6 +199,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         verbose: bool = False,
         device: Any = None,
         score_tol: float | None = None,
+        variance_tol: float | None = None,
+        whiten: bool = False,
     ) -> None:
         self.n_components = n_components
         self.kernel = kernel
@@ -217,6 +225,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         self.verbose = verbose
         self.device = device
         self.score_tol = score_tol
+        self.variance_tol = variance_tol
+        self.whiten = whiten
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. `solver__option` also works when the solver is given by name.
@@ -514,14 +524,14 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             self._model = model_from(document)
 
     def _inverse(self, missing: type[Exception]) -> AffineMap:
-        inverse = model_of(self).inverse
+        inverse = model_of(self).unscoring
         if inverse is None:
             raise missing("There is no inverse map. Fit with fit_inverse_transform=True.")
         return inverse
 
     def _scores(self, X: Any) -> Any:
         model, data = model_of(self), checked_input(self, X)
-        apply = partial(model.projection.row_map(result_dtype(data)).apply, runner=runner_for(self))
+        apply = partial(model.scoring.row_map(result_dtype(data)).apply, runner=runner_for(self))
         return with_dask_index(apply, X) if keeps_dask_index(self, X) else apply(data)
 
     def _weighted_rows(self, X: Any, sample_weight: Any) -> tuple[Rows, Runner]:

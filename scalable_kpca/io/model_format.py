@@ -103,6 +103,7 @@ def model_document(model: Model) -> dict[str, Any]:
         "rows": model.rows,
         "mean_weight": model.mean_weight,
         "encoding": model.encoding,
+        "whiten": model.whiten,
         "report": asdict(model.report),
         "projection": _map_entry(model.projection) | own,
         "inverse": model.inverse and _map_entry(model.inverse) | {"alpha": model.alpha},
@@ -144,4 +145,5 @@ def model_from(document: dict[str, Any]) -> Model:
         rows=_expect("rows", document.get("rows"), n_rows, n_columns),
         mean_weight=float(document.get("mean_weight", 1)),
         encoding=document.get("encoding"),
+        whiten=bool(document.get("whiten")),
     )

@@ -19,7 +19,7 @@ from ..solvers.base import Plan, Solution, null_threshold, rounding_error
 from ..solvers.problem import Problem
 from ..solvers.table import checked_plan
 from .components import n_wanted, select
-from .fitted import Model, Stream
+from .fitted import Model, Stream, whitening
 from .indefinite import Negative, negative_part
 from .inverse import learn_inverse
 from .precision import allowed_rounding, check_for_lost_components, finer
@@ -131,6 +131,9 @@ def finish(
     if not stream and _keeps_rows(settings, problem, solution):
         rows = matrix.rows.gather(matrix.runner)
         solution = replace(solution, eigenvectors=_unit_scores(solution, rows, matrix.runner))
+    factors = whitening(solution.eigenvalues, size) if settings.whiten else 1.0
+    if callable(keep := with_scores):
+        with_scores = lambda projection: keep(projection.times(factors))  # noqa: E731
     # A stream cannot look at its rows again, and a fit that a stream could equal must not.
     if stream or (settings.solver.has_fixed_features and problem.kernel.base.has_coordinates):
         projection = signed_without_rows(solution.projection, data.columns)
@@ -138,6 +141,8 @@ def finish(
         scores = row_map.collect(matrix.rows, matrix.runner) if with_scores is True else None
     else:
         solution, scores = with_signs(solution, matrix, data.dtype, with_scores)
+    if settings.whiten and scores is not None:
+        scores *= factors
     inverse = alpha = None
     if settings.fit_inverse_transform:
         variance = solution.eigenvalues.sum() / size
@@ -145,7 +150,8 @@ def finish(
     vectors = None if solution.eigenvectors is None else solution.eigenvectors.astype(data.dtype)
     fitted = solution.projection, solution.eigenvalues, trace, data.columns, data.gamma, data.dtype
     report = report_of(settings, data, problem, solution)
-    return Model(*fitted, report, vectors, inverse, alpha, stream, rows, data.mean_weight), scores
+    kept = vectors, inverse, alpha, stream, rows, data.mean_weight
+    return Model(*fitted, report, *kept, whiten=bool(settings.whiten)), scores
 
 
 def _as_first_found(solution: Solution, passes: Passes) -> Solution:

@@ -9,7 +9,9 @@ import numpy as np
 from ..backends.base import Backend
 from ..data.arrays import Array, DType, Matrix, squared_norms
 from ..data.moments import Moments, merge
+from ..data.scaling import Scaling
 from ..errors import InputError
+from ..operators.features import KernelFeatures
 from ..operators.mapping import RowMap
 from ..operators.projection import AffineMap, Projection
 from ..solvers.approximation import Approximation
@@ -45,6 +47,9 @@ class Report:
     total_variance_error : float
         The relative error of the total that `explained_variance_ratio_` divides by. It is 0
         unless the kernel is indefinite and there are thousands of rows.
+    variance_error : float or None
+        The share of the exact components' variance that the fitted ones miss. None only in a model
+        of an earlier release.
     """
 
     __module__ = "scalable_kpca"  # so that pickles name only what is public
@@ -59,6 +64,7 @@ class Report:
     ties: tuple[tuple[int, ...], ...] = ()
     data_passes: int | None = None
     total_variance_error: float = 0.0
+    variance_error: float | None = None
 
 
 @dataclass(frozen=True)
@@ -77,6 +83,11 @@ class Stream:
     def joined(self, batch: "Stream") -> "Stream":
         sums = self.diagonal_sum + batch.diagonal_sum, self.missed + batch.missed
         return Stream(self.approximation, merge(self.moments, batch.moments), *sums)
+
+
+def whitening(eigenvalues: Array, n_samples: int) -> Array:
+    """The factors that give scores unit variance. A null component's scores are zero already."""
+    return np.sqrt(n_samples / np.where(eigenvalues > 0, eigenvalues, n_samples))
 
 
 def _statistics(projection: Projection, variances: Array, X: Matrix, backend: Backend) -> Array:
@@ -103,6 +114,7 @@ class Model:
     rows: Matrix | None = None  # the training rows of an exact fit, unless they are its points
     mean_weight: float = 1.0  # that eigenvalues and all sums over rows have been divided by
     encoding: dict[str, Any] | None = None  # how a command made the features from a file
+    whiten: bool = False
 
     @property
     def n_samples(self) -> int:
@@ -112,6 +124,23 @@ class Model:
     def rounding_floor(self) -> float:
         projection = self.projection
         return projection.kernel.rounding_floor(self.n_samples, self.trace, projection.mean_norm)
+
+    @property
+    def scoring(self) -> Projection:
+        """What gives the scores that a user sees."""
+        if not self.whiten:
+            return self.projection
+        return self.projection.times(whitening(self.eigenvalues, self.n_samples))
+
+    @property
+    def unscoring(self) -> AffineMap | None:
+        """The learned inverse, for such scores."""
+        if not (self.whiten and self.inverse):
+            return self.inverse
+        factors = whitening(self.eigenvalues, self.n_samples)
+        kernel = replace(self.inverse.kernel, scaling=Scaling(scale=factors))
+        features = KernelFeatures(kernel, factors * self.inverse.features.landmarks)
+        return replace(self.inverse, features=features)
 
     def detached_from(self, X: Matrix) -> "Model":
         """This model, with its own copy of `X` if it holds the caller's."""

@@ -34,6 +34,7 @@ def report_of(
         score_error=solution.score_error,
         ties=tuple(tuple(np.flatnonzero(groups == group).tolist()) for group in tied),
         data_passes=math.ceil(data.n_reads() - 1e-6),
+        variance_error=solution.variance_error,
         total_variance_error=solution.trace_error,
     )
 
@@ -42,9 +43,7 @@ def judged(
     solution: Solution, settings: Settings, problem: Problem, n_samples: int, is_stream: bool
 ) -> Solution:
     """Measure what the solver did not, and warn of a miss."""
-    asked = {
-        name: tol for name in ("tol", "score_tol") if (tol := getattr(settings, name)) is not None
-    }
+    asked, missed = settings.tolerances, solution.variance_error
     error, score_error = solution.estimated_error, solution.score_error
     advice = settings.solver.advice
     unmeasured = error is None or (score_error is None and "score_tol" in asked)
@@ -53,6 +52,7 @@ def judged(
         error, score_error = (
             each.max(initial=0) for each in (found.eigenvalue_error, found.score_error)
         )
+        missed = found.variance_error
     if error is None:
         return solution
     rounding = rounding_error(solution, n_samples, solution.n_nonzero)
@@ -60,10 +60,16 @@ def judged(
         advice = "Rounding allows no better. Set standardize=True, or ask for fewer components."
     error = float(max(error, rounding))
     score_error = None if score_error is None else float(max(score_error, rounding))
+    missed = float(error if missed is None else missed)  # which no mean of the errors exceeds
     # A tolerance of 0 asks for working precision, whatever that is.
     working = max(1e-5 if problem.kernel.dtype == FLOAT32 else 1e-10, rounding)
-    found_errors = {"tol": (error, working), "score_tol": (score_error or 0, 100 * working)}
-    met = solution.converged and (is_stream or problem.wants_all or error < _USELESS)
+    found_errors = {
+        "tol": (error, working),
+        "score_tol": (score_error or 0, 100 * working),
+        "variance_tol": (missed, working),
+    }
+    is_judged = not (is_stream or problem.wants_all or problem.wants_only_variance)
+    met = solution.converged and (error < _USELESS or not is_judged)
     for name, tol in asked.items():
         value, least = found_errors[name]
         met = met and value <= (max(tol, 1e-10) if tol else least)
@@ -72,9 +78,16 @@ def judged(
             " and ".join(f"{name}={tol:g}" for name, tol in asked.items()) or "its default accuracy"
         )
         scores = f", and that of the scores {score_error:.1e}" if "score_tol" in asked else ""
+        variance = f", and {missed:.1e} of the variance is missed" * ("variance_tol" in asked)
         warn(
             f"The {solution.solver or settings.solver.name} solver did not converge to {wanted}: "
-            f"the relative eigenvalue error is about {error:.1e}{scores}. {advice}",
+            f"the relative eigenvalue error is about {error:.1e}{scores}{variance}. {advice}",
             AccuracyWarning,
         )
-    return replace(solution, estimated_error=error, score_error=score_error, converged=met)
+    return replace(
+        solution,
+        estimated_error=error,
+        score_error=score_error,
+        variance_error=missed,
+        converged=met,
+    )

@@ -29,8 +29,10 @@ class Settings:
     solver: Solver
     tol: float | None
     score_tol: float | None
+    variance_tol: float | None
     max_iter: int | None
     standardize: bool
+    whiten: bool
     remove_zero_eig: bool
     fit_inverse_transform: bool
     alpha: float | None
@@ -43,18 +45,25 @@ class Settings:
                 f"and 1, or None; got {self.n_components!r}."
             )
         check_gamma(self.gamma)
-        for name in ("tol", "score_tol", "alpha"):
+        for name in ("tol", "score_tol", "variance_tol", "alpha"):
             if getattr(self, name) is not None:
                 check_number(name, getattr(self, name), Real, least=0)
         if self.max_iter is not None:
             check_count("max_iter", self.max_iter)
-        for name in ("standardize", "remove_zero_eig", "fit_inverse_transform"):
+        for name in ("standardize", "whiten", "remove_zero_eig", "fit_inverse_transform"):
             if not isinstance(value := getattr(self, name), bool | np.bool_):
                 raise InputError(f"{name} must be True or False, got {value!r}.")
-            if value and name != "remove_zero_eig" and not self.kernel.has_coordinates:
+            needs_rows = name in ("standardize", "fit_inverse_transform")
+            if value and needs_rows and not self.kernel.has_coordinates:
                 raise InputError(
                     f"Cannot {name} with a precomputed kernel: it needs the rows of X."
                 )
+
+    @property
+    def tolerances(self) -> dict[str, float]:
+        """Those that are given."""
+        named = {name: getattr(self, name) for name in ("tol", "score_tol", "variance_tol")}
+        return {name: value for name, value in named.items() if value is not None}
 
     @property
     def count(self) -> int | None:

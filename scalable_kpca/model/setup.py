@@ -29,6 +29,10 @@ from ..solvers.problem import Problem
 from .settings import Settings, check_gamma, draw_seed
 
 _MEDIAN_ROWS = 1000
+_WIDE_COLUMNS = 100, 4096  # with fewer, landmarks soon span them all; with more, eigh is slow
+_FLAT_PLACES = 5, 50  # per cent of the way down a spectrum,
+_FLAT = 0.1  # between which a flat one falls to no less than this
+_ROWS_PER_COLUMN = 8  # with fewer, that many landmarks save little
 
 
 class Description(NamedTuple):
@@ -124,7 +128,24 @@ def pose(settings: Settings, data: Description) -> Problem:
         wants_all,
         is_narrow,
         settings.score_tol,
+        settings.variance_tol,
+        not is_narrow and _is_wide(matrix, X, gram),
     )
+
+
+def _is_wide(matrix: KernelMatrix, X: Matrix, gram: Array) -> bool:
+    """Whether k(x, y) is near k(x, mean) k(y, mean), and no few directions hold the variance."""
+    kernel, width, (fewest, most) = matrix.kernel.in_float64(), X.shape[1], _WIDE_COLUMNS
+    is_euclidean = kernel.base.pairing == "sqeuclidean" and kernel.base.sees_whole_rows
+    is_repaid = fewest <= width <= min(most, matrix.size / _ROWS_PER_COLUMN)
+    has_room = matrix.runner.budget.spare(2 * costs.scatter_bytes(width)) > 0
+    if not (is_euclidean and is_repaid and has_room) or matrix.rows.is_sparse:
+        return False
+    heights = kernel.matrix(X, kernel.scaling.inverse(np.zeros((1, width))))
+    is_one_cloud = 2 * heights.mean() ** 2 > gram[np.triu_indices(len(X), 1)].mean() * gram[0, 0]
+    values = np.linalg.eigvalsh((linear := heights * kernel.scaling(X)) @ linear.T)[::-1]
+    early, late = values[np.array(_FLAT_PLACES) * min(X.shape) // 100]
+    return bool(is_one_cloud and late > _FLAT * early)
 
 
 def _safe_shift(mean: Array, sample: Sample) -> Array:

@@ -32,11 +32,11 @@ def update_model(
     model: Model | None, settings: Settings, rows: Rows, weights: Rows | None, runner: Runner
 ) -> Model:
     """The model after one more batch. The given one is left as it was."""
-    is_checked = settings.tol is not None or settings.score_tol is not None
+    is_checked = bool(settings.tolerances)
     if not settings.kernel.has_coordinates or settings.fit_inverse_transform or is_checked:
         raise InputError(
             "partial_fit sees each row once, so it cannot serve a precomputed kernel, "
-            "fit_inverse_transform, tol or score_tol. Use fit, which also works out of core."
+            "fit_inverse_transform or a tolerance. Use fit, which also works out of core."
         )
     if model is None:
         data = describe(settings, rows, runner, weights=weights)

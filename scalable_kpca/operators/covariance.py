@@ -10,10 +10,13 @@ from ..backends.base import Backend
 from ..data.arrays import FLOAT64, Array, Matrix
 from ..data.moments import Moments, merge
 from ..parallel import costs
+from ..parallel.spans import spans
 from .features import Features
 from .matrix import KernelMatrix
 from .projection import AffineMap
 from .reduction import Reduction
+
+_WHITENED_AT_ONCE = 192  # columns
 
 
 def panel_moments(panels: Iterable[Any], backend: Backend, weights: Array | None = None) -> Moments:
@@ -42,6 +45,16 @@ def panel_moments(panels: Iterable[Any], backend: Backend, weights: Array | None
     return Moments(weight, backend.host(origin + total / weight), backend.host(scatter))
 
 
+def whitened(panel: Any, whitener: Any, backend: Backend, is_triangular: bool) -> Any:
+    """panel @ whitener, without the zeros of an upper triangle."""
+    if not (is_triangular and whitener.ndim):
+        return panel @ whitener if whitener.ndim else panel * whitener
+    out = backend.empty((len(panel), whitener.shape[1]), FLOAT64)
+    for group in spans(whitener.shape[1], _WHITENED_AT_ONCE):
+        out[:, group] = panel[:, : group.stop] @ whitener[: group.stop, group]
+    return out
+
+
 def _block_covariance(
     block: Matrix,
     start: int,
@@ -54,7 +67,8 @@ def _block_covariance(
     panels = (backend.array(panel) for _, panel in features.panels(block, backend, height))
     if whitener is not None:
         factor = backend.array(whitener)
-        panels = (panel @ factor for panel in panels)
+        is_triangular = not np.tril(whitener, -1).any()
+        panels = (whitened(panel, factor, backend, is_triangular) for panel in panels)
     return panel_moments(panels, backend, weights)
 
 

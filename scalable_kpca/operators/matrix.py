@@ -71,7 +71,7 @@ class KernelMatrix:
         gram = self.kernel.in_float64().matrix(X, X)
         means = gram.mean(axis=0)
         values = np.linalg.eigvalsh(gram - means - means[:, None] + means.mean())[::-1]
-        return values, self.kernel.rounding_floor(len(gram), values[0], abs(gram).max())
+        return values, self.kernel.rounding_floor(len(gram), values[0], abs(gram).mean())
 
     @cached_property
     def _pool(self) -> tuple[Masses, Array]:
@@ -130,7 +130,8 @@ class KernelMatrix:
             weights = own * np.maximum(1, threshold / masses)
             return ImportanceSample(rows, weights, indices, own), float(trace)
 
-        if count >= self.size:
+        is_held = self.rows.whole is not None or self.sample.capped(self.size) == self.size
+        if count >= self.size and is_held:
             return Reduction("weighing rows", None, (), 0, all_rows)
         weigh, masses = self._pool
         seed = self.sample.seed_for(f"importance sample {turn}")

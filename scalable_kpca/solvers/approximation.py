@@ -17,7 +17,9 @@ from .base import Solution
 from .linear import principal_axes
 from .problem import Problem
 
-_ROUGH = 1e-3  # the relative error that a start or a guess can bear
+_HARMLESS = 1e-8  # a bound on the rounding, which is in fact some thousand times smaller
+_SHARE_OF_TOLERANCE = 1e-2  # that the bound may take
+ROUGH = 0.1  # the tolerance of a start or a guess
 
 
 @dataclass(frozen=True)
@@ -60,15 +62,15 @@ class Approximation:
         """The approximation by its first `count` features, if they stand alone; otherwise all."""
         return self
 
-    def scatter(self, matrix: KernelMatrix, *, is_rough: bool = False) -> Reduction:
+    def scatter(self, matrix: KernelMatrix, tolerance: float = 0) -> Reduction:
         """The mean of f, and S = Σ (f - mean)ᵀ (f - mean).
 
         Whitening the sums and not the rows saves two thirds of the work, but multiplies their
-        rounding by the condition number. That is for rough work alone.
+        rounding by the condition number. So it is done where the `tolerance` allows.
         """
         sizes = squared_norms(np.atleast_2d(self.whitener).T)
         rounding = epsilon(FLOAT64) * len(sizes) * sizes.max() / sizes.min()
-        if not (is_rough and rounding < _ROUGH):
+        if not (self.whitener.ndim and rounding < max(_HARMLESS, _SHARE_OF_TOLERANCE * tolerance)):
             return feature_moments(matrix, self.features, self.whitener)
         raw = feature_moments(matrix, self.features, np.array(1.0))
 
@@ -92,9 +94,10 @@ class Approximation:
         """With S = R Rᵀ, the centred F J Fᵀ has the eigenvalues of Rᵀ J R, for the signs J."""
         if self.features.is_exact:
             return principal_axes(self.features, moments)
-        values, vectors = descending_eigh(moments.scatter)
+        is_indefinite = (self.signs < 0).any()
+        values, vectors = descending_eigh(moments.scatter, None if is_indefinite else count)
         root = vectors * np.sqrt(np.maximum(values, 0))
-        if (self.signs < 0).any():
+        if is_indefinite:
             values, vectors = descending_eigh((root.T * self.signs) @ root, count)
             root = root @ vectors
         return self.solution(values[:count], root[:, :count], moments.mean)

@@ -27,7 +27,7 @@ def errors_of_scores(
 ) -> ErrorEstimate:
     """Of a fit in this approximation's features, from a new importance sample."""
     problem, is_nonzero = replace(problem, tol=_TIGHT), eigenvalues > 0
-    ritz = drive(low_rank_fit(problem, approximation, "auto", effort), problem).ritz
+    ritz = drive(low_rank_fit(problem, approximation, "auto", (effort, effort)), problem).ritz
     fitted = projection.times(eigenvalues[is_nonzero] ** -0.5, is_nonzero)
     roots, runner = np.sqrt(ritz.sample.weights)[:, None], problem.matrix.runner.aside()
     basis, vectors = (

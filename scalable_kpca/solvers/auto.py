@@ -12,9 +12,9 @@ from .exact import Exact
 from .growth import Growth, nystrom
 from .iterative import DEFAULT_MAX_ITER
 from .lanczos import Lanczos
-from .landmarks import default_rule
 from .linear import LinearPCA
-from .nystrom import Nystrom
+from .low_rank import pilot_rows
+from .nystrom import Nystrom, default_rule
 from .problem import Problem
 
 EXACT_BY_DEFAULT_ROWS = 30_000
@@ -24,8 +24,11 @@ _DENSE_SHARE = 1 / 16  # of the components; beyond it, eigh finds them faster th
 _SPARSE_PCA_COLUMNS = 512  # sparse rows are made dense for PCA, which only a narrow table repays
 _MOST_LANDMARKS = 8192  # whose Cholesky factor takes half a gigabyte
 _FIRST_LANDMARKS = 96, 512  # the least, and the most beside two for each component
-_MOST_EFFORT = 16  # passes' worth, for an importance sample
-_USUAL_GROWTH = 1.5  # of the first fit's time, since many end with more landmarks
+_AT_UNIT_TOL = 16  # landmarks
+_PER_COMPONENT = 6, 2.5  # landmarks: for its eigenvalue, and for the variance alone
+_EFFORTS = 1, 16  # passes' worth, for an importance sample: at first, and at most
+_TRIAL_EFFORT = 0.15  # at first, where no pilot fit has forecast the noise
+_USUAL_GROWTH = 1.5  # of a fit's time, since many end with more landmarks
 _LEAST_PASSES = 20  # that block Lanczos is given before the dense solver takes over
 
 
@@ -76,7 +79,7 @@ class Auto(StepwiseSolver):
         if size <= costs.WHOLE_GRAM_ROWS and fits(Lanczos(), problem):
             return Lanczos()  # the whole matrix is kept, so its many passes cost next to nothing
         problem = _with_default_tol(problem)
-        if not problem.tol or problem.score_tol == 0:
+        if problem.wants_all_digits:
             return exact
         n_landmarks = Nystrom.most_landmarks(problem, _first_landmarks(problem))
         first = Nystrom(max(n_landmarks, 2 * count))
@@ -87,7 +90,7 @@ class Auto(StepwiseSolver):
 
     def steps(self, problem: Problem) -> Steps[Solution]:
         solver = self._first_choice(problem)
-        is_asked = problem.tol is not None or problem.score_tol is not None
+        is_asked = bool(problem.tolerances)
         problem = _with_default_tol(problem)
         if isinstance(solver, BlockLanczos):
             return _solve_exactly(problem)
@@ -99,11 +102,15 @@ class Auto(StepwiseSolver):
         most = Nystrom.most_landmarks(problem, min(_MOST_LANDMARKS, problem.n_samples))
 
         def exact_is_cheaper(needed: float) -> bool:
-            is_dearer = _cost(Nystrom(int(min(needed, most))), problem) > _cost(exact, problem)
+            larger = Nystrom(int(min(needed, most)))
+            is_dearer = _USUAL_GROWTH * _cost(larger, problem) > _cost(exact, problem)
             return can_be_exact and (is_dearer or needed > 2 * most)
 
         first = solver.approximate(problem), default_rule(problem), solver.n_landmarks
-        state = Growth(*first, most, 1, _MOST_EFFORT, exact_is_cheaper)
+        efforts = (
+            _EFFORTS if pilot_rows(problem, solver.n_landmarks) else (_TRIAL_EFFORT, _EFFORTS[1])
+        )
+        state = Growth(*first, most, efforts, exact_is_cheaper)
         fit = yield from nystrom(problem, state, solver.method)
         if fit is None or (can_be_exact and fit.error_over_tolerance(problem) > 1):
             return _solve_exactly(problem)
@@ -111,17 +118,20 @@ class Auto(StepwiseSolver):
 
 
 def _with_default_tol(problem: Problem) -> Problem:
-    if problem.tol is not None:
+    if problem.tol is not None or problem.variance_tol is not None:
         return problem
     may_approximate = problem.n_samples > EXACT_BY_DEFAULT_ROWS or problem.score_tol
     return replace(problem, tol=_DEFAULT_TOL if may_approximate else 0.0)
 
 
 def _first_landmarks(problem: Problem) -> int:
-    """16 / ∛tol, which is about what narrow tables need, and six for each component."""
+    """16 / ∛tol, which is about what narrow tables need, and some for each component and axis."""
     count, (least, most) = problem.n_components, _FIRST_LANDMARKS
-    by_tolerance = int(16 * problem.error_over_tolerance(1, 0.5) ** (1 / 3))
-    return min(max(by_tolerance, 6 * count, least), most + 2 * count)
+    by_tolerance = int(_AT_UNIT_TOL * problem.error_over_tolerance(1, 0.5) ** (1 / 3))
+    by_count = int(count * _PER_COMPONENT[problem.wants_only_variance])
+    n_axes = problem.n_features if problem.is_wide else 0
+    wanted = max(by_tolerance * (2 if n_axes else 1), n_axes // 3, by_count, least)
+    return n_axes + min(wanted, most + 2 * count)
 
 
 def _solve_exactly(problem: Problem) -> Solution:

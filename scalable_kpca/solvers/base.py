@@ -37,6 +37,7 @@ class Solution:
     trace: float | None = None  # of the centred Gram matrix, where the solver has it
     trace_error: float = 0  # relative, of the positive part of the trace
     rounding_errors: Array | None = None  # relative, where they are not those of the Gram matrix
+    variance_error: float | None = None  # the share of the exact components' that is missed
 
     @property
     def n_nonzero(self) -> int:

@@ -4,22 +4,30 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..data.arrays import FLOAT32, FLOAT64
+from ..data.arrays import FLOAT32, FLOAT64, TINY
 from ..errors import check_count
 from ..operators.gram import CentredGram
 from ..parallel import costs
 from .base import Plan, Solution, StepwiseSolver, gathered_bytes
 from .driver import Steps
-from .iterative import DEFAULT_MAX_ITER, floor_of, has_converged, solution_from, working_residual
+from .iterative import (
+    DEFAULT_MAX_ITER,
+    floor_of,
+    has_converged,
+    is_settled,
+    solution_from,
+    working_residual,
+)
 from .krylov import KrylovSpace, Ritz, block_size
 from .problem import Problem
-from .warm_start import Start, unchanged, warm_start
+from .warm_start import Start, warm_start
 
 _WORK_BLOCKS = 7  # arrays the size of one block that are alive beside the basis
-_INNER_VECTORS = 80  # of the preconditioner, beyond which it gains no pass
+_INNER_VECTORS = 80  # of the preconditioner, beyond which it gains no pass,
+_INNER_BLOCKS = 2, 4  # within these
 _BASIS_VECTORS = 96  # before a restart
-_ROUGH_TOL = 1e-6  # that float32 passes can reach, and so serve tighter ones
 _ROUGH_FLOOR = 3e-4  # of the last eigenvalue, that float32's rounding may be
+_LOST = 1e-4  # of the residual that is wanted, that rounding may add to it
 _FIRST_GAIN = 0.02  # the factor by which the first preconditioned step usually cuts a residual
 _USUAL_PASSES = 2, 3, 6  # for a tol down to `_TIGHT_TOL`, for a tighter one, and for none
 _TIGHT_TOL = 1e-9
@@ -33,8 +41,8 @@ class BlockLanczos(StepwiseSolver):
 
     Each pass over the kernel costs O(N² (d + k)) and serves a whole block of vectors, so a few
     passes suffice and repeated eigenvalues are found. Memory is O(N k), plus as many costly kernel
-    tiles as `memory_limit` holds. It stops at `tol` and `score_tol`, by default working precision,
-    or after `max_iter` passes, by default 300.
+    tiles as `memory_limit` holds. It stops at its tolerances, by default working precision, or
+    after `max_iter` passes, by default 300.
 
     Parameters
     ----------
@@ -57,9 +65,8 @@ class BlockLanczos(StepwiseSolver):
     def plan(self, problem: Problem) -> Plan:
         size, width = problem.n_samples, self._width(problem)
         memory = costs.vector_bytes(size, width) * (4 + _WORK_BLOCKS) + gathered_bytes(problem)
-        tightness = problem.error_over_tolerance(1, 1)
         loose, tight, full = _USUAL_PASSES
-        passes = full if not tightness else loose if tightness * _TIGHT_TOL <= 1 else tight
+        passes = loose if problem.tolerance >= _TIGHT_TOL else tight if problem.tolerance else full
         holds_all = _stores_tiles(problem) and 4 * size**2 < problem.spare_memory(memory)
         evaluations = 1 if holds_all else passes
         time = problem.pass_cost(evaluations * size**2 / 2, 2 * width * passes / evaluations)
@@ -70,7 +77,7 @@ class BlockLanczos(StepwiseSolver):
         # Spare memory goes to the preconditioner, then to a longer basis, then to kernel tiles.
         block_bytes = costs.vector_bytes(size, width)
         spare = max(0, problem.spare_memory(plan.memory)) / block_bytes
-        n_inner = int(min(spare / 2, 4, _INNER_VECTORS / width))
+        n_inner = int(min(spare / 2, np.clip(_INNER_VECTORS / width, *_INNER_BLOCKS)))
         n_more = int(min((spare - n_inner) / 2, max(2, _BASIS_VECTORS // width - 2)))
         gram = problem.gram(plan.passes)
         gram.reserve(width)
@@ -78,31 +85,63 @@ class BlockLanczos(StepwiseSolver):
             gram.keep_tiles((spare - n_inner - 2 * n_more) * block_bytes)
 
         rough = _in_float32(problem, gram)
-        start = warm_start(rough, gram, width, n_inner * width)
-        most_vectors, most_passes = (2 + n_more) * width, problem.max_iter or DEFAULT_MAX_ITER
-        if rough is not problem and not _stores_tiles(problem) and most_passes > 1:
-            start, n_passes = yield from _rough_passes(rough, start, most_vectors, most_passes - 1)
-            most_passes -= n_passes
-        space, (block, is_trusted, precondition) = KrylovSpace(size, width, most_vectors), start
-        block = space.outside(block)
-        del start
-        for depth in range(1, 1 + most_passes):
-            block = yield block
-            ritz = space.extend(block, gram @ block)
-            is_accurate = has_converged(problem, gram, ritz)
-            if is_accurate and (is_trusted or depth >= _depth(problem, gram, ritz)):
-                return solution_from(problem, gram, ritz, converged=True)
-            block = space.outside(precondition(ritz.residual_vectors(), ritz.values))
-            if not block.shape[1]:  # nothing is left to search
-                return solution_from(problem, gram, ritz, is_accurate)
-        return solution_from(problem, gram, ritz, converged=False)
+        start, rough_gram = warm_start(rough, gram, width, n_inner * width), gram
+        if rough is not problem and not _stores_tiles(problem):
+            (rough_gram := rough.gram()).reserve(width)
+        if start.precondition and width > _BASIS_VECTORS:  # it then does the work of a long basis
+            n_more = min(n_more, 1)
+        space = KrylovSpace(size, width, (2 + n_more) * width)
+        return (yield from _iterate(problem, gram, rough_gram, space, start))
+
+
+def _iterate(
+    problem: Problem, gram: CentredGram, rough: CentredGram, space: KrylovSpace, start: Start
+) -> Steps[Solution]:
+    """Extend the space by the preconditioned residuals, until they are small.
+
+    Passes over `rough`, in float32, take half the time. They serve until the vectors are good
+    enough, or as good as float32 allows. An exact pass then starts the space afresh, and they
+    serve again for corrections so small that their rounding is lost (iterative refinement).
+    """
+    most_passes, count = problem.max_iter or DEFAULT_MAX_ITER, problem.n_components
+    # An eigenvalue's error is about twice the square of its residual.
+    wanted = problem.tolerance**0.5 / 2
+    block = fresh = start.block
+    is_exact, is_refined, before = rough is gram or start.residual <= wanted, False, None
+    for depth in range(1, 1 + most_passes):
+        is_exact = yield is_exact or (depth == most_passes and not is_refined)
+        if is_exact and not is_refined:
+            block, is_refined = fresh, True
+            space.clear()
+        block = yield space.outside(block)
+        if not block.shape[1] and is_refined:  # nothing is left to search
+            break
+        ritz = space.extend(block, (gram if is_exact else rough) @ block)
+        known = gram if is_refined else rough
+        start.is_trusted |= depth >= _depth(problem, known, ritz)
+        if is_refined and start.is_trusted and has_converged(problem, gram, ritz):
+            return solution_from(problem, gram, ritz, converged=True)
+        block, is_open = ritz.residual_vectors(), ~is_settled(problem, known, ritz)
+        block = start.precondition(block, ritz.values) if start.precondition else block
+        residual = (ritz.residuals / (abs(ritz.values) + TINY))[:count].max()
+        rounding = floor_of(problem, rough, ritz.values) / (abs(ritz.values[count - 1]) + TINY)
+        if not is_refined:
+            # With a preconditioner, the step that the next pass would take needs no waiting for.
+            fresh = ritz.vectors + block if start.precondition else ritz.vectors
+            gain = (residual / before if before else _FIRST_GAIN) if start.precondition else 1
+            is_exact = start.is_trusted and min(gain, 1) * residual <= max(wanted, rounding)
+            before = residual
+        elif before:
+            is_exact = rounding * residual > max(working_residual(problem), _LOST * wanted)
+        block = block[:, is_open] if start.is_trusted and is_open.any() else block
+    is_searched = not block.shape[1] and has_converged(problem, gram, ritz)
+    return solution_from(problem, gram, ritz, is_searched)
 
 
 def _in_float32(problem: Problem, gram: CentredGram) -> Problem:
-    """The problem at twice the speed, if several passes are needed and the first may be rough."""
+    """The problem at twice the speed, if passes are long and its digits reach every component."""
     matrix, kernel, size = problem.matrix, problem.kernel, problem.n_samples
-    is_loose = 0 < problem.error_over_tolerance(_ROUGH_TOL, _ROUGH_TOL**0.5) < 1
-    is_long = size**2 / 2 > 2 * costs.WORTH_COMPILING_VALUES and not is_loose
+    is_long = size**2 / 2 > 2 * costs.WORTH_COMPILING_VALUES
     if not (is_long and kernel.dtype == FLOAT64 and kernel.base.is_radial):
         return problem
     rough = replace(matrix, kernel=replace(kernel, dtype=FLOAT32))
@@ -111,34 +150,6 @@ def _in_float32(problem: Problem, gram: CentredGram) -> Problem:
         return problem
     rows = matrix.rows.held_as(gram.features.points, matrix.runner)
     return replace(problem, matrix=replace(rough, rows=rows))
-
-
-def _rough_passes(
-    problem: Problem, start: Start, most_vectors: int, most_passes: int
-) -> Steps[tuple[Start, int]]:
-    """A better start, from float32 passes for as long as they help, and their number.
-
-    They take half the time of float64 ones, and leave about one of those to do.
-    """
-    (block, is_trusted, precondition), count = start, problem.n_components
-    gram, space = problem.gram(), KrylovSpace(len(block), block.shape[1], most_vectors)
-    gram.reserve(block.shape[1])
-    # An eigenvalue's error is about twice the square of its residual.
-    wanted = max(0.5 / np.sqrt(problem.error_over_tolerance(1, 1) or np.inf), _ROUGH_TOL)
-    is_preconditioned, before, n_passes = precondition is not unchanged, None, 0
-    while n_passes < most_passes and (block := space.outside(block)).shape[1]:
-        (block,) = yield (block,)  # in a tuple, so that it is never taken for a float64 pass's
-        ritz, n_passes = space.extend(block, gram @ block), n_passes + 1
-        block = precondition(ritz.residual_vectors(), ritz.values)
-        is_trusted = is_trusted or n_passes >= _depth(problem, gram, ritz)
-        residual = (ritz.residuals / abs(ritz.values))[:count].max()
-        gain = 1 if not is_preconditioned else residual / before if before else _FIRST_GAIN
-        is_stuck = (ritz.residuals[:count] <= floor_of(problem, gram, ritz.values)).all()
-        if is_trusted and (gain * (before := residual) <= wanted or is_stuck):
-            break
-    # With a preconditioner, the step that the next pass would take needs no waiting for.
-    vectors = ritz.vectors + block if is_preconditioned and block.size else ritz.vectors
-    return Start(vectors, is_trusted, precondition), n_passes
 
 
 def _stores_tiles(problem: Problem) -> bool:

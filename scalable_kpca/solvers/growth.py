@@ -8,7 +8,7 @@ import numpy as np
 from ..data.arrays import Matrix, distinct_rows, epsilon, stack
 from .driver import Steps
 from .landmarks import LandmarkRule
-from .low_rank import LowRankFit, low_rank_fit, pilot_fit, pilot_rows
+from .low_rank import Efforts, LowRankFit, low_rank_fit, pilot_fit, pilot_rows
 from .problem import Problem
 from .residual import MOST_PIVOTS
 from .whitening import Landmarks
@@ -16,11 +16,11 @@ from .whitening import Landmarks
 _MOST_PILOTS = 2  # which give the rate at which the error falls
 _MOST_TURNS = 12
 _MOST_REPAIRS = 3  # turns in a row that only give landmarks to rare rows
+_REPAIRED = 0.7  # of its error, that such a turn may leave, or more landmarks are added
 _RATES = 0.9, 2.5  # the error falls as m to the power of minus this: on flat spectra, and usually
-_AIM = 0.42  # of the tolerance, since another pass costs more than some landmarks too many
+_AIM = 0.5  # of the tolerance, since another pass costs more than some landmarks too many
 _LEAST_FACTOR = 1.25  # of one growth, to be worth a pass
 _MOST_FACTOR, _MOST_PILOT_FACTOR = 4, 2.5  # as far as a rate can be trusted
-_EFFORT_FACTOR = 4  # which halves the sampling noise
 _OVERLOOKED, _WEAK = 0.3, 0.01  # shares of the last eigenvalue, that a row without a landmark has
 _LEADING, _FAR_OFF = 30, 0.3  # components that are repaired with no tol, unless the error is this
 
@@ -35,27 +35,33 @@ def nystrom(problem: Problem, state: "Growth", method: str) -> Steps[LowRankFit 
     for turn in range(_MOST_TURNS):
         if growth is None:
             break
-        fit = yield from low_rank_fit(problem, growth.landmarks, method, growth.effort, turn)
+        fit = yield from low_rank_fit(problem, growth.landmarks, method, growth.efforts, turn)
         if problem.has_tolerance and fit.error_over_tolerance(problem) <= 1:
             return fit
+        needed = (
+            _REPAIRED * best.error_over_tolerance(problem) if best and growth.can_grow else np.inf
+        )
         best = min(fit, best or fit, key=badness)
-        growth = growth.after(problem, fit, has_helped=best is fit)
+        growth = growth.after(problem, fit, has_helped=best is fit and badness(fit)[0] <= needed)
     return best
 
 
 @dataclass(frozen=True)
 class Growth:
-    """The landmarks and the effort of the next fit, and how far they may still grow."""
+    """The landmarks of the next fit, and how far they may still grow."""
 
     landmarks: Landmarks
     rule: LandmarkRule
     size: int  # that was asked for; a rule may give fewer
     most: int
-    effort: float  # of the importance sample, in passes
-    most_effort: float
+    efforts: Efforts
     gives_up: Callable[[float], bool] = lambda size: False  # if so many would be needed
     earlier: tuple[int, float] | None = None  # the last size, and its error over the tolerance
     n_repairs: int = 0
+
+    @property
+    def can_grow(self) -> bool:
+        return self.size < self.most
 
     def sized_on_a_sample(self, problem: Problem) -> "Growth | None":
         """The relative error hardly depends on N, so pilot fits can take the first steps.
@@ -64,30 +70,24 @@ class Growth:
         """
         state: Growth | None = self
         for turn in range(_MOST_PILOTS):
-            if state and state.size < min(self.most, pilot_rows(problem) // 4 + 1):
+            if state and state.can_grow and pilot_rows(problem, state.size):
                 fit = pilot_fit(problem, state.landmarks, turn)
-                if (ratio := fit.error_over_tolerance(problem)) <= 1:
+                if (ratio := fit.forecast(problem)) <= 1:
                     break
                 state = state._larger(problem, fit, ratio, _MOST_PILOT_FACTOR)
         return state and replace(state, earlier=None)
 
     def after(self, problem: Problem, fit: LowRankFit, *, has_helped: bool) -> "Growth | None":
-        """Repeated rows, rare rows, sampling noise and too few landmarks each have their cure."""
-        state, is_full = replace(self, landmarks=fit.approximation), self.size >= self.most
+        """Repeated rows, rare rows and too few landmarks each have their cure."""
+        state = replace(self, landmarks=fit.approximation)
         if repaired := has_helped and state._repaired(problem, fit):
             return replace(repaired, n_repairs=self.n_repairs + 1)
-        ratio, bias = fit.error_over_tolerance(problem), fit.error_over_tolerance(problem, margin=0)
-        if bias < ratio / 2 and self.effort < self.most_effort:
-            if exact := self._with_every_row(problem, fit, _MOST_FACTOR * self.size):
-                return exact
-            state = replace(state, effort=_EFFORT_FACTOR * self.effort)
-            if bias < 1 / 2 or is_full:
-                return state
-        return None if is_full else state._larger(problem, fit, ratio, _MOST_FACTOR)
+        ratio = fit.forecast(problem)
+        return state._larger(problem, fit, ratio, _MOST_FACTOR) if self.can_grow else None
 
     def _repaired(self, problem: Problem, fit: LowRankFit) -> "Growth | None":
         """With landmarks for rows that the rule passed over, if there are such."""
-        (error, _), count = fit.errors(problem), problem.n_components
+        (error, *_), count = fit.errors(problem), problem.n_components
         if self.n_repairs >= _MOST_REPAIRS or error**2 < epsilon(problem.kernel.dtype):
             return None
         if 2 * self.landmarks.features.rank <= self.size:  # it met the same rows again and again
@@ -95,7 +95,7 @@ class Growth:
         if not problem.has_tolerance and error < _FAR_OFF:
             count = min(count, _LEADING)  # some late component could always do with a landmark
         pivots = fit.ritz.overlooked(count, _OVERLOOKED)
-        are_few = pivots.shape[0] < MOST_PIVOTS or self.size >= self.most
+        are_few = pivots.shape[0] < MOST_PIVOTS or not self.can_grow
         return self._with(problem, pivots) if are_few else None
 
     def _larger(
@@ -123,7 +123,7 @@ class Growth:
         count = room - pivots.shape[0]
         candidates = fit.ritz.worst_rows(problem, self.rule.n_candidates(problem, count))
         if (rows := distinct_rows(candidates)[0]).shape[0] > count:
-            rows = self.rule.chosen(problem, candidates, count)
+            rows = self.rule.beside(self.landmarks.features.rank).chosen(problem, candidates, count)
         return self._with(problem, stack([rows, pivots]))
 
     def _with_every_row(

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data.arrays import FLOAT32, FLOAT64
+from ..data.arrays import FLOAT32, FLOAT64, Array
 from ..operators.gram import CentredGram
 from .base import Solution
 from .krylov import Ritz
@@ -22,22 +22,22 @@ def working_residual(problem: Problem) -> float:
 
 def floor_of(problem: Problem, gram: CentredGram, values: Any) -> float:
     largest = float(np.max(np.abs(values)))
-    return problem.kernel.rounding_floor(problem.n_samples, largest, gram.row_means.mean())
+    return gram.features.kernel.rounding_floor(problem.n_samples, largest, gram.row_means.mean())
+
+
+def is_settled(problem: Problem, gram: CentredGram, ritz: Ritz) -> Array:
+    """For each pair, whether it is as good as the precision allows."""
+    floor = floor_of(problem, gram, ritz.values)
+    return ritz.residuals <= working_residual(problem) * abs(ritz.values) + floor
 
 
 def has_converged(problem: Problem, gram: CentredGram, ritz: Ritz) -> bool:
     count, floor = problem.n_components, floor_of(problem, gram, ritz.values)
-    wanted = working_residual(problem) * abs(ritz.values[:count]) + floor
-    if (ritz.residuals[:count] <= wanted).all():
+    if is_settled(problem, gram, ritz)[:count].all():
         return True
-    if problem.tol == 0 or problem.score_tol == 0 or not (problem.tol or problem.score_tol):
-        return False
-    return (
-        problem.error_over_tolerance(
-            ritz.errors(count, floor).max(), ritz.angles(count, floor).max()
-        )
-        <= 1
-    )
+    errors = ritz.errors(count, floor).max(), ritz.angles(count, floor).max()
+    ratio = problem.error_over_tolerance(*errors, ritz.variance_error(count, floor))
+    return ratio <= 1 and not problem.wants_all_digits
 
 
 def solution_from(problem: Problem, gram: CentredGram, ritz: Ritz, converged: bool) -> Solution:
@@ -50,5 +50,9 @@ def solution_from(problem: Problem, gram: CentredGram, ritz: Ritz, converged: bo
         converged=converged,
         estimated_error=float(ritz.errors(problem.n_components, floor).max()),
     )
-    score_error = float(ritz.angles(problem.n_components, floor).max())
-    return replace(solution, products=ritz.products[:, wanted], score_error=score_error)
+    return replace(
+        solution,
+        products=ritz.products[:, wanted],
+        score_error=float(ritz.angles(problem.n_components, floor).max()),
+        variance_error=ritz.variance_error(problem.n_components, floor),
+    )

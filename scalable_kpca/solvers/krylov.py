@@ -41,6 +41,10 @@ class Ritz(NamedTuple):
         absolute = residuals**2 / np.maximum(np.maximum(gaps, residuals), TINY)
         return absolute / np.maximum(np.abs(values), max(floor, TINY))
 
+    def variance_error(self, count: int, floor: float) -> float:
+        """The share of the first `count` eigenvalues' sum that these lack."""
+        return float(np.average(self.errors(count, floor), weights=abs(self.values[:count]) + TINY))
+
     def angles(self, count: int, floor: float) -> Array:
         """From each of the first `count` vectors to the true ones that it is not tied with."""
         values = np.maximum(abs(self.values[:count]), max(floor, TINY))
@@ -86,6 +90,9 @@ class KrylovSpace:
     def __init__(self, size: int, width: int, most_vectors: int) -> None:
         shape, self._width = (size, min(most_vectors, size)), width
         self._basis, self._images = np.empty(shape, order="F"), np.empty(shape, order="F")
+        self.clear()
+
+    def clear(self) -> None:
         self._compressed = self._rotation = np.empty((0, 0))
         self._values = np.empty(0)
 
@@ -107,7 +114,8 @@ class KrylovSpace:
         used = old + block.shape[1]
         self._basis[:, old:used], self._images[:, old:used] = block, image
         self._compressed = np.pad(self._compressed, (0, used - old))
-        self._compressed[old:] = image.T @ self._basis[:, :used]  # eigh reads the lower triangle
+        # eigh reads the lower triangle. It comes from the earlier images, which may be more exact.
+        self._compressed[old:] = block.T @ self._images[:, :used]
         self._values, self._rotation = descending_eigh(self._compressed)
         values, rotation = self._values[: self._width], self._rotation[:, : self._width]
         vectors, products = self._basis[:, :used] @ rotation, self._images[:, :used] @ rotation

@@ -4,23 +4,17 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 
-from ..backends.base import Backend
 from ..backends.choice import cpu_backend
-from ..data.arrays import FLOAT32, FLOAT64, Array, Matrix, distinct_rows, squared_norms
+from ..data.arrays import FLOAT64, Array, Matrix, distinct_rows, squared_norms
 from ..data.inputs import check_unmasked
 from ..errors import InputError
 from ..parallel import costs
-from ..parallel.jobs import job
-from ..parallel.spans import extent, spans
 from .problem import Problem
 
-_LLOYD_STEPS = 4
 _PROPOSALS = 128
-_ROWS_PER_TASK = 4096
 
 
 def checked_landmarks(landmarks: Any, problem: Problem) -> Matrix:
@@ -57,6 +51,10 @@ class LandmarkRule(BaseEstimator, ABC):
         found = self.choose(problem, candidates, min(count, candidates.shape[0]))
         return distinct_rows(checked_landmarks(found, problem))[0]
 
+    def beside(self, n_known: int) -> "LandmarkRule":
+        """The rule for more landmarks, where there are so many already."""
+        return self
+
     def memory(self, problem: Problem, count: int) -> float:
         """The bytes that it needs."""
         pool = problem.matrix.sample.pool_size
@@ -72,63 +70,6 @@ class Uniform(LandmarkRule):
 
     def choose(self, problem: Problem, candidates: Matrix, count: int) -> Matrix:
         return candidates[:count]
-
-
-def _nearest(points: Matrix, centres: Matrix, backend: Backend) -> tuple[Array, Array]:
-    """Each point's nearest centre, and its squared distance from it."""
-    halves, right = squared_norms(centres) / 2, backend.array(centres.T, FLOAT32)
-    buffer = np.empty((240, len(halves)), FLOAT32)
-    labels, distances = np.empty(points.shape[0], int), squared_norms(points)
-    for piece in spans(points.shape[0], len(buffer)):
-        closeness = buffer[: extent(piece)]
-        backend.product(points[piece], right, closeness)
-        closeness -= halves
-        labels[piece] = closeness.argmax(axis=1)
-        distances[piece] -= 2 * closeness[np.arange(len(closeness)), labels[piece]]
-    return labels, distances
-
-
-class KMeans(LandmarkRule):
-    """A few Lloyd steps from random rows, in which the farthest rows get centres of their own.
-
-    scikit-learn's KMeans changes process-wide thread limits, and its result can depend on the
-    number of threads. Here an assignment depends on nothing but the sample.
-    """
-
-    def choose(self, problem: Problem, candidates: Matrix, count: int) -> Matrix:
-        if not problem.kernel.base.has_coordinates:
-            raise InputError("k-means needs the rows themselves. Use landmarks='uniform'.")
-        scale, points = problem.kernel.scaling.scale, candidates.astype(float)
-        if not sparse.issparse(points):
-            points -= np.median(points[:101], axis=0)
-        if scale is not None:  # rounded, as its last digits depend on the chunking
-            points = points @ sparse.diags(1 / scale.astype(FLOAT32).astype(float))
-        points = problem.kernel.base.view_of(points)
-        # Clipped, so that rows which are absurdly far do not take all the digits.
-        norms = np.sqrt(squared_norms(points))
-        points /= np.quantile(norms[norms > 0], 0.1).astype(FLOAT32) if norms.any() else 1
-        values = points.data if sparse.issparse(points) else points
-        values.clip(-300, 300, out=values)
-        points = points.astype(FLOAT32)
-        size, runner = points.shape[0], problem.matrix.runner.local()
-        backend = cpu_backend(problem.n_samples * count)
-        n_reserved = count // 50  # in each step, for rows that no centre is near
-        averaging = sparse.eye(count - _LLOYD_STEPS * n_reserved, size, format="csr")
-        for steps_left in reversed(range(_LLOYD_STEPS)):
-            centres = averaging.astype(FLOAT32) @ points
-            pieces = spans(size, min(_ROWS_PER_TASK, -(-size // 2)))
-            jobs = [job(_nearest, points[piece], centres, backend) for piece in pieces]
-            labels, distances = map(np.concatenate, zip(*runner.run(jobs, "k-means"), strict=True))
-            n_free = count - steps_left * n_reserved - len(np.unique(labels))
-            farthest = np.argsort(-distances, kind="stable")[:n_free]
-            labels[farthest] = count + np.arange(len(farthest))
-            _, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
-            averaging = sparse.csr_matrix((1 / sizes[labels], (labels, np.arange(size))))
-        if sparse.issparse(candidates):
-            return averaging @ candidates
-        # Measured from a member, so that a mean of equal fill values is that value.
-        members = candidates[np.unique(labels, return_index=True)[1]]
-        return members + averaging @ (candidates - members[labels])
 
 
 def _accept(residual: Array, thresholds: Array, most: int) -> tuple[list[int], Array]:
@@ -188,19 +129,3 @@ class RPCholesky(LandmarkRule):
             remaining[chosen] = 0
             remaining[remaining <= 10 * negligible] = 0
         return candidates[pivots or [0]]
-
-
-RULES: dict[str, type[LandmarkRule]] = {
-    "kmeans": KMeans,
-    "rpcholesky": RPCholesky,
-    "uniform": Uniform,
-}
-
-
-def default_rule(problem: Problem) -> LandmarkRule:
-    kernel = problem.kernel.base
-    if not kernel.positive_definite:
-        return Uniform()
-    # A mean of rows is a good landmark only if the kernel still links it to them.
-    averaging_helps = kernel.is_radial and not problem.is_narrow
-    return KMeans() if averaging_helps and not problem.rows.is_sparse else RPCholesky()

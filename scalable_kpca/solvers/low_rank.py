@@ -9,23 +9,31 @@ import numpy as np
 from ..errors import check_choice, check_count
 from ..parallel import costs
 from ..parallel.threads import blas_threads, threads_for
-from .approximation import Approximation
+from .approximation import ROUGH, Approximation
 from .base import Plan, Solution, StepwiseSolver, null_threshold, size_of
 from .driver import Steps
 from .krylov import block_size
 from .problem import Problem
-from .rayleigh_ritz import SPARE_COMPONENTS, RayleighRitz, rayleigh_ritz, sample_size
+from .rayleigh_ritz import SPARE_COMPONENTS, RayleighRitz, rayleigh_ritz
 from .residual import BOUNDING_ROWS, largest_missed, weyl_error
+from .sampling import TwoPhaseSample, sample_size
 from .subspace import covariance_ns, subspace_iteration, subspace_ns
 
-STATING_EFFORT = 0.15  # of a pass, for an error that is only to be stated
+STATING_EFFORT = 0.15, 0.15  # of a pass, for an error that is only to be stated
 _SAFE_MARGIN = 2.6  # standard errors, so that a tolerance is met 99 times in 100
 _MOST_SPARE = 6 * SPARE_COMPONENTS  # that are on offer where the spectrum is flat
 _SCORES_PER_VALUE = 10  # the ratio of the errors that the subspace iteration leaves in them
 _PILOT_ROWS = 3000  # few enough to cost little, and enough for some hundred landmarks
+_PILOT_ROWS_EACH = 4, 50  # that it needs: for a feature, and for a component
 _PILOT_SHARE = 1 / 4  # of all rows, at most
+_FORECAST_EFFORT = 3  # passes; a fit that needs a dearer sample is better given more landmarks
 _LEAST_BLOCKS = 3  # that the features must span for iteration to be of use
+_MOST_BIAS = 0.6  # of the tolerance; beyond it, landmarks are cheaper than sampled rows
+_SAMPLING_AIM = 0.9  # of the tolerance
+_ROWS_FACTORS = np.geomspace(1.15, 4, 14)  # of one enlargement, as far as a forecast is trusted
 _LADDER = (100, 300, 1000)  # the sizes that `compare` tries
+
+Efforts = tuple[float, float]  # the passes that Rayleigh-Ritz may cost: at first, and at most
 
 
 class LowRankFit(NamedTuple):
@@ -39,27 +47,48 @@ class LowRankFit(NamedTuple):
 
     def errors(
         self, problem: Problem, corrected: bool = True, margin: float = 1
-    ) -> tuple[float, float]:
-        """The largest relative errors of the eigenvalues and of the scores."""
+    ) -> tuple[float, float, float]:
+        """The largest relative errors of the eigenvalues and the scores; the variance missed."""
         found = self.ritz.errors(problem.n_components, corrected, margin)
         return (
             float(found.eigenvalue_error.max() + self.iteration_error),
             float(np.hypot(found.score_error.max(), _SCORES_PER_VALUE * self.iteration_error)),
+            float((found.variance_error or 0) + self.iteration_error),
         )
 
     def error_over_tolerance(self, problem: Problem, margin: float = _SAFE_MARGIN) -> float:
         return problem.error_over_tolerance(*self.errors(problem, margin=margin))
 
+    def forecast(self, problem: Problem) -> float:
+        """The error over the tolerance, had the sample been as large as is worth while."""
+        count = sample_size(problem, self.approximation.features.rank, _FORECAST_EFFORT)
+        return self.with_rows(problem, count).error_over_tolerance(problem)
+
+    def with_rows(self, problem: Problem, count: float) -> "LowRankFit":
+        """A forecast for a sample of `count` rows."""
+        return self._replace(ritz=self.ritz.with_rows(count, problem.n_samples))
+
+    def rows_needed(self, problem: Problem, size: int, most: int) -> int:
+        """A larger sample that would meet the tolerance. 0 if it is met, or if none would."""
+        ratio, bias = self.error_over_tolerance(problem), self.error_over_tolerance(problem, 0)
+        if ratio <= 1 or bias > _MOST_BIAS:
+            return 0
+        for count in (size * _ROWS_FACTORS).astype(int).clip(max=most):
+            if self.with_rows(problem, count).error_over_tolerance(problem) <= _SAMPLING_AIM:
+                return int(count)
+        return int(count) if self.with_rows(problem, most).error_over_tolerance(problem) <= 1 else 0
+
     def solution(self, problem: Problem, corrected: bool = True) -> Solution:
         corrected = corrected and len(self.ritz.values) > 0
         solution = self.ritz.solution() if corrected else self.uncorrected
         mean_norm = solution.projection.mean_norm + self.ritz.mean_residual * corrected
-        error, score_error = self.errors(problem, corrected, margin=float(corrected))
+        error, score_error, missed = self.errors(problem, corrected, margin=float(corrected))
         return replace(
             solution,
             estimated_error=error,
             score_error=score_error,
-            converged=problem.error_over_tolerance(error, score_error) <= 1,
+            variance_error=missed,
+            converged=problem.error_over_tolerance(error, score_error, missed) <= 1,
             trace=self.trace - problem.n_samples * mean_norm,
         )
 
@@ -77,47 +106,52 @@ def iterates(problem: Problem, rank: int, method: str, is_nested: bool) -> bool:
 
 
 def low_rank_fit(
-    problem: Problem, approximation: Approximation, method: str, effort: float, turn: int = 0
+    problem: Problem, approximation: Approximation, method: str, efforts: Efforts, turn: int = 0
 ) -> Steps[LowRankFit]:
     """The eigenpairs of S, and Rayleigh-Ritz on a sample that rides on the same pass.
 
-    The sample costs about `effort` passes. Each `turn` draws another: rows of an earlier one may
-    have become landmarks, and would flatter them.
+    It grows, within `efforts`, while its noise alone keeps a tolerance from being met. Each `turn`
+    draws another: rows of an earlier one may have become landmarks, and would flatter them.
     """
     approximation = yield approximation
     matrix, count, rank = problem.matrix, problem.n_components, approximation.features.rank
-    sampling, found = matrix.importance_sample(sample_size(problem, rank, effort), turn), None
+    size, most = (sample_size(problem, rank, effort) for effort in efforts)
+    sampling, found = matrix.importance_sample(most, turn), None
     with threads_for(rank):
         if iterates(problem, rank, method, approximation.is_nested):
             width = block_size(count + SPARE_COMPONENTS // 2 + 1)
             found = yield from subspace_iteration(problem, approximation, width, sampling)
         if found is None:
-            moments, drawn = matrix.reduce(approximation.scatter(matrix), sampling)
-            found = approximation.eigenpairs(moments, count + _MOST_SPARE), 0, drawn
-        solution, error, (sample, trace) = found
-        ritz = rayleigh_ritz(problem, approximation, solution, sample)
-    return LowRankFit(approximation, solution, ritz, trace, error)
+            scatter = approximation.scatter(matrix, min(problem.tolerance, ROUGH))
+            moments, (drawn, trace) = matrix.reduce(scatter, sampling)
+            solution = approximation.eigenpairs(moments, count + _MOST_SPARE)
+            found = TwoPhaseSample(problem, drawn, solution), trace, 0
+        sample, trace, error = found
+        while True:
+            rows = sample.take(size) if size < most else sample.drawn
+            ritz = rayleigh_ritz(problem, approximation, sample.solution, rows)
+            fit = LowRankFit(approximation, sample.solution, ritz, trace, error)
+            if size >= most or not (size := fit.rows_needed(problem, size, most)):
+                return fit
 
 
-def pilot_rows(problem: Problem) -> int:
-    """0 where the data is too small to repay a pilot fit."""
+def pilot_rows(problem: Problem, rank: int) -> int:
+    """0 where the data is too small to repay a pilot fit, or the fit would be mostly noise."""
     count = problem.matrix.sample.capped(_PILOT_ROWS)
-    return count if count <= _PILOT_SHARE * problem.n_samples else 0
+    needed = max(_PILOT_ROWS_EACH[0] * rank, _PILOT_ROWS_EACH[1] * problem.n_components)
+    is_telling = needed <= count and not problem.is_wide
+    return count if is_telling and count <= _PILOT_SHARE * problem.n_samples else 0
 
 
 @blas_threads(1)
 def pilot_fit(problem: Problem, approximation: Approximation, turn: int) -> LowRankFit:
     """A forecast of `low_rank_fit`'s errors, from sampled rows alone."""
-    pilot = problem.matrix.on_sample(pilot_rows(problem))
-    (moments,) = pilot.reduce(approximation.scatter(pilot, is_rough=True))
+    pilot = problem.matrix.on_sample(pilot_rows(problem, approximation.features.rank))
+    (moments,) = pilot.reduce(approximation.scatter(pilot, ROUGH))
     moments = moments.weighted(problem.n_samples / pilot.size)
     solution = approximation.eigenpairs(moments, problem.n_components + _MOST_SPARE)
     sample = problem.matrix.pool_sample(pilot.size, f"pilot {turn}", -1 - turn)
     ritz = rayleigh_ritz(problem, approximation, solution, sample)
-    # A pass will draw more rows than these, and so be less noisy.
-    share = min(1, len(sample.weights) / sample_size(problem, approximation.features.rank, 1))
-    noise = {name: share * getattr(ritz.reference, name) for name in ("variances", "residual_stds")}
-    ritz = ritz._replace(reference=ritz.reference._replace(**noise))
     return LowRankFit(approximation, solution, ritz, np.nan, 0)
 
 

@@ -14,15 +14,35 @@ from .approximation import Approximation
 from .base import Plan, Solution, fits
 from .driver import Steps
 from .growth import Growth, nystrom
-from .landmarks import RULES, LandmarkRule, checked_landmarks, default_rule
+from .kmeans import KMeans, SubspaceKMeans
+from .landmarks import LandmarkRule, RPCholesky, Uniform, checked_landmarks
 from .linear import LinearPCA
 from .low_rank import LowRankFit, LowRankSolver, low_rank_fit
 from .problem import Problem
 from .whitening import Landmarks
 
 _CORRECTING_EFFORT = 0.5  # of a pass
+_AVERAGED_WHEN_SPARSE = "sqeuclidean", "cosine", "tanimoto"  # by Manhattan distance a mean is far
 _FEWEST_SUGGESTED = 100  # landmarks
 _SHRINK = 0.9  # the step by which landmarks are cut until they fit
+
+RULES: dict[str, type[LandmarkRule]] = {
+    "kmeans": KMeans,
+    "rpcholesky": RPCholesky,
+    "uniform": Uniform,
+}
+
+
+def default_rule(problem: Problem) -> LandmarkRule:
+    kernel = problem.kernel.base
+    if not kernel.positive_definite:
+        return Uniform()
+    if problem.is_wide:
+        return SubspaceKMeans()
+    # A mean of rows is a good landmark only if the kernel still links it to them.
+    is_sparse_alike = kernel.pairing in _AVERAGED_WHEN_SPARSE
+    averaging_helps = is_sparse_alike if problem.rows.is_sparse else kernel.is_radial
+    return KMeans() if averaging_helps and not problem.is_narrow else RPCholesky()
 
 
 class Nystrom(LowRankSolver):
@@ -151,10 +171,10 @@ class Nystrom(LowRankSolver):
         landmarks, effort = self.approximate(problem), _CORRECTING_EFFORT
         fit: LowRankFit | None
         if self.has_fixed_features:
-            fit = yield from low_rank_fit(problem, landmarks, self.method, effort)
+            fit = yield from low_rank_fit(problem, landmarks, self.method, (effort, effort))
         else:  # it cannot grow, but rare rows may take the places of other landmarks
             size = self.rank(problem)
-            state = Growth(landmarks, self._rule(problem), size, size, effort, effort)
+            state = Growth(landmarks, self._rule(problem), size, size, (effort, effort))
             fit = yield from nystrom(problem, state, self.method)
         assert fit
         return fit.solution(problem)

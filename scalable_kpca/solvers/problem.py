@@ -30,12 +30,16 @@ class Problem:
         The largest relative eigenvalue error wanted; 0 for working precision.
     score_tol : float or None
         The largest relative error wanted in a component's training scores.
+    variance_tol : float or None
+        The largest share of the exact components' variance that may be missed.
     max_iter : int or None
         The user's limit on iterations.
     wants_all : bool
         The user named no count, so `n_components` is only a ceiling.
     is_narrow : bool
         The kernel links hardly any two rows.
+    is_wide : bool
+        The rows are one cloud that spreads over hundreds of dimensions, as embeddings do.
     """
 
     matrix: KernelMatrix
@@ -45,6 +49,8 @@ class Problem:
     wants_all: bool = False
     is_narrow: bool = False
     score_tol: float | None = None
+    variance_tol: float | None = None
+    is_wide: bool = False
 
     @property
     def rows(self) -> Rows:
@@ -76,14 +82,36 @@ class Problem:
         return self.matrix.value_ns
 
     @property
-    def has_tolerance(self) -> bool:
-        return bool(self.tol or self.score_tol)
+    def tolerances(self) -> list[float]:
+        """Those that were given."""
+        return [each for each in (self.tol, self.score_tol, self.variance_tol) if each is not None]
 
-    def error_over_tolerance(self, eigenvalue_error: float, score_error: float) -> float:
-        """By what factor an eigenvalue error must fall for `tol` and `score_tol` both to hold."""
-        # It goes as the square of the scores' error.
+    @property
+    def has_tolerance(self) -> bool:
+        return any(self.tolerances)
+
+    @property
+    def wants_all_digits(self) -> bool:
+        return min(self.tolerances, default=0) == 0
+
+    @property
+    def tolerance(self) -> float:
+        """The eigenvalue error at which they all hold, about. 0 for working precision."""
+        return 0 if self.wants_all_digits else 1 / self.error_over_tolerance(1, 1)
+
+    @property
+    def wants_only_variance(self) -> bool:
+        return self.tol is None and self.score_tol is None and bool(self.variance_tol)
+
+    def error_over_tolerance(
+        self, eigenvalue_error: float, score_error: float, variance_error: float | None = None
+    ) -> float:
+        """By what factor an eigenvalue error must fall for all the tolerances to hold."""
+        # It goes as the square of the scores' error, and bounds the variance that is missed.
+        missed = eigenvalue_error if variance_error is None else variance_error
         by_scores = (score_error / self.score_tol) ** 2 if self.score_tol else 0
-        return float(max(eigenvalue_error / self.tol if self.tol else 0, by_scores))
+        by_variance = missed / self.variance_tol if self.variance_tol else 0
+        return float(max(eigenvalue_error / self.tol if self.tol else 0, by_scores, by_variance))
 
     def pass_cost(self, n_values: float, n_vectors: float = 0) -> float:
         """Rough nanoseconds to make this many kernel values and multiply them by some vectors."""

@@ -13,38 +13,19 @@ from ..accuracy.verdict import ErrorEstimate, Reference, entry_variances, judge,
 from ..data.arrays import TINY, Array, Matrix, descending_eigh, stack
 from ..operators.importance import ImportanceSample, hashed_uniform
 from ..operators.projection import Projection
-from ..parallel import costs
 from .approximation import Approximation
 from .base import Solution, null_threshold
 from .problem import Problem
-from .residual import Residual, RowValues, residual_product
+from .residual import Residual, RowValues, residual_product, rows_to_show
 
 SPARE_COMPONENTS = 9  # the true vectors draw most on the next few approximate ones,
 _CLOSE = 0.6  # and on any whose eigenvalue is this share of the last one's
-_ROWS_PER_VECTOR = 10, 25  # that a sample needs, and that it is given if it can be
-_ENOUGH_ROWS = 1000  # whatever the memory
-_WHITENED_ROWS = 2000  # whatever their cost, m² each
 _LEAST_OVERLAP = 0.7  # dividing by less would blow up what few rows say
 _UNSEEN_OVERLAP = 0.2  # below it, a component lies on rows that the sample lacks
 _LEAST_SIGNAL = 0.1  # of the noise, that a squared residual norm is taken to be
 _NOISE_STD = 0.05  # the relative standard error of that noise's estimate
 _MOST_STD = 0.5  # of a norm, relative to it; beyond that a standard error means little
 _ABOVE_ROUNDING = 10  # times the rounding floor, for a pivot
-
-
-def sample_size(problem: Problem, rank: int, effort: float) -> int:
-    """As many rows as make Rayleigh-Ritz cost about `effort` passes: n² / 2 ≈ effort · N m."""
-    width, (needed, wanted) = 2 * problem.n_components + SPARE_COMPONENTS, _ROWS_PER_VECTOR
-    pass_ns = problem.pass_cost(problem.n_samples * rank, width / 2)
-    budget = effort * max(pass_ns, costs.LEAST_IMPORTANCE_NS)
-    by_pairs = np.sqrt(2 * budget / problem.pass_cost(1, 2 * width))
-    by_whitening = max(budget / costs.product_ns(1, rank, rank), _WHITENED_ROWS)
-    spare = problem.spare_memory(costs.scatter_bytes(rank)) / 2
-    by_memory = spare / (3 * problem.rows.row_bytes + costs.vector_bytes(5, width))
-    # Later components lie on ever fewer rows, and each must be seen.
-    count = max(min(by_pairs, by_whitening), wanted * min(1, 2 * effort) * width)
-    count = max(min(count, by_memory, costs.IMPORTANCE_ROWS), min(needed * width, _ENOUGH_ROWS))
-    return problem.matrix.sample.capped(int(count), least=_ENOUGH_ROWS)
 
 
 class RayleighRitz(NamedTuple):
@@ -57,6 +38,18 @@ class RayleighRitz(NamedTuple):
     diagonal: Array  # E(x, x) for each of its rows
     residual: Residual
     floor: float
+    pair_shares: Array  # of each value's variance: from which pairs of rows meet, not which rows
+
+    def with_rows(self, count: float, n_rows: int) -> "RayleighRitz":
+        """A forecast of the noise in a larger sample, as Hoeffding's two terms of it fall."""
+        held, reference = len(self.sample.weights), self.reference
+        factor = (1 / count - 1 / n_rows) / (1 / held - 1 / n_rows) if count > held else 1
+        shares = np.pad(self.pair_shares, (0, len(reference.values) - len(self.values)))
+        variances = (
+            reference.variances * factor * (1 - np.minimum.outer(shares, shares) * (1 - factor))
+        )
+        stds = reference.residual_stds * factor**0.5
+        return self._replace(reference=reference._replace(variances=variances, residual_stds=stds))
 
     def solution(self) -> Solution:
         """Scores along the Ritz vectors, with the Ritz values as their sums of squares."""
@@ -121,7 +114,7 @@ def _sampled_products(
     Those are the same sums with random signs (Rademacher's symmetrisation).
     """
     factors, width = sample.variance_factors, vectors.shape[1]
-    n_probed = min(width - 1, problem.n_components + 2) if factors.any() else 0
+    n_probed = min(width, problem.n_components + 2) if factors.any() else 1
     signs = np.sign(hashed_uniform(sample.indices, problem.matrix.sample.seed_for("signs")) - 0.5)
     noise = (np.sqrt(factors) * signs)[:, None] * vectors[:, :n_probed]
     terms = np.column_stack([sample.weights[:, None] * vectors, noise])
@@ -133,13 +126,20 @@ def _sampled_products(
 
 def _sampling_errors(
     sample: ImportanceSample, vectors: Array, residuals: Array, noise: Array
-) -> tuple[Array, Array, Array]:
-    """The norms ‖r‖² - noise, their relative standard errors, and the variances of UᵀE U."""
+) -> tuple[Array, Array, Array, Array]:
+    """The norms ‖r‖² - noise, their relative standard errors, and the variances of UᵀE U.
+
+    Last, the share of each Ritz value's variance that comes from `noise`.
+    """
     weights, factors = sample.weights, sample.variance_factors
-    squares = np.maximum(weights @ residuals**2 - noise, _LEAST_SIGNAL * noise)
-    of_noise = _NOISE_STD * noise / (squares + TINY)
-    stds = np.hypot(norm_stds(weights, factors, residuals), of_noise)
-    return squares, np.minimum(stds, _MOST_STD), entry_variances(factors, vectors, residuals)
+    level = weights @ noise**2
+    squares = np.maximum(weights @ residuals**2 - level, _LEAST_SIGNAL * level)
+    stds = np.hypot(norm_stds(weights, factors, residuals), _NOISE_STD * level / (squares + TINY))
+    variances = entry_variances(factors, vectors, residuals)
+    # That counts the noise of each pair of rows at both of its ends.
+    of_pairs = np.minimum(4 * factors @ (vectors * noise) ** 2, variances.diagonal()) / 2
+    variances -= np.diag(of_pairs)
+    return squares, np.minimum(stds, _MOST_STD), variances, of_pairs / (variances.diagonal() + TINY)
 
 
 def rayleigh_ritz(
@@ -168,17 +168,29 @@ def rayleigh_ritz(
         values = np.maximum(values, theta)  # E is then positive too, so only noise lowers a value
 
     outside = (product - V @ inside)[:, :width] @ rotation
-    noise = weights @ (noise - V @ (coefficients @ noise)) ** 2
-    noise = np.pad(noise, (0, width - len(noise)), "mean" if len(noise) else "constant")
-    squares, stds, variances = _sampling_errors(sample, U @ rotation, outside, noise @ rotation**2)
+    noise = (noise - V @ (coefficients @ noise))[
+        :, np.minimum(range(width), noise.shape[1] - 1)
+    ] ** 2
+    noise = np.sqrt(noise @ rotation**2)
+    squares, stds, variances, pair_shares = _sampling_errors(sample, U @ rotation, outside, noise)
     is_unseen = overlap.diagonal()[:width] < _UNSEEN_OVERLAP  # so that nothing is known of it
     variances += np.diag((theta * is_unseen) ** 2 @ rotation**2)
 
-    residual = Residual.among(problem, approximation, sample, diagonal, values[:count][-1:].sum())
+    n_shown = rows_to_show(problem, weights @ abs(diagonal), values[:count][-1:].sum())
+    residual = Residual.among(problem, approximation, sample, diagonal, n_shown)
     missed = residual.eigenvalues(V)
     reference = Reference(values, squares**0.5, 0, variances, stds)
     reference = reference.with_missed(missed, beyond=max(missed[0], theta[-1:].sum()) / 2)
     mean_residual = coupling[width, width] / size
     return RayleighRitz(
-        leading, rotation, values, reference, mean_residual, sample, diagonal, residual, floor
+        leading,
+        rotation,
+        values,
+        reference,
+        mean_residual,
+        sample,
+        diagonal,
+        residual,
+        floor,
+        pair_shares,
     )

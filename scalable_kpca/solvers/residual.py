@@ -9,13 +9,13 @@ import numpy as np
 
 from ..backends.base import Backend
 from ..data.arrays import FLOAT64, TINY, Array, Matrix, squared_norms
+from ..operators.covariance import whitened
 from ..operators.gram import CentredGram
 from ..operators.importance import ImportanceSample
 from ..operators.mapping import RowMap
 from ..operators.matrix import KernelMatrix
 from ..operators.reduction import Reduction
 from ..parallel import costs
-from ..parallel.spans import spans
 from .approximation import Approximation
 from .krylov import block_krylov
 from .problem import Problem
@@ -31,7 +31,6 @@ _ROW_BYTES = 100  # of memory for each pair of those rows
 _FEATURES_PER_VALUE = 200  # whitening a value against so many costs as much as making it
 _START_NOISE = 1e-2  # so that the start is orthogonal to no eigenvector
 _SPENT = 1e-9  # of its diagonal entry, that rounding leaves of a row once it is explained
-_WHITENED_AT_ONCE = 256  # features; the zeros of a triangular whitener are skipped
 
 
 def _features(
@@ -54,16 +53,11 @@ class RowValues:
         factors = self.approximation.whitener, self.approximation.signs, self.weights
         whitener, signs, weights = map(backend.array, factors)
         out = np.zeros((X.shape[0], self.weights.shape[1] + 1))
-        groups = spans(len(signs), _WHITENED_AT_ONCE) if self.with_diagonal else []
         for rows, panel in _features(self.approximation, X, backend):
             out[rows, :-1] = backend.host(panel @ weights)
-            for group in groups:
-                if whitener.ndim < 2:
-                    own = panel[:, group] * whitener
-                else:
-                    used = slice(group.stop if self.approximation.is_nested else None)
-                    own = panel[:, used] @ whitener[used, group]
-                out[rows, -1] -= backend.host(own**2 @ signs[group])
+            if self.with_diagonal:
+                own = whitened(panel, whitener, backend, self.approximation.is_nested)
+                out[rows, -1] = -backend.host(own**2 @ signs)
         if self.with_diagonal:
             out[:, -1] += self.approximation.features.kernel.diagonal(X)
         return out
@@ -100,6 +94,21 @@ def residual_product(matrix: KernelMatrix, approximation: Approximation, vectors
     return product
 
 
+def rows_to_show(problem: Problem, trace: float, scale: float) -> int:
+    """Enough to show any eigenvalue near `scale` of an E with this trace, if that is quick."""
+    fewest, least, most = _SUBSAMPLE_ROWS
+    wanted = np.clip(_ROWS_PER_EIGENVALUE * trace / max(scale, trace / most, TINY), least, most)
+    by_time = 2 * costs.LEAST_IMPORTANCE_NS / problem.value_cost
+    affordable = np.sqrt(min(by_time, problem.spare_memory(0) / _ROW_BYTES))
+    return int(min(wanted, max(affordable, fewest)))
+
+
+def diagonal_at(problem: Problem, approximation: Approximation, X: Matrix) -> Array:
+    """E(x, x)."""
+    values = RowValues(approximation, np.zeros((approximation.features.rank, 0)))
+    return values.at(problem.matrix.on_rows(X))[:, 0]
+
+
 class Residual(NamedTuple):
     """E among the rows where it is largest, weighted so that it has the spectrum of all of E."""
 
@@ -115,14 +124,10 @@ class Residual(NamedTuple):
         approximation: Approximation,
         sample: ImportanceSample,
         diagonal: Array,
-        scale: float,
+        count: int,
     ) -> "Residual":
-        """With enough rows to show any eigenvalue near `scale`, given E(x, x) for the sample."""
-        trace, (fewest, least, most) = float(sample.weights @ abs(diagonal)), _SUBSAMPLE_ROWS
-        wanted = np.clip(_ROWS_PER_EIGENVALUE * trace / max(scale, trace / most, TINY), least, most)
-        by_time = 2 * costs.LEAST_IMPORTANCE_NS / problem.value_cost
-        affordable = np.sqrt(min(by_time, problem.spare_memory(0) / _ROW_BYTES))
-        count, seed = int(min(wanted, max(affordable, fewest))), problem.matrix.sample.seed_for("E")
+        """Among about `count` of the sample's rows, given E(x, x) for all of them."""
+        trace, seed = float(sample.weights @ abs(diagonal)), problem.matrix.sample.seed_for("E")
         worst, places = sample.subsample(abs(diagonal), count, seed)
         features, kernel = approximation.at(worst.rows), problem.kernel.in_float64()
         matrix = kernel.matrix(worst.rows, worst.rows) - features * approximation.signs @ features.T
@@ -133,7 +138,7 @@ class Residual(NamedTuple):
         roots = np.sqrt(self.sample.weights)[:, None]
         # Those vectors have unit length over all rows, of which these may be a small corner.
         known = known[self.places] * roots
-        known /= max(float(np.linalg.norm(known, 2)), 1)
+        known /= max(float(np.linalg.norm(known, 2)), 1) if known.size else 1
 
         def apply(block: Array) -> Array:
             block = self.matrix @ (block - known @ (known.T @ block))
@@ -168,9 +173,8 @@ def largest_missed(
     problem: Problem, approximation: Approximation, sample: ImportanceSample
 ) -> float:
     """‖E‖, its largest eigenvalue."""
-    diagonal = RowValues(approximation, np.zeros((approximation.features.rank, 0)))
-    values = diagonal.at(problem.matrix.on_rows(sample.rows))[:, 0]
-    residual = Residual.among(problem, approximation, sample, values, np.inf)
+    diagonal = diagonal_at(problem, approximation, sample.rows)
+    residual = Residual.among(problem, approximation, sample, diagonal, rows_to_show(problem, 0, 1))
     return float(abs(np.linalg.eigvalsh(residual.matrix)).max(initial=0))
 
 

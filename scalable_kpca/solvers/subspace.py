@@ -12,15 +12,14 @@ import numpy as np
 from ..data.arrays import Array, descending_eigh, epsilon
 from ..data.moments import Moments
 from ..operators.covariance import scatter_product
-from ..operators.importance import ImportanceSample
 from ..operators.matrix import KernelMatrix
 from ..operators.reduction import Reduction
 from ..parallel import costs
-from .approximation import Approximation
-from .base import Solution
+from .approximation import ROUGH, Approximation
 from .driver import Steps
 from .krylov import Ritz, block_krylov, block_size, orthonormal
 from .problem import Problem
+from .sampling import TwoPhaseSample
 
 _MOST_PASSES = 5  # by then the covariance route would have been cheaper
 _GUESSED_FEATURES = 384  # of nested ones, the first few hundred hold nearly all the scatter
@@ -41,7 +40,7 @@ _PASSES = 1.3, 1 / 50  # that are usual, and more for each component: late ones 
 
 def guessed_rank(problem: Problem, rank: int, is_nested: bool) -> int:
     wanted = max(_GUESSED_FEATURES, _GUESSED_BLOCKS * block_size(problem.n_components))
-    return min(rank, wanted) if is_nested else rank
+    return min(rank, wanted) if is_nested and not problem.is_wide else rank
 
 
 def pilot_size(problem: Problem, rank: int, n_guessed: int) -> int:
@@ -111,18 +110,10 @@ def _tolerance(pilot: Problem, approximation: Approximation, sampled: Moments) -
 
 
 def _largest_unseen(
-    matrix: KernelMatrix,
-    approximation: Approximation,
-    solution: Solution,
-    sample: ImportanceSample,
-    axes: Array,
-    mean: Array,
+    approximation: Approximation, sample: TwoPhaseSample, axes: Array, mean: Array
 ) -> float:
     """The largest variance, outside these axes, that rows too rare for the pilot carry."""
-    unit = solution.projection.times(abs(solution.eigenvalues) ** -0.5)
-    small = matrix.on_rows(sample.rows)
-    errors = unit.error_map("").collect(small.rows, small.runner)[:, -1]
-    worst, _ = sample.subsample(errors, _CHECKED_ROWS, matrix.sample.seed_for("unseen axes"))
+    worst = sample.worst(_CHECKED_ROWS)
     outside = approximation.at(worst.rows) - mean
     outside -= outside @ axes @ axes.T
     return worst.norm(outside @ outside.T) / _OVERSTATED
@@ -145,7 +136,7 @@ def _guess(problem: Problem, approximation: Approximation, width: int) -> Guess 
     rank = len(approximation.signs)
     head = approximation.leading(guessed_rank(problem, rank, is_nested=True))
     pilot = problem.on_sample(pilot_size(problem, rank, head.features.rank))
-    (sampled,) = pilot.matrix.reduce(head.scatter(pilot.matrix, is_rough=True))
+    (sampled,) = pilot.matrix.reduce(head.scatter(pilot.matrix, ROUGH))
     values, vectors = descending_eigh(sampled.scatter)
     per_row, last = values.sum() / sampled.n_rows, values[: problem.n_components][-1]
     if len(values) < 2 * width or last <= _LEAST_CARRIERS * per_row:
@@ -170,8 +161,8 @@ def _guess_error(problem: Problem, guess: Guess, block: Array, image: Array) -> 
 
 def subspace_iteration(
     problem: Problem, approximation: Approximation, width: int, sampling: Reduction
-) -> Steps[tuple[Solution, float, tuple[ImportanceSample, float]] | None]:
-    """`width` eigenpairs, the relative error of the wanted ones, and the result of `sampling`.
+) -> Steps[tuple[TwoPhaseSample, float, float] | None]:
+    """The sample with `width` eigenpairs, the trace, and the relative error of the wanted ones.
 
     None where the pilot proves a poor guide, so that the covariance route is safer.
     """
@@ -179,7 +170,7 @@ def subspace_iteration(
         return None
     count, matrix, vectors = problem.n_components, problem.matrix, guess.vectors
     axes = yield _axes(approximation, orthonormal(vectors, vectors[:, :0]), guess.mean)
-    images, mean, drawn = _product(matrix, approximation, axes, sampling)
+    images, mean, (drawn, trace) = _product(matrix, approximation, axes, sampling)
     basis, guess_error = axes.block, _guess_error(problem, guess, axes.block, images)
     for n_passes in range(1, 1 + _MOST_PASSES):
         ritz = corrected_guess(guess.scatter, basis, images, vectors)
@@ -193,5 +184,6 @@ def subspace_iteration(
         image, mean = _product(matrix, approximation, axes)
         basis, images = np.hstack([basis, axes.block]), np.hstack([images, image])
     solution = approximation.solution(ritz.values, vectors * abs(ritz.values) ** 0.5, mean)
-    unseen = _largest_unseen(matrix, approximation, solution, drawn[0], vectors, mean)
-    return (solution, float(error), drawn) if unseen < ritz.values[count - 1] else None
+    sample = TwoPhaseSample(problem, drawn, solution)
+    unseen = _largest_unseen(approximation, sample, vectors, mean)
+    return (sample, trace, float(error)) if unseen < ritz.values[count - 1] else None

@@ -1,50 +1,67 @@
 """Where block Lanczos starts, and whether that start can have missed a component."""
 
 from collections.abc import Callable
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..backends.base import Backend
 from ..data.arrays import Array
 from ..operators.gram import CentredGram
 from ..operators.importance import ImportanceSample
-from ..operators.projection import Projection
+from ..parallel import costs
 from ..parallel.passes import Passes
 from ..parallel.threads import threads_for
+from .approximation import ROUGH, Approximation
 from .base import normalised
 from .krylov import davidson
 from .nystrom import Nystrom
 from .problem import Problem
+from .residual import Residual, diagonal_at
 
 _LANDMARKS_PER_ROOT = 4  # times √N, which costs a small part of one pass,
-_MOST_LANDMARKS = 1000
+_MOST_LANDMARKS = 1000  # beside those that many components or wide rows need
+_LANDMARKS_PER_VECTOR = 2.5
 _ROWS_PER_PART = 12  # drawn for each component's worth of variance that the start leaves out,
-_CHECKED_ROWS = 100, 1000  # within these
-_LANDMARKS_PER_PART = 15  # with so many, no such part can have been left without one
+_CHECKED_ROWS = 100, 6000  # within these
+_CHECK_COPIES = 4  # of their kernel matrix
+_FELT = 0.2  # of ‖E‖, that the residual of a leading vector usually is
 _NOISE = 0.1  # in a start that is not trusted
 
 
-def _largest_left_out(
-    problem: Problem, fit: Projection, everyone: ImportanceSample, scored: Array, count: int
+def _residual_norm(
+    problem: Problem,
+    landmarks: Approximation,
+    everyone: ImportanceSample,
+    errors: Array,
+    last: float,
 ) -> float:
-    """The largest eigenvalue that a fit leaves, from `count` rows drawn by reconstruction error."""
-    worst, places = everyone.subsample(scored[:, -1], count, problem.seed)
-    rows, scores = worst.rows, scored[places, :-1]
-    means = fit.features.times(rows, fit.mean_weights[:, None], Backend()) - fit.mean_norm / 2
-    left = fit.kernel.in_float64().matrix(rows, rows) - means - means.T - scores @ scores.T
-    return worst.norm(left)
+    """‖K - K̂‖, or infinity if a sample is too dear that would show a part as large as `last`.
+
+    A cluster that no landmark fell in has large reconstruction `errors`, and a large E(x, x).
+    """
+    (fewest, most), size = _CHECKED_ROWS, problem.n_samples
+    if not (landmarks.is_nested and last > 0):
+        return np.inf
+    n_drawn = fewest + _ROWS_PER_PART * min(everyone.own @ errors / last, size)
+    drawn, _ = everyone.subsample(errors, int(n_drawn), problem.seed)
+    diagonal = diagonal_at(problem, landmarks, drawn.rows)
+    count = fewest + _ROWS_PER_PART * (drawn.weights @ abs(diagonal)) / last
+    if (
+        count > min(most, fewest + size / 4)
+        or problem.spare_memory(costs.square_bytes(count, _CHECK_COPIES)) < 0
+    ):
+        return np.inf
+    with threads_for(int(count)):
+        residual = Residual.among(problem, landmarks, drawn, diagonal, int(count))
+        return float(residual.eigenvalues(np.empty((len(diagonal), 0)))[0])
 
 
-def unchanged(residuals: Array, values: Array) -> Array:
-    return residuals
-
-
-class Start(NamedTuple):
+@dataclass
+class Start:
     block: Array
     is_trusted: bool  # whether it is sure enough not to have missed a component outright
-    precondition: Callable[[Array, Array], Array] = unchanged
+    residual: float = np.inf  # a guess at the largest, relative to its eigenvalue
+    precondition: Callable[[Array, Array], Array] | None = None
 
 
 def warm_start(problem: Problem, gram: CentredGram, width: int, n_inner: int) -> Start:
@@ -54,34 +71,32 @@ def warm_start(problem: Problem, gram: CentredGram, width: int, n_inner: int) ->
     runner = problem.matrix.runner.counting_in(Passes())  # these are no passes over the kernel
     matrix = replace(problem.matrix, rows=problem.rows.held_as(points, runner), runner=runner)
     rough, everyone = replace(problem, matrix=matrix, n_components=count), matrix.everyone(points)
-    wanted = max(2 * count, min(int(_LANDMARKS_PER_ROOT * size**0.5), _MOST_LANDMARKS))
+    by_size = min(_LANDMARKS_PER_ROOT * size**0.5, _MOST_LANDMARKS)
+    wanted = int(max(_LANDMARKS_PER_VECTOR * count, by_size)) + problem.is_wide * problem.n_features
     if not count < (n_landmarks := Nystrom.most_landmarks(rough, wanted)) < size:
         return Start(noise, is_trusted=width == size)
     with threads_for(n_landmarks):
         landmarks = Nystrom(n_landmarks).approximate(rough)
-        (moments,) = matrix.reduce(landmarks.scatter(matrix, is_rough=True))
+        (moments,) = matrix.reduce(landmarks.scatter(matrix, ROUGH))
         fit = normalised(landmarks.eigenpairs(moments, count), size, count)
     values, projection = fit.eigenvalues, fit.projection
     scored = projection.error_map("starting vectors").collect(matrix.rows, runner)
 
-    # Small residuals say nothing about an isolated cluster that no landmark fell in. Its rows have
-    # large reconstruction errors, so a draw by those holds some. Where in doubt, noise must search.
-    last, (fewest, most) = values[problem.n_components - 1], _CHECKED_ROWS
-    n_parts = everyone.own @ scored[:, -1] / last if last > 0 else np.inf
-    is_trusted = landmarks.is_nested and _ROWS_PER_PART * n_parts < min(size / 4, most)
-    if is_trusted:
-        with threads_for(n_drawn := int(_ROWS_PER_PART * n_parts) + fewest):
-            left_out = _largest_left_out(problem, projection, everyone, scored, n_drawn)
-        is_apart = (
-            n_landmarks > _LANDMARKS_PER_PART * n_parts or values[width - 1] + left_out < last
-        )
-        is_trusted = bool(left_out < last / 2 and is_apart)
+    # Small residuals say nothing of a component that the start is orthogonal to. No eigenvalue
+    # exceeds the fit's by more than ‖E‖ (Weyl), so the start takes all that could be wanted.
+    last = values[problem.n_components - 1]
+    reach = _residual_norm(problem, landmarks, everyone, scored[:, -1], last)
+    n_rivals = int((values + reach >= last).sum())
+    is_trusted = bool(reach < last / 2 and n_rivals < min(count, 2 * width))
 
     vectors = scored[:, :-1]
     vectors /= np.sqrt(np.where(values > 0, values, 1))
     vectors *= np.sqrt(everyone.own)[:, None]
     noise *= np.where(values[:width] > 0, 0 if is_trusted else _NOISE, 1)
     noise += vectors[:, :width]
-    if not (is_trusted and n_inner):
-        return Start(noise, is_trusted)
-    return Start(noise, is_trusted, davidson(values[width:], vectors[:, width:]))
+    if not is_trusted:
+        return Start(noise, False)
+    block, residual = np.hstack([noise, vectors[:, width:n_rivals]]), _FELT * reach / last
+    return Start(
+        block, True, residual, davidson(values[width:], vectors[:, width:]) if n_inner else None
+    )
