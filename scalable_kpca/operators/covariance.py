@@ -47,8 +47,10 @@ def panel_moments(panels: Iterable[Any], backend: Backend, weights: Array | None
 
 def whitened(panel: Any, whitener: Any, backend: Backend, is_triangular: bool) -> Any:
     """panel @ whitener, without the zeros of an upper triangle."""
-    if not (is_triangular and whitener.ndim):
-        return panel @ whitener if whitener.ndim else panel * whitener
+    if whitener.ndim < 2:
+        return panel * whitener
+    if not is_triangular:
+        return panel @ whitener
     out = backend.empty((len(panel), whitener.shape[1]), FLOAT64)
     for group in spans(whitener.shape[1], _WHITENED_AT_ONCE):
         out[:, group] = panel[:, : group.stop] @ whitener[: group.stop, group]
