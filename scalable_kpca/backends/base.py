@@ -11,6 +11,7 @@ from ..data.arrays import FLOAT32, FLOAT64, Array, DType, Matrix, dense
 from ..data.scaling import Scaling
 from ..kernels.formula import Formula
 from ..kernels.pairings import PAIRINGS, ProfileKernel
+from ..kernels.tanimoto import tanimoto_in_place
 from ..parallel import costs
 
 # Below exp of these, values are flushed to zero: subnormal numbers slow products a hundredfold.
@@ -34,7 +35,7 @@ class Backend:
         return np.ascontiguousarray(dense(values), dtype)
 
     def right_factor(self, values: Any, dtype: DType) -> Any:
-        """`array`, in the form that multiplies fastest from the right."""
+        """`array`, in the form that `product` reads fastest on its right."""
         return self.array(values, dtype)
 
     def empty(self, shape: int | tuple[int, ...], dtype: DType) -> Any:
@@ -89,6 +90,9 @@ class Backend:
                 tile[...] = kernel.profile(tile)
         if kernel.is_radial and tile.min() < (tiny := np.exp(SMALLEST_EXPONENT[tile.dtype])):
             tile[abs(tile) < tiny] = 0
+
+    def tanimoto(self, products: Any, left_norms: Any, right_norms: Any) -> None:
+        tanimoto_in_place(products, left_norms, right_norms)
 
     def cos_sin(self, turns: Any, out: Any) -> None:
         """out = [cos(2π turns), sin(2π turns)], side by side."""

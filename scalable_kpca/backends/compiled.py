@@ -22,12 +22,13 @@ from ..kernels.pairings import ProfileKernel
 from ..parallel import costs
 from .base import Backend
 from .caching import cached
-from .fused import MOST_VECTORS, FusedTiles, sweep
-from .microkernel import apply_profile, thin_product
+from .fused import MOST_VECTORS, FusedTiles, aligned, sweep
+from .microkernel import STRIP_VECTORS, apply_profile, strip_product, thin_product
 from .tiles import ProfileTiles
 from .vectors import OPERATIONS
 
-_FULL = 0.04  # the share of stored values beyond which a sparse factor is better dense
+_STRIP_BYTES = 2_000_000  # beyond these a dense strip of a sparse matrix no longer stays in cache
+_STRIP_VECTOR_COST = 0.7  # of a vector in such a strip, over that of one pair of stored values
 _PANEL_ROWS = 48  # so that their kernel values at a thousand landmarks stay in the second cache
 
 
@@ -174,16 +175,28 @@ def _sparse_pairs(A: Any, B: Any, manhattan: bool, out: Array) -> None:
                 row[j] += abs(x - y) - abs(x) - abs(y) if manhattan else x * y
 
 
+@cache
+def _strip_loop(n_bytes: int) -> Any:
+    def by_strips(A: Any, B: Any, strip: Array, out: Array) -> None:
+        """A @ B for a CSR and a CSC matrix, with a few of B's columns made dense at a time."""
+        for first in range(0, out.shape[1], strip.shape[1]):
+            part = out[:, first : first + strip.shape[1]]
+            strip.fill(0)
+            for j in range(part.shape[1]):
+                for q in range(B[2][first + j], B[2][first + j + 1]):
+                    strip[B[1][q], j] += B[0][q]
+            strip_product(A, strip, part, n_bytes)
+
+    return _compile(by_strips, n_bytes)
+
+
 @_compile
-def _sparse_by_dense(A: Any, B: Array, out: Array) -> None:
-    """A @ B, for a CSR matrix as (values, columns, starts)."""
-    for i in range(out.shape[0]):
-        sums = out[i]
-        sums[:] = 0
-        for p in range(A[2][i], A[2][i + 1]):
-            x, row = A[0][p], B[A[1][p]]
-            for j in range(len(sums)):
-                sums[j] += x * row[j]
+def _tanimoto(products: Array, left_norms: Array, right_norms: Array) -> None:
+    for i in range(len(left_norms)):
+        row = products[i]
+        for j in range(len(right_norms)):
+            union = left_norms[i] + right_norms[j] - row[j]
+            row[j] = 1 if union == 0 else row[j] / union
 
 
 def _parts(matrix: Any) -> tuple[Array, Array, Array]:
@@ -220,16 +233,22 @@ class CompiledBackend(Backend):
         return out, norms
 
     def right_factor(self, values: Any, dtype: DType) -> Any:
-        is_full = sparse.issparse(values) and values.nnz > _FULL * np.prod(values.shape, dtype=float)
-        return self.array(values.toarray() if is_full else values, dtype)
+        """Sparse points that share many columns stay CSC, and are multiplied by vectors."""
+        strip_bytes = values.shape[0] * STRIP_VECTORS * self._n_bytes
+        if sparse.issparse(values) and strip_bytes <= _STRIP_BYTES:
+            shares = np.bincount((values := values.tocsc()).indices) / values.shape[1]
+            if shares @ shares * self._n_bytes / dtype.itemsize > _STRIP_VECTOR_COST * shares.sum():
+                return values.astype(dtype, copy=False)
+        return self.array(values, dtype)
 
     def product(self, A: Any, B: Any, out: Array) -> None:
         if _is_thin(A, B, out):
             _product_loop(self._n_bytes)(A, B, out, False)
+        elif sparse.issparse(A) and sparse.issparse(B) and B.format == "csc":
+            strip = aligned((B.shape[0], STRIP_VECTORS * self._n_bytes // out.itemsize), out.dtype)
+            _strip_loop(self._n_bytes)(_parts(A.tocsr()), _parts(B), strip, out)
         elif sparse.issparse(A) and sparse.issparse(B):
-            _sparse_pairs(_parts(A.tocsr()), _parts(B.tocsr()), False, out)
-        elif sparse.issparse(A) and B.flags.c_contiguous and out.flags.c_contiguous:
-            _sparse_by_dense(_parts(A.tocsr()), B, out)
+            _sparse_pairs(_parts(A.tocsr()), _parts(B), False, out)
         else:
             super().product(A, B, out)
 
@@ -256,6 +275,9 @@ class CompiledBackend(Backend):
             _profile_loop(spec)(tile.reshape(-1), np.array(formula.constants, tile.dtype))
         else:
             super().apply_profile(kernel, formula, tile)
+
+    def tanimoto(self, products: Array, left_norms: Array, right_norms: Array) -> None:
+        _tanimoto(products, left_norms, right_norms)
 
     def cos_sin(self, turns: Array, out: Array) -> None:
         _cos_sin(turns, out, *_COS_SIN[out.dtype])

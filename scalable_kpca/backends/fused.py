@@ -127,7 +127,7 @@ def _sweep(
 sweep: Any = intrinsic(prefer_literal=True)(_sweep)
 
 
-def _aligned(shape: tuple[int, ...], dtype: DType) -> Array:
+def aligned(shape: tuple[int, ...], dtype: DType) -> Array:
     """Zeros that start a cache line, since a vector that straddles two costs double."""
     memory = np.zeros(int(np.prod(shape)) * dtype.itemsize + 64, np.uint8)
     start = -memory.ctypes.data % 64
@@ -136,7 +136,7 @@ def _aligned(shape: tuple[int, ...], dtype: DType) -> Array:
 
 def _padded(values: Array | None, n_rows: int, multiple: int, dtype: DType) -> Array:
     n_given, width = (0, 0) if values is None else values.shape
-    padded = _aligned((n_rows, round_up(width, multiple)), dtype)
+    padded = aligned((n_rows, round_up(width, multiple)), dtype)
     padded[:n_given, :width] = values if width else 0
     return padded
 
@@ -186,11 +186,11 @@ class _Group:
         factor = (
             np.pad(factor, [(0, 0), (0, -len(Y) % width)], "edge") if len(Y) % width else factor
         )
-        self.slabs = _aligned((n_slabs, len(factor), width), fused.dtype)
+        self.slabs = aligned((n_slabs, len(factor), width), fused.dtype)
         self.slabs[:] = factor.reshape(len(factor), n_slabs, width).transpose(1, 0, 2)
         vectors = _padded(V, n_slabs * width, fused.lanes, fused.dtype)
         self.vectors = vectors.reshape(n_slabs, width, vectors.shape[1])
-        self.sums = _aligned((n_slabs, round_up(n_vectors, _AT_ONCE), width), np.dtype(float))
+        self.sums = aligned((n_slabs, round_up(n_vectors, _AT_ONCE), width), np.dtype(float))
         self.unfused: Any = 0
 
     def add(self, X: Matrix, U: Array, diagonal: int | None) -> Any:
@@ -210,7 +210,7 @@ class _Group:
         factor, height = tiles.operand(left), round_up(len(X), _HEIGHT)
         factor = factor[np.minimum(np.arange(height), len(X) - 1)] if height > len(X) else factor
         shape, U = (height, self.vectors.shape[2]), _padded(U, height, _AT_ONCE, fused.dtype)
-        partial, direct = _aligned(shape, fused.dtype), _aligned(shape, np.dtype(float))
+        partial, direct = aligned(shape, fused.dtype), aligned(shape, np.dtype(float))
         shared = slice(start // fused.width, stop // fused.width)
         rest = slice(stop // fused.width, None)
         for slabs, vectors in ((shared, np.empty((height, 0), fused.dtype)), (rest, U)):

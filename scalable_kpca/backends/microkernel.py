@@ -6,6 +6,7 @@ few columns, that copy costs as much as the arithmetic. These blocks read operan
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -16,6 +17,7 @@ from numba.extending import intrinsic
 from .vectors import Vectors
 
 Value = Any  # of LLVM
+STRIP_VECTORS = 4  # sums in flight, which hide the latency of one
 
 
 class Blocks(Vectors):
@@ -97,12 +99,14 @@ class Blocks(Vectors):
         depth: Any,
         term: Callable[[Value, Value, Value], Value] | None = None,
         mask: Value = None,
+        place: Callable[[Value], Value] = lambda k: k,
     ) -> Iterator[tuple[int, int, Value]]:
-        """Yield (row, first column, sum over k of row[k] * columns[k]), summed in registers."""
+        """Yield (row, first column, Σ row[k] * columns[place(k)]), summed in registers."""
         builder, firsts = self.builder, range(0, n_vectors * self.width, self.width)
         sums = [[cgutils.alloca_once_value(builder, self.type(None)) for _ in firsts] for _ in rows]
         with self.loop(0, depth) as k:
-            right = [self.load(self.at(columns, (k, column_step), j), mask) for j in firsts]
+            line = self.at(columns, (place(k), column_step))
+            right = [self.load(self.at(line, j), mask) for j in firsts]
             for row, row_sums in zip(rows, sums, strict=True):
                 left = self.broadcast(builder.load(self.at(row, (k, row_step))))
                 for factor, total in zip(right, row_sums, strict=True):
@@ -175,6 +179,38 @@ def _thin_product(_: Any, A: Any, B: Any, C: Any, add: Any, n_bytes: Any) -> Any
 
 
 thin_product: Any = intrinsic(prefer_literal=True)(_thin_product)
+
+
+def _strip_product(_: Any, A: Any, strip: Any, C: Any, n_bytes: Any) -> Any:
+    """C = A @ strip, for a CSR matrix as (values, columns, starts). C may be the narrower."""
+    if not isinstance(n_bytes, types.IntegerLiteral):
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        code = Blocks(builder, strip.dtype.bitwidth, n_bytes.literal_value)
+        parts = arrays_of(context, builder, A.types, cgutils.unpack_tuple(builder, args[0]))
+        values, columns, starts = (data for data, _, _ in parts)
+        (b, _, b_steps), (c, (n_rows, width), c_steps) = arrays_of(
+            context, builder, (strip, C), args[1:]
+        )
+
+        def integer(pointer: Value, *terms: Any) -> Value:
+            return builder.sext(builder.load(code.at(pointer, *terms)), cgutils.intp_t)
+
+        with code.loop(0, n_rows) as i:
+            first = integer(starts, i)
+            row, depth = code.at(values, first), builder.sub(integer(starts, i, 1), first)
+            place = partial(integer, columns, first)
+            for _, q, total in code.block(
+                [row], 1, b, b_steps[0], STRIP_VECTORS, depth, place=place
+            ):
+                mask = code.mask(code.offset(width, -q))
+                code.store(total, code.at(c, (i, c_steps[0]), q), mask=mask)
+
+    return types.void(A, strip, C, n_bytes), generate
+
+
+strip_product: Any = intrinsic(prefer_literal=True)(_strip_product)
 
 
 def _apply_profile(_: Any, values: Any, constants: Any, spec: Any) -> Any:

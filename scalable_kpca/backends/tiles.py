@@ -10,7 +10,6 @@ from scipy import sparse
 from ..data.arrays import FLOAT32, FLOAT64, DType, Matrix, dense, squared_norms
 from ..data.scaling import Scaling
 from ..kernels.pairings import PAIRINGS, check_histograms
-from ..kernels.tanimoto import tanimoto_in_place
 from ..parallel import costs
 from ..parallel.spans import even_spans, extent, spans
 from .base import Backend
@@ -168,7 +167,7 @@ class _Tanimoto(Tiles):
 
     def fill(self, left: Any, right: Any, out: Any) -> None:
         self.backend.product(left[0], right[0], out)
-        tanimoto_in_place(out, left[1], right[1])
+        self.backend.tanimoto(out, left[1], right[1])
 
 
 class ProfileTiles(Tiles):
@@ -278,9 +277,10 @@ class _SquaredDistances(_Differences):
     by_product = True
 
     def factor(self, points: Matrix, norms: Any, right: bool) -> Matrix:
+        if sparse.issparse(points) and right:
+            return self.backend.right_factor(-2 * points.T, self.dtype)
         if sparse.issparse(points):
-            backend, dtype = self.backend, self.dtype
-            return backend.right_factor(-2 * points.T, dtype) if right else backend.array(points, dtype)
+            return self.backend.array(points, self.dtype)
         n_rows, width = points.shape[0], points.shape[1] + 2
         stored = self.backend.empty((width, n_rows) if right else (n_rows, width), self.dtype)
         factor = stored.T if right else stored

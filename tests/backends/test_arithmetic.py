@@ -8,7 +8,8 @@ from scipy.spatial.distance import cdist
 
 from scalable_kpca.backends.base import Backend
 from scalable_kpca.backends.compiled import CompiledBackend
-from scalable_kpca.kernels import RBF, Laplacian
+from scalable_kpca.data.scaling import Scaling
+from scalable_kpca.kernels import RBF, Laplacian, Tanimoto
 from scalable_kpca.operators.scaled_kernel import ScaledKernel
 
 from ..reference import assert_close, gaussian, kernel_matrix
@@ -96,3 +97,20 @@ def test_sparse_products_and_distances(backend, dtype):
     assert_allclose(
         out, cdist(A.toarray(), B.toarray().T, "cityblock"), rtol=10 * np.finfo(dtype).eps
     )
+
+
+@pytest.mark.parametrize("density", [0.01, 0.6])
+@pytest.mark.parametrize("n_points", [1, 64, 75])
+def test_tanimoto_tiles_of_sparse_and_of_crowded_bits(backend, dtype, density, n_points):
+    bits = np.random.default_rng(0).random((90, 50)) < density
+    bits[0] = False
+    kernel = ScaledKernel(Tanimoto(), np.dtype(dtype), Scaling(is_sparse=True))
+    found = kernel.matrix(X := sparse.csr_matrix(bits * 1.0), X[:n_points], backend)
+    assert_allclose(found, 1 - cdist(bits, bits[:n_points], "jaccard"), atol=np.finfo(dtype).eps)
+
+
+def test_points_on_the_axes_need_no_product(backend, dtype):
+    X = gaussian(40, 150)
+    points = np.vstack([0.5 * np.eye(150)[20:90], X[:7]])
+    found = ScaledKernel(RBF(), np.dtype(dtype)).matrix(X, points, backend)
+    assert_allclose(found, kernel_matrix(X, points), rtol=30 * np.finfo(dtype).eps)
