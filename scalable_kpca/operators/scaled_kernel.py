@@ -6,12 +6,14 @@ import numpy as np
 
 from ..backends.base import Backend
 from ..backends.tiles import Tiles, make_tiles
-from ..data.arrays import FLOAT32, FLOAT64, Array, DType, Matrix, epsilon
+from ..data.arrays import FLOAT32, FLOAT64, Array, DType, Matrix, epsilon, squared_norms
 from ..data.scaling import Scaling
 from ..errors import KernelOverflowError
 from ..kernels import Kernel
 from ..parallel import costs
 from ..parallel.spans import spans
+
+_FLOAT32_DECADES = 30  # on either side of 1, with some to spare for sums
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,14 @@ class ScaledKernel:
 
     def in_float64(self) -> "ScaledKernel":
         return replace(self, dtype=FLOAT64)
+
+    def in_float32(self, X: Matrix) -> "ScaledKernel":
+        """At twice the speed, if float32 has the range for its values among these rows."""
+        has_range = self.base.is_radial  # a tile of far rows turns to float64 by itself
+        if self.base.pairing == "tanimoto":
+            norms = squared_norms(self.base.view_of(self.scaling(X)))
+            has_range = abs(np.log10(norms[norms > 0])).max(initial=0) < _FLOAT32_DECADES
+        return replace(self, dtype=FLOAT32) if has_range else self
 
     def tiles(self, backend: Backend) -> Tiles:
         return make_tiles(self.base, self.scaling, self.dtype, backend)

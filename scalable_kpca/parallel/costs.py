@@ -87,7 +87,7 @@ SAMPLE_BYTES = 48_000_000
 POOL_ROWS, POOL_BYTES = 30_000, 4_000_000  # of a sample, that are searched for remote rows
 COUNTED_ROWS = 12_000  # among which copies are counted
 PROBE_ROWS = 200  # on which a kernel is tried before a fit
-IMPORTANCE_ROWS = 50_000  # that correct and judge an approximation
+IMPORTANCE_ROWS = 100_000  # that correct and judge an approximation
 LEAST_IMPORTANCE_NS = 1e7  # worth spending on them, however small the fit
 
 # Tiles

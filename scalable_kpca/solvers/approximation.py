@@ -51,12 +51,11 @@ class Approximation:
     def from_features(self, vectors: Array) -> Array:
         return np.dot(self.whitener.T, vectors)
 
-    def at(self, X: Matrix) -> Array:
+    def at(self, X: Matrix, backend: Backend) -> Array:
         """f for a few rows, in float64."""
         features = replace(self.features, kernel=self.features.kernel.in_float64())
-        return np.concatenate(
-            [self.from_features(panel.T).T for _, panel in features.panels(X, Backend())]
-        )
+        panels = features.panels(X, backend)
+        return np.concatenate([self.from_features(panel.T).T for _, panel in panels])
 
     def leading(self, count: int) -> "Approximation":
         """The approximation by its first `count` features, if they stand alone; otherwise all."""

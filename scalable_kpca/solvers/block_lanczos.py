@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..data.arrays import FLOAT32, FLOAT64, TINY
+from ..data.arrays import TINY
 from ..errors import check_count
 from ..operators.gram import CentredGram
 from ..parallel import costs
@@ -142,9 +142,9 @@ def _in_float32(problem: Problem, gram: CentredGram) -> Problem:
     """The problem at twice the speed, if passes are long and its digits reach every component."""
     matrix, kernel, size = problem.matrix, problem.kernel, problem.n_samples
     is_long = size**2 / 2 > 2 * costs.WORTH_COMPILING_VALUES
-    if not (is_long and kernel.dtype == FLOAT64 and kernel.base.is_radial):
+    if not is_long or (coarse := kernel.in_float32(gram.features.points)).dtype == kernel.dtype:
         return problem
-    rough = replace(matrix, kernel=replace(kernel, dtype=FLOAT32))
+    rough = replace(matrix, kernel=coarse)
     values, floor = rough.sampled_spectrum(max(costs.PROBE_ROWS, 4 * problem.n_components))
     if floor > _ROUGH_FLOOR * values[problem.n_components - 1]:
         return problem

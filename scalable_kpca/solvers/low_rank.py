@@ -27,6 +27,7 @@ _PILOT_ROWS = 3000  # few enough to cost little, and enough for some hundred lan
 _PILOT_ROWS_EACH = 4, 50  # that it needs: for a feature, and for a component
 _PILOT_SHARE = 1 / 4  # of all rows, at most
 _FORECAST_EFFORT = 3  # passes; a fit that needs a dearer sample is better given more landmarks
+_DRAWN_EFFORT = 4  # for twice the rows that may be used: the first draw is blind, and adds noise
 _LEAST_BLOCKS = 3  # that the features must span for iteration to be of use
 _MOST_BIAS = 0.6  # of the tolerance; beyond it, landmarks are cheaper than sampled rows
 _SAMPLING_AIM = 0.9  # of the tolerance
@@ -62,11 +63,11 @@ class LowRankFit(NamedTuple):
     def forecast(self, problem: Problem) -> float:
         """The error over the tolerance, had the sample been as large as is worth while."""
         count = sample_size(problem, self.approximation.features.rank, _FORECAST_EFFORT)
-        return self.with_rows(problem, count).error_over_tolerance(problem)
+        return self.with_rows(count).error_over_tolerance(problem)
 
-    def with_rows(self, problem: Problem, count: float) -> "LowRankFit":
+    def with_rows(self, count: float) -> "LowRankFit":
         """A forecast for a sample of `count` rows."""
-        return self._replace(ritz=self.ritz.with_rows(count, problem.n_samples))
+        return self._replace(ritz=self.ritz.with_rows(count))
 
     def rows_needed(self, problem: Problem, size: int, most: int) -> int:
         """A larger sample that would meet the tolerance. 0 if it is met, or if none would."""
@@ -74,9 +75,9 @@ class LowRankFit(NamedTuple):
         if ratio <= 1 or bias > _MOST_BIAS:
             return 0
         for count in (size * _ROWS_FACTORS).astype(int).clip(max=most):
-            if self.with_rows(problem, count).error_over_tolerance(problem) <= _SAMPLING_AIM:
+            if self.with_rows(count).error_over_tolerance(problem) <= _SAMPLING_AIM:
                 return int(count)
-        return int(count) if self.with_rows(problem, most).error_over_tolerance(problem) <= 1 else 0
+        return int(count) if self.with_rows(most).error_over_tolerance(problem) <= 1 else 0
 
     def solution(self, problem: Problem, corrected: bool = True) -> Solution:
         corrected = corrected and len(self.ritz.values) > 0
@@ -116,7 +117,8 @@ def low_rank_fit(
     approximation = yield approximation
     matrix, count, rank = problem.matrix, problem.n_components, approximation.features.rank
     size, most = (sample_size(problem, rank, effort) for effort in efforts)
-    sampling, found = matrix.importance_sample(most, turn), None
+    n_drawn = sample_size(problem, rank, _DRAWN_EFFORT * efforts[1]) if size < most else most
+    sampling, found = matrix.importance_sample(n_drawn, turn), None
     with threads_for(rank):
         if iterates(problem, rank, method, approximation.is_nested):
             width = block_size(count + SPARE_COMPONENTS // 2 + 1)
@@ -128,7 +130,7 @@ def low_rank_fit(
             found = TwoPhaseSample(problem, drawn, solution), trace, 0
         sample, trace, error = found
         while True:
-            rows = sample.take(size) if size < most else sample.drawn
+            rows = sample.take(size) if size < n_drawn else sample.drawn
             ritz = rayleigh_ritz(problem, approximation, sample.solution, rows)
             fit = LowRankFit(approximation, sample.solution, ritz, trace, error)
             if size >= most or not (size := fit.rows_needed(problem, size, most)):

@@ -12,6 +12,7 @@ import numpy as np
 from ..accuracy.verdict import ErrorEstimate, Reference, entry_variances, judge, norm_stds
 from ..data.arrays import TINY, Array, Matrix, descending_eigh, stack
 from ..operators.importance import ImportanceSample, hashed_uniform
+from ..operators.matrix import KernelMatrix
 from ..operators.projection import Projection
 from .approximation import Approximation
 from .base import Solution, null_threshold
@@ -25,6 +26,7 @@ _UNSEEN_OVERLAP = 0.2  # below it, a component lies on rows that the sample lack
 _LEAST_SIGNAL = 0.1  # of the noise, that a squared residual norm is taken to be
 _NOISE_STD = 0.05  # the relative standard error of that noise's estimate
 _MOST_STD = 0.5  # of a norm, relative to it; beyond that a standard error means little
+_ROUNDING_SHARE = 1 / 30  # of the tolerance, that the rounding floor of the sample may be
 _ABOVE_ROUNDING = 10  # times the rounding floor, for a pivot
 
 
@@ -39,16 +41,26 @@ class RayleighRitz(NamedTuple):
     residual: Residual
     floor: float
     pair_shares: Array  # of each value's variance: from which pairs of rows meet, not which rows
+    terms: Array  # (u(x) r(x))², for each row and value: what that row adds to its variance
 
-    def with_rows(self, count: float, n_rows: int) -> "RayleighRitz":
+    def with_rows(self, count: float) -> "RayleighRitz":
         """A forecast of the noise in a larger sample, as Hoeffding's two terms of it fall."""
-        held, reference = len(self.sample.weights), self.reference
-        factor = (1 / count - 1 / n_rows) / (1 / held - 1 / n_rows) if count > held else 1
-        shares = np.pad(self.pair_shares, (0, len(reference.values) - len(self.values)))
-        variances = (
-            reference.variances * factor * (1 - np.minimum.outer(shares, shares) * (1 - factor))
+        sample, reference, n_missed = (
+            self.sample,
+            self.reference,
+            len(self.reference.values) - len(self.values),
         )
-        stds = reference.residual_stds * factor**0.5
+        weights = sample.weights * min(1, len(sample.weights) / count)
+        later = sample.weights * np.maximum(weights - sample.own, 0) @ self.terms
+        factors = np.pad(
+            later / (sample.variance_factors @ self.terms + TINY), (0, n_missed), constant_values=1
+        )
+        by_pairs = np.pad(self.pair_shares, (0, n_missed))
+        falls = np.sqrt(factors * (1 - by_pairs * (1 - factors)))
+        variances, stds = (
+            reference.variances * np.outer(falls, falls),
+            reference.residual_stds * factors**0.5,
+        )
         return self._replace(reference=reference._replace(variances=variances, residual_stds=stds))
 
     def solution(self) -> Solution:
@@ -102,8 +114,18 @@ def _leading(solution: Solution, count: int, floor: float) -> Solution:
     return Solution(values[: len(order)], solution.projection.times(np.ones(len(order)), order))
 
 
+def _sample_matrix(problem: Problem, leading: Solution, rows: Matrix) -> KernelMatrix:
+    """In float32 where its rounding is far below the tolerance."""
+    matrix, values = problem.matrix.on_rows(rows), leading.eigenvalues[: problem.n_components]
+    rough, mean_norm = matrix.kernel.in_float32(rows), leading.projection.mean_norm
+    floor = rough.rounding_floor(problem.n_samples, values.max(initial=0), mean_norm)
+    is_harmless = floor < _ROUNDING_SHARE * problem.tolerance * values[-1:].sum()
+    return replace(matrix, kernel=rough) if is_harmless else matrix
+
+
 def _sampled_products(
     problem: Problem,
+    matrix: KernelMatrix,
     approximation: Approximation,
     sample: ImportanceSample,
     vectors: Array,
@@ -118,7 +140,7 @@ def _sampled_products(
     signs = np.sign(hashed_uniform(sample.indices, problem.matrix.sample.seed_for("signs")) - 0.5)
     noise = (np.sqrt(factors) * signs)[:, None] * vectors[:, :n_probed]
     terms = np.column_stack([sample.weights[:, None] * vectors, noise])
-    product = residual_product(problem.matrix.on_rows(sample.rows), approximation, terms)
+    product = residual_product(matrix, approximation, terms)
     product -= diagonal[:, None] * terms
     own = (sample.own * diagonal)[:, None] * vectors  # a row meets itself only once
     return product[:, :width] + own, product[:, width:]
@@ -150,10 +172,11 @@ def rayleigh_ritz(
     leading = _leading(solution, count, floor)
     theta, width = leading.eigenvalues, len(leading.eigenvalues)
     unit = leading.projection.times(1 / theta)
-    at_rows = RowValues(approximation, unit.weights).at(problem.matrix.on_rows(sample.rows))
+    matrix = _sample_matrix(problem, leading, sample.rows)
+    at_rows = RowValues(approximation, unit.weights).at(matrix)
     U, diagonal = at_rows[:, :-1] - unit.offset, at_rows[:, -1].copy()
     V = np.column_stack([U, np.full(len(U), size**-0.5)])  # the constant vector corrects the mean
-    product, noise = _sampled_products(problem, approximation, sample, V, diagonal)
+    product, noise = _sampled_products(problem, matrix, approximation, sample, V, diagonal)
 
     # Over all rows V is orthonormal. Dividing by its overlap on the sample removes the part of the
     # sampling error that lies in its own span.
@@ -169,7 +192,7 @@ def rayleigh_ritz(
 
     outside = (product - V @ inside)[:, :width] @ rotation
     noise = (noise - V @ (coefficients @ noise))[
-        :, np.minimum(range(width), noise.shape[1] - 1)
+        :, np.minimum(np.arange(width), noise.shape[1] - 1)
     ] ** 2
     noise = np.sqrt(noise @ rotation**2)
     squares, stds, variances, pair_shares = _sampling_errors(sample, U @ rotation, outside, noise)
@@ -193,4 +216,5 @@ def rayleigh_ritz(
         residual,
         floor,
         pair_shares,
+        (U @ rotation * outside) ** 2,
     )

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..backends.base import Backend
+from ..backends.choice import cpu_backend
 from ..data.arrays import FLOAT64, TINY, Array, Matrix, squared_norms
 from ..operators.covariance import whitened
 from ..operators.gram import CentredGram
@@ -129,8 +130,10 @@ class Residual(NamedTuple):
         """Among about `count` of the sample's rows, given E(x, x) for all of them."""
         trace, seed = float(sample.weights @ abs(diagonal)), problem.matrix.sample.seed_for("E")
         worst, places = sample.subsample(abs(diagonal), count, seed)
-        features, kernel = approximation.at(worst.rows), problem.kernel.in_float64()
-        matrix = kernel.matrix(worst.rows, worst.rows) - features * approximation.signs @ features.T
+        backend = cpu_backend(problem.n_samples * approximation.features.rank)
+        features = approximation.at(worst.rows, backend)
+        matrix = problem.kernel.in_float64().matrix(worst.rows, worst.rows, backend)
+        matrix -= features * approximation.signs @ features.T
         return cls(worst, places, worst.weighted(matrix), trace)
 
     def eigenvalues(self, known: Array) -> Array:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..backends.choice import cpu_backend
 from ..data.arrays import Array, descending_eigh, epsilon
 from ..data.moments import Moments
 from ..operators.covariance import scatter_product
@@ -29,9 +30,10 @@ _PILOT_SHARE = 1 / 25  # of a pass's work, that a larger pilot may take
 _MOST_PILOT_ROWS = 1 / 5  # of all rows, beyond the first
 _LEAST_CARRIERS = 8  # pilot rows that the last component must lie on, to be guessed at all
 _INNER_STEPS = 8  # of block Krylov on the small matrix, which converges well before
-_CHECKED_ROWS = 100  # that the fit represents worst, among which a missed axis is sought
-_OVERSTATED = 1.5  # the factor by which so few rows overstate an eigenvalue
-_SHARE_OF_TOL = 0.3  # that iteration may take, leaving the rest to the approximation
+# Rows that the fit represents worst, among which a missed axis is sought, and the factor by which
+# so few overstate an eigenvalue. The second look spares a false alarm a whole pass.
+_CHECKS = (100, 1.5), (600, 1.2)
+_SHARE_OF_TOL = 0.1  # that iteration may take: a pass costs less than a sample to make up for it
 _SHARE_OF_ERROR = 1 / 15  # of the approximation's own error, where there is no tol,
 _TOLERANCES = 1e-12, 3e-4  # within these
 _SHARE_OF_TRACE = 1 / 10  # of the share that the trace loses, that leading eigenvalues lose
@@ -109,14 +111,18 @@ def _tolerance(pilot: Problem, approximation: Approximation, sampled: Moments) -
     return float(np.clip(_SHARE_OF_ERROR * error, *_TOLERANCES))
 
 
-def _largest_unseen(
-    approximation: Approximation, sample: TwoPhaseSample, axes: Array, mean: Array
-) -> float:
-    """The largest variance, outside these axes, that rows too rare for the pilot carry."""
-    worst = sample.worst(_CHECKED_ROWS)
-    outside = approximation.at(worst.rows) - mean
-    outside -= outside @ axes @ axes.T
-    return worst.norm(outside @ outside.T) / _OVERSTATED
+def _misses_an_axis(
+    approximation: Approximation, sample: TwoPhaseSample, axes: Array, mean: Array, least: float
+) -> bool:
+    """Whether rows too rare for the pilot carry a variance of `least` outside these axes."""
+    backend = cpu_backend(sample.problem.n_samples * approximation.features.rank)
+    for count, overstated in _CHECKS:
+        worst = sample.worst(count)
+        outside = approximation.at(worst.rows, backend) - mean
+        outside -= outside @ axes @ axes.T
+        if worst.norm(outside @ outside.T) < overstated * least:
+            return False
+    return True
 
 
 class Guess(NamedTuple):
@@ -185,5 +191,5 @@ def subspace_iteration(
         basis, images = np.hstack([basis, axes.block]), np.hstack([images, image])
     solution = approximation.solution(ritz.values, vectors * abs(ritz.values) ** 0.5, mean)
     sample = TwoPhaseSample(problem, drawn, solution)
-    unseen = _largest_unseen(approximation, sample, vectors, mean)
-    return (sample, trace, float(error)) if unseen < ritz.values[count - 1] else None
+    is_misled = _misses_an_axis(approximation, sample, vectors, mean, ritz.values[count - 1])
+    return None if is_misled else (sample, trace, float(error))
