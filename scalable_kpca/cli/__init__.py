@@ -11,7 +11,7 @@ from importlib import import_module
 
 from ..errors import InputError, MissingExtraError
 from .arguments import parse
-from .printing import in_own_words, note
+from .printing import InOwnWords, in_own_words, note
 from .signals import stopping_cleanly
 
 _MODULES = {
@@ -43,6 +43,7 @@ def _command(args: Namespace) -> Callable[[Namespace], None]:
 def main(argv: Sequence[str] | None = None) -> int:
     args = parse(sys.argv[1:] if argv is None else list(argv))
     logger, handler = logging.getLogger("scalable_kpca"), logging.StreamHandler()
+    handler.setFormatter(InOwnWords())
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     try:

@@ -1,6 +1,7 @@
 """Results go to standard output; everything else goes to standard error."""
 
 import json
+import logging
 import re
 import sys
 from typing import Any
@@ -19,6 +20,7 @@ _FLAGS = {
     r"\bRaise n_features\b": "Raise --features",
     r"\bn_components[= ]": "-k ",
     r"\b(score|variance)_tol=": r"--\1-tol ",
+    r"\bWith tol=": "With --tol ",
     r"\bmax_iter\b": "--max-iter",
 }
 
@@ -37,6 +39,12 @@ def in_own_words(problem: object) -> str:
     """Other kinds of message may quote a name of the user's, which must stay as it is."""
     names_parameters = isinstance(problem, SettingError | AccuracyWarning | KernelWarning)
     return as_flags(str(problem)) if names_parameters else str(problem)
+
+
+class InOwnWords(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        text = super().format(record)
+        return as_flags(text) if record.name.endswith(".advice") else text
 
 
 def _readable(value: Any) -> str:

@@ -123,8 +123,9 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         half of what the process may use beside the libraries.
     checkpoint : path, optional
         A folder for the result of each pass. The same fit, run again, resumes from it.
-    verbose : bool, default=False
-        Show progress, with the time left.
+    verbose : bool, optional
+        Whether to show progress, with the time left. By default it is shown on a terminal and in
+        a notebook, for work that takes more than ten seconds.
     device : str or torch.device, optional
         Where passes and `transform` run, through torch: "cuda", "cuda:1", "mps" or any other
         device. By default, compiled code on the CPU. A saved model does not depend on it.
@@ -196,7 +197,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         standardize: bool = False,
         memory_limit: int | str | None = None,
         checkpoint: str | PathLike[str] | None = None,
-        verbose: bool = False,
+        verbose: bool | None = None,
         device: Any = None,
         score_tol: float | None = None,
         variance_tol: float | None = None,
@@ -608,9 +609,7 @@ def settings_of(estimator: KernelPCA) -> Settings:
 
 
 def runner_for(estimator: KernelPCA) -> Runner:
-    return Runner(
-        estimator.n_jobs, estimator.memory_limit, bool(estimator.verbose), estimator.device
-    )
+    return Runner(estimator.n_jobs, estimator.memory_limit, estimator.verbose, estimator.device)
 
 
 def model_of(estimator: KernelPCA) -> Model:

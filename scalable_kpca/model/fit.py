@@ -1,7 +1,8 @@
 """A fit from start to end."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from ..data.arrays import FLOAT64, Array
 from ..data.rows import Rows
 from ..data.sample import Sample
 from ..operators.matrix import KernelMatrix
+from ..operators.projection import Projection
 from ..parallel.passes import Passes
 from ..parallel.runner import Runner
 from ..solvers.auto import EXACT_BY_DEFAULT_ROWS
@@ -46,7 +48,10 @@ def fit_model(
     with_scores: Scoring,
 ) -> Fit:
     data = describe(settings, rows, runner, checkpoint, weights)
-    problem, solution, trace = _solve_precisely(settings, pose(settings, data))
+    problem = pose(settings, data)
+    if runner.wait:
+        runner.wait.advice = settings.solver.shortcut(problem)
+    problem, solution, trace = _solve_precisely(settings, problem)
     has_all_rows = problem.n_samples == rows.n_rows  # those of weight 0 are gone
     model, scores = finish(
         settings, data, problem, solution, trace, None, has_all_rows and with_scores
@@ -87,7 +92,9 @@ def _solve(settings: Settings, problem: Problem) -> tuple[Solution, float]:
     uncentred = cache(problem.matrix.trace)
     negative: Negative | None = None
     while True:
-        checked_plan(settings.solver, attempt)
+        plan = checked_plan(settings.solver, attempt)
+        if (runner := problem.matrix.runner).wait:
+            runner.wait.expect(plan.nanoseconds / 1e9 / runner.n_slots)
         solution = settings.solver.solve(attempt)
         trace, values = solution.trace, solution.eigenvalues
         trace = uncentred() - size * solution.projection.mean_norm if trace is None else trace
@@ -132,8 +139,8 @@ def finish(
         rows = matrix.rows.gather(matrix.runner)
         solution = replace(solution, eigenvectors=_unit_scores(solution, rows, matrix.runner))
     factors = whitening(solution.eigenvalues, size) if settings.whiten else 1.0
-    if callable(keep := with_scores):
-        with_scores = lambda projection: keep(projection.times(factors))  # noqa: E731
+    if callable(with_scores):
+        with_scores = partial(_scaled_scoring, with_scores, factors)
     # A stream cannot look at its rows again, and a fit that a stream could equal must not.
     if stream or (settings.solver.has_fixed_features and problem.kernel.base.has_coordinates):
         projection = signed_without_rows(solution.projection, data.columns)
@@ -152,6 +159,10 @@ def finish(
     report = report_of(settings, data, problem, solution)
     kept = vectors, inverse, alpha, stream, rows, data.mean_weight
     return Model(*fitted, report, *kept, whiten=bool(settings.whiten)), scores
+
+
+def _scaled_scoring(scoring: Callable[[Projection], Any], factors: Any, axes: Projection) -> Any:
+    return scoring(axes.times(factors))
 
 
 def _as_first_found(solution: Solution, passes: Passes) -> Solution:

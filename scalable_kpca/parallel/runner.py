@@ -23,7 +23,7 @@ from .devices import Device, open_device
 from .jobs import Job, add, graph_of, job, reduce_tree
 from .memory import Budget, parse_size, process_memory, unmapped_memory
 from .passes import Passes
-from .progress import progress
+from .progress import Wait, is_watched, progress
 from .spans import spans
 from .threads import blas_threads
 
@@ -69,11 +69,12 @@ class Runner:
         self,
         n_jobs: int | None = None,
         memory_limit: object = None,
-        verbose: bool = False,
+        verbose: bool | None = False,
         device: object = None,
     ) -> None:
         self.client = _active_client()
-        self.verbose, self.passes = verbose, Passes()
+        self.verbose, self.passes = bool(verbose), Passes()
+        self.wait = Wait() if verbose or (verbose is None and is_watched()) else None
         threads = _count_threads(n_jobs)
         available: float = process_memory()
         self.n_processes, self.local_threads = 1, threads
@@ -110,14 +111,14 @@ class Runner:
         return max(costs.SHORTEST_TASK_NS, total / (max(1, n_rounds) * self.n_slots))
 
     def local(self) -> "Runner":
-        """A silent runner on this process's threads, for small work on a sample."""
+        """A quiet runner on this process's threads, for small work on a sample."""
         local = copy.copy(self)
         local.client, local.verbose, local.n_processes, local.device = None, False, 1, None
         local.n_slots = self.n_slots if self.client is None else self.local_threads
         return local
 
     def aside(self) -> "Runner":
-        """For work on rows that the driver holds: silent, uncounted, and off the cluster."""
+        """For work on rows that the driver holds: quiet, uncounted, and off the cluster."""
         other = (self.local() if self.client else self).counting_in(Passes())
         other.verbose = False
         return other
@@ -207,7 +208,7 @@ class Runner:
         return max(1, sum(self.client.nthreads().values())) if self.client else self.n_slots
 
     def _waves(self, waves: Iterable[_Wave], label: str, n_steps: int) -> Iterator[Any]:
-        with progress(label, n_steps, self.verbose and n_steps > 0) as advance:
+        with progress(label, n_steps, self.verbose, self.wait) as advance:
             if self.client is None:
                 yield from (self._on_threads(*wave, advance) for wave in waves)
             else:
@@ -237,7 +238,7 @@ class Runner:
         from distributed import as_completed
 
         def submit(number: int, jobs: list[Job], steps: list[Job]) -> tuple[int, list[Any]]:
-            wanted = jobs + [job(_finished, step) for step in steps if self.verbose]
+            wanted = jobs + [job(_finished, step) for step in steps if self.wait]
             keys = [each.key for each in wanted]
             return len(jobs), self.client.get(graph_of(wanted), keys, sync=False, priority=-number)
 

@@ -29,6 +29,7 @@ _PER_COMPONENT = 6, 2.5  # landmarks: for its eigenvalue, and for the variance a
 _EFFORTS = 1, 16  # passes' worth, for an importance sample: at first, and at most
 _TRIAL_EFFORT = 0.15  # at first, where no pilot fit has forecast the noise
 _USUAL_GROWTH = 1.5  # of a fit's time, since many end with more landmarks
+_MANY_COMPONENTS = 30  # which are wanted as features, and seldom read one by one
 _LEAST_PASSES = 20  # that block Lanczos is given before the dense solver takes over
 
 
@@ -55,6 +56,20 @@ class Auto(StepwiseSolver):
                 caveat="It takes longer if tol needs many landmarks. A number of them fixes it.",
             )
         return plan
+
+    def shortcut(self, problem: Problem) -> str:
+        if problem.tolerances or isinstance(self._first_choice(problem), LinearPCA):
+            return ""
+        if problem.wants_all:
+            return "This fit finds every component. With n_components=10 it would be much quicker."
+        if problem.n_components >= _MANY_COMPONENTS:
+            return (
+                "This fit takes long because it makes every eigenvalue accurate. If the scores are "
+                "to be features, variance_tol=1e-2 is much quicker and keeps 99% of their variance."
+            )
+        if _with_default_tol(problem).wants_all_digits:
+            return "This fit is exact. With tol=1e-3 it would be much quicker."
+        return "This fit aims at eigenvalues within 0.1%. With tol=1e-2 it would be quicker."
 
     @classmethod
     def ladder(cls, problem: Problem) -> list[Self]:

@@ -186,6 +186,10 @@ class Solver(BaseEstimator, ABC):
         """Check the options against the problem, and forecast the work without doing any."""
         return Plan(self.name, 0, 0, 0)
 
+    def shortcut(self, problem: Problem) -> str:
+        """What to tell a user who is kept waiting, if a setting would be much quicker."""
+        return ""
+
     def start_stream(self, problem: Problem) -> Any:
         """The `Approximation` that `partial_fit` keeps, given the first batch."""
         raise NotImplementedError

@@ -12,7 +12,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from scalable_kpca import CheckpointError
-from scalable_kpca.parallel import costs, progress
+from scalable_kpca.parallel import costs
 from scalable_kpca.solvers.table import SOLVERS
 
 from ..processes import family, is_running, started, wait_for
@@ -66,14 +66,6 @@ k.KernelPCA(5, kernel="rbf").fit_transform(np.random.rand(1000, 3))
 sys.exit("numba" in sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
-
-
-def test_progress_shows_the_time_left_only_when_asked(capsys, monkeypatch):
-    monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", 0)
-    rbf("exact").fit(gaussian(600))
-    assert capsys.readouterr() == ("", "")
-    rbf("exact", verbose=True).fit(gaussian(600))
-    assert "00:00 left\n" in capsys.readouterr().err
 
 
 _LARGE_FIT = """
