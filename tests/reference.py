@@ -10,6 +10,14 @@ def gaussian(n_rows=200, n_columns=3, seed=0):
     return np.random.default_rng(seed).standard_normal((n_rows, n_columns)) * scales
 
 
+def embeddings(n_rows, n_columns):
+    """One cloud, in which a few skewed directions stand out from many that are alike."""
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((n_rows, n_columns))
+    X[:, :8] = (rng.gamma(2, size=(n_rows, 8)) - 2) * np.linspace(2, 1, 8)
+    return X @ np.linalg.qr(rng.standard_normal((n_columns, n_columns)))[0]
+
+
 def kernel_matrix(X, Y, kernel="rbf", gamma=None, degree=3, coef0=1, nu=1.5):
     X, Y = np.asarray(X, float), np.asarray(Y, float)
     gamma = 1 / X.shape[1] if gamma is None else gamma

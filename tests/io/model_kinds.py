@@ -52,6 +52,7 @@ KINDS = {
     "weighted_sum": lambda: rbf(
         "exact", kernel=RBF(columns=["a"], length_scale=[2]) + 0.5 * Tanimoto(slice(1, None))
     ).fit(FRAME, sample_weight=np.arange(30)),
+    "whitened": lambda: rbf(Nystrom(10), whiten=True, fit_inverse_transform=True).fit(X),
     "encoded": encoded,
     "detector": lambda: NoveltyDetector(rbf(Nystrom(10)), 0.2, random_state=0).fit(X),
 }
@@ -90,7 +91,9 @@ ONLY_PICKLED = {
 
 def pickled_behaviour(name, thing):
     if name in ("comparison", "tuning"):
-        return np.nan_to_num(thing.to_frame().select_dtypes("number").to_numpy(float)).ravel()
+        # Of the columns that every release has.
+        frame = thing.to_frame().drop(columns="variance_error", errors="ignore")
+        return np.nan_to_num(frame.select_dtypes("number").to_numpy(float)).ravel()
     if name == "error_estimate":
         return np.append(thing.eigenvalue_error, thing.score_error)
     if name == "detector_without_limit":

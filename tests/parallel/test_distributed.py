@@ -21,7 +21,7 @@ from scalable_kpca.parallel.runner import Runner
 from scalable_kpca.solvers import Nystrom
 
 from ..processes import wait_for
-from ..reference import assert_close, gaussian, kernel_matrix
+from ..reference import assert_close, embeddings, gaussian, kernel_matrix
 from ..table import every_solver, rbf
 
 pytestmark = pytest.mark.xdist_group("cluster")
@@ -52,6 +52,13 @@ def test_every_solver_equals_its_local_result(solver, cluster):
     steps = [str(task["key"]).partition("-")[0] for task in tasks.data]
     assert sum(step.startswith("block_") for step in steps) >= 2
     assert "lanczos" not in solver or steps.count("block_product") > fitted.report_.passes
+
+
+def test_wide_rows_equal_their_local_result(cluster):
+    expected = rbf(Nystrom(200)).fit_transform(X := embeddings(2000, 120))
+    with Client(cluster):
+        scores = rbf(Nystrom(200)).fit_transform(da.from_array(X, (700, 120))).compute()
+    assert_close(scores, expected, 1e-6)
 
 
 @pytest.mark.parametrize(("solver", "n_rows"), [("block_lanczos", 9000), (Nystrom(200), 150_000)])
