@@ -17,7 +17,7 @@ SUITES = (
     "extending",
     "gpu",
 )
-NEED_DATA = {"calibration", "published", "uses"}
+NEED_DATA = {"speed", "calibration", "published", "uses"}
 
 
 def main():

@@ -1,6 +1,7 @@
 """The errors that fits report, and those that `estimate_error` gives, against the true ones."""
 
 import warnings
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -13,82 +14,85 @@ from scalable_kpca.solvers import Nystrom, RandomFourier
 
 from . import datasets
 from .publish import picture_path, publish, table
+from .variance import variance_missed
 
-NAMED = [Nystrom(120), Nystrom(480), Nystrom(120, correct=False), RandomFourier(400)]
-ASKED = [{"tol": 1e-2}, {"tol": 1e-3}, {"tol": 1e-4}, {"score_tol": 1e-1}, {"score_tol": 1e-2}]
+TOLERANCES = {"tol": "eigenvalues", "score_tol": "scores", "variance_tol": "variance"}
+ERRORS = list(TOLERANCES.values())
+_MANY = 60  # components, from which the tightest tolerances are exact fits
+
+
+def _settings(k):
+    few, many = max(120, 4 * k), max(480, 10 * k)
+    named = Nystrom(few), Nystrom(many), Nystrom(few, correct=False), RandomFourier(max(400, many))
+    asked = [("tol", 1e-2), ("tol", 1e-3), ("score_tol", 1e-1), ("variance_tol", 1e-3)]
+    asked += [("tol", 1e-4), ("score_tol", 1e-2)] if k < _MANY else [("variance_tol", 1e-2)]
+    return [*(("solver", each) for each in named), *asked]
 
 
 def _problems(options):
-    """The name, the rows, and the gammas to try."""
+    """The name, the rows, the gammas to try, and the number of components."""
     if options.quick:
-        yield "mixture", datasets.mixture(6000, 6), [1 / 6]
+        yield "mixture", datasets.mixture(6000, 6), [1 / 6], 10
         return
-    usps = datasets.stored(options.data, "usps")
-    yield "flights", datasets.flights()[:50_000], np.array([0.1, 1, 5]) / 9
-    yield (
-        "CASP",
-        datasets.standardised(datasets.stored(options.data, "casp")["X"]),
-        np.array([0.1, 1, 5]) / 9,
-    )
-    yield "heavy tails", datasets.heavy_tails(40_000, 8), np.array([0.1, 1]) / 8
-    yield (
-        "USPS",
-        datasets.standardised(np.vstack([usps["X_train"], usps["X_test"]])),
-        np.array([0.1, 1]) / 256,
-    )
-    yield "Fashion-MNIST", datasets.fashion()[:15_000].astype(np.float32), [1 / 784]
-    yield "sparse documents", datasets.documents(10_000), [0.5]
+    usps, casp = datasets.stored(options.data, "usps"), datasets.casp(options.data)
+    digits = datasets.standardised(np.vstack([usps["X_train"], usps["X_test"]]))
+    flights, tokens = datasets.flights()[:50_000], datasets.token_embeddings("MiniLM")[:15_000]
+    yield "flights", flights, np.array([0.1, 1, 5]) / 9, 10
+    yield "CASP", casp, np.array([0.1, 1, 5]) / 9, 10
+    yield "heavy tails", datasets.heavy_tails(40_000, 8), np.array([0.1, 1]) / 8, 10
+    yield "USPS", digits, np.array([0.1, 1]) / 256, 10
+    yield "Fashion-MNIST", datasets.fashion()[:15_000].astype(np.float32), [1 / 784], 10
+    yield "sparse documents", datasets.documents(10_000), [0.5], 10
+    yield "GPT-2", datasets.token_embeddings("GPT-2")[:20_000], [1 / 768], 10
+    yield "MiniLM", tokens, np.array([0.5, 1.5]) / 384, 10
+    yield "MiniLM, 60 components", tokens, [1 / 384], 60
+    yield "flights, 60 components", flights[:25_000], [1 / 9], 60
+    yield "CASP, 100 components", casp[:20_000], [0.5], 100
 
 
 def _runs(options):
     warnings.simplefilter("ignore", KernelPCAWarning)
-    for name, X, gammas in _problems(options):
+    for name, X, gammas, k in _problems(options):
         for gamma in gammas:
-
-            def estimator(k=10, gamma=gamma, **settings):
-                return KernelPCA(k, kernel="rbf", gamma=gamma, **settings)
-
-            exact = estimator(12, solver="block_lanczos", tol=1e-9, score_tol=1e-5, random_state=0)
-            truth = exact.fit_transform(X.astype(float))
-            settings = [*({"solver": each} for each in NAMED), *ASKED]
-            for setting, seed in product(settings, range(1 if options.quick else 3)):
-                scores = (fitted := estimator(random_state=seed, **setting)).fit_transform(X)
-                true = {
-                    "eigenvalues": eigenvalue_error(fitted.eigenvalues_, exact.eigenvalues_),
-                    "scores": score_errors(scores, truth, exact.eigenvalues_).max(),
-                }
-                report, common = fitted.report_, {"data": name, **true}
-                if "solver" in setting and not seed:
-                    found = fitted.estimate_error(X)
-                    said = found.eigenvalue_error.max(), found.score_error.max()
-                    yield common | {"source": "`estimate_error`", "said": said}
-                if report.solver == "nystrom":
-                    yield common | {
-                        "source": "`report_`",
-                        "said": (report.estimated_error, report.score_error),
-                    }
-                for option in setting.keys() - {"solver"}:
-                    error = true["eigenvalues" if option == "tol" else "scores"]
-                    yield common | {
-                        "source": option,
-                        "met": error <= setting[option],
-                        "solver": report.solver,
-                    }
+            for run in _runs_on(X, gamma, k, range(1 if options.quick else 3)):
+                yield {"data": name} | run
             print(name, f"{gamma:.3g}", flush=True)
 
 
+def _runs_on(X, gamma, k, seeds):
+    estimator = partial(KernelPCA, kernel="rbf", gamma=gamma)
+    exact = estimator(k + 2, solver="block_lanczos", tol=1e-9, score_tol=1e-5, random_state=0)
+    truth, values = exact.fit_transform(X.astype(float)), exact.eigenvalues_
+    for (option, value), seed in product(_settings(k), seeds):
+        scores = (fitted := estimator(k, random_state=seed, **{option: value})).fit_transform(X)
+        is_studied = option == "solver" and not seed
+        true = {
+            "eigenvalues": eigenvalue_error(fitted.eigenvalues_, values),
+            "scores": score_errors(scores, truth, values).max(),
+        }
+        if is_studied or option == "variance_tol":  # which takes an exact pass
+            true["variance"] = variance_missed(X, gamma, scores, values)
+        if is_studied:
+            found = fitted.estimate_error(X)
+            said = found.eigenvalue_error.max(), found.score_error.max(), found.variance_error
+            yield true | {"source": "`estimate_error`", "said": said}
+        if (report := fitted.report_).solver == "nystrom":
+            said = report.estimated_error, report.score_error, report.variance_error
+            yield true | {"source": "`report_`", "said": said}
+        if option in TOLERANCES:
+            is_met = true[TOLERANCES[option]] <= value
+            yield {"source": option, "met": is_met, "solver": report.solver}
+
+
 def _ratios(runs):
-    return (
-        pd.DataFrame([*runs.said], runs.index, ["eigenvalues", "scores"])
-        / runs[["eigenvalues", "scores"]]
-    )
+    return pd.DataFrame([*runs.said], runs.index, ERRORS) / runs[ERRORS]
 
 
 def _summary(label, runs):
     cells = []
     for _, ratio in _ratios(runs).items():
         spread = " / ".join(f"{value:.2f}" for value in ratio.quantile([0, 0.5, 1]))
-        cells.append(f"{spread}; {ratio.between(0.5, 2).mean():.0%}")
+        cells.append(f"{spread}; {ratio.dropna().between(0.5, 2).mean():.0%}")
     return [*label, len(runs), *cells]
 
 
@@ -96,6 +100,8 @@ def _plot(runs, path):
     import matplotlib.pyplot as plt
 
     figure, axes = plt.subplots(1, 2, figsize=(10, 4.2), layout="constrained")
+    for ax in axes:
+        ax.set_prop_cycle(color=plt.colormaps["Paired"].colors)
     for place, (ax, column) in enumerate(zip(axes, ("eigenvalues", "scores"), strict=True)):
         ends = np.array([runs[column].min() / 2, runs[column].max() * 2])
         ax.fill_between(ends, ends / 2, ends * 2, color="0.9", label="within 2x")
@@ -121,13 +127,16 @@ def run(folder, options):
         f"which {(group.solver == 'nystrom').sum()} were approximate."
         for name, group in asked.groupby("source", sort=False)
     ]
-    text = "\n".join([table(["from", "data", "fits", "eigenvalues", "scores"], rows), "", *met])
+    text = "\n".join([table(["from", "data", "fits", *ERRORS], rows), "", *met])
     publish("accuracy.md", "calibration", text, quick=options.quick)
     _plot(estimates, picture_path("calibration.png", folder, quick=options.quick))
     # A tolerance is promised 99 times in 100, so a few misses in a long run are no fault.
     n_missed, most_missed = (~asked.met.astype(bool)).sum(), binom.ppf(0.99, len(asked), 0.01)
     if n_missed > (0 if options.quick else most_missed):
         raise SystemExit(f"Wrong answer: {n_missed} of {len(asked)} tolerances were missed.")
-    if _ratios(estimates).stack().between(1 / 4, 4).mean() <= 0.8:
+    ratios = _ratios(estimates)
+    if (is_low := (ratios < 1 / 3).any(axis=1)).any():
+        raise SystemExit(f"Wrong answer: these are 3x too low.\n{estimates[is_low].to_string()}")
+    if ratios.stack().dropna().between(1 / 4, 4).mean() <= 0.8:
         raise SystemExit("Wrong answer: a fifth of the error estimates are off by more than 4x.")
     return "the error estimates, and that tolerances are met"

@@ -21,6 +21,13 @@ FLIGHTS_EIGENVALUES = np.array(
 FASHION_EIGENVALUES = np.array(
     [4962.763, 3816.531, 2244.858, 1416.363, 1327.991, 1218.672, 829.971, 727.831, 600.822, 511.443]
 )
+GPT2_EIGENVALUES = np.array(  # good to about 5e-5
+    [499.36, 257.40, 227.12, 188.48, 147.90, 135.38, 124.61, 119.33, 110.65, 97.184]
+)
+_TOKEN_EMBEDDINGS = {
+    "GPT-2": ("distilbert/distilgpt2", "transformer.wte.weight"),
+    "MiniLM": ("sentence-transformers/all-MiniLM-L6-v2", "embeddings.word_embeddings.weight"),
+}
 
 
 def standardised(X):
@@ -48,6 +55,20 @@ def fashion():
         raise SystemExit(f"{path} is missing. Install dataset-fashion-mnist, or set FASHION_MNIST.")
     pixels = np.frombuffer(gzip.decompress(path.read_bytes()), np.uint8, offset=16)
     return standardised(pixels.reshape(-1, 784))
+
+
+def token_embeddings(name):
+    """GPT-2's 50,257 x 768 or MiniLM's 30,522 x 384, in float32, from the Hugging Face hub."""
+    from huggingface_hub import hf_hub_download
+    from safetensors import safe_open
+
+    model, tensor = _TOKEN_EMBEDDINGS[name]
+    with safe_open(hf_hub_download(model, "model.safetensors"), "np") as weights:
+        return standardised(weights.get_tensor(tensor)).astype(np.float32)
+
+
+def casp(folder):
+    return standardised(stored(folder, "casp")["X"])
 
 
 def stored(folder, name):

@@ -8,10 +8,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 
-def their_exact(*names, n_jobs=(None,), **options):
+def their_exact(*names, n_jobs=(None,), k=10, **options):
     return {
         name + (f", n_jobs={jobs}" if jobs else ""): decomposition.KernelPCA(
-            10, eigen_solver=name, n_jobs=jobs, **{"kernel": "rbf"} | options
+            k, eigen_solver=name, n_jobs=jobs, **{"kernel": "rbf"} | options
         )
         for name in names
         for jobs in n_jobs
@@ -27,9 +27,9 @@ def their_arpack(tol, n_jobs, **kernel):
     return {"arpack, precomputed": make_pipeline(gram, solver)}
 
 
-def their_approximate(features):
+def their_approximate(features, k=10):
     return {
-        name: make_pipeline(features, decomposition.PCA(10, svd_solver=name, copy=False))
+        name: make_pipeline(features, decomposition.PCA(k, svd_solver=name, copy=False))
         for name in ("covariance_eigh", "randomized")
     }
 

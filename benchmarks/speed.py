@@ -19,6 +19,7 @@ from .one_pass import time_and_limit
 from .peers import TanimotoNystroem, their_approximate, their_arpack, their_exact
 from .publish import machine, picture_path, publish, table
 from .trial import fastest, isolated, measure, seconds_of
+from .variance import variance_missed
 
 HEADER = ["work", "scalable_kpca", "scikit-learn", "speed-up", "eigenvalue error: ours / theirs"]
 _COLD = {
@@ -29,8 +30,8 @@ _COLD = {
 }
 
 
-def ours(solver="auto", **options):
-    return KernelPCA(10, solver=solver, **{"kernel": "rbf"} | options)
+def ours(solver="auto", k=10, **options):
+    return KernelPCA(k, solver=solver, **{"kernel": "rbf"} | options)
 
 
 def _needs(n_values, dtype, what):
@@ -52,10 +53,11 @@ def _cold_seconds(code, path, repeats):
 class Speed:
     """Each case adds rows to a table. Quick mode shrinks the data and checks only the answers."""
 
-    def __init__(self, folder, quick):
-        self.folder, self.quick = folder, quick
-        self.seeds, self.rank = (range(1), 300) if quick else (range(3), 1000)
-        self.rows, self.curves = {"approximate": [], "exact": [], "tanimoto": []}, {}
+    def __init__(self, folder, options):
+        self.folder, self.data, self.quick = folder, options.data, options.quick
+        self.seeds, self.rank = (range(1), 300) if self.quick else (range(3), 1000)
+        self.rows = {"approximate": [], "many": [], "exact": [], "tanimoto": []}
+        self.curves = {}
 
     @cached_property
     def flights(self):
@@ -90,7 +92,7 @@ class Speed:
             raise SystemExit(f"Wrong answer: {work}, with errors {errors}.")
         peer, ratio = theirs, ""
         if not isinstance(theirs, str):
-            peer, ratio = f"{theirs[1]} (`{theirs[0]}`)", f"{theirs[1].seconds / mine.seconds:.1f}x"
+            peer, ratio = f"{theirs[1]} (`{theirs[0]}`)", f"{theirs[1].seconds / mine.seconds:.2g}x"
         self.row(
             section, work, f"{mine}{remark}", peer, ratio, " / ".join(f"{e:.0e}" for e in errors)
         )
@@ -224,15 +226,40 @@ class Speed:
         self.add("approximate", work, mine, peer, 1e-3, truth)
         self._ladder("Fashion-MNIST", path, truth, [100, 400], mine, peer[1])
 
+    def embeddings(self):
+        X = self.fashion if self.quick else datasets.token_embeddings("GPT-2")
+        path, truth = self.file(X, np.float32), self.truth(X, datasets.GPT2_EIGENVALUES)
+        peer = fastest(their_approximate(Nystroem(n_components=self.rank)), path, self.seeds)
+        work = "**default call**, GPT-2's token embeddings, float32"
+        self.add("approximate", work, self.measure(ours(), path), peer, 1e-3, truth)
+
+    def many_components(self):
+        X, k = (self.flights, 40) if self.quick else (datasets.casp(self.data), 200)
+        path, wanted = self.file(X), {"k": k, "gamma": 0.5}
+        truth = ours("block_lanczos", tol=1e-5, **wanted).fit(X).eigenvalues_
+        features = Nystroem(gamma=0.5, n_components=self.rank)
+        peer = fastest(their_approximate(features, k), path, self.seeds)
+        theirs = variance_missed(X, 0.5, peer[1].scores, truth)
+        calls = {"`variance_tol=1e-2`": (1e-2, self.seeds, 1), "default call": (None, [0], 1e-3)}
+        for work, (tol, seeds, limit) in calls.items():
+            mine = self.measure(ours(variance_tol=tol, **wanted), path, seeds, warm_rows=None)
+            if (missed := variance_missed(X, 0.5, mine.scores, truth)) > (tol or limit):
+                raise SystemExit(f"Wrong answer: {work} misses {missed} of the variance.")
+            remark = f"; variance missed {missed:.0e} (theirs {theirs:.0e})"
+            self.add("many", work, mine, peer, limit, truth, remark)
+        X = datasets.mixture(1600 if self.quick else 20_000, 16)
+        self._against_arpack(
+            "200 components of 20,000 x 16, gamma 0.25", X, seeds=[0], jobs=(-1,), k=k, gamma=0.25
+        )
+
     def fingerprints(self):
         path = self.file(datasets.fingerprints(size := 1600 if self.quick else 100_000))
-        warm = {"warm_rows": 12_000}
-        exact = self.measure(ours("block_lanczos", kernel="tanimoto", tol=1e-5), path, [0], **warm)
+        exact = self.measure(ours("block_lanczos", kernel="tanimoto", tol=1e-5), path, [0])
         peer = fastest(their_approximate(TanimotoNystroem(self.rank)), path, self.seeds)
         truth = exact.eigenvalues[0]
-        calls = {"`nystrom`": ("nystrom", self.seeds, 1e-2), "default call": ("auto", [0], 1e-3)}
-        for work, (solver, seeds, limit) in calls.items():
-            mine = self.measure(ours(solver, kernel="tanimoto"), path, seeds, **warm)
+        calls = {"`nystrom`": ("nystrom", 1e-2), "default call": ("auto", 1e-3)}
+        for work, (solver, limit) in calls.items():
+            mine = self.measure(ours(solver, kernel="tanimoto"), path, warm_rows=None)
             self.add("tanimoto", work, mine, peer, limit, truth)
         self.row(
             "tanimoto",
@@ -256,7 +283,7 @@ class Speed:
 
 
 def run(folder, options):
-    speed = Speed(folder, options.quick)
+    speed = Speed(folder, options)
     speed.small()
     speed.dense()
     speed.exact()
@@ -264,6 +291,8 @@ def run(folder, options):
     speed.cold()
     speed.fourier()
     speed.wide()
+    speed.embeddings()
+    speed.many_components()
     speed.fingerprints()
     speed.out_of_core()
     for section, rows in speed.rows.items():
