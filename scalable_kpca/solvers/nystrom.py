@@ -57,8 +57,8 @@ class Nystrom(LowRankSolver):
         Capped at the number of rows. Ignored when `landmarks` is an array.
     landmarks : {"auto", "kmeans", "rpcholesky", "uniform"}, LandmarkRule or array, default="auto"
         How to choose them, or the landmarks themselves in the units of X (row numbers, for a
-        precomputed kernel). "auto" is k-means for distance kernels on dense data, RPCholesky for
-        other positive definite kernels, and otherwise uniform.
+        precomputed kernel). "auto" is k-means where a mean of rows resembles them, in a subspace
+        for embeddings; RPCholesky for other positive definite kernels; and otherwise uniform.
     method : {"auto", "covariance", "iterative"}, default="auto"
         "covariance" takes one pass, at O(N m²). "iterative" corrects a sample's answer in one
         pass or a few, at O(N m k) each, and agrees well within the approximation's own error.
