@@ -20,7 +20,7 @@ from ..solvers.auto import EXACT_BY_DEFAULT_ROWS
 from ..solvers.base import Plan, Solution, null_threshold, rounding_error
 from ..solvers.problem import Problem
 from ..solvers.table import checked_plan
-from .components import n_wanted, select
+from .components import count_reaching, n_wanted, select
 from .fitted import Model, Stream, whitening
 from .indefinite import Negative, negative_part
 from .inverse import learn_inverse
@@ -30,7 +30,7 @@ from .settings import Settings
 from .setup import Description, describe, pose
 from .signs import Scoring, signed_without_rows, with_signs
 
-_FIRST_GUESS = 32  # components to try first for a fraction of the variance
+_FIRST_GUESS, _MORE = 32, 4  # components for a fraction of the variance, and the next try's factor
 
 
 class Fit(NamedTuple):
@@ -110,9 +110,13 @@ def _solve(settings: Settings, problem: Problem) -> tuple[Solution, float]:
         exhausted = (
             len(nonzero) < attempt.n_components or attempt.n_components == problem.n_components
         )
-        if exhausted or nonzero.sum() >= (settings.variance_fraction or 0) * trace:
+        needed = count_reaching(np.sort(nonzero)[::-1], (settings.variance_fraction or 0) * trace)
+        # An approximation offers spare components too, but has judged only those that were asked.
+        n_judged = len(nonzero) if solution.projection.features.is_exact else attempt.n_components
+        if exhausted or needed <= n_judged:
             return solution, float(trace)
-        attempt = replace(attempt, n_components=min(problem.n_components, 4 * attempt.n_components))
+        count = needed if needed <= len(nonzero) else _MORE * attempt.n_components
+        attempt = replace(attempt, n_components=min(problem.n_components, count))
 
 
 def finish(

@@ -182,3 +182,13 @@ def test_null_directions_do_not_hold_up_the_iteration():
     fitted = rbf(solver, 3).fit(np.tile(distinct, (500, 1)))
     assert fitted.report_.passes == 1
     assert eigenvalue_error(fitted.eigenvalues_, 500 * Naive(distinct, 3).values) < 1e-8
+
+
+def test_the_stated_error_covers_every_component_of_a_fraction():
+    naive = Naive(X := gaussian(1500, 5), 200, gamma=0.5)
+    fraction = naive.values[:40].sum() / naive.spectrum.sum()
+    fitted = rbf(Nystrom(100, correct=False), fraction, gamma=0.5).fit(X)
+    assert 40 <= fitted.n_components_ < 86
+    assert fitted.report_.estimated_error > 0.8 * eigenvalue_error(
+        fitted.eigenvalues_, naive.values
+    )
