@@ -14,7 +14,7 @@ from .residual import MOST_PIVOTS
 from .whitening import Landmarks
 
 _MOST_PILOTS = 2  # which give the rate at which the error falls
-_MOST_TURNS = 12
+_MOST_TURNS = 12  # in which even the least growth multiplies the landmarks by more than ten
 _MOST_REPAIRS = 3  # turns in a row that only give landmarks to rare rows
 _REPAIRED = 0.7  # of its error, that such a turn may leave, or more landmarks are added
 _RATES = 0.9, 2.5  # the error falls as m to the power of minus this: on flat spectra, and usually
@@ -22,6 +22,8 @@ _AIM = 0.5  # of the tolerance, since another pass costs more than some landmark
 _LEAST_FACTOR = 1.25  # of one growth, to be worth a pass
 _MOST_FACTOR, _MOST_PILOT_FACTOR = 4, 2.5  # as far as a rate can be trusted
 _OVERLOOKED, _WEAK = 0.3, 0.01  # shares of the last eigenvalue, that a row without a landmark has
+_MOST_PIVOTS, _MOST_REPLACED = 1 / 4, 1 / 3  # shares of the landmarks: new ones, and all
+_MOSTLY = 1 / 2  # of the rows or landmarks, that must be copies for copies to be worth a cure
 _LEADING, _FAR_OFF = 30, 0.3  # components that are repaired with no tol, unless the error is this
 
 
@@ -90,7 +92,9 @@ class Growth:
         (error, *_), count = fit.errors(problem), problem.n_components
         if self.n_repairs >= _MOST_REPAIRS or error**2 < epsilon(problem.kernel.dtype):
             return None
-        if 2 * self.landmarks.features.rank <= self.size:  # it met the same rows again and again
+        if (
+            self.landmarks.features.rank <= _MOSTLY * self.size
+        ):  # it met the same rows again and again
             return self._filled(problem, fit, self.size)
         if not problem.has_tolerance and error < _FAR_OFF:
             count = min(count, _LEADING)  # some late component could always do with a landmark
@@ -119,7 +123,7 @@ class Growth:
     def _filled(self, problem: Problem, fit: LowRankFit, size: int) -> "Growth | None":
         """Up to `size`, with the new landmarks where the residual is largest."""
         room = max(1, size - self.landmarks.features.rank)
-        pivots = fit.ritz.overlooked(problem.n_components, _WEAK)[: room // 4]
+        pivots = fit.ritz.overlooked(problem.n_components, _WEAK)[: int(_MOST_PIVOTS * room)]
         count = room - pivots.shape[0]
         candidates = fit.ritz.worst_rows(problem, self.rule.n_candidates(problem, count))
         if (rows := distinct_rows(candidates)[0]).shape[0] > count:
@@ -131,7 +135,7 @@ class Growth:
     ) -> "Growth | None":
         """Rows that repeat need one landmark between them, so few distinct ones make it exact."""
         rows, n_distinct = problem.matrix.sample.distinct
-        if n_distinct > 2 * rows.shape[0] or 2 * rows.shape[0] > problem.n_samples:
+        if not _MOSTLY * n_distinct <= rows.shape[0] <= _MOSTLY * problem.n_samples:
             return None
         rows = distinct_rows(stack([rows, fit.ritz.sample.rows]))[0]  # which has the rare ones
         if not self.size < (size := rows.shape[0]) <= min(affordable, self.most):
@@ -145,7 +149,10 @@ class Growth:
         rank, n_new = self.landmarks.features.rank, rows.shape[0]
         if not n_new:
             return None
-        n_new = min(n_new, max(self.most - rank, self.most // 3, 1))
-        keep = max(1, min(rank, self.most - n_new))
-        landmarks = self.landmarks.extended(problem, rows[:n_new], keep)
+        n_new = min(n_new, max(self.most - rank, int(_MOST_REPLACED * self.most), 1))
+        if (keep := max(1, min(rank, self.most - n_new))) < rank:
+            # They go first, where the next such rows will not replace them in turn.
+            landmarks = Landmarks.of(problem, stack([rows[:n_new], self.landmarks.rows[:keep]]))
+        else:
+            landmarks = self.landmarks.extended(problem, rows[:n_new])
         return replace(self, landmarks=landmarks, size=max(self.size, keep + n_new))

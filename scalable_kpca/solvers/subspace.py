@@ -31,7 +31,7 @@ _MOST_PILOT_ROWS = 1 / 5  # of all rows, beyond the first
 _LEAST_CARRIERS = 8  # pilot rows that the last component must lie on, to be guessed at all
 _INNER_STEPS = 8  # of block Krylov on the small matrix, which converges well before
 # Rows that the fit represents worst, among which a missed axis is sought, and the factor by which
-# so few overstate an eigenvalue. The second look spares a false alarm a whole pass.
+# so few overstate the rows that they stand for. The second look spares a false alarm a pass.
 _CHECKS = (100, 1.5), (600, 1.2)
 _SHARE_OF_TOL = 0.1  # that iteration may take: a pass costs less than a sample to make up for it
 _SHARE_OF_ERROR = 1 / 15  # of the approximation's own error, where there is no tol,
@@ -120,7 +120,8 @@ def _misses_an_axis(
         worst = sample.worst(count)
         outside = approximation.at(worst.rows, backend) - mean
         outside -= outside @ axes @ axes.T
-        if worst.norm(outside @ outside.T) < overstated * least:
+        weights = worst.own + (worst.weights - worst.own) / overstated
+        if worst._replace(weights=weights).norm(outside @ outside.T) < least:
             return False
     return True
 

@@ -119,18 +119,17 @@ class Landmarks(Approximation):
         features = KernelFeatures.of_rows(kernel, rows)
         return Landmarks(features, whitener, self.signs[:count], True, rows)
 
-    def extended(self, problem: Problem, new: Matrix, keep: int | None = None) -> "Landmarks":
-        """The first `keep` landmarks, by default all, and then `new`. The factor is not redone."""
-        old, kernel = self.leading(keep or self.features.rank), problem.kernel
-        rows = stack([self.rows[:keep], new])
+    def extended(self, problem: Problem, new: Matrix) -> "Landmarks":
+        """These landmarks, and then `new`. The factor is not redone."""
+        kernel, rows = problem.kernel, stack([self.rows, new])
         with suppress(LinAlgError), threads_for(rows.shape[0]):
             if self.is_nested:
-                gram, first = _gram(kernel, new, rows, problem.n_samples), len(old.signs)
-                known, own = gram[:, :first] @ old.whitener, gram[:, first:]
+                gram, first = _gram(kernel, new, rows, problem.n_samples), len(self.signs)
+                known, own = gram[:, :first] @ self.whitener, gram[:, first:]
                 jitter = _jitter(kernel, own.diagonal(), rows.shape[0])
                 corner = _inverse_factor(own - known @ known.T, jitter)
-                side = -(old.whitener @ known.T) @ corner
-                whitener = np.block([[old.whitener, side], [np.zeros(side.T.shape), corner]])
+                side = -(self.whitener @ known.T) @ corner
+                whitener = np.block([[self.whitener, side], [np.zeros(side.T.shape), corner]])
                 features = KernelFeatures.of_rows(kernel, rows)
                 return Landmarks(features, whitener, np.ones(len(whitener)), True, rows)
         return Landmarks.of(problem, rows)
