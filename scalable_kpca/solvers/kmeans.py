@@ -13,14 +13,14 @@ from ..parallel.spans import extent, spans
 from .landmarks import LandmarkRule
 from .problem import Problem
 
-_LLOYD_STEPS = 4
+_LLOYD_STEPS = 4  # later ones hardly improve a landmark
 _RESERVED = 1 / 50  # of the centres, in each step, for rows that no centre is near
-_ROWS_PER_TASK, _ROWS_PER_PRODUCT = 4096, 240
-_MEDIAN_ROWS = 101
+_ROWS_PER_TASK, _ROWS_PER_PRODUCT = 4096, 240  # so that their distances stay in cache
+_MEDIAN_ROWS = 101  # which give an origin that no fill value can drag away
 _NEAR = 0.1  # the quantile of the rows' lengths that is their unit,
 _FARTHEST = 300  # in which they are clipped, so that absurdly far ones do not take all the digits
 _DIMENSIONS = 0.4  # of the subspace, for each centre
-_LEAST_CENTRES = 0.2  # of the landmarks, or there is no room for the axes
+_LEAST_CENTRES = 0.2, 200  # a share of the landmarks, or so many, that the axes must leave over
 _SIGNIFICANT = 2  # times its noise, that the rest of a centre must be to be kept at all
 _AXIS_REACH = 0.03  # of gamma ‖x‖²: near enough to be linear, and far above rounding
 
@@ -107,7 +107,9 @@ class SubspaceKMeans(LandmarkRule):
 
     def choose(self, problem: Problem, candidates: Matrix, count: int) -> Matrix:
         kernel, width = problem.kernel, problem.n_features
-        has_axes = not self.n_known and width <= (1 - _LEAST_CENTRES) * count
+        has_axes = not self.n_known and count - width >= min(
+            _LEAST_CENTRES[0] * count, _LEAST_CENTRES[1]
+        )
         n_axes = width if has_axes else 0
         reach = np.sqrt(_AXIS_REACH / kernel.base.coefficient(width))
         n_all_centres = count - n_axes + max(0, self.n_known - width)
