@@ -115,8 +115,11 @@ class KernelMatrix:
             )
         return found
 
-    def importance_sample(self, count: int, turn: int = 0) -> Reduction:
-        """About `count` of all the rows, by their leverage, and the uncentred trace."""
+    def importance_sample(self, count: int, turn: int = 0, served: int = 0) -> Reduction:
+        """About `count` of all the rows, by their leverage, and the uncentred trace.
+
+        A checkpoint's sample will do, whatever its size, if it has `served` as many components.
+        """
 
         def all_rows() -> tuple[ImportanceSample, float]:
             sample = self.everyone(self.sample.everything())
@@ -140,7 +143,7 @@ class KernelMatrix:
         rule = PrioritySample(threshold, count + count // 2, seed, keeps_rows)
         args = weigh, self.backend(self.size * N_ANCHORS)
         row_ns = weigh.leverage.rough.features.row_ns(self.rows, costs.USUAL_WIDTH)
-        key = seed, keeps_rows  # any such sample will do
+        key = seed, keeps_rows, served
         return Reduction("weighing rows", rule.of_block, args, row_ns, finish, rule.merge, key=key)
 
     def reduce(self, *reductions: Reduction) -> list[Any]:

@@ -118,7 +118,7 @@ def low_rank_fit(
     matrix, count, rank = problem.matrix, problem.n_components, approximation.features.rank
     size, most = (sample_size(problem, rank, effort) for effort in efforts)
     n_drawn = sample_size(problem, rank, _DRAWN_EFFORT * efforts[1]) if size < most else most
-    sampling, found = matrix.importance_sample(n_drawn, turn), None
+    sampling, found = matrix.importance_sample(n_drawn, turn, count), None
     with threads_for(rank):
         if iterates(problem, rank, method, approximation.is_nested):
             width = block_size(count + SPARE_COMPONENTS // 2 + 1)
