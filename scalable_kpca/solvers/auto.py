@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Self
 
+import numpy as np
+
 from ..errors import SettingError
 from ..parallel import costs
 from .base import Plan, Solution, Solver, StepwiseSolver, fits
@@ -17,8 +19,8 @@ from .low_rank import pilot_rows
 from .nystrom import Nystrom, default_rule
 from .problem import Problem
 
-EXACT_BY_DEFAULT_ROWS = 30_000
-_DEFAULT_TOL = 1e-3
+EXACT_BY_DEFAULT_ROWS = 30_000  # about as many as scikit-learn can fit, which it does exactly
+_DEFAULT_TOL = 1e-3  # beyond those rows: far less than another sample of the data would change
 _ALWAYS_DENSE_ROWS = 500  # whose eigh takes milliseconds
 _DENSE_SHARE = 1 / 16  # of the components; beyond it, eigh finds them faster than an iteration
 _SPARSE_PCA_COLUMNS = 512  # sparse rows are made dense for PCA, which only a narrow table repays
@@ -26,10 +28,12 @@ _MOST_LANDMARKS = 8192  # whose Cholesky factor takes half a gigabyte
 _FIRST_LANDMARKS = 96, 512  # the least, and the most beside two for each component
 _AT_UNIT_TOL = 16  # landmarks
 _PER_COMPONENT = 6, 2.5  # landmarks: for its eigenvalue, and for the variance alone
+_WIDE = 2, 1 / 3  # centres beside the axes: for each that a narrow table needs, and for each axis
 _EFFORTS = 1, 16  # passes' worth, for an importance sample: at first, and at most
 _TRIAL_EFFORT = 0.15  # at first, where no pilot fit has forecast the noise
 _USUAL_GROWTH = 1.5  # of a fit's time, since many end with more landmarks
 _MANY_COMPONENTS = 30  # which are wanted as features, and seldom read one by one
+_GROWN_COST = 2, 3  # first fits, and overheads: it has pilots, and often a larger second fit
 _LEAST_PASSES = 20  # that block Lanczos is given before the dense solver takes over
 
 
@@ -99,8 +103,8 @@ class Auto(StepwiseSolver):
         n_landmarks = Nystrom.most_landmarks(problem, _first_landmarks(problem))
         first = Nystrom(max(n_landmarks, 2 * count))
         trustworthy = problem.kernel.base.positive_definite and not problem.is_narrow
-        # A first try is often followed by a larger one.
-        cheaper = _cost(exact, problem) < 2 * _cost(first, problem) + 3 * costs.FIT_OVERHEAD_NS
+        growing = np.dot(_GROWN_COST, (_cost(first, problem), costs.FIT_OVERHEAD_NS))
+        cheaper = _cost(exact, problem) < growing
         return exact if fits(exact, problem) and (cheaper or not (large or trustworthy)) else first
 
     def steps(self, problem: Problem) -> Steps[Solution]:
@@ -145,7 +149,8 @@ def _first_landmarks(problem: Problem) -> int:
     by_tolerance = int(_AT_UNIT_TOL * problem.error_over_tolerance(1, 0.5) ** (1 / 3))
     by_count = int(count * _PER_COMPONENT[problem.wants_only_variance])
     n_axes = problem.n_features if problem.is_wide else 0
-    wanted = max(by_tolerance * (2 if n_axes else 1), n_axes // 3, by_count, least)
+    by_width = _WIDE[0] * by_tolerance * problem.is_wide, int(_WIDE[1] * n_axes)
+    wanted = max(by_tolerance, *by_width, by_count, least)
     return n_axes + min(wanted, most + 2 * count)
 
 

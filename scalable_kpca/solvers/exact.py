@@ -16,6 +16,8 @@ from .base import (
 )
 from .problem import Problem
 
+_WORK = 4, 128  # vectors beside the matrix: copies of each eigenvector, and LAPACK's own
+
 
 class Exact(Solver):
     """LAPACK's `eigh` on the whole Gram matrix, built in tiles and centred in place.
@@ -28,7 +30,9 @@ class Exact(Solver):
 
     def plan(self, problem: Problem) -> Plan:
         size, count = problem.n_samples, problem.n_components
-        memory = size**2 * problem.kernel.dtype.itemsize + costs.vector_bytes(size, 4 * count + 128)
+        memory = size**2 * problem.kernel.dtype.itemsize + costs.vector_bytes(
+            size, _WORK[0] * count + _WORK[1]
+        )
         time = problem.pass_cost(size**2 / 2) + costs.eigh_ns(size, count)
         return Plan(self.name, memory + gathered_bytes(problem), 1, time)
 

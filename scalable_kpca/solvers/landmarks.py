@@ -14,7 +14,11 @@ from ..errors import InputError
 from ..parallel import costs
 from .problem import Problem
 
-_PROPOSALS = 128
+_CANDIDATES = 10, 2000, 10_000  # for each landmark; the least; and the most beside the landmarks
+_PIVOT_CANDIDATES = 8  # for each landmark, as each takes a column of the factor
+_FEWEST_CANDIDATES = 2  # for each landmark, whatever the memory
+_PROPOSALS = 128  # pivots at a time, so that their columns are one matrix product
+_NEGLIGIBLE, _SPENT = 1e-12, 1e-11  # of k(x, x): what rounding may add, and what it may leave
 
 
 def checked_landmarks(landmarks: Any, problem: Problem) -> Matrix:
@@ -37,9 +41,9 @@ class LandmarkRule(BaseEstimator, ABC):
 
     def n_candidates(self, problem: Problem, count: int) -> int:
         """How many rows `choose` is given. They are in random order, and favour the tails."""
-        return problem.matrix.sample.capped(
-            int(np.clip(10 * count, 2000, 10_000 + count)), least=2 * count
-        )
+        each, least, most = _CANDIDATES
+        wanted = int(np.clip(each * count, least, most + count))
+        return problem.matrix.sample.capped(wanted, least=_FEWEST_CANDIDATES * count)
 
     def candidates(self, problem: Problem, count: int) -> Matrix:
         return problem.matrix.pool_sample(self.n_candidates(problem, count), "landmarks").rows
@@ -58,7 +62,10 @@ class LandmarkRule(BaseEstimator, ABC):
     def memory(self, problem: Problem, count: int) -> float:
         """The bytes that it needs."""
         pool = problem.matrix.sample.pool_size
-        return max(4 * self.n_candidates(problem, count), pool) * problem.rows.row_bytes
+        return (
+            max(costs.PREPARED_COPIES * self.n_candidates(problem, count), pool)
+            * problem.rows.row_bytes
+        )
 
 
 class Uniform(LandmarkRule):
@@ -93,8 +100,9 @@ class RPCholesky(LandmarkRule):
     """
 
     def n_candidates(self, problem: Problem, count: int) -> int:
-        wanted = max(2 * count, min(8 * count + 2000, costs.FACTOR_VALUES // count))
-        return problem.matrix.sample.capped(wanted, least=2 * count)
+        least = _FEWEST_CANDIDATES * count
+        wanted = min(_PIVOT_CANDIDATES * count + _CANDIDATES[1], costs.FACTOR_VALUES // count)
+        return problem.matrix.sample.capped(max(wanted, least), least=least)
 
     def memory(self, problem: Problem, count: int) -> float:
         return super().memory(problem, count) + costs.vector_bytes(
@@ -105,7 +113,7 @@ class RPCholesky(LandmarkRule):
         kernel, rng = problem.kernel.in_float64(), problem.rng("rpcholesky")
         backend = cpu_backend(problem.n_samples * count)
         remaining = np.maximum(kernel.diagonal(candidates), 0).astype(float)
-        negligible = 1e-12 * remaining
+        negligible, spent = _NEGLIGIBLE * remaining, _SPENT * remaining
         factor = np.empty((count, len(remaining)))
         pivots: list[int] = []
         while len(pivots) < count and remaining.any():
@@ -127,5 +135,5 @@ class RPCholesky(LandmarkRule):
             pivots.extend(chosen)
             remaining -= squared_norms(new.T)
             remaining[chosen] = 0
-            remaining[remaining <= 10 * negligible] = 0
+            remaining[remaining <= spent] = 0
         return candidates[pivots or [0]]

@@ -20,9 +20,10 @@ from .residual import Residual, diagonal_at
 
 _LANDMARKS_PER_ROOT = 4  # times √N, which costs a small part of one pass,
 _MOST_LANDMARKS = 1000  # beside those that many components or wide rows need
-_LANDMARKS_PER_VECTOR = 2.5
+_LANDMARKS_PER_VECTOR = 2.5  # with fewer, the last vectors are too rough to help
 _ROWS_PER_PART = 12  # drawn for each component's worth of variance that the start leaves out,
 _CHECKED_ROWS = 100, 6000  # within these
+_CHECKED_SHARE = 1 / 4  # of all rows, beyond which the check costs as much as it saves
 _CHECK_COPIES = 4  # of their kernel matrix
 _FELT = 0.2  # of ‖E‖, that the residual of a leading vector usually is
 _NOISE = 0.1  # in a start that is not trusted
@@ -47,7 +48,7 @@ def _residual_norm(
     diagonal = diagonal_at(problem, landmarks, drawn.rows)
     count = fewest + _ROWS_PER_PART * (drawn.weights @ abs(diagonal)) / last
     if (
-        count > min(most, fewest + size / 4)
+        count > min(most, fewest + _CHECKED_SHARE * size)
         or problem.spare_memory(costs.square_bytes(count, _CHECK_COPIES)) < 0
     ):
         return np.inf
