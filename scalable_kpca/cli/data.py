@@ -12,13 +12,13 @@ from typing import Any
 from ..data.moments import column_moments
 from ..errors import InputError, NotFiniteError
 from ..estimators.kernel_pca import KernelPCA, model_of
-from ..io.archive import check_archive_path
 from ..io.column_statistics import explain_gaps
 from ..io.dataset import Dataset
-from ..io.encoding import Encoding
 from ..io.listing import find_files
 from ..io.options import Expected, ReadOptions
 from ..io.reading import SUFFIXES, open_dataset
+from ..model.archive import check_archive_path
+from ..model.encoding import Encoding
 from ..parallel import costs
 from ..parallel.claims import clear_stale, drafting
 from ..parallel.memory import parse_size

@@ -22,11 +22,11 @@ from ..data.inputs import as_rows, is_dask
 from ..data.rows import Rows
 from ..data.weights import Weighing, as_weights
 from ..errors import InputError
-from ..io.model_file import Saved, write_model
-from ..io.model_format import check_version, model_document, model_from
 from ..kernels import Kernel
 from ..kernels.names import kernel_entry, make_kernel
 from ..model.assessment import DEFAULT_SAMPLED_ROWS, assess
+from ..model.document import check_version, model_document, model_from
+from ..model.file import Saved, write_model
 from ..model.fit import Fit, fit_model
 from ..model.fitted import Model
 from ..model.loadings import correlations

@@ -3,7 +3,7 @@
 from os import PathLike
 from pathlib import Path
 
-from ..io.model_file import damaged, read_model
+from ..model.file import damaged, read_model
 from .kernel_pca import KernelPCA, restored
 from .novelty import NoveltyDetector, detector_around
 

@@ -16,8 +16,8 @@ from ..data.inputs import as_rows
 from ..data.moments import column_moments
 from ..data.rows import Rows
 from ..errors import InputError, check_choice
-from ..io.model_file import plain_seed, write_model
 from ..model.attribution import Attribution
+from ..model.file import plain_seed, write_model
 from ..model.fitted import Model
 from ..model.holdout import folds
 from ..model.limits import STATISTICS, Limit, Monitor, set_limit

@@ -25,7 +25,7 @@ from ..data.inputs import (
     numeric_values,
 )
 from ..data.rows import Rows
-from ..io.encoding import Encoding
+from ..model.encoding import Encoding
 from ..model.setup import output_dtype
 from ..parallel.runner import Runner
 

@@ -1,1 +1,1 @@
-"""What is in a file: data, scores or a model."""
+"""What is in a data file, and how results for each row are written."""

@@ -9,8 +9,8 @@ from scipy import sparse
 
 from ..data.inputs import RawFile, stored_rows
 from ..errors import InputError
+from ..model.archive import npy_header
 from ..parallel.runner import Runner
-from .archive import npy_header
 from .dataset import Dataset
 from .matrices import check_matrix, choose_key, in_memory, on_disk
 from .options import ReadOptions

@@ -11,9 +11,9 @@ from scipy import sparse
 from ..data.arrays import Array
 from ..data.inputs import non_finite_entries
 from ..errors import InputError
+from ..model.encoding import levels_of
 from ..parallel.runner import Runner
 from .dataset import Dataset, Fragment
-from .encoding import levels_of
 
 _MOST_LEVELS = 1000
 

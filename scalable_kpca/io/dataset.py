@@ -13,9 +13,9 @@ from ..data.inputs import non_finite_entries
 from ..data.rows import Part, Rows
 from ..data.sources import Batch, Source
 from ..errors import InputError
+from ..model.encoding import Encoding
 from ..parallel.runner import Runner
 from .columns import Roles
-from .encoding import Encoding
 from .signatures import FileSignature
 
 

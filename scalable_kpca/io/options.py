@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.arrays import Array
-from .encoding import Encoding, as_numbers
+from ..model.encoding import Encoding, as_numbers
 
 USUAL_MISSING = (
     *("", "NA", "na", "N/A", "n/a", "NaN", "nan", "NAN", "-nan", "null", "NULL", "Null"),

@@ -11,12 +11,12 @@ from ...data.arrays import FLOAT64
 from ...data.inputs import RawFile
 from ...data.rows import Rows
 from ...errors import InputError
+from ...model.encoding import Encoding
 from ...parallel import costs
 from ...parallel.jobs import job
 from ...parallel.runner import Runner
 from ..columns import Selection, find, listed, select
 from ..dataset import Dataset, parts_of
-from ..encoding import Encoding
 from ..options import Expected, ReadOptions
 from ..scratch import Scratch
 from .blocks import Parser, line_at, read_range

@@ -12,8 +12,8 @@ from sklearn.base import clone
 
 from scalable_kpca import ModelFileError, load
 
+from ..io.model_kinds import FRAME, KINDS, ONLY_PICKLED, RELEASED, behaviour, pickled_behaviour
 from ..table import rbf
-from .model_kinds import FRAME, KINDS, ONLY_PICKLED, RELEASED, behaviour, pickled_behaviour
 
 
 @pytest.fixture

@@ -12,7 +12,6 @@ from ..data.moments import Moments
 from ..data.scaling import Scaling
 from ..errors import ModelFileError
 from ..kernels.names import kernel_entry, kernel_from
-from ..model.fitted import Model, Report, Stream
 from ..operators.features import (
     Coordinates,
     Features,
@@ -23,6 +22,7 @@ from ..operators.features import (
 from ..operators.projection import AffineMap, Projection
 from ..operators.scaled_kernel import ScaledKernel
 from ..solvers.approximation import Approximation
+from .fitted import Model, Report, Stream
 
 VERSION = 3
 _DTYPES = {"float32": FLOAT32, "float64": FLOAT64}

@@ -12,11 +12,11 @@ from scipy import sparse
 
 from ..errors import ModelFileError
 from ..kernels.names import kernel_entry, kernel_from
-from ..model.fitted import Model
 from ..parallel.checksums import DAMAGE
 from ..solvers.table import solver_entry, solver_from
 from .archive import read_document, with_arrays, write_archive
-from .model_format import check_version, model_document, model_from
+from .document import check_version, model_document, model_from
+from .fitted import Model
 
 _FORMAT = "scalable_kpca model"
 # These describe the machine of one run, so a loaded model takes their defaults.
