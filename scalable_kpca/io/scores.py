@@ -1,16 +1,16 @@
-"""Writing results in row order: one file by the driver, or parts by workers."""
+"""Writing results in row order: one file by the driver, or parts by workers.
+
+It only copies from the spool, which is all that a stopped run needs to keep.
+"""
 
 import os
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from dask.tokenize import tokenize
 
 from ..data.arrays import Array, DType
 from ..errors import InputError, import_extra
@@ -24,8 +24,7 @@ from ..parallel.atomic import (
     saving,
     together,
 )
-from ..parallel.checksums import checksum
-from ..parallel.claims import claims_in, clear_others, clear_unless_held, holding, remove
+from ..parallel.claims import claims_in, clear_unless_held
 from ..parallel.jobs import job
 from ..parallel.ownership import RECEIPT, is_ours, read_receipt, write_receipt
 from ..parallel.runner import Runner
@@ -112,77 +111,42 @@ class Columns:
         return pa.table([*labels.values(), *columns], [*names, *self.names])
 
 
-class _Part(NamedTuple):
-    rows: slice
-    pieces: list[Piece]
-    target: Path  # a Parquet file, or the zarr store
-    files: list[Path]  # that hold it
-    mark: Path  # which has their checksum once they are written
-
-    def checksum(self) -> bytes:
-        return b"%d" % checksum(self.files)
-
-
-def _write_part(columns: Columns, part: _Part) -> None:
-    batches = columns.batches(part.pieces, part.rows)
-    if part.target.suffix == ".parquet":
-        with saving(part.target) as draft:
-            write_tables(draft, (columns.table(*each) for each in batches), as_csv=False)
-    else:
-        array = import_extra("zarr", "zarr").open_array(str(part.target), mode="r+")
-        array[part.rows] = np.concatenate([values for _, values in batches])
-    part.mark.write_bytes(part.checksum())
-
-
-def _ensure_part(columns: Columns, part: _Part, output: Path) -> None:
-    """Write a part, unless an earlier run did and its files are still as that run left them."""
-    if not (part.mark.exists() and part.mark.read_bytes() == part.checksum()):
-        with naming_a_full_disk(output):
-            _write_part(columns, part)
+def _write_part(
+    columns: Columns, pieces: list[Piece], rows: slice, target: Path, output: Path
+) -> None:
+    """To a Parquet file of their own, or to their chunks of a zarr store."""
+    batches = columns.batches(pieces, rows)
+    with naming_a_full_disk(output):
+        if target.suffix == ".parquet":
+            with saving(target) as draft:
+                write_tables(draft, (columns.table(*each) for each in batches), as_csv=False)
+        else:
+            array = import_extra("zarr", "zarr").open_array(target, mode="r+")
+            array[rows] = np.concatenate([values for _, values in batches])
 
 
 def _write_parts(
     destination: Destination, columns: Columns, spool: Spool, runner: Runner, folder: Path
 ) -> None:
-    shape = spool.pieces[-1].stop, len(columns.names)
+    shape, is_zarr = (spool.pieces[-1].stop, len(columns.names)), destination.kind == "zarr"
     chunk = min(shape[0], max(1, costs.BATCH_VALUES // max(1, shape[1])))
-    is_zarr, marks = destination.kind == "zarr", folder / ".done"
     # The folder that it replaces may be private.
-    folder.mkdir(0o700 if destination.path.exists() else 0o777, exist_ok=True)
-    marks.mkdir(exist_ok=True)
+    folder.mkdir(0o700 if destination.path.exists() else 0o777)
     if is_zarr:
         options = {"shape": shape, "chunks": (chunk, max(1, shape[1])), "dtype": columns.dtype}
-        (folder / "zarr.json").unlink(missing_ok=True)
-        import_extra("zarr", "zarr").create_array(str(folder), **options)
+        import_extra("zarr", "zarr").create_array(folder, **options)
     # A zarr task holds all of its chunks, while a Parquet part is streamed and may grow.
     n_chunks = 2 if is_zarr else max(2, -(-shape[0] // (chunk * _MOST_PARTS)))
     shared, jobs, output = runner.broadcast(columns), [], destination.path.resolve()
     for n, rows in enumerate(spans(shape[0], chunk * n_chunks)):
         target = folder if is_zarr else folder / f"part-{n:05}.parquet"
-        files = [folder / f"c/{2 * n + each}/0" for each in (0, 1)] if is_zarr else [target]
-        part = _Part(rows, spool.within(rows), target, files, marks / str(n))
-        jobs.append(job(_ensure_part, shared, part, output))
+        jobs.append(job(_write_part, shared, spool.within(rows), rows, target, output))
     runner.run(jobs, f"writing {destination.path}")
     for draft in claims_in(folder, ".+"):  # of killed workers, on whatever node
         clear_unless_held(draft)
-    remove(marks)
-    (folder / RECEIPT).unlink(missing_ok=True)
     flush(folder)
     names = ((file.relative_to(folder).as_posix(), file) for file in files_of(folder))
     write_receipt(folder / RECEIPT, names)
-
-
-def _write_by_workers(
-    destination: Destination, columns: Columns, spool: Spool, runner: Runner, draft: Path
-) -> None:
-    path, folder = destination.path.resolve(), draft
-    with ExitStack() as held:
-        if spool.is_resumable:  # under a name that the next run finds
-            token = tokenize(spool.folder.name, columns.factors)[:12]
-            folder = held.enter_context(holding(path.with_name(f".{path.name}.{token}.resume")))
-        clear_others(folder, rf"\.{re.escape(path.name)}\.[0-9a-f]{{12}}\.resume")
-        _write_parts(destination, columns, spool, runner, folder)
-        folder.rename(draft)
 
 
 def _write_labels(destination: Destination, tables: Iterable[Any] | None) -> Path | None:
@@ -220,7 +184,7 @@ def write_output(
 
     with replacing(destination.path, as_folder=destination.is_by_workers) as draft:
         if destination.is_by_workers:
-            _write_by_workers(destination, columns, spool, runner, draft)
+            _write_parts(destination, columns, spool, runner, draft)
         elif kind == "npy":
             with draft.open("wb") as file:
                 header = {"descr": columns.dtype.str, "fortran_order": False}

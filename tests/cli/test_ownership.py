@@ -156,8 +156,7 @@ def spoil(path):
     ("output", "step", "saved"),
     [
         ("s.parquet", (spool, "_scores_to_disk"), "saved/rows-*/*.arrow"),
-        ("s/", (scores, "_ensure_part"), ".s.*.resume/part-*"),
-        ("s.zarr", (scores, "_ensure_part"), ".s.*.resume/c/*/0"),
+        ("s/", (scores, "_write_part"), "saved/rows-*/*.arrow"),
     ],
 )
 def test_saved_scores_that_are_damaged_are_done_again(kpca, monkeypatch, output, step, saved):

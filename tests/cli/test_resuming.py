@@ -94,13 +94,13 @@ def test_scores_go_on_from_where_they_were_stopped(kpca, monkeypatch, output):
 
 
 @pytest.mark.parametrize("output", ["s/", "s.zarr"])
-def test_finished_parts_are_not_written_again(kpca, monkeypatch, output):
+def test_a_stop_among_the_parts_repeats_no_scoring(kpca, monkeypatch, output):
     write_parts(12_000)
     kpca(f"{FIT} --landmarks 20 --scores s.parquet")
     monkeypatch.setattr("scalable_kpca.parallel.costs.BATCH_VALUES", 3000)
-    calls = stop_after(monkeypatch, scores, "_write_part", 4)
+    stop_after(monkeypatch, scores, "_write_part", 4)
     line = f"transform model data -o {output} --id-column id --checkpoint saved --threads 1"
-    assert (kpca(line).status, kpca(line).status, len(calls)) == (130, 0, 6)
+    assert kpca(line).status == 130 and "Resumed from the checkpoint: 100%" in kpca(line).err
     assert_close(READERS[output](), READERS["s.parquet"](), 1e-12)
     assert not list(Path().glob(".*"))
 
