@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from .. import __version__
@@ -19,6 +20,12 @@ _SPELLINGS = {
     "libsvm": "svmlight",
     "matrixmarket": "mtx",
 }
+_MISSING = ("error", "drop", "mean", "median")
+_OF_SOME = (  # commands, but read for all
+    *("model", "data", "calibrate", "output", "scores", "loadings", "plot", "report"),
+    *("checkpoint", "scratch", "dry_run", "memory_limit", "worker_memory", "worker_cores"),
+    *("components", "gamma"),
+)
 _DATA = "a table or an array; or a folder or quoted pattern of Parquet or CSV parts"
 _OUT = "a .npy, .parquet, .csv or .zarr path, or a folder/ for Parquet parts"
 
@@ -68,189 +75,113 @@ def _format(text: str) -> str:
     return _SPELLINGS.get(name, name)
 
 
+_EITHER = argparse.BooleanOptionalAction
+_TYPES = {"N": _count, "T": _amount, "R": _rate, "SECONDS": _amount, "A,B": _names, "X,Y": _names}
+
+
+def _flag(group: Any, usage: str, help: str, **more: Any) -> None:
+    """Add `--name VALUE`, whose placeholder gives its type; or `--name` alone, a switch."""
+    words = usage.split()
+    if words[-1].startswith("-"):
+        group.add_argument(*words, help=help, **{"action": "store_true"} | more)
+    else:
+        value = {"metavar": words[-1], "type": _TYPES.get(words[-1])}
+        group.add_argument(*words[:-1], help=help, **value | more)
+
+
 def _add_fit(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("-o", "--output", metavar="MODEL", help="the model file to write")
-    add("--scores", metavar="OUT", help=f"also write the scores, to {_OUT}")
-    add(
-        "--loadings", metavar="OUT", help="also write each column's correlation with each component"
-    )
-    add("--plot", metavar="FILE", help="also draw the scores, as .png, .svg or .pdf")
-    add(
-        "--color",
-        metavar="C",
-        help="the column that colours --plot; a feature unless you --keep it",
-    )
-    add("--weight-column", metavar="C", help="counts each row so many times")
-    add(
-        "--dry-run", action="store_true", help="print the solver, memory, passes and time, and stop"
-    )
-    add(
-        "--false-alarm-rate",
-        type=_rate,
-        metavar="R",
-        help="hold rows out to set an alarm limit for kpca score",
-    )
-
-
-def _add_size_and_width(add: Callable[..., Any]) -> None:
-    add(
-        "-k",
-        "--components",
-        "--n-components",
-        type=_components,
-        default=10,
-        metavar="N",
-        help="how many, or a fraction of the variance such as 0.9 (default: 10)",
-    )
-    add(
-        "--gamma",
-        type=_gamma,
-        default="scale",
-        metavar="G",
-        help="a number, scale or median (default: scale)",
-    )
+    add = partial(_flag, parser)
+    add("-o --output MODEL", "the model file to write")
+    add("--scores OUT", f"also write the scores, to {_OUT}")
+    add("--loadings OUT", "also write each column's correlation with each component")
+    add("--plot FILE", "also draw the scores, as .png, .svg or .pdf")
+    add("--color C", "the column that colours --plot; a feature unless you --keep it")
+    add("--weight-column C", "counts each row so many times")
+    add("--dry-run", "print the solver, memory, passes and time, and stop")
+    add("--false-alarm-rate R", "hold rows out to set an alarm limit for kpca score")
 
 
 def _add_kernel(parser: argparse.ArgumentParser, *, is_tuned: bool = False) -> None:
-    add = parser.add_argument_group("kernel").add_argument
+    add = partial(_flag, parser.add_argument_group("kernel"))
     if is_tuned:
-        parser.set_defaults(components=None, gamma=None)
-        add(
-            "--gammas", type=_gammas, metavar="G,H", help="(default: 1/8 to 256 times the median's)"
-        )
+        add("--gammas G,H", "(default: 1/8 to 256 times the median's)", type=_gammas)
     else:
-        _add_size_and_width(add)
-    add(
-        "--kernel",
-        choices=_KERNELS,
-        default="rbf",
-        metavar="K",
-        help=f"{', '.join(_KERNELS)} (default: rbf)",
-    )
-    add("--degree", type=_amount, metavar="D", help="of poly (default: 3)")
-    add("--coef0", type=float, metavar="C", help="of poly and sigmoid (default: 1)")
-    add("--nu", type=float, choices=(0.5, 1.5, 2.5), help="of matern (default: 1.5)")
-    add("--standardize", action="store_true", help="scale each column to mean 0 and variance 1")
-    add("--seed", type=_natural, default=0, metavar="N", help="(default: 0)")
+        count = "how many, or a fraction of the variance such as 0.9 (default: 10)"
+        add("-k --components --n-components N", count, type=_components, default=10)
+        add("--gamma G", "a number, scale or median (default: scale)", type=_gamma, default="scale")
+    add("--kernel K", f"{', '.join(_KERNELS)} (default: rbf)", choices=_KERNELS, default="rbf")
+    add("--degree D", "of poly (default: 3)", type=_amount)
+    add("--coef0 C", "of poly and sigmoid (default: 1)", type=float)
+    add("--nu NU", "of matern: 0.5, 1.5 or 2.5 (default: 1.5)", type=float, choices=(0.5, 1.5, 2.5))
+    add("--standardize", "scale each column to mean 0 and variance 1")
+    add("--seed N", "(default: 0)", type=_natural, default=0)
 
 
 def _add_solver(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("solver").add_argument
-    add(
-        "--solver",
-        default="auto",
-        metavar="S",
-        help="such as exact, block_lanczos, nystrom or fourier (default: auto)",
-    )
-    add(
-        "--tol",
-        type=_amount,
-        metavar="T",
-        help="largest relative eigenvalue error (default: exact up to 30,000 rows, then 1e-3)",
-    )
-    add(
-        "--score-tol",
-        type=_amount,
-        metavar="T",
-        help="largest relative error of a component's scores",
-    )
-    add(
-        "--variance-tol",
-        type=_amount,
-        metavar="T",
-        help="largest share of the components' variance to miss; quick for many components",
-    )
-    add("--whiten", action="store_true", help="scale each component's scores to unit variance")
-    add("--landmarks", type=_count, metavar="N", help="of nystrom (default: 1000)")
-    add("--features", type=_count, metavar="N", help="random ones, of fourier (default: 1000)")
-    add("--max-iter", type=_count, metavar="N", help="of the Lanczos solvers (default: 300)")
+    add = partial(_flag, parser.add_argument_group("solver"))
+    solvers = "such as exact, block_lanczos, nystrom or fourier (default: auto)"
+    add("--solver S", solvers, default="auto")
+    add("--tol T", "largest relative eigenvalue error (default: 0 up to 30,000 rows, then 1e-3)")
+    add("--score-tol T", "largest relative error of a component's scores")
+    add("--variance-tol T", "largest share of their variance that the components may miss")
+    add("--whiten", "scale each component's scores to unit variance")
+    add("--landmarks N", "of nystrom (default: 1000)")
+    add("--features N", "random ones, of fourier (default: 1000)")
+    add("--max-iter N", "of the Lanczos solvers (default: 300)")
 
 
 def _add_columns(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group(
-        "columns (a model repeats whatever shaped its features)"
-    ).add_argument
-    names: dict[str, Any] = {"type": _names, "action": "extend", "metavar": "A,B"}
-    add("--columns", type=_names, metavar="A,B", help="the features (default: all numeric columns)")
-    add("--exclude", **names, help="no features")
-    add("--id-column", action="append", metavar="C", help="no feature, but copied to the output")
-    add("--keep", **names, help="the same, for labels of any type")
-    add("--measured", **names, help="features, although they look like row numbers or ids")
-    add("--categorical", **names, help="features with a column of 0 and 1 for each level")
-    add(
-        "--missing",
-        choices=("error", "drop", "mean", "median"),
-        help="what a missing value gives (default: error, or the model's fill values)",
-    )
-    add(
-        "--transpose",
-        action=argparse.BooleanOptionalAction,
-        help="the file has a column for each sample",
-    )
+    title = "columns (a model repeats whatever shaped its features)"
+    add = partial(_flag, parser.add_argument_group(title))
+    add("--columns A,B", "the features (default: all numeric columns)")
+    add("--exclude A,B", "no features", action="extend")
+    add("--id-column C", "no feature, but copied to the output", action="append")
+    add("--keep A,B", "the same, for labels of any type", action="extend")
+    add("--measured A,B", "features, although they look like row numbers or ids", action="extend")
+    add("--categorical A,B", "features with a column of 0 and 1 for each level", action="extend")
+    rules = f"{', '.join(_MISSING)} (default: error, or the model's fill values)"
+    add("--missing RULE", f"what a missing value gives: {rules}", choices=_MISSING)
+    add("--transpose", "the file has a column for each sample", action=_EITHER)
 
 
 def _add_reading(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("reading files (whatever is not given is guessed)").add_argument
-    add("--format", type=_format, choices=_FORMATS, metavar="F", help=", ".join(_FORMATS))
-    add(
-        "--na-values",
-        type=_names,
-        default=(),
-        metavar="X,Y",
-        help="more spellings of a missing value, as in --na-values=-200",
-    )
-    add("--no-markers", action="store_true", help="numbers such as -999 are measurements")
-    add("--first-index", type=int, choices=(0, 1), help="of the columns in an svmlight file")
-    add("--separator", type=_separator, metavar="CHAR", help="a character, or tab or space")
-    add("--decimal", choices=(".", ","), metavar="CHAR", help="the decimal mark: . or ,")
-    add(
-        "--thousands",
-        choices=("", ".", ",", " ", "'", "_"),
-        metavar="CHAR",
-        help="the thousands separator; '' for none",
-    )
-    add("--encoding", metavar="NAME", help="such as utf-16-le or shift_jis")
-    add(
-        "--header",
-        action=argparse.BooleanOptionalAction,
-        help="whether the first row names the columns",
-    )
-    add("--header-rows", type=_count, metavar="N", help="lines of header; the first has the names")
-    add("--skip-rows", type=_natural, metavar="N", help="lines to pass over at the top")
-    add("--skip-footer", type=_natural, metavar="N", help="lines to pass over at the end")
-    add("--key", metavar="NAME", help="the array of an .npz, HDF5 or zarr file; a workbook's sheet")
-    add("--scratch", metavar="DIR", help="where unpacked data is kept; workers must see it too")
+    title = "reading files (whatever is not given is guessed)"
+    add = partial(_flag, parser.add_argument_group(title))
+    add("--format F", ", ".join(_FORMATS), type=_format, choices=_FORMATS)
+    add("--na-values X,Y", "more spellings of a missing value, as in --na-values=-200")
+    add("--no-markers", "numbers such as -999 are measurements")
+    add("--first-index I", "of the columns in an svmlight file: 0 or 1", type=int, choices=(0, 1))
+    add("--separator CHAR", "a character, or tab or space", type=_separator)
+    add("--decimal CHAR", "the decimal mark: . or ,", choices=(".", ","))
+    add("--thousands CHAR", "the thousands separator; '' for none", choices=("", *".,' _"))
+    add("--encoding NAME", "such as utf-16-le or shift_jis")
+    add("--header", "whether the first row names the columns", action=_EITHER)
+    add("--header-rows N", "lines of header; the first has the names")
+    add("--skip-rows N", "lines to pass over at the top", type=_natural)
+    add("--skip-footer N", "lines to pass over at the end", type=_natural)
+    add("--key NAME", "the array of a file that holds several; a workbook's sheet")
+    add("--scratch DIR", "where unpacked data is kept; workers must see it too")
 
 
 def _add_computing(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("where to compute (default: threads of this process)")
-    add, where = group.add_argument, group.add_mutually_exclusive_group().add_argument
-    where("--threads", type=_count, metavar="N", help="(default: every core)")
-    where("--workers", type=_count, metavar="N", help="start a local cluster of N processes")
-    where("--scheduler", metavar="ADDRESS", help="use a running dask scheduler")
-    where("--scheduler-file", metavar="FILE", help="the same, by its scheduler file")
-    where(
-        "--cluster",
-        choices=_QUEUES,
-        help="submit worker jobs, and cancel them at the end",
-    )
-    add("--jobs", type=_count, metavar="N", help="jobs for --cluster (default: 1)")
-    add("--worker-cores", type=_count, metavar="N", help="cores for each job or local worker")
-    add("--worker-memory", metavar="SIZE", help="memory for each job or local worker, such as 8GB")
-    add("--walltime", metavar="HH:MM:SS", help="time limit of each job")
-    add("--queue", metavar="NAME", help="queue or partition of the jobs")
-    add("--account", metavar="NAME", help="account that the jobs are charged to")
-    add("--interface", metavar="NAME", help="network interface for --cluster, such as ib0")
-    add("--no-tls", action="store_true", help="do not encrypt a cluster that this command starts")
-    add(
-        "--wait",
-        type=_amount,
-        metavar="SECONDS",
-        help="how long to go without any worker (default: 3600 for --cluster, else 120)",
-    )
-    add("--device", metavar="D", help="a GPU, such as cuda or cuda:1; --cluster asks for one a job")
-    add("--memory-limit", metavar="SIZE", help="working memory for each process, such as 500MB")
+    add, where = partial(_flag, group), partial(_flag, group.add_mutually_exclusive_group())
+    where("--threads N", "(default: every core)")
+    where("--workers N", "start a local cluster of N processes")
+    where("--scheduler ADDRESS", "use a running dask scheduler")
+    where("--scheduler-file FILE", "the same, by its scheduler file")
+    where("--cluster KIND", f"submit worker jobs to {', '.join(_QUEUES)}", choices=_QUEUES)
+    add("--jobs N", "jobs for --cluster, which are cancelled at the end (default: 1)")
+    add("--worker-cores N", "cores for each job or local worker")
+    add("--worker-memory SIZE", "memory for each job or local worker, such as 8GB")
+    add("--walltime HH:MM:SS", "time limit of each job")
+    add("--queue NAME", "queue or partition of the jobs")
+    add("--account NAME", "account that the jobs are charged to")
+    add("--interface NAME", "network interface for --cluster, such as ib0")
+    add("--no-tls", "do not encrypt a cluster that this command starts")
+    add("--wait SECONDS", "how long to go without a worker (default: 3600 for --cluster, else 120)")
+    add("--device D", "a GPU, such as cuda or cuda:1; --cluster asks for one a job")
+    add("--memory-limit SIZE", "working memory for each process, such as 500MB")
 
 
 _ONLY_WITH = {
@@ -262,14 +193,14 @@ _ONLY_WITH = {
 
 
 def parse(words: list[str]) -> argparse.Namespace:
-    """With no flag that would have no effect."""
+    """With no flag that would have no effect. One that the command lacks counts as not given."""
     parser = make_parser()
-    args = parser.parse_args(words, argparse.Namespace(words=words))
+    args = parser.parse_args(words, argparse.Namespace(words=words, **dict.fromkeys(_OF_SOME)))
     for name, (other, values) in _ONLY_WITH.items():
         if getattr(args, name, None) is not None and getattr(args, other) not in values:
             parser.error(f"--{name} has an effect only with --{other} {'|'.join(values)}")
     for name in ("worker_cores", "worker_memory"):
-        if getattr(args, name, None) and not (args.workers or args.cluster):
+        if getattr(args, name) and not (args.workers or args.cluster):
             flag = name.replace("_", "-")
             parser.error(f"--{flag} has an effect only with --workers or --cluster")
     for name, value in _DEFAULTS.items():
@@ -289,20 +220,15 @@ def make_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str, usage: str) -> argparse.ArgumentParser:
-        sub = commands.add_parser(
-            name,
-            help=summary,
-            description=f"{summary.capitalize()}.",
-            usage=f"kpca {name} {usage}[options]",
-            allow_abbrev=False,
-        )
+        sub = commands.add_parser(name, help=summary, allow_abbrev=False)
+        sub.description, sub.usage = f"{summary.capitalize()}.", f"kpca {name} {usage}[options]"
         if usage.startswith("MODEL"):
             sub.add_argument("model", metavar="MODEL", help="a file written by kpca fit")
         if "DATA" in usage:
             sub.add_argument("data", metavar="DATA", help=_DATA)
-        sub.add_argument("--json", action="store_true", help="print the result as one JSON object")
-        sub.add_argument("-q", "--quiet", action="store_true", help="show no progress")
-        sub.add_argument("--traceback", action="store_true", help="show where an error arose")
+        _flag(sub, "--json", "print the result as one JSON object")
+        _flag(sub, "-q --quiet", "show no progress")
+        _flag(sub, "--traceback", "show where an error arose")
         return sub
 
     fit = command("fit", "fit a model, and optionally write the scores", "DATA -o MODEL ")
@@ -313,56 +239,32 @@ def make_parser() -> argparse.ArgumentParser:
     transform = command("transform", "write the scores of rows", "MODEL DATA -o OUT ")
     score = command("score", "write how novel each row is, and alarms", "MODEL DATA -o OUT ")
     for sub in (transform, score):
-        sub.add_argument("-o", "--output", required=True, metavar="OUT", help=_OUT)
+        _flag(sub, "-o --output OUT", _OUT, required=True)
     for sub in (fit, transform, score):
-        sub.add_argument(
-            "--checkpoint", metavar="DIR", help="save progress here; the same command then resumes"
-        )
-    score.add_argument(
-        "--calibrate", metavar="NORMAL", help="set the alarm limit on this file of normal rows"
-    )
-    score.add_argument(
-        "--top", type=_count, metavar="N", help="name the N columns most to blame for an alarm"
-    )
-    score.add_argument("--plot", metavar="FILE", help="also draw a control chart")
+        _flag(sub, "--checkpoint DIR", "save progress here; the same command then resumes")
+    _flag(score, "--calibrate NORMAL", "set the alarm limit on this file of normal rows")
+    _flag(score, "--top N", "name the N columns most to blame for an alarm")
+    _flag(score, "--plot FILE", "also draw a control chart")
     calibrate = command(
         "calibrate", "set a model's alarm limit on normal rows", "MODEL DATA -o MODEL "
     )
-    calibrate.add_argument(
-        "-o", "--output", required=True, metavar="MODEL", help="may be the same file"
-    )
+    _flag(calibrate, "-o --output MODEL", "may be the same file", required=True)
     for sub in (score, calibrate):
-        sub.add_argument(
-            "--false-alarm-rate",
-            type=_rate,
-            metavar="R",
-            help="of a new limit (default: the model's, or 0.01)",
-        )
+        _flag(sub, "--false-alarm-rate R", "of a new limit (default: the model's, or 0.01)")
 
     tune = command("tune", "choose gamma and the number of components, without labels", "DATA ")
-    tune.add_argument("--plot", metavar="FILE", help="also draw the evidence")
+    _flag(tune, "--plot FILE", "also draw the evidence")
     _add_kernel(tune, is_tuned=True)
 
     compare = command("compare", "measure time, memory and error of each solver", "DATA ")
-    compare.add_argument(
-        "--solvers",
-        type=_names,
-        metavar="A,B",
-        help="such as block_lanczos,nystrom:500 (default: each, at a few sizes)",
-    )
-    compare.add_argument(
-        "--seeds",
-        type=_count,
-        default=1,
-        metavar="N",
-        help="fits of each random solver (default: 1)",
-    )
+    _flag(compare, "--solvers A,B", "such as lanczos,nystrom:500 (default: each, at a few sizes)")
+    _flag(compare, "--seeds N", "fits of each random solver (default: 1)", default=1)
     _add_kernel(compare)
     command("info", "describe a model file", "MODEL ")
     demo = command("demo", "see why kernel PCA, and what each solver costs", "")
-    demo.add_argument("--plot", metavar="FILE", help="for the picture (default: kpca-demo.png)")
+    _flag(demo, "--plot FILE", "for the picture (default: kpca-demo.png)")
     for sub in (compare, demo):
-        sub.add_argument("--report", metavar="FILE.html", help="also write a page with pictures")
+        _flag(sub, "--report FILE.html", "also write a page with pictures")
     for sub in (fit, transform, score, calibrate, tune, compare):
         _add_columns(sub)
         _add_reading(sub)
