@@ -6,12 +6,12 @@ import signal
 import sys
 import warnings
 from argparse import Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib import import_module
 
 from ..errors import InputError, MissingExtraError
 from .arguments import parse
-from .printing import InOwnWords, in_own_words, note
+from .printing import InOwnWords, in_own_words, note, show
 from .signals import stopping_cleanly
 
 _MODULES = {
@@ -30,14 +30,17 @@ _USER_MISTAKES = (
 )
 
 
-def _command(args: Namespace) -> Callable[[Namespace], None]:
+def _run(args: Namespace) -> None:
     # Searching the libraries for garbage, as they load and again at exit, takes half a second.
     gc.disable()
     module = import_module(f".{_MODULES[args.command]}", __name__)
     gc.freeze()
     gc.enable()
-    import_module(".data", __name__).check_sizes(args)
-    return getattr(module, f"run_{args.command}")
+    with import_module(".job", __name__).running(args) as job:
+        result = getattr(module, f"run_{args.command}")(job)
+    show(result, args.json)
+    if job.next_step:
+        note(job.next_step)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -49,7 +52,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with stopping_cleanly(), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: note(f"warning: {in_own_words(message)}")
-            _command(args)(args)
+            _run(args)
     except KeyboardInterrupt as stop:
         note("Stopped.")
         return 128 + getattr(stop, "number", signal.SIGINT)

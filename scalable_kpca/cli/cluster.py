@@ -15,7 +15,7 @@ from dask.system import CPU_COUNT
 
 from ..errors import InputError, import_extra
 from ..parallel.memory import parse_size, process_memory
-from .data import may_be_remote
+from .places import may_be_remote
 from .printing import note
 from .queues import job_cluster
 from .signals import stop_for

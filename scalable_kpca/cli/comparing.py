@@ -1,27 +1,17 @@
 """`kpca compare`."""
 
 import json
-from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
 from ..analysis.comparison import compare
-from ..analysis.page import check_page
 from ..analysis.result import Comparison
 from ..data.moments import column_moments
-from ..errors import InputError, import_extra
-from ..parallel.runner import Runner
+from ..errors import InputError
 from ..solvers.table import make_solver, sized_solver
-from .cluster import computing
-from .data import check_distinct, reading, run_options
 from .estimators import make_estimator, suggest_scaling
+from .job import Job
 from .printing import as_flags
-
-
-def check_report(args: Namespace) -> None:
-    if args.report:
-        import_extra("matplotlib", "plot")
-        check_page(Path(args.report))
 
 
 def as_json(comparison: Comparison) -> dict[str, Any]:
@@ -38,14 +28,11 @@ def _sized_solver(text: str) -> Any:
     return solver
 
 
-def run_compare(args: Namespace) -> None:
-    solvers = [_sized_solver(text) for text in args.solvers or ()]
-    check_distinct([args.data], [args.report])
-    check_report(args)
-    with computing(args), reading(args, args.data) as dataset:
-        rows = dataset.on(runner := Runner(**run_options(args)))
-        suggest_scaling(args, column_moments(rows, runner), dataset)
-        comparison = compare(make_estimator(args), rows, solvers, n_seeds=args.seeds)
+def run_compare(job: Job) -> dict[str, Any] | str:
+    args, solvers = job.args, [_sized_solver(text) for text in job.args.solvers or ()]
+    rows = (dataset := job.read(args.data)).on(job.runner)
+    suggest_scaling(args, column_moments(rows, job.runner), dataset)
+    comparison = compare(make_estimator(job), rows, solvers, n_seeds=args.seeds)
     if args.report:
         comparison.to_html(args.report, title=f"Kernel PCA of {Path(args.data).name}")
-    print(json.dumps(as_json(comparison)) if args.json else as_flags(str(comparison)), flush=True)
+    return as_json(comparison) if args.json else as_flags(str(comparison))

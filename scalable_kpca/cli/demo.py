@@ -1,6 +1,5 @@
 """`kpca demo`: why kernel PCA, what each solver costs, and what to try next."""
 
-import json
 from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import replace
@@ -19,10 +18,9 @@ from ..analysis.scores import ScoresDisplay
 from ..data.arrays import Array
 from ..errors import InputError
 from ..estimators.kernel_pca import KernelPCA
-from ..parallel.atomic import together
 from .cluster import computing
-from .comparing import as_json, check_report
-from .data import run_options
+from .comparing import as_json
+from .job import Job
 from .printing import as_flags, note
 
 _N_RING_ROWS = 100_000
@@ -49,27 +47,23 @@ def _as_text(scores: Array, is_inner: Array) -> list[str]:
 
 def _picture_path(args: Namespace) -> Path | None:
     """The one asked for, or the usual one if it can be drawn and written."""
-    if not (args.plot or (find_spec("matplotlib") and not args.json)):
-        return None
+    if args.plot or args.json or not find_spec("matplotlib"):
+        return args.plot and Path(args.plot)
     try:
-        check_picture(path := Path(args.plot or "kpca-demo.png"))
+        check_picture(path := Path("kpca-demo.png"))
     except InputError:
-        if args.plot:
-            raise
         return None
-    if not args.plot and path.exists() and _MAKER.encode() not in path.read_bytes():
+    if path.exists() and _MAKER.encode() not in path.read_bytes():
         note(f"{path} is someone else's, so no picture is saved. --plot names another file.")
         return None
     return path
 
 
-def _rings(args: Namespace, picture: Path | None) -> str:
+def _rings(job: Job, picture: Path | None) -> str:
     X, is_inner = make_circles(_N_RING_ROWS, factor=0.3, noise=0.05, random_state=0)
     fits = {
-        "linear PCA": KernelPCA(2, **run_options(args)).fit(X),
-        "kernel PCA": KernelPCA(2, kernel="rbf", gamma=4, random_state=0, **run_options(args)).fit(
-            X
-        ),
+        "linear PCA": KernelPCA(2, **job.options).fit(X),
+        "kernel PCA": KernelPCA(2, kernel="rbf", gamma=4, random_state=0, **job.options).fit(X),
     }
     panels = [_as_text(fit.transform(X[:700]), is_inner[:700]) for fit in fits.values()]
     report = fits["kernel PCA"].report_
@@ -95,38 +89,33 @@ def _rings(args: Namespace, picture: Path | None) -> str:
     return "\n".join([*lines, f"The picture is also in {picture}."])
 
 
-def _comparisons(args: Namespace) -> Iterator[tuple[str, Comparison]]:
+def _comparisons(job: Job) -> Iterator[tuple[str, Comparison]]:
     patches = extract_patches_2d(load_sample_image("china.jpg"), (2, 2))
     cases = {
         "handwritten digits": load_digits().data,
         "the 2 x 2 patches of a photograph": patches.reshape(len(patches), -1) / np.float32(255),
     }
     for name, X in cases.items():
-        options: dict[str, Any] = run_options(args) | {
-            "kernel": "rbf",
-            "gamma": "scale",
-            "random_state": 0,
-        }
-        comparison = compare(KernelPCA(10, **options), X)
+        estimator = KernelPCA(10, kernel="rbf", gamma="scale", random_state=0, **job.options)
+        comparison = compare(estimator, X)
         yield name, replace(comparison, title=f"{name.capitalize()}: {comparison.title}")
 
 
-def run_demo(args: Namespace) -> None:
-    check_report(args)
-    picture, results = _picture_path(args), {}
+def run_demo(job: Job) -> dict[str, Any] | str:
+    args, picture, results = job.args, _picture_path(job.args), {}
 
     def say(text: str) -> None:
         if not args.json:
             print(f"{text}\n", flush=True)
 
-    with together(), computing(args):
-        if picture or not args.json:
-            say(_rings(args, picture))
-        say(f"2. Which solver? Each is fitted in turn, and measured.\n\n{GLOSSARY}")
-        for name, comparison in _comparisons(args):
-            results[name] = as_json(comparison)
-            say(as_flags(summary_of(comparison)))
-        if args.report:
-            comparison.to_html(args.report)
-            note(f"Wrote {args.report}.")
-    print(json.dumps(results) if args.json else _NEXT, flush=True)
+    job.held.enter_context(computing(args))
+    if picture or not args.json:
+        say(_rings(job, picture))
+    say(f"2. Which solver? Each is fitted in turn, and measured.\n\n{GLOSSARY}")
+    for name, comparison in _comparisons(job):
+        results[name] = as_json(comparison)
+        say(as_flags(summary_of(comparison)))
+    if args.report:
+        comparison.to_html(args.report)
+        note(f"Wrote {args.report}.")
+    return results if args.json else _NEXT

@@ -9,20 +9,21 @@ from ..data.moments import Moments
 from ..estimators.kernel_pca import KernelPCA
 from ..estimators.novelty import NoveltyDetector
 from ..io.dataset import Dataset
-from .data import run_options
+from .job import Job
 from .printing import note
 
 _UNEVEN_SCALES = 30
 
 
-def make_estimator(args: Namespace, **more: Any) -> KernelPCA:
+def make_estimator(job: Job, **more: Any) -> KernelPCA:
+    args = job.args
     kernel = {name: getattr(args, name) for name in ("kernel", "gamma", "degree", "coef0")}
     return KernelPCA(
         args.components,
         kernel_params={"nu": args.nu} if args.kernel == "matern" else None,
         standardize=args.standardize,
         random_state=args.seed,
-        **kernel | run_options(args) | more,
+        **kernel | job.options | more,
     )
 
 

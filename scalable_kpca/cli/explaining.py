@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..analysis.figures import check_picture, new_figure, save_picture
+from ..analysis.figures import new_figure, save_picture
 from ..analysis.scores import SIZE, ScoresDisplay, sampled_scores
 from ..data.arrays import Array
 from ..data.rows import Rows
@@ -30,8 +30,6 @@ _N_COMPONENTS, _N_COLUMNS, _WORTH_NAMING = 5, 3, 0.2
 def check_explanations(args: Namespace) -> None:
     if args.color and not args.plot:
         raise InputError("--color colours the picture that --plot FILE draws. Pass both.")
-    if args.plot:
-        check_picture(Path(args.plot))
     if args.loadings and Destination.checked(args.loadings).kind not in ("csv", "parquet"):
         raise InputError("--loadings writes a table with names. End it in .csv or .parquet.")
 

@@ -13,7 +13,6 @@ from ..estimators.kernel_pca import (
     fit_for_scores,
     keep_encoding,
     model_of,
-    runner_for,
     settings_of,
 )
 from ..estimators.loading import load
@@ -24,12 +23,10 @@ from ..model.fit import plan_fit
 from ..parallel import costs
 from ..parallel.memory import format_size, limit_for
 from ..solvers.table import make_solver, sized_solver
-from .cluster import computing
-from .data import check_distinct, check_model_output, reading
 from .estimators import inner, make_estimator, suggest_scaling
 from .explaining import check_explanations, draw_scores, in_words, leading_columns, loadings_of
-from .printing import note, show
-from .writing import Writer, writing
+from .job import Job
+from .printing import note
 
 _OTHER_READS = 3  # planning reads the data once, and a fit three times
 
@@ -72,19 +69,18 @@ def _summary(fitted: KernelPCA | NoveltyDetector) -> dict[str, Any]:
     }
 
 
-def _dry_run(args: Namespace, estimator: KernelPCA) -> None:
-    with reading(args, args.data) as dataset:  # no cluster is started just to plan
-        runner = runner_for(estimator.set_params(device=None) if args.cluster else estimator)
-        rows = dataset.rows
-        started = time.perf_counter()
-        plan, data = plan_fit(settings_of(estimator), rows, dataset.weights(runner), runner)
-        reading_seconds = (time.perf_counter() - started) * runner.n_slots
-        suggest_scaling(args, data.columns, dataset)
+def _dry_run(job: Job, estimator: KernelPCA, dataset: Dataset) -> dict[str, Any]:
+    args, runner, rows, started = job.args, job.runner, dataset.rows, time.perf_counter()
+    plan, data = plan_fit(settings_of(estimator), rows, dataset.weights(runner), runner)
+    reading_seconds = (time.perf_counter() - started) * runner.n_slots
+    suggest_scaling(args, data.columns, dataset)
     n_workers = args.jobs if args.cluster else args.workers
     cores = n_workers * (args.worker_cores or 1) if n_workers else runner.n_slots
     seconds = (plan.nanoseconds / 1e9 + _OTHER_READS * reading_seconds) / cores
     memory = int(limit_for(plan.memory))
-    result = {
+    if plan.caveat:
+        note(plan.caveat)
+    return {
         "n_samples": rows.n_rows,
         "n_features": rows.n_columns,
         "gamma": data.gamma,
@@ -94,30 +90,24 @@ def _dry_run(args: Namespace, estimator: KernelPCA) -> None:
         "cores": cores,
         "expected_seconds": float(f"{costs.COMPILED_CODE_LOAD_NS / 1e9 + seconds:.2g}"),
     }
-    if plan.caveat:
-        note(plan.caveat)
-    show(result, args.json)
 
 
 def _check_flags(args: Namespace) -> None:
     if not (args.output or args.dry_run):
         raise InputError("Name the model file with -o MODEL.")
-    check_distinct([args.data], [args.output, args.scores, args.loadings, args.plot])
     check_explanations(args)
     if args.false_alarm_rate and args.weight_column:
         raise InputError(
             "--false-alarm-rate holds out rows without regard to weights. Fit without it, and then "
             "run kpca calibrate."
         )
-    if args.output:
-        check_model_output(args.output)
 
 
 def _fit(
-    args: Namespace, estimator: KernelPCA, dataset: Dataset, writer: Writer | None
+    job: Job, estimator: KernelPCA, dataset: Dataset
 ) -> tuple[KernelPCA | NoveltyDetector, Array | None, Sample]:
     """The fitted model, the scores if they came with it, and a sample of the rows."""
-    rows = dataset.on(runner := runner_for(estimator))
+    args, writer, rows = job.args, job.writer, dataset.on(runner := job.runner)
     if args.false_alarm_rate:
         fitted = NoveltyDetector(estimator, args.false_alarm_rate, random_state=args.seed).fit(rows)
         if held_out := rows.n_rows - fitted.estimator_.n_samples_:
@@ -130,32 +120,27 @@ def _fit(
     return estimator, fit.scores, fit.sample
 
 
-def run_fit(args: Namespace) -> None:
-    names = "tol", "score_tol", "variance_tol", "whiten", "max_iter", "checkpoint"
-    options = {name: getattr(args, name) for name in names}
+def run_fit(job: Job) -> dict[str, Any]:
+    args, names = job.args, ("tol", "score_tol", "variance_tol", "whiten", "max_iter", "checkpoint")
     solver = _solver(args.solver, args.landmarks, args.features)
-    estimator = make_estimator(args, solver=solver, **options)
+    estimator = make_estimator(job, solver=solver, **{name: getattr(args, name) for name in names})
     _check_flags(args)
-    with writing(args, args.scores) as writer:
-        if args.dry_run:
-            _dry_run(args, estimator)
-            return
-        with computing(args), reading(args, args.data) as dataset:
-            if writer:
-                writer.check_room_for(dataset)
-            fitted, scores, sample = _fit(args, estimator, dataset, writer)
-            keep_encoding(estimator := inner(fitted), dataset.encoding.entry())
-            fitted.save(args.output)
-            suggest_scaling(args, model_of(estimator).columns, dataset)
-            if writer:
-                writer.write_scores(estimator, dataset, scores)
-            columns = leading_columns(loadings_of(args, estimator, dataset, sample), dataset.names)
-            if args.plot:
-                draw_scores(args, estimator, dataset)
+    dataset = job.read(args.data)
+    if args.dry_run:
+        return _dry_run(job, estimator, dataset)
+    fitted, scores, sample = _fit(job, estimator, dataset)
+    keep_encoding(estimator := inner(fitted), dataset.encoding.entry())
+    fitted.save(args.output)
+    suggest_scaling(args, model_of(estimator).columns, dataset)
+    if job.writer:
+        job.writer.write_scores(estimator, dataset, scores)
+    columns = leading_columns(loadings_of(args, estimator, dataset, sample), dataset.names)
+    if args.plot:
+        draw_scores(args, estimator, dataset)
     shares = estimator.explained_variance_ratio_
     meanings = {"leading_columns": columns} if args.json else in_words(columns, shares)
-    show(_summary(fitted) | {"dropped_rows": dataset.n_dropped} | meanings, args.json)
+    return _summary(fitted) | {"dropped_rows": dataset.n_dropped} | meanings
 
 
-def run_info(args: Namespace) -> None:
-    show(_summary(load(args.model)), args.json)
+def run_info(job: Job) -> dict[str, Any]:
+    return _summary(load(job.args.model))

@@ -1,35 +1,94 @@
-"""What commands share: opening the data, on the right cluster, with notes on what was read."""
+"""One run of a command: its checks, its cluster, its data, and outputs that appear together."""
 
-import os
-import tempfile
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import fields
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, fields
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from ..analysis.figures import check_picture
+from ..analysis.page import check_page
 from ..data.moments import column_moments
-from ..errors import InputError, NotFiniteError
-from ..estimators.kernel_pca import KernelPCA, model_of
+from ..errors import InputError, NotFiniteError, import_extra
+from ..estimators.kernel_pca import KernelPCA
 from ..io.column_statistics import explain_gaps
 from ..io.dataset import Dataset
 from ..io.listing import find_files
 from ..io.options import Expected, ReadOptions
 from ..io.reading import SUFFIXES, open_dataset
+from ..io.scores import Destination
 from ..model.archive import check_archive_path
-from ..model.encoding import Encoding
 from ..parallel import costs
-from ..parallel.claims import clear_stale, drafting
+from ..parallel.atomic import together
+from ..parallel.claims import remove
 from ..parallel.memory import parse_size
 from ..parallel.runner import Runner
+from .cluster import computing
+from .places import may_be_remote, private_folder
 from .printing import note
+from .writing import Writer
+
+_WRITE_MODELS = "fit", "calibrate"
 
 
-def check_sizes(args: Namespace) -> None:
+@dataclass
+class Job:
+    args: Namespace
+    writer: Writer | None  # of a result for each row
+    held: ExitStack  # until the outputs are published
+    next_step: str = ""  # to suggest below the result
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """Those of an estimator that say how it runs."""
+        args = self.args
+        # A plan for a cluster is made here, where there may be no such device.
+        device = None if args.dry_run and may_be_remote(args) else args.device
+        sizes = {"n_jobs": args.threads, "memory_limit": args.memory_limit}
+        return sizes | {"verbose": not args.quiet, "device": device}
+
+    @cached_property
+    def runner(self) -> Runner:
+        """A cluster is started only now, so that a wrong flag need not wait in a queue."""
+        if not self.args.dry_run:
+            self.held.enter_context(computing(self.args))
+        return Runner(**self.options)
+
+    def read(self, location: str, fitted: KernelPCA | None = None, **more: bool) -> Dataset:
+        """Open a data file; with a `fitted` estimator, as the columns that it expects."""
+        given = {each.name: getattr(self.args, each.name, None) for each in fields(ReadOptions)}
+        given |= {"model": fitted and Expected.by(fitted), **more}
+        options = ReadOptions(**{name: value for name, value in given.items() if value is not None})
+        runner, scratch = self.runner, self.held.enter_context(private_folder(self.args))
+        dataset = open_dataset(location, options, runner, scratch)
+        for text in dataset.notes:
+            note(text)
+        self.held.enter_context(_watching(dataset, runner))
+        if fitted and dataset.rows.check_ranges:  # a fit does so in its own first read
+            column_moments(dataset.on(runner), runner)
+        if self.writer and not options.labels_are_optional:
+            self.writer.check_room_for(dataset)
+        return dataset
+
+
+@contextmanager
+def _watching(dataset: Dataset, runner: Runner) -> Iterator[None]:
+    try:
+        yield
+    except NotFiniteError:
+        # Only now is it worth a pass to count them and to find their place in the file.
+        explain_gaps(dataset, runner)
+        raise
+    for signature in dataset.signatures:
+        signature.check()
+
+
+def _check_sizes(args: Namespace) -> None:
     least = {"memory_limit": costs.LEAST_LIMIT_BYTES, "worker_memory": costs.LEAST_WORKER_BYTES}
     for name, bound in least.items():
-        if (size := getattr(args, name, None)) is not None and parse_size(size) < bound:
+        if (size := getattr(args, name)) is not None and parse_size(size) < bound:
             flag = f"--{name.replace('_', '-')}"
             raise InputError(
                 f"{flag} {size} means {parse_size(size):,} bytes. Raise {flag} to at least "
@@ -37,87 +96,51 @@ def check_sizes(args: Namespace) -> None:
             )
 
 
-def may_be_remote(args: Namespace) -> bool:
-    return bool(args.cluster or args.scheduler or args.scheduler_file)
-
-
-def run_options(args: Namespace) -> dict[str, Any]:
-    return {
-        "n_jobs": args.threads,
-        "memory_limit": args.memory_limit,
-        "verbose": not args.quiet,
-        "device": args.device,
+def _check_outputs(args: Namespace) -> None:
+    """None may replace an input or another output, and each must be possible to write."""
+    taken = {
+        file.resolve() for each in (args.data, args.calibrate) if each for file in find_files(each)
     }
-
-
-def check_distinct(inputs: list[str | None], outputs: list[str | None]) -> None:
-    """Refuse to write over an input, or twice to one place."""
-    taken = {file.resolve() for each in inputs if each for file in find_files(each)}
-    for output in filter(None, outputs):
+    if args.model and args.command not in _WRITE_MODELS:
+        taken.add(Path(args.model).resolve())
+    for output in filter(None, (args.output, args.scores, args.loadings, args.plot, args.report)):
         path = Path(output).resolve()
         if any(each.is_relative_to(path) or path.is_relative_to(each) for each in taken):
             raise InputError(
                 f"{output} is already used in this command. Choose another output name."
             )
         taken.add(path)
+    if args.output and args.command in _WRITE_MODELS:
+        if SUFFIXES.get(Path(args.output).suffix.lower()) in (
+            "csv",
+            "parquet",
+            "npy",
+            "zarr",
+            "xlsx",
+        ):
+            raise InputError(
+                f"-o names the model file, such as model.kpca. For a table like {args.output}, use "
+                f"kpca fit --scores {args.output}, or kpca score."
+            )
+        check_archive_path(Path(args.output))
+    if args.plot:
+        check_picture(Path(args.plot))
+    if args.report:
+        import_extra("matplotlib", "plot")
+        check_page(Path(args.report))
 
 
-def check_model_output(name: str) -> None:
-    if SUFFIXES.get(Path(name).suffix.lower()) in ("csv", "parquet", "npy", "zarr", "xlsx"):
-        raise InputError(
-            f"-o names the model file, such as model.kpca. For a table like {name}, use kpca fit "
-            f"--scores {name}, or kpca score."
+@contextmanager
+def running(args: Namespace) -> Iterator[Job]:
+    """All outputs that are written inside appear together at the end, or none does."""
+    _check_sizes(args)
+    _check_outputs(args)
+    name = args.scores if args.command in _WRITE_MODELS else args.output
+    with ExitStack() as spools:
+        writer = name and Writer(
+            Destination.checked(name), args.checkpoint, may_be_remote(args), spools
         )
-    check_archive_path(Path(name))
-
-
-def _expected(fitted: KernelPCA) -> Expected:
-    model, names = model_of(fitted), getattr(fitted, "feature_names_in_", None)
-    encoding = Encoding.of(model.encoding)
-    numeric = slice(fitted.n_features_in_ - len(encoding.level_names))
-    means, deviations = model.columns.mean[numeric], model.columns.variance[numeric] ** 0.5
-    names = None if names is None else [*names[numeric]]
-    return Expected(names, means.tolist(), encoding, deviations.tolist())
-
-
-@contextmanager
-def private_folder(args: Namespace, parent: str | None = None) -> Iterator[Path]:
-    """One that lasts for this run, and that workers can see."""
-    output = Path(getattr(args, "output", None) or "report").resolve()
-    # Other machines cannot see this one's temporary folder, but must see where outputs go.
-    usual = output.parent if may_be_remote(args) else tempfile.gettempdir()
-    chosen = parent or getattr(args, "scratch", None) or usual
-    place = Path(os.path.expandvars(chosen)).expanduser().resolve() / "kpca"
-    if not place.parent.is_dir():
-        raise InputError(f"There is no folder {place.parent}. Make it, or name another.")
-    clear_stale(place.parent, place.name)
-    with drafting(place) as folder:
-        folder.mkdir(0o700)
-        yield folder
-
-
-@contextmanager
-def reading(args: Namespace, location: str, fitted: KernelPCA | None = None) -> Iterator[Dataset]:
-    """Open a data file; with a `fitted` estimator, as the columns that it expects."""
-    given = {each.name: getattr(args, each.name, None) for each in fields(ReadOptions)}
-    given["model"] = None if fitted is None else _expected(fitted)
-    options = ReadOptions(**{name: value for name, value in given.items() if value is not None})
-    is_remote = may_be_remote(args)
-    # A plan for a cluster is made here, where there may be no such device.
-    runner = Runner(
-        args.threads, args.memory_limit, not args.quiet, None if is_remote else args.device
-    )
-    with private_folder(args) as scratch:
-        dataset = open_dataset(location, options, runner, scratch)
-        for text in dataset.notes:
-            note(text)
-        try:
-            if fitted and dataset.rows.check_ranges:  # a fit does so in its own first read
-                column_moments(dataset.on(runner), runner)
-            yield dataset
-        except NotFiniteError:
-            # Only now is it worth a pass to count them and to find their place in the file.
-            explain_gaps(dataset, runner)
-            raise
-        for signature in dataset.signatures:
-            signature.check()
+        with together(), ExitStack() as held:
+            yield Job(args, writer or None, held)
+        if writer and writer.spool:
+            remove(writer.spool.folder)

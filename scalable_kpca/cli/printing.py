@@ -57,9 +57,9 @@ def _readable(value: Any) -> str:
     return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
-def show(result: dict[str, Any], as_json: bool) -> None:
-    if as_json:
-        print(json.dumps(result, allow_nan=False), flush=True)
+def show(result: dict[str, Any] | str, as_json: bool) -> None:
+    if isinstance(result, str) or as_json:
+        print(json.dumps(result, allow_nan=False) if as_json else result, flush=True)
         return
     shown = {name.replace("_", " "): value for name, value in result.items() if value is not None}
     for name, value in shown.items():

@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from distributed import WorkerPlugin
 
-from .data import private_folder
+from .places import private_folder
 from .printing import note
 
 _TLS = "distributed.comm.tls"

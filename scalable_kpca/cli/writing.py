@@ -1,8 +1,6 @@
 """A command's output of one row for each row of its input."""
 
-from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,18 +15,16 @@ from ..model.setup import output_dtype
 from ..model.signs import extremes_of, merge_extremes, signs_from
 from ..operators.mapping import RowMap
 from ..operators.projection import Projection
-from ..parallel.atomic import together
 from ..parallel.checkpoint import make_folder
-from ..parallel.claims import clear_others, drafting, holding, remove
+from ..parallel.claims import clear_others, drafting, holding
 from ..parallel.runner import Runner
-from .data import may_be_remote
 from .printing import note
 
 
 @dataclass
 class Writer:
     destination: Destination
-    checkpoint: Path | None
+    checkpoint: str | None
     is_remote: bool
     held: ExitStack  # until the outputs are published
     spool: Spool | None = None
@@ -43,7 +39,7 @@ class Writer:
         path = self.destination.path
         if not self.checkpoint:
             return self.held.enter_context(drafting(path.resolve()))
-        parent = make_folder(self.checkpoint).resolve()
+        parent = make_folder(Path(self.checkpoint)).resolve()
         name = f"rows-{tokenize(str(path.resolve()))[:8]}"
         folder = self.held.enter_context(holding(parent / f"{name}-{tokenize(*inputs)}"))
         for _ in range(clear_others(folder, f"{name}-[0-9a-f]{{32}}")):
@@ -97,17 +93,3 @@ class Writer:
         if self.spool is None:
             self.compute_scores(projection, dataset, runner, known)
         self.write(Columns(list(estimator.get_feature_names_out()), dtype, self.signs), runner)
-
-
-@contextmanager
-def writing(args: Namespace, name: str | None) -> Iterator[Writer | None]:
-    """All outputs that are written inside appear together at the end, or none does."""
-    checkpoint = Path(args.checkpoint) if getattr(args, "checkpoint", None) else None
-    with ExitStack() as held:
-        writer = None
-        if name:
-            writer = Writer(Destination.checked(name), checkpoint, may_be_remote(args), held)
-        with together():
-            yield writer
-        if writer and writer.spool:
-            remove(writer.spool.folder)

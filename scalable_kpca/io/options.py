@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.arrays import Array
+from ..estimators.kernel_pca import KernelPCA, model_of
 from ..model.encoding import Encoding, as_numbers
 
 USUAL_MISSING = (
@@ -22,6 +23,15 @@ class Expected(NamedTuple):
     means: Sequence[float]  # of the same
     encoding: Encoding
     deviations: Sequence[float] = ()
+
+    @classmethod
+    def by(cls, fitted: KernelPCA) -> "Expected":
+        model, names = model_of(fitted), getattr(fitted, "feature_names_in_", None)
+        encoding = Encoding.of(model.encoding)
+        numeric = slice(fitted.n_features_in_ - len(encoding.level_names))
+        means, deviations = model.columns.mean[numeric], model.columns.variance[numeric] ** 0.5
+        names = None if names is None else [*names[numeric]]
+        return cls(names, means.tolist(), encoding, deviations.tolist())
 
     def usual_range(self) -> Array:
         return self.means + np.outer([-3, 3], self.deviations)

@@ -1,0 +1,31 @@
+"""Where a command computes, and where it keeps files that last only for the run."""
+
+import os
+import tempfile
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ..errors import InputError
+from ..parallel.claims import clear_stale, drafting
+
+
+def may_be_remote(args: Namespace) -> bool:
+    return bool(args.cluster or args.scheduler or args.scheduler_file)
+
+
+@contextmanager
+def private_folder(args: Namespace, parent: str | None = None) -> Iterator[Path]:
+    """One that lasts for this run, and that workers can see."""
+    output = Path(args.output or "report").resolve()
+    # Other machines cannot see this one's temporary folder, but must see where outputs go.
+    usual = output.parent if may_be_remote(args) else tempfile.gettempdir()
+    chosen = parent or args.scratch or usual
+    place = Path(os.path.expandvars(chosen)).expanduser().resolve() / "kpca"
+    if not place.parent.is_dir():
+        raise InputError(f"There is no folder {place.parent}. Make it, or name another.")
+    clear_stale(place.parent, place.name)
+    with drafting(place) as folder:
+        folder.mkdir(0o700)
+        yield folder
