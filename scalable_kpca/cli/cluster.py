@@ -138,8 +138,8 @@ def _watching(client: Any, patience: float) -> Iterator[None]:
                 stop_for(TimeoutError((_PAUSED if "paused" in states else _EMPTY).format(patience)))
                 return
 
-    threading.Thread(target=watch, daemon=True).start()
     try:
+        threading.Thread(target=watch, daemon=True).start()
         yield
     finally:
         done.set()
