@@ -8,6 +8,7 @@ import numpy as np
 from ..data.arrays import TINY, Array, squared_norms
 
 TIE = 0.01  # eigenvalues this close, relatively, are judged as one subspace
+_FEW = 3  # errors of one size, for which a margin is meant
 _ROUNDING = 1e-14  # of a sum of squared cosines
 _LEAST_STD = 1e-6  # relative; what float32 leaves even where every row is sampled
 
@@ -95,6 +96,12 @@ def tie_groups(values: Array) -> Array:
     return np.cumsum(np.diff(values, prepend=values[:1]) < -TIE * np.abs(values))
 
 
+def _for_the_worst(margin: float, stds: Array) -> float:
+    """√(margin² + 2 ln n), since the largest of n like errors lies farther out than one does."""
+    n_alike = ((stds / max(stds.max(initial=0), TINY)) ** 4).sum()
+    return margin and float(np.sqrt(margin**2 + 2 * np.log(max(1, n_alike / _FEW))))
+
+
 def judge(
     reference: Reference, eigenvalues: Array, coordinates: Array, floor: float, margin: float = 0
 ) -> ErrorEstimate:
@@ -147,11 +154,12 @@ def judge(
     lost = true.sum() - (weights @ ritz).sum() + turned
     missed = (eigenvalues == 0) & (true > 0)
     relative_std = np.maximum(weights @ residual_stds, _LEAST_STD)
+    noise = std * (true > 0) / size
     return ErrorEstimate(
-        eigenvalue_error=(np.abs(true - eigenvalues) + margin * std * (true > 0)) / size,
+        eigenvalue_error=np.abs(true - eigenvalues) / size + _for_the_worst(margin, noise) * noise,
         residual=padded(residual),
         angle=np.where(missed, np.pi / 2, padded(angle)),
-        eigenvalue_error_std=std * (true > 0) / size,
+        eigenvalue_error_std=noise,
         residual_std=padded(np.hypot(relative_std * residual, mixing)),
         angle_std=padded(np.hypot(relative_std * angle, angle_stds)),
         eigenvalues=true,
