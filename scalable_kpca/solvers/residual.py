@@ -30,6 +30,7 @@ _ROWS_PER_EIGENVALUE = 20  # that show one, among those drawn by E(x, x)
 _SUBSAMPLE_ROWS = 64, 200, 1000  # for a slow kernel; the least otherwise; the most
 _ROW_BYTES = 100  # of memory for each pair of those rows
 _FEATURES_PER_VALUE = 200  # whitening a value against so many costs as much as making it
+_WHOLE = 0.7  # the length among sampled rows from which a unit vector is taken to lie on them
 _START_NOISE = 1e-2  # so that the start is orthogonal to no eigenvector
 _SPENT = 1e-9  # of its diagonal entry, that rounding leaves of a row once it is explained
 
@@ -140,8 +141,8 @@ class Residual(NamedTuple):
         """The largest few, apart from some vectors, given at all of the larger sample."""
         roots = np.sqrt(self.sample.weights)[:, None]
         # Those vectors have unit length over all rows, of which these may be a small corner.
-        known = known[self.places] * roots
-        known /= max(float(np.linalg.norm(known, 2)), 1) if known.size else 1
+        known, lengths, _ = np.linalg.svd(known[self.places] * roots, full_matrices=False)
+        known *= np.minimum(lengths / _WHOLE, 1)
 
         def apply(block: Array) -> Array:
             block = self.matrix @ (block - known @ (known.T @ block))
