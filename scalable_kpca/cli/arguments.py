@@ -12,11 +12,14 @@ _QUEUES = ("slurm", "pbs", "sge", "lsf", "htcondor")
 # Set after parsing, so that a flag which was given can be told from one which was not.
 _DEFAULTS = {"degree": 3, "coef0": 1, "nu": 1.5, "jobs": 1}
 _SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "bar": "|", "space": " "}
-_FORMATS = ("csv", "parquet", "xlsx", "npy", "npz", "zarr", "hdf5", "svmlight", "mtx", "arff")
+_TABLES = ("csv", "parquet", "xlsx", "arff")
+_FORMATS = (*_TABLES, "npy", "npz", "zarr", "hdf5", "matlab", "svmlight", "mtx")
 _SPELLINGS = {
     "tsv": "csv",
     "text": "csv",
+    "xls": "xlsx",
     "h5": "hdf5",
+    "mat": "matlab",
     "libsvm": "svmlight",
     "matrixmarket": "mtx",
 }

@@ -60,10 +60,11 @@ def _raw_file(X: Any) -> RawFile | None:
 class Hdf5File:
     path: str
     key: str
+    is_transposed: bool = False
 
     def __getitem__(self, rows: slice) -> Array:
         with import_extra("h5py", "hdf5").File(self.path, "r") as file:
-            return file[self.key][rows]
+            return file[self.key][:, rows].T if self.is_transposed else file[self.key][rows]
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,9 @@ import numpy as np
 from ..errors import InputError
 from .arrays import FLOAT32, FLOAT64, Array, DType
 
+# What netCDF leaves where nothing was written, even in a variable that names no _FillValue.
+_NETCDF_FILLS = (9.969209968386869e36, -32767, 65535, -(2**31) + 1, 2**32 - 1, -(2**63) + 2)
+
 
 class Packing(NamedTuple):
     missing: Array
@@ -30,6 +33,9 @@ def packing_of(array: Any) -> Packing | None:
     attributes = dict(getattr(array, "attrs", {}))
     if "_ARRAY_DIMENSIONS" in attributes and getattr(array, "fill_value", None) is not None:
         attributes.setdefault("_FillValue", array.fill_value)  # where xarray keeps it in zarr 2
+    is_netcdf = array.dtype.kind == "f" or "DIMENSION_LIST" in attributes
+    if is_netcdf and (fill := getattr(array, "fillvalue", 0)) in _NETCDF_FILLS:
+        attributes.setdefault("_FillValue", fill)
     if array.dtype.kind == "i" and "true" in str(attributes.get("_Unsigned")).lower():
         raise InputError("The array is marked _Unsigned. Open it with xarray, and save its values.")
     marks = [

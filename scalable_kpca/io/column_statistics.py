@@ -54,7 +54,7 @@ def _count(
         n_complete = 0
         for values, labels, numbers in fragment.batches(piece, step, categorical):
             (rows, columns, found), width = non_finite_entries(values), values.shape[1]
-            coded = [levels_of(labels[name]) for name in categorical]
+            coded = [levels_of(labels[name], fragment.encoding.na_values) for name in categorical]
             infinite = np.column_stack([numbers[rows], columns])[np.isinf(found)]
             for number, (_, codes) in enumerate(coded):
                 blank = np.flatnonzero(codes < 0)

@@ -1,6 +1,7 @@
 """Choosing the feature columns of a table, and saying what was chosen."""
 
 import re
+import shlex
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,6 +12,12 @@ from ..model.encoding import Encoding
 from .options import ReadOptions
 
 ID_NAME = re.compile(r"(?i:(^|[ _.-])id$|^id[ _.-])|[a-z]I[dD]$")
+FORMULAS, WITH_UNITS, SPELLED = "formulas without values", "numbers with units", "numbers as text"
+_IN_DOUBT = {  # reasons for which a column is neither read nor left out unasked
+    FORMULAS: "Open and save the file in a spreadsheet, which computes them",
+    WITH_UNITS: "Save them as plain numbers in one unit",
+    SPELLED: "Save them in a numeric type",
+}
 
 
 def listed(names: Sequence[str], most: int = 12) -> str:
@@ -21,8 +28,9 @@ def listed(names: Sequence[str], most: int = 12) -> str:
 
 
 def folded(name: str) -> str:
-    """Without letter case, padding, or zeros at the end of a number."""
-    return re.sub(r"^(\d+)(?:\.0*|(\.\d*[1-9])0*)$", r"\1\2", " ".join(name.split()).casefold())
+    """Without letter case, padding, a comment's mark, or zeros at the end of a number."""
+    name = " ".join(name.split()).casefold().removeprefix("#")
+    return re.sub(r"^(\d+)(?:\.0*|(\.\d*[1-9])0*)$", r"\1\2", name)
 
 
 def unique_names(names: Sequence[str]) -> list[str]:
@@ -86,10 +94,6 @@ class Selection:
     roles: Roles
     left_out: dict[int, str]  # position: why
     is_named: bool
-
-    @property
-    def feature_names(self) -> list[str]:
-        return [self.names[position] for position in self.features]
 
     @property
     def encoding(self) -> Encoding:
@@ -174,6 +178,12 @@ def select(
     else:
         unused = {*unfit, *aside, *excluded}
         features = [place for place in range(len(names)) if place not in unused]
+        for place, why in unfit.items():
+            if why in _IN_DOUBT and place not in {*aside, *excluded} and not options.model:
+                raise InputError(
+                    f"Column {names[place]!r} holds {why}. {_IN_DOUBT[why]}, or leave it out with "
+                    f"--exclude {shlex.quote(names[place])}."
+                )
     if not (features or roles.categorical):
         raise InputError(
             f"No numeric column was found among: {listed(names)}. If the numbers were misread, "

@@ -1,19 +1,20 @@
-"""HDF5 files and zarr stores: trees of arrays, of which one is the matrix."""
+"""HDF5 files, MATLAB files and zarr stores: trees of arrays, of which one is the matrix."""
 
-import math
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
-import numpy as np
 from scipy import sparse
 
 from ..data.arrays import Array
 from ..data.inputs import Hdf5File, stored_rows
 from ..errors import InputError, import_extra
 from ..parallel.runner import Runner
+from . import holes
 from .dataset import Dataset
 from .matrices import check_matrix, choose_key, in_memory, on_disk
 from .options import ReadOptions
@@ -24,7 +25,7 @@ _VALUES, _PLACES = ("data", "values"), ("indices", "indptr", "ir", "jc", "row", 
 
 @dataclass(frozen=True)
 class _Zarr:
-    path: str
+    path: Path
 
     def __getitem__(self, rows: slice) -> Array:
         return import_extra("zarr", "zarr").open_array(self.path, mode="r")[rows]
@@ -39,19 +40,25 @@ def _is_sparse(node: Any) -> bool:
 def _shape(node: Any) -> tuple[int, ...]:
     if not _is_sparse(node):
         return node.shape or ()
+    if "MATLAB_sparse" in node.attrs:
+        return int(node.attrs["MATLAB_sparse"]), len(node["jc"]) - 1
     named = [node.attrs[name] for name in ("shape", "h5sparse_shape") if name in node.attrs]
     return tuple(map(int, named[0] if named else node["shape"][:] if "shape" in node else (0, 0)))
 
 
-def _arrays(group: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _arrays(group: Any, prefix: str = "", above: tuple[Any, ...] = ()) -> Iterator[tuple[str, Any]]:
     """A sparse matrix counts as one array, so its index vectors are never offered."""
+    above = (*above, group)
     for name in group:
-        if hasattr(node := group.get(name), "shape") or (
-            hasattr(node, "keys") and _is_sparse(node)
-        ):
+        node = None
+        with suppress(RuntimeError):  # which links that form a loop give
+            node = group.get(name)
+        if node is None or name.startswith("#") or (hasattr(node, "keys") and node in above):
+            continue  # MATLAB keeps the insides of its cells under #refs#
+        if hasattr(node, "shape") or (hasattr(node, "keys") and _is_sparse(node)):
             yield prefix + name, node
         elif hasattr(node, "keys") and "pandas_type" not in node.attrs:
-            yield from _arrays(node, f"{prefix}{name}/")
+            yield from _arrays(node, f"{prefix}{name}/", above)
         elif hasattr(node, "keys"):
             raise InputError(
                 f"{prefix}{name} is a pandas table, which keeps its columns in blocks by type. "
@@ -96,29 +103,64 @@ def _read_sparse(path: Path, key: str, node: Any, options: ReadOptions, runner: 
 
 def read_zarr(path: Path, options: ReadOptions, runner: Runner) -> Dataset:
     with warnings.catch_warnings(action="ignore"):  # about members that are not ours to judge
-        key, node = _choose(path, import_extra("zarr", "zarr").open(path, mode="r"), options.key)
+        # Appending to an array leaves consolidated metadata stale.
+        root = import_extra("zarr", "zarr").open(path, mode="r", use_consolidated=False)
+        key, node = _choose(path, root, options.key)
     if _is_sparse(node):
         return _read_sparse(path, key, node, options, runner)
     check_matrix(path, node.shape, node.dtype)
     folder = path.resolve() / key
-    dataset = on_disk(stored_rows(_Zarr(str(folder)), node), path, options)
-    # Counted as files, since zarr's own count is wrong in groups and shards of some versions.
-    sizes = zip(node.shape, node.shards or node.chunks, strict=True)
-    n_chunks = math.prod(-(-length // size) for length, size in sizes)
-    n_written = sum(each.is_file() and each.name[-1].isdecimal() for each in folder.rglob("*"))
-    if n_written < n_chunks and not options.no_markers and np.isfinite(node.fill_value or 0):
-        raise InputError(
-            f"{n_chunks - n_written:,} of the {n_chunks:,} chunks of {path} were never written. If "
-            f"whatever wrote it did not finish, write it again; if they are all {node.fill_value}, "
-            "which zarr does not store, pass --no-markers."
-        )
-    return dataset
+    if not options.no_markers:
+        holes.check_zarr(path, folder, node)
+    return on_disk(stored_rows(_Zarr(folder), node), path, options)
 
 
-def read_hdf5(path: Path, options: ReadOptions, runner: Runner) -> Dataset:
+def _check_filters(path: Path, node: Any) -> None:
+    settings = node.id.get_create_plist()
+    for number, _, _, name in map(settings.get_filter, range(settings.get_nfilters())):
+        if not import_extra("h5py", "hdf5").h5z.filter_avail(number):
+            raise InputError(
+                f"{path} is compressed by the HDF5 filter {name.decode()[:30] or number}, which is "
+                "not installed. Set HDF5_PLUGIN_PATH to a folder that has it, or save it with gzip."
+            )
+
+
+def read_hdf5(path: Path, options: ReadOptions, runner: Runner, is_matlab: bool = False) -> Dataset:
     with import_extra("h5py", "hdf5").File(path, "r") as file:
         key, node = _choose(path, file, options.key)
+        if is_matlab and _is_sparse(node):
+            parts = tuple(node[name][:] for name in ("data", "ir", "jc"))
+            return in_memory(sparse.csc_matrix(parts, _shape(node)), options, runner, path)
         if _is_sparse(node):
             return _read_sparse(path, key, node, options, runner)
         check_matrix(path, node.shape, node.dtype)
-        return on_disk(stored_rows(Hdf5File(str(path.resolve()), key), node), path, options)
+        _check_filters(path, node)
+        if not options.no_markers:
+            holes.check_hdf5(path, node)
+        if is_matlab:  # which stores a matrix column by column
+            chunks = node.chunks and node.chunks[::-1]
+            node = SimpleNamespace(shape=node.shape[::-1], chunks=chunks, dtype=node.dtype)
+        source = Hdf5File(str(path.resolve()), key, is_matlab)
+        return on_disk(stored_rows(source, node), path, options)
+
+
+def _variables(struct: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in struct.items():
+        if getattr(value, "size", 0) == 1 and value.dtype.names:
+            fields = dict(zip(value.dtype.names, value.item(), strict=True))
+            yield from _variables(fields, f"{prefix}{name}/")
+        elif hasattr(value, "dtype") and value.dtype.kind in "biufc":
+            yield prefix + name, value
+
+
+def read_matlab(path: Path, options: ReadOptions, runner: Runner) -> Dataset:
+    from scipy.io import loadmat, matlab
+
+    try:
+        if matlab.matfile_version(path)[0] == 2:  # version 7.3
+            return read_hdf5(path, options, runner, is_matlab=True)
+        found = dict(_variables(loadmat(path, appendmat=False)))
+    except (matlab.MatReadError, TypeError, IndexError) as error:
+        raise ValueError(f"it is no whole MATLAB file ({error})") from error
+    key = choose_key(path, {name: each.shape for name, each in found.items()}, options.key)
+    return in_memory(found[key], options, runner, path)

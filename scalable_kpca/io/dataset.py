@@ -1,21 +1,21 @@
 """A data file, opened: its rows, their labels, and how to speak of them as the user knows them."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from scipy import sparse
 
-from ..data.arrays import FLOAT64, Array, among
+from ..data.arrays import FLOAT64, Array, DType, among
 from ..data.inputs import non_finite_entries
 from ..data.rows import Part, Rows
 from ..data.sources import Batch, Source
 from ..errors import InputError
 from ..model.encoding import Encoding
 from ..parallel.runner import Runner
-from .columns import Roles
+from .columns import Roles, Selection
 from .signatures import FileSignature
 
 
@@ -27,7 +27,6 @@ class Fragment(Source):
     first_row: int  # the number, in the whole input, of the reader's first row
     encoding: Encoding = field(default_factory=Encoding)
     columns: Sequence[int] | None = None  # of the reader's, if not all are features
-    marks: tuple[float, ...] = ()  # numbers that stand for a missing value
     complete_among: slice | None = None  # if set, it has those of these rows that lack no value
 
     def batches(self, rows: slice, step: int, labels: Sequence[str] = ()) -> Iterator[Batch]:
@@ -36,9 +35,6 @@ class Fragment(Source):
         needed = {*labels, *(c.name for c in self.encoding.categories)}
         for values, columns, _ in self.reader.batches(read, step, sorted(needed)):
             values = values if self.columns is None else values[:, self.columns]
-            if self.marks and not sparse.issparse(values):
-                marks = np.array(self.marks, np.result_type(values.dtype, np.float32))
-                values = np.where(np.isin(values, marks), np.nan, values)
             values = self.encoding.features(values, columns)
             numbers, start = start + np.arange(values.shape[0]), start + values.shape[0]
             if self.complete_among:
@@ -100,12 +96,16 @@ class Dataset:
         parts = (replace(part, source=replace(part.source, **changes)) for part in self.rows.parts)
         return replace(self, rows=replace(self.rows, parts=tuple(parts), whole=None))
 
-    def with_columns(self, places: list[int]) -> "Dataset":
-        """Only these features, of a file that names its columns."""
-        names = [self.names[place] for place in places]
-        rows = self.with_fragments(columns=places).rows
-        rows = replace(rows, n_columns=len(names), row_values=len(names), column_names=names)
-        return replace(self, rows=rows, names=names)
+    def with_columns(self, places: Sequence[int]) -> "Dataset":
+        """Only these of its features."""
+        names, rows = [self.names[place] for place in places], self.rows
+        for part in rows.parts[:1]:
+            own = part.source.columns or range(len(self.names))
+            rows = self.with_fragments(columns=[own[place] for place in places]).rows
+        rows = replace(rows, n_columns=len(names), row_values=len(names) or 1)
+        return replace(
+            self, rows=replace(rows, column_names=rows.column_names and names), names=names
+        )
 
     def weights(self, runner: Runner) -> Rows | None:
         for name in self.roles.weight:
@@ -140,11 +140,32 @@ def _labels_at(name: str, indices: Array, step: int, pieces: Any, *fragments: Fr
     return pa.concat_arrays(columns).take(indices)
 
 
-def parts_of(readers: Sequence[tuple[Source, int]], row_group: int | None = 1) -> tuple[Part, ...]:
-    """From readers and their numbers of rows. With no row_group, each streams from its start."""
-    starts = np.cumsum([0, *(n_rows for _, n_rows in readers)]).tolist()
-    return tuple(
-        Part(Fragment(reader, start), n_rows, row_group or n_rows, streams=row_group is None)
-        for (reader, n_rows), start in zip(readers, starts, strict=False)
+class Reader(NamedTuple):
+    source: Source
+    n_rows: int
+    locate: Callable[[int], str]  # where its row with this number is in the file
+
+
+def by_number(path: object, first: int = 0) -> Callable[[int], str]:
+    return lambda row: f"row {first + row} (counting from 0) of {path}"
+
+
+def dataset_of(
+    selection: Selection, readers: Sequence[Reader], dtype: DType, row_group: int | None = 1
+) -> Dataset:
+    """Of readers of the selected features. With no row_group, each streams from its start."""
+    starts = np.cumsum([0, *(reader.n_rows for reader in readers)]).tolist()
+    parts = tuple(
+        Part(Fragment(source, start), n_rows, row_group or n_rows, streams=row_group is None)
+        for (source, n_rows, _), start in zip(readers, starts, strict=False)
         if n_rows
     )
+
+    def locate(row: int) -> str:
+        number = bisect_right(starts, row) - 1
+        return readers[number].locate(row - starts[number])
+
+    names = [selection.names[place] for place in selection.features]
+    rows = Rows(parts, len(names), dtype, len(names) or 1)
+    rows = replace(rows, column_names=names if selection.is_named else None)
+    return Dataset(rows, names, locate, selection.roles, encoding=selection.encoding)

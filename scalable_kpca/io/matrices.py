@@ -17,7 +17,7 @@ from ..errors import InputError
 from ..parallel.runner import Runner
 from ..parallel.spans import extent, spans
 from .columns import Selection, listed, select
-from .dataset import Dataset, parts_of
+from .dataset import Dataset, Reader, by_number, dataset_of
 from .options import ReadOptions
 from .signatures import FileSignature
 
@@ -52,12 +52,15 @@ def check_matrix(path: Path, shape: tuple[int, ...], dtype: Any) -> None:
 
 def choose_key(path: Path, shapes: dict[str, tuple[int, ...]], key: str | None) -> str:
     matrices = [name for name, shape in shapes.items() if len(shape) == 2]
+    # MATLAB has no numbers or vectors but matrices of one row or column.
+    matrices = [name for name in matrices if min(shapes[name]) > 1] or matrices
     if key is not None and key.strip("/") in shapes:
         return key.strip("/")
     if key is None and len(matrices) == 1:
         return matrices[0]
     ordered = sorted(shapes.items(), key=lambda item: len(item[1]) != 2)
-    described = [f"{name} {shape}" for name, shape in ordered] or ["nothing"]
+    if not (described := [f"{name} {shape}" for name, shape in ordered]):
+        raise InputError(f"{path} holds no matrix of numbers. Save the data as one, or as CSV.")
     raise InputError(f"{path} holds {listed(described)}. Name a matrix among them with --key.")
 
 
@@ -75,19 +78,6 @@ def _select(width: int, names: list[str] | None, labels: Labels, options: ReadOp
     return selection
 
 
-def _dataset(rows: Rows, selection: Selection, named: bool, where: str) -> Dataset:
-    names = selection.feature_names
-    rows = replace(rows, n_columns=len(names), column_names=names if named else None)
-    return Dataset(
-        rows,
-        names,
-        lambda row: f"row {row} (counting from 0) of {where}",
-        selection.roles,
-        has_label_columns=False,
-        encoding=selection.encoding,
-    )
-
-
 def on_disk(
     rows: Rows,
     path: Path,
@@ -98,8 +88,10 @@ def on_disk(
     selection, (part,) = _select(rows.n_columns, names, labels, options), rows.parts
     columns = None if selection.features == [*range(rows.n_columns)] else selection.features
     reader = _Sliced(part.source, labels, columns, FileSignature.of(path))
-    rows = replace(rows, parts=parts_of([(reader, part.n_rows)], part.row_group))
-    return _dataset(rows, selection, names is not None, str(path))
+    readers = [Reader(reader, part.n_rows, by_number(path))]
+    return replace(
+        dataset_of(selection, readers, rows.dtype, part.row_group), has_label_columns=False
+    )
 
 
 def in_memory(
@@ -113,11 +105,12 @@ def in_memory(
     check_matrix(path, X.shape, X.dtype)
     X, selection = as_matrix(X), _select(X.shape[1], names, labels, options)
     X = X if selection.features == [*range(X.shape[1])] else X[:, selection.features]
-    readers = [(_Sliced(X, labels), X.shape[0])]
+    readers = [Reader(_Sliced(X, labels), X.shape[0], by_number(path))]
     if runner.client:
+        own = [(s, {name: each[s] for name, each in labels.items()}) for s in messages(X)]
         readers = [
-            (_Sliced(X[s], {name: each[s] for name, each in labels.items()}), extent(s))
-            for s in messages(X)
+            Reader(_Sliced(X[s], its), extent(s), by_number(path, s.start)) for s, its in own
         ]
-    rows = Rows(parts_of(readers), X.shape[1], X.dtype, stored_values(X), sparse.issparse(X), X)
-    return replace(_dataset(rows, selection, names is not None, str(path)), is_in_memory=True)
+    dataset = dataset_of(selection, readers, X.dtype)
+    rows = replace(dataset.rows, row_values=stored_values(X), is_sparse=sparse.issparse(X), whole=X)
+    return replace(dataset, rows=rows, is_in_memory=True, has_label_columns=False)

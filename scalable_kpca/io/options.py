@@ -8,7 +8,7 @@ import numpy as np
 
 from ..data.arrays import Array
 from ..estimators.kernel_pca import KernelPCA, model_of
-from ..model.encoding import Encoding, as_numbers
+from ..model.encoding import Encoding
 
 USUAL_MISSING = (
     *("", "NA", "na", "N/A", "n/a", "NaN", "nan", "NAN", "-nan", "null", "NULL", "Null"),
@@ -73,7 +73,3 @@ class ReadOptions:
     @property
     def missing_spellings(self) -> list[str]:
         return [*USUAL_MISSING, *self.na_values]
-
-    @property
-    def missing_numbers(self) -> tuple[float, ...]:
-        return as_numbers(self.na_values)

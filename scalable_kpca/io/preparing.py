@@ -79,7 +79,10 @@ def prepared(dataset: Dataset, options: ReadOptions, runner: Runner) -> Dataset:
             raise InputError("The model holds no medians. Fit it with --missing median.")
         values = (model.means if values is None else values) if fills else None
         encoding, statistics = _repeated(
-            dataset, runner, missing, model.encoding._replace(fills=values)
+            dataset,
+            runner,
+            missing,
+            model.encoding._replace(fills=values, na_values=options.na_values),
         )
     dataset, names = dataset.with_fragments(encoding=encoding), dataset.names + encoding.level_names
     rows = dataset.rows

@@ -5,6 +5,7 @@ import re
 import zipfile
 import zlib
 from dataclasses import replace
+from lzma import LZMAError
 from pathlib import Path
 
 from dask.tokenize import tokenize
@@ -35,6 +36,7 @@ _ARRAY_READERS = {
     "svmlight": arrays.read_svmlight,
     "zarr": containers.read_zarr,
     "hdf5": containers.read_hdf5,
+    "matlab": containers.read_matlab,
 }
 SUFFIXES = {
     **{f".{name}": name for name in (*_ARRAY_READERS, "parquet", "arff", "xlsx", "csv")},
@@ -53,6 +55,8 @@ _SVMLIGHT_LINE = (
 _BEGINNINGS = {
     "parquet": rb"PAR1",
     "npy": rb"\x93NUMPY",
+    "matlab": rb"MATLAB \d\.\d MAT-file",
+    "xlsx": rb"\xd0\xcf\x11\xe0",  # the container of .xls
     "hdf5": rb"\x89HDF",
     "mtx": rb"(?i)\s*%%?MatrixMarket",
     "arff": rb"(?i)(?:\s*%.*\n)*\s*@relation\b",
@@ -74,6 +78,8 @@ def _format_of(path: Path) -> str:
             f"{path} has index:value pairs, but not svmlight's one number before them on every "
             "line. Correct that, or pass --format csv if it is a table."
         )
+    if kind is None and path.suffix.lower() == ".mat" and b"\0" in head:
+        return "matlab"  # version 4 has no signature, and text tables have that extension too
     return kind or SUFFIXES.get(path.suffix.lower(), "csv")
 
 
@@ -83,7 +89,9 @@ def _common_format(location: str, files: list[Path], options: ReadOptions) -> st
         return kind
 
     def extension(path: Path) -> str:
-        return Path(path.name.lower().removesuffix(".gz")).suffix.strip("0123456789.")
+        return Path(re.sub(r"\.(gz|bz2|xz|zst)$", "", path.name.lower())).suffix.strip(
+            "0123456789."
+        )
 
     if kind == "parquet":
         others = [f for f in files if SUFFIXES.get(f.suffix) != kind and _format_of(f) != kind]
@@ -115,17 +123,17 @@ def _read(location: str, options: ReadOptions, runner: Runner, scratch: Path) ->
         )
     if options.transpose:
         dataset = transposed(dataset, options, runner, scratch)
-    if options.missing_numbers:
-        dataset = dataset.with_fragments(marks=options.missing_numbers)
-    dataset = screened(dataset, options, runner, kind)
-    if not dataset.rows.is_sparse:
-        dataset.notes.append(f"Using {len(dataset.names):,} columns: {listed(dataset.names, 30)}.")
     encoding = dataset.encoding._replace(
         transpose=bool(options.transpose),
         na_values=options.na_values,
         no_markers=options.no_markers,
     )
-    return replace(dataset, signatures=signatures, encoding=encoding)
+    dataset = replace(dataset, signatures=signatures, encoding=encoding)
+    dataset = dataset.with_fragments(encoding=encoding) if options.na_values else dataset
+    dataset = screened(dataset, options, runner, kind)
+    if not dataset.rows.is_sparse:
+        dataset.notes.append(f"Using {len(dataset.names):,} columns: {listed(dataset.names, 30)}.")
+    return dataset
 
 
 def _as_the_model_did(options: ReadOptions) -> ReadOptions:
@@ -155,7 +163,15 @@ def open_dataset(location: str, options: ReadOptions, runner: Runner, scratch: P
             dataset = _read(location, options, runner, scratch.resolve())
     except (InputError, NoRoomError):
         raise
-    except (ValueError, EOFError, OSError, zipfile.BadZipFile, zlib.error, csv.Error) as error:
+    except (
+        ValueError,
+        EOFError,
+        OSError,
+        zipfile.BadZipFile,
+        zlib.error,
+        csv.Error,
+        LZMAError,
+    ) as error:
         if getattr(error, "errno", None):  # the system's fault, not the file's
             raise
         raise InputError(

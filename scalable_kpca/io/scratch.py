@@ -30,7 +30,6 @@ def write_labels(target: str, tables: Iterator[Any]) -> None:
 @dataclass(frozen=True)
 class Scratch(Source):
     file: RawFile
-    columns: Sequence[int] | None = None
     stored_as: Mapping[str, str] = field(default_factory=dict)  # labels under another name
 
     def batches(self, rows: slice, step: int, labels: Sequence[str] = ()) -> Iterator[Batch]:
@@ -39,17 +38,11 @@ class Scratch(Source):
         )
         for piece in spans(extent(rows), step):
             piece = slice(rows.start + piece.start, rows.start + piece.stop)
-            values = self.file[piece]
-            yield Batch(
-                values if self.columns is None else values[:, self.columns],
-                {
-                    name: table[self.stored_as.get(name, name)][piece].combine_chunks()
-                    for name in labels
-                },
-            )
+            columns = {name: table[self.stored_as.get(name, name)][piece] for name in labels}
+            yield Batch(self.file[piece], {name: columns[name].combine_chunks() for name in labels})
 
     def without_features(self) -> "Scratch":
-        return Scratch(replace(self.file, shape=(self.file.shape[0], 0)), None, self.stored_as)
+        return replace(self, file=replace(self.file, shape=(self.file.shape[0], 0)))
 
 
 def _unpack(fragment: Fragment, file: RawFile, labels: Sequence[str]) -> bool:

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from ..data.arrays import Array, Matrix
 from ..errors import InputError, KernelPCAWarning, warn
@@ -17,7 +19,7 @@ def as_numbers(spellings: Sequence[str]) -> tuple[float, ...]:
     return tuple(float(text) for text in written if re.fullmatch(number, text))
 
 
-def levels_of(column: Any) -> tuple[list[str], Array]:
+def levels_of(column: Any, missing: Sequence[str]) -> tuple[list[str], Array]:
     """An Arrow column's levels as text, whatever the file's types, and each row's; -1 if none."""
     if column.type.num_fields:
         raise InputError(
@@ -26,7 +28,9 @@ def levels_of(column: Any) -> tuple[list[str], Array]:
     coded = getattr(column, "storage", column).dictionary_encode()
     texts = (re.sub(r"^(-?\d+)\.0*$", r"\1", str(each)) for each in coded.dictionary.to_pylist())
     levels = [text.lower() if text.lower() in ("true", "false") else text for text in texts]
-    return levels, coded.indices.fill_null(-1).to_numpy()
+    is_kept = ~np.isin(levels, missing)
+    places = np.append(np.where(is_kept, np.cumsum(is_kept) - 1, -1), -1)
+    return [*compress(levels, is_kept)], places[coded.indices.fill_null(-1).to_numpy()]
 
 
 class Category(NamedTuple):
@@ -41,9 +45,9 @@ class Category(NamedTuple):
             "in all its columns."
         )
 
-    def one_hot(self, column: Any, fills: bool) -> Array:
+    def one_hot(self, column: Any, na_values: Sequence[str], fills: bool) -> Array:
         """A level that is not among `levels` is 0 in every column."""
-        found, codes = levels_of(column)
+        found, codes = levels_of(column, [each for each in na_values if each not in self.levels])
         places = {level: n for n, level in enumerate(self.levels)}
         numbers = np.array([places.get(level, -1) for level in [*found, self.commonest]])[codes]
         columns = (numbers[:, None] == np.arange(len(self.levels))).astype(np.float32)
@@ -87,17 +91,20 @@ class Encoding(NamedTuple):
             for c in self.categories
         }
         for each in self.categories:
-            if new := sorted({*levels_of(labels[each.name])[0]} - {*each.levels}):
+            if new := sorted({*levels_of(labels[each.name], self.na_values)[0]} - {*each.levels}):
                 warn(each.of_new_levels(new, "Some rows"), KernelPCAWarning)
         values = frame[numeric].to_numpy(float, na_value=np.nan)
-        values = np.where(np.isin(values, as_numbers(self.na_values)), np.nan, values)
         return type(frame)(self.features(values, labels), frame.index, names)
 
     def features(self, values: Matrix, labels: Mapping[str, Any]) -> Matrix:
-        fills = self.fills is not None
+        """With markers made missing, missing values filled, and categories one-hot."""
+        fills, dtype = self.fills is not None, np.result_type(values.dtype, np.float32)
+        if (marks := as_numbers(self.na_values)) and not sparse.issparse(values):
+            values = np.where(np.isin(values, np.array(marks, dtype)), np.nan, values)
         if fills:
-            dtype = np.result_type(values.dtype, np.float32)
             values = np.where(np.isnan(values), np.array(self.fills, dtype), values)
         if not self.categories:
             return values
-        return np.hstack([values, *(c.one_hot(labels[c.name], fills) for c in self.categories)])
+        return np.hstack(
+            [values, *(c.one_hot(labels[c.name], self.na_values, fills) for c in self.categories)]
+        )

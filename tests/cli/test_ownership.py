@@ -13,7 +13,7 @@ import zarr
 from scalable_kpca import InputError, load
 from scalable_kpca.cli import writing
 from scalable_kpca.io import scores, spool
-from scalable_kpca.io.tables import blocks
+from scalable_kpca.io.tables import parsing
 from scalable_kpca.parallel import claims
 from scalable_kpca.parallel.checkpoint import Checkpoint
 
@@ -195,6 +195,6 @@ def test_a_full_disk_is_not_blamed_on_the_input(kpca, monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     np.savetxt("x.csv", gaussian(), delimiter=",")
-    before(monkeypatch, blocks.Parser, "parse", full_disk)
+    before(monkeypatch, parsing.Parser, "parse", full_disk)
     outcome = kpca("fit x.csv -o model")
     assert outcome.status == 1 and "No room" in outcome.err and "--format" not in outcome.err

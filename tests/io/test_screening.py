@@ -157,7 +157,7 @@ def test_a_total_at_the_top_is_asked_about(kpca):
 @pytest.mark.parametrize("header", [[310, 120, 270], [3, 1, 2], [7157, 4, 1956]])
 def test_a_header_of_whole_numbers_is_asked_about(kpca, header):
     CLEAN.set_axis(header, axis=1).to_csv("t.csv", index=False)
-    assert "--header or --no-header" in kpca(f"fit t.csv {FIT}").err
+    assert "--header. If it is data, pass --no-header" in kpca(f"fit t.csv {FIT}").err
     is_pca_of(CLEAN, kpca(f"fit t.csv {FIT} --header"))
 
 

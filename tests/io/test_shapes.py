@@ -272,7 +272,7 @@ def test_rows_of_data_are_not_taken_for_a_header(kpca, seed):
 )
 def test_whole_numbers_unlike_the_rest_are_asked_about(kpca, header, values):
     np.savetxt("x.csv", values, "%g", ",", header=header, comments="")
-    assert "--header or --no-header" in kpca("fit x.csv -o model").err
+    assert "--header. If it is data, pass --no-header" in kpca("fit x.csv -o model").err
     np.savetxt("bare.csv", values, "%g", ",")
     for line in ("x.csv --header", "x.csv --no-header", "bare.csv"):
         assert kpca(f"fit {line} -o model").status == 0
@@ -321,8 +321,10 @@ def test_format_overrides_the_content(kpca):
 
 def test_a_stray_byte_spoils_no_other_id(kpca):
     Path("x.csv").write_bytes("id,a\nZoë,1\n東京,5\n".encode() + b"Jos\xe9,2\n")
-    kpca("fit x.csv -o model --id-column id --scores s.csv")
-    assert list(pd.read_csv("s.csv").id) == ["Zoë", "東京", "José"]
+    line = "fit x.csv -o model --id-column id --scores s.csv"
+    assert "--encoding" in kpca(line).err
+    kpca(f"{line} --encoding utf-8")
+    assert list(pd.read_csv("s.csv").id) == ["Zoë", "東京", r"Jos\xe9"]
 
 
 @pytest.mark.parametrize("name", ["x.csv", "x.parquet", "x.npy", "x.mtx"])

@@ -1,51 +1,54 @@
-"""Weka's ARFF, which scipy reads. Its nominal attributes are text, whatever they look like."""
+"""Weka's ARFF. Its nominal attributes are text, whatever they look like."""
 
-import csv
-import io
+import re
 from dataclasses import replace
 from pathlib import Path
 
+import arff
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ...errors import InputError
 from ...parallel import costs
-from ..dataset import Dataset
+from ..dataset import Dataset, by_number
 from ..options import ReadOptions
 from ..signatures import FileSignature
 from .parquet import read_parquet
-from .text import as_utf8, unzipped
+from .text import as_plain_text, decoded
+
+_NAME = r"""(?im)^(\s*@attribute +(?:'[^']*'|"[^"]*"|[^\s{]+)) *"""
+# What Weka reads, and the library would refuse or, for integers with fractions, round.
+_TIDYING = {
+    rf"{_NAME}(?<= )integer\b.*": r"\1 real",
+    rf"{_NAME}(?<= )date\b.*": r"\1 string",
+    rf"{_NAME}\{{": r"\1 {",
+    r"(?m)(?<=[^,\s]) *, *$": "",
+}
 
 
 def read_arff(path: Path, options: ReadOptions, scratch: Path) -> Dataset:
-    from scipy.io import arff
-
-    with unzipped(path) as file:
-        text = as_utf8(file.read()).decode()
+    plain = as_plain_text(path, options.encoding, scratch / "arff")
+    text = decoded(plain.path.read_bytes()).replace("\r", "")
+    head, *body = re.split(r"(?im)^(\s*@data\b)", text, maxsplit=1)
+    if re.search(r"(?m)^\s*\{", rows := "".join(body)):
+        raise InputError(f"Sparse rows, as in {path}, are not supported. Save it as svmlight.")
+    text = head.replace("\t", " ") + rows.replace("\t", " " if "," in rows else ",")
+    for pattern, replacement in _TIDYING.items():
+        text = re.sub(pattern, replacement, text)
     try:
-        data, meta = arff.loadarff(io.StringIO(text, newline=None))
-    except (
-        arff.ArffError,
-        NotImplementedError,
-        ValueError,
-        IndexError,
-        StopIteration,
-        csv.Error,
-    ) as error:
+        found = arff.loads(text)
+    except arff.ArffException as error:
         raise InputError(
-            f"Cannot read {path} as ARFF: {str(error).rstrip('.')}. Sparse rows, string attributes "
-            "and levels beyond ASCII are not supported: save it as CSV or svmlight."
+            f"Cannot read {path} as ARFF: {str(error).rstrip('.')}. Each row needs one value of "
+            "the declared kind for each attribute, and no weight. Correct it, or save it as CSV."
         ) from error
     columns = {
-        name.strip("'\""): data[name]
-        if kind == "numeric"
-        else pa.array(values := data[name].astype(str), mask=values == "?")
-        for name, kind in zip(meta.names(), meta.types(), strict=True)
+        name: pa.array(
+            [row[n] for row in found["data"]], "f8" if kind in ("REAL", "NUMERIC") else "str"
+        )
+        for n, (name, kind) in enumerate(found["attributes"])
     }
     pq.write_table(pa.table(columns), copy := scratch / "arff.parquet", costs.SAMPLE_ROWS)
     dataset = read_parquet([copy], [FileSignature.of(copy)], scratch, options)
-    return replace(
-        dataset,
-        locate=lambda row: f"row {row} (counting from 0) of {path}",
-        notes=["Read as ARFF.", *dataset.notes],
-    )
+    notes = ["Read as ARFF.", *plain.notes, *dataset.notes]
+    return replace(dataset, locate=by_number(path), notes=notes)

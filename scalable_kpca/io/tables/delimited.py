@@ -1,7 +1,8 @@
 """Text tables and workbooks. Each is parsed once, in parallel, into scratch files."""
 
+import os
 from dataclasses import replace
-from itertools import pairwise
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,76 +10,62 @@ import pyarrow as pa
 
 from ...data.arrays import FLOAT64
 from ...data.inputs import RawFile
-from ...data.rows import Rows
 from ...errors import InputError
 from ...model.encoding import Encoding
-from ...parallel import costs
 from ...parallel.jobs import job
 from ...parallel.runner import Runner
 from ..columns import Selection, find, listed, select
-from ..dataset import Dataset, parts_of
+from ..dataset import Dataset, Reader, dataset_of
 from ..options import Expected, ReadOptions
 from ..scratch import Scratch
-from .blocks import Parser, line_at, read_range
+from .blocks import Table, cut
 from .dialect import Dialect, sniff
 from .footer import end_of_data
+from .parsing import Parser
 from .partitions import folder_keys, key_notes, key_types
-from .text import LONGEST_LINE, as_plain_text, first_lines, has_number, too_long
+from .text import PlainText, as_plain_text, first_lines, has_number
+from .workbooks import sheet_as_csv
 
 _SEPARATOR_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 
 
-def _count_quotes(path: str, where: slice) -> int:
-    data = read_range(path, where)
-    return data.count(b'"') if b'"' in data else 0
-
-
-def _ranges(path: Path, start: int, size: int, runner: Runner) -> list[slice]:
-    """Cut the file at line ends that are not inside a quoted field."""
-    cuts = [start]
-    step = int(np.clip(runner.budget.per_task / 6, 65_536, costs.TEXT_BLOCK_BYTES))
-    with path.open("rb") as file:
-        while cuts[-1] + step < size:
-            file.seek(cuts[-1] + step)
-            if len(line := file.readline(LONGEST_LINE + 1)) > LONGEST_LINE:
-                raise too_long(line, line_at(str(path), cuts[-1] + step))
-            cuts.append(file.tell())
-        jobs = [job(_count_quotes, str(path), slice(*pair)) for pair in pairwise(cuts)]
-        counts = runner.run(jobs, "scanning the text") if jobs else []
-        inside = 0
-        for number, count in enumerate(counts, start=1):
-            if inside := (inside + count) % 2:
-                file.seek(cuts[number])
-                ahead = file.read(step // 2).split(b"\n")[:-1]
-                closed = np.cumsum([line.count(b'"') for line in ahead]) % 2
-                # A quote that never closes was a stray one, as in 5" disk.
-                inside = int(closed.any())
-                cuts[number] += sum(
-                    len(line) + 1 for line in ahead[: inside and closed.argmax() + 1]
-                )
-    return [slice(low, high) for low, high in pairwise([*cuts, size]) if high > low]
-
-
 def _describe(dialect: Dialect) -> str:
     separator = _SEPARATOR_NAMES.get(dialect.separator, repr(dialect.separator))
-    above = f", starting on line {dialect.lines_above + 1}" if dialect.lines_above else ""
+    first = dialect.reading[0] or dialect.reading[1]
+    above = f", starting on line {first}" if first > 1 else ""
     header = "a header" if dialect.has_header else "no header"
     decimal = f"decimal mark {dialect.style.decimal!r}"
     return f"Read as a table with {separator}, {decimal}, {header}{above}."
 
 
+def _plain(path: Path, options: ReadOptions, target: Path) -> PlainText:
+    if options.format == "xlsx":
+        return PlainText(target, True, sheet_as_csv(path, options.key, target))
+    return as_plain_text(path, options.encoding, target)
+
+
+def _of_numbers(dialect: Dialect, features: list[int]) -> list[str]:
+    """Notes on features that are not written as plain numbers."""
+    meanings = {"%": "Read as fractions, so that 3.1% is 0.031", "": "Read (1) as -1"}
+    notes = dict.fromkeys(dialect.flags, "True and false count as 1 and 0")
+    for place, unit in dialect.units.items():
+        notes[place] = meanings.get(unit, f"Read as amounts of {unit}, with any (1) as -1")
+    return [
+        f"{text} in: {listed(names)}."
+        for text in dict.fromkeys(notes.values())
+        if (names := [dialect.names[n] for n in features if notes.get(n) == text])
+    ]
+
+
 def _sniffed(
     paths: list[Path], options: ReadOptions, scratch: Path
-) -> list[tuple[Path, Path, Dialect]]:
+) -> list[tuple[Path, PlainText, Dialect]]:
     """Each part that holds rows: its name, its plain text, and its dialect."""
-    plains = [
-        as_plain_text(path, options, scratch / f"plain-{n}").resolve()
-        for n, path in enumerate(paths)
-    ]
-    skip, found = options.skip_rows or 0, list[tuple[Path, Path, Dialect]]()
-    longest = first_lines(max(plains, key=lambda plain: plain.stat().st_size), skip)
+    plains = [_plain(path, options, scratch / f"plain-{n}") for n, path in enumerate(paths)]
+    skip, found = options.skip_rows or 0, list[tuple[Path, PlainText, Dialect]]()
+    longest = first_lines(max((each.path for each in plains), key=os.path.getsize), skip)
     for path, plain in zip(paths, plains, strict=True):
-        lines = longest if len(paths) == 1 else first_lines(plain, skip)
+        lines = longest if len(paths) == 1 else first_lines(plain.path, skip)
         filled = [line for line in lines[skip:] if line.strip()]
         is_header = len(filled) == 1 and (
             filled == longest[skip : skip + 1] or not has_number(filled[0])
@@ -132,35 +119,27 @@ def read_table(
     )
     lenient = set() if by_name else {*first.blank} & {*features}
     wanted = [*features, *map(columns.index, roles.labels)]
-    notes, jobs = [_describe(first)], []
-    blocks: list[tuple[Parser, slice, str]] = []
+    notes = [_describe(first), *next((each.notes for _, each, _ in sniffed if each.notes), ())]
+    blocks, jobs = list[tuple[Table, slice, str]](), []
     for (path, plain, dialect), of_part in zip(sniffed, keys, strict=True):
         places = _positions(selection, wanted, lead, path, dialect, [*of_keys])
         own = dict(zip(wanted, places, strict=True))
+        table = Table(plain.path, path, dialect, options)
         constants = {name: of_part.get(name) or "" for name in of_keys}
         labels = {name: own[columns.index(name)] for name in roles.labels}
         numeric = [own[place] for place in features], [own[place] for place in lenient]
-        parser = Parser(
-            str(plain), str(path), dialect, options, *numeric, labels, roles.categorical, constants
-        )
-        shared = runner.broadcast(parser)
-        end, closing = end_of_data(plain, dialect, options.skip_footer)
+        parser = runner.broadcast(Parser(table, *numeric, labels, roles.categorical, constants))
+        end, closing = end_of_data(plain.path, dialect, options.skip_footer)
         notes += [
             f"{line[:40]!r} looks like a total or a closing line of {path}, and is "
             "left out. --skip-footer 0 keeps it."
             for line in closing
         ]
-        for where in _ranges(plain, dialect.data_offset, end, runner):
-            blocks.append((parser, where, target := str(scratch / f"part-{len(blocks)}")))
-            jobs.append(job(Parser.parse, shared, where, target))
+        for block in cut(plain, dialect.data_offset, end, runner):
+            blocks.append((table, block, target := str(scratch / f"part-{len(blocks)}")))
+            jobs.append(job(Parser.parse, parser, block, target))
     parsed = runner.run(jobs, "parsing the text")
 
-    has_values = np.any([each.has_values for each in parsed], axis=0)
-    kept = [n for n, position in enumerate(features) if has_values[n] or position not in lenient]
-    if not (kept or roles.categorical):
-        raise InputError(f"No column of {lead} holds numbers. Check --separator and --decimal.")
-    selection.features = [features[n] for n in kept]
-    selection.left_out |= dict.fromkeys(sorted({*features} - {*selection.features}), "no numbers")
     everywhere = set.intersection(*({*each.stored} for each in parsed))
     stored_as = {
         name: typed
@@ -168,27 +147,19 @@ def read_table(
         for typed in (f"{name}\tfloat", f"{name}\tint")
         if typed in everywhere and name not in roles.ids
     }
-    read = kept if len(kept) < len(features) else None
-    readers = [
-        (
-            Scratch(
-                RawFile(target, 0, (each.n_rows, len(features)), FLOAT64, "F"), read, stored_as
-            ),
-            each.n_rows,
-        )
-        for (*_, target), each in zip(blocks, parsed, strict=True)
-    ]
-    names = selection.feature_names
-    named = names if first.has_header else None
-    rows = Rows(parts_of(readers), len(names), FLOAT64, len(names) or 1, column_names=named)
-    starts = np.cumsum([0, *(each.n_rows for each in parsed)])
-
-    def locate(row: int) -> str:
-        number = int(np.searchsorted(starts, row, side="right")) - 1
-        parser, where, _ = blocks[number]
-        return parser.locate(where, row - starts[number])
-
-    notes += selection.notes() + key_notes(keys[0], names)
-    if flags := [columns[place] for place in selection.features if place in first.flags]:
-        notes.append(f"True and false count as 1 and 0 in: {listed(flags)}.")
-    return Dataset(rows, names, locate, roles, notes, encoding=selection.encoding)
+    readers = []
+    for (table, block, target), (n_rows, *_) in zip(blocks, parsed, strict=True):
+        file = RawFile(target, 0, (n_rows, len(features)), FLOAT64, "F")
+        readers.append(Reader(Scratch(file, stored_as), n_rows, partial(table.locate, block)))
+    dataset = dataset_of(selection, readers, FLOAT64)
+    has_values = np.any([each.has_values for each in parsed], axis=0)
+    kept = [n for n, place in enumerate(features) if has_values[n] or place not in lenient]
+    if not (kept or roles.categorical):
+        raise InputError(f"No column of {lead} holds numbers. Check --separator and --decimal.")
+    if len(kept) < len(features):
+        selection.features, dataset = [features[n] for n in kept], dataset.with_columns(kept)
+    selection.left_out |= dict.fromkeys(sorted({*features} - {*selection.features}), "no numbers")
+    notes += selection.notes() + key_notes(keys[0], dataset.names) + _of_numbers(first, features)
+    if len(paths) == 1 and first.n_declared not in (None, n_rows := dataset.rows.n_rows):
+        notes.append(f"warning: {lead} declares {first.n_declared:,} rows, but has {n_rows:,}.")
+    return replace(dataset, notes=notes, encoding=selection.encoding)

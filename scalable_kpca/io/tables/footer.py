@@ -5,17 +5,16 @@ from pathlib import Path
 
 from ...errors import InputError
 from .dialect import Dialect
-from .records import is_comment, records
-from .text import as_utf8
+from .text import decoded
 
 _TAIL_BYTES = 1 << 20
 # Not just any word, which could be what is left of a row in a file that was cut short.
-_MARKER = re.compile(r"(?i)[!*/\\=<>\[({%$@~\x1a]|--|(.*[\W_])?(end|eof)([\W_].*)?$")
+_MARKER = re.compile(r"(?i)[!*/\\=<>\[({%$@&~\x1a]|--|(.*[\W_])?(end|eof)([\W_].*)?$")
 _TOTAL = re.compile(r"(?i)(grand |sub-?)?totals?:?|sum:?")
 
 
 def _is_closing(line: str, dialect: Dialect, above: bytes) -> bool:
-    cells = next(records([line], dialect.separator)).cells
+    cells = next(dialect.splitter.records([line])).cells
     labels = [cells[place] for place in dialect.unfit if place < len(cells)] + cells[:1]
     # Where rows above have the same word, it is an ordinary label.
     labels = [label for label in labels if _TOTAL.fullmatch(label) and label.encode() not in above]
@@ -33,10 +32,10 @@ def end_of_data(path: Path, dialect: Dialect, n_lines: int | None) -> tuple[int,
     offset = end
     while len(lines) > 1:  # the first may be cut
         raw = lines.pop()
-        offset, line = offset - len(raw), as_utf8(raw).decode().strip("\r\n")
+        offset, line = offset - len(raw), decoded(raw).strip("\r\n")
         if line.count('"') % 2 and n_lines is None:  # the end of a quoted field
             break
-        if not any(records([line], dialect.separator)) or is_comment(line, dialect.separator):
+        if not any(dialect.splitter.records([line])):
             continue
         if len(closing) == n_lines or (
             n_lines is None and not _is_closing(line, dialect, b"".join(lines))

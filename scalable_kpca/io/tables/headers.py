@@ -6,6 +6,7 @@ from contextlib import suppress
 import numpy as np
 
 from ...data.arrays import Array
+from .numbers import undecorated
 
 _FAR, _VERY_FAR = 3, 20  # ranges of the values below
 _LEAST_RUN = 4
@@ -15,7 +16,7 @@ _ENOUGH_ROWS = 8
 
 def _value(cell: str) -> float:
     with suppress(ValueError):
-        return float(cell.replace(",", ".").replace("\u2212", "-"))
+        return float(undecorated(cell).replace(",", ".").replace("\u2212", "-"))
     return np.nan
 
 

@@ -4,8 +4,18 @@ from ...errors import InputError
 from ..columns import folded
 from ..options import ReadOptions
 from .headers import names_columns
-from .numbers import looks_numeric
-from .records import Record, usual_width
+from .numbers import is_plain_number, looks_numeric, unit_of
+from .records import Record, are_mostly_numbers, usual_width
+
+Reading = tuple[int | None, int]  # the header's line, if there is one, and the first line of data
+
+
+class Doubt(InputError):
+    """The top of a table has several readings, each under what it would mean."""
+
+    def __init__(self, text: str, readings: dict[str, Reading]) -> None:
+        super().__init__(text)
+        self.readings = readings
 
 
 class Layout:
@@ -18,23 +28,27 @@ class Layout:
         self.width = usual_width(rows)
         full = [row for row in rows if len(row.cells) == self.width]
         late = full[len(full) // 2 :][-100:]
-        self.numeric = [
-            c for c in range(self.width) if self.kind([r.cells[c] for r in late]) == "numeric"
+        cells = [
+            [r.cells[c] for r in late if r.cells[c] not in self.missing] for c in range(self.width)
         ]
+        self.numeric = [c for c in range(self.width) if are_mostly_numbers(cells[c])]
+        self.decorated = {c for c in self.numeric if unit_of(cells[c]) is not None}
 
-    def kind(self, cells: list[str]) -> str:
-        present = [cell for cell in cells if cell not in self.missing]
-        if not present:
-            return "empty"
-        return "numeric" if 2 * sum(map(looks_numeric, present)) >= len(present) else "text"
+    def _is_number(self, cell: str, column: int) -> bool:
+        """Above plain numbers, 5% and (1) are names."""
+        return looks_numeric(cell) if column in self.decorated else is_plain_number(cell)
 
     def _split(self, row: Record) -> tuple[list[str], list[str]]:
         """The numbers and the words that a row has in the numeric columns."""
-        cells = [row.cells[c] for c in self.numeric if c < len(row.cells)]
-        words = [cell for cell in cells if cell not in self.missing and not looks_numeric(cell)]
-        return [cell for cell in cells if looks_numeric(cell)], words
+        numbers, words = list[str](), list[str]()
+        for c in self.numeric:
+            if c < len(row.cells) and self._is_number(row.cells[c], c):
+                numbers.append(row.cells[c])
+            elif c < len(row.cells) and row.cells[c] not in self.missing:
+                words.append(row.cells[c])
+        return numbers, words
 
-    def _is_data(self, row: Record) -> bool:
+    def is_data(self, row: Record) -> bool:
         return len(row.cells) == self.width and 2 * len(self._split(row)[0]) >= max(
             1, len(self.numeric)
         )
@@ -57,9 +71,9 @@ class Layout:
         cells = [""] * (self.width - len(row.cells)) + row.cells  # R gives row names no heading
         if self.known and self.known <= {folded(cell) for cell in cells}:
             return True
-        places = [c for c in self.numeric if looks_numeric(cells[c])]
+        places = [c for c in self.numeric if self._is_number(cells[c], c)]
         following = self.rows[position + 1 : position + 2 + max(20, 50_000 // self.width)]
-        below = [[each.cells[c] for c in places] for each in following if self._is_data(each)]
+        below = [[each.cells[c] for c in places] for each in following if self.is_data(each)]
         words = [c for c in self.numeric if cells[c] not in self.missing and c not in places]
         return names_columns([cells[c] for c in places], below, bool(words))
 
@@ -68,20 +82,20 @@ class Layout:
         if (verdict := self._numeric_header(position)) is None and (
             not self.known or any(map(looks_numeric, self.known))
         ):
-            row = self.rows[position]
-            raise InputError(
-                f"Line {row.first_line} ({', '.join(row.cells[:4])}, ...) could be column names or "
-                "data. Pass --header or --no-header."
+            row, below = self.rows[position], self._line(position + 1)
+            text = (
+                f"Line {row.first_line} ({', '.join(row.cells[:4])}, ...) could be names or data."
             )
+            raise Doubt(text, {"names": (row.first_line, below), "data": (None, row.first_line)})
         return bool(verdict)
 
-    def _several_headers(self, first: int, last: int) -> InputError:
-        top, bottom = self.rows[first].first_line, self.rows[last].first_line
-        return InputError(
-            f"Lines {top} to {bottom} could each be the header. If the first of them names the "
-            f"columns, pass --header-rows {last - first + 1}; if the last, "
-            f"--skip-rows {bottom - 1}."
-        )
+    def _line(self, position: int) -> int:
+        return self.rows[min(position, len(self.rows) - 1)].first_line
+
+    def _several_headers(self, first: int, last: int) -> Doubt:
+        top, bottom, start = map(self._line, (first, last, last + 1))
+        readings = {"the first": (top, start), "the last": (bottom, start)}
+        return Doubt(f"Any of lines {top} to {bottom} could be the header.", dict(readings))
 
     def _heads_words(self, row: Record) -> bool:
         """With no numbers below to stand out from, words are names, unless others are needed."""
@@ -100,7 +114,7 @@ class Layout:
         while top and self._rivals(rows[top - 1], rows[top]):
             top -= 1
         for position in range(start, len(rows) - 1):
-            if self._is_data(rows[position]):
+            if self.is_data(rows[position]):
                 is_second = position == start and len(self.numeric) > 3 and not self.known
                 bottom = (
                     position
@@ -118,7 +132,7 @@ class Layout:
 
     def _guess_start(self) -> tuple[int | None, int]:
         rows = self.rows
-        first = next((n for n, row in enumerate(rows) if self._is_data(row)), min(1, len(rows) - 1))
+        first = next((n for n, row in enumerate(rows) if self.is_data(row)), min(1, len(rows) - 1))
         # A title such as "Year, 2024" can pass for data, but no header follows real data.
         if (
             first + 2 < len(rows)

@@ -1,10 +1,12 @@
 """How numbers are written in a table."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ...errors import InputError
+from ..columns import FORMULAS, WITH_UNITS
 from ..options import ReadOptions
 
 _ALWAYS_THOUSANDS = " \u00a0\u202f'\u2019"
@@ -35,8 +37,52 @@ _POINT, _COMMA = NumberStyle.with_decimal("."), NumberStyle.with_decimal(",")
 _EITHER = re.compile(f"{_POINT.pattern}|{_COMMA.pattern}")
 
 
-def looks_numeric(cell: str) -> bool:
+_UNIT = "(?:[A-Z]{0,2}[$]|[%¢£¥₩₪₫€₱₹₺₽])"
+_DECORATION = re.compile(f"{_UNIT}|^[(]")
+_MEASURE = re.compile(r"([<>≤≥~] ?|[A-Z]{3} )?[-+]?[\d,]+([.,]\d+)?([^\d.,][^\d]{0,5})?")
+
+
+def rewrites(unit: str = _UNIT) -> dict[str, str]:
+    """From how accounts write an amount to a plain number, for both Python and Arrow."""
+    space = "[ \u00a0\u202f]*"
+    return {
+        f"^{unit}{space}-$": "0",
+        f"^([(+\u2212-]?){space}{unit}{space}": r"\1",
+        f"{space}{unit}([)]?)$": r"\1",
+        "^[(](.+)[)]$": r"-\1",
+    }
+
+
+def undecorated(cell: str) -> str:
+    for pattern, replacement in rewrites().items() if _DECORATION.search(cell) else ():
+        cell = re.sub(pattern, replacement, cell)
+    return cell
+
+
+def is_plain_number(cell: str) -> bool:
     return _EITHER.match(cell) is not None
+
+
+def looks_numeric(cell: str) -> bool:
+    return is_plain_number(cell) or is_plain_number(undecorated(cell))
+
+
+def unit_of(cells: list[str]) -> str | None:
+    """A column's commonest currency or per cent sign. With brackets alone it is "", else None."""
+    decorated = [cell for cell in cells if _DECORATION.search(cell) and looks_numeric(cell)]
+    units = Counter(unit for cell in decorated for unit in re.findall(_UNIT, cell))
+    return max(units, key=units.__getitem__, default="") if decorated else None
+
+
+def why_no_number(cells: list[str]) -> str:
+    """Of a column that is mostly text. Some reasons put it in doubt that it may be left out."""
+    if all(cell.startswith("=") for cell in cells):
+        return FORMULAS
+    found = [each for cell in cells if (each := _MEASURE.fullmatch(cell)) and any(each.group(1, 3))]
+    units, has_fractions = {each.group(1, 3) for each in found}, any(each[2] for each in found)
+    is_spaced = len(units) == 1 and " " in found[0][0]  # unlike a seat, or "1st"
+    is_measured = 2 * len(found) > len(cells) and (is_spaced or (has_fractions and len(units) < 9))
+    return WITH_UNITS if is_measured else "text or dates"
 
 
 def guess_style(
@@ -53,6 +99,7 @@ def guess_style(
     votes, unclear = 0, None
     for line, cell in cells:
         if "." in cell or "," in cell:
+            cell = undecorated(cell)
             point, comma = _POINT.reads(cell), _COMMA.reads(cell)
             votes += point - comma
             # Semicolons are the mark of countries that write 1.234 for a thousand and more.

@@ -1,8 +1,11 @@
-"""Lines of a text table as rows of cells, for guessing its layout and for locating faults."""
+"""Lines of a text table as rows of cells, and the lines that are no rows."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 from .numbers import looks_numeric
@@ -15,23 +18,54 @@ class Record(NamedTuple):
     cells: list[str]
 
 
-def is_comment(line: str, separator: str) -> bool:
-    """A line that starts with #, unless that is a value such as #N/A or #12."""
-    return line.startswith("#") and (line[1:2] in "# \t" or separator not in line)
+def are_mostly_numbers(cells: list[str]) -> bool:
+    return 2 * sum(map(looks_numeric, cells)) >= max(1, len(cells))
 
 
-def records(lines: Iterable[str], separator: str, first_line: int = 1) -> Iterator[Record]:
-    """The rows that are not blank. White space, as a separator, comes in runs."""
-    csv.field_size_limit(max(csv.field_size_limit(), 2 * LONGEST_LINE))
-    if separator == " ":
-        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
-    # A lone quote in a comment would swallow the rows after it.
-    lines = (line.replace('"', "") if is_comment(line, separator) else line for line in lines)
-    reader, done = csv.reader(lines, delimiter=separator, skipinitialspace=True), 0
-    for row in reader:
-        if any(cells := [cell.strip() for cell in row]):
-            yield Record(first_line + done, first_line + reader.line_num - 1, cells)
-        done = reader.line_num
+@dataclass(frozen=True)
+class Splitter:
+    separator: str  # " " stands for any run of white space
+    width: int = 0  # of the rows, once that is known
+    is_labelled: bool = False  # whether a row starts with a word, which may itself be # or @
+
+    def split(self, line: str) -> list[str]:
+        """With no regard to quotes."""
+        if self.separator == " ":
+            return re.findall(r"[^ \t\r\n]+", line)
+        return [cell.strip() for cell in line.split(self.separator)]
+
+    def is_comment(self, line: str, marks: str = "#") -> bool:
+        """Whether a line starts with one of these marks, and is no row."""
+        if not line.startswith(tuple(marks)):
+            return False
+        cells = self.split(line)
+        fits, has_numbers = len(cells) == self.width, are_mostly_numbers(cells[1:])
+        is_apart = line[1:2] in f"{line[0]}! \t" and (line[0] == "#" or self.separator == " ")
+        if is_apart or len(cells) == 1:  # unlike #N/A, #12 or %fat
+            return not (fits and has_numbers and self.is_labelled)
+        return not (fits or has_numbers)
+
+    def records(self, lines: Iterable[str], number: int = 1) -> Iterator[Record]:
+        """The rows that are neither blank nor comments. The first line has this number."""
+        csv.field_size_limit(max(csv.field_size_limit(), 2 * LONGEST_LINE))
+        for line in (feed := iter(lines)):
+            cells, n_lines = [] if self.is_comment(line) else self.split(line), 1
+            if cells and '"' in line and not _is_a_quoted_word(cells):
+                cells, n_lines = self._unquoted(chain([line], feed))
+            if any(cells):
+                yield Record(number, number + n_lines - 1, cells)
+            number += n_lines
+
+    def _unquoted(self, lines: Iterator[str]) -> tuple[list[str], int]:
+        if self.separator == " ":
+            lines = (line.replace("\t", " ").strip(" \r\n") + "\n" for line in lines)
+        reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True)
+        return [cell.strip() for cell in next(reader)], reader.line_num
+
+
+def _is_a_quoted_word(cells: list[str]) -> bool:
+    """As in a list of words and their vectors, where a quote opens no field."""
+    return cells[0].count('"') % 2 == 1 and len(cells) > 2 and all(map(looks_numeric, cells[1:]))
 
 
 def usual_width(rows: list[Record]) -> int:

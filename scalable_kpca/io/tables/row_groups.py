@@ -13,17 +13,22 @@ from ...data.sources import Batch, Source
 from ...errors import InputError
 from ...parallel import costs
 from ..signatures import FileSignature
-from .partitions import Keys
 from .schemas import lengths, numbers, vectors
+
+
+def opened(path: Any) -> Any:
+    return pq.ParquetFile(
+        path, buffer_size=1 << 18, pre_buffer=False, page_checksum_verification=True
+    )
 
 
 class Feature(NamedTuple):
     """Where a column's values go among the features."""
 
     name: str
-    places: Any
-    width: int | None = None  # of a vector
-    elements: Any = None  # of a vector, those that are features
+    width: int | None  # of a vector
+    places: list[int]
+    elements: list[Any]  # of a vector, those that go there
 
 
 class Wanted(NamedTuple):
@@ -39,22 +44,22 @@ class Wanted(NamedTuple):
 class RowGroups(Source):
     signature: FileSignature
     groups: range
+    first_row: int  # in the file
     wanted: Wanted
-    keys: Keys
+    unstored: Mapping[str, str | range | None]  # a folder's key, or an index that is only a range
 
     def batches(self, rows: slice, step: int, labels: Sequence[str] = ()) -> Iterator[Batch]:
         start, step = 0, min(step, max(1024, costs.BATCH_VALUES // (self.wanted.width + 1)))
         names = {*labels, *(feature.name for feature in self.wanted.features)}
         self.signature.check()
-        with (
-            self.signature.reading(),
-            pq.ParquetFile(self.signature.path, buffer_size=1 << 18, pre_buffer=False) as file,
-        ):
+        with self.signature.reading(), opened(self.signature.path) as file:
             stored = [name for name in file.schema_arrow.names if name in names]
             for batch in file.iter_batches(step, self.groups, stored, use_threads=False):
                 low, start = max(rows.start - start, 0), start + len(batch)
                 if (high := len(batch) - max(start - rows.stop, 0)) > low:
-                    yield self._converted(batch[low:high], labels)
+                    yield self._converted(
+                        batch[low:high], labels, self.first_row + start - len(batch) + low
+                    )
                 if start >= rows.stop:
                     break
         # Arrow would keep its freed buffers, which count against a worker's memory.
@@ -63,18 +68,19 @@ class RowGroups(Source):
     def without_features(self) -> "RowGroups":
         return replace(self, wanted=self.wanted._replace(features=(), width=0))
 
-    def _converted(self, batch: Any, labels: Sequence[str]) -> Batch:
+    def _converted(self, batch: Any, labels: Sequence[str], first: int) -> Batch:
         features, width, dtype, types = self.wanted
 
         def column(name: str) -> Any:
+            if isinstance(value := self.unstored.get(name), range):
+                return pa.array(value[first : first + len(batch)], pa.int64())
             is_stored = batch.schema.get_field_index(name) >= 0
-            return batch[name] if is_stored else pa.repeat(self.keys.get(name), len(batch))
+            return batch[name] if is_stored else pa.repeat(value, len(batch))
 
         values = np.empty((len(batch), width), dtype)
-        for name, places, length, elements in features:
+        for name, length, places, elements in features:
             if pa.types.is_null((found := column(name)).type) or length is None:
-                for place in places.tolist():
-                    values[:, place] = numbers(found, dtype)
+                values[:, places] = numbers(found, dtype)[:, None]
             else:
                 _check_lengths(name, found, length, self.signature.path)
                 values[:, places] = vectors(found, length, dtype)[:, elements]

@@ -1,49 +1,54 @@
-"""Bringing a text table to a form that can be cut at line ends: plain bytes, with LF."""
+"""Bringing a text table to a form that can be cut at line ends: plain UTF-8, with LF."""
 
+import bz2
+import codecs
 import gzip
-import io
+import lzma
 import math
 import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import partial
+from io import BufferedReader
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from charset_normalizer import CharsetMatch, from_bytes
+import pyarrow as pa
+from charset_normalizer import from_bytes
 
-from ...errors import InputError, import_extra
-from ..columns import listed
-from ..options import ReadOptions
+from ...errors import InputError
 
 LONGEST_LINE = 4_000_000
 MOST_COLUMNS = 100_000
 _SAMPLE_BYTES = 200_000
 _SAMPLE_LINES = 30
 _A_NUMBER = re.compile(rb'(?<![^\s,;|"])[-+]?[.\d][-+.\deE]*+(?![^\s,;|"])')
-_ENCODINGS = ["utf_8", "cp1252", "latin_1"]
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]  # UTF-16 needs its byte order mark
+_COMPRESSIONS: dict[bytes, Any] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh\d1AY": bz2.open,
+    rb"\xfd7zXZ": lzma.open,
+    rb"\(\xb5/\xfd": partial(pa.CompressedInputStream, compression="zstd"),
+}
 
 
-def _decoded(data: bytes, encodings: list[str]) -> CharsetMatch:
-    # Numbers and units are no prose, so the scoring is cut to nothing: the first that fits wins.
-    return from_bytes(data, 1, 1, math.inf, encodings, preemptive_behaviour=False)[0]
+class PlainText(NamedTuple):
+    path: Path
+    has_quotes: bool
+    notes: list[str]
 
 
-@lru_cache(10_000)
-def _recoded(run: bytes) -> bytes:
-    return str(_decoded(run, _ENCODINGS)).encode()
-
-
-def as_utf8(data: bytes) -> bytes:
-    """Each run of bytes beyond ASCII is decoded alone, so that a stray one spoils no other."""
-    return data if data.isascii() else re.sub(rb"[\x80-\xff]+", lambda run: _recoded(run[0]), data)
+def decoded(data: bytes) -> str:
+    """A stray byte shows as its number, so that it spoils no other and two ids stay two."""
+    return data.decode("utf-8-sig", "backslashreplace")
 
 
 @contextmanager
 def unzipped(path: Path) -> Iterator[Any]:
     with path.open("rb") as raw:
-        yield gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
+        kinds = (kind for magic, kind in _COMPRESSIONS.items() if re.match(magic, raw.peek(8)))
+        yield next(kinds, lambda file: file)(raw)
 
 
 def too_many_columns(count: int) -> InputError:
@@ -70,41 +75,45 @@ def too_long(line: bytes, number: int) -> InputError:
     )
 
 
-def _sheet_as_csv(path: Path, key: str | None, target: Path) -> None:
-    import pandas as pd
+def _scanned(path: Path) -> tuple[bytes, bool, bool]:
+    """The first lines beyond ASCII; whether there is a quote; and whether lines end in CR."""
+    head, sample, has_quotes = b"", b"", False
+    with path.open("rb") as file:
+        while block := file.read(_SAMPLE_BYTES) + file.readline(LONGEST_LINE):
+            has_quotes |= b'"' in block
+            # Of an even length, since a line of UTF-16 ends between the two bytes of its LF.
+            sample = sample or (b"" if block.isascii() else block + b"\n" * (len(block) % 2))
+            head = head or block
+    return sample, has_quotes, head.rstrip(b"\r").count(b"\r") > head.count(b"\r\n")
 
-    import_extra("openpyxl", "excel")
-    sheets = pd.read_excel(
-        path, None, engine="openpyxl", header=None, dtype=object, na_filter=False
-    )
-    filled = [name for name, sheet in sheets.items() if not sheet.empty]
-    if (len(filled) != 1) if key is None else (key not in filled):
-        raise InputError(f"{path} has data in the sheets: {listed(filled)}. Name one with --key.")
-    sheets[key or filled[0]].to_csv(target, header=False, index=False, lineterminator="\n")
 
-
-def as_plain_text(path: Path, options: ReadOptions, target: Path) -> Path:
-    """`path` itself if it is already plain, or else a converted copy at `target`."""
-    if options.format == "xlsx":
-        _sheet_as_csv(path, options.key, target)
-        return target
+def as_plain_text(path: Path, encoding: str | None, target: Path) -> PlainText:
+    """The file itself if it is already plain, or else a converted copy near `target`."""
+    source, notes = path, []
     with unzipped(path) as file:
-        zipped, head = isinstance(file, gzip.GzipFile), file.read(_SAMPLE_BYTES)
-        # Blocks are decoded one by one, unless a line end is more than a byte, as in UTF-16.
-        encoding = options.encoding or (
-            _decoded(head, ["utf_16", *_ENCODINGS]).encoding if b"\0" in head else None
-        )
-        if not (zipped or encoding or head.rstrip(b"\r").count(b"\r") > head.count(b"\r\n")):
-            return path
-        file.seek(0)
-        try:  # Latin-1 passes every byte through, and leaves the decoding for later
-            with target.open("w", encoding="utf-8" if encoding else "latin-1", newline="\n") as out:
-                shutil.copyfileobj(io.TextIOWrapper(file, encoding or "latin-1"), out)
-        except (UnicodeError, LookupError) as error:
-            raise InputError(
-                f"{path} cannot be read as {encoding}: {error}. Set --encoding."
-            ) from error
-    return target
+        if not isinstance(file, BufferedReader):
+            with (source := target.with_suffix(".unpacked")).open("wb") as out:
+                shutil.copyfileobj(file, out)
+    sample, has_quotes, ends_in_cr = _scanned(source)
+    if encoding is None:
+        # A few names are too short to score, so the first of our encodings that fits wins.
+        encoding = from_bytes(sample, 1, 1, math.inf, _ENCODINGS, None, False)[0].encoding
+        if not encoding.startswith("utf"):
+            notes.append(
+                f"warning: {path} is not UTF-8, and was read as {encoding}. If its names or labels "
+                "look wrong, pass --encoding, with a name such as gbk, shift_jis, cp1250 or cp1251."
+            )
+    try:
+        is_plain = codecs.lookup(encoding).name == "utf-8" and not ends_in_cr
+        if not is_plain:
+            text = source.open(encoding=encoding, errors="backslashreplace")
+            with text, target.open("w", encoding="utf-8", newline="\n") as copy:
+                shutil.copyfileobj(text, copy)
+    except (UnicodeError, LookupError) as error:
+        raise InputError(
+            f"{path} cannot be read as {encoding}: {error}. Set --encoding."
+        ) from error
+    return PlainText((source if is_plain else target).resolve(), has_quotes, notes)
 
 
 def has_number(line: bytes) -> bool:

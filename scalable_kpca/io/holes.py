@@ -1,0 +1,65 @@
+"""Parts of a stored array that were never written, and so read as its fill value."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..data.packing import packing_of
+from ..errors import InputError, import_extra
+
+_ABSENT = 2**64 - 1  # in a shard's index
+_ENTRY_BYTES, _CHECKSUM_BYTES = 16, 4
+
+
+def _n_pieces(shape: tuple[int, ...], piece: tuple[int, ...]) -> int:
+    return math.prod(-(-length // size) for length, size in zip(shape, piece, strict=True))
+
+
+def _in_shard(file: Path, node: Any) -> int:
+    (codec,), count = node.metadata.codecs[-1:], _n_pieces(node.shards, node.chunks)
+    size = _ENTRY_BYTES * count + _CHECKSUM_BYTES * (len(codec.index_codecs) - 1)
+    is_last = "end" in str(codec.index_location)
+    index = np.fromfile(file, "<u8", 2 * count, offset=is_last * (file.stat().st_size - size))
+    return int((index[::2] != _ABSENT).sum())
+
+
+def _refuse(path: Path, node: Any, fill: Any, n_written: int) -> None:
+    """Unless the fill value reads as missing, which is then said of each value."""
+    n_chunks, packing = _n_pieces(node.shape, node.chunks or node.shape), packing_of(node)
+    is_missing = not np.isfinite(fill or 0) or (packing and fill in packing.missing)
+    if n_written < n_chunks and not is_missing:
+        raise InputError(
+            f"{n_chunks - n_written:,} of the {n_chunks:,} chunks of {path} were never written. If "
+            f"whatever wrote it did not finish, write it again; if they are all {fill}, which "
+            "need not be stored, pass --no-markers."
+        )
+
+
+def check_zarr(path: Path, folder: Path, node: Any) -> None:
+    # Counted from the files, since zarr's own count is wrong in groups and shards of some versions.
+    files = [each for each in folder.rglob("*") if each.is_file() and each.name[-1].isdecimal()]
+    n_written = sum(_in_shard(file, node) for file in files) if node.shards else len(files)
+    _refuse(path, node, node.fill_value, n_written)
+
+
+def _has_source(path: Path, source: Any) -> bool:
+    places = path.parent / source.file_name, Path(source.file_name)
+    for file in filter(Path.is_file, [path] if source.file_name == "." else places):
+        with import_extra("h5py", "hdf5").File(file, "r") as opened:
+            return source.dset_name in opened
+    return False
+
+
+def check_hdf5(path: Path, node: Any) -> None:
+    if node.is_virtual:
+        for source in node.virtual_sources():
+            if not _has_source(path, source):
+                raise InputError(
+                    f"{path} takes rows from {source.dset_name} in {source.file_name}, which is "
+                    "gone, so they would read as the fill value. Put that file back."
+                )
+    elif node.size and not node.external:
+        n_written = node.id.get_num_chunks() if node.chunks else node.id.get_storage_size()
+        _refuse(path, node, node.fillvalue, n_written)
