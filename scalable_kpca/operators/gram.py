@@ -120,7 +120,8 @@ class CentredGram(LinearOperator):
         # Tiles that are made once and kept do not repay the compiler's start-up.
         kept = matrix.size**2 * matrix.kernel.dtype.itemsize < matrix.runner.budget.limit
         slowness = costs.SPARSE_SLOWNESS if matrix.rows.is_sparse else 1
-        self._backend = matrix.backend(slowness * matrix.size**2 / 2 * (1 if kept else n_passes))
+        self.n_values = slowness * matrix.size**2 / 2 * (1 if kept else n_passes)
+        self._backend = matrix.backend(self.n_values)
         self.weights = matrix.rows.relative_weights(matrix.runner) if matrix.rows.weights else None
         self._row_means: Array | None = None
         self._kept: list[Any] | None = None

@@ -4,7 +4,6 @@ import numpy as np
 from scipy import sparse
 
 from ..backends.base import Backend
-from ..backends.choice import cpu_backend
 from ..data.arrays import FLOAT32, TINY, Array, Matrix, descending_eigh, squared_norms
 from ..errors import InputError
 from ..parallel import costs
@@ -55,7 +54,7 @@ def _lloyd(problem: Problem, points: Matrix, count: int) -> Array:
     values = points.data if sparse.issparse(points) else points
     values.clip(-_FARTHEST, _FARTHEST, out=values)
     points, size = points.astype(FLOAT32), points.shape[0]
-    runner, backend = problem.matrix.runner.local(), cpu_backend(problem.n_samples * count)
+    runner, backend = problem.matrix.runner.local(), problem.host_backend(count)
     pieces, n_reserved = spans(size, min(_ROWS_PER_TASK, -(-size // 2))), int(_RESERVED * count)
     centres = points[: count - _LLOYD_STEPS * n_reserved]
     for steps_left in reversed(range(_LLOYD_STEPS)):

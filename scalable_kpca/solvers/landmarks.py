@@ -7,7 +7,6 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 
-from ..backends.choice import cpu_backend
 from ..data.arrays import FLOAT64, Array, Matrix, distinct_rows, squared_norms
 from ..data.inputs import check_unmasked
 from ..errors import InputError
@@ -111,7 +110,7 @@ class RPCholesky(LandmarkRule):
 
     def choose(self, problem: Problem, candidates: Matrix, count: int) -> Matrix:
         kernel, rng = problem.kernel.in_float64(), problem.rng("rpcholesky")
-        backend = cpu_backend(problem.n_samples * count)
+        backend = problem.host_backend(count)
         remaining = np.maximum(kernel.diagonal(candidates), 0).astype(float)
         negligible, spent = _NEGLIGIBLE * remaining, _SPENT * remaining
         factor = np.empty((count, len(remaining)))

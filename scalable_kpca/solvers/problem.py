@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..backends.base import Backend
+from ..backends.choice import cpu_backend
 from ..data.arrays import Matrix
 from ..data.rows import Rows
 from ..operators.gram import CentredGram
@@ -117,6 +119,10 @@ class Problem:
         """Rough nanoseconds to make this many kernel values and multiply them by some vectors."""
         work = n_values * self.value_cost + costs.product_ns(1, n_values, n_vectors)
         return work / self.matrix.runner.speed_up
+
+    def host_backend(self, n_landmarks: int) -> Backend:
+        """For work in this process: compiled, if a pass at so many landmarks or the fit will be."""
+        return cpu_backend(max(self.n_samples * n_landmarks, self.matrix.runner.fit_values))
 
     def spare_memory(self, needed: float) -> float:
         """The bytes of `memory_limit` left beside `needed`. Negative if it does not fit."""

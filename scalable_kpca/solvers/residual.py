@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..backends.base import Backend
-from ..backends.choice import cpu_backend
 from ..data.arrays import FLOAT64, TINY, Array, Matrix, squared_norms
 from ..operators.covariance import whitened
 from ..operators.gram import CentredGram
@@ -131,7 +130,7 @@ class Residual(NamedTuple):
         """Among about `count` of the sample's rows, given E(x, x) for all of them."""
         trace, seed = float(sample.weights @ abs(diagonal)), problem.matrix.sample.seed_for("E")
         worst, places = sample.subsample(abs(diagonal), count, seed)
-        backend = cpu_backend(problem.n_samples * approximation.features.rank)
+        backend = problem.host_backend(approximation.features.rank)
         features = approximation.at(worst.rows, backend)
         matrix = problem.kernel.in_float64().matrix(worst.rows, worst.rows, backend)
         matrix -= features * approximation.signs @ features.T

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..backends.choice import cpu_backend
 from ..data.arrays import Array, descending_eigh, epsilon
 from ..data.moments import Moments
 from ..operators.covariance import scatter_product
@@ -115,7 +114,7 @@ def _misses_an_axis(
     approximation: Approximation, sample: TwoPhaseSample, axes: Array, mean: Array, least: float
 ) -> bool:
     """Whether rows too rare for the pilot carry a variance of `least` outside these axes."""
-    backend = cpu_backend(sample.problem.n_samples * approximation.features.rank)
+    backend = sample.problem.host_backend(approximation.features.rank)
     for count, overstated in _CHECKS:
         worst = sample.worst(count)
         outside = approximation.at(worst.rows, backend) - mean

@@ -70,6 +70,7 @@ def warm_start(problem: Problem, gram: CentredGram, width: int, n_inner: int) ->
     size, count, points = problem.n_samples, width + n_inner, gram.features.points
     noise = problem.rng("block lanczos").standard_normal((size, width)) / np.sqrt(size)
     runner = problem.matrix.runner.counting_in(Passes())  # these are no passes over the kernel
+    runner.fit_values = max(runner.fit_values, gram.n_values)
     matrix = replace(problem.matrix, rows=problem.rows.held_as(points, runner), runner=runner)
     rough, everyone = replace(problem, matrix=matrix, n_components=count), matrix.everyone(points)
     by_size = min(_LANDMARKS_PER_ROOT * size**0.5, _MOST_LANDMARKS)
