@@ -17,13 +17,14 @@ from ..errors import InputError, import_extra
 from ..parallel.memory import parse_size, process_memory
 from .places import may_be_remote
 from .printing import note
-from .queues import job_cluster
+from .queues import drop_lost_jobs, job_cluster
 from .signals import stop_for
 
 _LOOPBACK = "127.0.0.1"
 # Scheduler and workers open HTTP ports even with no dashboard, so those are bound as well.
 _SCHEDULER = {"dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"}
 _GRACE_SECONDS = 10
+_ASKING_SECONDS = 60  # between questions to the queue, which other users share
 _EMPTY = "There has been no worker for {:g} s. Check the queue and the jobs' logs, or raise --wait."
 _PAUSED = (
     "Every worker has been paused for {:g} s, for lack of memory. Raise --worker-memory, or lower "
@@ -123,17 +124,21 @@ def _join(args: Namespace, stack: ExitStack, patience: float) -> Any:
 
 
 @contextmanager
-def _watching(client: Any, patience: float) -> Iterator[None]:
+def _watching(client: Any, patience: float, has_jobs: bool) -> Iterator[None]:
     """Stop the work if the cluster stays empty or paused, where dask would wait for ever."""
     done = threading.Event()
 
     def watch() -> None:
-        last_seen, states = time.monotonic(), set()
+        last_seen = last_asked = time.monotonic()
+        states = set()
         while not done.wait(min(5, max(0.1, patience / 4))):
             with suppress(Exception):  # a scheduler that does not answer has no workers for us
                 workers = client.scheduler_info(n_workers=-1)["workers"].values()
                 states = {worker["status"] for worker in workers}
                 last_seen = time.monotonic() if "running" in states else last_seen
+                if has_jobs and time.monotonic() - last_asked > min(_ASKING_SECONDS, patience / 4):
+                    last_asked = time.monotonic()
+                    drop_lost_jobs(client.cluster, {worker["name"] for worker in workers})
             if time.monotonic() - last_seen > patience and not done.is_set():
                 stop_for(TimeoutError((_PAUSED if "paused" in states else _EMPTY).format(patience)))
                 return
@@ -181,7 +186,7 @@ def computing(args: Namespace) -> Iterator[None]:
             _silence_dask()
         is_ours = args.workers or args.cluster
         client = _start(args, stack, on_rejection) if is_ours else _join(args, stack, patience)
-        stack.enter_context(_watching(client, patience))
+        stack.enter_context(_watching(client, patience, bool(args.cluster)))
         if not client.nthreads():
             note(f"Waiting up to {patience:g} s for workers.")
         while not client.nthreads():

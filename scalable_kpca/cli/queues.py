@@ -4,8 +4,9 @@ import math
 import re
 import shlex
 import shutil
+import subprocess
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import dask
@@ -14,7 +15,24 @@ from ..errors import InputError, import_extra
 from ..parallel.memory import parse_size
 
 _CLASSES = {"slurm": "SLURM", "pbs": "PBS", "sge": "SGE", "lsf": "LSF", "htcondor": "HTCondor"}
-_GPU_REQUESTS = {"slurm": "--gres=gpu:1", "sge": "-l gpu=1", "lsf": '-gpu "num=1"'}
+# How a site's own directives ask for a GPU. A queue that is only named so is no request.
+_ASKS_FOR_GPU = {
+    "slurm": r"--gres[= ]\S*gpu|--gpus|(^|\s)-G",
+    "pbs": r"\bn?gpus=",
+    "sge": r"(?i)(-l\s+|,|^)\w*gpu\w*(=|,|\s|$)",
+    "lsf": r"-gpu\b|ngpus\w*=",
+    "htcondor": r"(?i)request_?gpus",
+}
+# The command that lists a job, whose id follows; and what it prints while the job waits or runs.
+_STATUS = {
+    "slurm": ("squeue --noheader --format %T --jobs", r"PENDING|RUNNING|CONFIGURING|SUSPENDED"),
+    "pbs": ("qstat", r"\s[QRHWSTB]\s"),
+    "sge": ("qstat -j", r"job_number"),
+    "lsf": ("bjobs -noheader -o stat", r"PEND|RUN|SUSP|WAIT|PROV"),
+    "htcondor": ("condor_q -af JobStatus", r"[125]"),
+}
+_UNKNOWN_JOB = r"(?i)invalid job|unknown job|has finished|not found|do not exist"
+_STATUS_SECONDS = 30  # that a busy controller is given to answer
 
 
 def _walltime(system: str, text: str | None) -> str | None:
@@ -34,23 +52,67 @@ def _requests(
     system: str, site: dict[str, Any], cores: int, memory: int, gpu: bool
 ) -> dict[str, Any]:
     """What dask-jobqueue leaves out, unless the site's own settings already ask for it."""
-    directives, resources = site.get("job-extra-directives") or (), site.get("resource-spec")
-    asked, megabytes = f"{directives} {resources}".lower(), -(-memory // 2**20)
-    gpu = gpu and "gpu" not in asked
+    directives = site.get("job-extra-directives") or site.get("job-extra") or ()
+    resources, megabytes = site.get("resource-spec") or "", -(-memory // 2**20)
+
+    def lacks(pattern: str) -> bool:
+        return not any(re.search(pattern, str(each)) for each in (*directives, resources))
+
+    gpu = gpu and lacks(_ASKS_FOR_GPU[system])
     if system == "htcondor":
         more = {"request_gpus": 1} if gpu else {}
         return {"disk": site.get("disk") or "2GB", "job_extra_directives": dict(directives) | more}
-    if system == "pbs":  # it takes only one select statement
-        chunk = resources or f"select=1:ncpus={cores}:mem={megabytes}MB"
-        return {"resource_spec": chunk + ":ngpus=1" * gpu}
-    added = [_GPU_REQUESTS[system]] * gpu
-    if system == "sge":  # its memory is for each slot, and its default shell is csh
-        added += [f"-pe smp {cores}"] * (cores > 1 and "-pe " not in asked)
-        added += [f"-l mem_free={-(-megabytes // cores)}M"] * (
-            not re.search("mem|h_data|h_rss", asked)
+    if system == "pbs":
+        return _pbs_requests(
+            directives, resources, f"select=1:ncpus={cores}:mem={megabytes}MB", gpu
         )
-        added += ["-S /bin/bash"] * ("-s " not in asked)
-    return {"job_extra_directives": [*directives, *added]}
+    wanted = {"--gres=gpu:1": gpu}
+    if system == "sge":  # which multiplies memory and GPUs by the slots, and whose shell is csh
+        wanted = {
+            f"-l gpu={math.floor(1e6 / cores) / 1e6:g}": gpu,
+            f"-pe smp {cores}": cores > 1 and lacks(r"(^|\s)-pe\s"),
+            f"-l mem_free={-(-megabytes // cores)}M": lacks(r"\b(\w*mem\w*|h_data|h_rss)="),
+            "-S /bin/bash": lacks(r"(^|\s)-S\s"),
+        }
+    elif system == "lsf":  # whose -M limits memory, but reserves none
+        lsf = import_extra("dask_jobqueue.lsf", "jobqueue")
+        amount = lsf.lsf_format_bytes_ceil(memory, site.get("lsf-units") or lsf.lsf_detect_units())
+        wanted = {'-gpu "num=1"': gpu, f'-R "rusage[mem={amount}]"': lacks(r"rusage\[[^]]*\bmem=")}
+    return {"job_extra_directives": [*directives, *(each for each in wanted if wanted[each])]}
+
+
+def _pbs_requests(
+    directives: Sequence[str], resources: str, usual: str, gpu: bool
+) -> dict[str, Any]:
+    """It takes only one statement of chunks, wherever the site has put its own."""
+    chunks = re.compile(r"\b(select|nodes)=[^,\s]*")
+    own = [each for each in directives if chunks.search(each)]
+    spec = ",".join(filter(None, [resources, *(each.removeprefix("-l").strip() for each in own)]))
+    spec = spec if chunks.search(spec) else ",".join(filter(None, [usual, spec]))
+    if gpu:  # Torque, which counts nodes, has a word of its own
+        spec = chunks.sub(lambda found: f"{found[0]}:{'n' * (found[1] == 'select')}gpus=1", spec, 1)
+    return {"resource_spec": spec, "job_extra_directives": [e for e in directives if e not in own]}
+
+
+def _has_ended(system: str, job_id: str | None) -> bool:
+    """Whether the queue rejected this job, or says that it is over. Silence is no answer."""
+    if job_id is None:
+        return True
+    command, alive = _STATUS[system]
+    asked = [*command.split(), job_id]
+    said = subprocess.run(asked, capture_output=True, text=True, timeout=_STATUS_SECONDS)
+    if said.returncode:
+        return bool(re.search(_UNKNOWN_JOB, said.stdout + said.stderr))
+    return not re.search(alive, said.stdout)
+
+
+def drop_lost_jobs(cluster: Any, connected: Collection[str]) -> None:
+    """dask replaces a worker that has gone, but still counts on a job that never connected."""
+    jobs = {name: job for name, job in [*cluster.workers.items()] if name not in connected}
+    system = cluster.job_cls.config_name
+    started = [name for name, job in jobs.items() if job.status.name == "running"]
+    if lost := [name for name in started if _has_ended(system, jobs[name].job_id)]:
+        cluster.sync(cluster.scale_down, lost)
 
 
 def _worker_options(site: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:

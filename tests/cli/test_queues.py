@@ -10,7 +10,7 @@ from distributed.deploy.spec import ProcessInterface
 REQUESTS = {
     "slurm": ("sbatch", "#SBATCH --gres=gpu:1"),
     "pbs": ("qsub", ":ngpus=1"),
-    "sge": ("qsub", "#$ -l gpu=1"),
+    "sge": ("qsub", "#$ -l gpu=0.125"),
     "lsf": ("bsub", '#BSUB -gpu "num=1"'),
     "htcondor": ("condor_submit", "request_gpus = 1"),
 }
@@ -51,6 +51,37 @@ def test_the_site_s_own_request_for_a_gpu_stands(script):
         assert script("slurm", "--device cuda").count("--gres") == 1
 
 
+@pytest.mark.parametrize(
+    ("system", "directive", "added"),
+    [
+        ("slurm", "--partition=gpu", "--gres=gpu:1"),
+        ("sge", "-q gpu.q", "-l gpu=1"),
+        ("sge", "-q highmem", "-l mem_free="),
+        ("lsf", "-q gpu", '-gpu "num=1"'),
+        ("pbs", "-q gpu", ":ngpus=1"),
+    ],
+)
+@pytest.mark.parametrize("key", ["job-extra-directives", "job-extra"])
+@pytest.mark.filterwarnings("ignore:job_extra has been renamed")
+def test_a_queue_s_name_is_kept_and_asks_for_nothing(system, directive, added, key, script):
+    with dask.config.set({f"jobqueue.{system}.{key}": [directive]}):
+        found = script(system, "--device cuda")
+    assert directive in found and added in found
+
+
+@pytest.mark.parametrize(
+    ("site", "expected"),
+    [
+        ({"job-extra-directives": ["-l select=1:ncpus=2"]}, "-l select=1:ncpus=2:ngpus=1\n"),
+        ({"resource-spec": "nodes=1:ppn=2,mem=4gb"}, "-l nodes=1:ppn=2:gpus=1,mem=4gb\n"),
+    ],
+)
+def test_pbs_gets_one_statement_of_chunks(site, expected, script):
+    with dask.config.set({f"jobqueue.pbs.{key}": value for key, value in site.items()}):
+        found = script("pbs", "--device cuda")
+    assert expected in found and found.count("select=") + found.count("nodes=") == 1
+
+
 # From each system's manual: sbatch(1), PBS Pro's qsub, Grid Engine's qsub(1), bsub, condor_submit.
 DIRECTIVES = {
     "slurm": [
@@ -61,7 +92,13 @@ DIRECTIVES = {
     ],
     "pbs": ["#PBS -l select=1:ncpus=4:mem=8192MB", "#PBS -l walltime=26:30:10"],
     "sge": ["#$ -pe smp 4", "#$ -l mem_free=2048M", "#$ -l h_rt=26:30:10", "#$ -S /bin/bash"],
-    "lsf": ["#BSUB -n 4", '#BSUB -R "span[hosts=1]"', "#BSUB -M 8590", "#BSUB -W 26:31"],
+    "lsf": [
+        "#BSUB -n 4",
+        '#BSUB -R "span[hosts=1]"',
+        "#BSUB -M 8590",
+        '#BSUB -R "rusage[mem=8590]"',
+        "#BSUB -W 26:31",
+    ],
     "htcondor": [
         "RequestCpus = MY.DaskWorkerCores",
         "MY.DaskWorkerCores = 4",

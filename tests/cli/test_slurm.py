@@ -69,6 +69,16 @@ def test_batch_workers_open_only_to_this_run_s_key(kpca):
     assert not os.listdir("a folder")
 
 
+def test_a_job_that_dies_before_it_connects_is_replaced(kpca, X):
+    np.save("x.npy", X)
+    prologue = "['mkdir first && exit 1']"
+    done = beside_slurm(f"""
+        export DASK_JOBQUEUE__SLURM__JOB_SCRIPT_PROLOGUE="{prologue}"
+        kpca fit x.npy -o model --cluster slurm --interface lo --wait 60
+    """)
+    assert done.returncode == 0 and Path("first").is_dir(), done.stderr
+
+
 def test_a_submission_that_slurm_rejects_fails_at_once(kpca, X):
     np.save("x.npy", X)
     done = beside_slurm("kpca fit x.npy -o model --cluster slurm --interface lo --queue absent")
