@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
-from ..data.arrays import FLOAT64, Array, DType, is_tensor
+from ..data.arrays import FLOAT32, FLOAT64, Array, DType, is_tensor
 from ..data.inputs import (
     as_dask_array,
     as_pandas,
@@ -49,6 +49,8 @@ def as_input(X: Any) -> Any:
     """`X` as a matrix, unless it is to be read in blocks. Its values are checked later."""
     if isinstance(X, Rows) or (isinstance(X, np.memmap) and X.ndim == 2) or is_stored(X):
         return X
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in (FLOAT32, FLOAT64):
+        return X  # as `check_array` would, but that takes longer than a row's scores
     if is_dask(X):
         return as_dask_array(X)
     X = from_tensor(X) if is_tensor(X) else as_pandas(X)
@@ -66,18 +68,24 @@ def record_columns(estimator: BaseEstimator, X: Any) -> None:
 
 
 def _encoded(estimator: Any, X: Any) -> Any:
-    """A data frame with the categories and fill values that a command kept in the model."""
-    encoding = Encoding.of(getattr(estimator, "estimator_", estimator).encoding_)
-    changes_values = encoding.categories or encoding.na_values or encoding.fills is not None
-    if not (changes_values and hasattr(X, "iloc") and hasattr(estimator, "feature_names_in_")):
+    """Of a data frame like a command's file: the columns, levels and fill values that it took."""
+    if not hasattr(X, "iloc") or not (
+        entry := getattr(estimator, "estimator_", estimator).encoding_
+    ):
         return X
-    encode = partial(encoding.applied_to, names=[*estimator.feature_names_in_])
+    names = getattr(estimator, "feature_names_in_", None)
+    encode = partial(Encoding.of(entry).applied_to, names=None if names is None else [*names])
     return X.map_partitions(encode, meta=encode(X._meta)) if is_dask(X) else encode(X)
 
 
 def checked_input(estimator: BaseEstimator, X: Any) -> Any:
     """`X` as `as_input` gives it, if it has the columns that the estimator was fitted on."""
     converted = as_input(X := _encoded(estimator, as_pandas(X)))
+    is_plain = (
+        converted is X and type(X) is np.ndarray and not hasattr(estimator, "feature_names_in_")
+    )
+    if is_plain and X.shape[1] == getattr(estimator, "n_features_in_", None):
+        return X
     try:
         validate_data(estimator, _header(X), reset=False, skip_check_array=True)
     except ValueError:

@@ -11,12 +11,13 @@ from scipy import sparse
 
 from ..data.arrays import Matrix
 from ..data.inputs import as_matrix, check_numeric
+from ..data.names import listed
 from ..data.rows import Rows, messages, stored_values
 from ..data.sources import Batch, Source
 from ..errors import InputError
 from ..parallel.runner import Runner
 from ..parallel.spans import extent, spans
-from .columns import Selection, listed, select
+from .columns import Selection, select
 from .dataset import Dataset, Reader, by_number, dataset_of
 from .options import ReadOptions
 from .signatures import FileSignature

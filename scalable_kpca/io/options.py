@@ -8,12 +8,7 @@ import numpy as np
 
 from ..data.arrays import Array
 from ..estimators.kernel_pca import KernelPCA, model_of
-from ..model.encoding import Encoding
-
-USUAL_MISSING = (
-    *("", "NA", "na", "N/A", "n/a", "NaN", "nan", "NAN", "-nan", "null", "NULL", "Null"),
-    *("None", "?", "#N/A", "#NA", "<NA>", "***", "****"),
-)
+from ..model.encoding import USUAL_MISSING, Encoding
 
 
 class Expected(NamedTuple):

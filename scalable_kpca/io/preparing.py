@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 from dask.utils import natural_sort_key
 
+from ..data.names import listed
 from ..data.rows import Part
 from ..errors import InputError
 from ..model.encoding import Category, Encoding
 from ..parallel import costs
 from ..parallel.runner import Runner
 from .column_statistics import ColumnStatistics, check_levels, gather_statistics
-from .columns import listed
 from .dataset import Dataset
 from .options import ReadOptions
 

@@ -11,11 +11,11 @@ from pathlib import Path
 from dask.tokenize import tokenize
 
 from ..data.inputs import as_rows
+from ..data.names import listed
 from ..errors import InputError, NoRoomError
 from ..parallel.atomic import naming_a_full_disk
 from ..parallel.runner import Runner
 from . import arrays, containers
-from .columns import listed
 from .dataset import Dataset
 from .listing import base_of, find_files
 from .options import ReadOptions

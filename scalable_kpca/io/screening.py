@@ -13,11 +13,12 @@ import numpy as np
 
 from ..data.arrays import Array
 from ..data.markers import find_markers, ranges_of
+from ..data.names import find, listed
 from ..data.rows import Rows
 from ..errors import InputError
 from ..parallel.runner import Runner
 from .column_statistics import gather_statistics
-from .columns import ID_NAME, find, listed
+from .columns import ID_NAME
 from .dataset import Dataset
 from .options import Expected, ReadOptions
 

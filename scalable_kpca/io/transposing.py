@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from ..data.inputs import RawFile, as_matrix, stored_rows
+from ..data.names import unique_names
 from ..errors import InputError
 from ..parallel import costs
 from ..parallel.runner import Runner
-from .columns import Roles, unique_names
+from .columns import Roles
 from .dataset import Dataset
 from .matrices import in_memory, on_disk
 from .options import ReadOptions

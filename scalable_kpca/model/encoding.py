@@ -9,7 +9,13 @@ import numpy as np
 from scipy import sparse
 
 from ..data.arrays import Array, Matrix
+from ..data.names import find, unique_names
 from ..errors import InputError, KernelPCAWarning, warn
+
+USUAL_MISSING = (
+    *("", "NA", "na", "N/A", "n/a", "NaN", "nan", "NAN", "-nan", "null", "NULL", "Null"),
+    *("None", "?", "#N/A", "#NA", "<NA>", "***", "****"),
+)
 
 
 def as_numbers(spellings: Sequence[str]) -> tuple[float, ...]:
@@ -79,22 +85,39 @@ class Encoding(NamedTuple):
     def level_names(self) -> list[str]:
         return [f"{each.name}={level}" for each in self.categories for level in each.levels]
 
-    def applied_to(self, frame: Any, names: Sequence[str]) -> Any:
+    def applied_to(self, frame: Any, names: Sequence[str] | None) -> Any:
         """The features with these names, of a pandas frame that has the file's own columns."""
+        import pandas as pd
         import pyarrow as pa
 
-        numeric = [*names[: len(names) - len(self.level_names)]]
-        if not {*numeric, *(each.name for each in self.categories)} <= {*frame.columns}:
+        own, categorical = (
+            unique_names([*map(str, frame.columns)]),
+            [c.name for c in self.categories],
+        )
+        if names is None:
+            is_whole = self.positions is not None and len(own) == self.n_file_columns
+            places = (
+                [*(self.positions or ()), *find(categorical, own, "")]
+                if is_whole
+                else [*range(len(own))]
+            )
+        elif self.categories and {*self.level_names} <= {*own}:  # it has been encoded already
             return frame
-        labels = {
-            c.name: pa.array(frame[c.name].astype(object), from_pandas=True)
-            for c in self.categories
-        }
-        for each in self.categories:
+        else:
+            wanted = [*names[: len(names) - len(self.level_names)], *categorical]
+            places = find(wanted, own, "the model was fitted on")
+        width, missing = len(places) - len(categorical), [*USUAL_MISSING, *self.na_values]
+        labels = {}
+        for each, place in zip(self.categories, places[width:], strict=True):
+            labels[each.name] = pa.array(frame.iloc[:, place].astype(object), from_pandas=True)
             if new := sorted({*levels_of(labels[each.name], self.na_values)[0]} - {*each.levels}):
                 warn(each.of_new_levels(new, "Some rows"), KernelPCAWarning)
-        values = frame[numeric].to_numpy(float, na_value=np.nan)
-        return type(frame)(self.features(values, labels), frame.index, names)
+        numeric = frame.iloc[:, places[:width]]
+        if any(kind.kind not in "biuf" for kind in numeric.dtypes):
+            numeric = numeric.mask(numeric.isin(missing)).apply(pd.to_numeric)
+        dtype = np.float32 if (numeric.dtypes == np.float32).all() else float
+        values = self.features(numeric.to_numpy(dtype, na_value=np.nan), labels)
+        return pd.DataFrame(values, frame.index, names)
 
     def features(self, values: Matrix, labels: Mapping[str, Any]) -> Matrix:
         """With markers made missing, missing values filled, and categories one-hot."""

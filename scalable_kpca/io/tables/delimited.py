@@ -10,11 +10,12 @@ import pyarrow as pa
 
 from ...data.arrays import FLOAT64
 from ...data.inputs import RawFile
+from ...data.names import find, listed
 from ...errors import InputError
 from ...model.encoding import Encoding
 from ...parallel.jobs import job
 from ...parallel.runner import Runner
-from ..columns import Selection, find, listed, select
+from ..columns import Selection, select
 from ..dataset import Dataset, Reader, dataset_of
 from ..options import Expected, ReadOptions
 from ..scratch import Scratch

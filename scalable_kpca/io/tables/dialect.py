@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
+from ...data.names import unique_names
 from ...errors import InputError
-from ..columns import unique_names
 from ..options import ReadOptions
 from .comments import MARKS, names_in, preamble_length
 from .layout import Doubt, Layout, Reading

@@ -10,8 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ...data.arrays import Array
+from ...data.names import listed
 from ...errors import InputError
-from ..columns import SPELLED, listed
+from ..columns import SPELLED
 from ..signatures import FileSignature
 from .numbers import unit_of
 from .partitions import folder_keys

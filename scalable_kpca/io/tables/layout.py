@@ -1,7 +1,7 @@
 """Finding the header and the first row of data in a text table."""
 
+from ...data.names import folded
 from ...errors import InputError
-from ..columns import folded
 from ..options import ReadOptions
 from .headers import names_columns
 from .numbers import is_plain_number, looks_numeric, unit_of

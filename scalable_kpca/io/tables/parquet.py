@@ -7,9 +7,10 @@ from typing import Any
 import pyarrow as pa
 
 from ...data.arrays import FLOAT32, FLOAT64, Array
+from ...data.names import listed
 from ...errors import InputError
 from ...parallel.spans import extent
-from ..columns import ID_NAME, listed, select
+from ..columns import ID_NAME, select
 from ..dataset import Dataset, Reader, by_number, dataset_of
 from ..options import ReadOptions
 from ..signatures import FileSignature

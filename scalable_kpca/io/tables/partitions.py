@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from ..columns import listed
+from ...data.names import listed
 
 Keys = Mapping[str, str | None]
 _NULL = "__HIVE_DEFAULT_PARTITION__"

@@ -5,8 +5,8 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
+from ...data.names import listed
 from ...errors import InputError, import_extra
-from ..columns import listed
 from .numbers import looks_numeric
 
 _LEAST_ROWS = 3  # with a number, for a sheet to be more than a note
