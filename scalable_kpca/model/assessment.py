@@ -36,17 +36,6 @@ def _are_alike(seen: Moments, fitted: Moments, slack: float) -> bool:
     return bool((gaps <= slack * (spread + 1e-2 * abs(fitted.mean))).all())
 
 
-def _stored_rows(model: Model, runner: Runner) -> Rows | None:
-    """The points of an exact model, whose mean holds each one's share of the weight."""
-    features = model.projection.features
-    if model.eigenvectors is None or features.landmarks is None:
-        return None
-    shares = Rows.in_memory(model.projection.mean_weights[:, None], runner)
-    return Weighing.of(shares, runner).applied_to(
-        Rows.in_memory(features.landmarks, runner), runner
-    )
-
-
 def _is_training_data(model: Model, rows: Rows, stored: Rows | None, runner: Runner) -> bool:
     """In any order. Standardised data sets share their columns' moments, so more is checked."""
     if rows.n_rows != model.n_samples or not _are_alike(
@@ -88,7 +77,7 @@ def assess(
 ) -> ErrorEstimate:
     n_sampled = max(check_count("n_rows", n_sampled), 50)
     weighing = Weighing.of(weights, runner)
-    rows, stored = weighing.applied_to(given, runner), _stored_rows(model, runner)
+    rows, stored = weighing.applied_to(given, runner), model.stored_rows(runner)
     if not _is_training_data(model, rows, stored, runner):
         raise InputError(
             f"estimate_error needs the {model.n_samples:,} rows that the model was fitted on, with "

@@ -22,9 +22,11 @@ from ..operators.features import (
 from ..operators.projection import AffineMap, Projection
 from ..operators.scaled_kernel import ScaledKernel
 from ..solvers.approximation import Approximation
-from .fitted import Model, Report, Stream
+from .fitted import Model, Report
+from .sums import Stream
 
 VERSION = 3
+_OPTIONAL_SUMS = "missed", "known", "unknown", "spread"  # which older versions lack
 _DTYPES = {"float32": FLOAT32, "float64": FLOAT64}
 
 
@@ -74,7 +76,7 @@ def _stream_entry(stream: Stream) -> dict[str, Any]:
         "mean": stream.moments.mean,
         "scatter": stream.moments.scatter,
         "diagonal_sum": stream.diagonal_sum,
-        "missed": stream.missed,
+        **{name: getattr(stream, name) for name in _OPTIONAL_SUMS},
     }
 
 
@@ -83,7 +85,15 @@ def _stream_from(entry: dict[str, Any], features: Features, n_rows: int) -> Stre
     mean, scatter = _expect("mean", entry["mean"], size), entry["scatter"]
     moments = Moments(n_rows, mean, _expect("scatter", scatter, size, size))
     approximation = Approximation(features, entry["whitener"], entry["signs"])
-    return Stream(approximation, moments, entry["diagonal_sum"], entry.get("missed", 0))
+    if (known := entry.get("known")) is not None:
+        _expect("known", known, size, known.shape[-1])
+    optional = {name: entry[name] for name in _OPTIONAL_SUMS if name in entry}
+    return Stream(approximation, moments, entry["diagonal_sum"], **optional)
+
+
+def _spare_from(entry: dict[str, Any], rank: int) -> tuple[Any, Any]:
+    values = entry["eigenvalues"]
+    return values, _expect("spare weights", entry["weights"], rank, len(values))
 
 
 def model_document(model: Model) -> dict[str, Any]:
@@ -104,6 +114,7 @@ def model_document(model: Model) -> dict[str, Any]:
         "mean_weight": model.mean_weight,
         "encoding": model.encoding,
         "whiten": model.whiten,
+        "spare": model.spare and {"eigenvalues": model.spare[0], "weights": model.spare[1]},
         "report": asdict(model.report),
         "projection": _map_entry(model.projection) | own,
         "inverse": model.inverse and _map_entry(model.inverse) | {"alpha": model.alpha},
@@ -146,4 +157,5 @@ def model_from(document: dict[str, Any]) -> Model:
         mean_weight=float(document.get("mean_weight", 1)),
         encoding=document.get("encoding"),
         whiten=bool(document.get("whiten")),
+        spare=_spare_from(document["spare"], features.rank) if document.get("spare") else None,
     )

@@ -17,20 +17,22 @@ from ..operators.projection import Projection
 from ..parallel.passes import Passes
 from ..parallel.runner import Runner
 from ..solvers.auto import EXACT_BY_DEFAULT_ROWS
-from ..solvers.base import Plan, Solution, null_threshold, rounding_error
+from ..solvers.base import Plan, Solution, normalised, null_threshold, rounding_error
 from ..solvers.problem import Problem
 from ..solvers.table import checked_plan
 from .components import count_reaching, n_wanted, select
-from .fitted import Model, Stream, whitening
+from .fitted import Model, whitening
 from .indefinite import Negative, negative_part
 from .inverse import learn_inverse
 from .precision import allowed_rounding, check_for_lost_components, finer
 from .reporting import judged, report_of
 from .settings import Settings
 from .setup import Description, describe, pose
-from .signs import Scoring, signed_without_rows, with_signs
+from .signs import Scoring, signed_as, signed_without_rows, with_signs
+from .sums import Stream
 
 _FIRST_GUESS, _MORE = 32, 4  # components for a fraction of the variance, and the next try's factor
+_MOST_SPARE = 32  # components that a model keeps, so that an update knows what lies below its own
 
 
 class Fit(NamedTuple):
@@ -127,10 +129,13 @@ def finish(
     trace: float,
     stream: Stream | None = None,
     with_scores: Scoring = False,
+    earlier: Model | None = None,
 ) -> tuple[Model, Array | None]:
     """From any solver's solution to a model: select, judge, fix the signs, and report."""
     wanted, matrix = n_wanted(solution, settings, problem, trace), problem.matrix
-    solution = select(solution, settings, size := round(data.columns.n_rows), trace)
+    offered, size = solution, round(data.columns.n_rows)
+    solution = select(offered, settings, size, trace)
+    spare = None if stream else _spare(offered, len(solution.eigenvalues), size)
     if matrix.rows.weights and solution.eigenvectors is not None:
         solution = _by_row(solution, matrix)
     if solution.eigenvectors is None:
@@ -148,6 +153,7 @@ def finish(
     # A stream cannot look at its rows again, and a fit that a stream could equal must not.
     if stream or (settings.solver.has_fixed_features and problem.kernel.base.has_coordinates):
         projection = signed_without_rows(solution.projection, data.columns)
+        projection = signed_as(projection, earlier.projection) if earlier else projection
         solution, row_map = replace(solution, projection=projection), projection.row_map(data.dtype)
         scores = row_map.collect(matrix.rows, matrix.runner) if with_scores is True else None
     else:
@@ -162,7 +168,15 @@ def finish(
     fitted = solution.projection, solution.eigenvalues, trace, data.columns, data.gamma, data.dtype
     report = report_of(settings, data, problem, solution)
     kept = vectors, inverse, alpha, stream, rows, data.mean_weight
-    return Model(*fitted, report, *kept, whiten=bool(settings.whiten)), scores
+    return Model(*fitted, report, *kept, whiten=bool(settings.whiten), spare=spare), scores
+
+
+def _spare(solution: Solution, count: int, size: int) -> tuple[Array, Array] | None:
+    """The components after the first `count`. An exact model has its rows instead."""
+    if solution.eigenvectors is not None:
+        return None
+    found = normalised(solution, size, min(len(solution.eigenvalues), count + _MOST_SPARE))
+    return found.eigenvalues[count:], found.projection.weights[:, count:]
 
 
 def _scaled_scoring(scoring: Callable[[Projection], Any], factors: Any, axes: Projection) -> Any:

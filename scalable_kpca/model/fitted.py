@@ -8,14 +8,17 @@ import numpy as np
 
 from ..backends.base import Backend
 from ..data.arrays import Array, DType, Matrix, squared_norms
-from ..data.moments import Moments, merge
+from ..data.moments import Moments
+from ..data.rows import Rows
 from ..data.scaling import Scaling
+from ..data.weights import Weighing
 from ..errors import InputError
 from ..operators.features import KernelFeatures
 from ..operators.mapping import RowMap
 from ..operators.projection import AffineMap, Projection
-from ..solvers.approximation import Approximation
+from ..parallel.runner import Runner
 from .preimage import Denoiser
+from .sums import Stream
 
 
 @dataclass(frozen=True)
@@ -67,24 +70,6 @@ class Report:
     variance_error: float | None = None
 
 
-@dataclass(frozen=True)
-class Stream:
-    """The running sums of `partial_fit`."""
-
-    approximation: Approximation
-    moments: Moments
-    diagonal_sum: float
-    missed: float = 0  # over the batches, the largest eigenvalue that the features leave of each
-
-    def weighted(self, weight: float) -> "Stream":
-        sums = self.moments.weighted(weight), weight * self.diagonal_sum, weight * self.missed
-        return Stream(self.approximation, *sums)
-
-    def joined(self, batch: "Stream") -> "Stream":
-        sums = self.diagonal_sum + batch.diagonal_sum, self.missed + batch.missed
-        return Stream(self.approximation, merge(self.moments, batch.moments), *sums)
-
-
 def whitening(eigenvalues: Array, n_samples: int) -> Array:
     """The factors that give scores unit variance. A null component's scores are zero already."""
     return np.sqrt(n_samples / np.where(eigenvalues > 0, eigenvalues, n_samples))
@@ -115,6 +100,7 @@ class Model:
     mean_weight: float = 1.0  # that eigenvalues and all sums over rows have been divided by
     encoding: dict[str, Any] | None = None  # how a command made the features from a file
     whiten: bool = False
+    spare: tuple[Array, Array] | None = None  # the next eigenvalues and weights, for an update
 
     @property
     def n_samples(self) -> int:
@@ -141,6 +127,14 @@ class Model:
         kernel = replace(self.inverse.kernel, scaling=Scaling(scale=factors))
         features = KernelFeatures(kernel, factors * self.inverse.features.landmarks)
         return replace(self.inverse, features=features)
+
+    def stored_rows(self, runner: Runner) -> Rows | None:
+        """The points of an exact model, whose mean holds each one's share of the weight."""
+        points = self.projection.features.landmarks
+        if self.eigenvectors is None or points is None:
+            return None
+        shares = Rows.in_memory(self.projection.mean_weights[:, None], runner)
+        return Weighing.of(shares, runner).applied_to(Rows.in_memory(points, runner), runner)
 
     def detached_from(self, X: Matrix) -> "Model":
         """This model, with its own copy of `X` if it holds the caller's."""

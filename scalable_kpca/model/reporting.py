@@ -73,7 +73,7 @@ def judged(
     for name, tol in asked.items():
         value, least = found_errors[name]
         met = met and value <= (max(tol, 1e-10) if tol else least)
-    if not (met or is_stream):
+    if not met:
         wanted = (
             " and ".join(f"{name}={tol:g}" for name, tol in asked.items()) or "its default accuracy"
         )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..backends.base import Backend
+from ..backends.choice import cpu_backend
 from ..data.arrays import FLOAT64, Array, Matrix, descending_eigh, epsilon, squared_norms
 from ..data.moments import Moments
 from ..operators.covariance import feature_moments
@@ -50,6 +51,17 @@ class Approximation:
 
     def from_features(self, vectors: Array) -> Array:
         return np.dot(self.whitener.T, vectors)
+
+    def coordinates_of(self, weights: Array) -> Array:
+        """The inverse of `to_features`."""
+        whitener = self.whitener
+        return np.linalg.lstsq(whitener, weights)[0] if whitener.ndim else weights / whitener
+
+    def overlap(self, other: "Approximation") -> Array:
+        """The inner products of its basis with that of other landmarks: Wᵀ K(L, L') W'."""
+        points = other.features.landmarks
+        backend = cpu_backend(self.features.rank * other.features.rank)
+        return other.from_features(self.at(points, backend)).T
 
     def at(self, X: Matrix, backend: Backend) -> Array:
         """f for a few rows, in float64."""

@@ -162,7 +162,7 @@ class Solver(BaseEstimator, ABC):
     size_option : str or None
         The option that sets the size of an approximation.
     can_stream : bool
-        Whether it has `start_stream`, which `partial_fit` needs.
+        Whether it has `start_stream`. If not, `partial_fit` uses `Nystrom` in its place.
     has_fixed_features : bool
         Whether it projects on features that were chosen without the data.
     """
@@ -193,6 +193,13 @@ class Solver(BaseEstimator, ABC):
     def start_stream(self, problem: Problem) -> Any:
         """The `Approximation` that `partial_fit` keeps, given the first batch."""
         raise NotImplementedError
+
+    def follow(self, problem: Problem, approximation: Any, usual: float) -> tuple[Any, int]:
+        """The `Approximation` for a later batch, and how many of its landmarks may then stay.
+
+        `usual` is the mean of k(x, x) - k̂(x, x) over the earlier rows.
+        """
+        return approximation, approximation.features.rank
 
     @classmethod
     def within_memory(cls, problem: Problem) -> Self | None:

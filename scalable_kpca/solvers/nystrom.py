@@ -7,12 +7,13 @@ import numpy as np
 
 from ..data.arrays import Matrix
 from ..data.inputs import check_unmasked
-from ..errors import AccuracyWarning, InputError, check_choice, warn
+from ..errors import InputError, check_choice
 from ..operators.features import Coordinates
 from ..parallel import costs
 from .approximation import Approximation
 from .base import Plan, Solution, fits
 from .driver import Steps
+from .following import widened
 from .growth import Growth, nystrom
 from .kmeans import KMeans, SubspaceKMeans
 from .landmarks import LandmarkRule, RPCholesky, Uniform, checked_landmarks
@@ -184,11 +185,13 @@ class Nystrom(LowRankSolver):
             return Approximation.without_landmarks(
                 Coordinates(problem.kernel.in_float64(), problem.n_features)
             )
-        if not self.has_fixed_features and problem.n_samples < self.n_landmarks:
-            warn(
-                f"The first batch has {problem.n_samples} rows, so there will be only that many "
-                f"landmarks, not {self.n_landmarks}. Start with a larger batch, or pass landmarks "
-                "as an array.",
-                AccuracyWarning,
-            )
         return self.approximate(problem)
+
+    def follow(self, problem: Problem, approximation: Any, usual: float) -> tuple[Any, int]:
+        is_definite = approximation.features.is_projection and (approximation.signs > 0).all()
+        if self.has_fixed_features or not is_definite:
+            return super().follow(problem, approximation, usual)
+        # A model file keeps only the name of a rule of the user's.
+        is_known = isinstance(self.landmarks, LandmarkRule) or self.landmarks in RULES
+        rule = self._rule(problem) if is_known else default_rule(problem)
+        return widened(problem, approximation, rule, self.n_landmarks, usual), self.n_landmarks

@@ -11,6 +11,7 @@ from scalable_kpca.solvers import Nystrom
 
 from ..reference import (
     Naive,
+    aligned,
     assert_close,
     eigenvalue_error,
     gaussian,
@@ -99,7 +100,7 @@ def test_a_stream(solver, tmp_path):
         .partial_fit(X, sample_weight=0)
     )
     whole = rbf(solver).fit(X.repeat([*COUNTS[:50], *[9] * 50, *[1] * 50], axis=0))
-    assert_close(stream.transform(X), whole.transform(X), 1e-7)
+    assert_close(aligned(stream.transform(X), scores := whole.transform(X)), scores, 1e-7)
     assert_close(stream.explained_variance_ratio_, whole.explained_variance_ratio_, 1e-9)
     assert_close(stream.eigenvalues_, whole.eigenvalues_, 1e-9)
 

@@ -70,7 +70,7 @@ def test_whitened_scores_are_the_plain_ones_at_unit_variance(solver, X, tmp_path
 
 
 def test_a_stream_and_weights_are_whitened(X):
-    stream = rbf(Nystrom(50), whiten=True).partial_fit(X[:100]).partial_fit(X[100:])
+    stream = rbf(Nystrom(landmarks=X[:50]), whiten=True).partial_fit(X[:100]).partial_fit(X[100:])
     assert_allclose(stream.transform(X).std(axis=0), 1)
     counts = np.arange(len(X)) % 3 + 1
     scores = rbf("exact", whiten=True).fit_transform(X, sample_weight=counts)

@@ -13,6 +13,7 @@ from sklearn.base import clone
 from scalable_kpca import ModelFileError, load
 
 from ..io.model_kinds import FRAME, KINDS, ONLY_PICKLED, RELEASED, behaviour, pickled_behaviour
+from ..reference import aligned
 from ..table import rbf
 
 
@@ -60,6 +61,11 @@ def test_files_and_pickles_of_every_release_open_whole(file):
         rows = pd.DataFrame(rows, columns=FRAME.columns) if "default" in file.stem else rows
         blame, expected = expected[5:].reshape(5, 3).clip(0), expected[:5]
         assert_allclose(model.contributions(rows) * blame.sum(axis=1)[:, None], blame, atol=1e-7)
+    if "stream" in file.stem or file.stem == "own_solver":  # whose updates could once flip a sign
+        updated, then = (
+            each[-5 * model.n_components_ :].reshape(5, -1) for each in (found, expected)
+        )
+        updated[:] = aligned(updated, then)
     assert_allclose(found, expected, tolerance, tolerance)
 
 
