@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from .estimators.kernel_pca import KernelPCA
     from .estimators.loading import load
     from .estimators.novelty import NoveltyDetector
+    from .estimators.pipelines import register_skl2onnx
     from .model.fitted import Report
 
 __version__ = "0.2.0"
@@ -48,6 +49,7 @@ __all__ = [
     "Tuning",
     "compare",
     "load",
+    "register_skl2onnx",
     "tune",
 ]
 
@@ -64,6 +66,7 @@ _HOMES = {
     "compare": "analysis.comparison",
     "tune": "analysis.tuning",
     "load": "estimators.loading",
+    "register_skl2onnx": "estimators.pipelines",
 }
 
 

@@ -135,7 +135,6 @@ class _Combination(Tiles):
     def __init__(self, kernel: Any, *common: Any) -> None:
         super().__init__(kernel, *common)
         self.parts = [make_tiles(part, *common) for part in (kernel.k1, kernel.k2)]
-        self.buffer = self.backend.empty(0, self.dtype)
 
     def left(self, X: Matrix) -> list[Any]:
         return [part.left(X) for part in self.parts]
@@ -144,9 +143,7 @@ class _Combination(Tiles):
         return [part.right(Y) for part in self.parts]
 
     def fill(self, left: Any, right: Any, out: Any) -> None:
-        if len(self.buffer) < (size := out.shape[0] * out.shape[1]):
-            self.buffer = self.backend.empty(size, self.dtype)
-        tiles = out, self.buffer[:size].reshape(out.shape)
+        tiles = out, self.backend.empty(tuple(out.shape), self.dtype)
         for part, *sides_and_tile in zip(self.parts, left, right, tiles, strict=True):
             part.fill(*sides_and_tile)
         type(self.kernel).combine(*tiles)

@@ -17,6 +17,7 @@ from .signals import stopping_cleanly
 _MODULES = {
     **dict.fromkeys(("fit", "info"), "fit"),
     **dict.fromkeys(("transform", "score", "calibrate"), "applying"),
+    **dict.fromkeys(("update", "export"), "maintaining"),
     "tune": "tuning",
     "compare": "comparing",
     "demo": "demo",

@@ -29,14 +29,14 @@ def _written(job: Job, dataset: Dataset) -> dict[str, Any]:
     return {"output": job.args.output, "n_samples": n_rows, "dropped_rows": n_dropped}
 
 
-def _loaded(job: Job) -> KernelPCA | NoveltyDetector:
+def loaded(job: Job) -> KernelPCA | NoveltyDetector:
     inner(fitted := load(job.args.model)).set_params(**job.options)
     return fitted
 
 
 def run_transform(job: Job) -> dict[str, Any]:
     assert job.writer
-    estimator = inner(_loaded(job))
+    estimator = inner(loaded(job))
     job.writer.write_scores(estimator, dataset := job.read(job.args.data, estimator))
     return _written(job, dataset) | {"n_components": estimator.n_components_}
 
@@ -45,7 +45,7 @@ def _named(names: list[str], places: Array) -> Array:
     return np.array([*names, ""], dtype=object)[places.astype(int)]
 
 
-def _calibrated(job: Job, fitted: KernelPCA | NoveltyDetector, location: str) -> NoveltyDetector:
+def calibrated(job: Job, fitted: KernelPCA | NoveltyDetector, location: str) -> NoveltyDetector:
     detector = fitted if isinstance(fitted, NoveltyDetector) else detector_around(fitted)
     detector.set_params(false_alarm_rate=job.args.false_alarm_rate or detector.false_alarm_rate)
     # Nothing is written of these rows, so they need not have the others' ids.
@@ -54,18 +54,18 @@ def _calibrated(job: Job, fitted: KernelPCA | NoveltyDetector, location: str) ->
 
 
 def run_calibrate(job: Job) -> dict[str, Any]:
-    (detector := _calibrated(job, _loaded(job), job.args.data)).save(job.args.output)
+    (detector := calibrated(job, loaded(job), job.args.data)).save(job.args.output)
     limit = {"alarm_threshold": detector.threshold_, "false_alarm_rate": detector.false_alarm_rate}
     return {"output": job.args.output} | limit
 
 
 def run_score(job: Job) -> dict[str, Any]:
     assert job.writer
-    args, fitted, names = job.args, _loaded(job), ["reconstruction_error", "t2"]
+    args, fitted, names = job.args, loaded(job), ["reconstruction_error", "t2"]
     if args.false_alarm_rate and not args.calibrate:
         raise InputError("--false-alarm-rate needs normal rows for the limit: --calibrate FILE.")
     estimator = inner(fitted)
-    fitted = _calibrated(job, fitted, args.calibrate) if args.calibrate else fitted
+    fitted = calibrated(job, fitted, args.calibrate) if args.calibrate else fitted
     if isinstance(fitted, NoveltyDetector):
         n_blamed = min(args.top or 1, estimator.n_features_in_)
         column, title = 2, ("reconstruction error", "T²")[STATISTICS.index(fitted.statistic)]

@@ -206,6 +206,8 @@ def parse(words: list[str]) -> argparse.Namespace:
         if getattr(args, name) and not (args.workers or args.cluster):
             flag = name.replace("_", "-")
             parser.error(f"--{flag} has an effect only with --workers or --cluster")
+    if args.command == "update":
+        args.output = args.output or args.model
     for name, value in _DEFAULTS.items():
         if getattr(args, name, value) is None:
             setattr(args, name, value)
@@ -252,7 +254,16 @@ def make_parser() -> argparse.ArgumentParser:
         "calibrate", "set a model's alarm limit on normal rows", "MODEL DATA -o MODEL "
     )
     _flag(calibrate, "-o --output MODEL", "may be the same file", required=True)
-    for sub in (score, calibrate):
+    update = command("update", "add rows to a model, without the earlier ones", "MODEL DATA ")
+    _flag(
+        update, "-o --output MODEL", "(default: the same file, replaced once the new one is whole)"
+    )
+    _flag(update, "--weight-column C", "counts each row so many times")
+    _flag(update, "--calibrate NORMAL", "set the alarm limit anew, on this file of normal rows")
+    _flag(update, "--keep-gamma", "go on even if the rows no longer bear out the gamma of the fit")
+    export = command("export", "write a model as an ONNX file", "MODEL -o MODEL.onnx ")
+    _flag(export, "-o --output MODEL.onnx", "the file to write", required=True)
+    for sub in (score, calibrate, update):
         _flag(sub, "--false-alarm-rate R", "of a new limit (default: the model's, or 0.01)")
 
     tune = command("tune", "choose gamma and the number of components, without labels", "DATA ")
@@ -268,9 +279,9 @@ def make_parser() -> argparse.ArgumentParser:
     _flag(demo, "--plot FILE", "for the picture (default: kpca-demo.png)")
     for sub in (compare, demo):
         _flag(sub, "--report FILE.html", "also write a page with pictures")
-    for sub in (fit, transform, score, calibrate, tune, compare):
+    for sub in (fit, transform, score, calibrate, update, tune, compare):
         _add_columns(sub)
         _add_reading(sub)
-    for sub in (fit, transform, score, calibrate, tune, compare, demo):
+    for sub in (fit, transform, score, calibrate, update, tune, compare, demo):
         _add_computing(sub)
     return parser

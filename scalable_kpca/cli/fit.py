@@ -39,7 +39,7 @@ def _solver(name: str, landmarks: int | None, features: int | None) -> Any:
     return given[0] if given else make_solver(name).name
 
 
-def _summary(fitted: KernelPCA | NoveltyDetector) -> dict[str, Any]:
+def summary(fitted: KernelPCA | NoveltyDetector) -> dict[str, Any]:
     estimator = inner(fitted)
     report, kernel = estimator.report_, model_of(estimator).projection.kernel.base
     names = getattr(estimator, "feature_names_in_", None)
@@ -139,8 +139,8 @@ def run_fit(job: Job) -> dict[str, Any]:
         draw_scores(args, estimator, dataset)
     shares = estimator.explained_variance_ratio_
     meanings = {"leading_columns": columns} if args.json else in_words(columns, shares)
-    return _summary(fitted) | {"dropped_rows": dataset.n_dropped} | meanings
+    return summary(fitted) | {"dropped_rows": dataset.n_dropped} | meanings
 
 
 def run_info(job: Job) -> dict[str, Any]:
-    return _summary(load(job.args.model))
+    return summary(load(job.args.model))

@@ -30,7 +30,7 @@ from .places import may_be_remote, private_folder
 from .printing import note
 from .writing import Writer
 
-_WRITE_MODELS = "fit", "calibrate"
+_WRITE_MODELS, _WRITE_ROWS = ("fit", "calibrate", "update"), ("transform", "score")
 
 
 @dataclass
@@ -135,7 +135,7 @@ def running(args: Namespace) -> Iterator[Job]:
     """All outputs that are written inside appear together at the end, or none does."""
     _check_sizes(args)
     _check_outputs(args)
-    name = args.scores if args.command in _WRITE_MODELS else args.output
+    name = args.output if args.command in _WRITE_ROWS else args.scores
     with ExitStack() as spools:
         writer = name and Writer(
             Destination.checked(name), args.checkpoint, may_be_remote(args), spools

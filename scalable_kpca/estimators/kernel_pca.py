@@ -1,6 +1,7 @@
 """The scikit-learn estimator. It translates; the work is done in the layers below."""
 
 import threading
+from collections.abc import Callable
 from dataclasses import fields, replace
 from functools import partial
 from os import PathLike
@@ -17,11 +18,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..accuracy.verdict import ErrorEstimate
 from ..aliases import old_document
+from ..backends.base import Backend
 from ..data.arrays import FLOAT64, Array, Matrix
 from ..data.inputs import as_rows, is_dask
 from ..data.rows import Rows
 from ..data.weights import Weighing, as_weights
 from ..errors import InputError
+from ..export import exported
 from ..kernels import Kernel
 from ..kernels.names import kernel_entry, make_kernel
 from ..model.assessment import DEFAULT_SAMPLED_ROWS, assess
@@ -34,10 +37,12 @@ from ..model.preimage import mean_distance
 from ..model.settings import Settings, draw_seed
 from ..model.signs import Scoring
 from ..model.streaming import update_model
+from ..operators.mapping import RowMap, apply_to_block
 from ..operators.projection import AffineMap
+from ..parallel import costs
 from ..parallel.runner import Runner
 from ..parallel.threads import blas_threads
-from ..solvers.table import SOLVERS, make_solver
+from ..solvers.table import make_solver
 from .validation import (
     as_input,
     checked_input,
@@ -52,15 +57,7 @@ from .validation import (
 
 # Outside the estimators, which must pickle: a batch from another thread waits its turn.
 _UPDATING: WeakKeyDictionary[object, threading.Lock] = WeakKeyDictionary()
-
-
-def _can_stream(estimator: "KernelPCA") -> bool:
-    solver = (
-        SOLVERS.get(estimator.solver) if isinstance(estimator.solver, str) else estimator.solver
-    )
-    if getattr(solver, "can_stream", False):
-        return True
-    raise AttributeError("partial_fit needs solver='nystrom' or solver='fourier'.")
+_PREPARED: WeakKeyDictionary[object, tuple[Model, Model]] = WeakKeyDictionary()  # for a few rows
 
 
 def _has_rows(estimator: "KernelPCA") -> bool:
@@ -283,12 +280,12 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             return self._scores(X)
         return like_dask_input(scores, rows) if is_dask(X) else scores
 
-    @available_if(_can_stream)  # type: ignore[untyped-decorator]
+    @available_if(_has_rows)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Add a batch of rows, with the "nystrom" or "fourier" solver.
+        """Add a batch of rows to a new, a fitted or a loaded model, without the earlier rows.
 
-        The first batch fixes the scaling, gamma, and the landmarks or features. After `fit`
-        it goes on from that model's components.
+        The first fit or batch fixes the scaling and gamma. Landmarks follow the rows, and each
+        component keeps its sign. An exact solver and "auto" hand over to "nystrom".
 
         Returns
         -------
@@ -296,7 +293,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
         Examples
         --------
-        >>> stream = KernelPCA(2, kernel="rbf", standardize=True, solver="fourier")
+        >>> stream = KernelPCA(2, kernel="rbf", standardize=True)
         >>> stream.partial_fit(X[::2]).partial_fit(X[1::2]).n_samples_
         178
         """
@@ -385,8 +382,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         >>> KernelPCA(1).fit([[-2, 0], [2, 0]]).reconstruction_error([[1, 3]]).round(6)
         array([9.])
         """
-        model, X = model_of(self), checked_input(self, X)
-        return model.statistics_map(result_dtype(X)).apply(X, runner_for(self))[:, 0]
+        _, X = model_of(self), checked_input(self, X)
+        return applied(self, lambda model: model.statistics_map(result_dtype(X)), X)[:, 0]
 
     def loadings(self, X: Any, sample_weight: Any = None) -> Any:
         """The correlation of each column of `X` with each component's scores, in one pass.
@@ -463,6 +460,20 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         """
         write_model(Path(path), saved_of(self))
 
+    def to_onnx(self) -> Any:
+        """The model as an ONNX graph from rows to scores. It needs the `onnx` extra.
+
+        Returns
+        -------
+        onnx.ModelProto
+
+        Examples
+        --------
+        >>> [output.name for output in kpca.to_onnx().graph.output]
+        ['scores']
+        """
+        return exported(model_of(self), names_of(self))
+
     @property
     def eigenvectors_(self) -> Array:
         vectors = model_of(self).eigenvectors
@@ -531,8 +542,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return inverse
 
     def _scores(self, X: Any) -> Any:
-        model, data = model_of(self), checked_input(self, X)
-        apply = partial(model.scoring.row_map(result_dtype(data)).apply, runner=runner_for(self))
+        _, data = model_of(self), checked_input(self, X)
+        apply = partial(applied, self, lambda model: model.scoring.row_map(result_dtype(data)))
         return with_dask_index(apply, X) if keeps_dask_index(self, X) else apply(data)
 
     def _weighted_rows(self, X: Any, sample_weight: Any) -> tuple[Rows, Runner]:
@@ -612,8 +623,23 @@ def runner_for(estimator: KernelPCA) -> Runner:
     return Runner(estimator.n_jobs, estimator.memory_limit, estimator.verbose, estimator.device)
 
 
+def applied(estimator: KernelPCA, map_of: Callable[[Model], RowMap], X: Any) -> Any:
+    """A few rows are one block, which needs neither a runner nor a task."""
+    projection = (model := model_of(estimator)).projection
+    is_plain = type(X) is np.ndarray and X.dtype.kind in "biuf" and estimator.device is None
+    if not (is_plain and len(X) * projection.features.rank <= costs.CACHED_VALUES):
+        return map_of(model).apply(X, runner_for(estimator))
+    source, prepared = _PREPARED.get(estimator, (None, model))
+    if source is not model:
+        projection = replace(projection, features=projection.features.prepared())
+        _PREPARED[estimator] = model, (prepared := replace(model, projection=projection))
+    with np.errstate(over="ignore", invalid="ignore"):  # as in a task, whose sums are checked
+        return apply_to_block(X, 0, map_of(prepared), Backend())
+
+
 def model_of(estimator: KernelPCA) -> Model:
-    check_is_fitted(estimator)
+    if not hasattr(estimator, "_model"):
+        check_is_fitted(estimator)
     return estimator._model
 
 

@@ -16,6 +16,7 @@ from ..data.inputs import as_rows
 from ..data.moments import column_moments
 from ..data.rows import Rows
 from ..errors import InputError, check_choice
+from ..export import exported
 from ..model.attribution import Attribution
 from ..model.file import plain_seed, write_model
 from ..model.fitted import Model
@@ -24,7 +25,7 @@ from ..model.limits import STATISTICS, Limit, Monitor, set_limit
 from ..model.settings import draw_seed
 from ..operators.mapping import RowMap
 from ..parallel import costs
-from .kernel_pca import KernelPCA, model_of, runner_for, saved_of, settings_of
+from .kernel_pca import KernelPCA, applied, model_of, runner_for, saved_of, settings_of
 from .validation import checked_input, named_rows, names_of, record_columns
 
 _SAVED = ("threshold", "normal_rows", "fences")
@@ -128,6 +129,9 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
     def calibrate(self, X: Any) -> Self:
         """Set the limit from normal rows that were not fitted, such as a later production run.
 
+        A detector that was made around a fitted estimator needs no `fit` of its own. Call this
+        again after each update of that estimator.
+
         Returns
         -------
         self
@@ -139,6 +143,8 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         4
         """
         self._check_parameters()
+        if not hasattr(self, "estimator_") and hasattr(self.estimator, "report_"):
+            self._wrap(self.estimator)
         check_is_fitted(self)
         runner = runner_for(self.estimator_)
         rows = as_rows(checked_input(self, X), runner, keep_numbers=True)
@@ -159,7 +165,7 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         >>> detector.score_samples(X[:5]).shape
         (5,)
         """
-        return -self._apply(X, self._monitor(self._valid_limit()).row_map())[:, 2]
+        return -self._statistics(X, self._valid_limit())[:, 2]
 
     def decision_function(self, X: Any) -> Any:
         """Negative for outliers.
@@ -201,7 +207,7 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         >>> round(detector.hotelling_t2(X).mean())  # about the number of components
         3
         """
-        return self._apply(X, self._monitor(None).row_map())[:, 1]
+        return self._statistics(X, None)[:, 1]
 
     def contributions(self, X: Any, *, as_frame: bool = False) -> Any:
         """Each column's share of the blame for each row's statistic.
@@ -219,7 +225,8 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         >>> detector.contributions(X[:1].assign(ash=9), as_frame=True).idxmax(axis=1).item()
         'ash'
         """
-        values = self._apply(X, self._attribution().row_map())
+        row_map = self._attribution().row_map()
+        values = row_map.apply(checked_input(self, X), runner_for(self.estimator_))
         if not as_frame:
             return values
         import pandas as pd
@@ -244,6 +251,22 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         entry = {"parameters": parameters, **{key: getattr(limit, key) for key in _SAVED}}
         write_model(Path(path), replace(saved_of(self.estimator_), detector=entry))
 
+    def to_onnx(self) -> Any:
+        """An ONNX graph from rows to scores, errors and alarms. It needs the `onnx` extra.
+
+        The errors are minus `score_samples`, and an alarm is true where `predict` gives -1.
+
+        Returns
+        -------
+        onnx.ModelProto
+
+        Examples
+        --------
+        >>> [output.name for output in detector.to_onnx().graph.output]
+        ['scores', 'errors', 'alarms']
+        """
+        return exported(model_of(self.estimator_), names_of(self), monitor_of(self))
+
     @property
     def threshold_(self) -> float:
         return self._calibrated().threshold
@@ -257,6 +280,9 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "estimator_")
+
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
         return state | {"_limit": limit._asdict()} if (limit := state.get("_limit")) else state
@@ -267,6 +293,11 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
             self._adopt_limit(dict(zip(_SAVED, limit, strict=False)))
         elif limit:
             self._limit = Limit(**limit)
+
+    def _wrap(self, fitted: Any) -> None:
+        self.estimator_, self._limit = fitted, None
+        for name in {"n_features_in_", "feature_names_in_"} & vars(fitted).keys():
+            setattr(self, name, getattr(fitted, name))
 
     def _adopt_limit(self, entry: dict[str, Any]) -> None:
         """One that was saved with this model and these settings."""
@@ -294,7 +325,8 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
 
     def _valid_limit(self) -> Limit | None:
         """The limit, unless there is none for the present settings and model."""
-        check_is_fitted(self)
+        if not hasattr(self, "_limit"):
+            check_is_fitted(self)
         if (limit := self._limit) is None:
             return None
         is_valid = (
@@ -316,27 +348,30 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         settings = self.statistic, self.false_alarm_rate
         return set_limit(model_of(estimator), trials, runner_for(estimator), *settings)
 
-    def _monitor(self, limit: Limit | None) -> Monitor:
-        check_is_fitted(self)
-        return Monitor.of(model_of(self.estimator_), self.statistic, limit)
-
     def _attribution(self) -> Attribution:
-        limit = self._calibrated()
-        return Attribution(self._monitor(limit), limit.normal_rows)
+        return Attribution(monitor_of(self), self._calibrated().normal_rows)
 
-    def _apply(self, X: Any, row_map: RowMap) -> Any:
-        return row_map.apply(checked_input(self, X), runner_for(self.estimator_))
+    def _statistics(self, X: Any, limit: Limit | None) -> Any:
+        def map_of(model: Model) -> RowMap:
+            return Monitor.of(model, self.statistic, limit).row_map()
+
+        if limit is None:
+            check_is_fitted(self)
+        return applied(self.estimator_, map_of, checked_input(self, X))
 
 
 def detector_around(fitted: KernelPCA, entry: dict[str, Any] | None = None) -> NoveltyDetector:
     """A detector on an estimator that is already fitted, with the limit that a file holds."""
     detector = NoveltyDetector(clone(fitted), **entry["parameters"] if entry else {})
-    detector.estimator_, detector._limit = fitted, None
+    detector._wrap(fitted)
     if entry:
         detector._adopt_limit(entry)
-    for name in {"n_features_in_", "feature_names_in_"} & vars(fitted).keys():
-        setattr(detector, name, getattr(fitted, name))
     return detector
+
+
+def monitor_of(detector: NoveltyDetector) -> Monitor:
+    limit = detector._calibrated()
+    return Monitor.of(model_of(detector.estimator_), detector.statistic, limit)
 
 
 def alarm_map(detector: NoveltyDetector, n_blamed: int) -> RowMap:

@@ -53,10 +53,8 @@ class Monitor:
     def of(cls, model: Model, statistic: str, limit: Limit | None = None) -> "Monitor":
         means, column = model.columns.mean, STATISTICS.index(statistic)
         seen = model.projection.kernel.base.seen_columns(len(means))
-        monitor = cls(model.statistics_map(FLOAT64), column, means, seen)
-        return (
-            replace(monitor, threshold=limit.threshold, fences=limit.fences) if limit else monitor
-        )
+        limits = (limit.threshold, limit.fences) if limit else (0, None)
+        return cls(model.statistics_map(FLOAT64), column, means, seen, *limits)
 
     def both_statistics(self, X: Matrix, backend: Backend) -> Array:
         """Infinite for a row on which the kernel overflows."""

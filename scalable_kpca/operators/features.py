@@ -54,6 +54,10 @@ class Features:
         """These features, with their own copy of `X` if they hold the caller's."""
         return self
 
+    def prepared(self) -> "Features":
+        """The same map for a few rows at a time, with all that does not depend on them done."""
+        return self
+
     def of_scaled_rows(self) -> Self:
         """The same map in float64, for dense rows that are already scaled."""
         return replace(self, kernel=ScaledKernel(self.kernel.base))
@@ -125,6 +129,11 @@ class KernelFeatures(Features):
     def detached_from(self, X: Matrix) -> Self:
         return replace(self, points=X.copy()) if self.points is X else self
 
+    def prepared(self) -> Features:
+        if self.points.size > costs.FACTOR_VALUES:
+            return self
+        return _Prepared(self.kernel, self.rank, self.filler(Backend()))
+
     def of_scaled_rows(self) -> Self:
         return replace(super().of_scaled_rows(), points=dense(self.kernel.scaling(self.points)))
 
@@ -155,6 +164,19 @@ class KernelFeatures(Features):
             part, _ = tiles.products(X, self.points[group], weights[group], None)
             total = part if total is None else total.__iadd__(part)
         return self.kernel.checked(backend.host(total))
+
+
+@dataclass(frozen=True)
+class _Prepared(Features):
+    width: int
+    fill: Filler
+
+    @property
+    def rank(self) -> int:
+        return self.width
+
+    def filler(self, backend: Backend) -> Filler:
+        return self.fill
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,9 @@ class ScaledKernel:
         if self.base.takes_raw_rows:
             return bare.diagonal(self.scaling.raw(X))
         if self.base.is_radial:
-            return np.full(X.shape[0], bare.diagonal(view(self.scaling(X[:1])))[0])
+            return np.full(
+                X.shape[0], bare.diagonal(np.zeros((1, int(self.base.view_width(X.shape[1])))))[0]
+            )
         pieces = spans(X.shape[0], max(costs.TILE_EDGE, costs.CACHED_VALUES // X.shape[1]))
         return np.concatenate([bare.diagonal(view(self.scaling(X[piece]))) for piece in pieces])
 

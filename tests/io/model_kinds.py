@@ -53,6 +53,8 @@ KINDS = {
         "exact", kernel=RBF(columns=["a"], length_scale=[2]) + 0.5 * Tanimoto(slice(1, None))
     ).fit(FRAME, sample_weight=np.arange(30)),
     "whitened": lambda: rbf(Nystrom(10), whiten=True, fit_inverse_transform=True).fit(X),
+    "with_spare": lambda: rbf(Nystrom(12), 2).fit(X),
+    "stream_after_fit": lambda: rbf(Nystrom(12), 2, gamma="scale").fit(X[::2]).partial_fit(X[1::2]),
     "encoded": encoded,
     "detector": lambda: NoveltyDetector(rbf(Nystrom(10)), 0.2, random_state=0).fit(X),
 }

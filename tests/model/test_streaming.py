@@ -1,16 +1,27 @@
+import re
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import dask.array as da
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.base import clone
 
-from scalable_kpca import AccuracyWarning, InputError
+from scalable_kpca import AccuracyWarning, InputError, load
 from scalable_kpca.solvers import Nystrom, RandomFourier
 
-from ..reference import Naive, assert_close, eigenvalue_error, gaussian
-from ..table import rbf
+from ..reference import (
+    Naive,
+    aligned,
+    assert_close,
+    eigenvalue_error,
+    gaussian,
+    kernel_matrix,
+    weighted_spectrum,
+)
+from ..table import every_solver, rbf
 
 SOLVERS = [Nystrom(landmarks=gaussian(40, seed=1)), RandomFourier(60)]
 
@@ -23,7 +34,7 @@ def test_any_split_equals_one_fit(solver, cuts):
     streamed, whole = rbf(solver), rbf(solver).fit(X)
     for batch in np.split(X, sorted(cuts)):
         streamed.partial_fit(batch)
-    assert_close(streamed.transform(X), whole.transform(X), 1e-8)
+    assert_close(aligned(streamed.transform(X), scores := whole.transform(X)), scores, 1e-8)
     assert_close(streamed.explained_variance_ratio_, whole.explained_variance_ratio_, 1e-9)
     assert_close(streamed.reconstruction_error(X), whole.reconstruction_error(X), 1e-8)
 
@@ -36,32 +47,91 @@ def test_a_bad_batch_loses_nothing(X):
     assert_close(streamed.eigenvalues_, rbf(SOLVERS[0]).fit(X).eigenvalues_, 1e-10)
 
 
-def test_surprises_are_announced(X):
-    assert not hasattr(rbf("exact"), "partial_fit")
-    with pytest.warns(AccuracyWarning, match="first batch has 20 rows"):
-        rbf("nystrom").partial_fit(X[:20])
+def drifting(n_rows):
+    return gaussian(n_rows) + np.linspace(0, 12, n_rows)[:, None] * [1, 0, 0]
 
 
-@pytest.mark.parametrize("solver", ["nystrom", "fourier"])
-@pytest.mark.parametrize("count", [4, 30])
-def test_a_stream_goes_on_from_a_fit(solver, count):
-    X = gaussian(1500)
-    updated = rbf(solver, count).fit(X[:1000]).partial_fit(X[1000:])
-    error = eigenvalue_error(updated.eigenvalues_[:3], rbf(solver).fit(X).eigenvalues_)
-    assert updated.n_samples_ == 1500 and error < {4: 0.02, 30: 1e-3}[count]
-    assert eigenvalue_error(updated.eigenvalues_, Naive(X, 4).spectrum) < (
-        2 * updated.report_.estimated_error
+@pytest.fixture(scope="module")
+def drift():
+    return (X := drifting(2400)), Naive(X, 5, gamma=0.1).values
+
+
+@pytest.mark.parametrize("rule", ["auto", "rpcholesky", "uniform"])
+def test_landmarks_follow_the_rows(rule, drift):
+    (X, truth), streamed = drift, rbf(Nystrom(150, rule), 5, gamma=0.1)
+    for batch in np.split(X, 12):
+        streamed.partial_fit(batch)
+    error, report = eigenvalue_error(streamed.eigenvalues_, truth), streamed.report_
+    assert report.rank == 150 and error < 2e-3 and error / 2 < report.estimated_error < 0.02
+
+
+@every_solver
+@pytest.mark.parametrize("is_saved", [False, True])
+def test_a_stream_goes_on_from_any_fit(solver, is_saved, drift, tmp_path):
+    (X, truth), fitted = drift, rbf(solver, 5, gamma=0.1).fit(drift[0][:800])
+    if is_saved:
+        fitted.save(tmp_path / "model")
+        fitted = load(tmp_path / "model")
+    fitted.partial_fit(X[800:1600]).partial_fit(X[1600:])
+    error = eigenvalue_error(fitted.eigenvalues_, truth)
+    assert fitted.n_samples_ == 2400 and error < (0.2 if solver == "fourier" else 5e-3)
+    assert error / 2 < fitted.report_.estimated_error + 1e-10 < max(0.02, 9 * error)
+
+
+def test_a_default_fit_of_many_rows_goes_on_with_weights():
+    distinct, counts = gaussian(1200), np.r_[np.full(1000, 40), np.full(200, 25)]
+    distinct[1000:] += 1.5
+    fitted = rbf("auto").fit(np.tile(distinct[:1000], (40, 1)))
+    assert fitted.report_.solver == "nystrom"
+    fitted.partial_fit(distinct[1000:], sample_weight=counts[1000:])
+    truth = weighted_spectrum(kernel_matrix(distinct, distinct), counts)
+    assert eigenvalue_error(fitted.eigenvalues_, truth) < min(
+        2e-3, 2 * fitted.report_.estimated_error
     )
 
 
-def test_a_batch_that_the_landmarks_do_not_represent_is_refused():
-    streamed, X = rbf(Nystrom(100)), gaussian(1800)
-    for batch in np.split(X[:1200], 2):
-        streamed.partial_fit(batch)
-    assert streamed.report_.converged and streamed.report_.estimated_error < 0.02
-    with pytest.raises(InputError, match=r"do not represent.*Shuffle"):
+def test_an_update_of_pca_is_exact():
+    X = drifting(4000) * [1, 2, 3]
+    fitted = rbf("auto", 2, kernel="linear").fit(X[:2000]).partial_fit(X[2000:])
+    assert_close(fitted.eigenvalues_, np.linalg.svdvals(X - X.mean(axis=0))[:2] ** 2, 1e-10)
+
+
+def test_a_model_without_spare_components_states_what_it_cannot_know(drift):
+    (X, truth), fitted = drift, rbf("nystrom", 5, gamma=0.1).fit(drift[0][::2])
+    state = fitted.__getstate__()
+    del state["_model"]["spare"]  # as in the files of earlier releases
+    fitted.__setstate__(state)
+    error = eigenvalue_error(fitted.partial_fit(X[1::2]).eigenvalues_, truth)
+    assert error / 2 < fitted.report_.estimated_error < 0.05
+
+
+def test_a_small_first_batch_does_not_limit_the_landmarks(X):
+    streamed = rbf("auto").partial_fit(X[:20]).partial_fit(X[20:])
+    assert_close(streamed.eigenvalues_, Naive(X, 4).values, 1e-6)
+
+
+@pytest.mark.parametrize("solver", [Nystrom(60), *SOLVERS], ids=["following", "given", "fourier"])
+def test_components_keep_their_signs(solver):
+    X = gaussian(4000) * [3, 2, 1]
+    streamed = rbf(solver, 3, gamma=0.01).fit(X[:200])
+    scores = [streamed.transform(X[:200])]
+    scores += [streamed.partial_fit(batch).transform(X[:200]) for batch in np.split(X[200:], 19)]
+    assert all(((old * new).sum(axis=0) > 0).all() for old, new in pairwise(scores))
+
+
+def test_a_missed_tolerance_is_a_warning(drift):
+    with pytest.warns(AccuracyWarning, match="tol=1e-06"):
+        rbf(Nystrom(30), tol=1e-6).partial_fit(drift[0])
+
+
+def test_a_batch_that_given_landmarks_do_not_represent_is_refused():
+    streamed, X = rbf(Nystrom(landmarks=gaussian(100, seed=1))), gaussian(1800)
+    streamed.partial_fit(X[:1200])
+    with pytest.raises(InputError, match=r"do not represent.*shuffle"):
         streamed.partial_fit(X[1200:] + 8)
-    assert_close(streamed.partial_fit(X[1200:]).eigenvalues_, Naive(X, 4).values, 1e-3)
+    assert_close(
+        streamed.partial_fit(X[1200:]).eigenvalues_, clone(streamed).fit(X).eigenvalues_, 1e-8
+    )
 
 
 def test_batches_from_one_source_are_never_refused():
@@ -71,10 +141,20 @@ def test_batches_from_one_source_are_never_refused():
     assert streamed.n_samples_ == 2000
 
 
-def test_a_column_that_starts_late_cannot_be_standardised(X):
-    streamed = rbf(SOLVERS[1], standardize=True).partial_fit(X * [1, 0, 1])
-    with pytest.raises(InputError, match=r"Column 1 .* constant in the first batch"):
-        streamed.partial_fit(X)
+@pytest.mark.parametrize("factor", [0, 0.01, 30])
+def test_a_scale_that_the_later_rows_do_not_bear_out_stops_the_stream(factor, X):
+    streamed = rbf(SOLVERS[1], standardize=True).partial_fit(X * [1, factor, 1])
+    with pytest.raises(InputError, match=r"Column 1 .* first rows.*Fit again"):
+        streamed.partial_fit(gaussian(900, seed=1))
+    assert streamed.n_samples_ == len(X)
+
+
+@pytest.mark.parametrize("rule", ["scale", "median"])
+def test_so_does_a_gamma_until_it_is_kept_on_purpose(rule, X):
+    streamed = rbf("auto", gamma=rule).fit(X).partial_fit(gaussian(seed=1))
+    with pytest.raises(InputError, match=re.escape(f"gamma={streamed.gamma_}")):
+        streamed.partial_fit(3 * X)
+    assert streamed.set_params(gamma=streamed.gamma_).partial_fit(3 * X).n_samples_ == 600
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,42 @@
+"""`kpca update` and `kpca export`."""
+
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError
+from ..estimators.loading import load
+from ..estimators.novelty import NoveltyDetector
+from ..parallel.atomic import check_writable, replacing
+from .applying import calibrated, loaded
+from .estimators import inner
+from .fit import summary
+from .job import Job
+
+
+def run_update(job: Job) -> dict[str, Any]:
+    args, estimator = job.args, inner(fitted := loaded(job))
+    if not args.calibrate and (isinstance(fitted, NoveltyDetector) or args.false_alarm_rate):
+        raise InputError(
+            "An alarm limit holds only for the model that it was set on. Pass --calibrate FILE, "
+            "with normal rows that are not in this update."
+        )
+    if args.keep_gamma:
+        estimator.set_params(gamma=estimator.gamma_)
+    dataset = job.read(args.data, estimator)
+    estimator.partial_fit(dataset.on(job.runner), sample_weight=dataset.weights(job.runner))
+    fitted = calibrated(job, fitted, args.calibrate) if args.calibrate else fitted
+    fitted.save(args.output)
+    return summary(fitted) | {"dropped_rows": dataset.n_dropped}
+
+
+def run_export(job: Job) -> dict[str, Any]:
+    if (path := Path(job.args.output)).suffix.lower() != ".onnx":
+        raise InputError(f"-o names the ONNX file. End {path} in .onnx.")
+    check_writable(path)
+    found = load(job.args.model).to_onnx()
+    with replacing(path) as draft:
+        draft.write_bytes(found.SerializeToString())
+    inputs, outputs = (
+        [each.name for each in ends] for ends in (found.graph.input, found.graph.output)
+    )
+    return {"output": str(path), "inputs": inputs, "outputs": outputs}
