@@ -17,6 +17,7 @@ nav:
   - The command line: command-line.md
   - Files and the model format: files.md
   - De-noising and novelty: denoising-and-novelty.md
+  - Into production: production.md
   - Coming from scikit-learn: scikit-learn.md
   - The mathematics: mathematics.md
   - Performance: performance.md

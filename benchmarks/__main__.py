@@ -14,6 +14,7 @@ SUITES = (
     "tables",
     "published",
     "uses",
+    "production",
     "extending",
     "gpu",
 )

@@ -1,10 +1,10 @@
-"""De-noising, novelty detection, process monitoring and streaming, on public data."""
+"""De-noising, novelty detection and process monitoring, on public data."""
 
 import numpy as np
 from sklearn.decomposition import PCA
 from sklearn.metrics import roc_auc_score
 
-from scalable_kpca import InputError, KernelPCA, NoveltyDetector
+from scalable_kpca import KernelPCA, NoveltyDetector
 from scalable_kpca.solvers import Nystrom, RandomFourier
 
 from . import datasets
@@ -85,27 +85,8 @@ def monitoring(tep):
     )
 
 
-def _streamed(X, solver):
-    model = KernelPCA(10, kernel="rbf", solver=solver, random_state=0)
-    for number, batch in enumerate(np.array_split(X, 32), start=1):
-        try:
-            model.partial_fit(batch)
-        except InputError:
-            return f"refuses batch {number}"
-    return f"{abs(model.eigenvalues_ / datasets.FLIGHTS_EIGENVALUES - 1).max():.0e}"
-
-
-def streaming():
-    X, rows = datasets.flights(), []
-    orders = {"shuffled": X, "sorted by month and day": X[np.lexsort((X[:, 1], X[:, 0]))]}
-    for label, ordered in orders.items():
-        rows.append([label, *(_streamed(ordered, name) for name in ("nystrom", "fourier"))])
-    return table(["order of the rows", "`nystrom`", "`fourier`"], rows)
-
-
 def run(folder, options):
     usps, tep = (datasets.stored(options.data, name) for name in ("usps", "tep"))
     publish(PAGE, "denoising", denoising(usps), quick=options.quick)
     publish(PAGE, "novelty", novelty(usps), quick=options.quick)
     publish(PAGE, "monitoring", monitoring(tep), quick=options.quick)
-    publish("solvers.md", "streaming", streaming(), quick=options.quick)
