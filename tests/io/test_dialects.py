@@ -164,9 +164,10 @@ def test_every_flag_that_is_offered_gives_the_rows(fit, top):
     assert (30, 3) in shapes and shapes <= {(30, 3), (30, 2)}
 
 
-@pytest.mark.parametrize("row", [2, 26])
-def test_no_flag_is_offered_that_would_drop_good_rows(fit, row):
-    refused = fit("a,b,c\n" + lines([*X[:row], [1, 2, "oops"], *X[row:]], ","))
+@pytest.mark.parametrize("row", [3, 26])
+@pytest.mark.parametrize("cells", [[1, 2, "oops"], [1, 2, 3, 4], ["a remark"]])
+def test_no_flag_is_offered_that_would_drop_good_rows(fit, row, cells):
+    refused = fit("a,b,c\n" + lines([*X[:row], cells, *X[row:]], ","))
     assert refused.status == 2 and not re.search("--header-rows|--skip-", refused.err)
 
 

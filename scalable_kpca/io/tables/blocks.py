@@ -92,7 +92,10 @@ class Table:
             return nul_bytes(place)
         is_first = block.start == dialect.data_offset and 2 * number < len(rows)
         is_last = os.path.getsize(self.path) - block.stop < _FOOTER_BYTES
-        if is_first and number < _HEADER_ROWS and not self._is_data(rows[number]):
+        is_header = (
+            is_first and number < _HEADER_ROWS and not are_mostly_numbers(rows[number].cells)
+        )
+        if is_header and sum(map(self._is_data, rows[:number])) <= 1:  # which may be numeric names
             lines = first_lines(self.path, self.options.skip_rows or 0)
             reading = dialect.reading[0], dialect.reading[1] + rows[number].last_line
             if flags := flags_for(lines, self.options, reading):
