@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, import_extra
-from ..parallel.atomic import check_writable, replacing
+from ..storage.atomic import check_writable, replacing
 
 BELOW: dict[str, Any] = {
     "loc": "upper center",

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from html import escape
 from pathlib import Path
 
-from ..parallel.atomic import check_writable
-from ..parallel.ownership import check_kind
+from ..storage.atomic import check_writable
+from ..storage.ownership import check_kind
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 66rem; margin: 2rem auto; padding: 0 1rem;

@@ -11,7 +11,7 @@ import pandas as pd
 
 from ..data.arrays import Array
 from ..errors import check_choice
-from ..parallel.atomic import replacing
+from ..storage.atomic import replacing
 from . import page
 from .display import ComparisonDisplay, pictures_of
 from .runs import COLUMNS, ERRORS, Run, by_setting, cells, median

@@ -20,7 +20,7 @@ from ..io.scores import Destination
 from ..io.tables.writing import write_tables
 from ..model.loadings import correlations
 from ..parallel import costs
-from ..parallel.atomic import replacing
+from ..storage.atomic import replacing
 from .printing import note
 
 _SAMPLED_ROWS = 5000

@@ -21,10 +21,10 @@ from ..io.reading import SUFFIXES, open_dataset
 from ..io.scores import Destination
 from ..model.archive import check_archive_path
 from ..parallel import costs
-from ..parallel.atomic import together
-from ..parallel.claims import remove
 from ..parallel.memory import parse_size
 from ..parallel.runner import Runner
+from ..storage.atomic import together
+from ..storage.claims import remove
 from .cluster import computing
 from .places import may_be_remote, private_folder
 from .printing import note

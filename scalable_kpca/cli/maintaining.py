@@ -6,7 +6,7 @@ from typing import Any
 from ..errors import InputError
 from ..estimators.loading import load
 from ..estimators.novelty import NoveltyDetector
-from ..parallel.atomic import check_writable, replacing
+from ..storage.atomic import check_writable, replacing
 from .applying import calibrated, loaded
 from .estimators import inner
 from .fit import summary

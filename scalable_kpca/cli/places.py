@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ..errors import InputError
-from ..parallel.claims import clear_stale, drafting
+from ..storage.claims import clear_stale, drafting
 
 
 def may_be_remote(args: Namespace) -> bool:

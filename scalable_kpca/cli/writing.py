@@ -16,8 +16,8 @@ from ..model.signs import extremes_of, merge_extremes, signs_from
 from ..operators.mapping import RowMap
 from ..operators.projection import Projection
 from ..parallel.checkpoint import make_folder
-from ..parallel.claims import clear_others, drafting, holding
 from ..parallel.runner import Runner
+from ..storage.claims import clear_others, drafting, holding
 from .printing import note
 
 

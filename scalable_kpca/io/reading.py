@@ -13,8 +13,8 @@ from dask.tokenize import tokenize
 from ..data.inputs import as_rows
 from ..data.names import listed
 from ..errors import InputError, NoRoomError
-from ..parallel.atomic import naming_a_full_disk
 from ..parallel.runner import Runner
+from ..storage.atomic import naming_a_full_disk
 from . import arrays, containers
 from .dataset import Dataset
 from .listing import base_of, find_files

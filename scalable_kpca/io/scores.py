@@ -15,7 +15,10 @@ import pyarrow as pa
 from ..data.arrays import Array, DType
 from ..errors import InputError, import_extra
 from ..parallel import costs
-from ..parallel.atomic import (
+from ..parallel.jobs import job
+from ..parallel.runner import Runner
+from ..parallel.spans import spans
+from ..storage.atomic import (
     check_writable,
     files_of,
     flush,
@@ -24,11 +27,8 @@ from ..parallel.atomic import (
     saving,
     together,
 )
-from ..parallel.claims import claims_in, clear_unless_held
-from ..parallel.jobs import job
-from ..parallel.ownership import RECEIPT, is_ours, read_receipt, write_receipt
-from ..parallel.runner import Runner
-from ..parallel.spans import spans
+from ..storage.claims import claims_in, clear_unless_held
+from ..storage.ownership import RECEIPT, is_ours, read_receipt, write_receipt
 from .spool import Piece, Spool
 from .tables.writing import write_tables
 

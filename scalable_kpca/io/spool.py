@@ -18,12 +18,12 @@ import pyarrow as pa
 from ..backends.base import Backend
 from ..data.arrays import Array
 from ..operators.mapping import RowMap, apply_to_block
-from ..parallel.atomic import naming_a_full_disk, saving
-from ..parallel.checksums import SummingFile, checksum, load_arrays
-from ..parallel.claims import clear_stale
 from ..parallel.jobs import job
 from ..parallel.progress import announce
 from ..parallel.runner import Runner
+from ..storage.atomic import naming_a_full_disk, saving
+from ..storage.checksums import SummingFile, checksum, load_arrays
+from ..storage.claims import clear_stale
 from .dataset import Dataset, batches_of
 
 _VALUES, _INPUT_ROW = "\tvalues", "input_row"

@@ -11,9 +11,9 @@ from scipy import sparse
 
 from ..data.arrays import Array
 from ..errors import ModelFileError
-from ..parallel.atomic import check_writable, replacing
 from ..parallel.memory import format_size, process_memory
-from ..parallel.ownership import check_kind
+from ..storage.atomic import check_writable, replacing
+from ..storage.ownership import check_kind
 
 _DOCUMENT = "model.json"
 _LARGEST_DOCUMENT = 64_000_000

@@ -12,8 +12,8 @@ from scipy import sparse
 
 from ..errors import ModelFileError
 from ..kernels.names import kernel_entry, kernel_from
-from ..parallel.checksums import DAMAGE
 from ..solvers.table import solver_entry, solver_from
+from ..storage.checksums import DAMAGE
 from .archive import read_document, with_arrays, write_archive
 from .document import check_version, model_document, model_from
 from .fitted import Model

@@ -10,9 +10,9 @@ from dask.tokenize import tokenize
 from scipy import sparse
 
 from ..errors import CheckpointError, KernelPCAWarning, warn
-from .atomic import check_writable, naming_a_full_disk, saving
-from .checksums import load_arrays
-from .claims import clear_stale
+from ..storage.atomic import check_writable, naming_a_full_disk, saving
+from ..storage.checksums import load_arrays
+from ..storage.claims import clear_stale
 from .progress import announce
 
 _MANIFEST = "checkpoint.json"

@@ -15,7 +15,7 @@ from distributed import LocalCluster
 
 from scalable_kpca.cli import writing
 from scalable_kpca.io import scores
-from scalable_kpca.parallel import atomic, claims
+from scalable_kpca.storage import atomic, claims
 
 from ..processes import KPCA, started, wait_for
 from ..reference import Naive, assert_close, gaussian

@@ -14,12 +14,12 @@ from scalable_kpca import InputError, load
 from scalable_kpca.cli import writing
 from scalable_kpca.io import scores, spool
 from scalable_kpca.io.tables import parsing
-from scalable_kpca.parallel import claims
 from scalable_kpca.parallel.checkpoint import Checkpoint
+from scalable_kpca.storage import claims
 
+from ..cli.test_integrity import before
+from ..cli.test_resuming import READERS, stop_after, write_parts
 from ..reference import assert_close, gaussian
-from .test_integrity import before
-from .test_resuming import READERS, stop_after, write_parts
 
 FIT = "fit data -o model -k 3 --id-column id --landmarks 20"
 
