@@ -1,5 +1,6 @@
 """Exceptions and warnings. Each holds only a message, so it crosses process boundaries whole."""
 
+import errno
 import math
 import sys
 import warnings
@@ -40,6 +41,12 @@ class CheckpointError(InputError):
 
 class NoRoomError(OSError):
     """A disk or a quota is full."""
+
+
+class StoreError(OSError):
+    """A request to an object store or a web server has failed, after any retries."""
+
+    errno = errno.EIO  # the system's fault, and not the file's
 
 
 class MissingExtraError(ImportError):

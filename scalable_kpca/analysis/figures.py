@@ -1,10 +1,10 @@
 """What all pictures share."""
 
-from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, import_extra
 from ..storage.atomic import check_writable, replacing
+from ..storage.locations import Location
 
 BELOW: dict[str, Any] = {
     "loc": "upper center",
@@ -33,7 +33,7 @@ def split(ax: Any, widths: tuple[float, ...]) -> list[Any]:
     return [figure.add_subplot(cell) for cell in cells]
 
 
-def check_picture(path: Path) -> None:
+def check_picture(path: Location) -> None:
     kinds = import_extra(
         "matplotlib.backend_bases", "plot"
     ).FigureCanvasBase.get_supported_filetypes()
@@ -42,6 +42,6 @@ def check_picture(path: Path) -> None:
     check_writable(path)
 
 
-def save_picture(figure: Any, path: Path, **options: Any) -> None:
+def save_picture(figure: Any, path: Location, **options: Any) -> None:
     with replacing(path) as draft:
         figure.savefig(draft, format=path.suffix[1:].lower(), dpi=130, **options)

@@ -3,9 +3,9 @@
 from base64 import b64encode
 from collections.abc import Iterable
 from html import escape
-from pathlib import Path
 
 from ..storage.atomic import check_writable
+from ..storage.locations import Location
 from ..storage.ownership import check_kind
 
 _STYLE = """
@@ -27,7 +27,7 @@ img { width: 100% }
 """
 
 
-def check_page(path: Path) -> None:
+def check_page(path: Location) -> None:
     check_writable(path)
     check_kind(path, "a web page", (".html", ".htm"), b"<!doctype html>")
 

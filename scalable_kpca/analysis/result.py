@@ -4,7 +4,6 @@ import textwrap
 from dataclasses import dataclass
 from html import escape
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -12,6 +11,7 @@ import pandas as pd
 from ..data.arrays import Array
 from ..errors import check_choice
 from ..storage.atomic import replacing
+from ..storage.locations import locate
 from . import page
 from .display import ComparisonDisplay, pictures_of
 from .runs import COLUMNS, ERRORS, Run, by_setting, cells, median
@@ -109,10 +109,10 @@ class Comparison:
         --------
         >>> comparison.to_html("report.html")
         """
-        page.check_page(Path(path))
+        page.check_page(locate(path))
         display = self._display()
         html = page.document(title, self._repr_html_(), *pictures_of(display))
-        with replacing(Path(path)) as draft:
+        with replacing(locate(path)) as draft:
             draft.write_text(html, encoding="utf-8")
 
     def _display(self) -> ComparisonDisplay:

@@ -1,7 +1,6 @@
 """`kpca transform`, `kpca score` and `kpca calibrate`."""
 
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,8 @@ from ..io.dataset import Dataset
 from ..io.scores import Columns
 from ..io.spool import Summary
 from ..model.limits import STATISTICS
+from ..storage.locations import locate
+from ..storage.redaction import without_secrets
 from .estimators import inner
 from .job import Job
 from .printing import note
@@ -26,7 +27,11 @@ _NO_LIMIT = "No alarm limit is set. Run kpca calibrate, or pass --calibrate FILE
 
 def _written(job: Job, dataset: Dataset) -> dict[str, Any]:
     n_rows, n_dropped = dataset.rows.n_rows, dataset.n_dropped
-    return {"output": job.args.output, "n_samples": n_rows, "dropped_rows": n_dropped}
+    return {
+        "output": without_secrets(job.args.output),
+        "n_samples": n_rows,
+        "dropped_rows": n_dropped,
+    }
 
 
 def loaded(job: Job) -> KernelPCA | NoveltyDetector:
@@ -56,7 +61,7 @@ def calibrated(job: Job, fitted: KernelPCA | NoveltyDetector, location: str) -> 
 def run_calibrate(job: Job) -> dict[str, Any]:
     (detector := calibrated(job, loaded(job), job.args.data)).save(job.args.output)
     limit = {"alarm_threshold": detector.threshold_, "false_alarm_rate": detector.false_alarm_rate}
-    return {"output": job.args.output} | limit
+    return {"output": without_secrets(job.args.output)} | limit
 
 
 def run_score(job: Job) -> dict[str, Any]:
@@ -85,6 +90,6 @@ def run_score(job: Job) -> dict[str, Any]:
     formats["alarm"] = partial(np.less, limit or 0)
     job.writer.write(Columns(names, FLOAT64, formats=formats), job.runner)
     if args.plot:
-        save_picture(control_chart(ranges, n_rows, title, limit), Path(args.plot))
+        save_picture(control_chart(ranges, n_rows, title, limit), locate(args.plot))
     n_alarms = None if limit is None else int(ranges[:, 3].sum())
     return _written(job, dataset) | {"alarm_threshold": limit, "alarms": n_alarms}

@@ -3,9 +3,10 @@
 import argparse
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 from .. import __version__
+from ..storage.redaction import without_secrets
 
 _KERNELS = ("rbf", "laplacian", "matern", "poly", "sigmoid", "cosine", "linear", "chi2", "tanimoto")
 _QUEUES = ("slurm", "pbs", "sge", "lsf", "htcondor")
@@ -29,8 +30,15 @@ _OF_SOME = (  # commands, but read for all
     *("checkpoint", "scratch", "dry_run", "memory_limit", "worker_memory", "worker_cores"),
     *("components", "gamma"),
 )
-_DATA = "a table or an array; or a folder or quoted pattern of Parquet or CSV parts"
+_DATA = (
+    "the path or URL of a table or an array; or a folder or quoted pattern of Parquet or CSV parts"
+)
 _OUT = "a .npy, .parquet, .csv or .zarr path, or a folder/ for Parquet parts"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(without_secrets(message))
 
 
 def _typed(expected: str, convert: Callable[[str], Any], valid: Callable[[Any], bool]) -> Any:
@@ -215,7 +223,7 @@ def parse(words: list[str]) -> argparse.Namespace:
 
 
 def make_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="kpca",
         description="Kernel PCA beyond the size of its Gram matrix. To see it work: kpca demo",
         epilog="Exit status: 0 done, 2 bad usage or input, 1 any other failure.",

@@ -1,7 +1,6 @@
 """`kpca compare`."""
 
 import json
-from pathlib import Path
 from typing import Any
 
 from ..analysis.comparison import compare
@@ -9,6 +8,7 @@ from ..analysis.result import Comparison
 from ..data.moments import column_moments
 from ..errors import InputError
 from ..solvers.table import make_solver, sized_solver
+from ..storage.locations import locate
 from .estimators import make_estimator, suggest_scaling
 from .job import Job
 from .printing import as_flags
@@ -34,5 +34,5 @@ def run_compare(job: Job) -> dict[str, Any] | str:
     suggest_scaling(args, column_moments(rows, job.runner), dataset)
     comparison = compare(make_estimator(job), rows, solvers, n_seeds=args.seeds)
     if args.report:
-        comparison.to_html(args.report, title=f"Kernel PCA of {Path(args.data).name}")
+        comparison.to_html(args.report, title=f"Kernel PCA of {locate(args.data).name}")
     return as_json(comparison) if args.json else as_flags(str(comparison))

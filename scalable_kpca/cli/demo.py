@@ -18,6 +18,7 @@ from ..analysis.scores import ScoresDisplay
 from ..data.arrays import Array
 from ..errors import InputError
 from ..estimators.kernel_pca import KernelPCA
+from ..storage.locations import Location, locate
 from .cluster import computing
 from .comparing import as_json
 from .job import Job
@@ -45,10 +46,10 @@ def _as_text(scores: Array, is_inner: Array) -> list[str]:
     return ["".join(line) for line in cells]
 
 
-def _picture_path(args: Namespace) -> Path | None:
+def _picture_path(args: Namespace) -> Location | None:
     """The one asked for, or the usual one if it can be drawn and written."""
     if args.plot or args.json or not find_spec("matplotlib"):
-        return args.plot and Path(args.plot)
+        return args.plot and locate(args.plot)
     try:
         check_picture(path := Path("kpca-demo.png"))
     except InputError:
@@ -59,7 +60,7 @@ def _picture_path(args: Namespace) -> Path | None:
     return path
 
 
-def _rings(job: Job, picture: Path | None) -> str:
+def _rings(job: Job, picture: Location | None) -> str:
     X, is_inner = make_circles(_N_RING_ROWS, factor=0.3, noise=0.05, random_state=0)
     fits = {
         "linear PCA": KernelPCA(2, **job.options).fit(X),

@@ -1,7 +1,6 @@
 """What `kpca fit` says of the components: their columns, their loadings and their picture."""
 
 from argparse import Namespace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from ..io.tables.writing import write_tables
 from ..model.loadings import correlations
 from ..parallel import costs
 from ..storage.atomic import replacing
+from ..storage.locations import locate
 from .printing import note
 
 _SAMPLED_ROWS = 5000
@@ -48,7 +48,7 @@ def loadings_of(args: Namespace, estimator: KernelPCA, dataset: Dataset, sample:
     table = pa.table(
         [dataset.names, *values.T.copy()], ["column", *estimator.get_feature_names_out()]
     )
-    with replacing(Path(args.loadings)) as draft:
+    with replacing(locate(args.loadings)) as draft:
         write_tables(draft, [table], as_csv=args.loadings.lower().endswith(".csv"))
     return values
 
@@ -87,4 +87,4 @@ def draw_scores(args: Namespace, estimator: KernelPCA, dataset: Dataset) -> None
     figure = new_figure(SIZE, in_pyplot=False)
     display = ScoresDisplay(scores, estimator.explained_variance_ratio_, color, rows.n_rows)
     display.plot(figure=figure)
-    save_picture(figure, Path(args.plot))
+    save_picture(figure, locate(args.plot))

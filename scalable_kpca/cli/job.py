@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, fields
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from ..analysis.figures import check_picture
@@ -25,6 +24,7 @@ from ..parallel.memory import parse_size
 from ..parallel.runner import Runner
 from ..storage.atomic import together
 from ..storage.claims import remove
+from ..storage.locations import identity, locate
 from .cluster import computing
 from .places import may_be_remote, private_folder
 from .printing import note
@@ -98,20 +98,19 @@ def _check_sizes(args: Namespace) -> None:
 
 def _check_outputs(args: Namespace) -> None:
     """None may replace an input or another output, and each must be possible to write."""
-    taken = {
-        file.resolve() for each in (args.data, args.calibrate) if each for file in find_files(each)
-    }
+    inputs = (locate(each) for each in (args.data, args.calibrate) if each)
+    taken = {identity(file) for each in inputs for file in find_files(each)}
     if args.model and args.command not in _WRITE_MODELS:
-        taken.add(Path(args.model).resolve())
+        taken.add(identity(locate(args.model)))
     for output in filter(None, (args.output, args.scores, args.loadings, args.plot, args.report)):
-        path = Path(output).resolve()
+        path = identity(locate(output))
         if any(each.is_relative_to(path) or path.is_relative_to(each) for each in taken):
             raise InputError(
                 f"{output} is already used in this command. Choose another output name."
             )
         taken.add(path)
     if args.output and args.command in _WRITE_MODELS:
-        if SUFFIXES.get(Path(args.output).suffix.lower()) in (
+        if SUFFIXES.get(locate(args.output).suffix.lower()) in (
             "csv",
             "parquet",
             "npy",
@@ -122,12 +121,12 @@ def _check_outputs(args: Namespace) -> None:
                 f"-o names the model file, such as model.kpca. For a table like {args.output}, use "
                 f"kpca fit --scores {args.output}, or kpca score."
             )
-        check_archive_path(Path(args.output))
+        check_archive_path(locate(args.output))
     if args.plot:
-        check_picture(Path(args.plot))
+        check_picture(locate(args.plot))
     if args.report:
         import_extra("matplotlib", "plot")
-        check_page(Path(args.report))
+        check_page(locate(args.report))
 
 
 @contextmanager
@@ -137,9 +136,7 @@ def running(args: Namespace) -> Iterator[Job]:
     _check_outputs(args)
     name = args.output if args.command in _WRITE_ROWS else args.scores
     with ExitStack() as spools:
-        writer = name and Writer(
-            Destination.checked(name), args.checkpoint, may_be_remote(args), spools
-        )
+        writer = name and Writer(Destination.checked(name), args, spools)
         with together(), ExitStack() as held:
             yield Job(args, writer or None, held)
         if writer and writer.spool:

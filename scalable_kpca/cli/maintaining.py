@@ -1,12 +1,12 @@
 """`kpca update` and `kpca export`."""
 
-from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
 from ..estimators.loading import load
 from ..estimators.novelty import NoveltyDetector
 from ..storage.atomic import check_writable, replacing
+from ..storage.locations import locate
 from .applying import calibrated, loaded
 from .estimators import inner
 from .fit import summary
@@ -30,7 +30,7 @@ def run_update(job: Job) -> dict[str, Any]:
 
 
 def run_export(job: Job) -> dict[str, Any]:
-    if (path := Path(job.args.output)).suffix.lower() != ".onnx":
+    if (path := locate(job.args.output)).suffix.lower() != ".onnx":
         raise InputError(f"-o names the ONNX file. End {path} in .onnx.")
     check_writable(path)
     found = load(job.args.model).to_onnx()

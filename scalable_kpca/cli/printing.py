@@ -7,6 +7,7 @@ import sys
 from typing import Any
 
 from ..errors import AccuracyWarning, KernelWarning, SettingError
+from ..storage.redaction import without_secrets
 
 # The library's messages name its parameters. On the command line those are flags.
 _FLAGS = {
@@ -33,7 +34,7 @@ def as_flags(text: str) -> str:
 
 
 def note(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
+    print(without_secrets(text), file=sys.stderr, flush=True)
 
 
 def in_own_words(problem: object) -> str:

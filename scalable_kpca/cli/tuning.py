@@ -2,13 +2,13 @@
 
 import shlex
 from argparse import ArgumentParser
-from pathlib import Path
 from typing import Any
 
 from ..analysis.evidence import SIZE
 from ..analysis.figures import new_figure, save_picture
 from ..analysis.tuning import tune
 from ..data.moments import column_moments
+from ..storage.locations import locate
 from .estimators import make_estimator, suggest_scaling
 from .job import Job
 
@@ -21,7 +21,7 @@ def run_tune(job: Job) -> dict[str, Any] | str:
     tuning = tune(estimator, rows, args.gammas)
     if args.plot:
         axes = new_figure(SIZE, in_pyplot=False).add_subplot()
-        save_picture(tuning.plot(ax=axes).figure_, Path(args.plot))
+        save_picture(tuning.plot(ax=axes).figure_, locate(args.plot))
     if args.json:
         evidence = tuning.to_frame().to_dict("records")
         return {"gamma": tuning.gamma, "n_components": tuning.n_components, "evidence": evidence}

@@ -1,5 +1,6 @@
 """A command's output of one row for each row of its input."""
 
+from argparse import Namespace
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,14 +19,15 @@ from ..operators.projection import Projection
 from ..parallel.checkpoint import make_folder
 from ..parallel.runner import Runner
 from ..storage.claims import clear_others, drafting, holding
+from ..storage.locations import Location, identity, locate
+from .places import may_be_remote, private_folder
 from .printing import note
 
 
 @dataclass
 class Writer:
     destination: Destination
-    checkpoint: str | None
-    is_remote: bool
+    args: Namespace
     held: ExitStack  # until the outputs are published
     spool: Spool | None = None
     signs: Array | None = None
@@ -34,13 +36,15 @@ class Writer:
         if dataset.roles.carried or dataset.n_dropped is not None:
             self.destination.check_room_for_labels()
 
-    def _folder_for(self, *inputs: object) -> Path:
+    def _folder_for(self, *inputs: object) -> Location:
         """For the pieces: a hidden one or, in a checkpoint, one that the next run finds."""
         path = self.destination.path
-        if not self.checkpoint:
-            return self.held.enter_context(drafting(path.resolve()))
-        parent = make_folder(Path(self.checkpoint)).resolve()
-        name = f"rows-{tokenize(str(path.resolve()))[:8]}"
+        if not (checkpoint := self.args.checkpoint):
+            if isinstance(path, Path) or self.destination.is_by_workers:
+                return self.held.enter_context(drafting(path.resolve()))
+            return self.held.enter_context(private_folder(self.args))
+        parent = make_folder(locate(checkpoint)).resolve()
+        name = f"rows-{tokenize(str(identity(path)))[:8]}"
         folder = self.held.enter_context(holding(parent / f"{name}-{tokenize(*inputs)}"))
         for _ in range(clear_others(folder, f"{name}-[0-9a-f]{{32}}")):
             note(f"Could not resume {path}: it was for another model or other input.")
@@ -54,7 +58,7 @@ class Writer:
         summary: Summary,
         known: Array | None = None,
     ) -> Spool:
-        is_shared = self.destination.is_by_workers or not self.is_remote
+        is_shared = self.destination.is_by_workers or not may_be_remote(self.args)
         self.spool = spooled(
             row_map,
             dataset,
@@ -63,7 +67,7 @@ class Writer:
             self._folder_for(dataset.rows.signature, row_map, known),
             self.destination.path,
             known,
-            is_resumable=bool(self.checkpoint),
+            is_resumable=bool(self.args.checkpoint),
             is_shared=is_shared,
         )
         return self.spool

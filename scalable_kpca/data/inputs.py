@@ -4,6 +4,7 @@ import mmap
 import os
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -13,6 +14,8 @@ from sklearn.utils import check_array
 from ..errors import InputError, NotFiniteError, import_extra
 from ..parallel.jobs import Job, job
 from ..parallel.runner import Runner
+from ..storage.locations import Location, readable
+from ..storage.urls import Url, concurrently
 from .arrays import Array, DType, Matrix, is_tensor
 from .packing import Unpacked, packing_of
 from .rows import Part, Rows
@@ -22,7 +25,7 @@ from .rows import Part, Rows
 class RawFile:
     """A matrix stored in a file. Each read maps it anew, so no pages stay resident."""
 
-    path: str
+    path: str | Location
     offset: int
     shape: tuple[int, int]
     dtype: DType
@@ -31,8 +34,28 @@ class RawFile:
     def __getitem__(self, rows: slice) -> Array:
         if not self.shape[1]:  # an empty file cannot be mapped
             return np.empty(self.shape, self.dtype)[rows]
-        mapped = np.memmap(self.path, self.dtype, "r", self.offset, self.shape, self.order)
-        return np.array(mapped[rows], dtype=self.dtype.newbyteorder("="), order="C")
+        if isinstance(self.path, Url):
+            values = self._fetched(self.path, range(self.shape[0])[rows])
+        else:
+            values = np.memmap(self.path, self.dtype, "r", self.offset, self.shape, self.order)[
+                rows
+            ]
+        return np.array(values, dtype=self.dtype.newbyteorder("="), order="C")
+
+    def _fetched(self, url: Url, rows: range) -> Array:
+        """The rows are one run of values or, in Fortran order, one in each column."""
+        (height, width), size = self.shape, self.dtype.itemsize
+        n_runs, per_row = (1, width) if self.order == "C" else (width, 1)
+
+        def run(number: int) -> Array:
+            start, count = (
+                self.offset + size * (number * height + rows.start * per_row),
+                len(rows) * per_row,
+            )
+            first, data = url.fetch(start, start + size * count)
+            return np.frombuffer(data, self.dtype, count, start - first)
+
+        return np.concatenate(concurrently(run, range(n_runs))).reshape(-1, width, order=self.order)
 
 
 def _raw_file(X: Any) -> RawFile | None:
@@ -50,7 +73,7 @@ def _raw_file(X: Any) -> RawFile | None:
     offset = root.offset + X.ctypes.data - root.ctypes.data
     file = RawFile(str(X.filename), offset, X.shape, X.dtype, "C" if X.flags.c_contiguous else "F")
     # The name may since have been given to another file.
-    same = os.path.getsize(file.path) == root.base.size() and all(
+    same = os.path.getsize(str(file.path)) == root.base.size() and all(
         np.array_equal(file[end], X[end], equal_nan=True) for end in (slice(1), slice(-1, None))
     )
     return file if same else None
@@ -58,12 +81,12 @@ def _raw_file(X: Any) -> RawFile | None:
 
 @dataclass(frozen=True)
 class Hdf5File:
-    path: str
+    path: Location
     key: str
     is_transposed: bool = False
 
     def __getitem__(self, rows: slice) -> Array:
-        with import_extra("h5py", "hdf5").File(self.path, "r") as file:
+        with import_extra("h5py", "hdf5").File(readable(self.path), "r") as file:
             return file[self.key][:, rows].T if self.is_transposed else file[self.key][rows]
 
 
@@ -204,7 +227,7 @@ def as_rows(X: Any, runner: Runner, keep_numbers: bool = False) -> Rows:
         rows = _from_dask(X, runner, keep_numbers)
     elif is_stored(X):
         is_open_file = runner.client is not None and hasattr(X, "file")  # which cannot be sent
-        source = Hdf5File(os.path.abspath(X.file.filename), X.name) if is_open_file else _Stored(X)
+        source = Hdf5File(Path(X.file.filename).absolute(), X.name) if is_open_file else _Stored(X)
         rows = stored_rows(source, X)
     elif (file := _raw_file(X)) is not None:
         rows = stored_rows(file, X)

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import fields, replace
 from functools import partial
 from os import PathLike
-from pathlib import Path
 from typing import Any, Self
 from weakref import WeakKeyDictionary
 
@@ -43,6 +42,7 @@ from ..parallel import costs
 from ..parallel.runner import Runner
 from ..parallel.threads import blas_threads
 from ..solvers.table import make_solver
+from ..storage.locations import locate
 from .validation import (
     as_input,
     checked_input,
@@ -448,7 +448,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             return assess(model, rows, weights, runner, draw_seed(self.random_state), n_rows)
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the fitted model to a file, without pickle. Read it with `scalable_kpca.load`.
+        """Write the model to a file or a URL, without pickle. `scalable_kpca.load` reads it.
 
         Returns
         -------
@@ -458,7 +458,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         --------
         >>> kpca.save("wine.kpca")
         """
-        write_model(Path(path), saved_of(self))
+        write_model(locate(path), saved_of(self))
 
     def to_onnx(self) -> Any:
         """The model as an ONNX graph from rows to scores. It needs the `onnx` extra.
@@ -573,7 +573,7 @@ def fit_for_scores(
 ) -> tuple[Fit, Rows]:
     settings, runner = settings_of(estimator), runner_for(estimator)
     weights = as_weights(sample_weight, (rows := named_rows(X, runner)).n_rows, runner)
-    checkpoint = None if estimator.checkpoint is None else Path(estimator.checkpoint)
+    checkpoint = None if estimator.checkpoint is None else locate(estimator.checkpoint)
     with blas_threads(runner.local_threads):
         fit = fit_model(settings, rows, weights, runner, checkpoint, wanted)
     # Only now, so that a fit that fails leaves an earlier one whole.

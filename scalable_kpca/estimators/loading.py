@@ -1,15 +1,15 @@
 """From a model file to a fitted estimator."""
 
 from os import PathLike
-from pathlib import Path
 
 from ..model.file import damaged, read_model
+from ..storage.locations import locate
 from .kernel_pca import KernelPCA, restored
 from .novelty import NoveltyDetector, detector_around
 
 
 def load(path: str | PathLike[str]) -> KernelPCA | NoveltyDetector:
-    """Open a file written by `save` or `kpca fit`. No code in the file is ever run.
+    """Open a file or a URL written by `save` or `kpca fit`. No code in the file is ever run.
 
     Raises
     ------
@@ -27,9 +27,9 @@ def load(path: str | PathLike[str]) -> KernelPCA | NoveltyDetector:
     >>> load("wine.kpca").n_components_
     3
     """
-    saved = read_model(Path(path))
+    saved = read_model(locate(path))
     try:
         estimator, entry = restored(saved), saved.detector
         return estimator if entry is None else detector_around(estimator, entry)
     except (TypeError, KeyError, ValueError, AttributeError) as error:
-        raise damaged(Path(path), error) from error
+        raise damaged(locate(path), error) from error

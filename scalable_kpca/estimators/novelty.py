@@ -3,7 +3,6 @@
 from dataclasses import replace
 from numbers import Real
 from os import PathLike
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -25,6 +24,7 @@ from ..model.limits import STATISTICS, Limit, Monitor, set_limit
 from ..model.settings import draw_seed
 from ..operators.mapping import RowMap
 from ..parallel import costs
+from ..storage.locations import locate
 from .kernel_pca import KernelPCA, applied, model_of, runner_for, saved_of, settings_of
 from .validation import checked_input, named_rows, names_of, record_columns
 
@@ -235,7 +235,7 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         return pd.DataFrame(np.asarray(values), index, names_of(self))
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the detector and its model to a file. Read it with `scalable_kpca.load`.
+        """Write the detector and its model to a file or a URL. `scalable_kpca.load` reads it.
 
         Returns
         -------
@@ -249,7 +249,7 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         parameters = self.get_params(deep=False) | {"random_state": plain_seed(self.random_state)}
         del parameters["estimator"]
         entry = {"parameters": parameters, **{key: getattr(limit, key) for key in _SAVED}}
-        write_model(Path(path), replace(saved_of(self.estimator_), detector=entry))
+        write_model(locate(path), replace(saved_of(self.estimator_), detector=entry))
 
     def to_onnx(self) -> Any:
         """An ONNX graph from rows to scores, errors and alarms. It needs the `onnx` extra.

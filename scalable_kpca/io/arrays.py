@@ -1,7 +1,6 @@
 """Files that hold one numeric matrix: .npy, .npz, Matrix Market and svmlight."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -11,32 +10,35 @@ from ..data.inputs import RawFile, stored_rows
 from ..errors import InputError
 from ..model.archive import npy_header
 from ..parallel.runner import Runner
+from ..storage.locations import Location, readable, size_of
 from .dataset import Dataset
 from .matrices import check_matrix, choose_key, in_memory, on_disk
 from .options import ReadOptions
 from .tables.text import unzipped
 
 
-def read_npy(path: Path, options: ReadOptions, runner: Runner) -> Dataset:
+def read_npy(path: Location, options: ReadOptions, runner: Runner) -> Dataset:
     with path.open("rb") as file:
         shape, fortran, dtype = npy_header(file)
         offset = file.tell()
     check_matrix(path, shape, dtype)
-    if path.stat().st_size < offset + shape[0] * shape[1] * dtype.itemsize:
+    if size_of(path) < offset + shape[0] * shape[1] * dtype.itemsize:
         raise InputError(f"{path} is cut short: it cannot hold its {shape} values. Copy it again.")
-    raw = RawFile(str(path.resolve()), offset, (shape[0], shape[1]), dtype, "F" if fortran else "C")
+    raw = RawFile(path.resolve(), offset, (shape[0], shape[1]), dtype, "F" if fortran else "C")
     return on_disk(stored_rows(raw, raw), path, options)
 
 
-def read_npz(path: Path, options: ReadOptions, runner: Runner) -> Dataset:
-    with np.load(path) as arrays:
+def read_npz(path: Location, options: ReadOptions, runner: Runner) -> Dataset:
+    with np.load(readable(path)) as arrays:
         if {"format", "data", "shape"} <= set(arrays.files):
-            return in_memory(sparse.csr_matrix(sparse.load_npz(path)), options, runner, path)
+            return in_memory(
+                sparse.csr_matrix(sparse.load_npz(readable(path))), options, runner, path
+            )
         shapes = {name: npy_header(arrays.zip.open(f"{name}.npy"))[0] for name in arrays.files}
         return in_memory(arrays[choose_key(path, shapes, options.key)], options, runner, path)
 
 
-def read_matrix_market(path: Path, options: ReadOptions, runner: Runner) -> Dataset:
+def read_matrix_market(path: Location, options: ReadOptions, runner: Runner) -> Dataset:
     from scipy.io import mmread
 
     with unzipped(path) as file:
@@ -46,7 +48,7 @@ def read_matrix_market(path: Path, options: ReadOptions, runner: Runner) -> Data
     return dataset
 
 
-def read_svmlight(path: Path, options: ReadOptions, runner: Runner) -> Dataset:
+def read_svmlight(path: Location, options: ReadOptions, runner: Runner) -> Dataset:
     from sklearn.datasets import load_svmlight_file
 
     with unzipped(path) as file:

@@ -3,10 +3,11 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
+from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any
+from uuid import UUID, uuid4
 
 from scipy import sparse
 
@@ -14,6 +15,7 @@ from ..data.arrays import Array
 from ..data.inputs import Hdf5File, stored_rows
 from ..errors import InputError, import_extra
 from ..parallel.runner import Runner
+from ..storage.locations import Location, readable, zarr_at
 from . import holes
 from .dataset import Dataset
 from .matrices import check_matrix, choose_key, in_memory, on_disk
@@ -25,10 +27,19 @@ _VALUES, _PLACES = ("data", "values"), ("indices", "indptr", "ir", "jc", "row", 
 
 @dataclass(frozen=True)
 class _Zarr:
-    path: Path
+    path: Location
+    opening: UUID = field(default_factory=uuid4)  # so that no later one finds this one's metadata
 
     def __getitem__(self, rows: slice) -> Array:
-        return import_extra("zarr", "zarr").open_array(self.path, mode="r")[rows]
+        with zarr_at(self.path):
+            return _opened(self)[rows]
+
+
+@lru_cache(maxsize=8)
+def _opened(array: _Zarr) -> Any:
+    """Once in each process, since that takes several requests to a store."""
+    with zarr_at(array.path) as (zarr, store):
+        return zarr.open_array(store, mode="r")
 
 
 def _is_sparse(node: Any) -> bool:
@@ -66,7 +77,7 @@ def _arrays(group: Any, prefix: str = "", above: tuple[Any, ...] = ()) -> Iterat
             )
 
 
-def _choose(path: Path, root: Any, key: str | None) -> tuple[str, Any]:
+def _choose(path: Location, root: Any, key: str | None) -> tuple[str, Any]:
     if hasattr(root, "shape") or _is_sparse(root):
         return "", root
     if key is None and root.attrs.get("encoding-type") == "anndata" and "X" in root:
@@ -80,7 +91,9 @@ def _choose(path: Path, root: Any, key: str | None) -> tuple[str, Any]:
     return key, nodes[key]
 
 
-def _read_sparse(path: Path, key: str, node: Any, options: ReadOptions, runner: Runner) -> Dataset:
+def _read_sparse(
+    path: Location, key: str, node: Any, options: ReadOptions, runner: Runner
+) -> Dataset:
     is_compressed = all(name in node for name in _CSR)
     shape, n_lines = _shape(node), node["indptr"].shape[0] - 1 if is_compressed else -1
     layout = str(node.attrs.get("encoding-type", node.attrs.get("h5sparse_format", "")))[:3]
@@ -101,13 +114,14 @@ def _read_sparse(path: Path, key: str, node: Any, options: ReadOptions, runner: 
     return dataset
 
 
-def read_zarr(path: Path, options: ReadOptions, runner: Runner) -> Dataset:
-    with warnings.catch_warnings(action="ignore"):  # about members that are not ours to judge
+def read_zarr(path: Location, options: ReadOptions, runner: Runner) -> Dataset:
+    # The warnings are about members that are not ours to judge.
+    with warnings.catch_warnings(action="ignore"), zarr_at(path) as (zarr, store):
         # Appending to an array leaves consolidated metadata stale.
-        root = import_extra("zarr", "zarr").open(path, mode="r", use_consolidated=False)
+        root = zarr.open(store, mode="r", use_consolidated=False)
         key, node = _choose(path, root, options.key)
-    if _is_sparse(node):
-        return _read_sparse(path, key, node, options, runner)
+        if _is_sparse(node):
+            return _read_sparse(path, key, node, options, runner)
     check_matrix(path, node.shape, node.dtype)
     folder = path.resolve() / key
     if not options.no_markers:
@@ -115,7 +129,7 @@ def read_zarr(path: Path, options: ReadOptions, runner: Runner) -> Dataset:
     return on_disk(stored_rows(_Zarr(folder), node), path, options)
 
 
-def _check_filters(path: Path, node: Any) -> None:
+def _check_filters(path: Location, node: Any) -> None:
     settings = node.id.get_create_plist()
     for number, _, _, name in map(settings.get_filter, range(settings.get_nfilters())):
         if not import_extra("h5py", "hdf5").h5z.filter_avail(number):
@@ -125,9 +139,12 @@ def _check_filters(path: Path, node: Any) -> None:
             )
 
 
-def read_hdf5(path: Path, options: ReadOptions, runner: Runner, is_matlab: bool = False) -> Dataset:
-    with import_extra("h5py", "hdf5").File(path, "r") as file:
+def read_hdf5(
+    path: Location, options: ReadOptions, runner: Runner, is_matlab: bool = False
+) -> Dataset:
+    with import_extra("h5py", "hdf5").File(readable(path), "r") as file:
         key, node = _choose(path, file, options.key)
+        holes.check_contained(path, file, key)
         if is_matlab and _is_sparse(node):
             parts = tuple(node[name][:] for name in ("data", "ir", "jc"))
             return in_memory(sparse.csc_matrix(parts, _shape(node)), options, runner, path)
@@ -140,7 +157,7 @@ def read_hdf5(path: Path, options: ReadOptions, runner: Runner, is_matlab: bool 
         if is_matlab:  # which stores a matrix column by column
             chunks = node.chunks and node.chunks[::-1]
             node = SimpleNamespace(shape=node.shape[::-1], chunks=chunks, dtype=node.dtype)
-        source = Hdf5File(str(path.resolve()), key, is_matlab)
+        source = Hdf5File(path.resolve(), key, is_matlab)
         return on_disk(stored_rows(source, node), path, options)
 
 
@@ -153,13 +170,13 @@ def _variables(struct: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, 
             yield prefix + name, value
 
 
-def read_matlab(path: Path, options: ReadOptions, runner: Runner) -> Dataset:
+def read_matlab(path: Location, options: ReadOptions, runner: Runner) -> Dataset:
     from scipy.io import loadmat, matlab
 
     try:
-        if matlab.matfile_version(path)[0] == 2:  # version 7.3
+        if matlab.matfile_version(readable(path))[0] == 2:  # version 7.3
             return read_hdf5(path, options, runner, is_matlab=True)
-        found = dict(_variables(loadmat(path, appendmat=False)))
+        found = dict(_variables(loadmat(readable(path), appendmat=False)))
     except (matlab.MatReadError, TypeError, IndexError) as error:
         raise ValueError(f"it is no whole MATLAB file ({error})") from error
     key = choose_key(path, {name: each.shape for name, each in found.items()}, options.key)

@@ -1,6 +1,7 @@
 """Parts of a stored array that were never written, and so read as its fill value."""
 
 import math
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,8 @@ import numpy as np
 
 from ..data.packing import packing_of
 from ..errors import InputError, import_extra
+from ..storage.locations import Location, files_below, size_of
+from ..storage.urls import Url
 
 _ABSENT = 2**64 - 1  # in a shard's index
 _ENTRY_BYTES, _CHECKSUM_BYTES = 16, 4
@@ -17,15 +20,17 @@ def _n_pieces(shape: tuple[int, ...], piece: tuple[int, ...]) -> int:
     return math.prod(-(-length // size) for length, size in zip(shape, piece, strict=True))
 
 
-def _in_shard(file: Path, node: Any) -> int:
+def _in_shard(file: Location, node: Any) -> int:
     (codec,), count = node.metadata.codecs[-1:], _n_pieces(node.shards, node.chunks)
     size = _ENTRY_BYTES * count + _CHECKSUM_BYTES * (len(codec.index_codecs) - 1)
     is_last = "end" in str(codec.index_location)
-    index = np.fromfile(file, "<u8", 2 * count, offset=is_last * (file.stat().st_size - size))
+    with file.open("rb") as shard:
+        shard.seek(is_last * (size_of(file) - size))
+        index = np.frombuffer(shard.read(size), "<u8", 2 * count)
     return int((index[::2] != _ABSENT).sum())
 
 
-def _refuse(path: Path, node: Any, fill: Any, n_written: int) -> None:
+def _refuse(path: Location, node: Any, fill: Any, n_written: int) -> None:
     """Unless the fill value reads as missing, which is then said of each value."""
     n_chunks, packing = _n_pieces(node.shape, node.chunks or node.shape), packing_of(node)
     is_missing = not np.isfinite(fill or 0) or (packing and fill in packing.missing)
@@ -37,9 +42,9 @@ def _refuse(path: Path, node: Any, fill: Any, n_written: int) -> None:
         )
 
 
-def check_zarr(path: Path, folder: Path, node: Any) -> None:
+def check_zarr(path: Location, folder: Location, node: Any) -> None:
     # Counted from the files, since zarr's own count is wrong in groups and shards of some versions.
-    files = [each for each in folder.rglob("*") if each.is_file() and each.name[-1].isdecimal()]
+    files = [each for each in files_below(folder) if each.name[-1].isdecimal()]
     n_written = sum(_in_shard(file, node) for file in files) if node.shards else len(files)
     _refuse(path, node, node.fill_value, n_written)
 
@@ -52,8 +57,20 @@ def _has_source(path: Path, source: Any) -> bool:
     return False
 
 
-def check_hdf5(path: Path, node: Any) -> None:
-    if node.is_virtual:
+def check_contained(path: Location, file: Any, key: str) -> None:
+    """In a store, HDF5 would look for the other file in this one, or on the local disk."""
+    if isinstance(path, Url) and key:
+        node, steps = file[key], accumulate(key.split("/"), "{}/{}".format)
+        is_linked = any(hasattr(file.get(step, getlink=True), "filename") for step in steps)
+        if is_linked or getattr(node, "is_virtual", False) or getattr(node, "external", None):
+            raise InputError(
+                f"{path} keeps {key} in other files, which HDF5 cannot follow in a store. Name "
+                "the file that holds the values, or copy all of them to a disk."
+            )
+
+
+def check_hdf5(path: Location, node: Any) -> None:
+    if node.is_virtual and isinstance(path, Path):
         for source in node.virtual_sources():
             if not _has_source(path, source):
                 raise InputError(

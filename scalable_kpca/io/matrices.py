@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from ..data.sources import Batch, Source
 from ..errors import InputError
 from ..parallel.runner import Runner
 from ..parallel.spans import extent, spans
+from ..storage.locations import Location
 from .columns import Selection, select
 from .dataset import Dataset, Reader, by_number, dataset_of
 from .options import ReadOptions
@@ -45,13 +45,13 @@ class _Sliced(Source):
         return _Sliced(np.empty((len(next(iter(self.labels.values()))), 0)), self.labels)
 
 
-def check_matrix(path: Path, shape: tuple[int, ...], dtype: Any) -> None:
+def check_matrix(path: Location, shape: tuple[int, ...], dtype: Any) -> None:
     if len(shape) != 2:
         raise InputError(f"{path} holds an array of shape {shape}. Reshape it to rows by columns.")
     check_numeric(dtype)
 
 
-def choose_key(path: Path, shapes: dict[str, tuple[int, ...]], key: str | None) -> str:
+def choose_key(path: Location, shapes: dict[str, tuple[int, ...]], key: str | None) -> str:
     matrices = [name for name, shape in shapes.items() if len(shape) == 2]
     # MATLAB has no numbers or vectors but matrices of one row or column.
     matrices = [name for name in matrices if min(shapes[name]) > 1] or matrices
@@ -81,7 +81,7 @@ def _select(width: int, names: list[str] | None, labels: Labels, options: ReadOp
 
 def on_disk(
     rows: Rows,
-    path: Path,
+    path: Location,
     options: ReadOptions,
     names: list[str] | None = None,
     labels: Labels = _NO_LABELS,

@@ -15,6 +15,7 @@ from ..data.names import listed
 from ..errors import InputError, NoRoomError
 from ..parallel.runner import Runner
 from ..storage.atomic import naming_a_full_disk
+from ..storage.locations import Location, locate
 from . import arrays, containers
 from .dataset import Dataset
 from .listing import base_of, find_files
@@ -65,7 +66,7 @@ _BEGINNINGS = {
 }
 
 
-def _format_of(path: Path) -> str:
+def _format_of(path: Location) -> str:
     if path.is_dir():
         return "zarr"
     with unzipped(path) as file:
@@ -83,12 +84,12 @@ def _format_of(path: Path) -> str:
     return kind or SUFFIXES.get(path.suffix.lower(), "csv")
 
 
-def _common_format(location: str, files: list[Path], options: ReadOptions) -> str:
+def _common_format(location: Location, files: list[Location], options: ReadOptions) -> str:
     kind = options.format or _format_of(files[0])
     if len(files) == 1:
         return kind
 
-    def extension(path: Path) -> str:
+    def extension(path: Location) -> str:
         return Path(re.sub(r"\.(gz|bz2|xz|zst)$", "", path.name.lower())).suffix.strip(
             "0123456789."
         )
@@ -106,7 +107,7 @@ def _common_format(location: str, files: list[Path], options: ReadOptions) -> st
     return kind
 
 
-def _read(location: str, options: ReadOptions, runner: Runner, scratch: Path) -> Dataset:
+def _read(location: Location, options: ReadOptions, runner: Runner, scratch: Path) -> Dataset:
     files = find_files(location)
     signatures = [FileSignature.of(file) for file in files]
     kind = _common_format(location, files, options)
@@ -155,9 +156,9 @@ def _as_the_model_did(options: ReadOptions) -> ReadOptions:
     )
 
 
-def open_dataset(location: str, options: ReadOptions, runner: Runner, scratch: Path) -> Dataset:
+def open_dataset(name: str, options: ReadOptions, runner: Runner, scratch: Path) -> Dataset:
     """Open a file for reading in blocks. `scratch` must last as long as the rows are used."""
-    options = _as_the_model_did(options)
+    location, options = locate(name), _as_the_model_did(options)
     try:
         with naming_a_full_disk(scratch):
             dataset = _read(location, options, runner, scratch.resolve())

@@ -6,7 +6,6 @@ It only copies from the spool, which is all that a stopped run needs to keep.
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,15 +19,15 @@ from ..parallel.runner import Runner
 from ..parallel.spans import spans
 from ..storage.atomic import (
     check_writable,
-    files_of,
-    flush,
+    keep_receipt,
     naming_a_full_disk,
     replacing,
+    replacing_folder,
     saving,
     together,
 )
-from ..storage.claims import claims_in, clear_unless_held
-from ..storage.ownership import RECEIPT, is_ours, read_receipt, write_receipt
+from ..storage.locations import Location, locate, zarr_at
+from ..storage.ownership import RECEIPT, is_ours, read_receipt
 from .spool import Piece, Spool
 from .tables.writing import write_tables
 
@@ -39,22 +38,23 @@ _KINDS = {
     **dict.fromkeys((".parquet", ".parq", ".pq"), "parquet"),
 }
 _MOST_PARTS = 2000
+_EVERY_CHUNK = {"write_empty_chunks": True}  # so that one which is absent shows a fault
 
 
 @dataclass(frozen=True)
 class Destination:
-    path: Path
+    path: Location
     kind: str  # "csv", "parquet", "npy", "zarr", or "parts" for a folder of Parquet
 
     @classmethod
     def checked(cls, name: str) -> "Destination":
-        path = Path(name)
+        path = locate(name)
         kind = _KINDS.get(path.suffix.lower())
-        if kind != "zarr" and (name.endswith(os.sep) or (path / RECEIPT).exists()):
+        if kind != "zarr" and (name.endswith((os.sep, "/")) or (path / RECEIPT).exists()):
             kind = "parts"
         if kind is None:
             raise InputError(
-                f"Cannot tell the format of {name}. End it in .npy, .parquet, .csv or .zarr, or in "
+                f"Cannot tell the format of {path}. End it in .npy, .parquet, .csv or .zarr, or in "
                 "/ for a folder of Parquet parts."
             )
         destination = cls(path, kind)
@@ -68,17 +68,21 @@ class Destination:
         return self.kind in ("parts", "zarr")
 
     @property
-    def side_files(self) -> tuple[Path, Path] | None:
+    def side_files(self) -> tuple[Location, Location] | None:
         """An array cannot hold labels, so they go in a file beside it, which has a receipt."""
         labels = self.path.with_name(f"{self.path.name}.rows.csv")
-        return (labels, Path(f"{labels}.receipt")) if self.kind in ("npy", "zarr") else None
+        return (
+            (labels, labels.with_name(f"{labels.name}.receipt"))
+            if self.kind in ("npy", "zarr")
+            else None
+        )
 
     def check_room_for_labels(self) -> None:
         if self.side_files is None:
             return
         labels, receipt = self.side_files
         for file, is_own in ((labels, is_ours(labels, receipt)), (receipt, read_receipt(receipt))):
-            if os.path.lexists(file) and not is_own:
+            if (file.exists() or os.path.islink(str(file))) and not is_own:
                 raise InputError(
                     f"The ids of {self.path} need the name {file}, but kpca did not write that "
                     "file as it is now. Move it, or choose another output name."
@@ -112,7 +116,7 @@ class Columns:
 
 
 def _write_part(
-    columns: Columns, pieces: list[Piece], rows: slice, target: Path, output: Path
+    columns: Columns, pieces: list[Piece], rows: slice, target: Location, output: Location
 ) -> None:
     """To a Parquet file of their own, or to their chunks of a zarr store."""
     batches = columns.batches(pieces, rows)
@@ -121,35 +125,31 @@ def _write_part(
             with saving(target) as draft:
                 write_tables(draft, (columns.table(*each) for each in batches), as_csv=False)
         else:
-            array = import_extra("zarr", "zarr").open_array(target, mode="r+")
-            array[rows] = np.concatenate([values for _, values in batches])
+            values = np.concatenate([values for _, values in batches])
+            with zarr_at(target) as (zarr, store):
+                zarr.open_array(store, mode="r+").with_config(_EVERY_CHUNK)[rows] = values
 
 
-def _write_parts(
-    destination: Destination, columns: Columns, spool: Spool, runner: Runner, folder: Path
-) -> None:
+def _write_parts(destination: Destination, columns: Columns, spool: Spool, runner: Runner) -> None:
     shape, is_zarr = (spool.pieces[-1].stop, len(columns.names)), destination.kind == "zarr"
     chunk = min(shape[0], max(1, costs.BATCH_VALUES // max(1, shape[1])))
-    # The folder that it replaces may be private.
-    folder.mkdir(0o700 if destination.path.exists() else 0o777)
-    if is_zarr:
-        options = {"shape": shape, "chunks": (chunk, max(1, shape[1])), "dtype": columns.dtype}
-        import_extra("zarr", "zarr").create_array(folder, **options)
     # A zarr task holds all of its chunks, while a Parquet part is streamed and may grow.
     n_chunks = 2 if is_zarr else max(2, -(-shape[0] // (chunk * _MOST_PARTS)))
-    shared, jobs, output = runner.broadcast(columns), [], destination.path.resolve()
-    for n, rows in enumerate(spans(shape[0], chunk * n_chunks)):
-        target = folder if is_zarr else folder / f"part-{n:05}.parquet"
-        jobs.append(job(_write_part, shared, spool.within(rows), rows, target, output))
-    runner.run(jobs, f"writing {destination.path}")
-    for draft in claims_in(folder, ".+"):  # of killed workers, on whatever node
-        clear_unless_held(draft)
-    flush(folder)
-    names = ((file.relative_to(folder).as_posix(), file) for file in files_of(folder))
-    write_receipt(folder / RECEIPT, names)
+    parts, output = spans(shape[0], chunk * n_chunks), destination.path.resolve()
+    n_files = 1 + len(spans(shape[0], chunk)) * (shape[1] > 0) if is_zarr else len(parts)
+    with replacing_folder(output, n_files) as folder:
+        if is_zarr:
+            with zarr_at(folder) as (zarr, store):
+                chunks = (chunk, max(1, shape[1]))
+                zarr.create_array(store, shape=shape, chunks=chunks, dtype=columns.dtype)
+        shared, jobs = runner.broadcast(columns), []
+        for n, rows in enumerate(parts):
+            target = folder if is_zarr else folder / f"part-{n:05}.parquet"
+            jobs.append(job(_write_part, shared, spool.within(rows), rows, target, output))
+        runner.run(jobs, f"writing {destination.path}")
 
 
-def _write_labels(destination: Destination, tables: Iterable[Any] | None) -> Path | None:
+def _write_labels(destination: Destination, tables: Iterable[Any] | None) -> Location | None:
     """Those of an array. With none, an older file of ours is removed, as it is no longer true."""
     if destination.side_files is None:
         return None
@@ -162,14 +162,13 @@ def _write_labels(destination: Destination, tables: Iterable[Any] | None) -> Pat
     destination.check_room_for_labels()
     with replacing(labels) as draft:
         write_tables(draft, tables, as_csv=True)
-    with replacing(receipt) as own:
-        write_receipt(own, [(labels.name, draft)])
+    keep_receipt(receipt, labels)
     return labels
 
 
 def write_output(
     destination: Destination, columns: Columns, spool: Spool, runner: Runner
-) -> Path | None:
+) -> Location | None:
     """Write one row for each in the spool. Returns the file of labels, if one was needed."""
     kind, rows = destination.kind, slice(0, spool.pieces[-1].stop)
     has_labels = bool(next(columns.batches(spool.pieces, rows))[0])
@@ -182,10 +181,11 @@ def write_output(
             if not spool.is_resumable:  # so that the disk need not hold both
                 piece.path.unlink()
 
-    with replacing(destination.path, as_folder=destination.is_by_workers) as draft:
-        if destination.is_by_workers:
-            _write_parts(destination, columns, spool, runner, draft)
-        elif kind == "npy":
+    if destination.is_by_workers:
+        _write_parts(destination, columns, spool, runner)
+        return side_file
+    with replacing(destination.path) as draft:
+        if kind == "npy":
             with draft.open("wb") as file:
                 header = {"descr": columns.dtype.str, "fortran_order": False}
                 np.lib.format.write_array_header_1_0(

@@ -1,6 +1,5 @@
 """Rows that were costly to decode, kept in a scratch folder in a form that any task can slice."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -46,10 +45,10 @@ class Scratch(Source):
 
 
 def _unpack(fragment: Fragment, file: RawFile, labels: Sequence[str]) -> bool:
-    if not os.path.isdir(os.path.dirname(file.path)):  # this worker cannot see it
+    if not Path(target := str(file.path)).parent.is_dir():  # this worker cannot see it
         return False
     n_rows, width = file.shape
-    with open(file.path, "wb") as out:
+    with open(target, "wb") as out:
 
         def tables() -> Iterator[Any]:
             step = costs.BATCH_VALUES // (width + 1) + 1
@@ -57,7 +56,7 @@ def _unpack(fragment: Fragment, file: RawFile, labels: Sequence[str]) -> bool:
                 out.write(np.ascontiguousarray(values, file.dtype).data)
                 yield pa.table(columns)
 
-        write_labels(file.path, tables())
+        write_labels(target, tables())
     return True
 
 

@@ -4,34 +4,35 @@ import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import NamedTuple
 
+from dask.tokenize import tokenize
+
 from ..errors import InputError
+from ..storage.locations import Location, files_below
+from ..storage.urls import Url
 
 
-def _state(path: str) -> tuple[int, int, int]:
+def _state(path: Location, is_folder: bool) -> str:
     """A copy can keep the size and the time of modification, but not the time of change."""
-    files = filter(Path.is_file, Path(path).rglob("*")) if os.path.isdir(path) else [Path(path)]
-    found = [file.stat() for file in files]
-    return (
-        len(found),
-        sum(each.st_size for each in found),
-        sum(each.st_mtime_ns + each.st_ctime_ns for each in found),
-    )
+    if isinstance(path, Url):
+        return tokenize(sorted(path.objects().values()) if is_folder else path.signature())
+    found = [os.stat(str(file)) for file in (files_below(path) if is_folder else [path])]
+    return tokenize(sorted((each.st_size, each.st_mtime_ns, each.st_ctime_ns) for each in found))
 
 
 class FileSignature(NamedTuple):
-    path: str
-    state: tuple[int, int, int]
+    path: Location
+    is_folder: bool
+    state: str
 
     @classmethod
-    def of(cls, path: Path) -> "FileSignature":
-        return cls(name := str(path.absolute()), _state(name))
+    def of(cls, path: Location) -> "FileSignature":
+        return cls(path.absolute(), is_folder := path.is_dir(), _state(path, is_folder))
 
     def check(self) -> None:
         with suppress(FileNotFoundError):
-            if _state(self.path) == self.state:
+            if _state(self.path, self.is_folder) == self.state:
                 return
         raise InputError(
             f"{self.path} has changed or gone since the run began, or a worker cannot see it. "
@@ -51,5 +52,5 @@ class FileSignature(NamedTuple):
                 f"{self.path} is damaged: {str(error).strip().rstrip('.')}. Write it again, or "
                 "remove it."
             ) from error
-        if not os.path.isdir(self.path):  # a store's many files are checked once, at the end
+        if not self.is_folder:  # a store's many files are checked once, at the end
             self.check()

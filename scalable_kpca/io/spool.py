@@ -24,6 +24,7 @@ from ..parallel.runner import Runner
 from ..storage.atomic import naming_a_full_disk, saving
 from ..storage.checksums import SummingFile, checksum, load_arrays
 from ..storage.claims import clear_stale
+from ..storage.locations import Location
 from .dataset import Dataset, batches_of
 
 _VALUES, _INPUT_ROW = "\tvalues", "input_row"
@@ -40,13 +41,17 @@ class Summary(NamedTuple):
 class Piece(NamedTuple):
     start: int
     stop: int
-    path: Path
+    path: Location
+
+    def _opened(self, is_whole: bool) -> Any:
+        """A map skips for free, but all that is read through it counts as memory."""
+        is_mapped = isinstance(self.path, Path) and not is_whole
+        return pa.memory_map(str(self.path)) if is_mapped else self.path.open("rb")
 
     def batches(self, rows: slice) -> Iterator[tuple[dict[str, Any], Array]]:
         """The labels and the results of those of these rows that it holds."""
         is_whole, start = rows.start <= self.start and self.stop <= rows.stop, self.start
-        # A map skips for free, but all that is read through it counts as memory.
-        with (pa.OSFile if is_whole else pa.memory_map)(str(self.path)) as file:
+        with self._opened(is_whole) as file:
             for batch in pa.ipc.open_stream(file):
                 wanted = slice(max(rows.start - start, 0), max(rows.stop - start, 0))
                 start += len(batch)
@@ -63,7 +68,7 @@ class _Task:
     summary: Summary
     carried: Sequence[str]
     numbers_rows: bool
-    output: Path
+    output: Location
     durable: bool
 
     def write(self, sink: Any, start: int, known: Array | None, step: int, *where: Any) -> Any:
@@ -107,7 +112,7 @@ def _scores_to_driver(task: _Task, piece: Piece, *where: Any) -> tuple[Any, Any]
 
 @dataclass(frozen=True)
 class Spool:
-    folder: Path
+    folder: Location
     pieces: list[Piece]
     summary: Any
     is_resumable: bool
@@ -121,11 +126,11 @@ class Spool:
 
 def _saved_summary(piece: Piece) -> Any:
     """None if the piece is not as it was written."""
-    saved = load_arrays(piece.path.with_suffix(".npz")) or {}
-    return saved.get("summary") if saved.get("checksum") == checksum([piece.path]) else None
+    saved = load_arrays(piece.path.with_suffix(".npz"))
+    return saved.get("summary") if saved and saved.get("checksum") == checksum(piece.path) else None
 
 
-def _finished(folder: Path, runner: Runner, verbose: bool) -> dict[Piece, Any]:
+def _finished(folder: Location, runner: Runner, verbose: bool) -> dict[Piece, Any]:
     """The whole pieces of earlier runs, in order, with their summaries."""
     clear_stale(folder)
     names = (re.fullmatch(r"(\d+)-(\d+)\.arrow", path.name) for path in folder.iterdir())
@@ -145,8 +150,8 @@ def spooled(
     dataset: Dataset,
     runner: Runner,
     summary: Summary,
-    folder: Path,
-    output: Path,
+    folder: Location,
+    output: Location,
     known: Array | None,
     *,
     is_resumable: bool,

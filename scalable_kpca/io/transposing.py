@@ -53,13 +53,15 @@ def transposed(dataset: Dataset, options: ReadOptions, runner: Runner, scratch: 
     if rows.whole is not None:
         turned = in_memory(as_matrix(rows.whole.T), options, runner, "", names, labels)
     else:
-        file = RawFile(str(scratch / "turned"), 0, (rows.n_columns, rows.n_rows), rows.dtype, "F")
-        with open(file.path, "wb") as out:
+        file = RawFile(
+            path := scratch / "turned", 0, (rows.n_columns, rows.n_rows), rows.dtype, "F"
+        )
+        with path.open("wb") as out:
             for part in rows.parts:
                 step = costs.BATCH_VALUES // rows.n_columns + 1
                 for block, *_ in part.source.batches(slice(0, part.n_rows), step):
                     out.write(np.ascontiguousarray(block, rows.dtype).data)
-        turned = on_disk(stored_rows(file, file), Path(file.path), options, names, labels)
+        turned = on_disk(stored_rows(file, file), path, options, names, labels)
     note = f"Transposed: {rows.n_columns:,} samples of {len(turned.names):,} features."
     return replace(
         turned,

@@ -3,7 +3,6 @@
 import json
 import math
 import zipfile
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,18 +12,19 @@ from ..data.arrays import Array
 from ..errors import ModelFileError
 from ..parallel.memory import format_size, process_memory
 from ..storage.atomic import check_writable, replacing
+from ..storage.locations import Location, size_of
 from ..storage.ownership import check_kind
 
 _DOCUMENT = "model.json"
 _LARGEST_DOCUMENT = 64_000_000
 
 
-def check_archive_path(path: Path) -> None:
+def check_archive_path(path: Location) -> None:
     check_writable(path)
     check_kind(path, "a model file", (".kpca",), _DOCUMENT.encode())
 
 
-def write_archive(path: Path, document: dict[str, Any]) -> None:
+def write_archive(path: Location, document: dict[str, Any]) -> None:
     """Write `document`. Each array in it becomes a member, and {"$array": member} in the JSON."""
     members: dict[str, Array] = {}
 
@@ -72,16 +72,16 @@ def _read_array(archive: zipfile.ZipFile, name: str) -> Array:
     return array
 
 
-def read_document(path: Path, archive: zipfile.ZipFile) -> Any:
+def read_document(path: Location, archive: zipfile.ZipFile) -> Any:
     """The JSON alone, once the sizes are known to be sane. None if there is none."""
     if _DOCUMENT not in archive.namelist():
         return None
     unpacked = sum(info.file_size for info in archive.infolist())
-    too_large = unpacked > min(process_memory(), 100 * path.stat().st_size + 1_000_000)
+    too_large = unpacked > min(process_memory(), 100 * size_of(path) + 1_000_000)
     if too_large or archive.getinfo(_DOCUMENT).file_size > _LARGEST_DOCUMENT:
         raise ModelFileError(
             f"{path} is too large to open: it claims {format_size(unpacked)} unpacked, from "
-            f"{format_size(path.stat().st_size)} on disk, with {format_size(process_memory())} of "
+            f"{format_size(size_of(path))} on disk, with {format_size(process_memory())} of "
             "memory here. If it is a real model, use a larger machine."
         )
     return json.loads(archive.read(_DOCUMENT))

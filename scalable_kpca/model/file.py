@@ -3,17 +3,17 @@
 import zipfile
 from dataclasses import dataclass
 from numbers import Integral
-from pathlib import Path
 from tokenize import TokenError
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from ..errors import ModelFileError
+from ..errors import ModelFileError, StoreError
 from ..kernels.names import kernel_entry, kernel_from
 from ..solvers.table import solver_entry, solver_from
 from ..storage.checksums import DAMAGE
+from ..storage.locations import Location
 from .archive import read_document, with_arrays, write_archive
 from .document import check_version, model_document, model_from
 from .fitted import Model
@@ -60,7 +60,7 @@ def _holds_code(entry: Any) -> bool:
     return isinstance(entry, dict) and ("object" in entry or any(map(_holds_code, entry.values())))
 
 
-def write_model(path: Path, saved: Saved) -> None:
+def write_model(path: Location, saved: Saved) -> None:
     document = {
         "format": _FORMAT,
         **model_document(saved.model),
@@ -91,11 +91,11 @@ def _saved_from(document: dict[str, Any]) -> Saved:
     return Saved(model, parameters, names, document["detector"])
 
 
-def damaged(path: Path, cause: Exception) -> ModelFileError:
+def damaged(path: Location, cause: Exception) -> ModelFileError:
     return ModelFileError(f"{path} is damaged ({cause!r}). Restore it from a copy, or fit again.")
 
 
-def read_model(path: Path) -> Saved:
+def read_model(path: Location) -> Saved:
     foreign = ModelFileError(
         f"{path} is not a scalable_kpca model. Give a file written by save() or `kpca fit`."
     )
@@ -109,7 +109,7 @@ def read_model(path: Path) -> Saved:
                 raise foreign
             check_version(document, path)
             return _saved_from(with_arrays(document, archive))
-        except ModelFileError:
+        except (ModelFileError, StoreError):
             raise
         except (*DAMAGE, ValueError, LookupError, TypeError, AttributeError, TokenError) as error:
             raise damaged(path, error) from error

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +19,7 @@ from ..solvers.auto import EXACT_BY_DEFAULT_ROWS
 from ..solvers.base import Plan, Solution, normalised, null_threshold, rounding_error
 from ..solvers.problem import Problem
 from ..solvers.table import checked_plan
+from ..storage.locations import Location
 from .components import count_reaching, n_wanted, select
 from .fitted import Model, whitening
 from .indefinite import Negative, negative_part
@@ -46,7 +46,7 @@ def fit_model(
     rows: Rows,
     weights: Rows | None,
     runner: Runner,
-    checkpoint: Path | None,
+    checkpoint: Location | None,
     with_scores: Scoring,
 ) -> Fit:
     data = describe(settings, rows, runner, checkpoint, weights)

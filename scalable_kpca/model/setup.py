@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +25,7 @@ from ..parallel.memory import format_size
 from ..parallel.passes import Passes
 from ..parallel.runner import Runner
 from ..solvers.problem import Problem
+from ..storage.locations import Location
 from .settings import Settings, check_gamma, draw_seed
 
 _MEDIAN_ROWS = 1000
@@ -66,7 +66,7 @@ def describe(
     settings: Settings,
     given: Rows,
     runner: Runner,
-    checkpoint: Path | None = None,
+    checkpoint: Location | None = None,
     weights: Rows | None = None,
 ) -> Description:
     started, seed = time.perf_counter(), draw_seed(settings.random_state)

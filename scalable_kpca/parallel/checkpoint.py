@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from ..errors import CheckpointError, KernelPCAWarning, warn
 from ..storage.atomic import check_writable, naming_a_full_disk, saving
 from ..storage.checksums import load_arrays
 from ..storage.claims import clear_stale
+from ..storage.locations import Location
 from .progress import announce
 
 _MANIFEST = "checkpoint.json"
@@ -37,7 +37,7 @@ def _unpacked(arrays: Any, number: int) -> Any:
     return arrays[str(number)][()] if str(number) in arrays else None
 
 
-def make_folder(folder: Path) -> Path:
+def make_folder(folder: Location) -> Location:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -50,12 +50,14 @@ def make_folder(folder: Path) -> Path:
 class Checkpoint:
     """Each piece is named by its fit and its inputs, so it can never be taken for another."""
 
-    def __init__(self, folder: Path, settings: dict[str, Any], seed: int, verbose: bool) -> None:
+    def __init__(
+        self, folder: Location, settings: dict[str, Any], seed: int, verbose: bool
+    ) -> None:
         self.folder, self.verbose = make_folder(folder), verbose
         identity = {name: tokenize(value) for name, value in settings.items()}
         self._manifest = self._read_manifest({"identity": identity, "seed": seed})
         self.seed, self._fit = self._manifest["seed"], ""
-        self._unused = {path.name for path in folder.glob("*.npz")}
+        self._unused = {path.name for path in folder.iterdir() if path.suffix == ".npz"}
         self._require(identity)
 
     def _read_manifest(self, fresh: dict[str, Any]) -> dict[str, Any]:
@@ -106,18 +108,18 @@ class Checkpoint:
     def say(self, text: str) -> None:
         announce(text, self.verbose)
 
-    def path(self, kind: str, name: str, inputs: object) -> Path:
+    def path(self, kind: str, name: str, inputs: object) -> Location:
         token = tokenize(_VERSION, self._fit or self.seed, inputs)
         return self.folder / f"{kind}-{self._fit or 'first'}-{name.replace(' ', '_')}-{token}.npz"
 
-    def has_other(self, path: Path) -> bool:
+    def has_other(self, path: Location) -> bool:
         """Whether an earlier run saved a step of this name that has found no use, once only."""
         prefix = path.name.rpartition("-")[0]
         others = {name for name in self._unused if name.startswith(prefix)}
         self._unused -= others
         return bool(others)
 
-    def load(self, path: Path) -> list[Any] | None:
+    def load(self, path: Location) -> list[Any] | None:
         self._unused.discard(path.name)
         if not path.exists():
             return None
@@ -126,6 +128,6 @@ class Checkpoint:
             return None
         return [_unpacked(arrays, number) for number in range(arrays["count"])]
 
-    def save(self, path: Path, values: Sequence[Any]) -> None:
+    def save(self, path: Location, values: Sequence[Any]) -> None:
         with naming_a_full_disk(self.folder), saving(path) as draft, draft.open("wb") as file:
             np.savez(file, **_packed(values))

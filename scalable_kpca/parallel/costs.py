@@ -71,6 +71,7 @@ LEAST_WORKER_BYTES = 400_000_000  # below this, the libraries alone make a worke
 HELD_RESULT_BYTES = 64_000_000  # for each process
 MESSAGE_BYTES = 4_000_000  # dask warns about graphs above 10 MB
 BLOCK_BYTES = 32_000_000
+FETCHED_BYTES = 128_000_000  # of Parquet, that a task takes from a store at once
 LONGEST_ROW_GROUP = 4_000_000  # a longer row group is unpacked, so that tasks can share it,
 UNPACKED_BYTES = 2_000_000_000  # and in less data than this, any that would leave a core idle
 TEXT_BLOCK_BYTES = 8_000_000

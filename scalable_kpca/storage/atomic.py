@@ -4,37 +4,37 @@ import errno
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from ..errors import InputError, NoRoomError
-from .claims import clear_stale, drafting, hidden_sibling, remove
-from .ownership import added_files, check_replaceable
+from ..errors import InputError, NoRoomError, StoreError
+from .claims import claims_in, clear_stale, clear_unless_held, drafting, hidden_sibling, remove
+from .locations import Location, files_below, stand_in
+from .ownership import RECEIPT, added_files, check_replaceable, signature, write_receipt
+from .uploads import uploading
+from .urls import Url
 
 
 @dataclass
 class Outputs:
-    drafts: dict[Path, Path | None] = field(default_factory=dict)  # None removes the path
+    drafts: dict[Any, Any] = field(default_factory=dict)  # of each location; None removes it
+    receipts: dict[Url, Url] = field(default_factory=dict)  # to write, and of what
     held: ExitStack = field(default_factory=ExitStack)  # until they are published
 
 
 _waiting: ContextVar[Outputs | None] = ContextVar("outputs", default=None)
 
 
-def files_of(path: Path) -> list[Path]:
-    return [each for each in path.rglob("*") if each.is_file()] if path.is_dir() else [path]
-
-
-def flush(path: Path) -> None:
-    for file in files_of(path):
-        with file.open("rb+") as handle:
-            os.fsync(handle.fileno())
+def flush(file: Path) -> None:
+    with file.open("rb+") as handle:
+        os.fsync(handle.fileno())
 
 
 @contextmanager
-def naming_a_full_disk(path: Path) -> Iterator[None]:
+def naming_a_full_disk(path: Location) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -60,7 +60,7 @@ def _inherit_permissions(old: Path, new: Path) -> None:
         os.utime(new, ns=(own.st_atime_ns, own.st_mtime_ns))
 
 
-def _publish(drafts: dict[Path, Path | None]) -> None:
+def _rename_all(drafts: dict[Path, Path | None]) -> None:
     """Rename each draft to its path, or none of them."""
     for path, draft in drafts.items():
         if draft and not draft.exists():
@@ -95,6 +95,15 @@ def _publish(drafts: dict[Path, Path | None]) -> None:
         remove(old)
 
 
+def _publish(outputs: Outputs) -> None:
+    local = {path: draft for path, draft in outputs.drafts.items() if isinstance(path, Path)}
+    remote = {path: draft for path, draft in outputs.drafts.items() if path not in local}
+    with uploading(remote, is_alone=not local):
+        _rename_all(local)
+    for receipt, path in outputs.receipts.items():
+        write_receipt(receipt, {path.name: signature(path)})
+
+
 @contextmanager
 def together() -> Iterator[Outputs]:
     """Hold back the outputs that are written inside, and publish all of them at the end."""
@@ -105,41 +114,87 @@ def together() -> Iterator[Outputs]:
     with outputs.held:
         try:
             yield outputs
-            _publish(outputs.drafts)
+            _publish(outputs)
         finally:
             _waiting.reset(token)
 
 
 @contextmanager
-def replacing(path: Path, *, as_folder: bool = False) -> Iterator[Path]:
-    """Yield a hidden path for an output file or folder, which takes the place of `path`."""
-    path = path.resolve()
-    with together() as outputs, naming_a_full_disk(path):
-        if path in outputs.drafts:
-            raise InputError(f"{path} is already used in this command. Choose another output name.")
-        draft = outputs.drafts[path] = outputs.held.enter_context(drafting(path))
-        if path.exists() and not as_folder:  # which may be private, and so must its draft be
+def _draft_of(path: Location, *, is_private: bool) -> Iterator[Path]:
+    with drafting(stand_in(path)) as draft:
+        if is_private or isinstance(path, Url):
             draft.touch(0o600)
         yield draft
+
+
+def _wait_for(path: Location, draft: AbstractContextManager[Any], outputs: Outputs) -> Any:
+    if path in outputs.drafts:
+        raise InputError(f"{path} is already used in this command. Choose another output name.")
+    return outputs.drafts.setdefault(path, outputs.held.enter_context(draft))
+
+
+@contextmanager
+def replacing(path: Location) -> Iterator[Path]:
+    """Yield a hidden local path for an output file, which then takes the place of `path`."""
+    path = path.resolve()
+    with together() as outputs, naming_a_full_disk(path):
+        # What it replaces may be private, and so must the draft be.
+        yield (draft := _wait_for(path, _draft_of(path, is_private=path.exists()), outputs))
         flush(draft)
 
 
 @contextmanager
-def saving(path: Path, *, durable: bool = True) -> Iterator[Path]:
-    """The same for a file of work in progress, which waits for no other."""
-    with drafting(path) as draft:
+def replacing_folder(path: Location, n_files: int) -> Iterator[Location]:
+    """The same for a folder of so many files. Its draft is beside it, where workers can write."""
+    path = path.resolve()
+    with together() as outputs, naming_a_full_disk(path):
+        draft = _wait_for(path, drafting(path), outputs)
+        draft.mkdir(0o700 if path.exists() else 0o777)
         yield draft
+        for each in claims_in(draft, r"\..+"):  # of killed workers, on whatever node
+            clear_unless_held(each)
+        if len(files := files_below(draft)) < n_files:
+            raise OSError(f"The draft of {path} was deleted during the run. Run it again.")
+        if local := [file for file in files if isinstance(file, Path)]:
+            list(map(flush, local))
+            write_receipt(
+                draft / RECEIPT, {f.relative_to(draft).as_posix(): signature(f) for f in local}
+            )
+
+
+def keep_receipt(receipt: Location, path: Location) -> None:
+    """For an output that waits in `together`. An object's version is known once it is there."""
+    with together() as outputs:
+        if isinstance(receipt, Url) and isinstance(path, Url):
+            outputs.receipts[receipt] = path
+            return
+        with replacing(receipt) as draft:
+            write_receipt(draft, {path.name: signature(outputs.drafts[path.resolve()])})
+
+
+@contextmanager
+def saving(path: Location, *, durable: bool = True) -> Iterator[Path]:
+    """The same as `replacing` for a file of work in progress, which waits for no other."""
+    with _draft_of(path, is_private=False) as draft:
+        yield draft
+        if isinstance(path, Url):
+            with path.receiving(draft) as commit:
+                return commit()
         if durable:
             flush(draft)
         draft.replace(path)
 
 
-def check_writable(path: Path, *, as_folder: bool = False) -> None:
+def check_writable(path: Location, *, as_folder: bool = False) -> None:
     check_replaceable(path, as_folder=as_folder)
     try:
-        clear_stale(path.resolve().parent, path.resolve().name)
+        drafted = (path if as_folder else stand_in(path)).resolve()
+        clear_stale(drafted.parent, drafted.name)
         with drafting(path.resolve()) as probe:
-            probe.touch()
+            probe.write_text("")
+            probe.unlink()
+    except StoreError as error:
+        raise InputError(f"Cannot write {path}. {error}") from None
     except OSError as error:
         raise InputError(
             f"Cannot write {path}: {error.strerror}. Choose a folder that exists and is writable."

@@ -3,22 +3,22 @@
 import io
 import zipfile
 import zlib
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ..errors import StoreError
+from .locations import Location
+
 DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, OSError)
 
 
-def checksum(files: Iterable[Path]) -> int:
-    """Of those that exist."""
+def checksum(path: Location) -> int:
     total = 0
-    for path in filter(Path.exists, files):
-        with path.open("rb") as file:
-            while piece := file.read(1 << 20):
-                total = zlib.crc32(piece, total)
+    with path.open("rb") as file:
+        while piece := file.read(1 << 20):
+            total = zlib.crc32(piece, total)
     return total
 
 
@@ -34,11 +34,13 @@ class SummingFile(io.BufferedWriter):
         return super().write(data)
 
 
-def load_arrays(path: Path) -> dict[str, Any] | None:
+def load_arrays(path: Location) -> dict[str, Any] | None:
     """Those of an .npz file, or None if it is damaged."""
     try:
         with path.open("rb") as file, np.load(file) as arrays:
             # numpy trusts each array's header, and then may not read as far as its checksum.
             return None if arrays.zip.testzip() else dict(arrays)
+    except StoreError:
+        raise
     except (*DAMAGE, ValueError):
         return None

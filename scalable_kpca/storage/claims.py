@@ -6,39 +6,50 @@ import socket
 import time
 import uuid
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from hashlib import sha256
 from pathlib import Path
+from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
 
-from ..errors import InputError
+from ..errors import InputError, StoreError
+from .locations import Location, stand_in
+from .urls import Url, concurrently
 
 _PATIENCE_SECONDS = 2  # another job holds a lock for a moment to see whether it is free
 # Some shared file systems keep locks to one node, so there a free lock alone proves nothing.
 _ABANDONED_SECONDS = 7 * 24 * 3600
+
+_L = TypeVar("_L", bound=Location)
 
 
 def _host() -> str:
     return f"{zlib.crc32(socket.gethostname().encode()):08x}"
 
 
-def _lock_of(path: Path) -> Path:
+def _lock_of(path: Location) -> Path:
+    if isinstance(path, Url):  # a store has no locks, so only this machine's jobs are kept out
+        return stand_in(path).with_name(f"kpca-{sha256(str(path).encode()).hexdigest()[:16]}.lock")
     return path.with_name(f"{path.name}.lock")
 
 
-def remove(path: Path) -> None:
-    if path.is_dir():
+def remove(path: Location) -> None:
+    if isinstance(path, Url):
+        with suppress(StoreError):  # which the work itself has met, or else does no harm
+            concurrently(Url.unlink, path.objects())
+    elif path.is_dir():
         shutil.rmtree(path, ignore_errors=True)
     else:
         path.unlink(missing_ok=True)
 
 
 @contextmanager
-def holding(path: Path) -> Iterator[Path]:
+def holding(path: _L) -> Iterator[_L]:
     """Keep other jobs from this file or folder. If it is left in place, its lock file stays too."""
     lock = FileLock(_lock_of(path), _PATIENCE_SECONDS, thread_local=False)
-    path.parent.stat()  # the lock would make a folder that is missing
+    _lock_of(path).parent.stat()  # the lock would make a folder that is missing
     try:
         lock.acquire()
     except Timeout as error:
@@ -51,15 +62,16 @@ def holding(path: Path) -> Iterator[Path]:
         yield path
     finally:
         lock.release()
-        _lock_of(path).touch() if path.exists() else _lock_of(path).unlink(missing_ok=True)
+        is_left = isinstance(path, Path) and path.exists()
+        _lock_of(path).touch() if is_left else _lock_of(path).unlink(missing_ok=True)
 
 
-def hidden_sibling(path: Path) -> Path:
+def hidden_sibling(path: Any) -> Any:
     return path.with_name(f".{path.name}.{_host()}-{uuid.uuid4().hex[:12]}.partial")
 
 
 @contextmanager
-def drafting(path: Path) -> Iterator[Path]:
+def drafting(path: _L) -> Iterator[_L]:
     """Yield a hidden name beside `path`. Whatever still has that name at the end is removed."""
     with holding(hidden_sibling(path)) as draft:
         try:
@@ -68,13 +80,17 @@ def drafting(path: Path) -> Iterator[Path]:
             remove(draft)
 
 
-def claims_in(folder: Path, pattern: str) -> list[Path]:
+def claims_in(folder: Location, pattern: str) -> list[Location]:
     """What jobs, live or dead, have held here under names that match."""
-    held = (lock.with_suffix("") for lock in folder.glob("*.lock"))
+    held: Iterable[Location] = (
+        folder.iterdir()
+        if isinstance(folder, Url)
+        else (lock.with_suffix("") for lock in folder.glob("*.lock"))
+    )
     return [path for path in held if re.fullmatch(pattern, path.name)]
 
 
-def clear_unless_held(path: Path) -> bool:
+def clear_unless_held(path: Location) -> bool:
     with suppress(NotImplementedError, OSError), FileLock(_lock_of(path), 0):
         remove(path)
         _lock_of(path).unlink()
@@ -82,17 +98,17 @@ def clear_unless_held(path: Path) -> bool:
     return False
 
 
-def clear_others(held: Path, pattern: str) -> int:
+def clear_others(held: Location, pattern: str) -> int:
     """Remove what dead jobs left beside `held` under names that match, and count it."""
     others = (path for path in claims_in(held.parent, pattern) if path != held)
     return sum(map(clear_unless_held, others))
 
 
-def clear_stale(folder: Path, name: str | None = None) -> None:
+def clear_stale(folder: Location, name: str | None = None) -> None:
     """Remove the drafts of `name`, or of anything, that killed runs left in `folder`."""
     pattern = rf"\.{re.escape(name) if name else '.+'}\.[0-9a-f]{{8}}-[0-9a-f]{{12}}\.partial"
     for draft in claims_in(folder, pattern):
         with suppress(FileNotFoundError):
-            age = time.time() - _lock_of(draft).stat().st_mtime
-            if f".{_host()}-" in draft.name or age > _ABANDONED_SECONDS:
+            is_own = f".{_host()}-" in draft.name
+            if is_own or time.time() - _lock_of(draft).stat().st_mtime > _ABANDONED_SECONDS:
                 clear_unless_held(draft)

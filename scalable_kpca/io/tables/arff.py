@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 
 from ...errors import InputError
 from ...parallel import costs
+from ...storage.locations import Location
 from ..dataset import Dataset, by_number
 from ..options import ReadOptions
 from ..signatures import FileSignature
@@ -26,7 +27,7 @@ _TIDYING = {
 }
 
 
-def read_arff(path: Path, options: ReadOptions, scratch: Path) -> Dataset:
+def read_arff(path: Location, options: ReadOptions, scratch: Path) -> Dataset:
     plain = as_plain_text(path, options.encoding, scratch / "arff")
     text = decoded(plain.path.read_bytes()).replace("\r", "")
     head, *body = re.split(r"(?im)^(\s*@data\b)", text, maxsplit=1)

@@ -14,6 +14,7 @@ from ...parallel import costs
 from ...parallel.jobs import job
 from ...parallel.runner import Runner
 from ...parallel.spans import spans
+from ...storage.locations import Location
 from ..options import ReadOptions
 from .dialect import Dialect, flags_for
 from .footer import end_of_data
@@ -65,7 +66,7 @@ class Table:
     """Its methods take the bytes of a block, and a row's number in that block."""
 
     path: Path
-    shown: Path  # the file's name in messages
+    shown: Location  # the file's name in messages
     dialect: Dialect
     options: ReadOptions
 

@@ -15,6 +15,7 @@ from ...errors import InputError
 from ...model.encoding import Encoding
 from ...parallel.jobs import job
 from ...parallel.runner import Runner
+from ...storage.locations import Location
 from ..columns import Selection, select
 from ..dataset import Dataset, Reader, dataset_of
 from ..options import Expected, ReadOptions
@@ -39,7 +40,7 @@ def _describe(dialect: Dialect) -> str:
     return f"Read as a table with {separator}, {decimal}, {header}{above}."
 
 
-def _plain(path: Path, options: ReadOptions, target: Path) -> PlainText:
+def _plain(path: Location, options: ReadOptions, target: Path) -> PlainText:
     if options.format == "xlsx":
         return PlainText(target, True, sheet_as_csv(path, options.key, target))
     return as_plain_text(path, options.encoding, target)
@@ -59,11 +60,11 @@ def _of_numbers(dialect: Dialect, features: list[int]) -> list[str]:
 
 
 def _sniffed(
-    paths: list[Path], options: ReadOptions, scratch: Path
-) -> list[tuple[Path, PlainText, Dialect]]:
+    paths: list[Location], options: ReadOptions, scratch: Path
+) -> list[tuple[Location, PlainText, Dialect]]:
     """Each part that holds rows: its name, its plain text, and its dialect."""
     plains = [_plain(path, options, scratch / f"plain-{n}") for n, path in enumerate(paths)]
-    skip, found = options.skip_rows or 0, list[tuple[Path, PlainText, Dialect]]()
+    skip, found = options.skip_rows or 0, list[tuple[Location, PlainText, Dialect]]()
     longest = first_lines(max((each.path for each in plains), key=os.path.getsize), skip)
     for path, plain in zip(paths, plains, strict=True):
         lines = longest if len(paths) == 1 else first_lines(plain.path, skip)
@@ -85,8 +86,8 @@ def _sniffed(
 def _positions(
     selection: Selection,
     wanted: list[int],
-    lead: Path,
-    path: Path,
+    lead: Location,
+    path: Location,
     dialect: Dialect,
     keys: list[str],
 ) -> list[int]:
@@ -103,7 +104,7 @@ def _positions(
 
 
 def read_table(
-    paths: list[Path], base: Path, options: ReadOptions, runner: Runner, scratch: Path
+    paths: list[Location], base: Location, options: ReadOptions, runner: Runner, scratch: Path
 ) -> Dataset:
     options = replace(options, separator=",") if options.format == "xlsx" else options
     (lead, _, first), *_ = sniffed = _sniffed(paths, options, scratch)

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import pyarrow.parquet as pq
 from ...data.arrays import Array
 from ...data.names import listed
 from ...errors import InputError
+from ...storage.locations import Location, readable
 from ..columns import SPELLED
 from ..signatures import FileSignature
 from .numbers import unit_of
@@ -25,9 +25,11 @@ _RUN_BYTES, _RUN_FOOTERS = 1 << 21, 20  # that one read should at least be worth
 
 
 class Footer:
-    def __init__(self, path: Path, signature: FileSignature, base: Path, n_skipped: int) -> None:
+    def __init__(
+        self, path: Location, signature: FileSignature, base: Location, n_skipped: int
+    ) -> None:
         with signature.reading():
-            footer = pq.read_metadata(path)
+            footer = pq.read_metadata(readable(path))
         schema = footer.schema.to_arrow_schema()
         if repeated := [name for name, count in Counter(schema.names).items() if count > 1]:
             raise InputError(f"{path} has two columns named {listed(repeated)}. Rename one.")
@@ -59,15 +61,15 @@ class Footer:
         }
 
 
-def _runs(footer: Any, n_skipped: int) -> Iterator[tuple[range, slice]]:
-    """Row groups and their rows. Small ones are joined, since each read also reads the footer."""
+def _runs(footer: Any, n_skipped: int) -> Iterator[tuple[range, slice, int]]:
+    """Row groups, with their rows and bytes. Small ones are joined, to read the footer less."""
     first = start = stop = n_bytes = 0
     least, end = max(_RUN_BYTES, _RUN_FOOTERS * footer.serialized_size), footer.num_rows - n_skipped
     for number in range(footer.num_row_groups):
         group = footer.row_group(number)
         stop, n_bytes = stop + group.num_rows, n_bytes + group.total_byte_size
         if start < end and (n_bytes > least or number == footer.num_row_groups - 1):
-            yield range(first, number + 1), slice(start, min(stop, end))
+            yield range(first, number + 1), slice(start, min(stop, end)), n_bytes
             first, start, n_bytes = number + 1, stop, 0
 
 

@@ -1,7 +1,6 @@
 """Parquet: a file, a folder or a glob, opened from its footers."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -10,6 +9,7 @@ from ...data.arrays import FLOAT32, FLOAT64, Array
 from ...data.names import listed
 from ...errors import InputError
 from ...parallel.spans import extent
+from ...storage.locations import Location
 from ..columns import ID_NAME, select
 from ..dataset import Dataset, Reader, by_number, dataset_of
 from ..options import ReadOptions
@@ -80,7 +80,7 @@ def _features(
 
 
 def read_parquet(
-    paths: list[Path], signatures: list[FileSignature], base: Path, options: ReadOptions
+    paths: list[Location], signatures: list[FileSignature], base: Location, options: ReadOptions
 ) -> Dataset:
     n_skipped, schemas = options.skip_footer or 0, Schemas()
     parts = [Footer(*each, base, n_skipped) for each in zip(paths, signatures, strict=True)]
@@ -116,8 +116,10 @@ def read_parquet(
     wanted = Wanted([*chosen.values()], len(selection.features), dtype, labels)
     readers = []
     for part in parts:
-        for run, rows in part.runs:
-            source = RowGroups(part.signature, run, rows.start, wanted, part.keys | part.ranges)
+        for run, rows, n_bytes in part.runs:
+            source = RowGroups(
+                part.signature, run, n_bytes, rows.start, wanted, part.keys | part.ranges
+            )
             readers.append(Reader(source, extent(rows), by_number(part.path, rows.start)))
     dataset = dataset_of(selection, readers, dtype, row_group=None)
     notes = selection.notes() + key_notes(folder_keys(paths[0], base), dataset.names)

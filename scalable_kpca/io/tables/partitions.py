@@ -2,21 +2,21 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
 
 from ...data.names import listed
+from ...storage.locations import Location, below
 
 Keys = Mapping[str, str | None]
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
-def folder_keys(path: Path, base: Path) -> Keys:
+def folder_keys(path: Location, base: Location) -> Keys:
     """As text, since Arrow's own reader would make one value of 007 and 7."""
-    pairs = (part.split("=", 1) for part in path.parent.relative_to(base).parts if "=" in part)
+    pairs = (part.split("=", 1) for part in below(path.parent, base).parts if "=" in part)
     return {unquote(name): None if value == _NULL else unquote(value) for name, value in pairs}
 
 

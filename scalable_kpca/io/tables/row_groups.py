@@ -1,5 +1,6 @@
 """Reading Parquet row groups, in a task, as features and labels."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -12,13 +13,19 @@ from ...data.arrays import DType
 from ...data.sources import Batch, Source
 from ...errors import InputError
 from ...parallel import costs
+from ...storage.locations import Location, readable
+from ...storage.urls import Url
 from ..signatures import FileSignature
 from .schemas import lengths, numbers, vectors
 
+_FEW_ROWS = 2000  # at the start of a row group, which are not worth fetching all of it
 
-def opened(path: Any) -> Any:
+
+def opened(path: Location, n_bytes: float = math.inf) -> Any:
+    """To read so many bytes. A store gives them in few requests, if they can be held at once."""
+    at_once = isinstance(path, Url) and n_bytes < costs.FETCHED_BYTES
     return pq.ParquetFile(
-        path, buffer_size=1 << 18, pre_buffer=False, page_checksum_verification=True
+        readable(path), buffer_size=1 << 18, pre_buffer=at_once, page_checksum_verification=True
     )
 
 
@@ -44,6 +51,7 @@ class Wanted(NamedTuple):
 class RowGroups(Source):
     signature: FileSignature
     groups: range
+    n_bytes: int
     first_row: int  # in the file
     wanted: Wanted
     unstored: Mapping[str, str | range | None]  # a folder's key, or an index that is only a range
@@ -52,7 +60,8 @@ class RowGroups(Source):
         start, step = 0, min(step, max(1024, costs.BATCH_VALUES // (self.wanted.width + 1)))
         names = {*labels, *(feature.name for feature in self.wanted.features)}
         self.signature.check()
-        with self.signature.reading(), opened(self.signature.path) as file:
+        n_bytes = self.n_bytes if rows.stop > _FEW_ROWS else math.inf
+        with self.signature.reading(), opened(self.signature.path, n_bytes) as file:
             stored = [name for name in file.schema_arrow.names if name in names]
             for batch in file.iter_batches(step, self.groups, stored, use_threads=False):
                 low, start = max(rows.start - start, 0), start + len(batch)

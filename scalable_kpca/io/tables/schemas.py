@@ -1,7 +1,6 @@
 """Arrow's types: which are numbers or vectors, and one type for a column across many parts."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import pyarrow.compute as pc
 
 from ...data.arrays import Array, DType
 from ...errors import InputError
+from ...storage.locations import Location
 
 _NUMBERS = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
 _LISTS = (pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list)
@@ -56,9 +56,9 @@ class Schemas:
     """The columns of all parts, in the order in which they first appear."""
 
     def __init__(self) -> None:
-        self.seen: dict[str, dict[Any, Path]] = {}
+        self.seen: dict[str, dict[Any, Location]] = {}
 
-    def add(self, path: Path, types: Mapping[str, Any]) -> None:
+    def add(self, path: Location, types: Mapping[str, Any]) -> None:
         for name, kind in types.items():
             self.seen.setdefault(name, {}).setdefault(plain(kind), path)
 

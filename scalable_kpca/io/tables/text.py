@@ -18,6 +18,7 @@ import pyarrow as pa
 from charset_normalizer import from_bytes
 
 from ...errors import InputError
+from ...storage.locations import Location
 
 LONGEST_LINE = 4_000_000
 MOST_COLUMNS = 100_000
@@ -45,7 +46,7 @@ def decoded(data: bytes) -> str:
 
 
 @contextmanager
-def unzipped(path: Path) -> Iterator[Any]:
+def unzipped(path: Location) -> Iterator[Any]:
     with path.open("rb") as raw:
         kinds = (kind for magic, kind in _COMPRESSIONS.items() if re.match(magic, raw.peek(8)))
         yield next(kinds, lambda file: file)(raw)
@@ -87,12 +88,14 @@ def _scanned(path: Path) -> tuple[bytes, bool, bool]:
     return sample, has_quotes, head.rstrip(b"\r").count(b"\r") > head.count(b"\r\n")
 
 
-def as_plain_text(path: Path, encoding: str | None, target: Path) -> PlainText:
-    """The file itself if it is already plain, or else a converted copy near `target`."""
-    source, notes = path, []
+def as_plain_text(path: Location, encoding: str | None, target: Path) -> PlainText:
+    """The file itself if it is local and plain, or else a converted copy near `target`."""
+    source, notes = target.with_suffix(".unpacked"), []
     with unzipped(path) as file:
-        if not isinstance(file, BufferedReader):
-            with (source := target.with_suffix(".unpacked")).open("wb") as out:
+        if isinstance(file, BufferedReader) and isinstance(path, Path):
+            source = path
+        else:
+            with source.open("wb") as out:
                 shutil.copyfileobj(file, out)
     sample, has_quotes, ends_in_cr = _scanned(source)
     if encoding is None:

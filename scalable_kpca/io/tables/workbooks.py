@@ -7,20 +7,21 @@ from typing import Any
 
 from ...data.names import listed
 from ...errors import InputError, import_extra
+from ...storage.locations import Location, readable
 from .numbers import looks_numeric
 
 _LEAST_ROWS = 3  # with a number, for a sheet to be more than a note
 _HIDDEN = re.compile(rb'<(?:row|col) [^>]*hidden="(?:1|true)"')
 
 
-def _sheets(path: Path, **engine: Any) -> dict[str, Any]:
+def _sheets(path: Location, **engine: Any) -> dict[str, Any]:
     import pandas as pd
 
-    is_zip = zipfile.is_zipfile(path)
+    is_zip = zipfile.is_zipfile(readable(path))
     import_extra(reader := "openpyxl" if is_zip else "xlrd", "excel")
     options = {"header": None, "dtype": object, "na_filter": False, "engine_kwargs": engine}
     try:
-        return pd.read_excel(path, None, engine=reader, **options)
+        return pd.read_excel(readable(path), None, engine=reader, **options)
     except Exception as error:  # each of the two readers has errors of its own
         raise InputError(
             f"Cannot read {path} as a workbook: {str(error).rstrip('.')}. Open it in a spreadsheet "
@@ -34,14 +35,14 @@ def _is_table(sheet: Any) -> bool:
     return n_numeric >= max(_LEAST_ROWS, (cells != "").any(axis=1).sum() / 2)
 
 
-def _parts(path: Path, folder: str) -> bytes:
-    if not zipfile.is_zipfile(path):
+def _parts(path: Location, folder: str) -> bytes:
+    if not zipfile.is_zipfile(readable(path)):
         return b""
-    with zipfile.ZipFile(path) as book:
+    with zipfile.ZipFile(readable(path)) as book:
         return b"".join(book.read(name) for name in book.namelist() if name.startswith(folder))
 
 
-def _with_uncomputed_formulas(path: Path, key: str, sheet: Any) -> Any:
+def _with_uncomputed_formulas(path: Location, key: str, sheet: Any) -> Any:
     """A script leaves each one empty or 0. As text, they then stop only a fit that uses them."""
     if b'fullCalcOnLoad="1"' not in _parts(path, "xl/workbook.xml"):
         return sheet
@@ -51,7 +52,7 @@ def _with_uncomputed_formulas(path: Path, key: str, sheet: Any) -> Any:
     return written if (sheet.isin(["", 0]) | ~is_formula).all(axis=None) else sheet
 
 
-def sheet_as_csv(path: Path, key: str | None, target: Path) -> list[str]:
+def sheet_as_csv(path: Location, key: str | None, target: Path) -> list[str]:
     """Write the one sheet that holds a table, or that `key` names. Returns notes."""
     filled = {name: sheet for name, sheet in _sheets(path).items() if not sheet.empty}
     tables = [key] if key else [name for name in filled if _is_table(filled[name])] or [*filled]
