@@ -18,7 +18,7 @@ from ..solvers.problem import Problem
 ALLOWED_ERROR = 0.01  # of the total variance
 _WHOLE_ROWS = 3000  # whose whole spectrum takes a second or two
 _SAMPLED_ROWS = 1500
-_N_PROBES, _N_POWERS, _N_STEPS = 24, 3, 64
+_N_PROBES, _N_POWERS, _N_STEPS = 24, 3, 40
 
 
 class Negative(NamedTuple):
@@ -61,8 +61,12 @@ def _quadratures(gram: CentredGram, vectors: Array) -> Array:
         following -= diagonals[-1] * vectors
         sides.append(np.linalg.norm(following, axis=0))
         earlier, vectors = vectors, following / np.where(sides[-1] > 0, sides[-1], 1)
-    pairs = map(eigh_tridiagonal, np.transpose(diagonals), np.transpose(sides[1:-1]))
-    return lengths**2 * [axes[0] ** 2 @ np.maximum(-nodes, 0) for nodes, axes in pairs]
+    # The kink at 0 makes a rule's value swing from step to step, so the later rules are averaged.
+    found = np.zeros(len(lengths))
+    for size in (sizes := range(_N_STEPS // 2, _N_STEPS + 1)):
+        rules = map(eigh_tridiagonal, np.transpose(diagonals[:size]), np.transpose(sides[1:size]))
+        found += [axes[0] ** 2 @ np.maximum(-nodes, 0) for nodes, axes in rules]
+    return lengths**2 * found / len(sizes)
 
 
 def _by_quadrature(problem: Problem) -> Negative:
