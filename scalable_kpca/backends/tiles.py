@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..data.arrays import FLOAT32, FLOAT64, DType, Matrix, dense, squared_norms
+from ..data.arrays import FLOAT32, FLOAT64, TINY, DType, Matrix, dense, squared_norms
 from ..data.scaling import Scaling
 from ..kernels.pairings import PAIRINGS, check_histograms
 from ..parallel import costs
@@ -120,7 +120,7 @@ class _Lookup(Tiles):
         return dense(Y[:, -1]).astype(np.intp)
 
     def fill(self, left: Any, right: Any, out: Any) -> None:
-        out[...] = left[:, right]
+        out[...] = self.kernel.of_entries(left[:, right])
 
 
 class _Constant(Tiles):
@@ -150,9 +150,11 @@ class _Combination(Tiles):
 
 
 class _Tanimoto(Tiles):
+    def points(self, X: Matrix) -> Any:
+        return self.kernel.view_of(self.backend.scaled(X, self.scaling))
+
     def _side(self, X: Matrix, right: bool) -> tuple[Any, Any]:
-        X = self.kernel.view_of(self.backend.scaled(X, self.scaling))
-        backend, dtype = self.backend, self.dtype
+        X, backend, dtype = self.points(X), self.backend, self.dtype
         factor = backend.right_factor(X.T, dtype) if right else backend.array(X, dtype)
         return factor, backend.array(squared_norms(X), dtype)
 
@@ -165,6 +167,47 @@ class _Tanimoto(Tiles):
     def fill(self, left: Any, right: Any, out: Any) -> None:
         self.backend.product(left[0], right[0], out)
         self.backend.tanimoto(out, left[1], right[1])
+
+
+class _Jaccard(_Tanimoto):
+    """The distance is 1 less the Tanimoto kernel of the presences."""
+
+    def points(self, X: Matrix) -> Any:
+        return self.backend.array(super().points(X) != 0)
+
+    def fill(self, left: Any, right: Any, out: Any) -> None:
+        super().fill(left, right, out)
+        out -= 1
+        out *= out
+        out *= -0.5
+
+
+class _BrayCurtis(Tiles):
+    """The distance is ‖x - y‖₁ / ‖x + y‖₁, and for counts the latter is the sum of their totals."""
+
+    def _side(self, X: Matrix, right: bool) -> tuple[Any, Any, bool]:
+        X, array = self.kernel.view_of(self.scaling(X)), self.backend.array
+        totals = np.maximum(X @ np.ones(X.shape[1]), TINY)  # so that two empty rows are 0 apart
+        return array(X.T if right else X), array(totals), X.min() < 0
+
+    def left(self, X: Matrix) -> tuple[Any, Any, bool]:
+        return self._side(X, right=False)
+
+    def right(self, Y: Matrix) -> tuple[Any, Any, bool]:
+        return self._side(Y, right=True)
+
+    def _lengths(self, X: Any, Yt: Any, shape: tuple[int, ...]) -> Any:
+        self.backend.distances(X, Yt, "cityblock", out := self.backend.empty(shape, FLOAT64))
+        return out
+
+    def fill(self, left: Any, right: Any, out: Any) -> None:
+        distances = self._lengths(left[0], right[0], shape := tuple(out.shape))
+        if left[2] or right[2]:
+            distances /= self._lengths(left[0], -right[0], shape) + TINY
+        else:
+            distances /= left[1][:, None] + right[1]
+        distances *= distances
+        out[...] = -0.5 * distances
 
 
 class ProfileTiles(Tiles):
@@ -334,6 +377,8 @@ _BY_PAIRING: dict[str | None, type[Tiles]] = {
     "constant": _Constant,
     "combination": _Combination,
     "tanimoto": _Tanimoto,
+    "jaccard": _Jaccard,
+    "braycurtis": _BrayCurtis,
     "dot": _InnerProducts,
     "cosine": _InnerProducts,
     "sqeuclidean": _SquaredDistances,

@@ -1,6 +1,7 @@
 """What k(x, y) is. Pass a kernel by name, or as an object: `KernelPCA(kernel=Matern(nu=2.5))`."""
 
 from .base import Constant, Kernel, Product, Sum
+from .distance import Distance
 from .inner_product import Cosine, InnerProductKernel, Linear, Polynomial, Sigmoid
 from .radial import RBF, Laplacian, Matern, RadialKernel
 from .tanimoto import Tanimoto
@@ -9,6 +10,7 @@ __all__ = [
     "RBF",
     "Constant",
     "Cosine",
+    "Distance",
     "InnerProductKernel",
     "Kernel",
     "Laplacian",

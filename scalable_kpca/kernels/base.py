@@ -40,6 +40,10 @@ class Kernel(BaseEstimator):
         Whether k falls with the distance from x to y, and depends on nothing else.
     is_gaussian, is_linear : bool
         Whether k is exp(-gamma ‖x - y‖²), or x·y. These have pre-images that need no learning.
+    is_discrete : bool
+        Whether k only asks which values are present or equal, so that it has no derivative.
+    takes_amounts : bool
+        Whether 0 means absence, so that the columns must not be centred.
     has_coordinates : bool
         False if the rows hold kernel values, not places in a space.
     pairing : str or None
@@ -54,6 +58,8 @@ class Kernel(BaseEstimator):
     is_radial: bool = False
     is_gaussian: bool = False
     is_linear: bool = False
+    is_discrete: bool = False
+    takes_amounts: bool = False
     has_coordinates: ClassVar[bool] = True
     pairing: str | None = None
     frequencies: Callable[..., Array] | None = None
@@ -107,6 +113,9 @@ class Kernel(BaseEstimator):
     def training_rows(self, rows: Rows) -> Rows:
         """The rows as this kernel needs them for a fit."""
         return rows
+
+    def adapt(self, variances: Array, covariance: Callable[[], Array]) -> None:
+        """Take what it needs from the spread of its training columns. `covariance` costs a read."""
 
     def remember(self, rows: Matrix | None) -> None:
         """If it `takes_raw_rows`: keep its values among these rows, or with None forget them."""

@@ -88,11 +88,15 @@ class Precomputed(Kernel):
     def __init__(self) -> None:
         pass
 
+    def of_entries(self, entries: Any) -> Any:
+        """The kernel's values, from those of the given matrix."""
+        return entries
+
     def __call__(self, X: Matrix, Y: Matrix) -> Array:
-        return dense(X)[:, Y[:, -1].astype(np.intp)]
+        return self.of_entries(dense(X)[:, Y[:, -1].astype(np.intp)])
 
     def diagonal(self, X: Matrix) -> Array:
-        return X[np.arange(len(X)), X[:, -1].astype(np.intp)]
+        return self.of_entries(X[np.arange(len(X)), X[:, -1].astype(np.intp)])
 
     def value_ns(self, n_features: float) -> float:
         return costs.LOOKUP_NS
@@ -100,8 +104,7 @@ class Precomputed(Kernel):
     def training_rows(self, rows: Rows) -> Rows:
         if rows.n_rows != rows.n_columns:
             raise InputError(
-                "A precomputed kernel must be a square matrix, got "
-                f"{rows.n_rows} x {rows.n_columns}."
+                f"A precomputed matrix must be square, got {rows.n_rows} x {rows.n_columns}."
             )
         return rows.numbered()
 

@@ -5,7 +5,7 @@ The profile is called once with a symbol in place of an array, and numpy's ufunc
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from functools import reduce
+from functools import partial, reduce
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -26,6 +26,25 @@ _FUNCTIONS = ("exp", "tanh", "cos", "sin")
 _UNDEFINED_BELOW_ZERO = ("sqrt", "log", "log1p", "power")
 OPERATIONS = (*_ARITHMETIC, *_FUNCTIONS, *_UNDEFINED_BELOW_ZERO)
 _LONGEST_UNROLLED_POWER = 16
+# The derivatives of each operation by its operands, given those and its result.
+_PARTIALS: dict[str, Callable[..., tuple[Any, ...]]] = {
+    "add": lambda a, b, result: (1, 1),
+    "subtract": lambda a, b, result: (1, -1),
+    "multiply": lambda a, b, result: (b, a),
+    "divide": lambda a, b, result: (1 / b, -result / b),
+    "power": lambda a, b, result: (b * a ** (b - 1), result * np.log(a)),
+    "maximum": lambda a, b, result: (a >= b, a < b),
+    "minimum": lambda a, b, result: (a <= b, a > b),
+    "negative": lambda a, result: (-1,),
+    "absolute": lambda a, result: (np.sign(a),),
+    "exp": lambda a, result: (result,),
+    "tanh": lambda a, result: (1 - result**2,),
+    "cos": lambda a, result: (-np.sin(a),),
+    "sin": lambda a, result: (np.cos(a),),
+    "sqrt": lambda a, result: (0.5 / result,),
+    "log": lambda a, result: (1 / a,),
+    "log1p": lambda a, result: (1 / (1 + a),),
+}
 
 
 class Formula(NamedTuple):
@@ -41,6 +60,24 @@ class Formula(NamedTuple):
     @property
     def operations(self) -> set[str]:
         return {step.split()[0] for step in self.steps}
+
+    def slopes(self, argument: Any) -> Any:
+        """The profile's derivative at each entry."""
+        constants = [(np.float64(each), None) for each in self.constants]
+        operations = {name: partial(_by_chain_rule, name) for name in OPERATIONS}
+        with np.errstate(all="ignore"):
+            return evaluate(self.steps, (argument, 1.0), constants, operations)[1]
+
+
+def _by_chain_rule(name: str, *operands: tuple[Any, Any]) -> tuple[Any, Any]:
+    """On pairs of a value and its derivative, which for a constant is None."""
+    values, slopes = zip(*operands, strict=True)
+    result = getattr(np, name)(*values)
+    terms = zip(_PARTIALS[name](*values, result), slopes, strict=True)
+    # A term that is clipped flat stays flat, even under a root.
+    return result, sum(
+        np.where(inner == 0, 0, outer * inner) for outer, inner in terms if inner is not None
+    )
 
 
 def evaluate(

@@ -7,6 +7,7 @@ from sklearn.base import clone
 
 from ..errors import InputError
 from .base import Constant, Kernel, Product, Sum
+from .distance import Distance, PrecomputedDistance
 from .external import Pairwise, Precomputed
 from .histogram import AdditiveChiSquared, ChiSquared
 from .inner_product import Cosine, Linear, Polynomial, Sigmoid
@@ -27,7 +28,13 @@ KERNELS: dict[str, type[Kernel]] = {
     "chi2": ChiSquared,
     "additive_chi2": AdditiveChiSquared,
 }
-_SAVED = KERNELS | {"sum": Sum, "product": Product, "constant": Constant}
+_SAVED = KERNELS | {
+    "sum": Sum,
+    "product": Product,
+    "constant": Constant,
+    "distance": Distance,
+    "precomputed_distance": PrecomputedDistance,
+}
 
 
 def make_kernel(kernel: Any, options: dict[str, Any] | None = None, **offered: Any) -> Kernel:
@@ -47,11 +54,15 @@ def make_kernel(kernel: Any, options: dict[str, Any] | None = None, **offered: A
             "object."
         )
     made.check_parameters()
-    return made
+    return (
+        PrecomputedDistance() if isinstance(made, Distance) and not made.has_coordinates else made
+    )
 
 
 def kernel_name(kernel: object) -> str | None:
     """The name of a built-in kernel; None for a callable or a user's class."""
+    if callable(getattr(kernel, "metric", None)):
+        return None
     return next((name for name, kind in _SAVED.items() if type(kernel) is kind), None)
 
 
@@ -60,11 +71,9 @@ def _option_entry(value: Any) -> Any:
         return kernel_entry(value)
     if isinstance(value, slice):
         return {"slice": [each and int(each) for each in (value.start, value.stop, value.step)]}
-    return (
-        [each.item() if isinstance(each, np.generic) else each for each in value]
-        if np.ndim(value)
-        else value
-    )
+    if np.ndim(value):
+        return [_option_entry(each) for each in value]
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def _option_from(entry: Any) -> Any:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,10 @@ from ..data.sample import Sample
 from ..data.scaling import Scaling
 from ..data.weights import Weighing
 from ..errors import InputError, KernelWarning, MemoryLimitError, SettingError, warn
+from ..kernels import Kernel
 from ..kernels.pairings import PAIRINGS
+from ..operators.covariance import feature_moments
+from ..operators.features import Coordinates
 from ..operators.matrix import KernelMatrix
 from ..operators.scaled_kernel import ScaledKernel
 from ..parallel import costs
@@ -93,6 +97,7 @@ def describe(
     held = resident(rows if training is given else weighing.applied_to(training, runner), runner)
     matrix = KernelMatrix(held, kernel, runner, sample.of(held))
     gamma = _settle_gammas(settings.gamma, kernel, columns, matrix.sample, runner.passes)
+    _adapt(matrix, columns)
     return Description(
         matrix,
         columns,
@@ -111,7 +116,7 @@ def pose(settings: Settings, data: Description) -> Problem:
     gram = kernel.in_float64().matrix(X, X)
     size = abs(gram).max()
     if not kernel.base.has_coordinates and abs(gram - gram.T).max() > 1e-4 * size:
-        raise InputError("A precomputed kernel must be symmetric. Pass K(X, X) to fit.")
+        raise InputError("A precomputed matrix must be symmetric. Pass that of X with itself.")
     # float32 would leave too few digits where centring cancels nearly all of K, where the last
     # components are wanted, or for a tight tolerance.
     wants_all = settings.n_components is None
@@ -161,6 +166,11 @@ def _safe_shift(mean: Array, sample: Sample) -> Array:
 
 def _scaling(settings: Settings, rows: Rows, columns: Moments, sample: Sample) -> Scaling:
     standardize, ignores_shifts = settings.standardize, settings.kernel.ignores_shifts
+    if standardize and any(leaf.takes_amounts for leaf in settings.kernel.leaf_kernels()):
+        raise SettingError(
+            "This distance compares amounts, in which 0 means absent, and standardize=True would "
+            "centre them. Leave it out."
+        )
     if standardize and rows.is_sparse and not ignores_shifts:
         raise SettingError(
             "standardize=True would make sparse data dense for this kernel. Scale it first with "
@@ -193,6 +203,22 @@ def _settle_gammas(
         if hasattr(leaf, "gamma"):
             leaf.gamma = gammas[-1]
     return gammas[0]
+
+
+def _adapt(matrix: KernelMatrix, columns: Moments) -> None:
+    """Show each part of the kernel the spread of its columns, by scipy's convention of N - 1."""
+    kernel, n_copies = matrix.kernel.in_float64(), columns.n_rows * matrix.rows.mean_weight
+    correction = n_copies / (n_copies - 1) if n_copies > 1 else 1
+
+    def covariance(leaf: Kernel) -> Array:
+        reduction = feature_moments(matrix, Coordinates(kernel, len(columns.mean)), np.array(1.0))
+        (moments,) = matrix.uncounted().reduce(reduction)
+        (scatter,) = matrix.runner.passes.pin("covariance", [moments.scatter])
+        return leaf.view_of(leaf.view_of(scatter).T) * correction / columns.n_rows
+
+    deviations = np.sqrt(correction * columns.variance)[None] / kernel.scaling.units
+    for leaf in kernel.base.leaf_kernels():
+        leaf.adapt(leaf.view_of(deviations)[0] ** 2, partial(covariance, leaf))
 
 
 def _choose_gamma(rule: Any, kernel: ScaledKernel, columns: Moments, sample: Sample) -> float:

@@ -10,6 +10,7 @@ from ..backends.base import Backend
 from ..data.arrays import FLOAT32, FLOAT64, Array, Matrix, dense
 from ..data.rows import Rows
 from ..kernels import Kernel
+from ..kernels.derivatives import by_differences, derivatives
 from ..parallel import costs
 from ..parallel.spans import extent, spans
 from .scaled_kernel import ScaledKernel
@@ -73,6 +74,11 @@ class Features:
     def filler(self, backend: Backend) -> Filler:
         """A function that writes the features of some rows into a panel."""
         raise NotImplementedError
+
+    def derivatives(self, X: Matrix, weights: Array) -> Array:
+        """Of `times`, by each scaled column: an array of rows x columns x those of `weights`."""
+        Z, bare = dense(self.kernel.scaling(X)), self.of_scaled_rows()
+        return by_differences(lambda Z: bare.times(Z, weights, Backend()), Z, abs(Z).max(axis=0))
 
     def row_ns(self, rows: Rows, n_vectors: float) -> float:
         """The rough cost, for one row, of its features and their product with some vectors."""
@@ -144,6 +150,13 @@ class KernelFeatures(Features):
         terms = values * targets
         return terms @ self.points - terms.sum(axis=1, keepdims=True) * Z
 
+    def derivatives(self, X: Matrix, weights: Array) -> Array:
+        base, scaling = self.kernel.base, self.kernel.scaling
+        Z, total = scaling(X), np.zeros((*X.shape, weights.shape[1]))
+        for group in spans(self.rank, costs.TILE_EDGE):
+            total += derivatives(base, Z, scaling(self.points[group]), weights[group])
+        return total
+
     def filler(self, backend: Backend) -> Filler:
         tiles = self.kernel.tiles(backend)
         right = tiles.right(self.points)
@@ -198,6 +211,9 @@ class Coordinates(Features):
     def linear_axes(self, weights: Array) -> Array:
         return weights
 
+    def derivatives(self, X: Matrix, weights: Array) -> Array:
+        return np.broadcast_to(weights, (X.shape[0], *weights.shape))
+
     def filler(self, backend: Backend) -> Filler:
         def fill(X: Matrix, out: Any) -> None:
             scaled = backend.scaled(X, self.kernel.scaling)
@@ -244,6 +260,11 @@ class FourierFeatures(Features):
     def ascent(self, Z: Array, values: Array, targets: Array) -> Array:
         (cos, sin), (a, b) = np.hsplit(values, 2), np.hsplit(targets, 2)
         return (b * cos - a * sin) @ self.frequencies.T / (2 * self.kernel.base.gamma)
+
+    def derivatives(self, X: Matrix, weights: Array) -> Array:
+        phases = self.kernel.scaling(X) @ self.frequencies
+        cos, sin, pairs = np.cos(phases), np.sin(phases), zip(*np.hsplit(weights.T, 2), strict=True)
+        return np.stack([(b * cos - a * sin) @ self.frequencies.T for a, b in pairs], axis=2)
 
     def _far_turns(self, X: Matrix, wavelength: float) -> Array:
         """A huge value is folded to one that is still far, and leaves the other columns digits."""

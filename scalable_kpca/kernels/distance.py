@@ -1,0 +1,141 @@
+"""The kernel -d²/2 of a distance d, whose components are principal coordinates (Gower, 1966)."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.linalg import pinvh
+from scipy.spatial.distance import cdist
+
+from ..data.arrays import Array, Matrix, dense
+from ..data.rows import Rows
+from ..errors import InputError, check_choice
+from ..parallel import costs
+from .base import Kernel
+from .external import Precomputed
+
+_OF_VALUES = (
+    *("braycurtis", "canberra", "chebyshev", "cityblock", "correlation", "cosine", "euclidean"),
+    *("jensenshannon", "mahalanobis", "minkowski", "seuclidean", "sqeuclidean"),
+)
+_OF_PRESENCES = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
+_OF_MATCHES = (*_OF_PRESENCES, "hamming")
+_OPTIONS = {"p": "minkowski", "V": "seuclidean", "VI": "mahalanobis"}
+_SCIPY_COLUMN_NS = 1.0
+
+
+class Distance(Kernel):
+    """k(x, y) = -d(x, y)² / 2, which gives principal coordinates (PCoA, or classical scaling).
+
+    Parameters
+    ----------
+    metric : str or callable, default="euclidean"
+        A metric of `scipy.spatial.distance`, such as "braycurtis" or "jaccard", or a function of
+        two rows. With "precomputed", each row of X holds its distances to the training rows.
+    columns : list of names or positions, or slice, optional
+    p, w, V, VI : optional
+        The metric's options, as in scipy. The variances `V` of "seuclidean" and the inverse
+        covariance `VI` of "mahalanobis" are by default those of all the training rows.
+    """
+
+    def __init__(
+        self,
+        metric: str | Callable[..., float] = "euclidean",
+        *,
+        columns: Any = None,
+        p: float | None = None,
+        w: Any = None,
+        V: Any = None,
+        VI: Any = None,
+    ) -> None:
+        super().__init__(columns)
+        self.metric, self.p, self.w, self.V, self.VI = metric, p, w, V, VI
+
+    @property
+    def has_coordinates(self) -> bool:  # type: ignore[override]
+        return self.metric != "precomputed"
+
+    @property
+    def is_discrete(self) -> bool:  # type: ignore[override]
+        return self.metric in _OF_MATCHES
+
+    @property
+    def takes_amounts(self) -> bool:  # type: ignore[override]
+        return self.metric in ("braycurtis", "jensenshannon", *_OF_PRESENCES)
+
+    @property
+    def pairing(self) -> str | None:  # type: ignore[override]
+        is_known = self.metric in ("braycurtis", "jaccard") and self.w is None
+        return str(self.metric) if is_known else None
+
+    def check_parameters(self) -> None:
+        if not callable(self.metric):
+            check_choice("metric", self.metric, (*sorted(_OF_VALUES + _OF_MATCHES), "precomputed"))
+        for name, metric in _OPTIONS.items():
+            if getattr(self, name) is not None and self.metric != metric:
+                raise InputError(f"{name} is an option of {metric!r} alone. Leave it unset.")
+        if not self.has_coordinates and (self.columns is not None or self.w is not None):
+            raise InputError("Precomputed distances take neither columns nor w. Leave them unset.")
+
+    def adapt(self, variances: Array, covariance: Callable[[], Array]) -> None:
+        # scipy would take these anew from each tile's rows.
+        if self.metric == "seuclidean" and self.V is None:
+            self.V = np.where(variances > 0, variances, 1)
+        if self.metric == "mahalanobis" and self.VI is None:
+            units = np.outer(*2 * [np.sqrt(np.where(variances > 0, variances, 1))])
+            self.VI = pinvh(covariance() / units, rtol=1e-12) / units
+
+    def __call__(self, X: Matrix, Y: Matrix) -> Array:
+        X, Y = (dense(self.view_of(each)).astype(float) for each in (X, Y))
+        given = {name: getattr(self, name) for name in (*_OPTIONS, "w")}
+        options = {name: value for name, value in given.items() if value is not None}
+        if self.metric in _OF_PRESENCES:
+            X, Y = X != 0, Y != 0
+        try:
+            distances = cdist(X, Y, self.metric, **options)
+        except (ValueError, TypeError) as error:
+            raise InputError(f"{self!r} does not suit X: {error}. Check its options.") from error
+        # scipy leaves 0/0, or the root of a rounding error, between some rows that are alike.
+        left, right = np.nonzero(~np.isfinite(distances))
+        if not np.allclose(_proportions(X[left]), _proportions(Y[right])):
+            raise InputError(
+                f"The {self.metric} distance is undefined for some rows of X, such as those that "
+                "are empty, constant or negative. Leave them out, or choose another metric."
+            )
+        distances[left, right] = 0
+        return -0.5 * distances**2
+
+    def value_ns(self, n_features: float) -> float:
+        if callable(self.metric):
+            return costs.PYTHON_VALUE_NS
+        column_ns = {"braycurtis": costs.DIFFERENCE_NS, "jaccard": costs.MULTIPLY_ADD_NS}
+        each = column_ns.get(str(self.pairing), _SCIPY_COLUMN_NS)
+        return costs.NUMPY_VALUE_NS + each * self.view_width(n_features)
+
+
+def _proportions(X: Array) -> Array:
+    sums = abs(X).sum(axis=1, keepdims=True)
+    return X / np.where(sums > 0, sums, 1)
+
+
+class PrecomputedDistance(Precomputed):
+    """What `Distance("precomputed")` is fitted as."""
+
+    def of_entries(self, entries: Any) -> Any:
+        return -0.5 * entries**2
+
+    def training_rows(self, rows: Rows) -> Rows:
+        if rows.is_sparse:
+            raise InputError(
+                "A sparse matrix leaves most distances out. Pass all of them, as a dense array."
+            )
+        return super().training_rows(rows)
+
+    def diagonal(self, X: Matrix) -> Array:
+        values, largest = super().diagonal(X), X[:, :-1].max(initial=0)
+        if X.min() < -1e-3 * largest or (-2 * values > (1e-3 * largest) ** 2).any():
+            raise InputError(
+                "Distances are never negative, and are 0 from a row to itself. If X holds "
+                "similarities, use kernel='precomputed'."
+            )
+        return values
