@@ -15,9 +15,10 @@ from ..estimators.kernel_pca import KernelPCA, model_of, runner_for
 from ..estimators.validation import checked_input
 from ..operators.projection import Projection
 from ..parallel.runner import Runner
-from .figures import new_figure, plain, split
+from .figures import BELOW, new_figure, plain, split
 
-SIZE = (10.5, 5)
+_SIZE, _SIZE_WITH_IMPORTANCES = (10.5, 5), (13, 5)
+_N_IMPORTANT = 10
 _MOST_DOTS = 50_000
 _MOST_CLASSES = 20  # more whole numbers than this are a quantity, and more labels share a colour
 
@@ -86,7 +87,7 @@ class ScoresDisplay:
     Attributes
     ----------
     figure_ : matplotlib Figure
-    ax_, spectrum_ax_ : matplotlib Axes
+    ax_, spectrum_ax_, importances_ax_ : matplotlib Axes, or None for one that was not drawn
     scatter_ : matplotlib PathCollection
     """
 
@@ -96,11 +97,17 @@ class ScoresDisplay:
         explained_variance_ratio: Array,
         color: Any = None,
         n_samples: int | None = None,
+        importances: Any = None,
     ) -> None:
         self.scores = scores
         self.explained_variance_ratio = explained_variance_ratio
         self.color = color
         self.n_samples = n_samples
+        self.importances = importances
+
+    @property
+    def figure_size(self) -> tuple[float, float]:
+        return _SIZE if self.importances is None else _SIZE_WITH_IMPORTANCES
 
     @classmethod
     def from_estimator(
@@ -110,6 +117,7 @@ class ScoresDisplay:
         color: Any = None,
         *,
         components: tuple[int, int] | None = None,
+        importances: bool = False,
         ax: Any = None,
     ) -> Self:
         """Plot the scores of `X`: of all rows, or of 50,000 drawn at random.
@@ -122,6 +130,8 @@ class ScoresDisplay:
             A label or a number for each row, or the name of a column of `X`.
         components : pair of int, optional
             Columns of the scores, counting from 0; the axes count from 1. By default the first two.
+        importances : bool, default=False
+            Whether to show the columns that these components depend on most, over all of `X`.
         ax : matplotlib Axes, optional
             Where to draw the scores alone, without the spectrum.
 
@@ -152,7 +162,8 @@ class ScoresDisplay:
         shown, scores = sampled_scores(projection, rows, runner)
         if color is not None:
             color = pd.Series(color, name=getattr(color, "name", None)).iloc[shown]
-        display = cls(scores, estimator.explained_variance_ratio_, color, rows.n_rows)
+        shares = estimator.importances(X) if importances else None
+        display = cls(scores, estimator.explained_variance_ratio_, color, rows.n_rows, shares)
         return display.plot(ax=ax, components=components)
 
     def plot(
@@ -175,10 +186,15 @@ class ScoresDisplay:
             raise InputError(
                 f"components must be two of 0 to {len(shares) - 1}, got {components!r}."
             )
-        self.spectrum_ax_ = None
+        self.spectrum_ax_ = self.importances_ax_ = None
         if ax is None:
-            ax, self.spectrum_ax_ = split((figure or new_figure(SIZE)).add_subplot(), (2.4, 1))
+            widths = (2.4, 1) if self.importances is None else (2.4, 1, 1)
+            whole = (figure or new_figure(self.figure_size)).add_subplot()
+            ax, self.spectrum_ax_, *more = split(whole, widths)
             self._draw_spectrum(self.spectrum_ax_, shares, chosen)
+            if more:
+                self.importances_ax_ = more[0]
+                self._draw_importances(more[0], chosen)
         self.ax_, self.figure_, n_shown = ax, ax.figure, len(self.scores)
         names = [
             f"component {n + 1} ({100 * shares[n]:.2g}% of the variance)".replace("1e+02", "100")
@@ -194,6 +210,18 @@ class ScoresDisplay:
             + (f", drawn from {self.n_samples:,}" if is_sample else "")
         )
         return self
+
+    def _draw_importances(self, ax: Any, chosen: list[int]) -> None:
+        shares = self.importances.iloc[:, chosen].fillna(0)
+        shares = shares.iloc[np.argsort(-shares.max(axis=1).to_numpy())[:_N_IMPORTANT]]
+        places, height = np.arange(len(shares)), 0.8 / len(chosen)
+        for n, (number, shade) in enumerate(zip(chosen, ("0.2", "0.65"), strict=False)):
+            style = {"color": shade, "align": "edge", "label": f"component {number + 1}"}
+            ax.barh(places - 0.4 + n * height, 100 * shares.iloc[:, n], height, **style)
+        ax.set_yticks(places, [plain(textwrap.fill(str(n)[:44], 22)) for n in shares.index], size=8)
+        ax.set(title="Importances", xlabel="% of the component's total")
+        ax.invert_yaxis()
+        ax.legend(ncols=2, **BELOW)
 
     @staticmethod
     def _draw_spectrum(ax: Any, shares: Array, chosen: list[int]) -> None:

@@ -18,21 +18,22 @@ from sklearn.utils.validation import check_is_fitted
 from ..accuracy.verdict import ErrorEstimate
 from ..aliases import old_document
 from ..backends.base import Backend
-from ..data.arrays import FLOAT64, Array, Matrix
+from ..data.arrays import Array, Matrix
 from ..data.inputs import as_rows, is_dask
 from ..data.rows import Rows
 from ..data.weights import Weighing, as_weights
 from ..errors import InputError
 from ..export import exported
 from ..kernels import Kernel
-from ..kernels.names import kernel_entry, make_kernel
+from ..kernels.names import KERNELS, kernel_entry, make_kernel
 from ..model.assessment import DEFAULT_SAMPLED_ROWS, assess
 from ..model.document import check_version, model_document, model_from
 from ..model.file import Saved, write_model
 from ..model.fit import Fit, fit_model
 from ..model.fitted import Model
+from ..model.goodness import goodness
+from ..model.importances import importances
 from ..model.loadings import correlations
-from ..model.preimage import mean_distance
 from ..model.settings import Settings, draw_seed
 from ..model.signs import Scoring
 from ..model.streaming import update_model
@@ -79,7 +80,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         components that are not zero.
     kernel : str, callable or Kernel, default="linear"
         "linear", "rbf", "laplacian", "matern", "poly", "sigmoid", "cosine", "tanimoto", "chi2",
-        "additive_chi2", "precomputed", a function of two rows, or a kernel object.
+        "additive_chi2", "precomputed", a function of two rows, or a kernel object, such as
+        `kernels.Distance("braycurtis")`.
     gamma : float, "scale", "median" or None, default=None
         None is 1 / n_features. "scale" is 1 / X.var(axis=0).sum(). "median" is one over the
         median squared distance (Manhattan distance, for "laplacian") among 1,000 sampled rows.
@@ -388,7 +390,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     def loadings(self, X: Any, sample_weight: Any = None) -> Any:
         """The correlation of each column of `X` with each component's scores, in one pass.
 
-        A component that bends with a column can have no correlation with it, so plot it too.
+        A component that bends with a column can have no correlation with it: see `importances`.
 
         Returns
         -------
@@ -407,10 +409,35 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return pd.DataFrame(values, names_of(self), self.get_feature_names_out())
 
     @available_if(_has_rows)  # type: ignore[untyped-decorator]
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Minus the mean squared distance from a row to `denoise` of it, in the units of `X`.
+    def importances(self, X: Any, sample_weight: Any = None) -> Any:
+        """How much each component depends on each column, whether linearly or not, in one pass.
 
-        It lets `GridSearchCV` choose gamma without labels. More components always score higher.
+        It is the mean squared derivative of the scores along the column, in the units that the
+        kernel sees, as a share of that component's total.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each column of `X`. Each component sums to 1, or is NaN if it is null.
+
+        Examples
+        --------
+        >>> kpca.importances(X)["kernelpca2"].idxmax()
+        'ash'
+        """
+        import pandas as pd
+
+        scoring = model_of(self).projection.scores_alone()
+        values = importances(scoring, *self._weighted_rows(X, sample_weight))
+        return pd.DataFrame(values, names_of(self), self.get_feature_names_out())
+
+    @available_if(_has_rows)  # type: ignore[untyped-decorator]
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """How well the components describe `X`, so that `GridSearchCV` can choose gamma.
+
+        It is the scores' mean square, as a share of the mean k(x, x). That is near 0 if gamma is
+        so small that all rows look alike, and if it is so large that none do. For a kernel without
+        a gamma, it is minus the mean `reconstruction_error`. More components always score higher.
 
         Returns
         -------
@@ -418,11 +445,11 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
         Examples
         --------
-        >>> KernelPCA(1).fit([[-2, 0], [2, 0]]).score([[1, 3]])
-        -9.0
+        >>> [round(KernelPCA(1, kernel="rbf", gamma=gamma).fit(X[::2]).score(X[1::2]), 2)
+        ...  for gamma in (1e-9, 1e-5, 1e-2)]
+        [0.0, 0.28, 0.0]
         """
-        denoising = model_of(self).denoising_map(FLOAT64)
-        return -mean_distance(denoising, *self._weighted_rows(X, sample_weight))
+        return goodness(model_of(self).projection, *self._weighted_rows(X, sample_weight))
 
     def estimate_error(
         self, X: Any, *, n_rows: int = DEFAULT_SAMPLED_ROWS, sample_weight: Any = None
@@ -512,7 +539,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.input_tags.pairwise = isinstance(self.kernel, str) and self.kernel == "precomputed"
+        kernel = KERNELS.get(self.kernel) if isinstance(self.kernel, str) else self.kernel
+        tags.input_tags.pairwise = not getattr(kernel, "has_coordinates", True)
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 

@@ -6,15 +6,10 @@ import numpy as np
 
 from ..backends.base import Backend
 from ..data.arrays import FLOAT64, Array, Matrix, dense, squared_norms
-from ..data.inputs import check_finite
-from ..data.rows import Rows
 from ..errors import InputError
-from ..operators.mapping import RowMap
 from ..operators.projection import AffineMap, Projection
 from ..parallel import costs
-from ..parallel.runner import Runner
 from ..parallel.spans import spans
-from .totals import total_of
 
 _MOST_STEPS = 200
 _N_RESTARTS = 64
@@ -31,8 +26,7 @@ class Denoiser:
     def __post_init__(self) -> None:
         if self.inverse is None and not self.projection.features.has_preimages:
             raise InputError(
-                "denoise needs a learned map for this kernel, and so does score. Fit with "
-                "fit_inverse_transform=True."
+                "denoise needs a learned map for this kernel. Fit with fit_inverse_transform=True."
             )
 
     def __call__(self, X: Matrix, backend: Backend) -> Array:
@@ -49,19 +43,6 @@ class Denoiser:
         search = _FixedPoint(projection, backend)
         pieces = spans(X.shape[0], max(6, min(backend.edge, costs.TILE_EDGE) ** 2 // features.rank))
         return np.concatenate([search.run(X[piece], scores[piece]) for piece in pieces])
-
-
-def _block_distances(
-    block: Matrix, start: int, denoiser: Denoiser, backend: Backend, weights: Array | float = 1
-) -> tuple[float]:
-    check_finite(block, start)
-    return (float((weights * squared_norms(denoiser(block, backend) - dense(block))).sum()),)
-
-
-def mean_distance(denoising: RowMap, rows: Rows, runner: Runner) -> float:
-    """The mean squared distance from a row to its pre-image."""
-    (total,) = total_of(_block_distances, denoising, rows, runner)
-    return float(total / rows.n_rows)
 
 
 class _FixedPoint:
