@@ -3,51 +3,44 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-import numpy as np
-
-from ..data.arrays import Array
 from .figures import BELOW, new_figure, split
+from .parallel_analysis import Structure
+from .trials import Trials
 
 SIZE = (10, 4.2)
 
 
+def at_gamma(gamma: float | None) -> str:
+    return "" if gamma is None else f" at gamma = {gamma:.3g}"
+
+
 @dataclass(eq=False)
 class TuningDisplay:
-    frame: Any
+    gammas: list[float | None]
     best: int
-    spectrum: Array
-    noise: Array
+    evidence: Structure | Trials
 
     def plot(self, *, ax: Any = None) -> Self:
-        has_choice = len(self.frame) > 1
-        self.axes_ = split(ax or new_figure(SIZE).add_subplot(), (1, 1) if has_choice else (1,))
+        has_sizes = isinstance(self.evidence, Structure) or len(self.evidence.sizes) > 1
+        panels = [self._draw_gammas] * (len(self.gammas) > 1) + [self._draw_sizes] * has_sizes
+        panels = panels or [self._draw_sizes]
+        self.axes_ = split(ax or new_figure(SIZE).add_subplot(), (1,) * len(panels))
         self.ax_, self.figure_ = self.axes_[0], self.axes_[0].figure
-        if has_choice:
-            self._draw_excess(self.ax_)
-        self._draw_spectra(self.axes_[-1])
+        for draw, ax in zip(panels, self.axes_, strict=True):
+            draw(ax)
+            ax.legend(ncols=2, **BELOW)
         return self
 
-    def _draw_excess(self, ax: Any) -> None:
-        gamma, _, excess = self.frame.to_numpy(float).T
-        ax.semilogx(gamma, excess, "o-", label="numbers are components above noise")
-        ax.plot(gamma[self.best], excess[self.best], "o", ms=13, mfc="none", c="C3", label="chosen")
-        for count, *place in zip(self.frame.n_components, gamma, excess, strict=True):
+    def _draw_gammas(self, ax: Any) -> None:
+        gammas, merits, best = self.gammas, self.evidence.merits, self.best
+        ax.semilogx(gammas, merits, "o-", label="each gamma, with its number of components")
+        ax.plot(gammas[best], merits[best], "o", ms=13, mfc="none", c="C3", label="chosen")
+        for count, *place in zip(self.evidence.counts, gammas, merits, strict=True):
             ax.annotate(
                 count, place, xytext=(0, 9), textcoords="offset points", ha="center", size=8
             )
-        ax.set(title="Evidence for each gamma", xlabel="gamma", ylabel="variance above noise")
+        ax.set(title="Evidence for each gamma", xlabel="gamma", ylabel=self.evidence.meaning)
         ax.margins(0.06, 0.12)
-        ax.legend(ncols=2, **BELOW)
 
-    def _draw_spectra(self, ax: Any) -> None:
-        gamma, count = self.frame.gamma[self.best], self.frame.n_components[self.best]
-        shown = slice(min(max(15, 2 * count), max(2, np.count_nonzero(self.noise))))
-        numbers = 1 + np.arange(len(self.noise))[shown]
-        ax.plot(numbers, self.spectrum[shown], "o-", ms=4, label="the data")
-        ax.plot(numbers, self.noise[shown], c="0.4", ls="--", label="shuffled: 95th percentile")
-        ax.axvspan(0.5, count + 0.5, color="C0", alpha=0.1, lw=0)
-        at = "" if gamma is None else f" at gamma = {gamma:.3g}"
-        ax.set(title=f"{count} above noise{at}", xlabel="component", ylabel="variance")
-        ax.set_ylim(bottom=0)
-        ax.locator_params(axis="x", integer=True)
-        ax.legend(ncols=2, **BELOW)
+    def _draw_sizes(self, ax: Any) -> None:
+        self.evidence.draw(ax, self.best, at_gamma(self.gammas[self.best]))

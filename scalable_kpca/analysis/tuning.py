@@ -1,8 +1,4 @@
-"""Gamma and the number of components, without labels: kernel parallel analysis.
-
-Shuffling each column by itself keeps its values and destroys what the columns share. Eigenvalues
-that stand above those of shuffled copies are structure (Jørgensen and Hansen, 2012).
-"""
+"""Choosing gamma and the number of components."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,26 +8,24 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from sklearn.base import clone
 
-from ..data.arrays import TINY, Array, Matrix
-from ..data.scaling import Scaling
-from ..errors import InputError, KernelWarning, check_number, warn
+from ..data.arrays import TINY
+from ..data.rows import Rows
+from ..errors import InputError, KernelWarning, check_choice, check_number, warn
 from ..estimators.kernel_pca import KernelPCA, runner_for, settings_of
 from ..estimators.validation import named_rows
+from ..kernels import Kernel
 from ..model.setup import describe
-from ..operators.scaled_kernel import ScaledKernel
-from ..parallel.jobs import job
-from .evidence import TuningDisplay
+from .evidence import TuningDisplay, at_gamma
+from .parallel_analysis import Structure, find_structure
+from .targets import Target
+from .trials import PREDICTED_ROWS, Trials, try_pictures, try_predictions
 
-_N_ROWS, _N_COPIES = 500, 19
 _OCTAVES = range(-3, 9)  # from the median heuristic
-# Some of many gammas will beat a 95th percentile by chance, so one eigenvalue must do far better.
-_CONVINCING_DEVIATIONS = 5.5
 
 
-@dataclass(frozen=True, repr=False, eq=False)
+@dataclass(repr=False, eq=False)
 class Tuning:
     """What `tune` chose, and why. It prints as a table.
 
@@ -42,16 +36,35 @@ class Tuning:
     n_components : int
         0 if nothing stands above noise. The gamma is then the median heuristic's.
     estimator : KernelPCA
-        An unfitted copy, with both set.
+        An unfitted copy, with both set. One that was tuned to predict `y` also whitens its scores.
+    metric : {"excess", "accuracy", "r2", "trustworthiness"}
+        What the choice made as large as it could.
+    score : float
+        The value of that metric.
     """
 
     gamma: float | None
     n_components: int
     estimator: KernelPCA
     gammas: list[float | None]
-    spectra: Array  # a row for each gamma, as variances
-    noise: Array  # the 95th percentile of the same, in shuffled copies
-    counts: Array
+    evidence: Structure | Trials
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "evidence" not in state:  # as release 0.2 pickled it
+            state["evidence"] = Structure(*map(state.pop, Structure._fields))
+        vars(self).update(state)
+
+    @property
+    def metric(self) -> str:
+        return self.evidence.column
+
+    @property
+    def score(self) -> float:
+        return float(self.evidence.merits[self._best])
+
+    @property
+    def _best(self) -> int:
+        return self.gammas.index(self.gamma)
 
     def to_frame(self) -> Any:
         """The evidence.
@@ -59,18 +72,18 @@ class Tuning:
         Returns
         -------
         pandas.DataFrame
-            For each `gamma`, the `n_components` that stand above noise, and their summed `excess`.
+            For each `gamma`, its best `n_components`, and a column that is named after `metric`.
 
         Examples
         --------
         >>> list(tuning.to_frame())
         ['gamma', 'n_components', 'excess']
         """
-        excess = _excess(self.spectra, self.noise, self.counts)
-        return pd.DataFrame({"gamma": self.gammas, "n_components": self.counts, "excess": excess})
+        counts, merits = self.evidence.counts, self.evidence.merits
+        return pd.DataFrame({"gamma": self.gammas, "n_components": counts, self.metric: merits})
 
     def plot(self, *, ax: Any = None) -> TuningDisplay:
-        """Draw the excess at each gamma, and the chosen spectrum against noise. Needs matplotlib.
+        """Draw the evidence for each gamma, and for each k at the chosen one. Needs matplotlib.
 
         Returns
         -------
@@ -80,53 +93,11 @@ class Tuning:
         --------
         >>> tuning.plot().figure_.savefig("tuning.png")
         """
-        best = self.gammas.index(self.gamma)
-        return TuningDisplay(self.to_frame(), best, self.spectra[best], self.noise[best]).plot(
-            ax=ax
-        )
+        return TuningDisplay(self.gammas, self._best, self.evidence).plot(ax=ax)
 
     def __repr__(self) -> str:
         table = self.to_frame().to_string(index=False, float_format="{:.3g}".format)
-        gamma = "" if self.gamma is None else f", at gamma = {self.gamma:.3g}"
-        chosen = f"{self.n_components} component(s) stand above noise{gamma}."
-        return f"{table}\n\n{chosen if self.n_components else 'Nothing stands above noise.'}"
-
-
-def _excess(spectra: Array, noise: Array, counts: Array) -> Array:
-    return ((spectra - noise) * (np.arange(spectra.shape[1]) < counts[:, None])).sum(axis=1)
-
-
-def _shuffled(X: Matrix, rng: np.random.Generator) -> Matrix:
-    if not sparse.issparse(X):
-        return rng.permuted(X, axis=0)
-    columns = X.tocsc(copy=True)
-    for column in np.flatnonzero(counts := np.diff(columns.indptr)):
-        places = rng.choice(X.shape[0], counts[column], replace=False)
-        columns.indices[columns.indptr[column] : columns.indptr[column + 1]] = places
-    return columns.tocsr()
-
-
-def _spectra(kernels: list[ScaledKernel], X: Matrix) -> Array:
-    """For each kernel, the variances along its components, largest first. Rounding counts as 0."""
-    found = []
-    for kernel in kernels:
-        gram = kernel.matrix(X, X)
-        means = gram.mean(axis=0)
-        values = np.linalg.eigvalsh(gram - means - means[:, None] + means.mean())[::-1]
-        found.append(
-            values * (values > 100 * kernel.rounding_floor(len(gram), values[0], means.mean()))
-        )
-    return np.array(found) / X.shape[0]
-
-
-def _counts(spectra: Array, shuffled: Array, noise: Array) -> Array:
-    """For each gamma, the number of leading eigenvalues that stand above noise."""
-    is_leading = np.cumprod(spectra > noise * (1 + 1e-9), axis=1) > 0
-    # Where the kernel links hardly any rows, one close pair is chance too, though no copy has one.
-    deviation = np.maximum(shuffled.std(axis=0, ddof=1), spectra.mean(axis=1, keepdims=True) / 3)
-    bar = shuffled.mean(axis=0) + _CONVINCING_DEVIATIONS * deviation
-    is_convincing = (is_leading & (spectra > bar)).any()
-    return is_leading.sum(axis=1) * is_convincing
+        return f"{table}\n\n{self.evidence.verdict(self._best, at_gamma(self.gamma))}"
 
 
 def _with_gamma(estimator: KernelPCA, gamma: Any) -> KernelPCA:
@@ -134,12 +105,47 @@ def _with_gamma(estimator: KernelPCA, gamma: Any) -> KernelPCA:
     return clone(estimator).set_params(**{"kernel__gamma" if has_own else "gamma": gamma})
 
 
-def tune(estimator: KernelPCA, X: Any, gammas: Sequence[float] | None = None) -> Tuning:
-    """Choose gamma and the number of components, by kernel parallel analysis.
+def _check_rows(rows: Rows, kernel: Kernel, is_shuffled: bool) -> None:
+    if rows.n_rows < 10 or not kernel.has_coordinates:
+        raise InputError(
+            "tune needs 10 rows, and a kernel that is not precomputed. Use GridSearchCV."
+        )
+    if is_shuffled and rows.n_columns < 2:
+        raise InputError(
+            "tune finds structure by shuffling the columns apart, so it needs 2 columns. Give it a "
+            "target, or use gamma='median'."
+        )
 
-    The spectrum of 500 sampled rows is set against the 95th percentile of 19 copies whose columns
-    are shuffled separately. The components are the leading ones above it, and gamma is where their
-    summed excess is largest. Structure within a single column is not seen.
+
+def _candidates(gammas: Sequence[float] | None, median: float | None) -> list[Any]:
+    if gammas is None:
+        return [None] if median is None else [median * 2.0**octave for octave in _OCTAVES]
+    tried = sorted({float(check_number("Each of gammas", each, Real, least=0)) for each in gammas})
+    if median is None or not tried:
+        raise InputError("gammas needs at least one value, and a kernel that takes a gamma.")
+    return tried
+
+
+def _warn_at_an_end(gammas: list[Any], best: int, evidence: Structure | Trials) -> None:
+    """Towards a gamma of 0 lies linear PCA, where a score levels off."""
+    ends = (0, len(gammas) - 1) if isinstance(evidence, Structure) else (len(gammas) - 1,)
+    if best in ends and len(gammas) > 2:
+        warn(
+            f"The best gamma, {gammas[best]:.3g}, is the last one tried. Try gammas beyond it.",
+            KernelWarning,
+        )
+
+
+def tune(
+    estimator: KernelPCA,
+    X: Any,
+    gammas: Sequence[float] | None = None,
+    *,
+    y: Any = None,
+    purpose: str = "structure",
+    scoring: str | None = None,
+) -> Tuning:
+    """Choose gamma and the number of components, on a random sample of the rows.
 
     Parameters
     ----------
@@ -147,9 +153,17 @@ def tune(estimator: KernelPCA, X: Any, gammas: Sequence[float] | None = None) ->
         Gives the kernel, `standardize` and the seed, and is left unchanged. In a sum or a product,
         the gamma is that of the parts which have none of their own.
     X : array-like, sparse matrix or dask collection
-        It is read once.
     gammas : list of float, optional
-        By default, from 1/8 to 256 times the median heuristic, in steps of 2.
+        By default, from 1/8 to 256 times the median heuristic, in steps of 2. With `y`, the
+        search ends early once the score has clearly passed its peak.
+    y : array-like, optional
+        A label or a number for each row. The choice then goes by the five-fold cross-validated
+        score of a ridge model, on up to 10,000 rows and 512 components.
+    purpose : {"structure", "picture"}, default="structure"
+        Without `y`, "structure" keeps the components that stand above those of shuffled columns.
+        "picture" takes two components, and without `y` the gamma that keeps neighbours best.
+    scoring : {"accuracy", "r2"}, optional
+        Whether `y` holds classes or a quantity. By default, this is told from its values.
 
     Returns
     -------
@@ -157,59 +171,42 @@ def tune(estimator: KernelPCA, X: Any, gammas: Sequence[float] | None = None) ->
 
     Examples
     --------
-    >>> choice = tune(KernelPCA(kernel="rbf", standardize=True, random_state=0), X)
-    >>> choice.estimator.fit_transform(X).shape[1] == choice.n_components > 0
-    True
+    >>> choice = tune(KernelPCA(kernel="rbf", standardize=True, random_state=0), X, y=y)
+    >>> choice.metric, choice.score > 0.97
+    ('accuracy', True)
     """
     if not isinstance(estimator, KernelPCA):
         raise InputError(f"tune needs a scalable_kpca.KernelPCA, got {type(estimator)}.")
-    settings = settings_of(
-        _with_gamma(estimator, "median").set_params(n_components=None, gamma=None)
-    )
-    rows = named_rows(X, runner := runner_for(estimator))
-    if rows.n_columns < 2 or rows.n_rows < 10 or not settings.kernel.has_coordinates:
-        raise InputError(
-            "tune shuffles the columns of X apart, so it needs 2 columns, 10 rows and a kernel "
-            "that is not precomputed. Use gamma='median', or GridSearchCV."
-        )
+    check_choice("purpose", purpose, ("structure", "picture"))
+    is_picture = purpose == "picture"
+    blank = _with_gamma(estimator, "median").set_params(n_components=None, gamma=None)
+    settings, rows = settings_of(blank), named_rows(X, runner := runner_for(estimator))
+    _check_rows(rows, settings.kernel, is_shuffled=y is None and not is_picture)
     leaves = settings.kernel.leaf_kernels()
     is_open = [hasattr(k, "gamma") and (k.gamma is None or len(leaves) == 1) for k in leaves]
     matrix = describe(replace(settings, gamma="median"), rows, runner).matrix
-    base, sample = matrix.kernel.base, matrix.kernel.scaling(matrix.sample.first(_N_ROWS))
-    median = next(
-        (k.gamma for k, opened in zip(base.leaf_kernels(), is_open, strict=True) if opened), None
-    )
-    tried: list[Any] = [None]
-    if gammas is not None:
-        tried = sorted(
-            {float(check_number("Each of gammas", each, Real, least=0)) for each in gammas}
-        )
-        if median is None or not tried:
-            raise InputError("gammas needs at least one value, and a kernel that takes a gamma.")
-    elif median is not None:
-        tried = [median * 2.0**octave for octave in _OCTAVES]
-
-    kernels = [ScaledKernel(clone(base), scaling=Scaling(is_sparse=rows.is_sparse)) for _ in tried]
+    median = next((k.gamma for k in compress(matrix.kernel.base.leaf_kernels(), is_open)), None)
+    tried = _candidates(gammas, median)
+    kernels = [clone(matrix.kernel.base) for _ in tried]
     for kernel, gamma in zip(kernels, tried, strict=True):
-        for leaf in compress(kernel.base.leaf_kernels(), is_open):
+        for leaf in compress(kernel.leaf_kernels(), is_open):
             leaf.gamma = gamma
-    rng = matrix.sample.rng("shuffles")
-    copies = [sample, *(_shuffled(sample, rng) for _ in range(_N_COPIES))]
-    spectra, *shuffled = runner.local().run(
-        [job(_spectra, kernels, each) for each in copies], "tuning"
-    )
-    noise = np.quantile(shuffled, 0.95, axis=0)
-    counts = _counts(spectra, np.array(shuffled), noise)
-    best = int(_excess(spectra, noise, counts).argmax())
-    if not counts.any():
+
+    evidence: Structure | Trials
+    if y is not None:
+        sampled = matrix.sample.indices[: matrix.sample.capped(PREDICTED_ROWS, least=10)]
+        target = Target.of(y, rows.n_rows, sampled, scoring)
+        only, may_stop = 2 if is_picture else None, gammas is None
+        evidence = try_predictions(matrix, kernels, target, only, may_stop)
+        tried = tried[: len(evidence.scores)]
+    else:
+        evidence = (try_pictures if is_picture else find_structure)(matrix, kernels)
+    if count := int(evidence.counts[best := evidence.best]):
+        _warn_at_an_end(tried, best, evidence)
+    else:
         best = int(np.argmin([abs(np.log((each or TINY) / (median or 1))) for each in tried]))
-    elif best in (0, len(tried) - 1) and len(tried) > 2:
-        warn(
-            f"The best gamma, {tried[best]:.3g}, is the last that was tried. Try gammas beyond it.",
-            KernelWarning,
-        )
     chosen = clone(estimator) if median is None else _with_gamma(estimator, tried[best])
-    count = int(counts[best])
+    whiten = estimator.whiten or (y is not None and not is_picture)
     return Tuning(
-        tried[best], count, chosen.set_params(n_components=count), tried, spectra, noise, counts
+        tried[best], count, chosen.set_params(n_components=count, whiten=whiten), tried, evidence
     )

@@ -1,0 +1,96 @@
+"""What a linear model on the scores should predict, and how well it does."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import cholesky, solve_triangular
+
+from ..data.arrays import TINY, Array
+from ..data.inputs import check_unmasked
+from ..errors import InputError, check_choice
+
+METRICS = {"accuracy": "accuracy", "r2": "R²"}
+_N_FOLDS = 5
+_FEW_CLASSES, _MANY_CLASSES, _MOST_CLASSES = 10, 50, 1000
+
+
+class Target(NamedTuple):
+    values: Array  # numbers, or the codes of classes
+    metric: str
+
+    @classmethod
+    def of(cls, y: Any, n_rows: int, indices: Array, scoring: str | None) -> Self:
+        """Of the rows with these numbers. `y` has every row's value, or is a fetcher of them."""
+        if scoring is not None:
+            check_choice("scoring", scoring, tuple(METRICS))
+        values = _sampled(y, n_rows, indices)
+        is_numeric = values.dtype.kind in "iuf"
+        if values.isna().any() or (is_numeric and np.isinf(values).any()):
+            raise InputError("The target has missing or infinite values. Leave those rows out.")
+        counts = values.value_counts()[lambda counts: counts > 0]
+        if len(counts) < 2:
+            raise InputError("The target has only one value, so there is nothing to predict.")
+        metric = scoring or ("r2" if is_numeric and _is_quantity(counts) else "accuracy")
+        if metric == "r2" and not is_numeric:
+            raise InputError("R² needs a target of numbers. Leave the scoring unset for labels.")
+        if metric == "accuracy" and len(counts) > min(_MOST_CLASSES, len(values) / 2):
+            raise InputError(
+                f"The target has {len(counts):,} classes in {len(values):,} rows, too many to "
+                "learn. If it is a quantity, give it as numbers, to be scored by R²."
+            )
+        return cls(values.to_numpy(float) if metric == "r2" else pd.factorize(values)[0], metric)
+
+    def cross_validated(self, scores: Array, counts: Sequence[int]) -> Array:
+        """Of a ridge model on so many leading components. The rows must be in random order."""
+        Y = self.values[:, None] - self.values.mean()
+        if self.metric == "accuracy":
+            Y = np.arange(self.values.max() + 1) == self.values[:, None]
+        rows, width = np.hstack([np.ones((len(Y), 1)), scores, Y]), scores.shape[1]
+        folds = np.array_split(rows, _N_FOLDS)
+        products = [fold[:, : 1 + width].T @ fold for fold in folds]
+        found = []
+        for n, fold in enumerate(folds):
+            new, truth = np.hsplit(fold[:, 1:], [width])
+            predictions = _ridge(np.sum(products[:n] + products[n + 1 :], axis=0), new, counts)
+            found.append([self._score(truth, each) for each in predictions])
+        return np.mean(found, axis=0)
+
+    def _score(self, truth: Array, predicted: Array) -> float:
+        if self.metric == "accuracy":
+            return float(np.mean(predicted.argmax(axis=1) == truth.argmax(axis=1)))
+        variance = truth.var() or self.values.var()
+        return float(1 - np.mean((predicted - truth) ** 2) / variance)
+
+
+def _ridge(products: Array, new: Array, counts: Sequence[int]) -> Iterator[Array]:
+    """Predictions from so many standardised columns of Z, given [1 Z]ᵀ [1 Z Y] of other rows."""
+    n_rows, sums, width = products[0, 0], products[0, 1:], new.shape[1]
+    scatter, cross = np.hsplit(products[1:, 1:] - np.outer(sums[:width], sums / n_rows), [width])
+    mean, intercept = np.split(sums / n_rows, [width])
+    rounding = 1e-12 * products.diagonal()[1:] + TINY
+    deviation = np.sqrt(np.maximum(scatter.diagonal(), rounding) / n_rows)[:, None]
+    # A Cholesky factor holds that of every leading block, so one serves all the counts.
+    factor = cholesky(scatter / deviation / deviation.T + np.eye(width), lower=True)
+    weights, new = (
+        solve_triangular(factor, each / deviation, lower=True) for each in (cross, (new - mean).T)
+    )
+    return (intercept + new[:count].T @ weights[:count] for count in counts)
+
+
+def _sampled(y: Any, n_rows: int, indices: Array) -> pd.Series:
+    if callable(y):
+        return y(indices)
+    check_unmasked(y, "y")
+    y = y.compute() if hasattr(y, "compute") else y
+    y = y.squeeze(axis=1) if np.shape(y) == (n_rows, 1) and hasattr(y, "squeeze") else y
+    if np.shape(y) != (n_rows,):
+        raise InputError(f"y must hold one label or number for each of the {n_rows:,} rows of X.")
+    return pd.Series(y).iloc[indices].infer_objects()
+
+
+def _is_quantity(counts: pd.Series) -> bool:
+    """Whole numbers are classes, unless they are many, or have the rare extremes of a count."""
+    has_rare = len(counts) > _FEW_CLASSES and counts.min() < _N_FOLDS
+    return bool((counts.index.to_numpy(float) % 1).any() or len(counts) > _MANY_CLASSES or has_rare)
