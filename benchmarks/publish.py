@@ -1,11 +1,9 @@
 """Putting tables into the docs, between `<!-- name -->` and `<!-- end -->`."""
 
-import platform
 import re
-from importlib.metadata import version
 from pathlib import Path
 
-import psutil
+from scalable_kpca.analysis import provenance
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -32,13 +30,4 @@ def picture_path(name, scratch, *, quick):
 
 
 def machine():
-    cpuinfo = Path("/proc/cpuinfo")
-    named = cpuinfo.exists() and re.search(r"model name\s*: (.*)", cpuinfo.read_text())
-    packages = ("numpy", "scipy", "scikit-learn", "dask", "numba", "pyarrow")
-    return (
-        f"{psutil.cpu_count()} cores of {named[1] if named else platform.processor()}, "
-        f"{psutil.virtual_memory().total / 2**30:.0f} GiB, {platform.system()}, "
-        f"Python {platform.python_version()}, "
-        + ", ".join(f"{name} {version(name)}" for name in packages)
-        + "."
-    )
+    return f"{provenance.machine()}, {provenance.versions()}."

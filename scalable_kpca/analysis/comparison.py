@@ -1,33 +1,35 @@
 """Fitting each solver in turn and measuring it against a reference."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from sklearn.base import clone
 
 from ..data.arrays import FLOAT64, Array
-from ..data.inputs import as_rows, check_unmasked
+from ..data.inputs import as_rows
 from ..data.moments import column_moments
 from ..data.rows import Rows
 from ..data.sample import Sample
 from ..errors import AccuracyWarning, InputError, KernelPCAWarning, check_choice, check_count
 from ..estimators.kernel_pca import KernelPCA, model_of, runner_for, settings_of
 from ..estimators.validation import as_input, named_rows
-from ..kernels import Kernel
+from ..kernels import Distance, Kernel
 from ..kernels.names import kernel_name
 from ..model.settings import draw_seed
 from ..model.setup import describe, pose
 from ..parallel import costs
+from ..parallel.runner import Runner
 from ..solvers import Solver
 from ..solvers.krylov import orthonormal
 from ..solvers.table import SOLVERS, checked_plan, make_solver
 from . import measures
+from .provenance import machine, versions
 from .result import Comparison
-from .runs import Run
+from .runs import Run, setting_of
+from .targets import Target
 
 _SPARE_COMPONENTS = 5  # of the reference, to see ties with the last one
 _UNASKED: dict[str, float | None] = {"tol": None, "score_tol": None, "variance_tol": None}
@@ -41,36 +43,19 @@ class _Fit(NamedTuple):
     held_out: Array
 
 
-def _label(solver: Solver) -> str:
-    defaults = type(solver)().get_params() if solver.size_option and solver.name in SOLVERS else {}
-    words = [
-        str(value) if np.isscalar(value) else f"given {name}"
-        for name, value in sorted(
-            solver.get_params(deep=False).items(), key=lambda item: item[0][:2] != "n_"
-        )
-        if value is not None
-        and (name[:2] == "n_" or not np.isscalar(value) or value != defaults.get(name))
-    ]
-    return " ".join([solver.name, *words])
-
-
 class _Bench:
     """The data, split once, and the settings that every fit shares."""
 
-    def __init__(self, estimator: KernelPCA, X: Any, X_test: Any, y: Any) -> None:
+    def __init__(
+        self, estimator: KernelPCA, X: Any, X_test: Any, y: Any, scoring: str | None
+    ) -> None:
         self.seed, self.runner = draw_seed(estimator.random_state), runner_for(estimator)
         rows = named_rows(X, self.runner, keep_numbers=True)
         if isinstance(estimator.kernel, Kernel):
             bound = estimator.kernel.bound_to(rows.column_names, rows.n_columns)
             estimator = clone(estimator).set_params(kernel=bound)
         rows = replace(rows, column_names=None)
-        check_unmasked(y, "y")
-        self.y = None if y is None else np.asarray(y)
-        if self.y is not None and (self.y.shape != (rows.n_rows,) or pd.isna(self.y).any()):
-            raise InputError(
-                f"y must hold one label or number for each of the {rows.n_rows:,} rows of X."
-            )
-        self.rows, self.test = self._split(
+        self.rows, self.test, held = self._split(
             rows, X_test, not settings_of(estimator).kernel.has_coordinates
         )
         count = estimator.n_components or 10
@@ -93,6 +78,9 @@ class _Bench:
         else:
             self.template.set_params(gamma=data.gamma)
         self.n_shown = self.problem.matrix.sample.capped(costs.SAMPLE_ROWS)
+        shown = self.problem.matrix.sample.indices[: self.n_shown]
+        in_X = shown + np.searchsorted(held - np.arange(len(held)), shown, side="right")
+        self.target = None if y is None else Target.of(y, rows.n_rows, in_X, scoring)
         self._warm_up()
 
     def _warm_up(self) -> None:
@@ -104,10 +92,15 @@ class _Bench:
             kernel.tiles(backend).products(X, X, vectors, vectors)
             backend.cos_sin(*(backend.zeros((1, width), kernel.dtype) for width in (1, 2)))
 
-    def _split(self, rows: Rows, X_test: Any, precomputed: bool) -> tuple[Rows, Rows]:
+    def _split(self, rows: Rows, X_test: Any, precomputed: bool) -> tuple[Rows, Rows, Array]:
+        """The training rows, the test rows, and the numbers of any that were set aside."""
         runner = self.runner
         if X_test is not None:
-            return rows, replace(as_rows(as_input(X_test), runner), column_names=None)
+            return (
+                rows,
+                replace(as_rows(as_input(X_test), runner), column_names=None),
+                np.empty(0, int),
+            )
         if rows.n_rows < 10:
             raise InputError(f"A comparison needs at least 10 rows, got {rows.n_rows}.")
         column_moments(rows, runner)  # while an error can still give the caller's row numbers
@@ -115,13 +108,12 @@ class _Bench:
             Sample(rows, runner, self.seed).indices[: min(_MOST_HELD_OUT, rows.n_rows // 10)]
         )
         training, test = rows.without(held), rows.take(held, runner)
-        self.y = None if self.y is None else np.delete(self.y, held)
         if precomputed:
             kept = np.delete(np.arange(rows.n_rows), held)
             training, test = Rows.in_memory(training.gather(runner)[:, kept], runner), test[:, kept]
         elif rows.whole is not None:
             training = Rows.in_memory(training.gather(runner), runner)
-        return training, Rows.in_memory(test, runner)
+        return training, Rows.in_memory(test, runner), held
 
     def scores_of(self, fitted: KernelPCA) -> _Fit:
         model, sample = model_of(fitted), self.problem.matrix.sample
@@ -155,17 +147,18 @@ class _Bench:
         return float((basis * gram.matmat(basis)).sum()) if basis.size else 0
 
     def run(
-        self, solver: Solver, seed: int, longest: float, exact: _Fit | None
+        self, setting: str, solver: Solver, seed: int, longest: float, exact: _Fit | None
     ) -> tuple[Run, _Fit | None]:
-        run = Run(solver.name, _label(solver), seed, solver)
+        run = Run(solver.name, setting, seed, solver)
         fitted = clone(self.template).set_params(solver=solver, random_state=seed)
         if solver.size_option:
             fitted.set_params(**_UNASKED)  # the comparison itself measures the error
         try:
             plan = checked_plan(solver, self.problem)
             if plan.nanoseconds > longest:
-                minutes = plan.nanoseconds / 6e10 / self.runner.n_slots
-                raise InputError(f"It would take about {minutes:.2g} minutes.")
+                seconds = plan.nanoseconds / 1e9 / self.runner.n_slots
+                wait = f"{seconds:.0f} seconds" if seconds < 120 else f"{seconds / 60:,.0f} minutes"
+                raise InputError(f"It would take about {wait}. Name it to run it anyway.")
             with warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always", KernelPCAWarning)
                 run.peak_memory = measures.peak_memory_of(lambda: fitted.fit(self.rows))
@@ -186,9 +179,8 @@ class _Bench:
             run.variance_error = found.variance_error or 0
             run.subspace_error, run.estimated = found.subspace_error, True
         fit = self.scores_of(fitted)
-        if self.y is not None:
-            shown = self.problem.matrix.sample.indices[: self.n_shown]
-            run.cv_score = measures.cross_validated(fit.scores, self.y[shown])
+        if self.target:
+            (run.cv_score,) = self.target.cross_validated(fit.scores, [fit.scores.shape[1]])
         return run, fit
 
 
@@ -219,6 +211,7 @@ def compare(
     X_test: Any = None,
     reference: str = "auto",
     y: Any = None,
+    scoring: str | None = None,
 ) -> Comparison:
     """Fit `X` with several solvers, and measure the time, memory and error of each.
 
@@ -230,7 +223,7 @@ def compare(
     solvers : list of str or Solver, optional
         By default each solver, the approximate ones at three sizes, except any that is too slow.
     n_seeds : int, default=1
-        How many times to fit each approximate solver.
+        How many times to fit each approximate solver. The advice goes by the worst of them.
     X_test : array-like, optional
         Rows for the held-out error. By default a tenth of `X`, at most 1,000 rows, is set aside.
     reference : {"auto", "exact", "estimate"}, default="auto"
@@ -238,6 +231,8 @@ def compare(
     y : array-like, optional
         A label or a number for each row. It adds the five-fold cross-validated score of a ridge
         model on each solver's scores: accuracy for labels, R² for numbers.
+    scoring : {"accuracy", "r2"}, optional
+        Whether `y` holds classes or a quantity. By default, this is told from its values.
 
     Returns
     -------
@@ -255,17 +250,16 @@ def compare(
     named = [
         make_solver(each) for each in ([solvers] if isinstance(solvers, str) else solvers or [])
     ]
-    bench = _Bench(estimator, X, X_test, y)
+    bench = _Bench(estimator, X, X_test, y, scoring)
     exact = None if reference == "estimate" else bench.exact_reference(reference == "exact")
     longest = np.inf if named else costs.COMPARED_FIT_NS
     results: list[tuple[Run, _Fit | None]] = []
-    for solver in named or [
-        each for kind in SOLVERS.values() for each in kind.ladder(bench.problem)
-    ]:
+    ladders = (each for kind in SOLVERS.values() for each in kind.ladder(bench.problem))
+    for setting, solver in _by_name(named or ladders).items():
         # Approximations are the way in at any size, so they are never dropped for time.
         limit = longest if solver.is_exact else np.inf
         for offset in seeds[:1] if solver.is_exact else seeds:
-            results.append(bench.run(solver, bench.seed + offset, limit, exact))
+            results.append(bench.run(setting, solver, bench.seed + offset, limit, exact))
             if results[-1][1] is None:
                 break
     fits = [(run, fit) for run, fit in results if fit is not None]
@@ -273,17 +267,36 @@ def compare(
     for run, fit in fits:
         assert best is not None
         _measure(run, fit, best)
-    kernel, shape = bench.problem.kernel.base, (bench.rows.n_rows, bench.rows.n_columns)
+    shape = f"{bench.rows.n_rows:,} rows and {bench.rows.n_columns:,} columns"
     count = bench.problem.n_components
     return Comparison(
         runs=[run for run, _ in results],
-        title=f"{count} components of {shape[0]:,} x {shape[1]:,} values, {_describe(kernel)}",
+        title=f"{count} components of {shape}, {_describe(bench.problem.kernel.base)}",
         reference="estimate" if exact is None else "exact",
         reference_eigenvalues=None if exact is None else exact.eigenvalues[:count],
         reference_embedding=None if exact is None else exact.scores[:, : min(_N_SHOWN, count)],
+        cv_metric=bench.target.metric if bench.target else None,
+        environment=_environment(bench.runner, estimator.device),
     )
 
 
+def _by_name(solvers: Iterable[Solver]) -> dict[str, Solver]:
+    """Two that read the same, such as two sets of given landmarks, must not pass for two seeds."""
+    named: dict[str, Solver] = {}
+    for solver in solvers:
+        setting = setting_of(solver)
+        named[f"{setting} #{len(named) + 1}" if setting in named else setting] = solver
+    return named
+
+
+def _environment(runner: Runner, device: Any) -> str:
+    where = "a dask cluster" if runner.client else "this machine"
+    used = f"device {device}" if device else f"{runner.n_slots} thread{'s' * (runner.n_slots > 1)}"
+    return f"Machine: {machine()}. The fits used {used} of {where}. Versions: {versions()}."
+
+
 def _describe(kernel: Kernel) -> str:
+    if isinstance(kernel, Distance) and isinstance(kernel.metric, str):
+        return f"{kernel.metric} distance"
     gamma = f", gamma {kernel.gamma:.3g}" if hasattr(kernel, "gamma") else ""
     return f"{kernel_name(kernel) or 'custom'} kernel{gamma}"

@@ -1,6 +1,8 @@
 """Pictures of a comparison."""
 
+import textwrap
 from io import BytesIO
+from itertools import cycle
 from typing import Any, Self
 
 import numpy as np
@@ -8,8 +10,9 @@ import numpy as np
 from ..data.arrays import Array
 from ..errors import InputError, import_extra
 from .figures import BELOW, new_figure, plain
-from .runs import Run, by_setting, median
+from .runs import Run, by_setting, median, worst
 
+_SIZE = (10, 8)
 _MOST_DOTS = 5000  # beyond this, dots hide each other and a density is drawn
 _SMALLEST_ERROR = 1e-7
 _DENSITY_COLOURS = "Colour is the number of rows in a cell: yellow is 1, black most."
@@ -33,8 +36,11 @@ class ComparisonDisplay:
     def __init__(self, runs: list[Run], eigenvalues: Array | None, embedding: Array | None):
         self._settings = by_setting([run for run in runs if run.ran])
         self._eigenvalues, self._embedding = eigenvalues, embedding
-        solvers = dict.fromkeys(runs[0].solver for runs in self._settings)
-        self._colours = {name: f"C{n}" for n, name in enumerate(solvers)}
+        variants = dict.fromkeys(runs[0].variant for runs in self._settings)
+        self._styles = {  # each has its own marker, for print in grey
+            name: {"color": f"C{n}", "marker": marker, "mfc": "none"}
+            for n, (name, marker) in enumerate(zip(variants, cycle("os^vD<>pxh+")))
+        }
 
     def plot(self, kind: str = "all", *, ax: Any = None) -> Self:
         """Draw "error", "spectra", "embeddings" or "all", in place of `ax` if it is given.
@@ -51,7 +57,7 @@ class ComparisonDisplay:
         if kind not in ("all", "error", "spectra", "embeddings"):
             raise InputError(f"kind must be 'all', 'error', 'spectra' or 'embeddings': {kind!r}.")
         if ax is None:
-            size = {"all": (10, 7.2), "embeddings": (10, 3)}.get(kind, (6, 4.2))
+            size = {"all": _SIZE, "embeddings": (10, 3)}.get(kind, (6, 4.2))
             ax = new_figure(size).add_subplot()
         self.figure_, self.axes_ = ax.figure, [ax]
         if kind == "error":
@@ -82,33 +88,34 @@ class ComparisonDisplay:
         >>> comparison.plot().png()[1:4]
         b'PNG'
         """
-        return _as_png(self.plot(ax=new_figure((10, 7.2), in_pyplot=False).add_subplot()).figure_)
+        return _as_png(self.plot(ax=new_figure(_SIZE, in_pyplot=False).add_subplot()).figure_)
 
     def _add_axes(self, place: Any) -> Any:
         self.axes_.append(self.figure_.add_subplot(place))
         return self.axes_[-1]
 
-    def _of(self, solver: str) -> list[list[Run]]:
-        return [runs for runs in self._settings if runs[0].solver == solver]
+    def _of(self, variant: str) -> list[list[Run]]:
+        settings = (runs for runs in self._settings if runs[0].variant == variant)
+        return sorted(settings, key=lambda runs: runs[0].size or 0)
 
     def _best_runs(self) -> list[Run]:
-        """Each solver's most accurate setting."""
+        """Of each variant's most accurate size, the worst seed."""
         best = (
-            min(self._of(s), key=lambda runs: median(runs, "eigenvalue_error"))
-            for s in self._colours
+            min(self._of(variant), key=lambda runs: worst(runs, "eigenvalue_error"))
+            for variant in self._styles
         )
-        return [runs[0] for runs in best]
+        return [max(runs, key=lambda run: run.eigenvalue_error) for runs in best]
 
     def _draw_errors(self, ax: Any) -> None:
-        for solver, colour in self._colours.items():
-            places = []
-            for runs in self._of(solver):
+        for (variant, style), lift in zip(self._styles.items(), cycle((5, -11))):
+            places, words = [], {"textcoords": "offset points", "size": 8, "color": style["color"]}
+            for runs in self._of(variant):
                 errors = np.maximum([run.eigenvalue_error for run in runs], _SMALLEST_ERROR)
-                places.append((median(runs, "seconds"), np.median(errors)))
-                ax.vlines(places[-1][0], errors.min(), errors.max(), colour)
-                size = plain(runs[0].setting.removeprefix(solver))
-                ax.annotate(size, places[-1], xytext=(3, 4), textcoords="offset points", size=8)
-            ax.loglog(*zip(*places, strict=True), "o-", color=colour, label=plain(solver))
+                places.append(place := (median(runs, "seconds"), np.median(errors)))
+                ax.vlines(place[0], errors.min(), errors.max(), style["color"], lw=1)
+                size = f"{runs[0].size:,}" if runs[0].size else ""
+                ax.annotate(size, place, xytext=(4, lift), **words)
+            ax.loglog(*zip(*places, strict=True), label=plain(variant), **style)
         kind = "estimated" if self._eigenvalues is None else "largest"
         ax.set(title="Error against time", xlabel="seconds")
         ax.set_ylabel(f"{kind} eigenvalue error (floor 1e-7)")
@@ -124,11 +131,10 @@ class ComparisonDisplay:
         if self._eigenvalues is not None:
             numbers = 1 + np.arange(len(self._eigenvalues))
             ax.plot(numbers, self._eigenvalues, color="0.8", lw=6, label="exact reference")
-        for run, marker in zip(self._best_runs(), "ox+s^v" * 9, strict=False):
+        for run in self._best_runs():
             assert run.eigenvalues is not None
-            style = {"marker": marker, "color": self._colours[run.solver], "mfc": "none", "lw": 0.8}
-            numbers = 1 + np.arange(len(run.eigenvalues))
-            ax.plot(numbers, run.eigenvalues, label=plain(run.setting), **style)
+            numbers, style = 1 + np.arange(len(run.eigenvalues)), self._styles[run.variant]
+            ax.plot(numbers, run.eigenvalues, label=plain(run.setting), lw=0.8, **style)
         ax.set(title="Spectra", xlabel="component", ylabel="eigenvalue")
         ax.locator_params(axis="x", integer=True)
         if any(line.get_ydata().max() > 0 for line in ax.lines):
@@ -139,8 +145,8 @@ class ComparisonDisplay:
         for run in self._best_runs():
             assert run.score_errors is not None
             errors = np.maximum(run.score_errors, _SMALLEST_ERROR)
-            style = {"ms": 4, "c": self._colours[run.solver], "label": plain(run.setting)}
-            ax.semilogy(1 + np.arange(len(errors)), errors, "o-", **style)
+            style = self._styles[run.variant]
+            ax.semilogy(1 + np.arange(len(errors)), errors, ms=4, label=plain(run.setting), **style)
         ax.set(
             title="Score error of each component",
             xlabel="component",
@@ -150,7 +156,7 @@ class ComparisonDisplay:
         _legend(ax)
 
     def _embeddings(self) -> list[tuple[str, Array]]:
-        """The reference, then the best and the worst fit of each solver that differs from it."""
+        """The reference, then the best and the worst fit of each variant that differs from it."""
         runs = sorted((runs[0] for runs in self._settings), key=lambda run: run.subspace_error)
         visible = [
             run for run in runs if self._embedding is None or run.subspace_error > 1e-6
@@ -158,8 +164,8 @@ class ComparisonDisplay:
         picks = [
             of[end]
             for end in (0, -1)
-            for s in self._colours
-            if (of := [r for r in visible if r.solver == s])
+            for variant in self._styles
+            if (of := [run for run in visible if run.variant == variant])
         ]
         panels = {} if self._embedding is None else {"exact reference": self._embedding}
         panels |= {run.setting: run.embedding for run in picks if run.embedding is not None}
@@ -172,7 +178,7 @@ class ComparisonDisplay:
         axes = [self._add_axes(cell) for cell in place.subgridspec(1, len(shown))]
         for ax, (title, embedding) in zip(axes, shown, strict=True):
             drawn = _draw_pair(ax, embedding, first, 0)
-            ax.set_title(plain(title), size=10)
+            ax.set_title(_folded(title), size=10 if len(title) < 20 else 8)
         label = (
             "rows in a cell" if len(first) > _MOST_DOTS else f"component 1 in {plain(shown[0][0])}"
         )
@@ -182,8 +188,12 @@ class ComparisonDisplay:
 
 
 def _legend(ax: Any) -> None:
-    if ax.get_legend_handles_labels()[0]:
-        ax.legend(ncols=3, columnspacing=1, **BELOW)
+    if labels := ax.get_legend_handles_labels()[1]:
+        ax.legend(ncols=max(1, 54 // max(18, *map(len, labels))), columnspacing=1, **BELOW)
+
+
+def _folded(title: str) -> str:
+    return textwrap.fill(plain(title), 22)
 
 
 def _draw_pair(ax: Any, embedding: Array, first: Array, column: int) -> Any:
@@ -220,12 +230,13 @@ def pictures_of(display: ComparisonDisplay) -> tuple[list[Any], list[Any], str]:
         charts.append((ax.get_title(), _as_png(ax.figure)))
     for title, embedding in shown:
         columns = range(0, shown[0][1].shape[1], 2)
-        figure = new_figure((2.4, 0.3 + 2.3 * len(columns)), in_pyplot=False)
+        n_lines = 1 + _folded(title).count("\n")
+        figure = new_figure((2.4, 0.15 + 0.17 * n_lines + 2.3 * len(columns)), in_pyplot=False)
         for ax, column in zip(
             figure.subplots(len(columns), squeeze=False)[:, 0], columns, strict=True
         ):
             _draw_pair(ax, embedding, shown[0][1], column)
-        figure.suptitle(plain(title))
+        figure.suptitle(_folded(title), size=10)
         scores.append((f"Scores of {title}", _as_png(figure)))
     is_dense = shown and len(shown[0][1]) > _MOST_DOTS
     return charts, scores, _DENSITY_COLOURS if is_dense else _DOT_COLOURS

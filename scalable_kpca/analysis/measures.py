@@ -8,17 +8,11 @@ from contextlib import suppress
 import numpy as np
 import psutil
 from scipy.linalg import orth, orthogonal_procrustes
-from sklearn.linear_model import Ridge, RidgeClassifier
-from sklearn.model_selection import KFold, cross_val_score
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
-from sklearn.utils.multiclass import type_of_target
 
 from ..accuracy.verdict import tie_groups
 from ..data.arrays import TINY, Array
 
 _TIE = 1e-4
-_MOST_CLASSES = 50  # whole numbers with more values than this are a quantity
 
 
 def _resident(processes: list[psutil.Process]) -> int:
@@ -90,15 +84,6 @@ def score_errors(scores: Array, reference: Array, eigenvalues: Array) -> Array:
             nearest = nearest * size / np.linalg.norm(nearest) if nearest.any() else true
             errors[n] = np.linalg.norm(fitted - nearest) / size
     return errors
-
-
-def cross_validated(scores: Array, y: Array) -> float:
-    """Of a linear model on the scores: its accuracy for classes, and its R² for numbers."""
-    is_numeric = type_of_target(y).startswith("continuous") or (
-        y.dtype.kind in "iuf" and len(np.unique(y)) > _MOST_CLASSES
-    )
-    model = make_pipeline(StandardScaler(), Ridge() if is_numeric else RidgeClassifier())
-    return float(cross_val_score(model, scores, y, cv=KFold(5), error_score="raise").mean())
 
 
 def alignment(scores: Array, reference: Array) -> Array:

@@ -14,7 +14,9 @@ from ..storage.atomic import replacing
 from ..storage.locations import locate
 from . import page
 from .display import ComparisonDisplay, pictures_of
-from .runs import COLUMNS, ERRORS, Run, by_setting, cells, median
+from .latex import latex_table
+from .runs import COLUMNS, ERRORS, Run, by_setting, median, options_of, table_of, worst
+from .targets import METRICS
 
 _TERMS = {
     "seconds, memory": "the fit's time, and how much the process grew",
@@ -40,6 +42,10 @@ class Comparison:
     reference : {"exact", "estimate"}
         What the errors were measured against.
     title : str
+    cv_metric : {"accuracy", "r2"} or None
+        What `cv_score` measures, if `y` was given.
+    environment : str
+        The machine and the versions that the fits were made with.
     """
 
     runs: list[Run]
@@ -47,9 +53,14 @@ class Comparison:
     reference: str
     reference_eigenvalues: Array | None
     reference_embedding: Array | None
+    cv_metric: str | None = None
+    environment: str = ""
 
     def to_frame(self) -> Any:
-        """A pandas frame with one row for each fit. `peak_memory` is in bytes.
+        """A pandas frame with one row for each fit, and a column for each option of the solvers.
+
+        `size` counts landmarks or features, and `variant` is the `setting` without it.
+        `peak_memory` is in bytes.
 
         Returns
         -------
@@ -61,7 +72,26 @@ class Comparison:
         2
         """
         rows = [[getattr(run, name) for name in COLUMNS] for run in self.runs]
-        return pd.DataFrame(rows, columns=list(COLUMNS))
+        frame = pd.DataFrame(rows, columns=list(COLUMNS)).assign(cv_metric=self.cv_metric)
+        options = pd.DataFrame(
+            [options_of(run.solver_object) for run in self.runs]
+        ).convert_dtypes()
+        options = options.rename(columns={name: f"solver__{name}" for name in frame})
+        return pd.concat([frame.astype({"size": "Int64"}), options], axis=1)
+
+    def to_latex(self) -> str:
+        """The table with its caption, for a document that loads booktabs and graphicx.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> comparison.to_latex().count("toprule")
+        1
+        """
+        return latex_table(self._table(), " ".join([f"{self.title}.", *self._method()]))
 
     def cheapest(self, tol: float, error: str = "eigenvalue_error") -> Any:
         """The fastest solver whose error is within `tol` for every seed, or None.
@@ -79,8 +109,8 @@ class Comparison:
         Exact()
         """
         check_choice("error", error, ERRORS)
-        run = self._cheapest(tol, error)
-        return run and run.solver_object
+        runs = self._cheapest(tol, error)
+        return runs[0].solver_object if runs else None
 
     def plot(self, kind: str = "all", *, ax: Any = None) -> ComparisonDisplay:
         """Draw "error" against time, "spectra", "embeddings", or "all". Needs matplotlib.
@@ -111,61 +141,71 @@ class Comparison:
         """
         page.check_page(locate(path))
         display = self._display()
-        html = page.document(title, self._repr_html_(), *pictures_of(display))
+        html = page.document(title, self._repr_html_(), self.to_latex(), *pictures_of(display))
         with replacing(locate(path)) as draft:
             draft.write_text(html, encoding="utf-8")
 
     def _display(self) -> ComparisonDisplay:
         return ComparisonDisplay(self.runs, self.reference_eigenvalues, self.reference_embedding)
 
-    def _cheapest(self, tol: float, error: str = "eigenvalue_error") -> Run | None:
-        good = [
-            runs for runs in by_setting(self.runs) if all(getattr(r, error) <= tol for r in runs)
-        ]
-        return min(good, key=lambda runs: median(runs, "seconds"))[0] if good else None
+    def _cheapest(self, tol: float, error: str = "eigenvalue_error") -> list[Run]:
+        good = [runs for runs in by_setting(self.runs) if worst(runs, error) <= tol]
+        return min(good, key=lambda runs: median(runs, "seconds"), default=[])
 
     def _advice(self) -> str:
         settings = [runs for runs in by_setting(self.runs) if runs[0].ran]
         if not settings:
             return "No solver could run."
-        if (run := self._cheapest(_GOOD_ENOUGH)) is None:
-            closest = min(settings, key=lambda runs: median(runs, "eigenvalue_error"))[0]
+        if not (runs := self._cheapest(_GOOD_ENOUGH)):
+            runs = min(settings, key=lambda runs: worst(runs, "eigenvalue_error"))
             return (
-                f"Use solver='auto' for this data, since none of these is within 0.1%: the "
-                f"closest, {closest.setting}, is off by {closest.eigenvalue_error:.0e}."
+                "Use solver='auto' for this data, since none of these is within 0.1%. The closest, "
+                f"{runs[0].setting}, is off by {_worst_case(runs, 'eigenvalue_error')}."
             )
-        exact = [runs[0] for runs in settings if runs[0].solver_object.is_exact]
-        quick = min(
-            (each for each in exact if each.eigenvalue_error <= _GOOD_ENOUGH),
-            key=lambda each: each.seconds,
-            default=None,
-        )
-        if quick and quick.seconds < max(_NO_WAIT_SECONDS, 2 * run.seconds):
-            return f"Use {quick.argument} for this data: it is exact, in {quick.seconds:.2g} s."
+        seconds = median(runs, "seconds")
+        for run, *_ in sorted(settings, key=lambda runs: runs[0].seconds):
+            is_exact = run.solver_object.is_exact and run.eigenvalue_error <= _GOOD_ENOUGH
+            if is_exact and run.seconds < max(_NO_WAIT_SECONDS, 2 * seconds):
+                return f"Use {run.argument} for this data: it is exact, in {run.seconds:.2g} s."
         return (
-            f"Use {run.argument} for this data: at {run.seconds:.2g} s it is the fastest whose "
-            f"eigenvalues are within 0.1%, and its scores are within {100 * run.score_error:.2g}%."
+            f"Use {runs[0].argument} for this data: at {_rounded(seconds)} s it is the fastest "
+            "whose eigenvalues are within 0.1%. Its scores are off by "
+            f"{_worst_case(runs, 'score_error')}."
         )
 
-    def _footnotes(self) -> list[str]:
-        against = "Errors are relative, against an exact fit."
+    def _method(self) -> list[str]:
+        notes = ["Errors are relative, against an exact fit."]
         if self.reference == "estimate":
-            against = (
+            notes = [
                 "~ No exact fit was made: errors are estimated from sampled rows, and held-out "
                 "errors are against the most accurate fit."
+            ]
+        first, *others = sorted({run.seed for run in self.runs})
+        notes.append(
+            f"Each approximation was fitted with the {len(others) + 1} seeds from {first} to "
+            f"{others[-1]}, and has the median, the minimum and the maximum of each column."
+            if others
+            else f"Each solver was fitted once, with seed {first}."
+        )
+        if self.cv_metric:
+            notes.append(
+                f"The last column is the five-fold cross-validated {METRICS[self.cv_metric]} of a "
+                "ridge model on the scores."
             )
+        return notes + [self.environment] * bool(self.environment)
+
+    def _footnotes(self) -> list[str]:
         picks = [(tol, self._cheapest(float(tol))) for tol in ("1e-2", "1e-3", "1e-4")]
-        named = [f"{tol}: {run.setting if run else 'none'}" for tol, run in picks]
-        notes = [
+        named = [f"{tol}: {runs[0].setting if runs else 'none'}" for tol, runs in picks]
+        notes = dict.fromkeys(
             f"{run.setting}{'' if run.ran else ' was not run'}: {run.note}"
             for run in self.runs
             if run.note
-        ]
-        return [against, f"Cheapest for an eigenvalue error of {'; '.join(named)}.", *notes]
+        )
+        return [*self._method(), f"Cheapest for an eigenvalue error of {'; '.join(named)}.", *notes]
 
     def _table(self) -> pd.DataFrame:
-        rows = {runs[0].setting: cells(runs) for runs in by_setting(self.runs) if runs[0].ran}
-        return pd.DataFrame.from_dict(rows, orient="index")
+        return table_of(self.runs, f"cv {METRICS.get(self.cv_metric or '', 'score')}")
 
     def __repr__(self) -> str:
         return f"{summary_of(self)}\n\n{GLOSSARY}"
@@ -178,6 +218,15 @@ class Comparison:
             f'<p class="advice">{escape(self._advice())}</p>{title}'
             f'<div style="overflow-x:auto">{table}</div><ul>{terms}</ul>{"".join(notes)}'
         )
+
+
+def _rounded(value: float) -> str:
+    return f"{float(f'{value:.2g}'):g}"
+
+
+def _worst_case(runs: list[Run], error: str) -> str:
+    seeds = f" with the worst of {len(runs)} seeds" if runs[1:] else ""
+    return f"{_rounded(100 * worst(runs, error))}%{seeds}"
 
 
 def summary_of(comparison: Comparison) -> str:

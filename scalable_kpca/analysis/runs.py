@@ -1,14 +1,16 @@
 """One fit in a comparison, and the table that such fits make."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from math import isnan, nan
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..data.arrays import Array
 from ..parallel.memory import format_size
-from ..solvers.base import size_of
+from ..solvers.base import Solver, size_of
 from ..solvers.table import SOLVERS
 
 ERRORS = ("eigenvalue_error", "score_error", "variance_error", "subspace_error", "held_out_error")
@@ -16,8 +18,29 @@ _HEADINGS = {"held_out_error": "held-out error", "variance_error": "variance mis
 COLUMNS = (
     *("solver", "setting", "seed", "seconds", "peak_memory", "passes"),
     *("eigenvalue_error", "subspace_error", "held_out_error", "estimated", "note"),
-    *("score_error", "cv_score", "variance_error"),
+    *("score_error", "cv_score", "variance_error", "variant", "size"),
 )
+_SPREAD: dict[str, Callable[..., Any]] = {"median": np.median, "min": np.min, "max": np.max}
+
+
+def options_of(solver: Solver) -> dict[str, Any]:
+    """Those of its own, with an array or an object in a few words."""
+    return {
+        name: value if value is None or np.isscalar(value) else "given"
+        for name, value in solver.get_params(deep=False).items()
+    }
+
+
+def setting_of(solver: Solver) -> str:
+    """Its name and size, and whatever else differs from its defaults."""
+    usual = options_of(type(solver)()) if solver.name in SOLVERS else {}
+    unusual = [
+        f"{name}={value}"
+        for name, value in options_of(solver).items()
+        if name != solver.size_option and value != usual.get(name)
+    ]
+    size = f" {size_of(solver)}" if solver.size_option else ""
+    return solver.name + size + (f" ({', '.join(unusual)})" if unusual else "")
 
 
 @dataclass
@@ -42,17 +65,23 @@ class Run:
     embedding: Array | None = field(default=None, repr=False)  # aligned, on sampled rows
 
     @property
+    def size(self) -> int | None:
+        return size_of(self.solver_object)
+
+    @property
+    def variant(self) -> str:
+        """The setting at any size."""
+        return self.setting.replace(f" {self.size}", "", 1)
+
+    @property
     def argument(self) -> str:
         """How to ask for its solver."""
         solver = self.solver_object
         if self.setting == solver.name in SOLVERS:
             return f"solver='{solver.name}'"
-        is_sized = self.setting == f"{solver.name} {size_of(solver)}"
-        return (
-            f"solver={type(solver).__name__}({size_of(solver)})"
-            if is_sized
-            else f"solver={solver!r}"
-        )
+        if self.variant == solver.name:
+            return f"solver={type(solver).__name__}({self.size or ''})"
+        return f"solver={' '.join(repr(solver).split())}"
 
     @property
     def ran(self) -> bool:
@@ -70,19 +99,33 @@ def median(runs: list[Run], name: str) -> float:
     return float(np.median([getattr(run, name) for run in runs]))
 
 
-def cells(runs: list[Run]) -> dict[str, str]:
-    """A setting's row of the table: medians over its seeds."""
+def worst(runs: list[Run], error: str) -> float:
+    return float(np.max([getattr(run, error) for run in runs]))
+
+
+def _cells(runs: list[Run], summary: Callable[..., Any], cv_heading: str) -> dict[str, str]:
+    def of(name: str) -> float:
+        return float(summary([getattr(run, name) for run in runs]))
+
     mark = "~" if runs[0].estimated else ""
-    errors = {name: median(runs, name) for name in ERRORS}
-    return (
-        {
-            "seconds": f"{median(runs, 'seconds'):.2f}",
-            "memory": format_size(median(runs, "peak_memory")),
-            "passes": f"{median(runs, 'passes'):.0f}",
-        }
-        | {
-            _HEADINGS.get(name, name.replace("_", " ")): "-" if isnan(e) else f"{mark}{e:.1e}"
-            for name, e in errors.items()
-        }
-        | ({} if isnan(runs[0].cv_score) else {"cv score": f"{median(runs, 'cv_score'):.3f}"})
-    )
+    cells = {
+        "seconds": f"{of('seconds'):.2f}",
+        "memory": format_size(of("peak_memory")),
+        "passes": f"{of('passes'):.0f}",
+    }
+    for name in ERRORS:
+        heading = _HEADINGS.get(name, name.replace("_", " "))
+        cells[heading] = "-" if isnan(of(name)) else f"{mark}{of(name):.1e}"
+    return cells | ({} if isnan(runs[0].cv_score) else {cv_heading: f"{of('cv_score'):.3f}"})
+
+
+def table_of(runs: list[Run], cv_heading: str) -> pd.DataFrame:
+    """As text. A setting that was fitted with several seeds has a row for each of `_SPREAD`."""
+    settings = by_setting([run for run in runs if run.ran])
+    rows = {
+        (runs[0].setting, name if runs[1:] else ""): _cells(runs, summary, cv_heading)
+        for runs in settings
+        for name, summary in _SPREAD.items()
+    }
+    table = pd.DataFrame(rows.values(), pd.MultiIndex.from_tuples(rows, names=[None, None]))
+    return table if len(rows) > len(settings) else table.droplevel(1)

@@ -115,3 +115,45 @@ def test_the_score_error_and_a_linear_model_on_the_scores():
     assert "score error" in str(comparison) and "cv score" not in str(comparison)
     with pytest.raises(InputError, match="each of the 600 rows"):
         compare(estimator, X, y=y[:9])
+
+
+def test_the_metric_is_named_and_can_be_chosen():
+    X = gaussian(300)
+    grades = np.digitize(X[:, 0], [-1, 0, 1])
+    for scoring, heading in ((None, "cv accuracy"), ("r2", "cv R²")):
+        result = compare(rbf("auto"), X, "exact", y=grades, scoring=scoring)
+        assert heading in str(result) and result.to_frame().cv_score[0] > 0.5
+        assert result.to_frame().cv_metric[0] == (scoring or "accuracy")
+
+
+def test_the_table_has_the_spread_and_the_advice_the_worst_seed():
+    result = compare(rbf("auto"), gaussian(300), [Nystrom(10)], n_seeds=3)
+    errors, text = result.to_frame().eigenvalue_error, " ".join(str(result).split())
+    rows = {words[-10]: words[-5] for words in map(str.split, str(result).splitlines()[3:6])}
+    assert rows == {name: f"{errors.agg(name):.1e}" for name in ("median", "min", "max")}
+    assert f"off by {100 * errors.max():.2g}% with the worst of 3 seeds" in text
+    assert "3 seeds from 0 to 2" in text and f"numpy {np.__version__}" in text
+    assert result.cheapest(errors.median()) is None and "rbf kernel, gamma 0.333" in text
+
+
+def test_each_variant_has_a_name_columns_and_a_line(X):
+    plain = {"landmarks": "uniform", "correct": False}
+    given = [Nystrom(landmarks=rows) for rows in (X[:20], X[20:40])]
+    solvers = [Nystrom(50, **plain), Nystrom(20), Nystrom(20, **plain), Nystrom(50), *given]
+    frame = (result := compare(rbf("auto"), X, solvers)).to_frame()
+    assert frame.setting[0] == "nystrom 50 (correct=False, landmarks=uniform)"
+    assert list(frame.n_landmarks[:4]) == list(frame["size"][:4]) == [50, 20, 20, 50]
+    assert list(frame.landmarks[:2]) == ["uniform", "auto"] and frame.setting.is_unique
+    lines = {line.get_label(): line.get_ydata() for line in result.plot("error").ax_.lines}
+    assert list(lines["nystrom"]) == list(frame.eigenvalue_error[[1, 3]]) and len(lines) == 4
+    assert list(lines[frame.variant[0]]) == list(frame.eigenvalue_error[[2, 0]])
+    plt.close("all")
+
+
+def test_the_latex_table_has_the_numbers_and_escapes_the_words(X):
+    result = compare(rbf("auto"), X, ["block_lanczos", Nystrom(10)])
+    digits, power = f"{result.to_frame().eigenvalue_error[1]:.1e}".split("e")
+    assert rf"${digits} \times 10^{{{int(power)}}}$" in result.to_latex()
+    result.title = r"50% of $x & \input{y}"
+    assert r"50\% of \$x \& \textbackslash{}input\{y\}" in result.to_latex()
+    assert r"block\_lanczos &" in result.to_latex()

@@ -94,7 +94,7 @@ ONLY_PICKLED = {
 def pickled_behaviour(name, thing):
     if name in ("comparison", "tuning"):
         # Of the columns that every release has.
-        frame = thing.to_frame().drop(columns="variance_error", errors="ignore")
+        frame = thing.to_frame().loc[:, : "cv_score" if name == "comparison" else None]
         return np.nan_to_num(frame.select_dtypes("number").to_numpy(float)).ravel()
     if name == "error_estimate":
         return np.append(thing.eigenvalue_error, thing.score_error)
