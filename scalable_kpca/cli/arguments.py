@@ -11,7 +11,8 @@ from ..storage.redaction import without_secrets
 _KERNELS = ("rbf", "laplacian", "matern", "poly", "sigmoid", "cosine", "linear", "chi2", "tanimoto")
 _QUEUES = ("slurm", "pbs", "sge", "lsf", "htcondor")
 # Set after parsing, so that a flag which was given can be told from one which was not.
-_DEFAULTS = {"degree": 3, "coef0": 1, "nu": 1.5, "jobs": 1}
+_DEFAULTS = {"degree": 3, "coef0": 1, "nu": 1.5, "jobs": 1, "kernel": "rbf"}
+_DEFAULTS |= {"components": 10, "gamma": "scale", "purpose": "structure"}
 _SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "bar": "|", "space": " "}
 _TABLES = ("csv", "parquet", "xlsx", "arff")
 _FORMATS = (*_TABLES, "npy", "npz", "zarr", "hdf5", "matlab", "svmlight", "mtx")
@@ -28,7 +29,7 @@ _MISSING = ("error", "drop", "mean", "median")
 _OF_SOME = (  # commands, but read for all
     *("model", "data", "calibrate", "output", "scores", "loadings", "plot", "report"),
     *("checkpoint", "scratch", "dry_run", "memory_limit", "worker_memory", "worker_cores"),
-    *("components", "gamma"),
+    *("components", "gamma", "importances", "tune", "gammas", "target", "purpose", "scoring"),
 )
 _DATA = (
     "the path or URL of a table or an array; or a folder or quoted pattern of Parquet or CSV parts"
@@ -105,6 +106,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add("-o --output MODEL", "the model file to write")
     add("--scores OUT", f"also write the scores, to {_OUT}")
     add("--loadings OUT", "also write each column's correlation with each component")
+    add("--importances OUT", "also write how much each component depends on each column")
     add("--plot FILE", "also draw the scores, as .png, .svg or .pdf")
     add("--color C", "the column that colours --plot; a feature unless you --keep it")
     add("--weight-column C", "counts each row so many times")
@@ -112,15 +114,33 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add("--false-alarm-rate R", "hold rows out to set an alarm limit for kpca score")
 
 
+def _add_target(group: Any) -> None:
+    add = partial(_flag, group)
+    add("--target C", "a column of labels or numbers for a linear model to predict from the scores")
+    scoring = "accuracy for classes, or r2 for a quantity (default: told from the target's values)"
+    add("--scoring S", scoring, choices=("accuracy", "r2"))
+
+
+def _add_tuning(parser: argparse.ArgumentParser, *, is_optional: bool) -> None:
+    add = partial(_flag, group := parser.add_argument_group("tuning"))
+    if is_optional:
+        add("--tune", "first choose -k and --gamma, as kpca tune does")
+    purposes = "structure (default), or picture for two components that keep neighbours together"
+    add("--purpose P", purposes, choices=("structure", "picture"))
+    _add_target(group)
+    add("--gammas G,H", "the values to try (default: 1/8 to 256 times median)", type=_gammas)
+
+
 def _add_kernel(parser: argparse.ArgumentParser, *, is_tuned: bool = False) -> None:
-    add = partial(_flag, parser.add_argument_group("kernel"))
-    if is_tuned:
-        add("--gammas G,H", "(default: 1/8 to 256 times the median's)", type=_gammas)
-    else:
+    group = parser.add_argument_group("kernel")
+    add, either = partial(_flag, group), partial(_flag, group.add_mutually_exclusive_group())
+    if not is_tuned:
         count = "how many, or a fraction of the variance such as 0.9 (default: 10)"
-        add("-k --components --n-components N", count, type=_components, default=10)
-        add("--gamma G", "a number, scale or median (default: scale)", type=_gamma, default="scale")
-    add("--kernel K", f"{', '.join(_KERNELS)} (default: rbf)", choices=_KERNELS, default="rbf")
+        add("-k --components --n-components N", count, type=_components)
+        add("--gamma G", "a number, scale or median (default: scale)", type=_gamma)
+    either("--kernel K", f"{', '.join(_KERNELS)} (default: rbf)", choices=_KERNELS)
+    metrics = "a metric of scipy, such as braycurtis or jaccard, or precomputed"
+    either("--distance METRIC", f"find principal coordinates instead: {metrics}")
     add("--degree D", "of poly (default: 3)", type=_amount)
     add("--coef0 C", "of poly and sigmoid (default: 1)", type=float)
     add("--nu NU", "of matern: 0.5, 1.5 or 2.5 (default: 1.5)", type=float, choices=(0.5, 1.5, 2.5))
@@ -203,6 +223,18 @@ _ONLY_WITH = {
 }
 
 
+def _check_tuning(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
+    for name in ("target", "purpose", "gammas"):
+        if getattr(args, name) and args.command == "fit" and not args.tune:
+            parser.error(f"--{name} has an effect only with --tune")
+    if args.scoring and not args.target:
+        parser.error("--scoring has an effect only with --target")
+    if args.tune and (args.components or args.gamma):
+        parser.error("--tune chooses -k and --gamma, so leave them out")
+    if args.gamma and args.distance:
+        parser.error("--distance has no gamma, so leave --gamma out")
+
+
 def parse(words: list[str]) -> argparse.Namespace:
     """With no flag that would have no effect. One that the command lacks counts as not given."""
     parser = make_parser()
@@ -214,6 +246,7 @@ def parse(words: list[str]) -> argparse.Namespace:
         if getattr(args, name) and not (args.workers or args.cluster):
             flag = name.replace("_", "-")
             parser.error(f"--{flag} has an effect only with --workers or --cluster")
+    _check_tuning(parser, args)
     if args.command == "update":
         args.output = args.output or args.model
     for name, value in _DEFAULTS.items():
@@ -247,6 +280,7 @@ def make_parser() -> argparse.ArgumentParser:
     fit = command("fit", "fit a model, and optionally write the scores", "DATA -o MODEL ")
     _add_fit(fit)
     _add_kernel(fit)
+    _add_tuning(fit, is_optional=True)
     _add_solver(fit)
 
     transform = command("transform", "write the scores of rows", "MODEL DATA -o OUT ")
@@ -274,13 +308,16 @@ def make_parser() -> argparse.ArgumentParser:
     for sub in (score, calibrate, update):
         _flag(sub, "--false-alarm-rate R", "of a new limit (default: the model's, or 0.01)")
 
-    tune = command("tune", "choose gamma and the number of components, without labels", "DATA ")
+    tune = command("tune", "choose gamma and the number of components", "DATA ")
     _flag(tune, "--plot FILE", "also draw the evidence")
     _add_kernel(tune, is_tuned=True)
+    _add_tuning(tune, is_optional=False)
 
     compare = command("compare", "measure time, memory and error of each solver", "DATA ")
     _flag(compare, "--solvers A,B", "such as lanczos,nystrom:500 (default: each, at a few sizes)")
     _flag(compare, "--seeds N", "fits of each random solver (default: 1)", default=1)
+    _flag(compare, "--plot FILE", "also draw error against time, as .png, .svg or .pdf")
+    _add_target(compare)
     _add_kernel(compare)
     command("info", "describe a model file", "MODEL ")
     demo = command("demo", "see why kernel PCA, and what each solver costs", "")

@@ -4,19 +4,21 @@ import json
 from typing import Any
 
 from ..analysis.comparison import compare
+from ..analysis.figures import new_figure, save_picture
 from ..analysis.result import Comparison
 from ..data.moments import column_moments
 from ..errors import InputError
 from ..solvers.table import make_solver, sized_solver
 from ..storage.locations import locate
-from .estimators import make_estimator, suggest_scaling
+from .estimators import make_estimator, suggest_scaling, target_options
 from .job import Job
 from .printing import as_flags
 
 
 def as_json(comparison: Comparison) -> dict[str, Any]:
     runs = json.loads(comparison.to_frame().to_json(orient="records", double_precision=15))
-    return {"title": comparison.title, "reference": comparison.reference, "runs": runs}
+    names = "title", "reference", "cv_metric", "environment"
+    return {name: getattr(comparison, name) for name in names} | {"runs": runs}
 
 
 def _sized_solver(text: str) -> Any:
@@ -32,7 +34,12 @@ def run_compare(job: Job) -> dict[str, Any] | str:
     args, solvers = job.args, [_sized_solver(text) for text in job.args.solvers or ()]
     rows = (dataset := job.read(args.data)).on(job.runner)
     suggest_scaling(args, column_moments(rows, job.runner), dataset)
-    comparison = compare(make_estimator(job), rows, solvers, n_seeds=args.seeds)
+    comparison = compare(
+        make_estimator(job), rows, solvers, n_seeds=args.seeds, **target_options(job, dataset)
+    )
+    if args.plot:
+        axes = new_figure((6, 4.6), in_pyplot=False).add_subplot()
+        save_picture(comparison.plot("error", ax=axes).figure_, locate(args.plot))
     if args.report:
         comparison.to_html(args.report, title=f"Kernel PCA of {locate(args.data).name}")
     return as_json(comparison) if args.json else as_flags(str(comparison))

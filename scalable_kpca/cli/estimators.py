@@ -1,6 +1,7 @@
 """From flags to an estimator, and advice on its settings."""
 
 from argparse import Namespace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from ..data.moments import Moments
 from ..estimators.kernel_pca import KernelPCA
 from ..estimators.novelty import NoveltyDetector
 from ..io.dataset import Dataset
+from ..kernels import Distance
 from .job import Job
 from .printing import note
 
@@ -18,6 +20,8 @@ _UNEVEN_SCALES = 30
 def make_estimator(job: Job, **more: Any) -> KernelPCA:
     args = job.args
     kernel = {name: getattr(args, name) for name in ("kernel", "gamma", "degree", "coef0")}
+    if args.distance:
+        kernel = {"kernel": Distance(args.distance)}
     return KernelPCA(
         args.components,
         kernel_params={"nu": args.nu} if args.kernel == "matern" else None,
@@ -29,7 +33,7 @@ def make_estimator(job: Job, **more: Any) -> KernelPCA:
 
 def suggest_scaling(args: Namespace, columns: Moments, dataset: Dataset) -> None:
     deviation = np.sqrt(columns.variance)
-    if args.standardize or dataset.rows.is_sparse or not deviation.any():
+    if args.standardize or args.distance or dataset.rows.is_sparse or not deviation.any():
         return
     # A few nearly constant columns, such as an image's corners, are no reason to rescale.
     ratio = deviation.max() / np.quantile(deviation[deviation > 0], 0.25, method="lower")
@@ -39,6 +43,14 @@ def suggest_scaling(args: Namespace, columns: Moments, dataset: Dataset) -> None
             f"{dataset.names[deviation.argmax()]!r} outweighs the small ones. "
             "Consider --standardize."
         )
+
+
+def target_options(job: Job, dataset: Dataset) -> dict[str, Any]:
+    """Those of `tune` and `compare`, which fetch the target's values for the rows they sample."""
+    fetchers = (
+        partial(dataset.series_at, name, runner=job.runner) for name in dataset.roles.target
+    )
+    return {"y": next(fetchers, None), "scoring": job.args.scoring}
 
 
 def inner(fitted: KernelPCA | NoveltyDetector) -> KernelPCA:

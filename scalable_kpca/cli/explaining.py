@@ -1,13 +1,14 @@
-"""What `kpca fit` says of the components: their columns, their loadings and their picture."""
+"""What `kpca fit` says of the components: their loadings, importances and picture."""
 
 from argparse import Namespace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from ..analysis.figures import new_figure, save_picture
-from ..analysis.scores import SIZE, ScoresDisplay, sampled_scores
+from ..analysis.scores import ScoresDisplay, sampled_scores
 from ..data.arrays import Array
 from ..data.rows import Rows
 from ..data.sample import Sample
@@ -17,6 +18,8 @@ from ..estimators.kernel_pca import KernelPCA, model_of, runner_for
 from ..io.dataset import Dataset
 from ..io.scores import Destination
 from ..io.tables.writing import write_tables
+from ..kernels import Distance
+from ..model.importances import check_differentiable, importances
 from ..model.loadings import correlations
 from ..parallel import costs
 from ..storage.atomic import replacing
@@ -30,27 +33,38 @@ _N_COMPONENTS, _N_COLUMNS, _WORTH_NAMING = 5, 3, 0.2
 def check_explanations(args: Namespace) -> None:
     if args.color and not args.plot:
         raise InputError("--color colours the picture that --plot FILE draws. Pass both.")
-    if args.loadings and Destination.checked(args.loadings).kind not in ("csv", "parquet"):
-        raise InputError("--loadings writes a table with names. End it in .csv or .parquet.")
+    for flag, name in (("--loadings", args.loadings), ("--importances", args.importances)):
+        if name and Destination.checked(name).kind not in ("csv", "parquet"):
+            raise InputError(f"{flag} writes a table with names. End it in .csv or .parquet.")
+    if args.importances and args.distance:
+        check_differentiable(Distance(args.distance))
+
+
+def _write_measure(measure: Any, name: str, estimator: KernelPCA, dataset: Dataset) -> Array:
+    """One with a row for each column and a column for each component, over all the rows."""
+    runner, scoring = runner_for(estimator), model_of(estimator).projection.scores_alone()
+    rows = Weighing.of(dataset.weights(runner), runner).applied_to(dataset.on(runner), runner)
+    values = measure(scoring, rows, runner)
+    table = pa.table(
+        [dataset.names, *values.T.copy()], ["column", *estimator.get_feature_names_out()]
+    )
+    with replacing(locate(name)) as draft:
+        write_tables(draft, [table], as_csv=name.lower().endswith(".csv"))
+    return values
+
+
+def write_importances(args: Namespace, estimator: KernelPCA, dataset: Dataset) -> pd.DataFrame:
+    values = _write_measure(importances, args.importances, estimator, dataset)
+    return pd.DataFrame(values, dataset.names)
 
 
 def loadings_of(args: Namespace, estimator: KernelPCA, dataset: Dataset, sample: Sample) -> Array:
     """Of all rows if they are to be written, and otherwise of those that the fit has sampled."""
-    runner, scoring = runner_for(estimator), model_of(estimator).projection.scores_alone()
-    if not args.loadings:
-        rows = Rows.in_memory(
-            sample.first(min(_SAMPLED_ROWS, int(costs.POOL_BYTES / dataset.rows.row_bytes) + 200)),
-            runner := runner.aside(),
-        )
-        return correlations(scoring, rows, runner)
-    rows = Weighing.of(dataset.weights(runner), runner).applied_to(dataset.on(runner), runner)
-    values = correlations(scoring, rows, runner)
-    table = pa.table(
-        [dataset.names, *values.T.copy()], ["column", *estimator.get_feature_names_out()]
-    )
-    with replacing(locate(args.loadings)) as draft:
-        write_tables(draft, [table], as_csv=args.loadings.lower().endswith(".csv"))
-    return values
+    if args.loadings:
+        return _write_measure(correlations, args.loadings, estimator, dataset)
+    runner, scoring = runner_for(estimator).aside(), model_of(estimator).projection.scores_alone()
+    count = min(_SAMPLED_ROWS, int(costs.POOL_BYTES / dataset.rows.row_bytes) + 200)
+    return correlations(scoring, Rows.in_memory(sample.first(count), runner), runner)
 
 
 def leading_columns(loadings: Array, names: list[str]) -> list[dict[str, float]]:
@@ -75,16 +89,14 @@ def in_words(columns: list[dict[str, float]], shares: Array) -> dict[str, Any]:
     return lines
 
 
-def draw_scores(args: Namespace, estimator: KernelPCA, dataset: Dataset) -> None:
+def draw_scores(args: Namespace, estimator: KernelPCA, dataset: Dataset, shares: Any) -> None:
     rows = dataset.on(runner := runner_for(estimator))
     shown, scores = sampled_scores(model_of(estimator).scoring, rows, runner)
     color = None
     for name in dataset.roles.color:
         if name in dataset.names:
             note(f"{name} colours the picture and is also a feature. If it is a label, --keep it.")
-        found = dataset.labels_at(name, np.sort(shown), runner).take(shown.argsort().argsort())
-        color = found.to_pandas().rename(name).mask(lambda labels: labels.isin(["", "NA"]))
-    figure = new_figure(SIZE, in_pyplot=False)
-    display = ScoresDisplay(scores, estimator.explained_variance_ratio_, color, rows.n_rows)
-    display.plot(figure=figure)
+        color = dataset.series_at(name, shown, runner)
+    display = ScoresDisplay(scores, estimator.explained_variance_ratio_, color, rows.n_rows, shares)
+    display.plot(figure=(figure := new_figure(display.figure_size, in_pyplot=False)))
     save_picture(figure, locate(args.plot))

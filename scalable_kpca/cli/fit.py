@@ -18,15 +18,24 @@ from ..estimators.kernel_pca import (
 from ..estimators.loading import load
 from ..estimators.novelty import NoveltyDetector
 from ..io.dataset import Dataset
+from ..kernels import Distance
 from ..kernels.names import kernel_name
 from ..model.fit import plan_fit
 from ..parallel import costs
 from ..parallel.memory import format_size, limit_for
 from ..solvers.table import make_solver, sized_solver
 from .estimators import inner, make_estimator, suggest_scaling
-from .explaining import check_explanations, draw_scores, in_words, leading_columns, loadings_of
+from .explaining import (
+    check_explanations,
+    draw_scores,
+    in_words,
+    leading_columns,
+    loadings_of,
+    write_importances,
+)
 from .job import Job
 from .printing import note
+from .tuning import tuned
 
 _OTHER_READS = 3  # planning reads the data once, and a fit three times
 
@@ -50,6 +59,7 @@ def summary(fitted: KernelPCA | NoveltyDetector) -> dict[str, Any]:
         "standardize": bool(estimator.standardize),
         "whiten": model_of(estimator).whiten,
         "kernel": kernel_name(kernel),
+        "distance": kernel.metric if isinstance(kernel, Distance) else None,
         "gamma": estimator.gamma_ if hasattr(kernel, "gamma") else None,
         "solver": report.solver,
         "rank": report.rank,
@@ -96,11 +106,26 @@ def _check_flags(args: Namespace) -> None:
     if not (args.output or args.dry_run):
         raise InputError("Name the model file with -o MODEL.")
     check_explanations(args)
+    if args.tune and args.weight_column:
+        raise InputError(
+            "--tune takes no account of weights. Run kpca tune, and then fit with them."
+        )
     if args.false_alarm_rate and args.weight_column:
         raise InputError(
             "--false-alarm-rate holds out rows without regard to weights. Fit without it, and then "
             "run kpca calibrate."
         )
+
+
+def _tuned_estimator(job: Job, estimator: KernelPCA, dataset: Dataset) -> KernelPCA:
+    tuning = tuned(job, estimator, dataset)
+    if not tuning.n_components:
+        raise InputError(
+            "No component stands above noise, so --tune cannot choose -k. Add --purpose picture or "
+            "--target, or leave --tune out."
+        )
+    note(str(tuning).splitlines()[-1])
+    return tuning.estimator
 
 
 def _fit(
@@ -126,6 +151,8 @@ def run_fit(job: Job) -> dict[str, Any]:
     estimator = make_estimator(job, solver=solver, **{name: getattr(args, name) for name in names})
     _check_flags(args)
     dataset = job.read(args.data)
+    if args.tune:
+        estimator = _tuned_estimator(job, estimator, dataset)
     if args.dry_run:
         return _dry_run(job, estimator, dataset)
     fitted, scores, sample = _fit(job, estimator, dataset)
@@ -135,8 +162,9 @@ def run_fit(job: Job) -> dict[str, Any]:
     if job.writer:
         job.writer.write_scores(estimator, dataset, scores)
     columns = leading_columns(loadings_of(args, estimator, dataset, sample), dataset.names)
+    importances = write_importances(args, estimator, dataset) if args.importances else None
     if args.plot:
-        draw_scores(args, estimator, dataset)
+        draw_scores(args, estimator, dataset, importances)
     shares = estimator.explained_variance_ratio_
     meanings = {"leading_columns": columns} if args.json else in_words(columns, shares)
     return summary(fitted) | {"dropped_rows": dataset.n_dropped} | meanings

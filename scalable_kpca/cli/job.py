@@ -102,7 +102,8 @@ def _check_outputs(args: Namespace) -> None:
     taken = {identity(file) for each in inputs for file in find_files(each)}
     if args.model and args.command not in _WRITE_MODELS:
         taken.add(identity(locate(args.model)))
-    for output in filter(None, (args.output, args.scores, args.loadings, args.plot, args.report)):
+    tables = args.scores, args.loadings, args.importances
+    for output in filter(None, (args.output, *tables, args.plot, args.report)):
         path = identity(locate(output))
         if any(each.is_relative_to(path) or path.is_relative_to(each) for each in taken):
             raise InputError(

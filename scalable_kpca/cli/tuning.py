@@ -1,36 +1,50 @@
-"""`kpca tune`."""
+"""`kpca tune`, and the first step of `kpca fit --tune`."""
 
 import shlex
-from argparse import ArgumentParser
+from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from ..analysis.evidence import SIZE
 from ..analysis.figures import new_figure, save_picture
-from ..analysis.tuning import tune
+from ..analysis.tuning import Tuning, tune
 from ..data.moments import column_moments
+from ..estimators.kernel_pca import KernelPCA
+from ..io.dataset import Dataset
 from ..storage.locations import locate
-from .estimators import make_estimator, suggest_scaling
+from .estimators import make_estimator, suggest_scaling, target_options
 from .job import Job
+
+
+def tuned(job: Job, estimator: KernelPCA, dataset: Dataset) -> Tuning:
+    args, rows = job.args, dataset.on(job.runner)
+    return tune(estimator, rows, args.gammas, purpose=args.purpose, **target_options(job, dataset))
+
+
+def _fit_command(args: Namespace, tuning: Tuning) -> str:
+    own = ArgumentParser(add_help=False, allow_abbrev=False)
+    for flag in ("--plot", "--gammas", "--purpose", "--target", "--scoring"):
+        own.add_argument(flag)
+    words = ["kpca", "fit", *own.parse_known_args(args.words[1:])[1]]
+    words += ["--keep", args.target] if args.target else []  # or it would become a feature
+    words += ["-o", "model.kpca", "-k", str(tuning.n_components)]
+    words += [] if tuning.gamma is None else ["--gamma", f"{tuning.gamma:.3g}"]
+    return shlex.join(words + ["--whiten"] * tuning.estimator.whiten)
 
 
 def run_tune(job: Job) -> dict[str, Any] | str:
     args, estimator = job.args, make_estimator(job)
-    rows = (dataset := job.read(args.data)).on(job.runner)
+    dataset = job.read(args.data)
     if not args.standardize:
-        suggest_scaling(args, column_moments(rows, job.runner), dataset)
-    tuning = tune(estimator, rows, args.gammas)
+        suggest_scaling(args, column_moments(dataset.on(job.runner), job.runner), dataset)
+    tuning = tuned(job, estimator, dataset)
     if args.plot:
         axes = new_figure(SIZE, in_pyplot=False).add_subplot()
         save_picture(tuning.plot(ax=axes).figure_, locate(args.plot))
     if args.json:
-        evidence = tuning.to_frame().to_dict("records")
-        return {"gamma": tuning.gamma, "n_components": tuning.n_components, "evidence": evidence}
+        chosen = {
+            name: getattr(tuning, name) for name in ("gamma", "n_components", "metric", "score")
+        }
+        return chosen | {"evidence": tuning.to_frame().to_dict("records")}
     if tuning.n_components:
-        gamma = "" if tuning.gamma is None else f" --gamma {tuning.gamma:.3g}"
-        own = ArgumentParser(add_help=False, allow_abbrev=False)
-        for flag in ("--plot", "--gammas"):
-            own.add_argument(flag)
-        shared = shlex.join(own.parse_known_args(args.words[1:])[1])
-        command = f"kpca fit {shared} -o model.kpca -k {tuning.n_components}{gamma}"
-        job.next_step = f"Next: {command}"
+        job.next_step = f"Next: {_fit_command(args, tuning)}"
     return str(tuning)

@@ -28,6 +28,7 @@ class Roles(NamedTuple):
     categorical: Sequence[str] = ()
     weight: Sequence[str] = ()  # one or none
     color: Sequence[str] = ()  # the same
+    target: Sequence[str] = ()  # the same
     unmatched: Mapping[str, Any] = {}  # before transposing, the options that must mean rows
 
     @property
@@ -36,7 +37,8 @@ class Roles(NamedTuple):
 
     @property
     def labels(self) -> list[str]:
-        return list(dict.fromkeys([*self.carried, *self.categorical, *self.weight, *self.color]))
+        others = *self.categorical, *self.weight, *self.color, *self.target
+        return list(dict.fromkeys([*self.carried, *others]))
 
 
 @dataclass
@@ -114,9 +116,12 @@ def select(
         resolved(options.categorical, "--categorical"),
         resolved([options.weight_column], "--weight-column"),
         resolved([options.color], "--color"),
+        resolved([options.target], "--target"),
         later,
     )
-    not_numeric = {*places([*roles.categorical, *roles.weight], "")}
+    if set(roles.target) & set(roles.categorical):
+        raise InputError("The target cannot be a feature too. Leave it out of --categorical.")
+    not_numeric = {*places([*roles.categorical, *roles.weight, *roles.target], "")}
     aside = {*places(roles.carried, "")} | not_numeric
     excluded = dict.fromkeys(places(options.exclude, "--exclude names"), "excluded")
     earlier = options.model.encoding if options.model else Encoding()

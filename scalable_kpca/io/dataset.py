@@ -126,6 +126,11 @@ class Dataset:
         )
         return pa.concat_arrays(found)
 
+    def series_at(self, name: str, indices: Array, runner: Runner) -> Any:
+        """The same for rows in any order, as a pandas series in which blanks are missing."""
+        found = self.labels_at(name, np.sort(indices), runner).take(indices.argsort().argsort())
+        return found.to_pandas().rename(name).mask(lambda labels: labels.isin(["", "NA"]))
+
 
 def batches_of(
     step: int, labels: Sequence[str], pieces: Sequence[slice], *fragments: Fragment

@@ -45,6 +45,7 @@ class ReadOptions:
     categorical: Sequence[str] = ()
     weight_column: str | None = None
     color: str | None = None
+    target: str | None = None
     missing: str | None = None  # "error", "drop", "mean" or "median"
     na_values: Sequence[str] = ()
     no_markers: bool = False  # whether numbers such as -999 are measurements

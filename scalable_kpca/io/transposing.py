@@ -35,11 +35,12 @@ def _check_first_column(dataset: Dataset, runner: Runner) -> None:
 
 def transposed(dataset: Dataset, options: ReadOptions, runner: Runner, scratch: Path) -> Dataset:
     """The header becomes the ids, and the column of names, if there is one, the header."""
-    if options.keep or options.categorical or options.weight_column or options.color:
-        raise InputError(
-            "With --transpose only numbers are read, so --keep, --categorical, --weight-column and "
-            "--color have no column to use. Save the table with a row for each sample."
-        )
+    for flag in ("keep", "categorical", "weight_column", "color", "target"):
+        if getattr(options, flag):
+            raise InputError(
+                f"With --transpose only numbers are read, so --{flag.replace('_', '-')} has no "
+                "column to use. Save the table with a row for each sample."
+            )
     rows, names, own = dataset.rows, None, dataset.roles.unmatched
     if dataset.roles.ids:
         found = dataset.labels_at(dataset.roles.ids[0], np.arange(rows.n_rows), runner)

@@ -75,13 +75,18 @@ def test_score_is_that_of_pca_for_the_linear_kernel(X):
     assert KernelPCA(2).fit(X).score(da.from_array(new, 20)) == pytest.approx(expected, 1e-10)
 
 
-def test_a_grid_search_without_labels_unbends_a_curve():
-    angles = np.random.default_rng(0).uniform(0, 6.28, 120)
-    X = np.column_stack([np.cos(angles), np.sin(angles)]) + 0.05 * gaussian(120, 2)
-    search = GridSearchCV(rbf("exact", 1), {"gamma": [1e-4, 1]}, cv=2).fit(X)
-    assert search.best_params_ == {"gamma": 1}
-    fitted = search.best_estimator_
-    assert fitted.score(X) == pytest.approx(-((fitted.denoise(X) - X) ** 2).sum(axis=1).mean())
+def test_score_is_the_share_of_the_kernel_that_the_components_hold(X):
+    new, truth = gaussian(50, seed=1), Naive(X, 4)
+    expected = (truth.transform(new) ** 2).sum(axis=1).mean()  # k(x, x) is 1
+    assert rbf("exact").fit(X).score(new) == pytest.approx(expected, 1e-9)
+
+
+@pytest.mark.filterwarnings("ignore::scalable_kpca.KernelWarning")
+@pytest.mark.parametrize("X", [RINGS, gaussian(300, 2), factors(300)])
+def test_a_grid_search_without_labels_chooses_neither_extreme(X):
+    gammas = 10.0 ** np.arange(-5, 6)
+    best = GridSearchCV(rbf("exact"), {"gamma": gammas}, cv=2).fit(X).best_params_["gamma"]
+    assert 0.1 < best / rbf("exact", gamma="median").fit(X).gamma_ < 20
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,171 @@
+import pickle
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from scipy.spatial.distance import cdist, pdist, squareform
+from sklearn.decomposition import PCA
+from sklearn.model_selection import cross_val_predict
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+
+from scalable_kpca import InputError, KernelPCA, load
+from scalable_kpca.kernels import Distance
+from scalable_kpca.solvers import Nystrom
+
+from ..reference import assert_close
+
+OF_VALUES = ["braycurtis", "canberra", "chebyshev", "cityblock", "correlation", "cosine"]
+OF_VALUES += ["euclidean", "hamming", "jensenshannon", "seuclidean", "sqeuclidean"]
+OF_PRESENCES = ["dice", "jaccard", "rogerstanimoto", "sokalsneath", "yule"]
+
+
+def counts(n_rows=150, seed=0):
+    """Species along two gradients."""
+    rng, optima = np.random.default_rng(seed), np.random.default_rng(9).normal(size=(30, 2))
+    sites = rng.normal(size=(n_rows, 2)) * [1, 0.6]
+    return rng.poisson(0.3 + 8 * np.exp(-cdist(sites, optima, "sqeuclidean"))).astype(float)
+
+
+def gower(D, count=3):
+    """The coordinates, their shares of the positive eigenvalues, and how to place new rows."""
+    centring = np.eye(len(D)) - 1 / len(D)
+    values, vectors = (
+        each[..., ::-1] for each in np.linalg.eigh(centring @ (-(D**2) / 2) @ centring)
+    )
+    top, axes = values[:count], vectors[:, :count]
+    axes = axes * np.sign(axes[abs(axes).argmax(axis=0), range(count)])
+
+    def place(new):
+        return ((D**2).mean(axis=0) - new**2) / 2 @ axes / np.sqrt(top)
+
+    return axes * np.sqrt(top), top / values[values > 0].sum(), place
+
+
+def pcoa(metric, solver="auto", **options):
+    return KernelPCA(3, kernel=Distance(metric, **options), solver=solver, random_state=0)
+
+
+@pytest.mark.parametrize("metric", OF_VALUES + OF_PRESENCES)
+def test_each_metric_gives_gower_s_coordinates(metric):
+    X = counts()
+    expected, shares, _ = gower(squareform(pdist(X > 0 if metric in OF_PRESENCES else X, metric)))
+    assert_close((model := pcoa(metric)).fit_transform(X), expected, 1e-7)
+    assert model.explained_variance_ratio_ == pytest.approx(shares, 1e-7)
+    assert_close(model.transform(X[:1]), expected[:1], 1e-6)
+
+
+@pytest.mark.parametrize("metric", ["braycurtis", "jaccard"])
+@pytest.mark.parametrize("convert", [sparse.csr_matrix, da.from_array, np.float32, np.int32])
+@pytest.mark.parametrize("solver", ["exact", "lanczos", "block_lanczos", Nystrom(150)], ids=str)
+def test_every_solver_and_container_places_new_rows_alike(metric, convert, solver):
+    X, new = counts(), counts(20, seed=1)
+    seen = (lambda X: X > 0) if metric == "jaccard" else np.asarray
+    _, _, place = gower(squareform(pdist(seen(X), metric)))
+    found = pcoa(metric, solver).fit(convert(X)).transform(convert(new))
+    assert_close(np.asarray(found), place(cdist(seen(new), seen(X), metric)), 2e-4)
+
+
+@pytest.mark.filterwarnings("ignore:EIGH")
+@pytest.mark.parametrize("metric", ["braycurtis", "jaccard"])
+def test_it_agrees_with_scikit_bio(metric):
+    skbio = pytest.importorskip("skbio")
+    X = counts()
+    distances = squareform(pdist(X > 0 if metric == "jaccard" else X, metric))
+    theirs = skbio.stats.ordination.pcoa(skbio.DistanceMatrix(distances), warn_neg_eigval=False)
+    ours = pcoa(metric)
+    assert_close(abs(ours.fit_transform(X)), abs(theirs.samples.to_numpy()[:, :3]), 1e-7)
+    assert ours.eigenvalues_ == pytest.approx(theirs.eigvals[:3].to_numpy())
+    assert ours.explained_variance_ratio_ == pytest.approx(
+        theirs.proportion_explained[:3].to_numpy()
+    )
+
+
+def test_euclidean_distances_give_pca(X):
+    assert_close(abs(pcoa("euclidean").fit_transform(X + 1e5)), abs(PCA(3).fit_transform(X)), 1e-7)
+
+
+def test_mahalanobis_distances_use_the_covariance_of_all_rows():
+    X = counts(900)[:, :3]
+    assert_close(pdist(pcoa("mahalanobis").fit_transform(X)), pdist(X, "mahalanobis"), 1e-7)
+
+
+def test_an_approximation_states_its_error():
+    X = counts(1500)
+    fitted, exact = pcoa("braycurtis", Nystrom(100)).fit(X), pcoa("braycurtis").fit(X)
+    error = abs(fitted.eigenvalues_ / exact.eigenvalues_ - 1).max()
+    assert error < 3 * fitted.report_.estimated_error < 0.1
+
+
+def test_empty_samples_are_alike_and_far_from_all_others():
+    X = np.vstack([counts(40), np.zeros((2, 30))])
+    for metric, seen in (("braycurtis", X), ("jaccard", X > 0)):
+        expected = gower(np.nan_to_num(squareform(pdist(seen, metric))))[0]
+        assert_close(pcoa(metric).fit_transform(X), expected, 1e-7)
+
+
+def test_options_functions_and_negative_values(X):
+    for kernel, D in (
+        (pcoa("minkowski", p=3), pdist(X, "minkowski", p=3)),
+        (pcoa("braycurtis"), pdist(X, "braycurtis")),
+        (pcoa("cityblock", w=[1, 2], columns=[0, 2]), pdist(X[:, ::2], "cityblock", w=[1, 2])),
+        (pcoa(lambda x, y: abs(x - y).sum()), pdist(X, "cityblock")),
+    ):
+        assert_close(kernel.fit_transform(X), gower(squareform(D))[0], 1e-6)
+
+
+@pytest.mark.parametrize("metric", ["braycurtis", "mahalanobis", "precomputed"])
+def test_a_saved_model_places_rows_on_the_same_axes(metric, tmp_path):
+    X, new = counts(), counts(9, seed=1)
+    if metric == "precomputed":
+        X, new = cdist(X, X, "braycurtis"), cdist(new, X, "braycurtis")
+        assert_close(pcoa(metric).fit(X).transform(new), gower(X)[2](new), 1e-7)
+    (model := pcoa(metric).fit(X)).save(tmp_path / "model")
+    for restored in (load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
+        assert_close(restored.transform(new), model.transform(new), 1e-12)
+        assert_close(restored.fit_transform(X), model.transform(X), 1e-7)
+
+
+def test_cross_validation_cuts_a_distance_matrix_both_ways():
+    X = counts()
+    ways = ("precomputed", cdist(X, X, "braycurtis")), ("braycurtis", X)
+    first, second = (
+        cross_val_predict(make_pipeline(pcoa(metric), KNeighborsRegressor()), given, X[:, 0], cv=2)
+        for metric, given in ways
+    )
+    assert first == pytest.approx(second)
+
+
+@pytest.mark.parametrize(
+    ("model", "X", "message"),
+    [
+        (pcoa("bray"), counts(), "metric must be one of.*'braycurtis'"),
+        (pcoa("jaccard", p=2), counts(), "'minkowski' alone"),
+        (pcoa("jaccard").set_params(standardize=True), counts(), "0 means absent"),
+        (pcoa("cosine"), counts() * (np.arange(150) > 0)[:, None], "undefined for some rows"),
+        (pcoa("precomputed"), counts(), "must be square"),
+        (pcoa("precomputed"), counts() @ counts().T, "similarities"),
+        (pcoa("precomputed"), np.triu(cdist(counts(), counts())), "symmetric"),
+    ],
+)
+def test_bad_input_is_named(model, X, message):
+    with pytest.raises(InputError, match=message):
+        model.fit(X)
+
+
+def test_the_command_line(kpca):
+    X = counts(60)
+    expected, shares, _ = gower(D := cdist(X, X, "braycurtis"))
+    names = [f"site{n}" for n in range(60)]
+    pd.DataFrame(X.astype(int), names).add_prefix("otu").T.to_csv("otus.tsv", sep="\t")
+    pd.DataFrame(D, names, names).to_csv("distances.tsv", sep="\t")
+    for given in (
+        "otus.tsv --transpose --distance braycurtis",
+        "distances.tsv --distance precomputed",
+    ):
+        said = kpca(f"fit {given} -k 3 -o model --scores s.npy --json").json
+        assert said["explained_variance_ratio"] == pytest.approx(shares)
+        assert_close(np.load("s.npy"), expected, 1e-7)
+    assert "Use loadings" in kpca("fit otus.tsv -o m --distance jaccard --importances i.csv").err
