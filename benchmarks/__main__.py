@@ -14,11 +14,12 @@ SUITES = (
     "tables",
     "published",
     "uses",
+    "analysis",
     "production",
     "extending",
     "gpu",
 )
-NEED_DATA = {"speed", "calibration", "published", "uses"}
+NEED_DATA = {"speed", "calibration", "published", "uses", "analysis"}
 
 
 def main():

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from sklearn.feature_extraction.text import TfidfTransformer
 
 _FLIGHT_COLUMNS = [
@@ -94,6 +95,17 @@ def heavy_tails(n_rows, n_columns):
     return np.random.default_rng(0).standard_t(2.5, (n_rows, n_columns)) * np.linspace(
         1, 0.4, n_columns
     )
+
+
+def abundances(n_rows, n_species=100):
+    """Overdispersed counts of species, each with its own optimum along three gradients."""
+    rng = np.random.default_rng(0)
+    optima, commonness = rng.normal(size=(n_species, 3)), rng.normal(1.5, 1.2, n_species)
+    sites, depths = rng.normal(size=(n_rows, 3)) * [1, 0.7, 0.4], rng.normal(0, 0.4, (n_rows, 1))
+    means = np.exp(commonness + depths - cdist(sites, optima, "sqeuclidean") / 2)
+    counts = rng.negative_binomial(2, 2 / (2 + means)).astype(float)
+    counts[:, 0] += 1  # scipy has no distance between two empty samples
+    return counts
 
 
 def fingerprints(n_rows, n_bits=2048):
