@@ -14,7 +14,8 @@ body { font: 16px/1.5 system-ui, sans-serif; max-width: 66rem; margin: 2rem auto
 h1 { font-size: 1.6rem; line-height: 1.2 }
 h2 { font-size: 1.2rem; margin-top: 2rem }
 .advice { font-size: 1.1rem; padding: .7rem 1rem; background: #eef4fb; border-radius: 6px }
-table { font-size: .9rem; border-collapse: collapse; font-variant-numeric: tabular-nums; width: 100% }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums; width: 100%;
+        font-size: .9rem }
 th, td { padding: .3rem .4rem; border-bottom: 1px solid #d8dce3; text-align: right }
 td { white-space: nowrap }
 th:first-child { text-align: left; min-width: 8.5rem; position: sticky; left: 0;
