@@ -35,6 +35,11 @@ _SETTINGS = {
     "distributed.scheduler.allowed-failures": 20,
     # The sampling profiler takes the GIL from the tile loops.
     "distributed.worker.profile.enabled": False,
+    # dask also sets MALLOC_TRIM_THRESHOLD_, under which every tile's buffer is mapped afresh.
+    "distributed.nanny.pre-spawn-environ": {
+        "MALLOC_TRIM_THRESHOLD_": None,
+        **{f"{library}_NUM_THREADS": 1 for library in ("OMP", "MKL", "OPENBLAS")},
+    },
     # Those pages ask for no login, and show logs and tasks.
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
