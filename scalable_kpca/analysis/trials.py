@@ -14,6 +14,7 @@ from ..errors import KernelPCAWarning
 from ..estimators.kernel_pca import KernelPCA
 from ..kernels import Kernel
 from ..operators.matrix import KernelMatrix
+from ..parallel import costs
 from ..parallel.jobs import job
 from ..parallel.spans import spans
 from ..solvers import Nystrom, Problem, Solution
@@ -22,7 +23,6 @@ from .targets import METRICS, Target
 
 PREDICTED_ROWS, _PICTURED_ROWS = 10_000, 2000
 _MOST_LANDMARKS, _MOST_COMPONENTS, _N_NEIGHBOURS = 1000, 512, 10
-_TRIAL_BYTES = 200e6
 _AS_GOOD = 1e-3  # fewer components are worth so much of the score
 
 
@@ -85,7 +85,7 @@ def _tried(
 ) -> Array:
     """The scores at each gamma, until one falls so far below those of an earlier gamma."""
     settings |= {"random_state": matrix.sample.seed, "remove_zero_eig": False, "n_jobs": 1}
-    X, runner = matrix.kernel.scaling(X), matrix.runner.local().with_room_for(_TRIAL_BYTES)
+    X, runner = matrix.kernel.scaling(X), matrix.runner.local().with_room_for(costs.TRIAL_BYTES)
     jobs = [job(_trial, KernelPCA(kernel=each, **settings), X, judge) for each in kernels]
     waves = (runner.run(jobs[wave], "tuning") for wave in spans(len(jobs), runner.n_slots))
     found = []

@@ -21,7 +21,6 @@ _OF_VALUES = (
 _OF_PRESENCES = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
 _OF_MATCHES = (*_OF_PRESENCES, "hamming")
 _OPTIONS = {"p": "minkowski", "V": "seuclidean", "VI": "mahalanobis"}
-_SCIPY_COLUMN_NS = 1.0
 
 
 class Distance(Kernel):
@@ -109,7 +108,7 @@ class Distance(Kernel):
         if callable(self.metric):
             return costs.PYTHON_VALUE_NS
         column_ns = {"braycurtis": costs.DIFFERENCE_NS, "jaccard": costs.MULTIPLY_ADD_NS}
-        each = column_ns.get(str(self.pairing), _SCIPY_COLUMN_NS)
+        each = column_ns.get(str(self.pairing), costs.SCIPY_TERM_NS)
         return costs.NUMPY_VALUE_NS + each * self.view_width(n_features)
 
 

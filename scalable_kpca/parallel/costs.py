@@ -1,4 +1,4 @@
-"""Every constant of time and memory. Times are rough nanoseconds on one core, in float64.
+"""The constants of time and memory. Times are rough nanoseconds on one core, in float64.
 
 They size tasks and rank routes. No clock is read, so a fit does not depend on the machine's load.
 """
@@ -7,6 +7,7 @@ They size tasks and rank routes. No clock is read, so a fit does not depend on t
 
 MULTIPLY_ADD_NS = 0.05  # inside a matrix product
 DIFFERENCE_NS = 0.25  # a term of a distance that no matrix product gives
+SCIPY_TERM_NS = 1  # the same, in scipy's cdist
 PROFILE_NS = 1.2  # a compiled profile as simple as exp
 PROFILE_STEP_NS = 0.3  # each further operation in it
 LOOKUP_NS = 3  # a precomputed value
@@ -71,6 +72,7 @@ LEAST_WORKER_BYTES = 400_000_000  # below this, the libraries alone make a worke
 HELD_RESULT_BYTES = 64_000_000  # for each process
 MESSAGE_BYTES = 4_000_000  # dask warns about graphs above 10 MB
 BLOCK_BYTES = 32_000_000
+TRIAL_BYTES = 200_000_000  # of one gamma's fit in `tune`
 FETCHED_BYTES = 128_000_000  # of Parquet, that a task takes from a store at once
 LONGEST_ROW_GROUP = 4_000_000  # a longer row group is unpacked, so that tasks can share it,
 UNPACKED_BYTES = 2_000_000_000  # and in less data than this, any that would leave a core idle
