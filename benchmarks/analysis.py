@@ -15,7 +15,7 @@ from scalable_kpca import KernelPCA, tune
 from scalable_kpca.kernels import Distance
 
 from . import datasets
-from .publish import publish, table
+from .publish import machine, publish, table
 from .trial import isolated, peak_memory
 
 PAGE = "performance.md"
@@ -60,7 +60,7 @@ def _tasks(options):
         ),
         "CASP proteins, R²": (datasets.standardised(casp["X"]), casp["y"][order], Ridge()),
     }
-    return tasks, 4000, [32, 128, 256, 512]
+    return tasks, 2500, [32, 128, 256, 512]
 
 
 def tuning(options):
@@ -79,7 +79,9 @@ def tuning(options):
         times = [f"{ours[0]:.3g} s", f"{peer[0]:.0f} s", f"{peer[0] / ours[0]:.0f}x"]
         rows.append([label, *times, *(f"{score:.3f}" for score in scores)])
     header = ["data", "`tune`", "`GridSearchCV`", "ratio", "score of `tune`", "score of the grid"]
-    publish(PAGE, "tuning", table(header, rows), quick=options.quick)
+    publish(
+        PAGE, "tuning", f"{table(header, rows)}\n\nMeasured on {machine()}", quick=options.quick
+    )
 
 
 def _our_coordinates(X):
@@ -114,7 +116,12 @@ def coordinates(options):
         )
     ]
     header = ["rows", "method", "time", "peak memory", "eigenvalue error"]
-    publish(PAGE, "coordinates", table(header, rows), quick=options.quick)
+    publish(
+        PAGE,
+        "coordinates",
+        f"{table(header, rows)}\n\nMeasured on {machine()}",
+        quick=options.quick,
+    )
 
 
 def run(folder, options):

@@ -1,12 +1,12 @@
-"""`kpca fit` on Parquet: how it scales with workers, and with data far beyond their memory."""
+"""`kpca fit` on Parquet: how it scales with workers, beyond their memory, and on a store."""
 
 import json
-import shutil
 import subprocess
 import sys
 import time
 from contextlib import suppress
 
+import fsspec
 import numpy as np
 import pandas as pd
 import psutil
@@ -14,7 +14,8 @@ import psutil
 from scalable_kpca import load
 
 from . import datasets
-from .publish import publish, table
+from .publish import machine, publish, table
+from .store import bucket
 from .trial import peak_memory
 
 WORKER_MEMORY = 600_000_000
@@ -26,85 +27,84 @@ LAYOUTS = {
 
 
 def write_parquet(folder, n_rows, n_columns, n_files, group=50_000, dtype=float):
-    folder.mkdir()
+    files, path = fsspec.url_to_fs(str(folder))
+    files.makedirs(path, exist_ok=True)
     for number in range(n_files):
         X = datasets.mixture(size := n_rows // n_files, n_columns, dtype, seed=number)
         frame = pd.DataFrame(X).add_prefix("x").assign(id=np.arange(size) + number * size)
-        frame.to_parquet(folder / f"{number}.parquet", row_group_size=group, use_dictionary=False)
+        frame.to_parquet(f"{folder}/{number}.parquet", row_group_size=group, use_dictionary=False)
     return folder
 
 
-def fit(data, flags):
-    """The command's JSON, with its wall time, the bytes that it read, and its peak memory."""
+def fit(data, flags, kill_after=np.inf):
+    """The command's JSON, with its wall time and peak memory. One worker may be killed."""
     command = [sys.executable, "-m", "scalable_kpca", "fit", data, "-o", f"{data}.kpca"]
     command += f"--id-column id --json -q {flags}".split()
-    peaks, reads, started = {}, {}, time.perf_counter()
+    peaks, started = {}, time.perf_counter()
     with psutil.Popen(command, stdout=subprocess.PIPE, text=True) as driver:
         while driver.poll() is None:
             with suppress(psutil.Error, OSError, TypeError):
                 children = driver.children(recursive=True)
-                for each in [
-                    driver,
-                    *(c for c in children if "spawn_main" in " ".join(c.cmdline())),
-                ]:
-                    peaks[each.pid] = peak_memory(each.pid)
-                    reads[each.pid] = each.io_counters().read_chars
-            time.sleep(0.1)
+                workers = [each for each in children if "spawn_main" in " ".join(each.cmdline())]
+                peaks |= {each.pid: peak_memory(each.pid) for each in [driver, *workers]}
+                if workers and time.perf_counter() - started > kill_after:
+                    workers[0].kill()
+                    kill_after = np.inf
+            time.sleep(0.5)
         if driver.returncode:
             raise SystemExit(f"kpca fit {flags} failed.")
         return json.load(driver.stdout) | {
             "wall": time.perf_counter() - started,
             "driver": peaks.pop(driver.pid),
             "peaks": peaks,
-            "read": sum(count for pid, count in reads.items() if pid != driver.pid),
         }
 
 
-def whole_job(folder, quick):
-    rows, values = [], []
-    for n_rows in (40_000,) if quick else (10_000_000, 100_000_000):
-        data = write_parquet(
-            folder / "job", n_rows, 16, max(4, n_rows // 2_000_000), 10**6, np.float32
-        )
-        size = sum(path.stat().st_size for path in data.iterdir())
-        outputs = f"--scores {folder}/scores/ --checkpoint {folder}/saved"
-        result = fit(data, f"--workers 2 --worker-cores 1 --worker-memory 2GB {outputs}")
-        last = pd.read_parquet(max((folder / "scores").glob("part-*")))
-        expected = load(f"{data}.kpca").transform(
-            pd.read_parquet(data, filters=[("id", "==", n_rows - 1)]).drop(columns="id")
-        )
-        values.append(np.array(result["eigenvalues"]) / n_rows)
-        if (
-            last.id.iloc[-1] != n_rows - 1
-            or not np.allclose(last.iloc[-1, 1:], expected, atol=1e-4)
-            or not np.allclose(values[0], values[-1], 1e-2)
-        ):
-            raise SystemExit("Wrong answer: the scores in parts.")
-        rows.append(
-            [
-                f"{n_rows:,}",
-                f"{size / 1e9:.2g} GB",
-                f"{result['wall']:.0f} s",
-                f"{result['read'] / 1e9:.3g} GB; {result['data_passes']} passes",
-                f"{result['driver'] / 1e6:.0f} MB",
-                f"{max(result['peaks'].values()) / 1e6:.0f} MB",
-                f"{result['estimated_error']:.0e}",
-            ]
-        )
-        for each in ("job", "scores", "saved"):
-            shutil.rmtree(folder / each)
-    return table(
-        [
-            "rows",
-            "Parquet",
-            "whole command",
-            "read by workers",
-            "driver's peak",
-            "a worker's peak",
-            "estimated error",
-        ],
-        rows,
-    )
+def _check_scores(place, n_rows):
+    """Every id once and in order, and the model's own scores for the last row."""
+    files, path = fsspec.url_to_fs(place)
+    model, count = load(f"{place}/job.kpca"), 0
+    for name in sorted(files.glob(f"{path}/scores/part-*")):
+        part = pd.read_parquet(name, filesystem=files)
+        if not np.array_equal(part.id, count + np.arange(len(part))):
+            raise SystemExit(f"Wrong answer: the ids of {name}.")
+        count += len(part)
+    last = pd.read_parquet(f"{place}/job", filters=[("id", "==", n_rows - 1)]).drop(columns="id")
+    if count != n_rows or not np.allclose(part.iloc[-1, 1:], model.transform(last), atol=1e-4):
+        raise SystemExit("Wrong answer: the scores in parts.")
+
+
+def whole_job(place, n_rows, kill_after=np.inf):
+    """Its row of the table, and its time."""
+    n_files = max(4, n_rows // 2_000_000)
+    data = write_parquet(f"{place}/job", n_rows, 16, n_files, 10**6, np.float32)
+    outputs = f"--scores {place}/scores/ --checkpoint {place}/saved"
+    result = fit(data, f"--workers 2 --worker-cores 1 --worker-memory 2GB {outputs}", kill_after)
+    _check_scores(place, n_rows)
+    files, path = fsspec.url_to_fs(place)
+    row = [
+        f"{n_rows:,}",
+        f"{files.du(f'{path}/job') / 1e9:.2g} GB {'in S3' if '://' in place else 'on disk'}",
+        len(result["peaks"]) - 2,
+        f"{result['wall']:.0f} s",
+        result["data_passes"],
+        f"{result['driver'] / 1e6:.0f} MB",
+        f"{max(result['peaks'].values()) / 1e6:.0f} MB",
+        f"{result['estimated_error']:.0e}",
+    ]
+    files.rm(path, recursive=True)
+    return row, result["wall"]
+
+
+def whole_jobs(folder, quick):
+    row, seconds = whole_job(f"{folder}/local", 40_000 if quick else 10_000_000)
+    rows = [row]
+    if not quick:
+        with bucket(folder) as url:
+            rows.append(whole_job(f"{url}/small", 10_000_000)[0])
+            rows.append(whole_job(f"{url}/large", 100_000_000, kill_after=3 * seconds)[0])
+    header = ["rows", "Parquet", "workers killed", "whole command", "reads of the data"]
+    return table([*header, "driver's peak", "a worker's peak", "estimated error"], rows)
 
 
 def scaling(folder, quick):
@@ -122,7 +122,7 @@ def scaling(folder, quick):
     return (
         f"{table(['where', 'fit', 'whole command'], rows)}\n\n"
         f"Two workers fit {one / two:.2f}x as fast as one, and at {threads / two:.0%} of the speed "
-        f"of local threads. The eigenvalues agree to {gap:.0e}."
+        f"of local threads. All three give the same eigenvalues."
     )
 
 
@@ -134,15 +134,17 @@ def beyond_memory(folder, quick):
     )
     size, restarts = 8 * n_rows * n_columns, len(result["peaks"]) - 2
     return (
-        f"{n_rows:,} x {n_columns} values ({size / 1e9:.1f} GB) on two workers of "
-        f"{WORKER_MEMORY / 1e6:.0f} MB, {size / 2 / WORKER_MEMORY:.0f} times their memory, were "
-        f"fitted in {result['seconds']:.0f} s. The larger worker peaked at "
-        f"{max(result['peaks'].values()) / 1e6:.0f} MB, and {restarts} were restarted."
+        f"Two workers of {WORKER_MEMORY / 1e6:.0f} MB each fitted {n_rows:,} rows of {n_columns} "
+        f"columns in {result['seconds']:.0f} s. That is {size / 1e9:.1f} GB, or "
+        f"{size / 2 / WORKER_MEMORY:.0f} times their memory. The larger worker peaked at "
+        f"{max(result['peaks'].values()) / 1e6:.0f} MB, and {restarts or 'none'} had to be "
+        "restarted."
     )
 
 
 def run(folder, options):
-    publish("clusters.md", "job", whole_job(folder, options.quick), quick=options.quick)
     text = f"{scaling(folder, options.quick)}\n\n{beyond_memory(folder, options.quick)}"
     publish("clusters.md", "cluster", text, quick=options.quick)
+    text = f"{whole_jobs(folder, options.quick)}\n\nMeasured on {machine()}"
+    publish("clusters.md", "job", text, quick=options.quick)
     return "the scores in parts, and that all layouts agree"

@@ -1,7 +1,10 @@
 """Putting tables into the docs, between `<!-- name -->` and `<!-- end -->`."""
 
 import re
+import timeit
 from pathlib import Path
+
+import numpy as np
 
 from scalable_kpca.analysis import provenance
 
@@ -30,4 +33,9 @@ def picture_path(name, scratch, *, quick):
 
 
 def machine():
-    return f"{provenance.machine()}, {provenance.versions()}."
+    square = np.ones((2000, 2000), np.float32)
+    speed = 2 * 2000**3 / min(timeit.repeat(lambda: square @ square, number=1)) / 1e9
+    return (
+        f"{provenance.machine()}, where a float32 matrix product runs at {speed:.0f} GFLOP/s. "
+        f"Versions: {provenance.versions()}."
+    )

@@ -79,9 +79,7 @@ def monitoring(tep):
     ]
     return (
         f"{table(['1% limit set on', 'false alarms', 'faulty rows flagged'], rows)}\n\nThe model "
-        f"has {model.n_components_} components, with leading eigenvalues "
-        f"{', '.join(f'{value:.6f}' for value in model.eigenvalues_[:3])}. Row 500 of fault 1 has "
-        f"reconstruction error {model.reconstruction_error(runs[1, [500]])[0]:.9f}."
+        f"has {model.n_components_} components."
     )
 
 
