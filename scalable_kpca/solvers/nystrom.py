@@ -24,6 +24,7 @@ from .whitening import Landmarks
 
 _CORRECTING_EFFORT = 0.5  # of a pass
 _AVERAGED_WHEN_SPARSE = "sqeuclidean", "cosine", "tanimoto"  # by Manhattan distance a mean is far
+_ROWS_FOR_A_LANDMARK = 3
 _FEWEST_SUGGESTED = 100  # landmarks
 _SHRINK = 0.9  # the step by which landmarks are cut until they fit
 
@@ -185,7 +186,12 @@ class Nystrom(LowRankSolver):
             return Approximation.without_landmarks(
                 Coordinates(problem.kernel.in_float64(), problem.n_features)
             )
-        return self.approximate(problem)
+        found, most = self.approximate(problem), problem.n_samples // _ROWS_FOR_A_LANDMARK
+        # An indefinite kernel's core holds for later rows only if it was fitted on spare ones.
+        is_overfitted = (found.signs < 0).sum() > 1 and found.rows.shape[0] > most
+        if is_overfitted and most >= 2 * problem.n_components and not self.has_fixed_features:
+            return Landmarks.of(problem, problem.matrix.sample.first(most))
+        return found
 
     def follow(self, problem: Problem, approximation: Any, usual: float) -> tuple[Any, int]:
         is_definite = approximation.features.is_projection and (approximation.signs > 0).all()

@@ -99,6 +99,13 @@ def test_an_approximation_states_its_error():
     assert error < 3 * fitted.report_.estimated_error < 0.1
 
 
+@pytest.mark.parametrize("first", ["fit", "partial_fit"])
+def test_an_update_of_few_rows_stays_near_the_whole_fit(first):
+    X = counts(600)
+    updated = getattr(pcoa("braycurtis"), first)(X[:300]).partial_fit(X[300:])
+    assert updated.eigenvalues_ == pytest.approx(pcoa("braycurtis").fit(X).eigenvalues_, 0.02)
+
+
 def test_empty_samples_are_alike_and_far_from_all_others():
     X = np.vstack([counts(40), np.zeros((2, 30))])
     for metric, seen in (("braycurtis", X), ("jaccard", X > 0)):
