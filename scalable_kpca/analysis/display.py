@@ -107,14 +107,15 @@ class ComparisonDisplay:
         return [max(runs, key=lambda run: run.eigenvalue_error) for runs in best]
 
     def _draw_errors(self, ax: Any) -> None:
-        for (variant, style), lift in zip(self._styles.items(), cycle((5, -11))):
+        sides = cycle([{"xytext": (4, 4)}, {"xytext": (-4, -11), "ha": "right"}])
+        for (variant, style), side in zip(self._styles.items(), sides, strict=False):
             places, words = [], {"textcoords": "offset points", "size": 8, "color": style["color"]}
             for runs in self._of(variant):
                 errors = np.maximum([run.eigenvalue_error for run in runs], _SMALLEST_ERROR)
                 places.append(place := (median(runs, "seconds"), np.median(errors)))
                 ax.vlines(place[0], errors.min(), errors.max(), style["color"], lw=1)
                 size = f"{runs[0].size:,}" if runs[0].size else ""
-                ax.annotate(size, place, xytext=(4, lift), **words)
+                ax.annotate(size, place, **side | words)
             ax.loglog(*zip(*places, strict=True), label=plain(variant), **style)
         kind = "estimated" if self._eigenvalues is None else "largest"
         ax.set(title="Error against time", xlabel="seconds")
