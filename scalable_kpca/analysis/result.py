@@ -20,9 +20,9 @@ from .targets import METRICS
 
 _TERMS = {
     "seconds, memory": "the fit's time, and how much the process grew",
-    "passes": "how often it went over the kernel",
+    "passes": "how many times the fit went over the kernel",
     "eigenvalue error": "the largest relative error of a component's variance",
-    "score error": "the same, of a component's scores",
+    "score error": "the largest relative error of a component's scores",
     "variance missed": "the share of the true components' variance that is left out",
     "subspace error": "0 if the components span what the true ones do, 1 if one is missed",
     "held-out error": "the relative error of the scores of rows that were not fitted",

@@ -85,7 +85,7 @@ class TorchBackend(Backend):
     def check_python(self, what: object) -> None:
         raise InputError(
             f"{what!r} is Python code, which cannot run on device='{self.device}'. Leave device "
-            "unset, use a built-in kernel, or give a RadialKernel or an InnerProductKernel a "
+            "unset, use a named kernel, or give a RadialKernel or an InnerProductKernel a "
             f"profile made of operators and numpy's {', '.join(OPERATIONS[5:])}."
         )
 

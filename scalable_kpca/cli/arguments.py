@@ -108,8 +108,8 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add("--loadings OUT", "also write each column's correlation with each component")
     add("--importances OUT", "also write how much each component depends on each column")
     add("--plot FILE", "also draw the scores, as .png, .svg or .pdf")
-    add("--color C", "the column that colours --plot; a feature unless you --keep it")
-    add("--weight-column C", "counts each row so many times")
+    add("--color C", "colour --plot by this column, which is also fitted unless you --keep it")
+    add("--weight-column C", "count each row as many times as this column says")
     add("--dry-run", "print the solver, memory, passes and time, and stop")
     add("--false-alarm-rate R", "hold rows out to set an alarm limit for kpca score")
 
@@ -135,43 +135,54 @@ def _add_kernel(parser: argparse.ArgumentParser, *, is_tuned: bool = False) -> N
     group = parser.add_argument_group("kernel")
     add, either = partial(_flag, group), partial(_flag, group.add_mutually_exclusive_group())
     if not is_tuned:
-        count = "how many, or a fraction of the variance such as 0.9 (default: 10)"
+        count = "the number of components, or a share of the variance such as 0.9 (default: 10)"
         add("-k --components --n-components N", count, type=_components)
-        add("--gamma G", "a number, scale or median (default: scale)", type=_gamma)
+        add(
+            "--gamma G",
+            "how narrow the kernel is: a number, scale or median (default: scale)",
+            type=_gamma,
+        )
     either("--kernel K", f"{', '.join(_KERNELS)} (default: rbf)", choices=_KERNELS)
     metrics = "a metric of scipy, such as braycurtis or jaccard, or precomputed"
     either("--distance METRIC", f"find principal coordinates instead: {metrics}")
-    add("--degree D", "of poly (default: 3)", type=_amount)
-    add("--coef0 C", "of poly and sigmoid (default: 1)", type=float)
-    add("--nu NU", "of matern: 0.5, 1.5 or 2.5 (default: 1.5)", type=float, choices=(0.5, 1.5, 2.5))
+    add("--degree D", "the degree of the poly kernel (default: 3)", type=_amount)
+    add("--coef0 C", "the constant term of the poly and sigmoid kernels (default: 1)", type=float)
+    add(
+        "--nu NU",
+        "smoothness of matern: 0.5, 1.5 (default) or 2.5",
+        type=float,
+        choices=(0.5, 1.5, 2.5),
+    )
     add("--standardize", "scale each column to mean 0 and variance 1")
-    add("--seed N", "(default: 0)", type=_natural, default=0)
+    add("--seed N", "the seed of all random choices (default: 0)", type=_natural, default=0)
 
 
 def _add_solver(parser: argparse.ArgumentParser) -> None:
     add = partial(_flag, parser.add_argument_group("solver"))
-    solvers = "such as exact, block_lanczos, nystrom or fourier (default: auto)"
+    solvers = "the method, such as exact, block_lanczos, nystrom or fourier (default: auto)"
     add("--solver S", solvers, default="auto")
     add("--tol T", "largest relative eigenvalue error (default: 0 up to 30,000 rows, then 1e-3)")
     add("--score-tol T", "largest relative error of a component's scores")
-    add("--variance-tol T", "largest share of their variance that the components may miss")
+    add("--variance-tol T", "largest share of the exact components' variance that may be missed")
     add("--whiten", "scale each component's scores to unit variance")
-    add("--landmarks N", "of nystrom (default: 1000)")
-    add("--features N", "random ones, of fourier (default: 1000)")
-    add("--max-iter N", "of the Lanczos solvers (default: 300)")
+    add("--landmarks N", "use nystrom with this many landmarks (its default: 1000)")
+    add("--features N", "use fourier with this many random features (its default: 1000)")
+    add("--max-iter N", "the most iterations that a Lanczos solver may take (default: 300)")
 
 
 def _add_columns(parser: argparse.ArgumentParser) -> None:
-    title = "columns (a model repeats whatever shaped its features)"
+    title = "columns (a model remembers how its columns were chosen and filled)"
     add = partial(_flag, parser.add_argument_group(title))
-    add("--columns A,B", "the features (default: all numeric columns)")
-    add("--exclude A,B", "no features", action="extend")
-    add("--id-column C", "no feature, but copied to the output", action="append")
-    add("--keep A,B", "the same, for labels of any type", action="extend")
-    add("--measured A,B", "features, although they look like row numbers or ids", action="extend")
-    add("--categorical A,B", "features with a column of 0 and 1 for each level", action="extend")
+    add("--columns A,B", "fit only these columns (default: all numeric columns)")
+    add("--exclude A,B", "leave these columns out", action="extend")
+    add(
+        "--id-column C", "copy this column of ids to the output, and do not fit it", action="append"
+    )
+    add("--keep A,B", "copy these columns to the output, and do not fit them", action="extend")
+    add("--measured A,B", "fit these columns, although they look like ids", action="extend")
+    add("--categorical A,B", "fit these as one 0/1 column for each value", action="extend")
     rules = f"{', '.join(_MISSING)} (default: error, or the model's fill values)"
-    add("--missing RULE", f"what a missing value gives: {rules}", choices=_MISSING)
+    add("--missing RULE", f"what to do about a missing value: {rules}", choices=_MISSING)
     add("--transpose", "the file has a column for each sample", action=_EITHER)
 
 
@@ -180,29 +191,31 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     add = partial(_flag, parser.add_argument_group(title))
     add("--format F", ", ".join(_FORMATS), type=_format, choices=_FORMATS)
     add("--na-values X,Y", "more spellings of a missing value, as in --na-values=-200")
-    add("--no-markers", "numbers such as -999 are measurements")
-    add("--first-index I", "of the columns in an svmlight file: 0 or 1", type=int, choices=(0, 1))
-    add("--separator CHAR", "a character, or tab or space", type=_separator)
+    add("--no-markers", "take numbers such as -999 as measurements")
+    add("--first-index I", "whether svmlight columns count from 0 or 1", type=int, choices=(0, 1))
+    add(
+        "--separator CHAR", "what separates the columns: a character, tab or space", type=_separator
+    )
     add("--decimal CHAR", "the decimal mark: . or ,", choices=(".", ","))
     add("--thousands CHAR", "the thousands separator; '' for none", choices=("", *".,' _"))
-    add("--encoding NAME", "such as utf-16-le or shift_jis")
+    add("--encoding NAME", "the text encoding, such as utf-16-le or shift_jis")
     add("--header", "whether the first row names the columns", action=_EITHER)
-    add("--header-rows N", "lines of header; the first has the names")
-    add("--skip-rows N", "lines to pass over at the top", type=_natural)
-    add("--skip-footer N", "lines to pass over at the end", type=_natural)
-    add("--key NAME", "the array of a file that holds several; a workbook's sheet")
+    add("--header-rows N", "how many lines the header has; the first gives the names")
+    add("--skip-rows N", "skip this many lines at the top", type=_natural)
+    add("--skip-footer N", "skip this many lines at the end", type=_natural)
+    add("--key NAME", "which array or sheet to read, if the file holds several")
     add("--scratch DIR", "where unpacked data is kept; workers must see it too")
 
 
 def _add_computing(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("where to compute (default: threads of this process)")
     add, where = partial(_flag, group), partial(_flag, group.add_mutually_exclusive_group())
-    where("--threads N", "(default: every core)")
+    where("--threads N", "use this many threads (default: one for each core)")
     where("--workers N", "start a local cluster of N processes")
     where("--scheduler ADDRESS", "use a running dask scheduler")
-    where("--scheduler-file FILE", "the same, by its scheduler file")
+    where("--scheduler-file FILE", "use the running dask scheduler that this file describes")
     where("--cluster KIND", f"submit worker jobs to {', '.join(_QUEUES)}", choices=_QUEUES)
-    add("--jobs N", "jobs for --cluster, which are cancelled at the end (default: 1)")
+    add("--jobs N", "how many jobs --cluster submits, and cancels at the end (default: 1)")
     add("--worker-cores N", "cores for each job or local worker")
     add("--worker-memory SIZE", "memory for each job or local worker, such as 8GB")
     add("--walltime HH:MM:SS", "time limit of each job")
@@ -211,7 +224,7 @@ def _add_computing(parser: argparse.ArgumentParser) -> None:
     add("--interface NAME", "network interface for --cluster, such as ib0")
     add("--no-tls", "do not encrypt a cluster that this command starts")
     add("--wait SECONDS", "how long to go without a worker (default: 3600 for --cluster, else 120)")
-    add("--device D", "a GPU, such as cuda or cuda:1; --cluster asks for one a job")
+    add("--device D", "a GPU, such as cuda or cuda:1; --cluster asks for one for each job")
     add("--memory-limit SIZE", "working memory for each process, such as 500MB")
 
 
@@ -267,7 +280,10 @@ def make_parser() -> argparse.ArgumentParser:
 
     def command(name: str, summary: str, usage: str) -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=summary, allow_abbrev=False)
-        sub.description, sub.usage = f"{summary.capitalize()}.", f"kpca {name} {usage}[options]"
+        sub.description, sub.usage = (
+            f"{summary[0].upper()}{summary[1:]}.",
+            f"kpca {name} {usage}[options]",
+        )
         if usage.startswith("MODEL"):
             sub.add_argument("model", metavar="MODEL", help="a file written by kpca fit")
         if "DATA" in usage:
@@ -295,18 +311,23 @@ def make_parser() -> argparse.ArgumentParser:
     calibrate = command(
         "calibrate", "set a model's alarm limit on normal rows", "MODEL DATA -o MODEL "
     )
-    _flag(calibrate, "-o --output MODEL", "may be the same file", required=True)
-    update = command("update", "add rows to a model, without the earlier ones", "MODEL DATA ")
     _flag(
-        update, "-o --output MODEL", "(default: the same file, replaced once the new one is whole)"
+        calibrate,
+        "-o --output MODEL",
+        "the model file to write, which may be the same one",
+        required=True,
     )
-    _flag(update, "--weight-column C", "counts each row so many times")
+    update = command("update", "add rows to a model, without the earlier ones", "MODEL DATA ")
+    _flag(update, "-o --output MODEL", "the model file to write (default: replace the old one)")
+    _flag(update, "--weight-column C", "count each row as many times as this column says")
     _flag(update, "--calibrate NORMAL", "set the alarm limit anew, on this file of normal rows")
-    _flag(update, "--keep-gamma", "go on even if the rows no longer bear out the gamma of the fit")
+    _flag(update, "--keep-gamma", "go on even if the new rows would call for another gamma")
     export = command("export", "write a model as an ONNX file", "MODEL -o MODEL.onnx ")
     _flag(export, "-o --output MODEL.onnx", "the file to write", required=True)
     for sub in (score, calibrate, update):
-        _flag(sub, "--false-alarm-rate R", "of a new limit (default: the model's, or 0.01)")
+        _flag(
+            sub, "--false-alarm-rate R", "the rate for a new limit (default: the model's, or 0.01)"
+        )
 
     tune = command("tune", "choose gamma and the number of components", "DATA ")
     _flag(tune, "--plot FILE", "also draw the evidence")
@@ -314,14 +335,16 @@ def make_parser() -> argparse.ArgumentParser:
     _add_tuning(tune, is_optional=False)
 
     compare = command("compare", "measure time, memory and error of each solver", "DATA ")
-    _flag(compare, "--solvers A,B", "such as lanczos,nystrom:500 (default: each, at a few sizes)")
-    _flag(compare, "--seeds N", "fits of each random solver (default: 1)", default=1)
+    _flag(compare, "--solvers A,B", "which to compare, such as lanczos,nystrom:500 (default: all)")
+    _flag(
+        compare, "--seeds N", "fit each approximate solver this many times (default: 1)", default=1
+    )
     _flag(compare, "--plot FILE", "also draw error against time, as .png, .svg or .pdf")
     _add_target(compare)
     _add_kernel(compare)
     command("info", "describe a model file", "MODEL ")
-    demo = command("demo", "see why kernel PCA, and what each solver costs", "")
-    _flag(demo, "--plot FILE", "for the picture (default: kpca-demo.png)")
+    demo = command("demo", "show what kernel PCA does, and what each solver costs", "")
+    _flag(demo, "--plot FILE", "where to save the picture (default: kpca-demo.png)")
     for sub in (compare, demo):
         _flag(sub, "--report FILE.html", "also write a page with pictures")
     for sub in (fit, transform, score, calibrate, update, tune, compare):

@@ -80,7 +80,7 @@ def values_of(kernel: Any, width: int, X: Value, Y: Value | None = None) -> Valu
     formula = kernel.formula() if kernel.pairing in PAIRINGS else None
     if formula is None and kernel.pairing != "tanimoto":
         raise InputError(
-            f"The kernel {kernel!r} is Python code, which ONNX cannot hold. Use a built-in kernel, "
+            f"The kernel {kernel!r} is Python code, which ONNX cannot hold. Use a named kernel, "
             "or a RadialKernel or InnerProductKernel whose profile is numpy arithmetic."
         )
     (columns, length_scale), width = kernel.own_view, int(kernel.view_width(width))
