@@ -9,22 +9,28 @@ nav:
   - Getting started: index.md
   - From a table to an answer: analysis.md
   - Examples: examples.md
+  - Coming from scikit-learn: scikit-learn.md
   - Kernels: kernels.md
+  - Distances: distances.md
+  - Choosing gamma: tuning.md
   - Choosing a solver: solvers.md
   - Accuracy: accuracy.md
+  - Comparing solvers: comparing.md
+  - De-noising and novelty: denoising-and-novelty.md
+  - The command line: command-line.md
+  - Files: files.md
   - Clusters: clusters.md
   - GPUs: gpu.md
-  - The command line: command-line.md
-  - Files and the model format: files.md
-  - De-noising and novelty: denoising-and-novelty.md
   - Into production: production.md
-  - Coming from scikit-learn: scikit-learn.md
-  - The mathematics: mathematics.md
   - Performance: performance.md
   - Your own kernel or solver: extending.md
-  - Architecture: architecture.md
-  - Upgrading: changelog.md
-  - API reference: api.md
+  - Reference:
+      - API: api.md
+      - File formats: formats.md
+      - The model file: model-file.md
+      - The mathematics: mathematics.md
+      - Architecture: architecture.md
+      - Upgrading: changelog.md
 markdown_extensions: [pymdownx.superfences, pymdownx.highlight]
 validation:
   anchors: warn

@@ -18,7 +18,8 @@ def run(folder, options):
     if (gap := result.error(other.eigenvalues_)) > 1e-5:
         raise SystemExit(f"Wrong answer: the exact fit is off by {gap:.1e}.")
     text = (
-        f"{result}, in {result.passes} pass(es). Its eigenvalues are within {gap:.0e} of a float64 "
+        f"It took {result.seconds:.0f} s and {result.peak / 1e6:,.0f} MB. "
+        f"Its eigenvalues are within {gap:.0e} of a float64 "
         f"`{other.report_.solver}` fit at `tol=1e-6`, which took {other.report_.seconds:.2g} s."
     )
     publish("performance.md", "million", text, quick=options.quick)

@@ -70,5 +70,5 @@ def run(folder, options):
         f"{table(['reader', 'time', 'peak memory'], rows)}\n\n"
         f"That is {ratio:.2f}x pyarrow's better time."
     )
-    publish("files.md", "tables", text, quick=options.quick)
+    publish("performance.md", "tables", text, quick=options.quick)
     return "the last row read, against pyarrow's"

@@ -1,6 +1,6 @@
 """A fitted model as a document of plain values and arrays: the content of a file or a pickle.
 
-The format, given in docs/files.md, must stay readable in every release.
+The format, given in docs/model-file.md, must stay readable in every release.
 """
 
 from dataclasses import asdict

@@ -27,7 +27,7 @@ def kpca_commands(page):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        for name in ("examples.md", "analysis.md"):
+        for name in ("examples.md", "analysis.md", "comparing.md"):
             run_python(ROOT / "docs" / name)
         for picture in Path().glob("*.png"):
             shutil.copy(picture, ROOT / "docs" / "images")
