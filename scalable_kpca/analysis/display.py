@@ -13,6 +13,7 @@ from .figures import BELOW, new_figure, plain
 from .runs import Run, by_setting, median, worst
 
 _SIZE = (10, 8)
+_LABEL_SIDES: list[dict[str, Any]] = [{"xytext": (4, 4)}, {"xytext": (-4, -11), "ha": "right"}]
 _MOST_DOTS = 5000  # beyond this, dots hide each other and a density is drawn
 _SMALLEST_ERROR = 1e-7
 _DENSITY_COLOURS = "Colour is the number of rows in a cell: yellow is 1, black most."
@@ -107,8 +108,7 @@ class ComparisonDisplay:
         return [max(runs, key=lambda run: run.eigenvalue_error) for runs in best]
 
     def _draw_errors(self, ax: Any) -> None:
-        sides = cycle([{"xytext": (4, 4)}, {"xytext": (-4, -11), "ha": "right"}])
-        for (variant, style), side in zip(self._styles.items(), sides, strict=False):
+        for (variant, style), side in zip(self._styles.items(), cycle(_LABEL_SIDES)):
             places, words = [], {"textcoords": "offset points", "size": 8, "color": style["color"]}
             for runs in self._of(variant):
                 errors = np.maximum([run.eigenvalue_error for run in runs], _SMALLEST_ERROR)
