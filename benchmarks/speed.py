@@ -160,8 +160,9 @@ class Speed:
         peer = _needs(len(self.flights) ** 2, np.float32, "Gram matrix")
         self.add("exact", "all 327,346 flights, float32, `tol=1e-5`", mine, peer, 1e-5, truth)
         seconds, limit, peak = isolated(time_and_limit, path)
-        shown = f"{seconds:.3g} s: {limit / seconds:.0%} of the limit, at {peak:.0f} GFLOP/s"
-        self.row("exact", "one symmetric pass at that size", shown)
+        share = f"{limit / seconds:.0%} of the best possible speed"
+        shown = f"{seconds:.3g} s: {share}, at {peak:.0f} GFLOP/s"
+        self.row("exact", "one pass over that Gram matrix", shown)
         return mine
 
     def _ladder(self, name, path, truth, sizes, default, peer):
@@ -199,7 +200,7 @@ class Speed:
             remark = f"; {mine.reads} reads; score error {scores[0]:.0e} (theirs {scores[1]:.0e})"
             if "4000" in work:
                 ratio = mine.seconds / isolated(_transform_seconds, estimator, path)
-                remark += f"; {ratio:.1f}x its own `transform`"
+                remark += f"; {ratio:.1f}x as long as `transform` of the same rows"
             self.add("approximate", work, mine, peer, limit, truth, remark)
         self._ladder("flights", path, truth, [80, 200, 500], results[0], peer[1])
 
@@ -277,7 +278,8 @@ class Speed:
         # Ten times the rows of one distribution give ten times the eigenvalues.
         if large.error(10 * small.eigenvalues[0]) > 8 / np.sqrt(size):
             raise SystemExit("Wrong answer: out of core.")
-        shown = f"{large}; {large.seconds / small.seconds:.1f}x the time of a tenth"
+        ratio = large.seconds / small.seconds
+        shown = f"{large}; {ratio:.1f}x as long as for a tenth of the rows"
         peer = _needs(10 * size * self.rank, np.float32, "1,000 features")
         self.row("approximate", "`tol=1e-3`, 10,000,000 x 16 float32 on disk", shown, peer)
 
