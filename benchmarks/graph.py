@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from dask.task_spec import TaskRef
+from dask.tokenize import tokenize
 
 from scalable_kpca import KernelPCA
 from scalable_kpca.data.moments import first_look
@@ -49,9 +50,8 @@ def _repeated(dataset, n_rows):
     (part,) = dataset.rows.parts
     parts = []
     for number in range(n_rows // part.n_rows):
-        signature = FileSignature(
-            f"/lake/events/part-{number:05}.parquet", (1, 10**8 + number, 10**18 + number)
-        )
+        path = Path(f"/lake/events/part-{number:05}.parquet")
+        signature = FileSignature(path, False, tokenize(number))
         reader = replace(part.source.reader, signature=signature)
         parts.append(
             replace(
