@@ -19,6 +19,7 @@ _FEW_CLASSES, _MANY_CLASSES, _MOST_CLASSES = 10, 50, 1000
 class Target(NamedTuple):
     values: Array  # numbers, or the codes of classes
     metric: str
+    is_known: Array  # for each sampled row, whether it has one of the values
 
     @classmethod
     def of(cls, y: Any, n_rows: int, indices: Array, scoring: str | None) -> Self:
@@ -30,24 +31,25 @@ class Target(NamedTuple):
         if values.isna().any() or (is_numeric and np.isinf(values).any()):
             raise InputError("The target has missing or infinite values. Leave those rows out.")
         counts = values.value_counts()[lambda counts: counts > 0]
-        if len(counts) < 2:
-            raise InputError("The target has only one value, so there is nothing to predict.")
+        if len(counts) < 2 or len(values) < _N_FOLDS:
+            raise InputError("The target has only one value, or too few rows, to be predicted.")
         metric = scoring or ("r2" if is_numeric and _is_quantity(counts) else "accuracy")
         if metric == "r2" and not is_numeric:
             raise InputError("R² needs a target of numbers. Leave the scoring unset for labels.")
         if metric == "accuracy" and len(counts) > min(_MOST_CLASSES, len(values) / 2):
             raise InputError(
                 f"The target has {len(counts):,} classes in {len(values):,} rows, too many to "
-                "learn. If it is a quantity, give it as numbers, to be scored by R²."
+                "learn. If it is a quantity, give it as plain numbers, to be scored by R²."
             )
-        return cls(values.to_numpy(float) if metric == "r2" else pd.factorize(values)[0], metric)
+        numbers = values.to_numpy(float) if metric == "r2" else pd.factorize(values)[0]
+        return cls(numbers, metric, np.isin(np.arange(len(indices)), values.index))
 
     def cross_validated(self, scores: Array, counts: Sequence[int]) -> Array:
         """Of a ridge model on so many leading components. The rows must be in random order."""
         Y = self.values[:, None] - self.values.mean()
         if self.metric == "accuracy":
             Y = np.arange(self.values.max() + 1) == self.values[:, None]
-        rows, width = np.hstack([np.ones((len(Y), 1)), scores, Y]), scores.shape[1]
+        rows, width = np.hstack([np.ones((len(Y), 1)), scores[self.is_known], Y]), scores.shape[1]
         folds = np.array_split(rows, _N_FOLDS)
         products = [fold[:, : 1 + width].T @ fold for fold in folds]
         found = []
@@ -87,7 +89,7 @@ def _sampled(y: Any, n_rows: int, indices: Array) -> pd.Series:
     y = y.squeeze(axis=1) if np.shape(y) == (n_rows, 1) and hasattr(y, "squeeze") else y
     if np.shape(y) != (n_rows,):
         raise InputError(f"y must hold one label or number for each of the {n_rows:,} rows of X.")
-    return pd.Series(y).iloc[indices].infer_objects()
+    return pd.Series(y).iloc[indices].reset_index(drop=True).infer_objects()
 
 
 def _is_quantity(counts: pd.Series) -> bool:

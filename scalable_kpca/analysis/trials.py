@@ -102,14 +102,16 @@ def try_predictions(
     matrix: KernelMatrix, kernels: list[Kernel], target: Target, only: int | None, may_stop: bool
 ) -> Trials:
     """Half the rows or more are no landmarks, so a gamma that only fits those does badly."""
-    n_rows = len(target.values)
+    n_rows = len(target.is_known)
     n_landmarks = min(_MOST_LANDMARKS, n_rows // 2)
     most = only or min(_MOST_COMPONENTS, n_landmarks - 1)
     sizes = np.unique(np.minimum(np.round(2 ** np.arange(0, 10, 0.5)), most)).astype(int)
     sizes = sizes[-1:] if only else sizes
     solver = _Unmeasured(n_landmarks, landmarks="uniform")
     judge, X = partial(target.cross_validated, counts=sizes.tolist()), matrix.sample.first(n_rows)
-    fall = 0.02 + 3 / n_rows**0.5 if may_stop and not only else np.inf  # more than chance gives
+    fall = (
+        0.02 + 3 / len(target.values) ** 0.5 if may_stop and not only else np.inf
+    )  # more than chance gives
     scores = _tried(matrix, kernels, X, judge, fall, n_components=most, solver=solver)
     return Trials(scores, sizes, target.metric)
 

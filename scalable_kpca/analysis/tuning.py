@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from ..data.arrays import TINY
 from ..data.rows import Rows
 from ..errors import InputError, KernelWarning, check_choice, check_number, warn
 from ..estimators.kernel_pca import KernelPCA, runner_for, settings_of
@@ -121,8 +120,8 @@ def _candidates(gammas: Sequence[float] | None, median: float | None) -> list[An
     if gammas is None:
         return [None] if median is None else [median * 2.0**octave for octave in _OCTAVES]
     tried = sorted({float(check_number("Each of gammas", each, Real, least=0)) for each in gammas})
-    if median is None or not tried:
-        raise InputError("gammas needs at least one value, and a kernel that takes a gamma.")
+    if median is None or not tried or not tried[0]:
+        raise InputError("gammas needs positive values, and a kernel that takes a gamma.")
     return tried
 
 
@@ -157,8 +156,8 @@ def tune(
         By default, from 1/8 to 256 times the median heuristic, in steps of 2. With `y`, the
         search ends early once the score has clearly passed its peak.
     y : array-like, optional
-        A label or a number for each row. The choice then goes by the five-fold cross-validated
-        score of a ridge model, on up to 10,000 rows and 512 components.
+        A label or a number for each row, in order. The choice then goes by the five-fold
+        cross-validated score of a ridge model, on up to 10,000 rows and 512 components.
     purpose : {"structure", "picture"}, default="structure"
         Without `y`, "structure" keeps the components that stand above those of shuffled columns.
         "picture" takes two components, and without `y` the gamma that keeps neighbours best.
@@ -182,6 +181,8 @@ def tune(
     blank = _with_gamma(estimator, "median").set_params(n_components=None, gamma=None)
     settings, rows = settings_of(blank), named_rows(X, runner := runner_for(estimator))
     _check_rows(rows, settings.kernel, is_shuffled=y is None and not is_picture)
+    if gammas is not None and np.size(gammas) == rows.n_rows and y is None:
+        raise InputError("The third argument is gammas. To pass a target, write tune(..., y=y).")
     leaves = settings.kernel.leaf_kernels()
     is_open = [hasattr(k, "gamma") and (k.gamma is None or len(leaves) == 1) for k in leaves]
     matrix = describe(replace(settings, gamma="median"), rows, runner).matrix
@@ -204,7 +205,7 @@ def tune(
     if count := int(evidence.counts[best := evidence.best]):
         _warn_at_an_end(tried, best, evidence)
     else:
-        best = int(np.argmin([abs(np.log((each or TINY) / (median or 1))) for each in tried]))
+        best = int(np.argmin([abs(np.log((each or 1) / (median or 1))) for each in tried]))
     chosen = clone(estimator) if median is None else _with_gamma(estimator, tried[best])
     whiten = estimator.whiten or (y is not None and not is_picture)
     return Tuning(

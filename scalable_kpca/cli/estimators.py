@@ -10,6 +10,7 @@ from ..data.moments import Moments
 from ..estimators.kernel_pca import KernelPCA
 from ..estimators.novelty import NoveltyDetector
 from ..io.dataset import Dataset
+from ..io.targets import target_at
 from ..kernels import Distance
 from .job import Job
 from .printing import note
@@ -47,10 +48,8 @@ def suggest_scaling(args: Namespace, columns: Moments, dataset: Dataset) -> None
 
 def target_options(job: Job, dataset: Dataset) -> dict[str, Any]:
     """Those of `tune` and `compare`, which fetch the target's values for the rows they sample."""
-    fetchers = (
-        partial(dataset.series_at, name, runner=job.runner) for name in dataset.roles.target
-    )
-    return {"y": next(fetchers, None), "scoring": job.args.scoring}
+    fetcher = partial(target_at, dataset, job.read_options(model=None), job.runner)
+    return {"y": fetcher if dataset.roles.target else None, "scoring": job.args.scoring}
 
 
 def inner(fitted: KernelPCA | NoveltyDetector) -> KernelPCA:

@@ -56,11 +56,14 @@ class Job:
             self.held.enter_context(computing(self.args))
         return Runner(**self.options)
 
+    def read_options(self, **more: Any) -> ReadOptions:
+        given = {each.name: getattr(self.args, each.name, None) for each in fields(ReadOptions)}
+        given |= more
+        return ReadOptions(**{name: value for name, value in given.items() if value is not None})
+
     def read(self, location: str, fitted: KernelPCA | None = None, **more: bool) -> Dataset:
         """Open a data file; with a `fitted` estimator, as the columns that it expects."""
-        given = {each.name: getattr(self.args, each.name, None) for each in fields(ReadOptions)}
-        given |= {"model": fitted and Expected.by(fitted), **more}
-        options = ReadOptions(**{name: value for name, value in given.items() if value is not None})
+        options = self.read_options(model=fitted and Expected.by(fitted), **more)
         runner, scratch = self.runner, self.held.enter_context(private_folder(self.args))
         dataset = open_dataset(location, options, runner, scratch)
         for text in dataset.notes:

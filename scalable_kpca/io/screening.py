@@ -218,7 +218,7 @@ def _check_for_total(ranges: Array, sums: Array) -> None:
         )
 
 
-def _check_for_markers(names: Sequence[str], model: Expected | None, ranges: Array) -> None:
+def check_for_markers(names: Sequence[str], model: Expected | None, ranges: Array) -> None:
     if model:  # a few new rows show little of what is usual
         usual, width = model.usual_range(), len(model.means)
         ranges = np.minimum(ranges[:, :width], ranges_of(usual))
@@ -239,7 +239,7 @@ def watched(dataset: Dataset, options: ReadOptions) -> Dataset:
 
     def check(ranges: Array, sums: Array) -> None:
         if not options.no_markers:
-            _check_for_markers(dataset.names, options.model, ranges)
+            check_for_markers(dataset.names, options.model, ranges)
         if seeks_total:
             _check_for_total(ranges[:, :width], sums[:width])
 

@@ -126,3 +126,28 @@ def test_fit_tune_does_what_the_two_commands_do(kpca):
     )
     assert "only with --tune" in kpca("fit x.csv -o one --target ring").err
     assert "leave them out" in kpca("fit x.csv -o one --tune -k 3").err
+
+
+@pytest.mark.parametrize(
+    ("gap", "flags", "message"),
+    [
+        ("", "", "missing in 2 of 150 sampled rows, such as line 5"),
+        ("?", "", "--missing drop"),
+        ("-999", "--na-values=-999", "-999 lies far"),
+        ("<LOD", "--na-values <LOD", "also '<LOD', in line 5"),
+    ],
+)
+def test_a_target_is_read_by_the_rules_of_a_feature(kpca, gap, flags, message):
+    X = gaussian(150, 2)
+    table = pd.DataFrame(X, columns=["a", "b"]).assign(y=(5 + X[:, 0]).round(3).astype(str))
+    table.loc[[3, 40], "y"] = gap
+    table.to_csv("x.csv", index=False)
+    line = "tune x.csv --target y --kernel linear --json"
+    assert message in kpca(line).err
+    said = kpca(f"{line} --missing drop {flags}").json
+    assert said["metric"] == "r2" and said["score"] > 0.999
+
+
+def test_a_target_in_the_place_of_the_gammas_is_refused():
+    with pytest.raises(InputError, match="y=y"):
+        tune(rbf("auto"), RINGS, RING + 1)
