@@ -15,6 +15,8 @@ from .job import Job
 
 def run_update(job: Job) -> dict[str, Any]:
     args, estimator = job.args, inner(fitted := loaded(job))
+    if not hasattr(estimator, "partial_fit"):
+        raise InputError("A model of a precomputed matrix cannot be updated. Fit it again.")
     if not args.calibrate and (isinstance(fitted, NoveltyDetector) or args.false_alarm_rate):
         raise InputError(
             "An alarm limit holds only for the model that it was set on. Pass --calibrate FILE, "

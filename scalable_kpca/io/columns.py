@@ -76,10 +76,12 @@ def _before_transposing(
     }
     earlier = options.model.encoding if options.model else Encoding()
     name_column = [name for name in earlier.name_column if folded(name) in own]
+    # Numbers can name the features too, and a column of text is then only a description.
+    guessed = [*filter(ID_NAME.search, names[:1]), *(names[place] for place in sorted(unfit))]
     now = ReadOptions(
         columns=options.columns if of_samples else None,
         exclude=[name for name in (*options.exclude, *earlier.not_samples) if folded(name) in own],
-        id_column=options.id_column or name_column or [names[place] for place in sorted(unfit)[:1]],
+        id_column=options.id_column or name_column or guessed[:1],
     )
     return now, later
 
@@ -150,4 +152,10 @@ def select(
     reasons = dict.fromkeys(range(len(names)), "not asked for") | unfit | excluded
     used = {*features, *aside, *places(roles.color, "")}
     left_out = {place: why for place, why in reasons.items() if place not in used}
+    unknown = [names[place] for place in left_out if place not in unfit | excluded]
+    if unknown and options.model and options.model.takes_amounts and options.columns is None:
+        raise InputError(
+            f"The model lacks {listed(unknown)}, and its distance depends on all of a row. "
+            "Fit again with these as zeros, or ignore them with --exclude."
+        )
     return Selection(names, features, roles, left_out, named)

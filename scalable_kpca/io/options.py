@@ -18,6 +18,7 @@ class Expected(NamedTuple):
     means: Sequence[float]  # of the same
     encoding: Encoding
     deviations: Sequence[float] = ()
+    takes_amounts: bool = False  # so that a column which it lacks would change every distance
 
     @classmethod
     def by(cls, fitted: KernelPCA) -> "Expected":
@@ -26,7 +27,8 @@ class Expected(NamedTuple):
         numeric = slice(fitted.n_features_in_ - len(encoding.level_names))
         means, deviations = model.columns.mean[numeric], model.columns.variance[numeric] ** 0.5
         names = None if names is None else [*names[numeric]]
-        return cls(names, means.tolist(), encoding, deviations.tolist())
+        amounts = model.projection.kernel.base.takes_amounts
+        return cls(names, means.tolist(), encoding, deviations.tolist(), amounts)
 
     def usual_range(self) -> Array:
         return self.means + np.outer([-3, 3], self.deviations)

@@ -135,6 +135,6 @@ class PrecomputedDistance(Precomputed):
         if X.min() < -1e-3 * largest or (-2 * values > (1e-3 * largest) ** 2).any():
             raise InputError(
                 "Distances are never negative, and are 0 from a row to itself. If X holds "
-                "similarities, use kernel='precomputed'."
+                "similarities, convert them to distances, or in Python use kernel='precomputed'."
             )
         return values

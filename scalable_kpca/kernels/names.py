@@ -51,7 +51,7 @@ def make_kernel(kernel: Any, options: dict[str, Any] | None = None, **offered: A
     else:
         raise InputError(
             f"Unknown kernel {kernel!r}. Use one of {', '.join(KERNELS)}, a callable or a Kernel "
-            "object."
+            "object. For a metric of scipy, use kernels.Distance."
         )
     made.check_parameters()
     return (

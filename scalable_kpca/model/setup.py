@@ -116,7 +116,10 @@ def pose(settings: Settings, data: Description) -> Problem:
     gram = kernel.in_float64().matrix(X, X)
     size = abs(gram).max()
     if not kernel.base.has_coordinates and abs(gram - gram.T).max() > 1e-4 * size:
-        raise InputError("A precomputed matrix must be symmetric. Pass that of X with itself.")
+        raise InputError(
+            "A precomputed matrix must be symmetric. Give both of its triangles, with the rows in "
+            "the order of the columns."
+        )
     # float32 would leave too few digits where centring cancels nearly all of K, where the last
     # components are wanted, or for a tight tolerance.
     wants_all = settings.n_components is None

@@ -176,3 +176,25 @@ def test_the_command_line(kpca):
         assert said["explained_variance_ratio"] == pytest.approx(shares)
         assert_close(np.load("s.npy"), expected, 1e-7)
     assert "Use loadings" in kpca("fit otus.tsv -o m --distance jaccard --importances i.csv").err
+    kpca("fit distances.tsv --distance precomputed -o model")
+    assert "cannot be updated" in kpca("update model distances.tsv").err
+
+
+@pytest.mark.parametrize("flag", ["", "--transpose"])
+def test_numbered_species_and_new_ones(kpca, flag):
+    def write(name, X):
+        table = pd.DataFrame(X.astype(int), columns=4000 + 7 * np.arange(X.shape[1]))
+        table = table.add_prefix("site", axis=0)
+        if flag:
+            table.T.assign(taxonomy="k__Bacteria").to_csv(name, sep="\t", index_label="#OTU ID")
+        else:
+            table.to_csv(name, sep="\t", index_label="site")
+
+    write("old.tsv", X := counts(60))
+    write("new.tsv", np.column_stack([X, X[:, 0]]))
+    expected = gower(cdist(X, X, "braycurtis"))[0]
+    kpca(f"fit old.tsv {flag} --distance braycurtis -k 3 -o model --scores s.npy")
+    assert_close(np.load("s.npy"), expected, 1e-7)
+    assert "The model lacks 4210" in kpca("transform model new.tsv -o n.npy").err
+    kpca("transform model new.tsv -o n.npy --exclude 4210")
+    assert_close(np.load("n.npy"), expected, 1e-7)
