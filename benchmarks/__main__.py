@@ -7,7 +7,6 @@ from pathlib import Path
 
 SUITES = (
     "speed",
-    "calibration",
     "million",
     "cluster",
     "graph",
@@ -18,6 +17,7 @@ SUITES = (
     "production",
     "extending",
     "gpu",
+    "calibration",
 )
 NEED_DATA = {"speed", "calibration", "published", "uses", "analysis"}
 
