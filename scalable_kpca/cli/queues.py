@@ -163,7 +163,9 @@ def job_cluster(
     settings: dict[str, Any],
 ) -> Any:
     kind = getattr(import_extra("dask_jobqueue", "jobqueue"), f"{_CLASSES[args.cluster]}Cluster")
-    site = dask.config.get(f"jobqueue.{args.cluster}")
+    # dask takes - and _ alike, and keeps the spelling that it met first.
+    given = dask.config.get(f"jobqueue.{args.cluster}")
+    site = {name.replace("_", "-"): value for name, value in given.items()}
     cores = args.worker_cores or site.get("cores") or 1
     memory = args.worker_memory or site.get("memory") or f"{2 * cores}GB"
     account = {"slurm": "account", "pbs": "account"}.get(args.cluster, "project")

@@ -46,6 +46,18 @@ def test_a_device_asks_the_queue_for_a_gpu(system, script):
     assert REQUESTS[system][1] in found and "--nworkers" not in found
 
 
+def test_settings_from_the_environment_are_kept(script):
+    import dask_jobqueue  # noqa: F401  (for its defaults)
+
+    site = {
+        name.replace("-", "_"): value for name, value in dask.config.get("jobqueue.slurm").items()
+    }
+    site |= {"job_script_prologue": ["module load python"], "job_extra_directives": ["--qos=low"]}
+    with dask.config.set({"jobqueue.slurm": site}):
+        found = script("slurm", "")
+    assert "module load python" in found and "#SBATCH --qos=low" in found
+
+
 def test_the_site_s_own_request_for_a_gpu_stands(script):
     with dask.config.set({"jobqueue.slurm.job-extra-directives": ["--gres=gpu:a100:1"]}):
         assert script("slurm", "--device cuda").count("--gres") == 1
