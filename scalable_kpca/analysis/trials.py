@@ -23,6 +23,7 @@ from .targets import METRICS, Target
 
 PREDICTED_ROWS, _PICTURED_ROWS = 10_000, 2000
 _MOST_LANDMARKS, _MOST_COMPONENTS, _N_NEIGHBOURS = 1000, 512, 10
+_MANY = 64  # components
 _AS_GOOD = 1e-3  # fewer components are worth so much of the score
 
 
@@ -38,7 +39,9 @@ class Trials(NamedTuple):
 
     @property
     def _places(self) -> Array:
-        return (self.scores >= self.scores.max(axis=1, keepdims=True) - _AS_GOOD).argmax(axis=1)
+        fewest = (self.scores >= self.scores.max(axis=1, keepdims=True) - _AS_GOOD).argmax(axis=1)
+        # Where many help, the rows set the limit, and the final model has more rows than a fold.
+        return np.minimum(fewest + (self.sizes[fewest] >= _MANY), len(self.sizes) - 1)
 
     @property
     def counts(self) -> Array:
