@@ -4,6 +4,7 @@ import time
 import warnings
 
 import numpy as np
+from joblib import parallel_config
 from scipy.spatial.distance import pdist
 from sklearn import decomposition
 from sklearn.linear_model import Ridge, RidgeClassifier
@@ -42,7 +43,8 @@ def _pipeline(ridge, **settings):
 def _searched(X, y, ridge, counts):
     gammas = 4.0 ** np.arange(-1, 4) / np.median(pdist(X[:1000], "sqeuclidean"))
     grid = {"kernelpca__gamma": gammas, "kernelpca__n_components": counts}
-    search = GridSearchCV(_pipeline(ridge), grid, n_jobs=-1, refit=False).fit(X, y)
+    with parallel_config("loky", idle_worker_timeout=5):  # or its process would linger for them
+        search = GridSearchCV(_pipeline(ridge), grid, n_jobs=-1, refit=False).fit(X, y)
     return [search.best_params_[name] for name in grid]
 
 
