@@ -23,6 +23,7 @@ from .targets import METRICS, Target
 
 PREDICTED_ROWS, _PICTURED_ROWS = 10_000, 2000
 _MOST_LANDMARKS, _MOST_COMPONENTS, _N_NEIGHBOURS = 1000, 512, 10
+_SIZES = np.round(2 ** np.arange(0, 10, 0.5)).astype(int)
 _MANY = 64  # components
 _AS_GOOD = 1e-3  # fewer components are worth so much of the score
 
@@ -108,13 +109,11 @@ def try_predictions(
     n_rows = len(target.is_known)
     n_landmarks = min(_MOST_LANDMARKS, n_rows // 2)
     most = only or min(_MOST_COMPONENTS, n_landmarks - 1)
-    sizes = np.unique(np.minimum(np.round(2 ** np.arange(0, 10, 0.5)), most)).astype(int)
-    sizes = sizes[-1:] if only else sizes
+    sizes = np.array([only]) if only else np.unique(np.minimum(_SIZES, most))
     solver = _Unmeasured(n_landmarks, landmarks="uniform")
     judge, X = partial(target.cross_validated, counts=sizes.tolist()), matrix.sample.first(n_rows)
-    fall = (
-        0.02 + 3 / len(target.values) ** 0.5 if may_stop and not only else np.inf
-    )  # more than chance gives
+    beyond_chance = 0.02 + 3 / len(target.values) ** 0.5
+    fall = beyond_chance if may_stop and not only else np.inf
     scores = _tried(matrix, kernels, X, judge, fall, n_components=most, solver=solver)
     return Trials(scores, sizes, target.metric)
 

@@ -48,7 +48,7 @@ def suggest_scaling(args: Namespace, columns: Moments, dataset: Dataset) -> None
 
 def target_options(job: Job, dataset: Dataset) -> dict[str, Any]:
     """Those of `tune` and `compare`, which fetch the target's values for the rows they sample."""
-    fetcher = partial(target_at, dataset, job.read_options(model=None), job.runner)
+    fetcher = partial(target_at, dataset, job.read_options(), job.runner)
     return {"y": fetcher if dataset.roles.target else None, "scoring": job.args.scoring}
 
 
