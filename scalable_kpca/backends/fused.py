@@ -14,7 +14,7 @@ from numba.extending import intrinsic
 from ..data.arrays import Array, DType, Matrix
 from ..parallel import costs
 from ..parallel.spans import extent, round_up, spans
-from .microkernel import Blocks, Value, arrays_of
+from .microkernel import Blocks, Value, are_contiguous, arrays_of
 from .tiles import ProfileTiles
 
 _HEIGHT, _ROW_BYTES = 48, 256  # of a tile: 12 kB
@@ -42,9 +42,9 @@ def _sweep(
     may be empty. `partial` is zeros like `direct`, in working precision. `spec` is the bytes in
     a vector, the pairing and the formula's steps, joined by semicolons.
     """
-    if not isinstance(spec, types.StringLiteral):
-        return None
     kinds = A, B, U, V, partial, direct, mirrored, constants
+    if not (isinstance(spec, types.StringLiteral) and are_contiguous(*kinds)):
+        return None
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         n_bytes, pairing, *steps = spec.literal_value.split(";")

@@ -118,6 +118,11 @@ class Blocks(Vectors):
                 yield i, j, builder.load(total)
 
 
+def are_contiguous(*kinds: Any) -> bool:
+    """Vectors are loaded along rows, so code for any other layout must not compile."""
+    return all(kind.layout == "C" for kind in kinds)
+
+
 def arrays_of(context: Any, builder: Any, kinds: Sequence[Any], args: Sequence[Value]) -> list[Any]:
     """Of each numba array: its data, its shape, and its strides in items."""
     arrays = [
@@ -138,8 +143,8 @@ def arrays_of(context: Any, builder: Any, kinds: Sequence[Any], args: Sequence[V
 
 
 def _thin_product(_: Any, A: Any, B: Any, C: Any, add: Any, n_bytes: Any) -> Any:
-    """C = A @ B or, with `add`, C += A @ B, where the rows of B and of C are contiguous."""
-    if not isinstance(n_bytes, types.IntegerLiteral):
+    """C = A @ B or, with `add`, C += A @ B."""
+    if not (isinstance(n_bytes, types.IntegerLiteral) and are_contiguous(B, C)):
         return None
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
@@ -183,7 +188,7 @@ thin_product: Any = intrinsic(prefer_literal=True)(_thin_product)
 
 def _strip_product(_: Any, A: Any, strip: Any, C: Any, n_bytes: Any) -> Any:
     """C = A @ strip, for a CSR matrix as (values, columns, starts). C may be the narrower."""
-    if not isinstance(n_bytes, types.IntegerLiteral):
+    if not (isinstance(n_bytes, types.IntegerLiteral) and are_contiguous(strip)):
         return None
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:

@@ -337,8 +337,8 @@ class _SquaredDistances(_Differences):
             with np.errstate(over="ignore"):
                 factor[:, :-2] *= -2
             factor[:, -2:] = factor[:, :-3:-1]
-            # BLAS reads a transpose in place, and the compiled products of short rows do not.
-            factor = factor.T if X.shape[1] > costs.THIN_COLUMNS else factor.T.copy()
+            # BLAS reads a transpose in place, and the compiled loops, for shorter rows, do not.
+            factor = factor.T if X.shape[1] > costs.FUSED_COLUMNS else factor.T.copy()
         return _Side(cache(lambda: self.points(X)), norms, float(norms.max()), factor)
 
     def right(self, Y: Matrix) -> _Side:

@@ -2,14 +2,16 @@
 
 import numpy as np
 import pytest
+from sklearn.metrics.pairwise import pairwise_kernels
 
 from scalable_kpca.data.rows import Rows
-from scalable_kpca.kernels import RBF
+from scalable_kpca.kernels import RBF, Laplacian, Polynomial
 from scalable_kpca.operators.covariance import feature_moments, scatter_product
 from scalable_kpca.operators.features import KernelFeatures
 from scalable_kpca.operators.gram import CentredGram
 from scalable_kpca.operators.matrix import KernelMatrix
 from scalable_kpca.operators.scaled_kernel import ScaledKernel
+from scalable_kpca.parallel.costs import FUSED_COLUMNS, THIN_COLUMNS
 from scalable_kpca.parallel.runner import Runner
 
 from ..reference import assert_close, gaussian, kernel_matrix
@@ -47,3 +49,26 @@ def test_the_scatter_of_features_and_its_product(matrix, fit_values):
     assert_close(moments.scatter, scatter, 1e-11)
     assert_close(product, scatter @ W, 1e-11)
     assert_close(mean, values.mean(axis=0), 1e-12)
+
+
+@pytest.mark.parametrize(
+    "width", [THIN_COLUMNS, THIN_COLUMNS + 1, FUSED_COLUMNS, FUSED_COLUMNS + 1]
+)
+@pytest.mark.parametrize("name", ["rbf", "laplacian", "poly"])
+def test_compiled_passes_on_each_side_of_a_change_of_layout(name, width):
+    X, points, W = gaussian(700, width), gaussian(70, width, 1), gaussian(70, 3, 2)
+    base = {"rbf": RBF, "laplacian": Laplacian, "poly": Polynomial}[name](gamma=1 / width)
+    runner = Runner(2)
+    runner.fit_values = np.inf
+    matrix = KernelMatrix.of(Rows.in_memory(X, runner), ScaledKernel(base), runner)
+    features = KernelFeatures(matrix.kernel, points)
+    moments, (product, _) = matrix.reduce(
+        feature_moments(matrix, features, np.array(1.0)),
+        scatter_product(matrix, features, W, np.ones(3)),
+    )
+    scatter = len(X) * np.cov(pairwise_kernels(X, points, name, gamma=1 / width).T, ddof=0)
+    assert_close(moments.scatter, scatter, 1e-10)
+    assert_close(product, scatter @ W, 1e-10)
+    V, K = gaussian(len(X), 3, 3), pairwise_kernels(X, metric=name, gamma=1 / width)
+    centred = K - K.mean(axis=0) - K.mean(axis=1)[:, None] + K.mean()
+    assert_close(CentredGram(matrix, 2) @ V, centred @ V, 1e-10)
