@@ -12,7 +12,7 @@ from ..analysis.page import check_page
 from ..data.moments import column_moments
 from ..errors import InputError, NotFiniteError, import_extra
 from ..estimators.kernel_pca import KernelPCA
-from ..io.column_statistics import explain_gaps
+from ..io.column_statistics import gather_statistics
 from ..io.dataset import Dataset
 from ..io.listing import find_files
 from ..io.options import Expected, ReadOptions
@@ -82,7 +82,7 @@ def _watching(dataset: Dataset, runner: Runner) -> Iterator[None]:
         yield
     except NotFiniteError:
         # Only now is it worth a pass to count them and to find their place in the file.
-        explain_gaps(dataset, runner)
+        gather_statistics(dataset, runner, "error")
         raise
     for signature in dataset.signatures:
         signature.check()

@@ -14,6 +14,10 @@ def listed(names: Sequence[str], most: int = 12) -> str:
     return ", ".join(shown) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def folded(name: str) -> str:
     """Without letter case, padding, a comment's mark, or zeros at the end of a number."""
     name = " ".join(name.split()).casefold().removeprefix("#")
@@ -34,6 +38,8 @@ def unique_names(names: Sequence[str]) -> list[str]:
 def find(wanted: Sequence[str], names: Sequence[str], whose: str) -> list[int]:
     """Positions of the wanted names: exactly, or else apart from letter case and padding."""
     exact = {name: position for position, name in enumerate(names)}
+    if all(name in exact for name in wanted):
+        return [exact[name] for name in wanted]
     loose: dict[str, list[int]] = {}
     claimed = set(wanted)  # a column that has one wanted name exactly serves no other
     for position, name in enumerate(names):

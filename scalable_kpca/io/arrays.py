@@ -1,23 +1,21 @@
 """Files that hold one numeric matrix: .npy, .npz, Matrix Market and svmlight."""
 
-from dataclasses import replace
-
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
 from ..data.inputs import RawFile, stored_rows
+from ..data.names import counted
 from ..errors import InputError
 from ..model.archive import npy_header
-from ..parallel.runner import Runner
 from ..storage.locations import Location, readable, size_of
-from .dataset import Dataset
 from .matrices import check_matrix, choose_key, in_memory, on_disk
 from .options import ReadOptions
+from .table import Table
 from .tables.text import unzipped
 
 
-def read_npy(path: Location, options: ReadOptions, runner: Runner) -> Dataset:
+def read_npy(path: Location, options: ReadOptions) -> Table:
     with path.open("rb") as file:
         shape, fortran, dtype = npy_header(file)
         offset = file.tell()
@@ -25,30 +23,28 @@ def read_npy(path: Location, options: ReadOptions, runner: Runner) -> Dataset:
     if size_of(path) < offset + shape[0] * shape[1] * dtype.itemsize:
         raise InputError(f"{path} is cut short: it cannot hold its {shape} values. Copy it again.")
     raw = RawFile(path.resolve(), offset, (shape[0], shape[1]), dtype, "F" if fortran else "C")
-    return on_disk(stored_rows(raw, raw), path, options)
+    return on_disk(stored_rows(raw, raw), path)
 
 
-def read_npz(path: Location, options: ReadOptions, runner: Runner) -> Dataset:
+def read_npz(path: Location, options: ReadOptions) -> Table:
     with np.load(readable(path)) as arrays:
         if {"format", "data", "shape"} <= set(arrays.files):
-            return in_memory(
-                sparse.csr_matrix(sparse.load_npz(readable(path))), options, runner, path
-            )
+            return in_memory(sparse.load_npz(readable(path)), path)
         shapes = {name: npy_header(arrays.zip.open(f"{name}.npy"))[0] for name in arrays.files}
-        return in_memory(arrays[choose_key(path, shapes, options.key)], options, runner, path)
+        return in_memory(arrays[choose_key(path, shapes, options.key)], path)
 
 
-def read_matrix_market(path: Location, options: ReadOptions, runner: Runner) -> Dataset:
+def read_matrix_market(path: Location, options: ReadOptions) -> Table:
     from scipy.io import mmread
 
     with unzipped(path) as file:
-        dataset = in_memory(X := mmread(file, spmatrix=True), options, runner, path)
+        X = mmread(file, spmatrix=True)
     advice = "" if options.transpose else " If its samples are the columns, pass --transpose."
-    dataset.notes.append(f"Read as Matrix Market, {X.shape[0]:,} x {X.shape[1]:,}.{advice}")
-    return dataset
+    note = f"Read as Matrix Market, {X.shape[0]:,} x {X.shape[1]:,}.{advice}"
+    return in_memory(X, path)._replace(notes=[note])
 
 
-def read_svmlight(path: Location, options: ReadOptions, runner: Runner) -> Dataset:
+def read_svmlight(path: Location, options: ReadOptions) -> Table:
     from sklearn.datasets import load_svmlight_file
 
     with unzipped(path) as file:
@@ -59,8 +55,8 @@ def read_svmlight(path: Location, options: ReadOptions, runner: Runner) -> Datas
     last, model = X.shape[1], options.model
     if options.first_index not in (None, first):
         raise InputError(f"{path} uses the index 0. Leave out --first-index.")
-    by_index = model and model.names and all(name.isdecimal() for name in model.names)
-    notes = ["Read as svmlight. Its label is no feature; --keep label carries it along."]
+    by_index = not model or bool(model.names and all(name.isdecimal() for name in model.names))
+    notes = ["Read as svmlight."]
     if model and model.names and by_index:
         if first == 0 and model.names[0] == "1" and last <= int(model.names[-1]):
             raise InputError(
@@ -68,21 +64,20 @@ def read_svmlight(path: Location, options: ReadOptions, runner: Runner) -> Datas
                 "with the same base."
             )
         first, last = min(first, int(model.names[0])), max(last, int(model.names[-1]) + 1)
+        if unknown := np.isin(X.indices, [*map(int, model.names)], invert=True).sum():
+            notes.append(
+                f"warning: Left out {counted(unknown, 'value')} in columns that the model lacks."
+            )
     elif model:
         if first and last <= len(model.means) and options.first_index is None:
             raise InputError(
-                f"{path} uses neither index 0 nor {len(model.means)}, so it could count its "
-                "columns from either. Pass --first-index 0 or --first-index 1."
+                f"{path} uses neither index 0 nor {len(model.means)}, so its columns could be "
+                "counted from 0 or from 1. Pass --first-index 0 or --first-index 1."
             )
-        last, options = max(last, first + len(model.means)), replace(options, model=None)
+        last = max(last, first + len(model.means))
     X.resize(X.shape[0], last)
     is_single = all(len(each) == 1 for each in targets)
     label = pa.array([t[0] if is_single else ",".join(f"{x:g}" for x in t) for t in targets])
     names = [str(index) for index in range(first, last)]
-    dataset = in_memory(X[:, first:], options, runner, path, names, {"label": label})
-    dataset.notes.extend(notes)
-    if unknown := X.nnz - dataset.rows.whole.nnz if by_index else 0:  # type: ignore[union-attr]
-        dataset.notes.append(
-            f"warning: {unknown:,} value(s) are in columns that the model lacks, and are left out."
-        )
-    return dataset
+    table = in_memory(X[:, first:], path, names, {"label": label})
+    return table._replace(is_named=by_index, notes=notes)

@@ -2,16 +2,16 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from functools import reduce
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import sparse
 
 from ..data.arrays import Array
 from ..data.inputs import non_finite_entries
+from ..data.names import counted
 from ..errors import InputError
-from ..model.encoding import levels_of
+from ..model.encoding import Category
 from ..parallel.runner import Runner
 from .dataset import Dataset, Fragment
 
@@ -27,34 +27,32 @@ class ColumnStatistics:
     first_infinite: list[tuple[int, int]] = field(default_factory=list)
     complete: list[tuple[int, slice, int]] = field(default_factory=list)  # fragment, rows, count
 
-    def __add__(self, other: "ColumnStatistics") -> "ColumnStatistics":
-        return ColumnStatistics(
-            self.sums + other.sums,
-            self.n_missing + other.n_missing,
-            [mine + theirs for mine, theirs in zip(self.levels, other.levels, strict=True)],
-            self.first_missing or other.first_missing,
-            self.first_infinite or other.first_infinite,
-            self.complete + other.complete,
-        )
-
 
 def _merged(*parts: ColumnStatistics) -> ColumnStatistics:
-    return reduce(ColumnStatistics.__add__, parts)
+    return ColumnStatistics(
+        np.sum([part.sums for part in parts], axis=0),
+        np.sum([part.n_missing for part in parts], axis=0),
+        [sum(own, Counter()) for own in zip(*(part.levels for part in parts), strict=True)],
+        [first for part in parts for first in part.first_missing][:1],
+        [first for part in parts for first in part.first_infinite][:1],
+        [run for part in parts for run in part.complete],
+    )
 
 
 def _count(
-    categorical: Sequence[str],
+    categories: Sequence[Category],
+    blanks: Sequence[str],
     drops: bool,
     step: int,
     pieces: Sequence[slice],
     *fragments: Fragment,
 ) -> ColumnStatistics:
-    parts = []
+    parts, categorical = [], [each.name for each in categories]
     for fragment, piece in zip(fragments, pieces, strict=True):
         n_complete = 0
         for values, labels, numbers in fragment.batches(piece, step, categorical):
             (rows, columns, found), width = non_finite_entries(values), values.shape[1]
-            coded = [levels_of(labels[name], fragment.encoding.na_values) for name in categorical]
+            coded = [each.found_in(labels[each.name], blanks) for each in categories]
             infinite = np.column_stack([numbers[rows], columns])[np.isinf(found)]
             for number, (_, codes) in enumerate(coded):
                 blank = np.flatnonzero(codes < 0)
@@ -64,8 +62,8 @@ def _count(
             n_complete += int(is_complete.sum())
             levels: list[Counter[str]] = [Counter() for _ in coded]
             for counter, name, (texts, codes) in zip(levels, categorical, coded, strict=True):
-                counted = codes[is_complete if drops else codes >= 0]
-                for text, count in zip(texts, np.bincount(counted).tolist(), strict=False):
+                counts = np.bincount(codes[is_complete if drops else codes >= 0]).tolist()
+                for text, count in zip(texts, counts, strict=False):
                     counter[text] += count
                 check_levels(name, counter)
             parts.append(
@@ -90,15 +88,17 @@ def check_levels(name: str, levels: Counter[str]) -> None:
         )
 
 
-def gather_statistics(dataset: Dataset, runner: Runner, missing: str) -> ColumnStatistics:
+def gather_statistics(
+    dataset: Dataset, runner: Runner, missing: str, categories: Sequence[Category] = ()
+) -> ColumnStatistics:
     """Raises, with their place, for infinities, and for missing values unless `missing` serves."""
-    rows, categorical = dataset.on(runner), dataset.roles.categorical
+    rows, blanks = dataset.on(runner), [*dataset.blanks, *dataset.encoding.na_values]
     jobs = [
-        rows.job_on_sources(_count, block, categorical, missing == "drop")
+        rows.job_on_sources(_count, block, categories, blanks, missing == "drop")
         for block in rows.blocks(runner, rows.read_ns)
     ]
     statistics = runner.total(jobs, "looking for missing values", _merged)
-    names = [*dataset.names, *categorical]
+    names = [*dataset.names, *(each.name for each in categories)]
 
     def place(row: int, column: int) -> str:
         return f"{dataset.locate(int(row))}, column {names[column]!r}"
@@ -115,15 +115,8 @@ def gather_statistics(dataset: Dataset, runner: Runner, missing: str) -> ColumnS
         if n_gaps == rows.n_rows:
             remedy = "Every row has one: leave columns out with --exclude or --columns."
         raise InputError(
-            f"{statistics.n_missing.sum():,} value(s) are missing, in {n_gaps:,} of "
-            f"{rows.n_rows:,} rows. The first is at {place(*statistics.first_missing[0])}. "
+            f"The data lacks {counted(statistics.n_missing.sum(), 'value')}, in {n_gaps:,} of its "
+            f"{rows.n_rows:,} rows. The first gap is at {place(*statistics.first_missing[0])}. "
             + remedy
         )
     return statistics
-
-
-def explain_gaps(dataset: Dataset, runner: Runner) -> None:
-    """Raise an error that counts the values that are not finite, and finds the first."""
-    gather_statistics(
-        replace(dataset, roles=dataset.roles._replace(categorical=())), runner, "error"
-    )

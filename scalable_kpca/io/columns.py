@@ -1,18 +1,19 @@
-"""Choosing the feature columns of a table, and saying what was chosen."""
+"""Choosing a table's features and labels, by the flags or as a model had them."""
 
 import re
 import shlex
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from dataclasses import replace
 
-from ..data.names import find, folded, listed
+from ..data.names import folded, listed
 from ..errors import InputError
 from ..model.encoding import Encoding
-from .options import ReadOptions
+from ..parallel.runner import Runner
+from .dataset import Dataset, Roles
+from .options import Expected, ReadOptions
+from .table import FORMULAS, LABEL, SPELLED, WITH_UNITS, Selection, Table
 
 ID_NAME = re.compile(r"(?i:(^|[ _.-])id$|^id[ _.-])|[a-z]I[dD]$")
-FORMULAS, WITH_UNITS, SPELLED = "formulas without values", "numbers with units", "numbers as text"
 _IN_DOUBT = {  # reasons for which a column is neither read nor left out unasked
     FORMULAS: "Open and save the file in a spreadsheet, which computes them",
     WITH_UNITS: "Save them as plain numbers in one unit",
@@ -20,125 +21,74 @@ _IN_DOUBT = {  # reasons for which a column is neither read nor left out unasked
 }
 
 
-class Roles(NamedTuple):
-    """The columns that are read beside the numeric features, as the file names them."""
-
-    ids: Sequence[str] = ()
-    kept: Sequence[str] = ()
-    categorical: Sequence[str] = ()
-    weight: Sequence[str] = ()  # one or none
-    color: Sequence[str] = ()  # the same
-    target: Sequence[str] = ()  # the same
-    unmatched: Mapping[str, Any] = {}  # before transposing, the options that must mean rows
-
-    @property
-    def carried(self) -> list[str]:
-        return list(dict.fromkeys([*self.ids, *self.kept]))
-
-    @property
-    def labels(self) -> list[str]:
-        others = *self.categorical, *self.weight, *self.color, *self.target
-        return list(dict.fromkeys([*self.carried, *others]))
-
-
-@dataclass
-class Selection:
-    names: list[str]
-    features: list[int]
-    roles: Roles
-    left_out: dict[int, str]  # position: why
-    is_named: bool
-
-    @property
-    def encoding(self) -> Encoding:
-        """A choice among columns without names can only be repeated by position."""
-        if self.is_named or self.features == [*range(len(self.names))]:
-            return Encoding()
-        return Encoding(positions=self.features, n_file_columns=len(self.names))
-
-    def notes(self) -> list[str]:
-        notes = []
-        for reason in dict.fromkeys(self.left_out.values()):
-            names = [self.names[place] for place, why in self.left_out.items() if why == reason]
-            notes.append(f"Left out ({reason}): {listed(names, 30)}.")
-        return notes
-
-
-def _before_transposing(
-    names: list[str], unfit: dict[int, str], options: ReadOptions
-) -> tuple[ReadOptions, dict[str, Any]]:
-    """The options that concern the file's own columns, and those that concern its rows."""
-    own = set(map(folded, names))
-    of_samples = options.columns and own.issuperset(map(folded, options.columns))
-    later = {
-        "columns": None if of_samples else options.columns,
-        "exclude": [name for name in options.exclude if folded(name) not in own],
-    }
-    earlier = options.model.encoding if options.model else Encoding()
-    name_column = [name for name in earlier.name_column if folded(name) in own]
-    # Numbers can name the features too, and a column of text is then only a description.
-    guessed = [*filter(ID_NAME.search, names[:1]), *(names[place] for place in sorted(unfit))]
-    now = ReadOptions(
-        columns=options.columns if of_samples else None,
-        exclude=[name for name in (*options.exclude, *earlier.not_samples) if folded(name) in own],
-        id_column=options.id_column or name_column or guessed[:1],
-    )
-    return now, later
-
-
-def select(
-    names: list[str],
-    unfit: dict[int, str],
-    named: bool,
-    options: ReadOptions,
-    vectors: Mapping[str, list[int]] = {},
-) -> Selection:
-    """`unfit` says why a column is no feature by default; `named`, whether names are the file's.
-
-    Each of `vectors` is one name for several columns.
-    """
-    known = [*names, *vectors]
-    later: dict[str, Any] = {}
-    if options.transpose:
-        options, later = _before_transposing(names, unfit, options)
-
-    def resolved(wanted: Sequence[str | None], flag: str) -> list[str]:
-        given = [name for name in wanted if name is not None]
-        if options.labels_are_optional and flag in ("--id-column", "--keep"):
-            given = [name for name in given if folded(name) in map(folded, known)]
-        return [known[n] for n in find(given, known, f"{flag} names")] if given else []
-
-    def places(wanted: Sequence[str], whose: str) -> list[int]:
-        found = find(wanted, known, whose) if wanted else []
-        return [p for n in found for p in (vectors[known[n]] if n >= len(names) else [n])]
-
-    roles = Roles(
-        resolved(options.id_column, "--id-column"),
-        resolved(options.keep, "--keep"),
-        resolved(options.categorical, "--categorical"),
-        resolved([options.weight_column], "--weight-column"),
-        resolved([options.color], "--color"),
-        resolved([options.target], "--target"),
-        later,
-    )
+def _roles(table: Table, options: ReadOptions) -> Roles:
+    ids, kept = options.id_column, options.keep
+    if options.labels_are_optional:
+        own = {*map(folded, [*table.names, *table.vectors])}
+        ids, kept = ([name for name in each if folded(name) in own] for each in (ids, kept))
+    flags = {"--id-column": ids, "--keep": kept, "--categorical": options.categorical}
+    single = {"--weight-column": options.weight_column, "--color": options.color}
+    for flag, name in (single | {"--target": options.target}).items():
+        flags[flag] = () if name is None else [name]
+    roles = Roles(*(table.spelled(names, f"{flag} names") for flag, names in flags.items()))
     if set(roles.target) & set(roles.categorical):
         raise InputError("The target cannot be a feature too. Leave it out of --categorical.")
-    not_numeric = {*places([*roles.categorical, *roles.weight, *roles.target], "")}
-    aside = {*places(roles.carried, "")} | not_numeric
-    excluded = dict.fromkeys(places(options.exclude, "--exclude names"), "excluded")
-    earlier = options.model.encoding if options.model else Encoding()
+    return roles
+
+
+def unfit_by_default(table: Table, aside: set[int]) -> dict[int, str]:
+    """Where one column holds vectors, such as embeddings, the few beside it only describe them."""
+    if not table.worth:
+        return dict(table.unfit)
+    plain = [n for n in range(len(table.names)) if n not in table.unfit]
+    n_measured = sum(n not in aside and not ID_NAME.search(table.names[n]) for n in plain)
+    weighty = [name for name, worth in table.worth.items() if worth > n_measured]
+    if not (weighty := [name for name in weighty if not aside >= {*table.places([name])}]):
+        return dict(table.unfit)
+    if len(weighty) > 1:
+        raise InputError(f"{listed(weighty)} could each be the features. Name one with --columns.")
+    if not (own := {*table.vectors.get(name := weighty[0], ())}):
+        raise InputError(
+            f"{name!r} holds numbers, but not as one list for each row. Flatten it, or leave it "
+            "out with --exclude."
+        )
+    others = {n: why for n, why in table.unfit.items() if n not in own}
+    return others | dict.fromkeys(plain, f"beside the vectors in {name}")
+
+
+def _of_the_model(table: Table, model: Expected) -> list[int] | None:
+    """None if its columns can only be taken to be the usual ones."""
+    if model.names is None or not table.is_named:
+        positions, width = model.encoding.positions or (), model.encoding.n_file_columns
+        is_alike = width == len(table.names) and LABEL not in map(table.unfit.get, positions)
+        return [*positions] if is_alike else None
+    features = table.places(model.names, "the model was fitted on")
+    for name, places in table.vectors.items():
+        used = sorted({*features} & {*places})
+        if used and used == places[: min(len(used), len(places) - 1)]:
+            raise InputError(
+                f"The lists in {name!r} hold {len(places)} values, but the model was fitted on "
+                f"{len(used)}. Fit again, or name the ones to use with --columns."
+            )
+    return features
+
+
+def _select(table: Table, options: ReadOptions) -> tuple[Selection, dict[int, str]]:
+    """With the reason for each column that is left out."""
+    names, roles, model = table.names, _roles(table, options), options.model
+    excluded = dict.fromkeys(table.places(options.exclude, "--exclude names"), "excluded")
+    not_numeric = {*table.places([*roles.categorical, *roles.weight, *roles.target]), *excluded}
+    aside, unfit = {*table.places(roles.carried), *not_numeric}, dict(table.unfit)
     if options.columns is not None:
-        features = places(options.columns, "--columns names")
-        features = [p for p in features if p not in excluded and p not in not_numeric]
-    elif options.model_columns is not None and named:
-        features = places(options.model_columns, "the model was fitted on")
-    elif earlier.positions is not None and earlier.n_file_columns == len(names):
-        features = list(earlier.positions)
+        asked = table.places(options.columns, "--columns names")
+        features = [place for place in asked if place not in not_numeric]
+    elif model and (known := _of_the_model(table, model)) is not None:
+        features = known
     else:
-        unused = {*unfit, *aside, *excluded}
-        features = [place for place in range(len(names)) if place not in unused]
+        unfit = unfit_by_default(table, aside)
+        features = [n for n in range(len(names)) if n not in unfit and n not in aside]
         for place, why in unfit.items():
-            if why in _IN_DOUBT and place not in {*aside, *excluded} and not options.model:
+            if why in _IN_DOUBT and place not in aside and not model:
                 raise InputError(
                     f"Column {names[place]!r} holds {why}. {_IN_DOUBT[why]}, or leave it out with "
                     f"--exclude {shlex.quote(names[place])}."
@@ -149,13 +99,33 @@ def select(
             "set --separator, --decimal or --encoding. If they are text, or set aside by another "
             "flag, use --categorical or --columns."
         )
-    reasons = dict.fromkeys(range(len(names)), "not asked for") | unfit | excluded
-    used = {*features, *aside, *places(roles.color, "")}
-    left_out = {place: why for place, why in reasons.items() if place not in used}
-    unknown = [names[place] for place in left_out if place not in unfit | excluded]
-    if unknown and options.model and options.model.takes_amounts and options.columns is None:
+    used, reasons = {*features, *table.places(roles.labels)}, unfit | excluded
+    left_out = {n: reasons.get(n, "not asked for") for n in range(len(names)) if n not in used}
+    unknown = [names[place] for place in left_out if place not in reasons]
+    if unknown and model and model.takes_amounts and options.columns is None:
         raise InputError(
             f"The model lacks {listed(unknown)}, and its distance depends on all of a row. "
             "Fit again with these as zeros, or ignore them with --exclude."
         )
-    return Selection(names, features, roles, left_out, named)
+    is_by_name = options.columns is not None or bool(model and model.names and table.is_named)
+    return Selection(features, [names[n] for n in features], roles, is_by_name), left_out
+
+
+def _grouped(remarks: Mapping[int, str], names: list[str]) -> list[str]:
+    return [
+        f"{remark}: {listed([names[n] for n, own in remarks.items() if own == remark], 30)}."
+        for remark in dict.fromkeys(remarks.values())
+    ]
+
+
+def read_columns(table: Table, options: ReadOptions, runner: Runner) -> Dataset:
+    selection, left_out = _select(table, options)
+    dataset, encoding = table.read(selection, runner), Encoding()
+    remarks = {place: f"Left out ({why})" for place, why in left_out.items()}
+    remarks |= {n: table.remarks[n] for n in selection.features if n in table.remarks}
+    if table.is_named:
+        dataset = replace(dataset, rows=replace(dataset.rows, column_names=dataset.names))
+    elif dataset.names != table.names:  # such a choice can only be repeated by position
+        encoding = Encoding(positions=table.places(dataset.names), n_file_columns=len(table.names))
+    notes = [*table.notes, *_grouped(remarks, table.names), *dataset.notes]
+    return replace(dataset, notes=notes, encoding=encoding)

@@ -14,12 +14,11 @@ from scipy import sparse
 from ..data.arrays import Array
 from ..data.inputs import Hdf5File, stored_rows
 from ..errors import InputError, import_extra
-from ..parallel.runner import Runner
 from ..storage.locations import Location, readable, zarr_at
 from . import holes
-from .dataset import Dataset
 from .matrices import check_matrix, choose_key, in_memory, on_disk
 from .options import ReadOptions
+from .table import Table
 
 _CSR = ("data", "indices", "indptr")
 _VALUES, _PLACES = ("data", "values"), ("indices", "indptr", "ir", "jc", "row", "col", "coords")
@@ -91,9 +90,7 @@ def _choose(path: Location, root: Any, key: str | None) -> tuple[str, Any]:
     return key, nodes[key]
 
 
-def _read_sparse(
-    path: Location, key: str, node: Any, options: ReadOptions, runner: Runner
-) -> Dataset:
+def _read_sparse(path: Location, key: str, node: Any) -> Table:
     is_compressed = all(name in node for name in _CSR)
     shape, n_lines = _shape(node), node["indptr"].shape[0] - 1 if is_compressed else -1
     layout = str(node.attrs.get("encoding-type", node.attrs.get("h5sparse_format", "")))[:3]
@@ -108,25 +105,24 @@ def _read_sparse(
         )
     X = getattr(sparse, f"{layout}_matrix")(tuple(node[name][:] for name in _CSR), shape)
     X.check_format(full_check=True)
-    dataset = in_memory(X, options, runner, path)
     rows = "cells" if "barcodes" in node else "rows"
-    dataset.notes.append(f"Read {key} as a sparse matrix: {shape[0]:,} {rows} by {shape[1]:,}.")
-    return dataset
+    note = f"Read {key} as a sparse matrix: {shape[0]:,} {rows} by {shape[1]:,}."
+    return in_memory(X, path)._replace(notes=[note])
 
 
-def read_zarr(path: Location, options: ReadOptions, runner: Runner) -> Dataset:
+def read_zarr(path: Location, options: ReadOptions) -> Table:
     # The warnings are about members that are not ours to judge.
     with warnings.catch_warnings(action="ignore"), zarr_at(path) as (zarr, store):
         # Appending to an array leaves consolidated metadata stale.
         root = zarr.open(store, mode="r", use_consolidated=False)
         key, node = _choose(path, root, options.key)
         if _is_sparse(node):
-            return _read_sparse(path, key, node, options, runner)
+            return _read_sparse(path, key, node)
     check_matrix(path, node.shape, node.dtype)
     folder = path.resolve() / key
     if not options.no_markers:
         holes.check_zarr(path, folder, node)
-    return on_disk(stored_rows(_Zarr(folder), node), path, options)
+    return on_disk(stored_rows(_Zarr(folder), node), path)
 
 
 def _check_filters(path: Location, node: Any) -> None:
@@ -139,17 +135,15 @@ def _check_filters(path: Location, node: Any) -> None:
             )
 
 
-def read_hdf5(
-    path: Location, options: ReadOptions, runner: Runner, is_matlab: bool = False
-) -> Dataset:
+def read_hdf5(path: Location, options: ReadOptions, is_matlab: bool = False) -> Table:
     with import_extra("h5py", "hdf5").File(readable(path), "r") as file:
         key, node = _choose(path, file, options.key)
         holes.check_contained(path, file, key)
         if is_matlab and _is_sparse(node):
             parts = tuple(node[name][:] for name in ("data", "ir", "jc"))
-            return in_memory(sparse.csc_matrix(parts, _shape(node)), options, runner, path)
+            return in_memory(sparse.csc_matrix(parts, _shape(node)), path)
         if _is_sparse(node):
-            return _read_sparse(path, key, node, options, runner)
+            return _read_sparse(path, key, node)
         check_matrix(path, node.shape, node.dtype)
         _check_filters(path, node)
         if not options.no_markers:
@@ -158,7 +152,7 @@ def read_hdf5(
             chunks = node.chunks and node.chunks[::-1]
             node = SimpleNamespace(shape=node.shape[::-1], chunks=chunks, dtype=node.dtype)
         source = Hdf5File(path.resolve(), key, is_matlab)
-        return on_disk(stored_rows(source, node), path, options)
+        return on_disk(stored_rows(source, node), path)
 
 
 def _variables(struct: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -170,14 +164,14 @@ def _variables(struct: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, 
             yield prefix + name, value
 
 
-def read_matlab(path: Location, options: ReadOptions, runner: Runner) -> Dataset:
+def read_matlab(path: Location, options: ReadOptions) -> Table:
     from scipy.io import loadmat, matlab
 
     try:
         if matlab.matfile_version(readable(path))[0] == 2:  # version 7.3
-            return read_hdf5(path, options, runner, is_matlab=True)
+            return read_hdf5(path, options, is_matlab=True)
         found = dict(_variables(loadmat(readable(path), appendmat=False)))
     except (matlab.MatReadError, TypeError, IndexError) as error:
         raise ValueError(f"it is no whole MATLAB file ({error})") from error
     key = choose_key(path, {name: each.shape for name, each in found.items()}, options.key)
-    return in_memory(found[key], options, runner, path)
+    return in_memory(found[key], path)

@@ -1,6 +1,5 @@
 """A data file, opened: its rows, their labels, and how to speak of them as the user knows them."""
 
-from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -8,15 +7,34 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ..data.arrays import FLOAT64, Array, DType, among
+from ..data.arrays import FLOAT64, Array, among
 from ..data.inputs import non_finite_entries
-from ..data.rows import Part, Rows
+from ..data.names import listed
+from ..data.rows import Rows
 from ..data.sources import Batch, Source
 from ..errors import InputError
 from ..model.encoding import Encoding
 from ..parallel.runner import Runner
-from .columns import Roles, Selection
 from .signatures import FileSignature
+
+
+class Roles(NamedTuple):
+    """The columns that are read beside the numeric features, as the file names them."""
+
+    ids: Sequence[str] = ()
+    kept: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    weight: Sequence[str] = ()  # one or none
+    color: Sequence[str] = ()  # the same
+    target: Sequence[str] = ()  # the same
+
+    @property
+    def carried(self) -> list[str]:
+        return list(dict.fromkeys([*self.ids, *self.kept]))
+
+    @property
+    def labels(self) -> list[str]:
+        return list(dict.fromkeys(name for role in self for name in role))
 
 
 @dataclass(frozen=True)
@@ -81,7 +99,7 @@ class Dataset:
     roles: Roles
     notes: list[str] = field(default_factory=list)
     is_in_memory: bool = False
-    has_label_columns: bool = True  # whether a column can be set aside for the output
+    blanks: Sequence[str] = ()  # how its format spells a missing level
     encoding: Encoding = field(default_factory=Encoding)
     n_dropped: int | None = None
     signatures: Sequence[FileSignature] = ()
@@ -96,8 +114,16 @@ class Dataset:
         parts = (replace(part, source=replace(part.source, **changes)) for part in self.rows.parts)
         return replace(self, rows=replace(self.rows, parts=tuple(parts), whole=None))
 
-    def with_columns(self, places: Sequence[int]) -> "Dataset":
-        """Only these of its features."""
+    def encoded_by(self, encoding: Encoding) -> "Dataset":
+        own = encoding._replace(na_values=[*self.blanks, *encoding.na_values])
+        return replace(self.with_fragments(encoding=own), encoding=encoding)
+
+    def without(self, left_out: Sequence[int], why: str) -> "Dataset":
+        """Without these of its features, and with a note that says so."""
+        if not left_out:
+            return self
+        places = sorted({*range(len(self.names))} - {*left_out})
+        self.notes.append(f"Left out ({why}): {listed([self.names[n] for n in left_out], 30)}.")
         names, rows = [self.names[place] for place in places], self.rows
         for part in rows.parts[:1]:
             own = part.source.columns or range(len(self.names))
@@ -129,7 +155,8 @@ class Dataset:
     def series_at(self, name: str, indices: Array, runner: Runner) -> Any:
         """The same for rows in any order, as a pandas series in which blanks are missing."""
         found = self.labels_at(name, np.sort(indices), runner).take(indices.argsort().argsort())
-        return found.to_pandas().rename(name).mask(lambda labels: labels.isin(["", "NA"]))
+        labels = found.to_pandas().rename(name)
+        return labels.mask(labels.isin(self.blanks or ["", "NA"]))
 
 
 def batches_of(
@@ -143,34 +170,3 @@ def _labels_at(name: str, indices: Array, step: int, pieces: Any, *fragments: Fr
     batches = batches_of(step, [name], pieces, *(each.without_features() for each in fragments))
     columns = [labels[name] for _, labels, _ in batches]
     return pa.concat_arrays(columns).take(indices)
-
-
-class Reader(NamedTuple):
-    source: Source
-    n_rows: int
-    locate: Callable[[int], str]  # where its row with this number is in the file
-
-
-def by_number(path: object, first: int = 0) -> Callable[[int], str]:
-    return lambda row: f"row {first + row} (counting from 0) of {path}"
-
-
-def dataset_of(
-    selection: Selection, readers: Sequence[Reader], dtype: DType, row_group: int | None = 1
-) -> Dataset:
-    """Of readers of the selected features. With no row_group, each streams from its start."""
-    starts = np.cumsum([0, *(reader.n_rows for reader in readers)]).tolist()
-    parts = tuple(
-        Part(Fragment(source, start), n_rows, row_group or n_rows, streams=row_group is None)
-        for (source, n_rows, _), start in zip(readers, starts, strict=False)
-        if n_rows
-    )
-
-    def locate(row: int) -> str:
-        number = bisect_right(starts, row) - 1
-        return readers[number].locate(row - starts[number])
-
-    names = [selection.names[place] for place in selection.features]
-    rows = Rows(parts, len(names), dtype, len(names) or 1)
-    rows = replace(rows, column_names=names if selection.is_named else None)
-    return Dataset(rows, names, locate, selection.roles, encoding=selection.encoding)

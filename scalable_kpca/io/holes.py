@@ -37,8 +37,8 @@ def _refuse(path: Location, node: Any, fill: Any, n_written: int) -> None:
     if n_written < n_chunks and not is_missing:
         raise InputError(
             f"{n_chunks - n_written:,} of the {n_chunks:,} chunks of {path} were never written. If "
-            f"whatever wrote it did not finish, write it again; if they are all {fill}, which "
-            "need not be stored, pass --no-markers."
+            "whatever wrote it did not finish, write it again; if the values there really are "
+            f"{fill}, pass --no-markers."
         )
 
 

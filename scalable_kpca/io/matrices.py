@@ -1,14 +1,14 @@
-"""A numeric matrix, on disk or in memory, as a data set, whatever its format."""
+"""A numeric matrix, on disk or in memory, as a table, whatever its format."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
+import pyarrow as pa
 from scipy import sparse
 
-from ..data.arrays import Matrix
+from ..data.arrays import Matrix, dense
 from ..data.inputs import as_matrix, check_numeric
 from ..data.names import listed
 from ..data.rows import Rows, messages, stored_values
@@ -17,32 +17,40 @@ from ..errors import InputError
 from ..parallel.runner import Runner
 from ..parallel.spans import extent, spans
 from ..storage.locations import Location
-from .columns import Selection, select
-from .dataset import Dataset, Reader, by_number, dataset_of
-from .options import ReadOptions
+from .dataset import Dataset
 from .signatures import FileSignature
+from .table import LABEL, Reader, Selection, Table, by_number
 
-Labels = Mapping[str, Any]  # whole Arrow columns that go with a matrix
+Labels = Mapping[str, Any]  # each a whole Arrow column, or the number of one of the matrix's own
 _NO_LABELS: Labels = {}
+
+
+def _column(values: Matrix, place: int) -> Any:
+    column = dense(values[:, [place]])[:, 0]
+    kind = float if column.dtype.kind == "f" else column.dtype.name  # Arrow lacks some of numpy's
+    return pa.array(column.astype(kind), from_pandas=True)
 
 
 @dataclass(frozen=True)
 class _Sliced(Source):
     source: Any
     labels: Labels
-    columns: Sequence[int] | None = None
+    most_rows: int  # at once, since a task that wants few of the columns still reads them all
     signature: FileSignature | None = None
 
     def batches(self, rows: slice, step: int, labels: Sequence[str] = ()) -> Iterator[Batch]:
-        with self.signature.reading() if self.signature else nullcontext():
-            values = self.source[rows]
-        values = values if self.columns is None else values[:, self.columns]
-        for piece in spans(extent(rows), step):
-            columns = {name: self.labels[name][rows][piece] for name in labels}
-            yield Batch(values if step >= extent(rows) else values[piece], columns)
-
-    def without_features(self) -> "_Sliced":
-        return _Sliced(np.empty((len(next(iter(self.labels.values()))), 0)), self.labels)
+        for start in range(rows.start, rows.stop, self.most_rows):
+            run = slice(start, min(start + self.most_rows, rows.stop))
+            with self.signature.reading() if self.signature else nullcontext():
+                values = self.source[run]
+            columns = {
+                name: _column(values, label) if isinstance(label, int) else label[run]
+                for name, label in self.labels.items()
+                if name in labels
+            }
+            for piece in spans(extent(run), step):
+                own = {name: column[piece] for name, column in columns.items()}
+                yield Batch(values if step >= extent(run) else values[piece], own)
 
 
 def check_matrix(path: Location, shape: tuple[int, ...], dtype: Any) -> None:
@@ -65,53 +73,56 @@ def choose_key(path: Location, shapes: dict[str, tuple[int, ...]], key: str | No
     raise InputError(f"{path} holds {listed(described)}. Name a matrix among them with --key.")
 
 
-def _select(width: int, names: list[str] | None, labels: Labels, options: ReadOptions) -> Selection:
-    unfit = dict.fromkeys(range(width, width + len(labels)), "a label")
+def _table(
+    width: int, read: Callable[..., Dataset], names: list[str] | None, labels: Labels
+) -> Table:
+    """The `labels` are more columns, after the matrix's own."""
     own = names or [str(number) for number in range(width)]
-    selection = select([*own, *labels], unfit, names is not None, options)
-    if inside := [name for name in selection.roles.labels if name not in labels]:
-        raise InputError(
-            f"An array's columns are all features, so {listed(inside)} cannot be an id, a label or "
-            "a weight. Leave it out with --exclude, or use Parquet or CSV."
-        )
-    if max(selection.features) >= width:
-        raise InputError(f"{listed([*labels])} is no feature. Take it out of --columns.")
-    return selection
+
+    def read_with_labels(selection: Selection, runner: Runner) -> Dataset:
+        if any(place >= width for place in selection.features):
+            raise InputError(f"{listed([*labels])} cannot be a feature. Take it out of --columns.")
+        wanted = {n: labels[n] if n in labels else own.index(n) for n in selection.roles.labels}
+        return read(selection, wanted, runner)
+
+    unfit = dict.fromkeys(range(width, width + len(labels)), LABEL)
+    return Table([*own, *labels], read_with_labels, names is not None, unfit)
 
 
 def on_disk(
-    rows: Rows,
-    path: Location,
-    options: ReadOptions,
-    names: list[str] | None = None,
-    labels: Labels = _NO_LABELS,
-) -> Dataset:
-    selection, (part,) = _select(rows.n_columns, names, labels, options), rows.parts
-    columns = None if selection.features == [*range(rows.n_columns)] else selection.features
-    reader = _Sliced(part.source, labels, columns, FileSignature.of(path))
-    readers = [Reader(reader, part.n_rows, by_number(path))]
-    return replace(
-        dataset_of(selection, readers, rows.dtype, part.row_group), has_label_columns=False
-    )
+    rows: Rows, path: Location, names: list[str] | None = None, labels: Labels = _NO_LABELS
+) -> Table:
+    def read(selection: Selection, labels: Labels, runner: Runner) -> Dataset:
+        (part,), is_whole = rows.parts, selection.features == [*range(rows.n_columns)]
+        n_groups = runner.budget.per_task // (part.row_group * rows.row_bytes or 1) + 1
+        source = _Sliced(
+            part.source, labels, int(n_groups * part.row_group), FileSignature.of(path)
+        )
+        readers = [Reader(source, part.n_rows, by_number(path))]
+        dataset = selection.dataset(readers, rows.dtype, part.row_group)
+        return dataset if is_whole else dataset.with_fragments(columns=selection.features)
+
+    return _table(rows.n_columns, read, names, labels)
 
 
 def in_memory(
-    X: Matrix,
-    options: ReadOptions,
-    runner: Runner,
-    path: Any,
-    names: list[str] | None = None,
-    labels: Labels = _NO_LABELS,
-) -> Dataset:
+    X: Matrix, path: Any, names: list[str] | None = None, labels: Labels = _NO_LABELS
+) -> Table:
     check_matrix(path, X.shape, X.dtype)
-    X, selection = as_matrix(X), _select(X.shape[1], names, labels, options)
-    X = X if selection.features == [*range(X.shape[1])] else X[:, selection.features]
-    readers = [Reader(_Sliced(X, labels), X.shape[0], by_number(path))]
-    if runner.client:
-        own = [(s, {name: each[s] for name, each in labels.items()}) for s in messages(X)]
-        readers = [
-            Reader(_Sliced(X[s], its), extent(s), by_number(path, s.start)) for s, its in own
-        ]
-    dataset = dataset_of(selection, readers, X.dtype)
-    rows = replace(dataset.rows, row_values=stored_values(X), is_sparse=sparse.issparse(X), whole=X)
-    return replace(dataset, rows=rows, is_in_memory=True, has_label_columns=False)
+    X = as_matrix(X)
+
+    def read(selection: Selection, labels: Labels, runner: Runner) -> Dataset:
+        own = X if selection.features == [*range(X.shape[1])] else X[:, selection.features]
+        whole = {
+            n: _column(X, each) if isinstance(each, int) else each for n, each in labels.items()
+        }
+        readers = []
+        for rows in messages(own) if runner.client else [slice(0, X.shape[0])]:
+            columns = {name: column[rows] for name, column in whole.items()}
+            source = _Sliced(own[rows] if runner.client else own, columns, extent(rows))
+            readers.append(Reader(source, extent(rows), by_number(path, rows.start)))
+        dataset = selection.dataset(readers, X.dtype)
+        held = {"row_values": stored_values(own) or 1, "is_sparse": sparse.issparse(X)}
+        return replace(dataset, rows=replace(dataset.rows, whole=own, **held), is_in_memory=True)
+
+    return _table(X.shape[1], read, names, labels)

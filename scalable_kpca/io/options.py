@@ -62,11 +62,8 @@ class ReadOptions:
     skip_footer: int | None = None
     is_monitored: bool = False  # whether an odd row is an alarm, and so no fault of the file
     labels_are_optional: bool = False
+    known_names: Sequence[str] | None = None  # that a header would have, if any are known
     model: Expected | None = None
-
-    @property
-    def model_columns(self) -> Sequence[str] | None:
-        return self.model.names if self.model else None
 
     @property
     def missing_spellings(self) -> list[str]:

@@ -1,14 +1,15 @@
 """Features from a file's columns: categories one-hot, and missing values filled or dropped."""
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 from dask.utils import natural_sort_key
 
-from ..data.names import listed
+from ..data.names import counted, listed
 from ..data.rows import Part
 from ..errors import InputError
-from ..model.encoding import Category, Encoding
+from ..model.encoding import Category
 from ..parallel import costs
 from ..parallel.runner import Runner
 from .column_statistics import ColumnStatistics, check_levels, gather_statistics
@@ -23,7 +24,10 @@ def _fills(
     n_present = rows.n_rows - statistics.n_missing
     names = [*dataset.names, *dataset.roles.categorical]
     if empty := [name for name, count in zip(names, n_present, strict=True) if not count]:
-        raise InputError(f"{listed(empty)} has no value to fill with. Leave it out with --exclude.")
+        raise InputError(
+            f"There is no value at all in {listed(empty)}, so its gaps cannot be filled. Leave it "
+            "out with --exclude."
+        )
     means = statistics.sums / n_present[:width]
     if rule == "mean" or not width:
         return means.tolist()
@@ -37,62 +41,49 @@ def _fills(
     ]
 
 
-def _learned(dataset: Dataset, runner: Runner, missing: str) -> tuple[Encoding, ColumnStatistics]:
-    statistics, categories = gather_statistics(dataset, runner, missing), []
-    fills = _fills(dataset, statistics, missing, runner) if missing in ("mean", "median") else None
-    for name, counts in zip(dataset.roles.categorical, statistics.levels, strict=True):
-        check_levels(name, counts)
-        levels = sorted(counts, key=lambda level: (natural_sort_key(level), level))
-        categories.append(Category(name, levels, max(levels, key=counts.__getitem__)))
-        dataset.notes.append(f"One column for each level of {name}: {listed(levels)}.")
-    return dataset.encoding._replace(fills=fills, categories=categories), statistics
-
-
-def _repeated(
-    dataset: Dataset, runner: Runner, missing: str, encoding: Encoding
-) -> tuple[Encoding, ColumnStatistics]:
-    statistics, categories = gather_statistics(dataset, runner, missing), []
-    for name, counts, known in zip(
-        dataset.roles.categorical, statistics.levels, encoding.categories, strict=True
-    ):
-        categories.append(known._replace(name=name))
-        if new := sorted(counts.keys() - set(known.levels)):
-            rows = f"{sum(counts[level] for level in new):,} row(s)"
-            dataset.notes.append(f"warning: {known.of_new_levels(new, rows)}")
-    return encoding._replace(categories=categories), statistics
+def _fitted(name: str, counts: Counter[str]) -> Category:
+    check_levels(name, counts)
+    levels = sorted(counts, key=lambda level: (natural_sort_key(level), level))
+    return Category(name, levels, max(levels, key=counts.__getitem__))
 
 
 def prepared(dataset: Dataset, options: ReadOptions, runner: Runner) -> Dataset:
-    """With categories one-hot, and with missing values filled or their rows left out."""
-    model = options.model
-    missing = options.missing or ("mean" if model and model.encoding.fills is not None else "error")
+    """By the encoding of the model, or else by one that is fitted to these rows."""
+    model, names, notes = options.model, dataset.roles.categorical, dataset.notes
+    values = model.encoding.fills if model else None
+    missing = options.missing or ("error" if values is None else "mean")
     fills = missing in ("mean", "median")
-    if missing == "error" and not dataset.roles.categorical:
+    if missing == "error" and not names:
         return dataset
-    if dataset.rows.is_sparse and (fills or dataset.roles.categorical):
-        raise InputError("Sparse data takes neither --categorical nor a fill. Use --missing drop.")
-    if model is None:
-        encoding, statistics = _learned(dataset, runner, missing)
-    else:
-        values = model.encoding.fills
-        if values is None and missing == "median":
-            raise InputError("The model holds no medians. Fit it with --missing median.")
-        values = (model.means if values is None else values) if fills else None
-        encoding, statistics = _repeated(
-            dataset,
-            runner,
-            missing,
-            model.encoding._replace(fills=values, na_values=options.na_values),
+    if dataset.rows.is_sparse and (fills or names):
+        raise InputError(
+            "Sparse data cannot have --categorical columns, and its missing values cannot be "
+            "filled. Leave that flag out, or use --missing drop."
         )
-    dataset, names = dataset.with_fragments(encoding=encoding), dataset.names + encoding.level_names
+    if model and values is None and missing == "median":
+        raise InputError("The model holds no medians. Fit it with --missing median.")
+    known = model.encoding.categories if model else [*map(Category, names)]
+    categories = [each._replace(name=name) for each, name in zip(known, names, strict=True)]
+    statistics = gather_statistics(dataset, runner, missing, categories)
+    if fills and values is None:
+        values = model.means if model else _fills(dataset, statistics, missing, runner)
+    if not model:
+        categories = [*map(_fitted, names, statistics.levels)]
+        notes += [f"One column for each level of {c.name}: {listed(c.levels)}." for c in categories]
+    for each, counts in zip(categories, statistics.levels, strict=True):
+        if new := sorted(counts.keys() - set(each.levels)):
+            n_rows = sum(counts[level] for level in new)
+            notes.append(f"warning: {each.of_new_levels(new, counted(n_rows, 'row'))}")
+    encoding = dataset.encoding._replace(fills=values if fills else None, categories=categories)
+    dataset, names = dataset.encoded_by(encoding), dataset.names + encoding.level_names
     rows = dataset.rows
     if encoding.categories or fills:
         dtype = np.result_type(rows.dtype, np.float32)
         rows = replace(rows, n_columns=len(names), row_values=len(names), dtype=dtype)
         rows = replace(rows, column_names=None if rows.column_names is None else names)
-    dataset = replace(dataset, rows=rows, names=names, encoding=encoding)
+    dataset = replace(dataset, rows=rows, names=names)
     if fills:
-        dataset.notes.append(f"Filled {statistics.n_missing.sum():,} missing value(s).")
+        notes.append(f"Filled {counted(statistics.n_missing.sum(), 'missing value')}.")
     return _complete(dataset, statistics) if missing == "drop" else dataset
 
 

@@ -17,18 +17,18 @@ from ..parallel.runner import Runner
 from ..storage.atomic import naming_a_full_disk
 from ..storage.locations import Location, locate
 from . import arrays, containers
+from .columns import read_columns
 from .dataset import Dataset
 from .listing import base_of, find_files
 from .options import ReadOptions
 from .preparing import prepared
-from .scratch import with_short_row_groups
 from .screening import screened, watched
 from .signatures import FileSignature
 from .tables.arff import read_arff
-from .tables.delimited import read_table
+from .tables.delimited import read_text
 from .tables.parquet import read_parquet
 from .tables.text import unzipped
-from .transposing import transposed
+from .transposing import read_transposed
 
 _ARRAY_READERS = {
     "npy": arrays.read_npy,
@@ -108,29 +108,24 @@ def _common_format(location: Location, files: list[Location], options: ReadOptio
 
 
 def _read(location: Location, options: ReadOptions, runner: Runner, scratch: Path) -> Dataset:
-    files = find_files(location)
-    signatures = [FileSignature.of(file) for file in files]
+    files, base = find_files(location), base_of(location)
+    signatures = {file: FileSignature.of(file) for file in files}
     kind = _common_format(location, files, options)
     if kind in _ARRAY_READERS:
-        dataset = _ARRAY_READERS[kind](files[0], options, runner)
+        table = _ARRAY_READERS[kind](files[0], options)
     elif kind == "parquet":
-        dataset = read_parquet(files, signatures, base_of(location), options)
-        dataset = with_short_row_groups(dataset, runner, scratch)
+        table = read_parquet(signatures, base, options, scratch)
     elif kind == "arff":
-        dataset = read_arff(files[0], options, scratch)
+        table = read_arff(files[0], options, scratch)
     else:
-        dataset = read_table(
-            files, base_of(location), replace(options, format=kind), runner, scratch
-        )
+        table = read_text(files, base, replace(options, format=kind), scratch)
     if options.transpose:
-        dataset = transposed(dataset, options, runner, scratch)
-    encoding = dataset.encoding._replace(
-        transpose=bool(options.transpose),
-        na_values=options.na_values,
-        no_markers=options.no_markers,
-    )
-    dataset = replace(dataset, signatures=signatures, encoding=encoding)
-    dataset = dataset.with_fragments(encoding=encoding) if options.na_values else dataset
+        dataset = read_transposed(table, options, runner, scratch)
+    else:
+        dataset = read_columns(table, options, runner)
+    encoding = dataset.encoding._replace(na_values=options.na_values, no_markers=options.no_markers)
+    dataset = replace(dataset, signatures=[*signatures.values()], encoding=encoding)
+    dataset = dataset.encoded_by(encoding) if options.na_values else dataset
     dataset = screened(dataset, options, runner, kind)
     if not dataset.rows.is_sparse:
         dataset.notes.append(f"Using {len(dataset.names):,} columns: {listed(dataset.names, 30)}.")
@@ -153,6 +148,7 @@ def _as_the_model_did(options: ReadOptions) -> ReadOptions:
         na_values=(*options.na_values, *encoding.na_values),
         no_markers=options.no_markers or encoding.no_markers,
         categorical=known,
+        known_names=options.model.names or (),
     )
 
 

@@ -164,19 +164,12 @@ def _without_ids(dataset: Dataset, options: ReadOptions, head: Array) -> Dataset
     unclear = [names[place] for place, is_id in verdicts.items() if is_id is None]
     if unclear or len(ids) == len(names):
         name = (unclear or names)[0]
-        typed = shlex.quote(name)
-        flag = "--id-column" if dataset.has_label_columns else "--exclude"
+        typed, flag = shlex.quote(name), "--exclude" if options.transpose else "--id-column"
         raise InputError(
-            f"Column {name!r} could number the rows. If it does, pass {flag} {typed}; if it is a "
-            f"measurement, --measured {typed}."
+            f"Column {name!r} could be an id, such as a row number. If it is, pass {flag} "
+            f"{typed}; if it is a measurement, --measured {typed}."
         )
-    if not ids:
-        return dataset
-    dataset.notes.append(
-        f"Left out (an id; --id-column copies it, and --measured fits it): "
-        f"{listed([names[place] for place in ids], 30)}."
-    )
-    return dataset.with_columns([place for place in range(len(names)) if place not in ids])
+    return dataset.without(ids, "an id; --id-column copies it, and --measured fits it")
 
 
 def screened(dataset: Dataset, options: ReadOptions, runner: Runner, kind: str) -> Dataset:

@@ -36,7 +36,7 @@ class FileSignature(NamedTuple):
                 return
         raise InputError(
             f"{self.path} has changed or gone since the run began, or a worker cannot see it. "
-            "Nothing was written. Run again when the data is at rest."
+            "Nothing was written. Run again when nothing is changing the data."
         )
 
     @contextmanager

@@ -1,23 +1,21 @@
-"""A file with a column for each sample."""
+"""A table with a column for each sample, turned into one with a row for each."""
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from ..data.inputs import RawFile, as_matrix, stored_rows
-from ..data.names import unique_names
+from ..data.inputs import RawFile, stored_rows
+from ..data.names import folded, unique_names
 from ..errors import InputError
 from ..parallel import costs
 from ..parallel.runner import Runner
-from .columns import Roles
+from .columns import ID_NAME, read_columns, unfit_by_default
 from .dataset import Dataset
 from .matrices import in_memory, on_disk
 from .options import ReadOptions
-
-_SAMPLE = "sample"
+from .table import Table
 
 
 def _check_first_column(dataset: Dataset, runner: Runner) -> None:
@@ -33,41 +31,64 @@ def _check_first_column(dataset: Dataset, runner: Runner) -> None:
         )
 
 
-def transposed(dataset: Dataset, options: ReadOptions, runner: Runner, scratch: Path) -> Dataset:
+def _turned(samples: Dataset, runner: Runner, path: Path) -> Table:
     """The header becomes the ids, and the column of names, if there is one, the header."""
+    rows, names = samples.rows, None
+    for column in samples.roles.ids[:1]:
+        found = samples.labels_at(column, np.arange(rows.n_rows), runner).to_pylist()
+        names = unique_names(["" if each is None else str(each) for each in found])
+    labels = {} if rows.column_names is None else {"sample": pa.array(samples.names)}
+    if rows.whole is not None:
+        return in_memory(rows.whole.T, "", names, labels)
+    with path.open("wb") as out:
+        for part in rows.parts:
+            step = costs.BATCH_VALUES // rows.n_columns + 1
+            for block, *_ in part.source.batches(slice(0, part.n_rows), step):
+                out.write(np.ascontiguousarray(block, rows.dtype).data)
+    file = RawFile(path, 0, (rows.n_columns, rows.n_rows), rows.dtype, "F")
+    return on_disk(stored_rows(file, file), path, names, labels)
+
+
+def read_transposed(table: Table, options: ReadOptions, runner: Runner, scratch: Path) -> Dataset:
+    """A flag's names mean samples where the header has them, and otherwise features."""
     for flag in ("keep", "categorical", "weight_column", "color", "target"):
         if getattr(options, flag):
             raise InputError(
                 f"With --transpose only numbers are read, so --{flag.replace('_', '-')} has no "
                 "column to use. Save the table with a row for each sample."
             )
-    rows, names, own = dataset.rows, None, dataset.roles.unmatched
-    if dataset.roles.ids:
-        found = dataset.labels_at(dataset.roles.ids[0], np.arange(rows.n_rows), runner)
-        names = unique_names(["" if each is None else str(each) for each in found.to_pylist()])
-    elif rows.column_names is not None and not (options.columns or options.model):
-        _check_first_column(dataset, runner)
-    not_samples = [name for name in options.exclude if name not in own["exclude"]]
-    encoding: dict[str, Any] = {"name_column": dataset.roles.ids[:1], "not_samples": not_samples}
-    options = replace(options, transpose=False, id_column=(), **own)
-    labels = {} if rows.column_names is None else {_SAMPLE: pa.array(dataset.names)}
-    if rows.whole is not None:
-        turned = in_memory(as_matrix(rows.whole.T), options, runner, "", names, labels)
-    else:
-        file = RawFile(
-            path := scratch / "turned", 0, (rows.n_columns, rows.n_rows), rows.dtype, "F"
+    header, earlier = {*map(folded, table.names)}, options.model and options.model.encoding
+    chosen = options.columns if header.issuperset(map(folded, options.columns or ())) else None
+    not_samples, name_column = (
+        [name for name in names if folded(name) in header]
+        for names in (
+            (*options.exclude, *(earlier.not_samples if earlier else ())),
+            earlier.name_column if earlier else (),
         )
-        with path.open("wb") as out:
-            for part in rows.parts:
-                step = costs.BATCH_VALUES // rows.n_columns + 1
-                for block, *_ in part.source.batches(slice(0, part.n_rows), step):
-                    out.write(np.ascontiguousarray(block, rows.dtype).data)
-        turned = on_disk(stored_rows(file, file), path, options, names, labels)
-    note = f"Transposed: {rows.n_columns:,} samples of {len(turned.names):,} features."
+    )
+    # Numbers can name the features too, and a column of text is then only a description.
+    unfit = table.unfit if chosen else unfit_by_default(table, {*table.places(not_samples)})
+    texts = sorted({*unfit} - {*table.places([*table.vectors])})
+    guessed = [*filter(ID_NAME.search, table.names[:1]), *(table.names[n] for n in texts)]
+    name_column = [*options.id_column] or name_column or guessed[:1]
+    wanted = ReadOptions(columns=chosen, exclude=not_samples, id_column=name_column)
+    samples = read_columns(table, wanted, runner)
+    if table.is_named and not (name_column or options.columns or options.model):
+        _check_first_column(samples, runner)
+    turned = _turned(samples, runner, scratch / "turned")
+    features = replace(
+        options,
+        columns=None if chosen else options.columns,
+        exclude=[name for name in options.exclude if name not in not_samples],
+        id_column=turned.names[-1:] * table.is_named,
+    )
+    dataset = read_columns(turned, features, runner)
+    note = f"Transposed: {len(samples.names):,} samples of {len(dataset.names):,} features."
     return replace(
-        turned,
-        locate=lambda row: f"sample {dataset.names[row]!r}",
-        roles=Roles(ids=list(labels)),
-        encoding=turned.encoding._replace(**encoding),
-        notes=[*dataset.notes, note],
+        dataset,
+        locate=lambda row: f"sample {samples.names[row]!r}",
+        encoding=dataset.encoding._replace(
+            transpose=True, name_column=samples.roles.ids[:1], not_samples=not_samples
+        ),
+        notes=[*samples.notes, note, *dataset.notes],
     )

@@ -25,35 +25,38 @@ def as_numbers(spellings: Sequence[str]) -> tuple[float, ...]:
     return tuple(float(text) for text in written if re.fullmatch(number, text))
 
 
-def levels_of(column: Any, missing: Sequence[str]) -> tuple[list[str], Array]:
-    """An Arrow column's levels as text, whatever the file's types, and each row's; -1 if none."""
-    if column.type.num_fields:
-        raise InputError(
-            f"A column of type {column.type} has no levels. Take it out of --categorical."
-        )
-    coded = getattr(column, "storage", column).dictionary_encode()
-    texts = (re.sub(r"^(-?\d+)\.0*$", r"\1", str(each)) for each in coded.dictionary.to_pylist())
-    levels = [text.lower() if text.lower() in ("true", "false") else text for text in texts]
-    is_kept = ~np.isin(levels, missing)
-    places = np.append(np.where(is_kept, np.cumsum(is_kept) - 1, -1), -1)
-    return [*compress(levels, is_kept)], places[coded.indices.fill_null(-1).to_numpy()]
+def _as_level(value: Any) -> str:
+    text = re.sub(r"^(-?\d+)\.0*$", r"\1", str(value))
+    return text.lower() if text.lower() in ("true", "false") else text
 
 
 class Category(NamedTuple):
     name: str
-    levels: Sequence[str]
-    commonest: str
+    levels: Sequence[str] = ()
+    commonest: str = ""
+
+    def found_in(self, column: Any, na_values: Sequence[str]) -> tuple[list[str], Array]:
+        """An Arrow column's levels as text, whatever its type, and each row's; -1 if missing."""
+        if column.type.num_fields:
+            raise InputError(
+                f"A column of type {column.type} has no levels. Take it out of --categorical."
+            )
+        coded = getattr(column, "storage", column).dictionary_encode()
+        levels = [*map(_as_level, coded.dictionary.to_pylist())]
+        is_kept = ~np.isin(levels, [*{*map(_as_level, na_values)} - {*self.levels}])
+        places = np.append(np.where(is_kept, np.cumsum(is_kept) - 1, -1), -1)
+        return [*compress(levels, is_kept)], places[coded.indices.fill_null(-1).to_numpy()]
 
     def of_new_levels(self, new: Sequence[str], rows: str) -> str:
         shown = ", ".join(new[:12]) + " and more" * (len(new) > 12)
         return (
-            f"{rows} have a level of {self.name} that the model has not seen: {shown}. They are 0 "
-            "in all its columns."
+            f"The model has not seen these levels of {self.name}: {shown}. So all columns of "
+            f"{self.name} are 0 in {rows}."
         )
 
     def one_hot(self, column: Any, na_values: Sequence[str], fills: bool) -> Array:
         """A level that is not among `levels` is 0 in every column."""
-        found, codes = levels_of(column, [each for each in na_values if each not in self.levels])
+        found, codes = self.found_in(column, na_values)
         places = {level: n for n, level in enumerate(self.levels)}
         numbers = np.array([places.get(level, -1) for level in [*found, self.commonest]])[codes]
         columns = (numbers[:, None] == np.arange(len(self.levels))).astype(np.float32)
@@ -110,8 +113,10 @@ class Encoding(NamedTuple):
         labels = {}
         for each, place in zip(self.categories, places[width:], strict=True):
             labels[each.name] = pa.array(frame.iloc[:, place].astype(object), from_pandas=True)
-            if new := sorted({*levels_of(labels[each.name], self.na_values)[0]} - {*each.levels}):
-                warn(each.of_new_levels(new, "Some rows"), KernelPCAWarning)
+            if new := sorted(
+                {*each.found_in(labels[each.name], self.na_values)[0]} - {*each.levels}
+            ):
+                warn(each.of_new_levels(new, "their rows"), KernelPCAWarning)
         numeric = frame.iloc[:, places[:width]]
         if any(kind.kind not in "biuf" for kind in numeric.dtypes):
             numeric = numeric.mask(numeric.isin(missing)).apply(pd.to_numeric)

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from scalable_kpca import KernelPCAWarning, load
+from scalable_kpca.data.inputs import RawFile
 
 from ..reference import Naive, assert_close, gaussian
 
@@ -48,17 +49,17 @@ def test_levels_and_fill_values_are_learned_and_repeated(kpca, save, table, rule
     )
     scores = Naive(expected, 3, gamma=0.2).transform(wanted)
     said = kpca(f"transform model {save(new[new.columns[::-1]])} -o s.npy").err
-    assert "1 row(s) have a level of site that the model has not seen: east" in said
+    assert "levels of site: east. So all columns of site are 0 in 1 row." in said
     assert_close(np.load("s.npy"), scores, 1e-9)
     model = pickle.loads(pickle.dumps(load("model")))
-    with pytest.warns(KernelPCAWarning, match="has not seen: east"):
+    with pytest.warns(KernelPCAWarning, match="levels of site: east"):
         assert_close(model.transform(new), scores, 1e-9)
     assert_close(model.transform(wanted), scores, 1e-9)
 
 
 def test_a_missing_level_is_a_missing_value(kpca, save, table):
     line = f"{FIT.format(save(table))} --categorical site,object"
-    assert "3 value(s) are missing" in kpca(line).err
+    assert "lacks 3 values" in kpca(line).err
     table.loc[3, "site"] = "only in a dropped row"
     save(table)
     assert kpca(f"{line} --missing drop --json").json["dropped_rows"] == 3
@@ -93,7 +94,7 @@ def test_ids_and_labels_reach_the_output_as_they_were(kpca, save, table):
 
 def test_a_marker_of_missing_values_is_kept_in_the_model(kpca, save, table):
     kpca(f"{FIT.format(save(table[[*'bc']]))} --na-values=-200")
-    assert "are missing" in kpca(f"transform model {save(table.assign(b=-200))} -o s.npy").err
+    assert "The data lacks" in kpca(f"transform model {save(table.assign(b=-200))} -o s.npy").err
 
 
 def test_columns_without_names_are_chosen_again_by_position(kpca, X):
@@ -103,6 +104,48 @@ def test_columns_without_names_are_chosen_again_by_position(kpca, X):
     for name in ("x.npy", "bare.npy"):
         assert kpca(f"transform model {name} -o s.npy").status == 0
         assert_close(np.load("s.npy"), Naive(X, 3, gamma=0.2).scores, 1e-9)
+
+
+@pytest.mark.parametrize("name", ["x.npy", "x.npz"])
+def test_a_column_of_an_array_can_have_any_role(kpca, X, name):
+    ids, weights, codes = np.arange(200)[::-1], np.arange(200) % 3 + 1, np.arange(200) % 2
+    values = np.column_stack([ids, X, weights, codes]).astype(">f8")
+    (np.save if name == "x.npy" else np.savez)(name, values)
+    last = values.shape[1] - 1
+    roles = f"--id-column 0 --weight-column {last - 1} --categorical {last}"
+    assert kpca(f"{FIT.format(name)} {roles}").status == 0
+    assert kpca(f"transform model {name} --id-column 0 -o s.csv").status == 0
+    features, found = np.column_stack([X, codes == 0, codes == 1]), pd.read_csv("s.csv")
+    repeated = Naive(features.repeat(weights, axis=0), 3, gamma=0.2)
+    assert_close(found.iloc[:, 1:], repeated.transform(features), 1e-9)
+    assert found["0"].tolist() == ids.tolist()
+
+
+def test_few_columns_of_a_wide_array_are_read_within_the_memory_limit(kpca, monkeypatch):
+    np.save("x.npy", X := abs(np.random.default_rng(0).normal(size=(1500, 1000))))
+    sizes, read = [], RawFile.__getitem__
+    monkeypatch.setattr(
+        RawFile, "__getitem__", lambda *args: sizes.append((found := read(*args)).nbytes) or found
+    )
+    flags = "--columns 1,2,3 --solver lanczos --memory-limit 8MB"
+    assert kpca(f"{FIT.format('x.npy')} {flags} --weight-column 0").status == 0
+    assert max(sizes) < 8e6 < X.nbytes
+
+
+def test_a_vector_is_still_fitted_without_one_of_its_entries(kpca, X):
+    pd.DataFrame({"price": X[:, 0] ** 2, "v": list(X)}).to_parquet("x.parquet")
+    kpca(f"{FIT.format('x.parquet')} --exclude v[0]")
+    assert_close(load("model").X_fit_, X[:, 1:], 1e-15)
+
+
+def test_a_level_that_the_model_knows_is_never_missing(kpca, table):
+    table = table[["b"]].assign(country=["NA", "ZA", "ZA"] * 40)
+    table.to_parquet("x.parquet"), table.to_csv("x.csv", index=False)
+    kpca(f"{FIT.format('x.parquet')} --categorical country")
+    assert kpca("transform model x.csv -o s.npy").status == 0
+    assert_close(
+        np.load("s.npy"), Naive(pd.get_dummies(table, dtype=float), 3, gamma=0.2).scores, 1e-9
+    )
 
 
 def test_a_model_without_names_says_how_it_takes_named_columns(kpca, save, X):

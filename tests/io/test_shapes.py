@@ -377,7 +377,7 @@ def test_a_numeric_key_gets_its_note_when_the_parts_store_it_too(kpca):
 
 def test_a_folder_of_rows_without_a_key(kpca):
     FRAME.assign(g=pd.array([1] * 20 + [None] * 4)).to_parquet("lake", partition_cols=["g"])
-    assert "4 value(s) are missing" in kpca("fit lake -o model").err
+    assert "lacks 4 values" in kpca("fit lake -o model").err
     kpca("fit lake -o model --keep g --scores s.parquet")
     assert pq.read_table("s.parquet")["g"].to_pylist() == [1] * 20 + [None] * 4
 

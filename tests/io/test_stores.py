@@ -151,7 +151,7 @@ REFUSED = {
     ),
     "half.h5": (hdf5(10, chunks=(5, 6)), "3 of the 5 chunks", None),
     "empty.h5": (hdf5(0), "never written", None),
-    "netcdf.h5": (hdf5(22, fillvalue=NETCDF_FILL), "12 value(s) are missing", None),
+    "netcdf.h5": (hdf5(22, fillvalue=NETCDF_FILL), "lacks 12 values", None),
     "orphan.h5": (virtual("gone.h5"), "gone.h5, which is gone", None),
     "filter.h5": (unknown_filter, "filter 32123", None),
     "half.zarr": (sharded(10), "2 of the 5 chunks", None),

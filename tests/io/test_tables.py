@@ -147,9 +147,7 @@ def test_missing_values(fit, spelling):
     content = f"a,b\n1,2\n{spelling},3\n4,{spelling}\n5,7\n0,1\n"
     refused = fit(content, "--na-values=-200")
     assert refused.status == 2
-    assert (
-        "2 value(s) are missing" in refused.err and "line 3 of data.CSV, column 'a'" in refused.err
-    )
+    assert "lacks 2 values" in refused.err and "line 3 of data.CSV, column 'a'" in refused.err
     assert fit(content, "--na-values=-200 --missing drop --scores s.csv").json["dropped_rows"] == 2
     assert list(pd.read_csv("s.csv").input_row) == [0, 3, 4]
 

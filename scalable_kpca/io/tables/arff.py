@@ -11,9 +11,9 @@ import pyarrow.parquet as pq
 from ...errors import InputError
 from ...parallel import costs
 from ...storage.locations import Location
-from ..dataset import Dataset, by_number
 from ..options import ReadOptions
 from ..signatures import FileSignature
+from ..table import Table, by_number
 from .parquet import read_parquet
 from .text import as_plain_text, decoded
 
@@ -27,7 +27,7 @@ _TIDYING = {
 }
 
 
-def read_arff(path: Location, options: ReadOptions, scratch: Path) -> Dataset:
+def read_arff(path: Location, options: ReadOptions, scratch: Path) -> Table:
     plain = as_plain_text(path, options.encoding, scratch / "arff")
     text = decoded(plain.path.read_bytes()).replace("\r", "")
     head, *body = re.split(r"(?im)^(\s*@data\b)", text, maxsplit=1)
@@ -50,6 +50,8 @@ def read_arff(path: Location, options: ReadOptions, scratch: Path) -> Dataset:
         for n, (name, kind) in enumerate(found["attributes"])
     }
     pq.write_table(pa.table(columns), copy := scratch / "arff.parquet", costs.SAMPLE_ROWS)
-    dataset = read_parquet([copy], [FileSignature.of(copy)], scratch, options)
-    notes = ["Read as ARFF.", *plain.notes, *dataset.notes]
-    return replace(dataset, locate=by_number(path), notes=notes)
+    table = read_parquet({copy: FileSignature.of(copy)}, scratch, options, scratch)
+    return table._replace(
+        read=lambda *wanted: replace(table.read(*wanted), locate=by_number(path)),
+        notes=["Read as ARFF.", *plain.notes],
+    )

@@ -62,7 +62,7 @@ def cut(text: PlainText, start: int, stop: int, runner: Runner) -> list[slice]:
 
 
 @dataclass(frozen=True)
-class Table:
+class TextFile:
     """Its methods take the bytes of a block, and a row's number in that block."""
 
     path: Path
@@ -100,7 +100,7 @@ class Table:
             lines = first_lines(self.path, self.options.skip_rows or 0)
             reading = dialect.reading[0], dialect.reading[1] + rows[number].last_line
             if flags := flags_for(lines, self.options, reading):
-                text += f" If the header reaches this far, pass {flags}."
+                text += f" If this line is part of the header, pass {flags}."
         elif is_last and not any(map(self._is_data, rows[number + 1 :])):
             n_below = self.options.skip_footer or len(end_of_data(self.path, dialect, None)[1])
             text += (

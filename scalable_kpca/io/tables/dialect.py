@@ -147,7 +147,7 @@ def _sniffed(raw_lines: list[bytes], options: ReadOptions) -> Dialect:
     if not (data := [row for row in rows[start:] if len(row.cells) == width]):
         raise InputError("The file holds no rows below its header. Check that it is whole.")
     if position is not None:
-        is_told = bool(options.header or options.header_rows or options.model)
+        is_told = bool(options.header or options.header_rows) or options.known_names is not None
         names = _names(rows[position], data, splitter.separator, is_told)
     elif options.header is False:
         names = None
@@ -212,5 +212,7 @@ def sniff(lines: list[bytes], options: ReadOptions) -> Dialect:
             for meaning, reading in doubt.readings.items()
             if (flags := flags_for(lines, options, reading))
         ]
-        remedy = "".join(offers) or " Remove the lines above the rows, but for one of names."
+        remedy = (
+            "".join(offers) or " Remove all lines above the data, except one line of column names."
+        )
         raise InputError(f"{doubt}{remedy}") from None

@@ -12,8 +12,8 @@ from ...data.arrays import Array
 from ...data.names import listed
 from ...errors import InputError
 from ...storage.locations import Location, readable
-from ..columns import SPELLED
 from ..signatures import FileSignature
+from ..table import SPELLED
 from .numbers import unit_of
 from .partitions import folder_keys
 from .records import are_mostly_numbers

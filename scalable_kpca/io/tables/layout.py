@@ -23,7 +23,7 @@ class Layout:
 
     def __init__(self, rows: list[Record], options: ReadOptions) -> None:
         self.rows, self.missing = rows, set(options.missing_spellings)
-        self.known = {folded(name) for name in options.model_columns or ()}
+        self.known = {folded(name) for name in options.known_names or ()}
         self.needed = self.known | {*map(folded, [*options.categorical, *(options.columns or ())])}
         self.width = usual_width(rows)
         full = [row for row in rows if len(row.cells) == self.width]

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ...errors import InputError
-from ..columns import FORMULAS, WITH_UNITS
 from ..options import ReadOptions
+from ..table import FORMULAS, WITH_UNITS
 
 _ALWAYS_THOUSANDS = " \u00a0\u202f'\u2019"
 
@@ -92,7 +92,9 @@ def guess_style(
     if options.thousands is not None:
         decimal = options.decimal or ("," if options.thousands == "." else ".")
         if decimal == options.thousands:
-            raise InputError("--decimal and --thousands must differ.")
+            raise InputError(
+                "--decimal and --thousands name the same character. Change one of them."
+            )
         return NumberStyle(decimal, options.thousands)
     if options.decimal is not None:
         return NumberStyle.with_decimal(options.decimal)

@@ -1,7 +1,6 @@
 """Parsing one block of a text table, in a task, into a binary file that passes can reread."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,7 +9,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from ..scratch import write_labels
-from .blocks import Table
+from .blocks import TextFile
 from .numbers import rewrites
 
 _FLAGS = {"(?i)^true$": "1", "(?i)^false$": "0"}
@@ -29,18 +28,17 @@ class Parsed(NamedTuple):
 
 @dataclass(frozen=True)
 class Parser:
-    table: Table
+    file: TextFile
     features: list[int]
     lenient: list[int]  # features that may yet prove to be empty, or text
     labels: dict[str, int]
-    categorical: Sequence[str]
     constants: dict[str, str]  # columns after the file's own, from the names of its folders
 
     def parse(self, block: slice, target: str) -> Parsed:
         """Write the features, column by column, to `target`, and the labels beside it."""
         columns = self._columns(block)
         n_rows = len(next(iter(columns.values())))
-        for place, value in enumerate(self.constants.values(), len(self.table.dialect.names)):
+        for place, value in enumerate(self.constants.values(), len(self.file.dialect.names)):
             columns[place] = pa.chunked_array([pa.repeat(value, n_rows)])
         features = [self._numbers(columns[place], place, block) for place in self.features]
         with open(target, "wb") as file:
@@ -54,7 +52,7 @@ class Parser:
 
     def _columns(self, block: slice) -> Columns:
         """By the fastest way that serves: Arrow's numbers, Arrow's text, or line by line."""
-        dialect, data = self.table.dialect, self.table.read(block)
+        dialect, data = self.file.dialect, self.file.read(block)
         wanted = {*self.features, *self.labels.values()}
         text = {n: pa.string() for n in wanted if n < len(dialect.names)} or {0: pa.string()}
         in_per_cent = {n for n, unit in dialect.units.items() if unit == "%"}
@@ -67,12 +65,12 @@ class Parser:
         blank = rf'(?m)^(?:[ \t{re.escape(dialect.separator)}]|"")+\r?$'.encode()
         if not re.search(blank, data) and (found := self._by_arrow(data, text)):
             return found
-        rows = self.table.rows(block)
+        rows = self.file.rows(block)
         return {n: pa.chunked_array([[row[n] for row in rows]], pa.string()) for n in text}
 
     def _by_arrow(self, data: bytes, types: dict[int, Any]) -> Columns | None:
         """None unless Arrow is sure to split the lines as `Splitter` would."""
-        dialect, has_quotes = self.table.dialect, b'"' in data
+        dialect, has_quotes = self.file.dialect, b'"' in data
         has_comments = data.startswith(b"#") or (b"#" in data and b"\n#" in data)
         is_padded = has_quotes and (
             dialect.separator == " " or f'{dialect.separator} "'.encode() in data
@@ -84,7 +82,7 @@ class Parser:
         converting = csv.ConvertOptions(
             column_types={names[n]: kind for n, kind in types.items()},
             include_columns=[names[n] for n in types],
-            null_values=self.table.options.missing_spellings,
+            null_values=self.file.options.missing_spellings,
             decimal_point=dialect.style.decimal,
         )
         parsing = csv.ParseOptions(delimiter=dialect.separator)
@@ -100,18 +98,18 @@ class Parser:
     def _numbers(self, column: Any, place: int, block: slice) -> Any:
         if column.type == pa.float64():
             return column
-        dialect, written = self.table.dialect, pc.utf8_trim_whitespace(column)
+        dialect, written = self.file.dialect, pc.utf8_trim_whitespace(column)
         text, unit = written, dialect.units.get(place)
         changes = _FLAGS if place in dialect.flags else rewrites(re.escape(unit or "\n"))
         for pattern, replacement in changes.items():
             text = pc.replace_substring_regex(text, pattern, replacement)
-        missing = pc.is_in(written, pa.array(self.table.options.missing_spellings))
+        missing = pc.is_in(written, pa.array(self.file.options.missing_spellings))
         numeric = pc.and_not(pc.match_substring_regex(text, dialect.style.pattern), missing)
         if unit == "%":  # where a bare 4.2 could mean either of two things
             numeric = pc.and_(numeric, pc.match_substring_regex(written, "%|^0[.,]?0*$"))
         stray = pc.index(pc.or_(missing, numeric), False).as_py()
         if stray >= 0 and place not in self.lenient:
-            raise self.table.fault(
+            raise self.file.fault(
                 block,
                 stray,
                 f"column {[*dialect.names, *self.constants][place]!r}: "
@@ -123,26 +121,22 @@ class Parser:
         return pc.divide(values, 100.0) if unit == "%" else values
 
     def _as_floats(self, text: Any) -> Any:
-        style = self.table.dialect.style
+        style = self.file.dialect.style
         if style.thousands:
             text = pc.replace_substring_regex(text, f"[{style.thousands}]", "")
         text = pc.replace_substring(pc.replace_substring(text, style.decimal, "."), "\u2212", "-")
         return text.cast(pa.float64())
 
     def _typed(self, name: str, text: Any) -> dict[str, Any]:
-        options = self.table.options
-        present = pc.if_else(pc.is_in(text, pa.array(options.missing_spellings)), None, text)
+        missing = pa.array(self.file.options.missing_spellings)
+        present = pc.if_else(pc.is_in(text, missing), None, text)
 
         def all_match(pattern: str) -> bool:
             return pc.all(pc.match_substring_regex(present, pattern), min_count=0).as_py()
 
-        if name in self.categorical:  # "None" is a level, and so is any that the model knows
-            known = options.model.encoding.categories if options.model else ()
-            levels = pa.array({"None", *(level for each in known for level in each.levels)})
-            return {name: pc.if_else(pc.is_in(text, levels), text, present)}
         typed = {name: text}
         if all_match(_WHOLE):
             typed[f"{name}\tint"] = present.cast(pa.int64())
-        if all_match(self.table.dialect.style.pattern) and all_match(_SHORT):
+        if all_match(self.file.dialect.style.pattern) and all_match(_SHORT):
             typed[f"{name}\tfloat"] = self._as_floats(present)
         return typed

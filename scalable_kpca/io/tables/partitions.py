@@ -7,10 +7,10 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from ...data.names import listed
 from ...storage.locations import Location, below
 
 Keys = Mapping[str, str | None]
+FROM_FOLDERS = "From the folders' names, and a feature like any other"
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -18,11 +18,6 @@ def folder_keys(path: Location, base: Location) -> Keys:
     """As text, since Arrow's own reader would make one value of 007 and 7."""
     pairs = (part.split("=", 1) for part in below(path.parent, base).parts if "=" in part)
     return {unquote(name): None if value == _NULL else unquote(value) for name, value in pairs}
-
-
-def key_notes(keys: Keys, features: Sequence[str]) -> list[str]:
-    used = [name for name in keys if name in features]
-    return [f"From the folders' names, and a feature like any other: {listed(used)}."] * bool(used)
 
 
 def key_types(keys: Sequence[Keys], *, as_labels: bool = False) -> dict[str, Any]:

@@ -77,8 +77,8 @@ class Schemas:
                 return kinds[0]
             clash = ", but ".join(f"{kind} in {self.seen[name][kind]}" for kind in kinds[:3])
             raise InputError(
-                f"The column {name!r} is {clash}. Write the parts with one type, or do without it: "
-                "--exclude leaves it out."
+                f"The column {name!r} is {clash}. Write the parts with one type, or leave the "
+                "column out with --exclude."
             ) from error
 
 

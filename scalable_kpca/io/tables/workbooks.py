@@ -9,6 +9,7 @@ from ...data.names import listed
 from ...errors import InputError, import_extra
 from ...storage.locations import Location, readable
 from .numbers import looks_numeric
+from .text import PlainText
 
 _LEAST_ROWS = 3  # with a number, for a sheet to be more than a note
 _HIDDEN = re.compile(rb'<(?:row|col) [^>]*hidden="(?:1|true)"')
@@ -52,8 +53,8 @@ def _with_uncomputed_formulas(path: Location, key: str, sheet: Any) -> Any:
     return written if (sheet.isin(["", 0]) | ~is_formula).all(axis=None) else sheet
 
 
-def sheet_as_csv(path: Location, key: str | None, target: Path) -> list[str]:
-    """Write the one sheet that holds a table, or that `key` names. Returns notes."""
+def sheet_as_csv(path: Location, key: str | None, target: Path) -> PlainText:
+    """Write the one sheet that holds a table, or that `key` names."""
     filled = {name: sheet for name, sheet in _sheets(path).items() if not sheet.empty}
     tables = [key] if key else [name for name in filled if _is_table(filled[name])] or [*filled]
     if len(tables) != 1 or tables[0] not in filled:
@@ -65,4 +66,4 @@ def sheet_as_csv(path: Location, key: str | None, target: Path) -> list[str]:
     notes = [f"Read the sheet {listed(tables)}. --key names another."] * (len(filled) > 1)
     if _HIDDEN.search(_parts(path, "xl/worksheets/")):
         notes.append(f"warning: {path} has hidden rows or columns, which are read like any others.")
-    return notes
+    return PlainText(target, True, notes)
