@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..data.arrays import Array
+from ..data.names import counted
 from .figures import BELOW, new_figure
 
 _MOST_POINTS = 2000
@@ -54,7 +55,7 @@ def control_chart(ranges: Array, n_rows: int, name: str, limit: float | None) ->
         label = "alarm" if width == 1 else "at least one alarm"
         ax.plot(bins[alarms > 0] * width, most[alarms > 0], ".", c="C3", ms=4, label=label)
         ax.axhline(limit, c="0.1", ls="--", lw=1, label=f"limit, {limit:.3g}")
-        title = f"{alarms.sum():,.0f} alarm(s) in {n_rows:,} rows"
+        title = f"{counted(int(alarms.sum()), 'alarm')} in {n_rows:,} rows"
     if most.max() > 10 * (limit or np.median(most)) > 0:
         ax.set_yscale("log", nonpositive="clip")
     ax.set(title=title, xlabel="row of the output", ylabel=name)

@@ -11,6 +11,7 @@ from sklearn.base import clone
 from ..data.arrays import FLOAT64, Array
 from ..data.inputs import as_rows
 from ..data.moments import column_moments
+from ..data.names import counted
 from ..data.rows import Rows
 from ..data.sample import Sample
 from ..errors import AccuracyWarning, InputError, KernelPCAWarning, check_choice, check_count
@@ -158,7 +159,9 @@ class _Bench:
             if plan.nanoseconds > longest:
                 seconds = plan.nanoseconds / 1e9 / self.runner.n_slots
                 wait = f"{seconds:.0f} seconds" if seconds < 120 else f"{seconds / 60:,.0f} minutes"
-                raise InputError(f"It would take about {wait}. Name it to run it anyway.")
+                raise InputError(
+                    f"It would take about {wait}. To run it anyway, name it among the solvers."
+                )
             with warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always", KernelPCAWarning)
                 run.peak_memory = measures.peak_memory_of(lambda: fitted.fit(self.rows))
@@ -291,7 +294,7 @@ def _by_name(solvers: Iterable[Solver]) -> dict[str, Solver]:
 
 def _environment(runner: Runner, device: Any) -> str:
     where = "a dask cluster" if runner.client else "this machine"
-    used = f"device {device}" if device else f"{runner.n_slots} thread{'s' * (runner.n_slots > 1)}"
+    used = f"device {device}" if device else counted(runner.n_slots, "thread")
     return f"Machine: {machine()}. The fits used {used} of {where}. Versions: {versions()}."
 
 

@@ -16,7 +16,9 @@ _SIZE = (10, 8)
 _LABEL_SIDES: list[dict[str, Any]] = [{"xytext": (4, 4)}, {"xytext": (-4, -11), "ha": "right"}]
 _MOST_DOTS = 5000  # beyond this, dots hide each other and a density is drawn
 _SMALLEST_ERROR = 1e-7
-_DENSITY_COLOURS = "Colour is the number of rows in a cell: yellow is 1, black most."
+_DENSITY_COLOURS = (
+    "Colour shows the number of rows in a cell, from yellow for one to black for the most."
+)
 _DOT_COLOURS = (
     "A row has the same colour everywhere: that of its first component in the first fit, from "
     "purple (low) to yellow (high)."

@@ -32,7 +32,10 @@ class Target(NamedTuple):
             raise InputError("The target has missing or infinite values. Leave those rows out.")
         counts = values.value_counts()[lambda counts: counts > 0]
         if len(counts) < 2 or len(values) < _N_FOLDS:
-            raise InputError("The target has only one value, or too few rows, to be predicted.")
+            raise InputError(
+                "The target cannot be predicted: it needs at least two different values, and "
+                f"{_N_FOLDS} rows."
+            )
         metric = scoring or ("r2" if is_numeric and _is_quantity(counts) else "accuracy")
         if metric == "r2" and not is_numeric:
             raise InputError("R² needs a target of numbers. Leave the scoring unset for labels.")

@@ -107,12 +107,13 @@ def _with_gamma(estimator: KernelPCA, gamma: Any) -> KernelPCA:
 def _check_rows(rows: Rows, kernel: Kernel, is_shuffled: bool) -> None:
     if rows.n_rows < 10 or not kernel.has_coordinates:
         raise InputError(
-            "tune needs 10 rows, and a kernel that is not precomputed. Use GridSearchCV."
+            "tune needs at least 10 rows, and a kernel that is not precomputed. Otherwise use "
+            "GridSearchCV."
         )
     if is_shuffled and rows.n_columns < 2:
         raise InputError(
-            "tune finds structure by shuffling the columns apart, so it needs 2 columns. Give it a "
-            "target, or use gamma='median'."
+            "tune finds structure by comparing X with a copy in which each column is shuffled, so "
+            "it needs at least 2 columns. Give it a target, or use gamma='median'."
         )
 
 
@@ -130,7 +131,8 @@ def _warn_at_an_end(gammas: list[Any], best: int, evidence: Structure | Trials) 
     ends = (0, len(gammas) - 1) if isinstance(evidence, Structure) else (len(gammas) - 1,)
     if best in ends and len(gammas) > 2:
         warn(
-            f"The best gamma, {gammas[best]:.3g}, is the last one tried. Try gammas beyond it.",
+            f"The best gamma, {gammas[best]:.3g}, is at the end of the range that was tried. Try "
+            "gammas beyond it.",
             KernelWarning,
         )
 

@@ -13,6 +13,7 @@ from typing import Any
 import dask
 from dask.system import CPU_COUNT
 
+from ..data.names import counted
 from ..errors import InputError, import_extra
 from ..parallel.memory import parse_size, process_memory
 from .places import may_be_remote
@@ -201,15 +202,16 @@ def computing(args: Namespace) -> Iterator[None]:
             time.sleep(0.2)
         threads, has_begun = client.nthreads(), True
         note(
-            f"Computing on {len(threads)} worker(s) with {sum(threads.values())} thread(s) in all, "
-            f"through {client.scheduler.address}."
+            f"Computing on {counted(len(threads), 'worker')} with "
+            f"{counted(sum(threads.values()), 'thread')} in all, through "
+            f"{client.scheduler.address}."
         )
         try:
             yield
         except KilledWorker as error:
             raise ChildProcessError(
-                f"One task has outlived {error.allowed_failures} workers, most likely for want of "
-                "memory. Raise --worker-memory, or lower --memory-limit."
+                f"{error.allowed_failures} workers have died on one task, most likely because they "
+                "ran out of memory. Raise --worker-memory, or lower --memory-limit."
             ) from error
         except (CancelledError, CommClosedError) as error:
             raise ConnectionError(

@@ -55,7 +55,10 @@ def _picture_path(args: Namespace) -> Location | None:
     except InputError:
         return None
     if path.exists() and _MAKER.encode() not in path.read_bytes():
-        note(f"{path} is someone else's, so no picture is saved. --plot names another file.")
+        note(
+            f"{path} exists and was not made by this demo, so no picture is saved. --plot names "
+            "another file."
+        )
         return None
     return path
 

@@ -24,7 +24,10 @@ def _times(features: Features, X: Value, weights: Array) -> Value:
     """features(x) @ weights, for scaled rows."""
     entry, kernel = features.entry(), features.kernel
     if "object" in entry:
-        raise InputError("A feature map of your own is Python code, which ONNX cannot hold.")
+        raise InputError(
+            "A feature map of your own is Python code, which ONNX cannot hold. Fit with a built-in "
+            "solver to export the model."
+        )
     if (frequencies := entry["frequencies"]) is not None:
         angles, (first, second) = X @ frequencies, np.vsplit(weights, 2)
         return cosine(angles) @ first + angles.apply("Sin") @ second

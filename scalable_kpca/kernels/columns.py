@@ -41,7 +41,10 @@ def positions_of(columns: Any, names: Sequence[Any] | None, n_columns: int) -> l
 
 def checked_scales(length_scale: Any, n_columns: int) -> Array:
     if hasattr(length_scale, "keys"):
-        raise InputError("length_scale goes by position. Give a list, in the order of the columns.")
+        raise InputError(
+            "length_scale is matched to the columns by position, not by name. Give a list, in the "
+            "order of the columns."
+        )
     check_unmasked(length_scale, "length_scale")
     scales = np.asarray(length_scale)
     is_valid = scales.dtype.kind in "iuf" and ((scales > 0) & np.isfinite(scales)).all()

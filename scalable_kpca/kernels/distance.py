@@ -72,7 +72,7 @@ class Distance(Kernel):
             check_choice("metric", self.metric, (*sorted(_OF_VALUES + _OF_MATCHES), "precomputed"))
         for name, metric in _OPTIONS.items():
             if getattr(self, name) is not None and self.metric != metric:
-                raise InputError(f"{name} is an option of {metric!r} alone. Leave it unset.")
+                raise InputError(f"{name} applies only to the metric {metric!r}. Leave it unset.")
         if not self.has_coordinates and (self.columns is not None or self.w is not None):
             raise InputError("Precomputed distances take neither columns nor w. Leave them unset.")
 

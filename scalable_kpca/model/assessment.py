@@ -80,8 +80,9 @@ def assess(
     rows, stored = weighing.applied_to(given, runner), model.stored_rows(runner)
     if not _is_training_data(model, rows, stored, runner):
         raise InputError(
-            f"estimate_error needs the {model.n_samples:,} rows that the model was fitted on, with "
-            "any weights, and these are others. To judge new rows, use reconstruction_error."
+            f"estimate_error needs the {model.n_samples:,} rows that the model was fitted on, and "
+            "their weights if it had any, but X holds other rows. To judge new rows, use "
+            "reconstruction_error."
         )
     features = model.projection.features
     if stored is not None:

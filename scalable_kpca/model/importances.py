@@ -23,8 +23,8 @@ _HELD_VALUES = 500_000  # derivatives at a time
 def check_differentiable(kernel: Kernel) -> None:
     if not kernel.has_coordinates or any(leaf.is_discrete for leaf in kernel.leaf_kernels()):
         raise InputError(
-            "Importances are derivatives, which neither a precomputed matrix nor a distance "
-            "between presences has. Use loadings."
+            "Importances need the kernel's derivatives. A precomputed matrix has none, and nor has "
+            "a distance on 0/1 data, such as jaccard. Use loadings."
         )
 
 

@@ -71,7 +71,10 @@ def learn_inverse(
     """
     rows, runner, kernel = matrix.rows, matrix.runner, matrix.kernel.base
     if not projection.weights.shape[1]:
-        raise InputError("There is no component to invert: the rows are all alike.")
+        raise InputError(
+            "The rows are all alike, so there is no component to invert. Check the data, or leave "
+            "fit_inverse_transform off."
+        )
     count = rows.n_rows if rows.n_rows <= _MOST_LANDMARKS else _LANDMARKS_WHEN_LARGE
     if runner.budget.spare(needed := costs.square_bytes(count + rows.n_columns, 8)) < 0:
         raise MemoryLimitError(

@@ -139,7 +139,7 @@ def set_limit(
     if (size + 1) * rate < 1:
         warn(
             f"{size} calibration rows cannot show a false-alarm rate of {rate:g}, so the limit is "
-            f"extrapolated. To measure it, calibrate on at least {1 / rate:.0f}.",
+            f"extrapolated. To measure it, calibrate on at least {1 / rate:.0f} rows.",
             AccuracyWarning,
         )
     streams = (fit.statistics_map(FLOAT64).stream(rows, runner) for fit, rows in trials)

@@ -74,7 +74,8 @@ def check_for_lost_components(
         cause = "The columns differ widely in scale or offset. Set standardize=True"
     elif _sampled_rank(problem) > n_nonzero:
         cause = (
-            "Rows far larger than the rest swamp them. Drop or clip those rows, or use kernel='rbf'"
+            "Rows far larger than the rest hide the other components. Drop or clip those rows, or "
+            "use kernel='rbf'"
             if kernel.has_coordinates
             else "Compute the kernel in float64, from rows without outliers"
         )

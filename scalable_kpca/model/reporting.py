@@ -57,7 +57,9 @@ def judged(
         return solution
     rounding = rounding_error(solution, n_samples, solution.n_nonzero)
     if rounding > error:
-        advice = "Rounding allows no better. Set standardize=True, or ask for fewer components."
+        advice = (
+            "Rounding error limits the accuracy. Set standardize=True, or ask for fewer components."
+        )
     error = float(max(error, rounding))
     score_error = None if score_error is None else float(max(score_error, rounding))
     missed = float(error if missed is None else missed)  # which no mean of the errors exceeds

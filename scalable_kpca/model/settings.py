@@ -56,7 +56,8 @@ class Settings:
             needs_rows = name in ("standardize", "fit_inverse_transform")
             if value and needs_rows and not self.kernel.has_coordinates:
                 raise InputError(
-                    f"Cannot {name} with a precomputed kernel: it needs the rows of X."
+                    f"{name}=True needs the rows of X, which a precomputed kernel does not give. "
+                    "Leave it off."
                 )
 
     @property

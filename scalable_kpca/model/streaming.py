@@ -38,7 +38,7 @@ def update_model(
     """The model after one more batch. The given one is left as it was."""
     if not settings.kernel.has_coordinates or settings.fit_inverse_transform:
         raise SettingError(
-            "An update sees each row once, so it cannot serve a precomputed kernel or "
+            "An update sees each row once, so it works with neither a precomputed kernel nor "
             "fit_inverse_transform. Do without them, or fit again on all the rows."
         )
     if model is None:
@@ -116,8 +116,8 @@ def _check_settings(model: Model, settings: Settings) -> None:
     is_other_kernel = has_changed or type(settings.kernel) is not type(kernel.base)
     if is_other_kernel or settings.standardize != is_scaled:
         raise InputError(
-            "The kernel or standardize has changed since the model was fitted, and its sums "
-            "cannot follow. Set it back, or start again from a clone."
+            "The kernel or standardize has changed since the model was fitted, so new rows cannot "
+            "be added. Set it back, or start again from a clone."
         )
 
 
@@ -136,9 +136,10 @@ def _check_scales(
         changes[varies & (model.columns.scatter == 0)] = np.inf  # which was given no scale
         if changes[varies].mean() > _UNLIKE:
             raise SettingError(
-                f"Column {changes.argmax()} (counting from 0) varies unlike it did in the first "
-                "rows, from which standardize=True took its scale. Fit again on all the rows, "
-                "start from a fair sample, or scale the columns yourself. The model is unchanged."
+                f"The variance of column {changes.argmax()} (counting from 0) has changed greatly "
+                "since the first rows, from which standardize=True took its scale. Fit again on "
+                "all the rows, start from a random sample, or scale the columns yourself. The "
+                "model is unchanged."
             )
     leaves = [leaf for leaf in settings.kernel.leaf_kernels() if hasattr(leaf, "gamma")]
     has_rule = any(isinstance(leaf.gamma or settings.gamma, str) for leaf in leaves)

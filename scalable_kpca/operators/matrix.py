@@ -110,8 +110,8 @@ class KernelMatrix:
         found = self.rows.take(np.minimum(numbers, self.size - 1), self.runner)
         if (found[:, -1] != numbers).any():
             raise InputError(
-                "With a precomputed kernel, rows of weight 0 shift the landmarks' numbers. Remove "
-                "those rows and columns from the matrix instead."
+                "This solver cannot take weights of 0 with a precomputed kernel. Remove those rows "
+                "and columns from the matrix instead."
             )
         return found
 

@@ -69,8 +69,8 @@ class Checkpoint:
             manifest = {"identity": dict(found["identity"]), "seed": int(found["seed"])}
         except (ValueError, KeyError, TypeError) as error:
             raise CheckpointError(
-                f"{path} is damaged, or is not ours. Use another folder, or delete that file to "
-                "start again."
+                f"{path} is damaged, or is not part of a checkpoint. Use another folder, or delete "
+                "that file to start again."
             ) from error
         if found.get("version") == _VERSION:
             return manifest
@@ -98,11 +98,8 @@ class Checkpoint:
         self._require({"data": fingerprint})
         self._fit = tokenize(_VERSION, self._manifest)[:12]
         ours = {name for name in self._unused if f"-{self._fit}-" in name}
-        if others := [name for name in self._unused - ours if "-first-" not in name]:
-            self.say(
-                f"{len(others)} saved piece(s) in {self.folder} belong to another fit, and are "
-                "not used."
-            )
+        if any("-first-" not in name for name in self._unused - ours):
+            self.say(f"Some files in {self.folder} belong to another fit, and are not used.")
         self._unused = ours
 
     def say(self, text: str) -> None:

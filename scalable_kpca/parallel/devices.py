@@ -30,9 +30,10 @@ def torch_device(name: str) -> Any:
         ) from error
     except (RuntimeError, AssertionError, ImportError) as error:  # torch raises all three
         raise InputError(
-            f"device='{name}' cannot be used: {str(error).splitlines()[0].rstrip('.')}. torch "
-            f"{torch.__version__} sees {torch.cuda.device_count()} CUDA device(s) where the work "
-            "runs. Name one of them, install a torch built for your GPU, or leave device unset."
+            f"device='{name}' cannot be used: {str(error).splitlines()[0].rstrip('.')}. The number "
+            f"of CUDA devices that torch {torch.__version__} sees where the work runs is "
+            f"{torch.cuda.device_count()}. Name one of them, install a torch built for your GPU, "
+            "or leave device unset."
         ) from error
     return probe.device
 

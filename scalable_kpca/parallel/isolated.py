@@ -29,8 +29,8 @@ def call_in_child(
             result = pickle.load(child.stdout)
         except (BrokenPipeError, EOFError) as error:
             raise MemoryLimitError(
-                f"The eigensolver's process ended with status {child.wait()}, most likely for "
-                "want of memory. Use solver='block_lanczos', which needs far less."
+                f"The eigensolver's process ended with status {child.wait()}, most likely because "
+                "it ran out of memory. Use solver='block_lanczos', which needs far less."
             ) from error
         finally:
             child.kill()

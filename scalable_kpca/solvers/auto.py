@@ -57,7 +57,10 @@ class Auto(StepwiseSolver):
         if isinstance(first, Nystrom):
             return plan._replace(
                 nanoseconds=_USUAL_GROWTH * plan.nanoseconds,
-                caveat="It takes longer if tol needs many landmarks. A number of them fixes it.",
+                caveat=(
+                    "The fit takes longer if tol needs many landmarks. To bound the time, set "
+                    "their number."
+                ),
             )
         return plan
 
@@ -88,8 +91,9 @@ class Auto(StepwiseSolver):
             return LinearPCA()
         if large and problem.wants_all:
             raise SettingError(
-                f"n_components=None asks for up to {count:,} components of {size:,} rows. Give "
-                "a count or a fraction such as 0.9, or name solver='nystrom' to get one a landmark."
+                f"n_components=None asks for up to {count:,} components of {size:,} rows. Give a "
+                "count or a fraction such as 0.9, or name solver='nystrom' to get one component "
+                "for each landmark."
             )
         exact: Solver = BlockLanczos()
         dense_is_best = size <= _ALWAYS_DENSE_ROWS or count > _DENSE_SHARE * size

@@ -82,7 +82,7 @@ class RandomFourier(LowRankSolver):
         if lacking := _without_spectrum(problem):
             raise SettingError(
                 "solver='fourier' needs the rbf, laplacian or matern kernel, or sums and products "
-                f"of those. {lacking[0]} has no spectrum: use 'nystrom', 'block_lanczos', "
+                f"of those. {lacking[0]} has no Fourier features: use 'nystrom', 'block_lanczos', "
                 "'lanczos' or 'exact'."
             )
         check_choice("sampling", self.sampling, tuple(_SAMPLINGS))

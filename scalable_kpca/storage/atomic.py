@@ -73,7 +73,10 @@ def _rename_all(drafts: dict[Path, Path | None]) -> None:
 
         def rename(source: Path, target: Path) -> None:
             if os.path.lexists(target):
-                raise InputError(f"kpca did not write {target}, and needs that name. Move it.")
+                raise InputError(
+                    f"kpca did not write {target}, so it will not replace it. Move it, or choose "
+                    "another output name."
+                )
             target.parent.mkdir(parents=True, exist_ok=True)
             source.rename(target)
             undo.callback(target.rename, source)

@@ -41,8 +41,8 @@ def is_ours(file: Location, receipt: Location) -> bool:
 
 def _foreign(folder: Location) -> InputError:
     return InputError(
-        f"{folder} holds something that kpca did not write, or has no receipt for. Name a new "
-        "folder, or delete this one yourself."
+        f"{folder} holds files that kpca did not write, or has no record of, so it will not "
+        "replace them. Name a new folder, or delete this one yourself."
     )
 
 

@@ -20,7 +20,10 @@ def _withdraw_folder(folder: Url, names: list[str]) -> None:
     """The mark lists all that is ours from now on, so that a later run can clear up."""
     ours, others = own_objects(folder)
     for name in {*names} & others:
-        raise InputError(f"kpca did not write {folder / name}, and needs that name. Move it.")
+        raise InputError(
+            f"kpca did not write {folder / name}, so it will not replace it. Move it, or choose "
+            "another output name."
+        )
     write_receipt(folder / UNFINISHED, dict.fromkeys([*ours, *names]))
     (folder / _ZARR_METADATA).unlink() if _ZARR_METADATA in ours else None
     concurrently(Url.unlink, [folder / name for name in ours - {_ZARR_METADATA}])

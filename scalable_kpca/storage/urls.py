@@ -159,7 +159,9 @@ class Url:
         with self.asking() as (store, name):
             data = store.cat_file(name, start=start, end=stop) if start < stop else b""
         if len(data) != stop - start and len(data) < stop:
-            raise StoreError(f"{self} is shorter than it was. Run again when it is at rest.")
+            raise StoreError(
+                f"{self} is shorter than it was. Run again when nothing is writing to it."
+            )
         return start if len(data) == stop - start else 0, data  # some web servers ignore a range
 
     def open(self, mode: str = "rb", buffering: int = -1) -> Any:

@@ -86,7 +86,7 @@ def test_fourier_features_serve_sums_and_products_that_have_a_spectrum():
     K = (2 * SCALED + 1) * (kernel_matrix(BITS, BITS, "laplacian", 0.3) + 0.3)
     fitted = rbf(RandomFourier(1500), kernel=kernel).fit(FRAME)
     assert_close(fitted.eigenvalues_, spectrum(K), 0.15)
-    with pytest.raises(InputError, match="Tanimoto has no spectrum"):
+    with pytest.raises(InputError, match="Tanimoto has no Fourier features"):
         rbf("fourier", kernel=CASES["sum"][0]).fit(FRAME)
 
 
