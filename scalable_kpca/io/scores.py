@@ -84,8 +84,8 @@ class Destination:
         for file, is_own in ((labels, is_ours(labels, receipt)), (receipt, read_receipt(receipt))):
             if (file.exists() or os.path.islink(str(file))) and not is_own:
                 raise InputError(
-                    f"The ids of {self.path} would go to {file}, but that file is not kpca's own, "
-                    "or has been changed. Move it, or choose another output name."
+                    f"The ids of {self.path} would go to {file}, but kpca did not write that file, "
+                    "or it has changed since. Move it, or choose another output name."
                 )
             check_writable(file)
 

@@ -81,7 +81,7 @@ def assess(
     if not _is_training_data(model, rows, stored, runner):
         raise InputError(
             f"estimate_error needs the {model.n_samples:,} rows that the model was fitted on, and "
-            "their weights if it had any, but X holds other rows. To judge new rows, use "
+            "their weights if it had any, but was given others. To judge new rows, use "
             "reconstruction_error."
         )
     features = model.projection.features

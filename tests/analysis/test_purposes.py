@@ -59,7 +59,7 @@ def test_classes_are_told_from_quantities(y, metric):
     ("y", "scoring", "message"),
     [
         (np.where(ROWS, 1, np.nan), None, "missing"),
-        (ROWS * 0, None, "only one value"),
+        (ROWS * 0, None, "two different values"),
         (ROWS.astype(str), None, "200 classes"),
         (["a", "b"] * 100, "r2", "needs a target of numbers"),
         (ROWS, "f1", "scoring must be"),

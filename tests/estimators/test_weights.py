@@ -84,7 +84,7 @@ def test_the_error_of_fourier_features_is_estimated():
     assert fitted.estimate_error(X, sample_weight=COUNTS).eigenvalue_error.max() == pytest.approx(
         truth, 0.2
     )
-    with pytest.raises(InputError, match="any weights"):
+    with pytest.raises(InputError, match="their weights"):
         fitted.estimate_error(X)
 
 

@@ -149,7 +149,7 @@ def test_cross_validation_cuts_a_distance_matrix_both_ways():
     ("model", "X", "message"),
     [
         (pcoa("bray"), counts(), "metric must be one of.*'braycurtis'"),
-        (pcoa("jaccard", p=2), counts(), "'minkowski' alone"),
+        (pcoa("jaccard", p=2), counts(), "only to the metric 'minkowski'"),
         (pcoa("jaccard").set_params(standardize=True), counts(), "0 means absent"),
         (pcoa("cosine"), counts() * (np.arange(150) > 0)[:, None], "undefined for some rows"),
         (pcoa("precomputed"), counts(), "must be square"),

@@ -144,7 +144,7 @@ def test_batches_from_one_source_are_never_refused():
 @pytest.mark.parametrize("factor", [0, 0.01, 30])
 def test_a_scale_that_the_later_rows_do_not_bear_out_stops_the_stream(factor, X):
     streamed = rbf(SOLVERS[1], standardize=True).partial_fit(X * [1, factor, 1])
-    with pytest.raises(InputError, match=r"Column 1 .* first rows.*Fit again"):
+    with pytest.raises(InputError, match=r"column 1 .* first rows.*Fit again"):
         streamed.partial_fit(gaussian(900, seed=1))
     assert streamed.n_samples_ == len(X)
 
