@@ -10,6 +10,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ..data.arrays import Array, Matrix
+from ..data.names import counted
 from ..errors import KernelPCAWarning
 from ..estimators.kernel_pca import KernelPCA
 from ..kernels import Kernel
@@ -60,7 +61,7 @@ class Trials(NamedTuple):
     def verdict(self, best: int, at_gamma: str) -> str:
         count = self.counts[best]
         return (
-            f"With {count} component{'s' * int(count > 1)}{at_gamma}, the {self.meaning} is "
+            f"With {counted(count, 'component')}{at_gamma}, the {self.meaning} is "
             f"{self.merits[best]:.3f}."
         )
 

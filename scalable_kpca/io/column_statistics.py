@@ -92,7 +92,7 @@ def gather_statistics(
     dataset: Dataset, runner: Runner, missing: str, categories: Sequence[Category] = ()
 ) -> ColumnStatistics:
     """Raises, with their place, for infinities, and for missing values unless `missing` serves."""
-    rows, blanks = dataset.on(runner), [*dataset.blanks, *dataset.encoding.na_values]
+    rows, blanks = dataset.on(runner), dataset.missing_levels
     jobs = [
         rows.job_on_sources(_count, block, categories, blanks, missing == "drop")
         for block in rows.blocks(runner, rows.read_ns)

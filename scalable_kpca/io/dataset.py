@@ -114,9 +114,13 @@ class Dataset:
         parts = (replace(part, source=replace(part.source, **changes)) for part in self.rows.parts)
         return replace(self, rows=replace(self.rows, parts=tuple(parts), whole=None))
 
+    @property
+    def missing_levels(self) -> list[str]:
+        return [*self.blanks, *self.encoding.na_values]
+
     def encoded_by(self, encoding: Encoding) -> "Dataset":
-        own = encoding._replace(na_values=[*self.blanks, *encoding.na_values])
-        return replace(self.with_fragments(encoding=own), encoding=encoding)
+        encoded = replace(self, encoding=encoding)
+        return encoded.with_fragments(encoding=encoding._replace(na_values=encoded.missing_levels))
 
     def without(self, left_out: Sequence[int], why: str) -> "Dataset":
         """Without these of its features, and with a note that says so."""
