@@ -110,6 +110,20 @@ def diagonal_at(problem: Problem, approximation: Approximation, X: Matrix) -> Ar
     return values.at(problem.matrix.on_rows(X))[:, 0]
 
 
+def _largest_outside(matrix: Array, known: Array) -> Array:
+    """The largest few eigenvalues of a symmetric matrix, outside the span of `known`."""
+
+    def apply(block: Array) -> Array:
+        block = matrix @ (block - known @ (known.T @ block))
+        return block - known @ (known.T @ block)
+
+    start = matrix[:, np.argsort(-squared_norms(matrix))[::_START_STRIDE][:_N_MISSED]]
+    noise = np.random.default_rng(0).standard_normal(start.shape)
+    start += _START_NOISE * abs(start).max(initial=TINY**0.5) * noise
+    *_, ritz = islice(block_krylov(apply, start, _N_STEPS * _N_MISSED), _N_STEPS)
+    return np.maximum(ritz.values, 0)
+
+
 class Residual(NamedTuple):
     """E among the rows where it is largest, weighted so that it has the spectrum of all of E."""
 
@@ -117,6 +131,7 @@ class Residual(NamedTuple):
     places: Array  # of those rows, in the larger sample
     matrix: Array
     trace: float
+    is_noisy: bool  # as the error of random features is, which overshoot as often as fall short
 
     @classmethod
     def among(
@@ -134,24 +149,22 @@ class Residual(NamedTuple):
         features = approximation.at(worst.rows, backend)
         matrix = problem.kernel.in_float64().matrix(worst.rows, worst.rows, backend)
         matrix -= features * approximation.signs @ features.T
-        return cls(worst, places, worst.weighted(matrix), trace)
+        is_noisy = (
+            problem.kernel.base.positive_definite and not approximation.features.is_projection
+        )
+        return cls(worst, places, worst.weighted(matrix), trace, is_noisy)
 
     def eigenvalues(self, known: Array) -> Array:
-        """The largest few, apart from some vectors, given at all of the larger sample."""
+        """The largest few, apart from some vectors, given at all of the larger sample.
+
+        A sample magnifies noise into eigenvalues of both signs, so the negative ones show its size.
+        """
         roots = np.sqrt(self.sample.weights)[:, None]
         # Those vectors have unit length over all rows, of which these may be a small corner.
         known, lengths, _ = np.linalg.svd(known[self.places] * roots, full_matrices=False)
         known *= np.minimum(lengths / _WHOLE, 1)
-
-        def apply(block: Array) -> Array:
-            block = self.matrix @ (block - known @ (known.T @ block))
-            return block - known @ (known.T @ block)
-
-        start = self.matrix[:, np.argsort(-squared_norms(self.matrix))[::_START_STRIDE][:_N_MISSED]]
-        noise = np.random.default_rng(0).standard_normal(start.shape)
-        start += _START_NOISE * abs(start).max(initial=TINY**0.5) * noise
-        *_, ritz = islice(block_krylov(apply, start, _N_STEPS * _N_MISSED), _N_STEPS)
-        return np.maximum(ritz.values, 0)
+        noise_level = _largest_outside(-self.matrix, known)[0] if self.is_noisy else 0
+        return np.maximum(_largest_outside(self.matrix, known) - noise_level, 0)
 
     def pivots(self, least_gain: float) -> Matrix:
         """Pivoted Cholesky of E: rows that each explain more than `least_gain`, best first."""

@@ -23,6 +23,21 @@ def test_every_approximation_states_its_error(how, solver, count):
     assert least < fitted.report_.estimated_error / true < most
 
 
+@pytest.fixture(scope="module")
+def flat_spectrum():
+    X = np.random.default_rng(0).standard_normal((3000, 100)) * np.arange(1, 101) ** -0.25
+    return Naive(X, 6, gamma=1.5 / X.var(axis=0).sum())
+
+
+@pytest.mark.filterwarnings("ignore::scalable_kpca.AccuracyWarning")
+@pytest.mark.parametrize("seed", range(3))
+def test_the_noise_of_random_features_is_not_taken_for_true_components(flat_spectrum, seed):
+    truth = flat_spectrum
+    fitted = rbf(RandomFourier(200), 6, random_state=seed, **truth.kernel).fit(truth.X)
+    true = eigenvalue_error(fitted.eigenvalues_, truth.values)
+    assert 2 / 3 < fitted.report_.estimated_error / true < 3 / 2
+
+
 def bray_curtis(n_rows):
     rng = np.random.default_rng(0)
     return (
