@@ -40,6 +40,7 @@ class ErrorEstimate:
     """
 
     eigenvalue_error: Array
+    score_error: Array
     residual: Array
     angle: Array
     eigenvalue_error_std: Array
@@ -49,11 +50,6 @@ class ErrorEstimate:
     groups: Array
     subspace_error: float
     variance_error: float | None = None
-
-    @property
-    def score_error(self) -> Array:
-        length_error = 1 - np.sqrt(np.maximum(1 - self.eigenvalue_error, 0))
-        return np.hypot(2 * np.sin(self.angle / 2) * (1 - length_error) ** 0.5, length_error)
 
     def __str__(self) -> str:
         columns = (
@@ -100,6 +96,12 @@ def _for_the_worst(margin: float, stds: Array) -> float:
     """√(margin² + 2 ln n), since the largest of n like errors lies farther out than one does."""
     n_alike = ((stds / max(stds.max(initial=0), TINY)) ** 4).sum()
     return margin and float(np.sqrt(margin**2 + 2 * np.log(max(1, n_alike / _FEW))))
+
+
+def _score_error(excess: Array, angle: Array) -> Array:
+    """From (θ - λ) / λ, which sets the length of the scores, and their angle to the true ones."""
+    length = np.sqrt(np.maximum(1 + excess, 0))
+    return np.hypot(2 * np.sin(angle / 2) * np.sqrt(length), length - 1)
 
 
 def judge(
@@ -155,10 +157,13 @@ def judge(
     missed = (eigenvalues == 0) & (true > 0)
     relative_std = np.maximum(weights @ residual_stds, _LEAST_STD)
     noise = std * (true > 0) / size
+    error = np.abs(true - eigenvalues) / size + _for_the_worst(margin, noise) * noise
+    full_angle = np.where(missed, np.pi / 2, padded(angle))
     return ErrorEstimate(
-        eigenvalue_error=np.abs(true - eigenvalues) / size + _for_the_worst(margin, noise) * noise,
+        eigenvalue_error=error,
+        score_error=_score_error(np.copysign(error, eigenvalues - true), full_angle),
         residual=padded(residual),
-        angle=np.where(missed, np.pi / 2, padded(angle)),
+        angle=full_angle,
         eigenvalue_error_std=noise,
         residual_std=padded(np.hypot(relative_std * residual, mixing)),
         angle_std=padded(np.hypot(relative_std * angle, angle_stds)),

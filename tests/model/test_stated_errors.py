@@ -5,6 +5,7 @@ import pytest
 from scipy.spatial.distance import pdist, squareform
 
 from scalable_kpca import InputError, KernelPCA
+from scalable_kpca.analysis.measures import score_errors
 from scalable_kpca.model import indefinite
 from scalable_kpca.solvers import Nystrom, RandomFourier
 
@@ -36,6 +37,15 @@ def test_the_noise_of_random_features_is_not_taken_for_true_components(flat_spec
     fitted = rbf(RandomFourier(200), 6, random_state=seed, **truth.kernel).fit(truth.X)
     true = eigenvalue_error(fitted.eigenvalues_, truth.values)
     assert 2 / 3 < fitted.report_.estimated_error / true < 3 / 2
+
+
+@pytest.mark.filterwarnings("ignore::scalable_kpca.AccuracyWarning")
+def test_the_score_error_counts_scores_that_are_too_long(flat_spectrum):
+    truth = flat_spectrum
+    fitted = rbf(RandomFourier(100), 6, **truth.kernel)
+    true = score_errors(fitted.fit_transform(truth.X), truth.scores, truth.values).max()
+    for stated in (fitted.report_.score_error, fitted.estimate_error(truth.X).score_error.max()):
+        assert 2 / 3 < stated / true < 3 / 2
 
 
 def bray_curtis(n_rows):
