@@ -76,7 +76,7 @@ def _runs_on(X, gamma, k, seeds):
             found = fitted.estimate_error(X)
             said = found.eigenvalue_error.max(), found.score_error.max(), found.variance_error
             yield true | {"source": "`estimate_error`", "said": said}
-        if (report := fitted.report_).solver == "nystrom":
+        if (report := fitted.report_).solver in ("nystrom", "fourier"):
             said = report.estimated_error, report.score_error, report.variance_error
             yield true | {"source": "`report_`", "said": said}
         if option in TOLERANCES:
