@@ -214,7 +214,8 @@ def _judged(
         values = values[: count_reaching(values, settings.variance_fraction * trace)]
     values = values[: settings.count]
     is_exact = max(stream.missed, stream.unknown) <= floor
-    error = 0 if is_exact else stream.error_of(values[values > floor]) if values[0] > floor else 1
+    nonzero = values[values > floor]
+    error = 0 if is_exact else stream.error_of(nonzero, trace) if len(nonzero) else 1
     judged = max(values[-1], 0) if settings.n_components else values[0]
     if has_drifted and stream.missed > max(floor, _LOST * (judged + stream.missed)):
         raise SettingError(

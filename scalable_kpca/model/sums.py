@@ -10,6 +10,8 @@ from ..solvers.approximation import Approximation
 from ..solvers.problem import Problem
 from ..solvers.residual import BOUNDING_ROWS, largest_missed
 
+_MOST_NOISE = 0.99  # of an eigenvalue, which keeps its relative error finite
+
 
 @dataclass(frozen=True)
 class Stream:
@@ -63,7 +65,23 @@ class Stream:
             self, approximation=other, moments=moments, known=known, missed=self.missed + lost
         )
 
-    def error_of(self, eigenvalues: Array) -> float:
+    def error_of(self, eigenvalues: Array, trace: float) -> float:
+        """The largest relative error of these leading eigenvalues, given the total variance."""
+        return max(self._shortfall(eigenvalues), self._excess(eigenvalues, trace))
+
+    def _excess(self, eigenvalues: Array, trace: float) -> float:
+        """Random features spread the variance that they cannot resolve over every eigenvalue.
+
+        As in probabilistic PCA, the mean of the eigenvalues that are left out shows how much.
+        """
+        features = self.approximation.features
+        if features.is_projection or not 0 < len(eigenvalues) < features.rank:
+            return 0
+        noise = (trace - eigenvalues.sum()) / (features.rank - len(eigenvalues))
+        excess = min(noise, self.missed, _MOST_NOISE * eigenvalues[-1])
+        return float(excess / (eigenvalues[-1] - excess))
+
+    def _shortfall(self, eigenvalues: Array) -> float:
         """The largest relative rise that what the scatter lacks could give these (Weyl)."""
         ceilings = eigenvalues
         if self.known is not None and self.unknown and len(eigenvalues):

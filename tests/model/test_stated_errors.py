@@ -48,6 +48,15 @@ def test_the_score_error_counts_scores_that_are_too_long(flat_spectrum):
         assert 2 / 3 < stated / true < 3 / 2
 
 
+@pytest.mark.filterwarnings("ignore::scalable_kpca.AccuracyWarning")
+@pytest.mark.parametrize("first", ["fit", "partial_fit"])
+def test_a_stream_states_eigenvalues_that_are_too_high(flat_spectrum, first):
+    truth = flat_spectrum
+    fitted = getattr(rbf(RandomFourier(100), 6, **truth.kernel), first)(truth.X[:2000])
+    true = eigenvalue_error(fitted.partial_fit(truth.X[2000:]).eigenvalues_, truth.values)
+    assert true > 2 and 1 / 2 < fitted.report_.estimated_error / true < 2
+
+
 def bray_curtis(n_rows):
     rng = np.random.default_rng(0)
     return (
