@@ -208,7 +208,7 @@ def _has_drifted(earlier: Stream, batch: Stream) -> bool:
 def _judged(
     solution: Solution, stream: Stream, settings: Settings, trace: float, has_drifted: bool
 ) -> Solution:
-    """No eigenvalue is off by more than the batches' missed ones add up to (Weyl)."""
+    """With its error. The batches' missed eigenvalues add up to a bound on any shortfall (Weyl)."""
     values, floor = solution.eigenvalues, null_threshold(solution, round(stream.moments.n_rows))
     if settings.variance_fraction:
         values = values[: count_reaching(values, settings.variance_fraction * trace)]

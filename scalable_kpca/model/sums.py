@@ -10,7 +10,7 @@ from ..solvers.approximation import Approximation
 from ..solvers.problem import Problem
 from ..solvers.residual import BOUNDING_ROWS, largest_missed
 
-_MOST_NOISE = 0.99  # of an eigenvalue, which keeps its relative error finite
+_MOST_NOISE = 0.9  # of an eigenvalue; beyond that, what is left of it is a guess
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class Stream:
         As in probabilistic PCA, the mean of the eigenvalues that are left out shows how much.
         """
         features = self.approximation.features
-        if features.is_projection or not 0 < len(eigenvalues) < features.rank:
+        if not features.is_random or not 0 < len(eigenvalues) < features.rank:
             return 0
         noise = (trace - eigenvalues.sum()) / (features.rank - len(eigenvalues))
         excess = min(noise, self.missed, _MOST_NOISE * eigenvalues[-1])

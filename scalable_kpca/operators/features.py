@@ -28,6 +28,7 @@ class Features:
 
     is_exact: ClassVar[bool] = False  # whether their inner products are the kernel itself
     is_projection: ClassVar[bool] = False  # of φ(x) on a span, so that they can only fall short
+    is_random: ClassVar[bool] = False  # whether their inner products are the kernel plus noise
 
     @property
     def rank(self) -> int:
@@ -238,6 +239,8 @@ class FourierFeatures(Features):
     """x ↦ [cos(x Ω), sin(x Ω)]. Divided by √(columns of Ω), their inner products estimate k."""
 
     frequencies: Array
+
+    is_random = True
 
     @property
     def rank(self) -> int:

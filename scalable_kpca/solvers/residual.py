@@ -195,6 +195,6 @@ def largest_missed(
 
 
 def weyl_error(eigenvalues: Array, missed: float, floor: float) -> float:
-    """‖E‖ / (θ + ‖E‖) for the least θ above `floor`: none is off by more than ‖E‖ (Weyl)."""
+    """‖E‖ / (θ + ‖E‖) for the least θ above `floor`: none is short by more than ‖E‖ (Weyl)."""
     least = min(eigenvalues[eigenvalues > floor], default=0)
     return float(missed / (least + missed)) if missed > floor else 0.0

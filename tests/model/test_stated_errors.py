@@ -7,7 +7,7 @@ from scipy.spatial.distance import pdist, squareform
 from scalable_kpca import InputError, KernelPCA
 from scalable_kpca.analysis.measures import score_errors
 from scalable_kpca.model import indefinite
-from scalable_kpca.solvers import Nystrom, RandomFourier
+from scalable_kpca.solvers import Approximation, LowRankSolver, Nystrom, RandomFourier
 
 from ..reference import Naive, assert_close, eigenvalue_error, gaussian, weighted_spectrum
 from ..table import rbf
@@ -55,6 +55,26 @@ def test_a_stream_states_eigenvalues_that_are_too_high(flat_spectrum, first):
     fitted = getattr(rbf(RandomFourier(100), 6, **truth.kernel), first)(truth.X[:2000])
     true = eigenvalue_error(fitted.partial_fit(truth.X[2000:]).eigenvalues_, truth.values)
     assert true > 2 and 1 / 2 < fitted.report_.estimated_error / true < 2
+
+
+class LinearTerm(LowRankSolver):
+    """The RBF kernel's series, cut short. It has no noise, and can only fall short."""
+
+    def approximate(self, problem):
+        gamma = problem.kernel.base.gamma
+
+        def features(X):
+            terms = np.column_stack([np.ones(len(X)), np.sqrt(2 * gamma) * X])
+            return np.exp(-gamma * (X**2).sum(axis=1, keepdims=True)) * terms
+
+        return Approximation.from_map(problem, features)
+
+
+def test_what_a_feature_map_leaves_out_is_not_taken_for_noise():
+    X = np.random.default_rng(0).standard_normal((1200, 20))
+    fitted = rbf(LinearTerm(), 5, gamma=0.05).partial_fit(X)
+    true = eigenvalue_error(fitted.eigenvalues_, Naive(X, 5, gamma=0.05).values)
+    assert true < fitted.report_.estimated_error < 1
 
 
 def bray_curtis(n_rows):
