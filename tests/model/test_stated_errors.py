@@ -55,6 +55,7 @@ def test_a_stream_states_eigenvalues_that_are_too_high(flat_spectrum, first):
     fitted = getattr(rbf(RandomFourier(100), 6, **truth.kernel), first)(truth.X[:2000])
     true = eigenvalue_error(fitted.partial_fit(truth.X[2000:]).eigenvalues_, truth.values)
     assert true > 2 and 1 / 2 < fitted.report_.estimated_error / true < 2
+    assert fitted.report_.variance_error <= 1  # a share
 
 
 class LinearTerm(LowRankSolver):
