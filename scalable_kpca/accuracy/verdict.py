@@ -158,10 +158,11 @@ def judge(
     relative_std = np.maximum(weights @ residual_stds, _LEAST_STD)
     noise = std * (true > 0) / size
     error = np.abs(true - eigenvalues) / size + _for_the_worst(margin, noise) * noise
+    excess = np.where(eigenvalues * (true > 0) > true, error, -error)  # of a true 0, all is error
     full_angle = np.where(missed, np.pi / 2, padded(angle))
     return ErrorEstimate(
         eigenvalue_error=error,
-        score_error=_score_error(np.copysign(error, eigenvalues - true), full_angle),
+        score_error=_score_error(excess, full_angle),
         residual=padded(residual),
         angle=full_angle,
         eigenvalue_error_std=noise,

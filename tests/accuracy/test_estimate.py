@@ -4,6 +4,7 @@ import pytest
 from scipy.linalg import subspace_angles
 
 from scalable_kpca import InputError
+from scalable_kpca.accuracy.verdict import Reference, judge
 from scalable_kpca.solvers import Nystrom, RandomFourier
 
 from ..reference import Naive, assert_close, eigenvalue_error, gaussian
@@ -24,6 +25,12 @@ def test_the_eigenvalue_error_is_estimated_within_a_factor_of_three(solver, trut
         fitted = rbf(solver, random_state=seed).fit(truth.X)
         estimated = fitted.estimate_error(truth.X).eigenvalue_error.max()
         assert 1 / 3 < estimated / eigenvalue_error(fitted.eigenvalues_, truth.values) < 3
+
+
+def test_the_score_error_of_components_that_are_too_long_too_short_or_spurious():
+    reference = Reference.exact(np.array([4.0, 1.0, 0.0]))
+    found = judge(reference, np.array([36, 0.25, 0.1]), np.eye(3), floor=0)
+    assert_close(found.score_error, [2, 0.5, 1], 1e-12)
 
 
 def test_residuals_and_angles(truth):
