@@ -37,10 +37,11 @@ class ErrorEstimate:
         The sine of the largest angle between the fitted subspace and the true one.
     variance_error : float
         The share of the true components' variance that the fitted subspace misses.
+    is_too_high : ndarray of bool
+        Whether θ is above a positive λ, so that the scores are too long.
     """
 
     eigenvalue_error: Array
-    score_error: Array
     residual: Array
     angle: Array
     eigenvalue_error_std: Array
@@ -50,6 +51,13 @@ class ErrorEstimate:
     groups: Array
     subspace_error: float
     variance_error: float | None = None
+    is_too_high: Array | bool = False
+
+    @property
+    def score_error(self) -> Array:
+        excess = np.where(self.is_too_high, self.eigenvalue_error, -self.eigenvalue_error)
+        length = np.sqrt(np.maximum(1 + excess, 0))  # of the scores, over that of the true ones
+        return np.hypot(2 * np.sin(self.angle / 2) * np.sqrt(length), length - 1)
 
     def __str__(self) -> str:
         columns = (
@@ -96,12 +104,6 @@ def _for_the_worst(margin: float, stds: Array) -> float:
     """√(margin² + 2 ln n), since the largest of n like errors lies farther out than one does."""
     n_alike = ((stds / max(stds.max(initial=0), TINY)) ** 4).sum()
     return margin and float(np.sqrt(margin**2 + 2 * np.log(max(1, n_alike / _FEW))))
-
-
-def _score_error(excess: Array, angle: Array) -> Array:
-    """From (θ - λ) / λ, which sets the length of the scores, and their angle to the true ones."""
-    length = np.sqrt(np.maximum(1 + excess, 0))
-    return np.hypot(2 * np.sin(angle / 2) * np.sqrt(length), length - 1)
 
 
 def judge(
@@ -157,14 +159,10 @@ def judge(
     missed = (eigenvalues == 0) & (true > 0)
     relative_std = np.maximum(weights @ residual_stds, _LEAST_STD)
     noise = std * (true > 0) / size
-    error = np.abs(true - eigenvalues) / size + _for_the_worst(margin, noise) * noise
-    excess = np.where(eigenvalues * (true > 0) > true, error, -error)  # of a true 0, all is error
-    full_angle = np.where(missed, np.pi / 2, padded(angle))
     return ErrorEstimate(
-        eigenvalue_error=error,
-        score_error=_score_error(excess, full_angle),
+        eigenvalue_error=np.abs(true - eigenvalues) / size + _for_the_worst(margin, noise) * noise,
         residual=padded(residual),
-        angle=full_angle,
+        angle=np.where(missed, np.pi / 2, padded(angle)),
         eigenvalue_error_std=noise,
         residual_std=padded(np.hypot(relative_std * residual, mixing)),
         angle_std=padded(np.hypot(relative_std * angle, angle_stds)),
@@ -172,6 +170,7 @@ def judge(
         groups=np.maximum.accumulate(padded(groups)),
         subspace_error=1.0 if missed.any() else float(subspace),
         variance_error=float(np.clip(lost / max(true.sum(), TINY), 0, 1)),
+        is_too_high=(eigenvalues > true) & (true > 0),
     )
 
 
