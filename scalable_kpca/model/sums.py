@@ -75,7 +75,7 @@ class Stream:
         As in probabilistic PCA, the mean of the eigenvalues that are left out shows how much.
         """
         features = self.approximation.features
-        if not features.is_random or not 0 < len(eigenvalues) < features.rank:
+        if not features.is_random or len(eigenvalues) >= features.rank:
             return 0
         noise = (trace - eigenvalues.sum()) / (features.rank - len(eigenvalues))
         excess = min(noise, self.missed, _MOST_NOISE * eigenvalues[-1])
@@ -84,7 +84,7 @@ class Stream:
     def _shortfall(self, eigenvalues: Array) -> float:
         """The largest relative rise that what the scatter lacks could give these (Weyl)."""
         ceilings = eigenvalues
-        if self.known is not None and self.unknown and len(eigenvalues):
+        if self.known is not None and self.unknown:
             outside = np.eye(len(self.known)) - self.known @ self.known.T
             highest = self.moments.scatter + self.unknown * outside
             ceilings = np.maximum(descending_eigh(highest, len(eigenvalues))[0], eigenvalues)
