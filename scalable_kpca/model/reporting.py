@@ -62,9 +62,8 @@ def judged(
         )
     error = float(max(error, rounding))
     score_error = None if score_error is None else float(max(score_error, rounding))
-    missed = float(
-        min(error, 1) if missed is None else missed
-    )  # which no mean of the errors exceeds
+    # Where the missed share is not measured, the largest error bounds it.
+    missed = float(min(error, 1) if missed is None else missed)
     # A tolerance of 0 asks for working precision, whatever that is.
     working = max(1e-5 if problem.kernel.dtype == FLOAT32 else 1e-10, rounding)
     found_errors = {
