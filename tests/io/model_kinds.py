@@ -1,7 +1,7 @@
 """One small fitted model of each kind that a file or a pickle can hold.
 
-After a change of format, add its files: `python -m tests.io.model_kinds VERSION`.
-Never replace those of a released version.
+After a change of format, add its files: `python -m tests.io.model_kinds VERSION`. Those in the
+folder of a release, such as v0.3.0, were written by exactly that release. Never replace any.
 """
 
 import contextlib
@@ -13,10 +13,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.spatial.distance import cdist
 
 from scalable_kpca import KernelPCA, NoveltyDetector, compare, load, tune
 from scalable_kpca.cli import main
-from scalable_kpca.kernels import RBF, Matern, RadialKernel, Tanimoto
+from scalable_kpca.kernels import RBF, Distance, Matern, RadialKernel, Tanimoto
 from scalable_kpca.solvers import Approximation, LowRankSolver, Nystrom, RandomFourier
 
 from ..reference import gaussian, kernel_matrix
@@ -33,6 +34,20 @@ def encoded():
         FRAME.assign(b=FRAME.b.mask(FRAME.a > 1), é=np.sign(FRAME.é)).to_csv("x.csv", index=False)
         main("fit x.csv -o model -k 3 --categorical é --missing median".split())
         return load("model")
+
+
+def by_commands(*lines):
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        table = FRAME.assign(w=np.arange(1, 31))
+        table[::2].to_csv("first.csv", index=False)
+        table[1::2].to_csv("second.csv", index=False)
+        for line in lines:
+            assert main(line.split()) == 0
+        return load("model")
+
+
+def updated(estimator, rows=X):
+    return estimator.fit(rows[::2]).partial_fit(rows[1::2])
 
 
 KINDS = {
@@ -57,6 +72,23 @@ KINDS = {
     "stream_after_fit": lambda: rbf(Nystrom(12), 2, gamma="scale").fit(X[::2]).partial_fit(X[1::2]),
     "encoded": encoded,
     "detector": lambda: NoveltyDetector(rbf(Nystrom(10)), 0.2, random_state=0).fit(X),
+    "detector_updated": lambda: NoveltyDetector(updated(rbf("auto")), 0.2).calibrate(X + 0.1),
+    "detector_t2_whitened": lambda: NoveltyDetector(
+        rbf("exact", whiten=True), 0.2, statistic="t2", random_state=0
+    ).fit(FRAME),
+    "distance": lambda: rbf("auto", 3, kernel=Distance("cityblock")).fit(X),
+    "distance_mahalanobis": lambda: rbf("auto", 2, kernel=Distance("mahalanobis")).fit(X),
+    "distance_russellrao": lambda: rbf("auto", 2, kernel=Distance("russellrao")).fit(X > 0),
+    "distance_precomputed": lambda: rbf("auto", 3, kernel=Distance("precomputed")).fit(cdist(X, X)),
+    "updated_exact": lambda: updated(rbf("auto", whiten=True)),
+    "updated_distance": lambda: updated(rbf("auto", 2, kernel=Distance("cityblock"))),
+    "updated_fourier": lambda: updated(rbf(RandomFourier(10))),
+    "updated_fraction": lambda: updated(rbf("auto", 0.9)),
+    "updated_pca": lambda: updated(rbf("auto", 2, kernel="linear")),
+    "weight_column": lambda: by_commands("fit first.csv -o model -k 3 --weight-column w"),
+    "updated_by_command": lambda: by_commands(
+        "fit first.csv -o model -k 3 --gamma 0.3 --exclude w", "update model second.csv"
+    ),
 }
 
 
@@ -85,6 +117,7 @@ ONLY_PICKLED = {
     "detector_default": lambda: NoveltyDetector(None, 0.2, random_state=0).fit(FRAME),
     "detector_t2": lambda: NoveltyDetector(rbf("exact"), 0.2, statistic="t2").fit(X),
     "detector_without_limit": lambda: NoveltyDetector(rbf("exact"), calibration_fraction=0).fit(X),
+    "tuning_for_a_target": lambda: tune(rbf("exact"), X, [0.1, 0.3], y=X[:, 0]),
     "error_estimate": lambda: rbf(Nystrom(10)).fit(X).estimate_error(X),
     "comparison": lambda: compare(rbf("exact"), X, ["exact", Nystrom(10)]),
     "tuning": lambda: tune(rbf("exact"), np.c_[X[:, 0], X[:, 0] ** 2]),
@@ -92,7 +125,7 @@ ONLY_PICKLED = {
 
 
 def pickled_behaviour(name, thing):
-    if name in ("comparison", "tuning"):
+    if name in ("comparison", "tuning", "tuning_for_a_target"):
         # Of the columns that every release has.
         frame = thing.to_frame().loc[:, : "cv_score" if name == "comparison" else None]
         return np.nan_to_num(frame.select_dtypes("number").to_numpy(float)).ravel()
@@ -108,7 +141,7 @@ def pickled_behaviour(name, thing):
 def behaviour(model):
     """Everything that a model computes, as one vector. It advances a streaming model."""
     new = np.cos(np.arange(5.0 * model.n_features_in_)).reshape(5, -1)
-    if getattr(model, "encoding_", None):
+    if "é=1" in getattr(model, "feature_names_in_", ()):
         new = FRAME[:5].assign(b=np.nan, é=[1, -1, 1, None, -1])
     elif hasattr(model, "feature_names_in_"):
         new = pd.DataFrame(new, columns=FRAME.columns)
@@ -117,7 +150,7 @@ def behaviour(model):
     parts = [model.transform(new), model.eigenvalues_, model.explained_variance_ratio_]
     if model.report_.solver not in ("nystrom", "fourier", "Sines"):
         parts.append(model.eigenvectors_)
-    if model.kernel != "precomputed":
+    if hasattr(model, "partial_fit"):  # which a precomputed matrix lacks
         parts.append(model.reconstruction_error(new))
     if model.fit_inverse_transform:
         parts += [model.inverse_transform(parts[0]), model.denoise(new)]
