@@ -7,12 +7,11 @@ above every sampling cap: `python -m tests.estimators.test_messy_data FIRST_SEED
 
 import sys
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 
 import dask.array as da
 import numpy as np
 import pandas as pd
-import pytest
 from scipy import linalg, sparse
 
 from scalable_kpca import KernelPCA, KernelPCAWarning
@@ -117,10 +116,15 @@ def outcome(seed, large=False):
     ) else "wrong", name
 
 
-@pytest.mark.parametrize("seed", range(60))
-def test_the_error_is_what_was_reported_or_there_is_a_warning(seed):
-    verdict, name = outcome(seed)
-    assert verdict != "wrong", name
+def test_the_error_is_what_was_reported_and_few_fits_are_refused_or_warned_of():
+    cases = defaultdict(list)
+    for verdict, name in map(outcome, range(60)):
+        cases[verdict].append(name)
+    assert not cases["wrong"]
+    assert len(cases["warned"]) <= 1
+    # A huge offset makes these two kernels constant to the last digit. No other has an excuse.
+    assert len(cases["refused"]) <= 7
+    assert all("'cosine'" in name or "'sigmoid'" in name for name in cases["refused"])
 
 
 if __name__ == "__main__":
