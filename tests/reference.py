@@ -1,6 +1,9 @@
 """Kernel PCA by the textbook, in float64, sharing no code with the package."""
 
+from functools import cached_property
+
 import numpy as np
+from scipy.linalg import eigh
 from scipy.spatial.distance import cdist
 
 
@@ -43,11 +46,15 @@ class Naive:
         self.X, self.kernel = X, kernel
         self.K = K = kernel_matrix(X, X, **kernel)
         self.centred = K - K.mean(axis=0) - K.mean(axis=1)[:, None] + K.mean()
-        values, vectors = np.linalg.eigh(self.centred)
-        self.spectrum = values[::-1]
-        self.values, vectors = self.spectrum[:k], vectors[:, ::-1][:, :k]
+        values, vectors = eigh(self.centred, subset_by_index=(max(len(K) - k, 0), len(K) - 1))
+        self.values, vectors = values[::-1], vectors[:, ::-1]
+        assert len(values) == min(k, len(K))
         self.vectors = vectors * np.sign(vectors[abs(vectors).argmax(axis=0), np.arange(k)])
         self.scores = self.vectors * np.sqrt(np.maximum(self.values, 0))
+
+    @cached_property
+    def spectrum(self):
+        return np.linalg.eigvalsh(self.centred)[::-1]
 
     def transform(self, Y):
         K = kernel_matrix(Y, self.X, **self.kernel)

@@ -17,6 +17,7 @@ def truth(request):
     return Naive(gaussian(2000, 6) if request.param == "gaussian" else heavy, 4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "solver", [Nystrom(8, "uniform"), Nystrom(150), RandomFourier(100)], ids=str
 )

@@ -107,6 +107,7 @@ def parquet(group):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "write"),
     [

@@ -63,6 +63,7 @@ def test_the_site_s_own_request_for_a_gpu_stands(script):
         assert script("slurm", "--device cuda").count("--gres") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("system", "directive", "added"),
     [

@@ -32,6 +32,7 @@ def among_many(bulk, rare, copies=1000, **kernel):
     return X, weighted_spectrum(kernel_matrix(distinct, distinct, **kernel), counts)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 @pytest.mark.parametrize(
     "solver",

@@ -53,6 +53,7 @@ def test_weights_of_any_size(solver, kernel):
     assert fitted.estimate_error(data, sample_weight=weights).eigenvalue_error.max() < 1e-6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("solver", ["auto", Nystrom(60), Nystrom(400, method="iterative")], ids=str)
 @pytest.mark.parametrize("scale", [1, 0.37])
 def test_many_rows_with_a_few_heavy_ones(solver, scale):

@@ -40,6 +40,7 @@ def cluster():
         yield running
 
 
+@pytest.mark.slow
 @every_solver
 def test_every_solver_equals_its_local_result(solver, cluster):
     X = gaussian(3200 if "lanczos" in solver else 1600)  # a smaller pass would be one task
@@ -54,6 +55,7 @@ def test_every_solver_equals_its_local_result(solver, cluster):
     assert "lanczos" not in solver or steps.count("block_product") > fitted.report_.passes
 
 
+@pytest.mark.slow
 def test_wide_rows_equal_their_local_result(cluster):
     expected = rbf(Nystrom(200)).fit_transform(X := embeddings(2000, 120))
     with Client(cluster):
@@ -61,6 +63,7 @@ def test_wide_rows_equal_their_local_result(cluster):
     assert_close(scores, expected, 1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("solver", "n_rows"), [("block_lanczos", 9000), (Nystrom(200), 150_000)])
 def test_both_workers_do_the_passes(solver, n_rows, cluster):
     with Client(cluster) as client, get_task_stream() as tasks:
@@ -101,6 +104,7 @@ def test_what_is_built_on_a_fit_equals_its_local_result(cluster, X):
             assert_close(found, wanted, 1e-6)
 
 
+@pytest.mark.slow
 def test_a_pass_over_the_gram_matrix_sends_the_driver_each_row_once(cluster, monkeypatch):
     X, gathered, gather = gaussian(9000), [], Client.gather
 
@@ -118,6 +122,7 @@ def test_a_pass_over_the_gram_matrix_sends_the_driver_each_row_once(cluster, mon
     assert sum(gathered) < 1.1 * X.nbytes
 
 
+@pytest.mark.slow
 def test_large_input_makes_no_large_graph_and_errors_come_back(cluster):
     X = gaussian(30_000, 60)
     with Client(cluster):

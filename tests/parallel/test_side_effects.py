@@ -17,7 +17,7 @@ from scalable_kpca.solvers.table import SOLVERS
 
 from ..processes import family, is_running, started, wait_for
 from ..reference import Naive, assert_close, gaussian
-from ..table import rbf
+from ..table import every_solver, rbf
 
 
 def test_concurrent_fits_are_right_and_leave_settings_as_they_were():
@@ -32,6 +32,14 @@ def test_concurrent_fits_are_right_and_leave_settings_as_they_were():
         found = list(pool.map(lambda name: rbf(name).fit_transform(X), names))
         assert settings() == before
     assert_close(found, expected, 1e-9)
+
+
+@every_solver
+def test_several_blas_threads_give_the_same_fit(solver):
+    X = gaussian(1600)  # so many rows that the dense algebra uses them
+    with threadpool_limits(2):
+        found = rbf(solver).fit_transform(X)
+    assert_close(found, rbf(solver).fit_transform(X), 1e-8)
 
 
 def test_the_dense_solver_gives_the_same_answer_from_its_child_process(monkeypatch, X):

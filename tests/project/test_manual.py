@@ -12,6 +12,7 @@ from scalable_kpca.cli.arguments import make_parser
 from .manual import PAGES, ROOT, blocks, kpca_commands, run_python
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
 def test_the_code_of_each_page_runs(page, kpca):
     run_python(page)

@@ -85,6 +85,7 @@ def test_fourier_names_the_solvers_for_other_kernels(X):
         rbf("fourier", kernel="poly").fit(X)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("solver", ["nystrom", "fourier"])
 @pytest.mark.filterwarnings("ignore::scalable_kpca.AccuracyWarning")
 def test_nothing_of_size_n_is_kept_or_gathered(solver):

@@ -42,6 +42,7 @@ def test_nystrom_is_grown_until_it_meets_tol(tol, large):
     assert error < (tol or 1e-3) and error / 3 < report.estimated_error <= (tol or 1e-3)
 
 
+@pytest.mark.slow
 def test_a_few_far_rows_do_not_spoil_the_accuracy():
     bulk, far = gaussian(1000, 3), 9 * gaussian(30, 3, seed=1)
     X, options = np.vstack([np.tile(bulk, (90, 1)), far]), {"gamma": 0.01}
@@ -85,6 +86,7 @@ def lopsided(kind, seed):
     return gaussian(300, 12, seed) * 2, 1 + rng.poisson(150, 300)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::scalable_kpca.KernelPCAWarning")
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("kind", ["mostly one row", "many clusters", "far apart"])

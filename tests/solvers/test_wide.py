@@ -32,6 +32,7 @@ def fitted(X):
     return rbf(Nystrom(COUNT)).fit(X)
 
 
+@pytest.mark.slow
 def test_default_landmarks_do_far_better_than_plain_k_means(X, gram, truth):
     def variance_missed(rule):
         basis = np.linalg.qr(rbf(Nystrom(COUNT, rule, correct=False)).fit_transform(X))[0]
@@ -68,6 +69,7 @@ def test_a_checkpoint_gives_the_same_fit(X, fitted, tmp_path):
         assert_close(again.transform(X), fitted.transform(X), 1e-9)
 
 
+@pytest.mark.slow
 def test_weights_count_as_copies(X, gram):
     counts = np.random.default_rng(0).integers(1, 9, len(X))
     weighted = rbf(Nystrom(COUNT)).fit(X, sample_weight=counts)
