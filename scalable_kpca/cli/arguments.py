@@ -321,6 +321,7 @@ def make_parser() -> argparse.ArgumentParser:
     _flag(update, "-o --output MODEL", "the model file to write (default: replace the old one)")
     _flag(update, "--weight-column C", "count each row as many times as this column says")
     _flag(update, "--calibrate NORMAL", "set the alarm limit anew, on this file of normal rows")
+    _flag(update, "--new-axes", "let the columns follow the components, and not stay as they were")
     _flag(update, "--keep-gamma", "go on even if the new rows would call for another gamma")
     export = command("export", "write a model as an ONNX file", "MODEL -o MODEL.onnx ")
     _flag(export, "-o --output MODEL.onnx", "the file to write", required=True)

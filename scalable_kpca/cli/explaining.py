@@ -42,7 +42,7 @@ def check_explanations(args: Namespace) -> None:
 
 def _write_measure(measure: Any, name: str, estimator: KernelPCA, dataset: Dataset) -> Array:
     """One with a row for each column and a column for each component, over all the rows."""
-    runner, scoring = runner_for(estimator), model_of(estimator).projection.scores_alone()
+    runner, scoring = runner_for(estimator), model_of(estimator).scoring.scores_alone()
     rows = Weighing.of(dataset.weights(runner), runner).applied_to(dataset.on(runner), runner)
     values = measure(scoring, rows, runner)
     table = pa.table(
@@ -62,7 +62,7 @@ def loadings_of(args: Namespace, estimator: KernelPCA, dataset: Dataset, sample:
     """Of all rows if they are to be written, and otherwise of those that the fit has sampled."""
     if args.loadings:
         return _write_measure(correlations, args.loadings, estimator, dataset)
-    runner, scoring = runner_for(estimator).aside(), model_of(estimator).projection.scores_alone()
+    runner, scoring = runner_for(estimator).aside(), model_of(estimator).scoring.scores_alone()
     count = min(_SAMPLED_ROWS, int(costs.POOL_BYTES / dataset.rows.row_bytes) + 200)
     return correlations(scoring, Rows.in_memory(sample.first(count), runner), runner)
 

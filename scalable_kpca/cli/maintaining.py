@@ -25,7 +25,10 @@ def run_update(job: Job) -> dict[str, Any]:
     if args.keep_gamma:
         estimator.set_params(gamma=estimator.gamma_)
     dataset = job.read(args.data, estimator)
+    keep_axes = estimator.keep_axes
+    estimator.set_params(keep_axes=False if args.new_axes else keep_axes)
     estimator.partial_fit(dataset.on(job.runner), sample_weight=dataset.weights(job.runner))
+    estimator.set_params(keep_axes=keep_axes)  # the flag is for this update alone
     fitted = calibrated(job, fitted, args.calibrate) if args.calibrate else fitted
     fitted.save(args.output)
     return summary(fitted) | {"dropped_rows": dataset.n_dropped}

@@ -15,7 +15,7 @@ from ..parallel.passes import Steps
 from ..parallel.runner import Runner
 from ..parallel.spans import even_spans, extent, spans
 from .arrays import Array, DType, Matrix, among, on_host, stack
-from .sources import Numbered, Only, Source, Without, as_source
+from .sources import Converted, Numbered, Only, Source, Without, as_source
 
 
 @dataclass(frozen=True)
@@ -283,6 +283,17 @@ class Rows:
             if len(own := among(kept, start, start + part.n_rows) - start)
         )
         return replace(self, parts=parts, whole=None, signature=None)
+
+    def converted(self, is_sparse: bool) -> "Rows":
+        """These rows, made sparse or dense a block at a time."""
+        if is_sparse == self.is_sparse:
+            return self
+        parts = tuple(
+            replace(part, source=_wrap(Converted, part.source, is_sparse)) for part in self.parts
+        )
+        return replace(
+            self, parts=parts, is_sparse=is_sparse, row_values=self.n_columns, whole=None
+        )
 
     def numbered(self) -> "Rows":
         """Append each row's number as a last column."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from ..parallel.spans import extent, spans
 from .arrays import Array, Matrix, among, dense, stack
@@ -96,3 +97,15 @@ class Numbered(Source):
         for start, stop, block in _numbered(self.source, rows, step):
             numbers = self.first + np.arange(start, stop, dtype=np.result_type(block.dtype, "f4"))
             yield Batch(np.column_stack([dense(block), numbers]))
+
+
+@dataclass(frozen=True)
+class Converted(Source):
+    """A source whose blocks are all made sparse, or all dense."""
+
+    source: Any
+    is_sparse: bool
+
+    def batches(self, rows: slice, step: int, labels: Sequence[str] = ()) -> Iterator[Batch]:
+        for _, _, block in _numbered(self.source, rows, step):
+            yield Batch(sparse.csr_matrix(block) if self.is_sparse else dense(block))

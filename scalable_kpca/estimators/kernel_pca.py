@@ -36,7 +36,7 @@ from ..model.importances import importances
 from ..model.loadings import correlations
 from ..model.settings import Settings, draw_seed
 from ..model.signs import Scoring
-from ..model.streaming import update_model
+from ..model.updating import update_model
 from ..operators.mapping import RowMap, apply_to_block
 from ..operators.projection import AffineMap
 from ..parallel import costs
@@ -138,18 +138,24 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         any number of rows. With `tol` or `score_tol`, all hold.
     whiten : bool, default=False
         Scale each component's training scores to unit variance. A null component stays zero.
+    keep_axes : bool or "auto", default="auto"
+        Whether `partial_fit` turns the updated components back onto the columns that the model
+        had, so that what was built on the scores goes on working. "auto" does so for a model that
+        began with `fit`, and not for a stream that began with `partial_fit`.
 
     Attributes
     ----------
     eigenvalues_ : ndarray
-        Of the centred Gram matrix, descending, not divided by N.
+        Of the centred Gram matrix, descending, not divided by N. After an update that keeps its
+        axes, the columns of the scores are a rotation of their components.
     eigenvectors_, X_fit_ : ndarray
         Unit eigenvectors and the training rows. Exact solvers only.
     explained_variance_ : ndarray
-        The variance of each component's training scores, `eigenvalues_ / N`. With weights, N is
-        their sum.
+        The variance in feature space that each column of the scores explains. After `fit` it is
+        `eigenvalues_ / N`. With weights, N is their sum.
     explained_variance_ratio_ : ndarray
-        `eigenvalues_` over the trace of the centred Gram matrix, or of its positive part.
+        The same, as a share of the total: the trace of the centred Gram matrix, or of its
+        positive part, over N.
     n_components_, n_samples_, n_features_in_, n_iter_ : int
         The numbers of components, training rows, columns and kernel passes.
     feature_names_in_ : ndarray
@@ -201,6 +207,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         score_tol: float | None = None,
         variance_tol: float | None = None,
         whiten: bool = False,
+        keep_axes: bool | str = "auto",
     ) -> None:
         self.n_components = n_components
         self.kernel = kernel
@@ -227,6 +234,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         self.score_tol = score_tol
         self.variance_tol = variance_tol
         self.whiten = whiten
+        self.keep_axes = keep_axes
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. `solver__option` also works when the solver is given by name.
@@ -286,8 +294,9 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add a batch of rows to a new, a fitted or a loaded model, without the earlier rows.
 
-        The first fit or batch fixes the scaling and gamma. Landmarks follow the rows, and each
-        component keeps its sign. An exact solver and "auto" hand over to "nystrom".
+        The first fit or batch fixes the scaling and gamma. A finished fit keeps its columns, as
+        `keep_axes` says. An exact model stays exact up to 30,000 rows, and then hands over to
+        "nystrom", whose landmarks follow the rows.
 
         Returns
         -------
@@ -314,10 +323,10 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             rows = replace(rows, column_names=None if names is None else [*names])
         weights = as_weights(sample_weight, rows.n_rows, runner)
         with blas_threads(runner.local_threads):
-            updated = update_model(model, settings_of(self), rows, weights, runner)
+            updated = update_model(model, settings_of(self), rows, weights, runner, self.keep_axes)
         if model is None:
             record_columns(self, X)
-        self._adopt(replace(updated, encoding=model.encoding if model else None))
+        self._adopt(updated)
 
     def transform(self, X: Any) -> Any:
         """The scores of `X`: a lazy dask array if `X` is a dask collection.
@@ -345,13 +354,14 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         >>> kpca.inverse_transform(kpca.transform(X[:5])).shape
         (5, 13)
         """
-        inverse, scores = self._inverse(NotFittedError), as_input(X)
+        self._inverse(NotFittedError)
+        scores = as_input(X)
         if scores.shape[1] != self.n_components_:
             raise InputError(
                 f"X has {scores.shape[1]} columns, but the model has {self.n_components_} "
                 "components. Pass scores, as transform gives them."
             )
-        return inverse.row_map(result_dtype(scores), "inverting").apply(scores, runner_for(self))
+        return self._model.inverse_map(result_dtype(scores)).apply(scores, runner_for(self))
 
     def denoise(self, X: Any) -> Any:
         """Project `X` on the components and return the nearest rows in input space.
@@ -404,7 +414,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         """
         import pandas as pd
 
-        scoring = model_of(self).projection.scores_alone()
+        scoring = model_of(self).scoring.scores_alone()
         values = correlations(scoring, *self._weighted_rows(X, sample_weight))
         return pd.DataFrame(values, names_of(self), self.get_feature_names_out())
 
@@ -427,7 +437,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         """
         import pandas as pd
 
-        scoring = model_of(self).projection.scores_alone()
+        scoring = model_of(self).scoring.scores_alone()
         values = importances(scoring, *self._weighted_rows(X, sample_weight))
         return pd.DataFrame(values, names_of(self), self.get_feature_names_out())
 
@@ -529,7 +539,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     @property
     def X_transformed_fit_(self) -> Array:
-        return np.asarray(self._inverse(AttributeError).features.landmarks)
+        return self._inverse(AttributeError).features.landmarks @ self._model.mixing
 
     @property
     def alpha_(self) -> float | None:
@@ -564,7 +574,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             self._model = model_from(document)
 
     def _inverse(self, missing: type[Exception]) -> AffineMap:
-        inverse = model_of(self).unscoring
+        inverse = model_of(self).inverse
         if inverse is None:
             raise missing("There is no inverse map. Fit with fit_inverse_transform=True.")
         return inverse
@@ -589,8 +599,9 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             else float
         )
         self.eigenvalues_ = values.astype(dtype)
-        self.explained_variance_ = (model.eigenvalues / model.n_samples).astype(dtype)
-        self.explained_variance_ratio_ = (model.eigenvalues / (model.trace or np.inf)).astype(dtype)
+        variances, total = model.column_variances, model.trace / model.n_samples
+        self.explained_variance_ = variances.astype(dtype)
+        self.explained_variance_ratio_ = (variances / (total or np.inf)).astype(dtype)
         self.n_components_ = self._n_features_out = len(model.eigenvalues)
         self.n_samples_, self.gamma_ = model.n_samples, model.gamma
         self.report_, self.n_iter_ = model.report, model.report.passes

@@ -196,7 +196,7 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         return np.where(self.decision_function(X) < 0, -1, 1)
 
     def hotelling_t2(self, X: Any) -> Any:
-        """The sum of squared scores, each over its training variance.
+        """The sum of the components' squared scores, each over its training variance.
 
         Returns
         -------

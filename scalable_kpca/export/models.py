@@ -4,7 +4,7 @@ import numpy as np
 
 from ..data.arrays import Array, dense
 from ..errors import InputError
-from ..model.fitted import Model, whitening
+from ..model.fitted import Model
 from ..model.limits import Monitor
 from ..operators.features import Features
 from ..parallel.memory import format_size
@@ -76,9 +76,8 @@ def outputs_of(model: Model, X: Value, monitor: Monitor | None) -> dict[str, Val
         products.apply("Slice", [n], [m], [1]) for n, m in ((0, count), (count, count + 1))
     )
     scores = scores - projection.offset
-    found = {
-        "scores": scores * whitening(model.eigenvalues, model.n_samples) if model.whiten else scores
-    }
+    columns = scores * model.scales
+    found = {"scores": columns if model.rotation is None else columns @ model.rotation}
     if monitor is None:
         return found
     errors = _statistic(model, monitor, scaled, scores, mean)

@@ -66,6 +66,7 @@ class Kernel(BaseEstimator):
     columns: Any = None
     length_scale: Any = None
     was_given_a_view: bool = False
+    adapted: ClassVar[tuple[str, ...]] = ()  # parameters that `adapt` sets where they are None
     takes_raw_rows: bool = False  # in their own type, where nothing has scaled them
     __array_ufunc__ = None  # so that a numpy number times a kernel is a kernel
 

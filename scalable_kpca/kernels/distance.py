@@ -37,6 +37,8 @@ class Distance(Kernel):
         covariance `VI` of "mahalanobis" are by default those of all the training rows.
     """
 
+    adapted = ("V", "VI")
+
     def __init__(
         self,
         metric: str | Callable[..., float] = "euclidean",

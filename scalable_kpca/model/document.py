@@ -22,11 +22,12 @@ from ..operators.features import (
 from ..operators.projection import AffineMap, Projection
 from ..operators.scaled_kernel import ScaledKernel
 from ..solvers.approximation import Approximation
-from .fitted import Model, Report
+from .fitted import Model, Origin, Report, total_spread
 from .sums import Stream
+from .witnesses import Witnesses
 
-VERSION = 3
-_OPTIONAL_SUMS = "missed", "known", "unknown", "spread"  # which older versions lack
+VERSION = 4
+_SUMS = "diagonal_sum", "missed", "overshoot", "known", "unknown", "n_fitted", "fitted_trace_error"
 _DTYPES = {"float32": FLOAT32, "float64": FLOAT64}
 
 
@@ -75,8 +76,8 @@ def _stream_entry(stream: Stream) -> dict[str, Any]:
         "signs": stream.approximation.signs,
         "mean": stream.moments.mean,
         "scatter": stream.moments.scatter,
-        "diagonal_sum": stream.diagonal_sum,
-        **{name: getattr(stream, name) for name in _OPTIONAL_SUMS},
+        **{name: getattr(stream, name) for name in _SUMS},
+        "witnesses": stream.witnesses and stream.witnesses._asdict(),
     }
 
 
@@ -87,13 +88,36 @@ def _stream_from(entry: dict[str, Any], features: Features, n_rows: int) -> Stre
     approximation = Approximation(features, entry["whitener"], entry["signs"])
     if (known := entry.get("known")) is not None:
         _expect("known", known, size, known.shape[-1])
-    optional = {name: entry[name] for name in _OPTIONAL_SUMS if name in entry}
-    return Stream(approximation, moments, entry["diagonal_sum"], **optional)
+    sums = {name: entry[name] for name in _SUMS if name in entry}
+    if approximation.can_overshoot:  # before version 4, one sum served for both directions
+        sums.setdefault("overshoot", sums.get("missed", 0))
+    witnesses = None
+    if entry.get("witnesses"):
+        witnesses = Witnesses(**entry["witnesses"])
+        count = len(witnesses.weights)
+        _expect("witnesses", witnesses.rows, count, features.entry()["points"].shape[1])
+        _expect("witnesses' own weights", witnesses.own, count)
+        _expect("witnesses' features", witnesses.features, count, size)
+    return Stream(approximation, moments, witnesses=witnesses, **sums)
+
+
+def _origin_from(document: dict[str, Any], columns: Moments, kernel: ScaledKernel) -> Origin:
+    if "origin" in document:
+        return Origin(**document["origin"])
+    # Before version 4, a stream shows that it began with a fit only in these two ways.
+    stream = document["stream"] or {}
+    is_fit = not stream or stream.get("known") is not None or bool(document.get("encoding"))
+    return Origin(is_fit, stream.get("spread") or total_spread(columns, kernel), {})
 
 
 def _spare_from(entry: dict[str, Any], rank: int) -> tuple[Any, Any]:
     values = entry["eigenvalues"]
     return values, _expect("spare weights", entry["weights"], rank, len(values))
+
+
+def _core_from(entry: dict[str, Any], rank: int) -> tuple[Any, Any]:
+    signs = entry["signs"]
+    return _expect("whitener", entry["whitener"], rank, len(signs)), signs
 
 
 def model_document(model: Model) -> dict[str, Any]:
@@ -110,11 +134,15 @@ def model_document(model: Model) -> dict[str, Any]:
         "trace": model.trace,
         "eigenvalues": model.eigenvalues,
         "eigenvectors": model.eigenvectors,
+        "rotation": model.rotation,
+        "origin": model.origin._asdict(),
         "rows": model.rows,
+        "row_weights": model.row_weights,
         "mean_weight": model.mean_weight,
         "encoding": model.encoding,
         "whiten": model.whiten,
         "spare": model.spare and {"eigenvalues": model.spare[0], "weights": model.spare[1]},
+        "core": model.core and {"whitener": model.core[0], "signs": model.core[1]},
         "report": asdict(model.report),
         "projection": _map_entry(model.projection) | own,
         "inverse": model.inverse and _map_entry(model.inverse) | {"alpha": model.alpha},
@@ -140,15 +168,19 @@ def model_from(document: dict[str, Any]) -> Model:
     if (frame := entry.get("frame")) is not None:
         _expect("frame", frame, len(frame), count)
     scatter = _expect("column_scatter", document["column_scatter"], n_columns)
+    columns = Moments(n_rows, document["column_means"], scatter)
     report = document["report"]
     return Model(
         projection=Projection(features, weights, offset, *mean, frame),
         eigenvalues=_expect("eigenvalues", document["eigenvalues"], count),
         trace=float(document["trace"]),
-        columns=Moments(n_rows, document["column_means"], scatter),
+        columns=columns,
         gamma=float(document["gamma"]),
         dtype=_DTYPES[document["dtype"]],
         report=Report(**report | {"ties": tuple(map(tuple, report.get("ties", ())))}),
+        origin=_origin_from(document, columns, features.kernel),
+        rotation=_expect("rotation", document.get("rotation"), count, count),
+        row_weights=_expect("row_weights", document.get("row_weights"), n_rows),
         eigenvectors=_expect("eigenvectors", document["eigenvectors"], n_rows, count),
         inverse=inverse and AffineMap(*_map_from(inverse, count, n_columns)),
         alpha=inverse and inverse["alpha"],
@@ -156,6 +188,7 @@ def model_from(document: dict[str, Any]) -> Model:
         rows=_expect("rows", document.get("rows"), n_rows, n_columns),
         mean_weight=float(document.get("mean_weight", 1)),
         encoding=document.get("encoding"),
+        core=_core_from(document["core"], features.rank) if document.get("core") else None,
         whiten=bool(document.get("whiten")),
         spare=_spare_from(document["spare"], features.rank) if document.get("spare") else None,
     )

@@ -21,14 +21,14 @@ from ..solvers.problem import Problem
 from ..solvers.table import checked_plan
 from ..storage.locations import Location
 from .components import count_reaching, n_wanted, select
-from .fitted import Model, whitening
+from .fitted import Model, Origin, total_spread, whitening
 from .indefinite import Negative, negative_part
 from .inverse import learn_inverse
 from .precision import allowed_rounding, check_for_lost_components, finer
 from .reporting import judged, report_of
 from .settings import Settings
 from .setup import Description, describe, pose
-from .signs import Scoring, signed_as, signed_without_rows, with_signs
+from .signs import Scoring, signed_without_rows, with_signs
 from .sums import Stream
 
 _FIRST_GUESS, _MORE = 32, 4  # components for a fraction of the variance, and the next try's factor
@@ -53,7 +53,7 @@ def fit_model(
     problem = pose(settings, data)
     if runner.wait:
         runner.wait.advice = settings.solver.shortcut(problem)
-    problem, solution, trace = _solve_precisely(settings, problem)
+    problem, solution, trace = solve_precisely(settings, problem)
     has_all_rows = problem.n_samples == rows.n_rows  # those of weight 0 are gone
     model, scores = finish(
         settings, data, problem, solution, trace, None, has_all_rows and with_scores
@@ -76,7 +76,7 @@ def _first_attempt(settings: Settings, problem: Problem) -> Problem:
     return problem
 
 
-def _solve_precisely(settings: Settings, problem: Problem) -> tuple[Problem, Solution, float]:
+def solve_precisely(settings: Settings, problem: Problem) -> tuple[Problem, Solution, float]:
     """Solve, and again with more digits if rounding has harmed a component that is wanted."""
     solution, trace = _solve(settings, problem)
     error = rounding_error(
@@ -129,7 +129,6 @@ def finish(
     trace: float,
     stream: Stream | None = None,
     with_scores: Scoring = False,
-    earlier: Model | None = None,
 ) -> tuple[Model, Array | None]:
     """From any solver's solution to a model: select, judge, fix the signs, and report."""
     wanted, matrix = n_wanted(solution, settings, problem, trace), problem.matrix
@@ -143,9 +142,11 @@ def finish(
     if solution.rounding_errors is None and not stream:
         n_possible = min(wanted, solution.projection.features.rank)
         check_for_lost_components(problem, data.columns, solution, n_possible)
-    solution, rows = judged(solution, settings, problem, size, bool(stream)), None
+    solution = judged(solution, settings, problem, size, bool(stream))
+    rows = row_weights = None
     if not stream and _keeps_rows(settings, problem, solution):
         rows = matrix.rows.gather(matrix.runner)
+        row_weights = matrix.rows.relative_weights(matrix.runner)
         solution = replace(solution, eigenvectors=_unit_scores(solution, rows, matrix.runner))
     factors = whitening(solution.eigenvalues, size) if settings.whiten else 1.0
     if callable(with_scores):
@@ -153,7 +154,6 @@ def finish(
     # A stream cannot look at its rows again, and a fit that a stream could equal must not.
     if stream or (settings.solver.has_fixed_features and problem.kernel.base.has_coordinates):
         projection = signed_without_rows(solution.projection, data.columns)
-        projection = signed_as(projection, earlier.projection) if earlier else projection
         solution, row_map = replace(solution, projection=projection), projection.row_map(data.dtype)
         scores = row_map.collect(matrix.rows, matrix.runner) if with_scores is True else None
     else:
@@ -165,17 +165,37 @@ def finish(
         variance = solution.eigenvalues.sum() / size
         inverse, alpha = learn_inverse(matrix, solution.projection, variance, settings.alpha)
     vectors = None if solution.eigenvectors is None else solution.eigenvectors.astype(data.dtype)
-    fitted = solution.projection, solution.eigenvalues, trace, data.columns, data.gamma, data.dtype
-    report = report_of(settings, data, problem, solution)
-    kept = vectors, inverse, alpha, stream, rows, data.mean_weight
-    return Model(*fitted, report, *kept, whiten=bool(settings.whiten), spare=spare), scores
+    model = Model(
+        projection=solution.projection,
+        eigenvalues=solution.eigenvalues,
+        trace=trace,
+        columns=data.columns,
+        gamma=data.gamma,
+        dtype=data.dtype,
+        report=report_of(settings, data, problem, solution),
+        origin=Origin(not stream, total_spread(data.columns, matrix.kernel), settings.choices),
+        eigenvectors=vectors,
+        inverse=inverse,
+        alpha=alpha,
+        stream=stream,
+        rows=rows,
+        row_weights=row_weights,
+        mean_weight=data.mean_weight,
+        whiten=bool(settings.whiten),
+        spare=spare,
+        core=None if stream else solution.core,
+    )
+    return model, scores
 
 
 def _spare(solution: Solution, count: int, size: int) -> tuple[Array, Array] | None:
     """The components after the first `count`. An exact model has its rows instead."""
     if solution.eigenvectors is not None:
         return None
-    found = normalised(solution, size, min(len(solution.eigenvalues), count + _MOST_SPARE))
+    n_kept = len(solution.eigenvalues)
+    if not solution.projection.features.is_exact:  # PCA keeps all, so that it stays exact
+        n_kept = min(n_kept, count + _MOST_SPARE)
+    found = normalised(solution, size, n_kept)
     return found.eigenvalues[count:], found.projection.weights[:, count:]
 
 

@@ -1,8 +1,8 @@
 """A fitted model: everything that a model file holds."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,12 +10,11 @@ from ..backends.base import Backend
 from ..data.arrays import Array, DType, Matrix, squared_norms
 from ..data.moments import Moments
 from ..data.rows import Rows
-from ..data.scaling import Scaling
 from ..data.weights import Weighing
 from ..errors import InputError
-from ..operators.features import KernelFeatures
 from ..operators.mapping import RowMap
 from ..operators.projection import AffineMap, Projection
+from ..operators.scaled_kernel import ScaledKernel
 from ..parallel.runner import Runner
 from .preimage import Denoiser
 from .sums import Stream
@@ -39,7 +38,7 @@ class Report:
     seconds : float
         The time that the fit took.
     estimated_error : float or None
-        The largest relative eigenvalue error. None only in a model of an earlier release.
+        The largest relative eigenvalue error. None if it is unknown, and may be of any size.
     score_error : float or None
         The largest relative error of a component's training scores.
     ties : tuple of tuples of int
@@ -49,10 +48,9 @@ class Report:
         How many times the fit read the input.
     total_variance_error : float
         The relative error of the total that `explained_variance_ratio_` divides by. It is 0
-        unless the kernel is indefinite and there are thousands of rows.
+        unless the kernel is indefinite, and the rows are too many to find all its eigenvalues.
     variance_error : float or None
-        The share of the exact components' variance that the fitted ones miss. None only in a model
-        of an earlier release.
+        The share of the exact components' variance that the fitted ones miss.
     """
 
     __module__ = "scalable_kpca"  # so that pickles name only what is public
@@ -70,6 +68,19 @@ class Report:
     variance_error: float | None = None
 
 
+class Origin(NamedTuple):
+    """How a model began, which every update goes by."""
+
+    is_fit: bool  # whether with `fit`, and not with `partial_fit`
+    spread: float  # the total variance of the rows that gamma was taken from
+    choices: dict[str, Any]  # from `Settings.choices`; empty for a model of an earlier release
+
+
+def total_spread(columns: Moments, kernel: ScaledKernel) -> float:
+    """The sum of the columns' variances, in the units that the kernel sees."""
+    return float((columns.variance / kernel.scaling.units**2).sum())
+
+
 def whitening(eigenvalues: Array, n_samples: int) -> Array:
     """The factors that give scores unit variance. A null component's scores are zero already."""
     return np.sqrt(n_samples / np.where(eigenvalues > 0, eigenvalues, n_samples))
@@ -83,8 +94,14 @@ def _statistics(projection: Projection, variances: Array, X: Matrix, backend: Ba
     return np.where(np.isnan(values), np.inf, values)  # which overflow leaves, as inf - inf
 
 
+def _inverted(inverse: AffineMap, unmixing: Array, scores: Matrix, backend: Backend) -> Array:
+    return inverse(scores @ unmixing, backend)
+
+
 @dataclass(frozen=True)
 class Model:
+    """`projection` is on the eigenvectors. `scoring` whitens and rotates that into the columns."""
+
     projection: Projection
     eigenvalues: Array
     trace: float  # of the centred Gram matrix
@@ -92,15 +109,26 @@ class Model:
     gamma: float
     dtype: DType
     report: Report
+    origin: Origin
     eigenvectors: Array | None = None
     inverse: AffineMap | None = None
     alpha: float | None = None
     stream: Stream | None = None
     rows: Matrix | None = None  # the training rows of an exact fit, unless they are its points
+    row_weights: Array | None = None  # of those rows, over their mean; None if they are unknown
     mean_weight: float = 1.0  # that eigenvalues and all sums over rows have been divided by
     encoding: dict[str, Any] | None = None  # how a command made the features from a file
     whiten: bool = False
     spare: tuple[Array, Array] | None = None  # the next eigenvalues and weights, for an update
+    core: tuple[Array, Array] | None = None  # as in `Solution`, for an update
+    rotation: Array | None = None  # by which an update has turned the components onto its columns
+    scoring: Projection = field(init=False)  # gives the scores that a user sees
+
+    def __post_init__(self) -> None:
+        scoring = self.projection.times(self.scales) if self.whiten else self.projection
+        if self.rotation is not None:
+            scoring = scoring.rotated(self.rotation)
+        object.__setattr__(self, "scoring", scoring)
 
     @property
     def n_samples(self) -> int:
@@ -112,21 +140,30 @@ class Model:
         return projection.kernel.rounding_floor(self.n_samples, self.trace, projection.mean_norm)
 
     @property
-    def scoring(self) -> Projection:
-        """What gives the scores that a user sees."""
-        if not self.whiten:
-            return self.projection
-        return self.projection.times(whitening(self.eigenvalues, self.n_samples))
+    def scales(self) -> Array:
+        """What each component's scores are multiplied by, before any rotation."""
+        if self.whiten:
+            return whitening(self.eigenvalues, self.n_samples)
+        return np.ones(len(self.eigenvalues))
 
     @property
-    def unscoring(self) -> AffineMap | None:
-        """The learned inverse, for such scores."""
-        if not (self.whiten and self.inverse):
-            return self.inverse
-        factors = whitening(self.eigenvalues, self.n_samples)
-        kernel = replace(self.inverse.kernel, scaling=Scaling(scale=factors))
-        features = KernelFeatures(kernel, factors * self.inverse.features.landmarks)
-        return replace(self.inverse, features=features)
+    def mixing(self) -> Array:
+        """The matrix from the components' scores to the columns that a user sees."""
+        if self.rotation is None:
+            return np.diag(self.scales)
+        return self.scales[:, None] * self.rotation
+
+    @property
+    def column_variances(self) -> Array:
+        """The part of the variance in feature space that each column explains."""
+        variances = self.eigenvalues / self.n_samples
+        return variances if self.rotation is None else variances @ self.rotation**2
+
+    def inverse_map(self, dtype: DType) -> RowMap:
+        """The learned inverse, for the columns that a user sees."""
+        assert self.inverse
+        function = partial(_inverted, self.inverse, self.mixing.T / self.scales**2)
+        return replace(self.inverse.row_map(dtype, "inverting"), function=function)
 
     def stored_rows(self, runner: Runner) -> Rows | None:
         """The points of an exact model, whose mean holds each one's share of the weight."""

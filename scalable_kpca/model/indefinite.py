@@ -7,9 +7,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import eigh_tridiagonal
+from scipy.linalg import eigh_tridiagonal, lapack
 
-from ..data.arrays import Array
+from ..data.arrays import TINY, Array
 from ..operators.gram import CentredGram
 from ..parallel import costs
 from ..parallel.passes import Passes
@@ -18,6 +18,7 @@ from ..solvers.problem import Problem
 ALLOWED_ERROR = 0.01  # of the total variance
 _WHOLE_ROWS = 3000  # whose whole spectrum takes a second or two
 _SAMPLED_ROWS = 1500
+_ABOVE_ROUNDING = 10  # times the rounding floor, for a negative eigenvalue that counts
 _N_PROBES, _N_POWERS, _N_STEPS = 24, 3, 40
 
 
@@ -26,29 +27,53 @@ class Negative(NamedTuple):
     error: float
 
 
-def _sum_below_zero(values: Array) -> float:
+def _centred(gram: Array, weights: Array) -> Array:
+    """With the eigenvalues of the weighted rows, for each unit of their weight."""
+    shares = weights / weights.sum()
+    means = gram @ shares
+    halves = means - shares @ means / 2
+    centred = gram - halves
+    centred -= halves[:, None]
+    centred *= shares**0.5
+    centred *= shares[:, None] ** 0.5
+    return centred
+
+
+def _per_row(gram: Array, weights: Array) -> float:
+    """The negative part for each unit of weight, among rows with this kernel matrix."""
+    values = np.linalg.eigvalsh(_centred(gram, weights))
     return float(-values[values < 0].sum())
+
+
+def _is_definite(problem: Problem, count: int) -> bool:
+    """Whether so many sampled rows have no negative eigenvalue beyond rounding."""
+    X = problem.sample(count)
+    gram = problem.kernel.in_float64().matrix(X, X)
+    centred = _centred(gram, np.ones(len(gram)))
+    floor = problem.kernel.rounding_floor(1, float(np.linalg.norm(centred)), abs(gram).mean())
+    centred[np.diag_indices_from(centred)] += _ABOVE_ROUNDING * floor + TINY
+    return lapack.dpotrf(centred.T, overwrite_a=True, clean=False)[1] == 0
 
 
 def _of_all_rows(problem: Problem) -> Negative:
     everyone = problem.matrix.everyone(problem.rows.gather(problem.matrix.runner))
-    gram, weights = problem.kernel.in_float64().matrix(everyone.rows, everyone.rows), everyone.own
-    means = gram @ weights / len(gram)
-    halves = means - weights @ means / len(gram) / 2
-    gram -= halves
-    gram -= halves[:, None]
-    gram *= weights**0.5
-    gram *= weights[:, None] ** 0.5
-    return Negative(_sum_below_zero(np.linalg.eigvalsh(gram)), 0)
+    gram = problem.kernel.in_float64().matrix(everyone.rows, everyone.rows)
+    return Negative(problem.n_samples * _per_row(gram, everyone.own), 0)
 
 
-def _extrapolated(problem: Problem, count: int) -> Negative:
-    """Each doubling of the rows adds between nothing and what the last one added."""
-    half, whole = (
-        _sum_below_zero(problem.matrix.sampled_spectrum(n)[0]) / n for n in (count // 2, count)
-    )
-    growth = max(whole - half, 0) * np.log2(problem.n_samples / count) / 2
-    return Negative(*problem.n_samples * np.array([whole + growth, growth + whole / count**0.5]))
+def extrapolated(gram: Array, weights: Array, n_rows: float) -> Negative:
+    """Of so many rows, from the kernel matrix of a sample of them and its weights.
+
+    Each doubling of the rows adds between nothing and what the last one added.
+    """
+    whole = _per_row(gram, weights)
+    if len(gram) >= n_rows:
+        return Negative(n_rows * whole, 0)
+    count = weights.sum() ** 2 / (weights @ weights)  # of equal rows that would tell as much
+    half = _per_row(gram[::2, ::2], weights[::2])
+    growth = max(whole - half, 0) * np.log2(n_rows / count) / 2
+    noise = max(whole / count**0.5, half - whole)  # fewer rows have more only by chance
+    return Negative(n_rows * (whole + growth), n_rows * (growth + noise))
 
 
 def _quadratures(gram: CentredGram, vectors: Array) -> Array:
@@ -96,12 +121,16 @@ def negative_part(problem: Problem, trace: float, is_exact: bool) -> Negative:
     # An exact fit has already paid for every value of a slow kernel.
     is_slow = problem.value_cost >= costs.PYTHON_VALUE_NS and not is_exact
     most = min(int(max(problem.spare_memory(0) / 32, 100) ** 0.5), 100 if is_slow else _WHOLE_ROWS)
-    values, floor = matrix.sampled_spectrum(min(costs.PROBE_ROWS, most))
-    if values[-1] >= -10 * floor:
+    # A distance among fewer rows than columns is often Euclidean, and among more rows is not.
+    counts = [min(costs.PROBE_ROWS, most)]
+    if size > counts[0] and problem.value_cost < costs.PYTHON_VALUE_NS:
+        counts.append(matrix.sample.capped(most))
+    if all(_is_definite(problem, count) for count in counts):
         return Negative(0, 0)
     if size <= most:
         return _of_all_rows(problem)
-    found = _extrapolated(problem, matrix.sample.capped(min(most, _SAMPLED_ROWS), least=10))
+    X = matrix.sample.first(matrix.sample.capped(min(most, _SAMPLED_ROWS), least=10))
+    found = extrapolated(problem.kernel.in_float64().matrix(X, X), np.ones(X.shape[0]), size)
     is_rough = found.error > ALLOWED_ERROR / 2 * (trace + found.total)
     if is_rough and is_exact and problem.spare_memory(_quadrature_bytes(problem)) >= 0:
         passes = problem.passes.uncounted()

@@ -54,7 +54,13 @@ def judged(
         )
         missed = found.variance_error
     if error is None:
-        return solution
+        if asked:
+            warn(
+                f"The error of the {settings.solver.name} solver is unknown here, so "
+                f"{' and '.join(asked)} may be missed. Ask for fewer components. {advice}",
+                AccuracyWarning,
+            )
+        return replace(solution, converged=solution.converged and not asked)
     rounding = rounding_error(solution, n_samples, solution.n_nonzero)
     if rounding > error:
         advice = (

@@ -67,6 +67,20 @@ class Settings:
         return {name: value for name, value in named.items() if value is not None}
 
     @property
+    def gamma_rules(self) -> list[Any]:
+        """For each part of the kernel that has a gamma: a number, "scale", "median" or None."""
+        own = [leaf.gamma for leaf in self.kernel.leaf_kernels() if hasattr(leaf, "gamma")]
+        return [self.gamma if gamma is None else gamma for gamma in own]
+
+    @property
+    def choices(self) -> dict[str, Any]:
+        """Those that a fitted model does not show, so that an update can tell if they change."""
+        return {
+            "n_components": self.count or self.variance_fraction,
+            "gamma_rules": [rule if isinstance(rule, str) else None for rule in self.gamma_rules],
+        }
+
+    @property
     def count(self) -> int | None:
         """The number of components, if that is how `n_components` is given."""
         count = self.n_components

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from ..backends.base import Backend
-from ..backends.choice import cpu_backend
 from ..data.arrays import FLOAT32, FLOAT64, Array, DType, Matrix
 from ..data.moments import Moments
 from ..operators.matrix import KernelMatrix
@@ -63,17 +62,6 @@ def signed_without_rows(projection: Projection, columns: Moments) -> Projection:
         stand_ins = columns.mean + draws * np.sqrt(columns.variance)
     scores = projection(stand_ins, Backend())
     return projection.times(_signs_of(scores, projection.kernel.dtype))
-
-
-def signed_as(projection: Projection, earlier: Projection) -> Projection:
-    """With each axis on the side of the earlier one of its number, if there is one."""
-    count = min(len(projection.offset), len(earlier.offset))
-    new, old = projection.weights[:, :count], earlier.weights[:, :count]
-    if (points := earlier.features.landmarks) is not None:
-        features = replace(projection.features, kernel=projection.kernel.in_float64())
-        new = features.times(points, new, cpu_backend(features.rank * points.shape[0]))
-    signs = np.where((new * old).sum(axis=0) < 0, -1.0, 1.0)
-    return projection.times(np.pad(signs, (0, len(projection.offset) - count), constant_values=1))
 
 
 def with_signs(

@@ -1,41 +1,52 @@
-"""The running sums of `partial_fit`, and those that a finished fit can give it to start from."""
+"""The running sums of `partial_fit`."""
 
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from ..data.arrays import TINY, Array, descending_eigh
+from ..data.arrays import Array
 from ..data.moments import Moments, merge
 from ..solvers.approximation import Approximation
 from ..solvers.problem import Problem
-from ..solvers.residual import BOUNDING_ROWS, largest_missed
+from ..solvers.residual import BOUNDING_ROWS, residual_range
+from .witnesses import N_WITNESSES, Witnesses
 
-_MOST_NOISE = 0.9  # of an eigenvalue; beyond that, what is left of it is a guess
+_SUMS_OVER_ROWS = "diagonal_sum", "missed", "overshoot", "unknown", "n_fitted", "fitted_trace_error"
 
 
 @dataclass(frozen=True)
 class Stream:
     """The moments of all rows so far, in the coordinates f of an approximation.
 
-    A finished fit gives only its leading axes. They are the columns of `known`, and the scatter
-    lacks up to `unknown` along any direction outside them.
+    With landmarks, `witnesses` show its error. Other features keep no rows, and add up what each
+    batch may have done to an eigenvalue, in `missed` and `overshoot`.
+
+    An approximate fit gives only its leading axes. They are the columns of `known`, and the
+    scatter lacks up to `unknown` along any direction outside them.
     """
 
     approximation: Approximation
     moments: Moments
     diagonal_sum: float
-    missed: float = 0  # over the batches, the largest eigenvalue that the features leave of each
+    missed: float = 0
+    overshoot: float = 0
+    witnesses: Witnesses | None = None
     known: Array | None = None
     unknown: float = 0
-    spread: float | None = None  # the total variance of the rows that gamma was taken from
+    n_fitted: float = 0  # the rows of that fit, whose negative part is in `diagonal_sum` already
+    fitted_trace_error: float = 0  # of their total variance
 
     @classmethod
     def of(cls, problem: Problem, approximation: Approximation) -> "Stream":
-        matrix, is_exact = problem.matrix, approximation.features.is_exact
-        sampling = matrix.importance_sample(BOUNDING_ROWS)
-        moments, (sample, trace) = matrix.reduce(approximation.scatter(matrix), sampling)
-        missed = 0 if is_exact else largest_missed(problem, approximation, sample)
-        return cls(approximation, moments, trace, missed)
+        matrix, features = problem.matrix, approximation.features
+        count = BOUNDING_ROWS if features.landmarks is None else N_WITNESSES
+        moments, (sample, trace) = matrix.reduce(
+            approximation.scatter(matrix), matrix.importance_sample(count)
+        )
+        if features.is_exact:
+            return cls(approximation, moments, trace)
+        if features.landmarks is None:
+            missed, overshoot = residual_range(problem, approximation, sample)
+            return cls(approximation, moments, trace, missed, overshoot)
+        return cls(approximation, moments, trace, witnesses=Witnesses.of(approximation, sample))
 
     @property
     def left_out(self) -> float:
@@ -45,47 +56,26 @@ class Stream:
         return float(abs(self.diagonal_sum / n_rows - captured))
 
     def weighted(self, weight: float) -> "Stream":
-        sums = {
-            name: weight * getattr(self, name) for name in ("diagonal_sum", "missed", "unknown")
-        }
-        return replace(self, moments=self.moments.weighted(weight), **sums)
+        sums = {name: weight * getattr(self, name) for name in _SUMS_OVER_ROWS}
+        witnesses = self.witnesses and self.witnesses.weighted(weight)
+        return replace(self, moments=self.moments.weighted(weight), witnesses=witnesses, **sums)
 
     def joined(self, batch: "Stream") -> "Stream":
-        moments, total = merge(self.moments, batch.moments), self.diagonal_sum + batch.diagonal_sum
-        return replace(self, moments=moments, diagonal_sum=total, missed=self.missed + batch.missed)
+        sums = {name: getattr(self, name) + getattr(batch, name) for name in _SUMS_OVER_ROWS}
+        witnesses = self.witnesses and batch.witnesses and self.witnesses.joined(batch.witnesses)
+        moments = merge(self.moments, batch.moments)
+        return replace(self, moments=moments, witnesses=witnesses, **sums)
 
-    def carried(self, other: Approximation, lost: float = 0) -> "Stream":
+    def carried(self, other: Approximation) -> "Stream":
         """In other landmarks' coordinates: each row is taken for its projection on their span."""
         if other is self.approximation:
             return self
+        assert self.witnesses
         turn, (n_rows, mean, scatter) = other.overlap(self.approximation), self.moments
-        moments = Moments(n_rows, turn @ mean, turn @ scatter @ turn.T)
-        known = None if self.known is None else turn @ self.known
         return replace(
-            self, approximation=other, moments=moments, known=known, missed=self.missed + lost
+            self,
+            approximation=other,
+            moments=Moments(n_rows, turn @ mean, turn @ scatter @ turn.T),
+            known=None if self.known is None else turn @ self.known,
+            witnesses=self.witnesses._replace(features=self.witnesses.features @ turn.T),
         )
-
-    def error_of(self, eigenvalues: Array, trace: float) -> float:
-        """The largest relative error of these leading eigenvalues, given the total variance."""
-        return max(self._shortfall(eigenvalues), self._excess(eigenvalues, trace))
-
-    def _excess(self, eigenvalues: Array, trace: float) -> float:
-        """Random features spread the variance that they cannot resolve over every eigenvalue.
-
-        As in probabilistic PCA, the mean of the eigenvalues that are left out shows how much.
-        """
-        features = self.approximation.features
-        if not features.is_random or len(eigenvalues) >= features.rank:
-            return 0
-        noise = (trace - eigenvalues.sum()) / (features.rank - len(eigenvalues))
-        excess = min(noise, self.missed, _MOST_NOISE * eigenvalues[-1])
-        return float(excess / (eigenvalues[-1] - excess))
-
-    def _shortfall(self, eigenvalues: Array) -> float:
-        """The largest relative rise that what the scatter lacks could give these (Weyl)."""
-        ceilings = eigenvalues
-        if self.known is not None and self.unknown:
-            outside = np.eye(len(self.known)) - self.known @ self.known.T
-            highest = self.moments.scatter + self.unknown * outside
-            ceilings = np.maximum(descending_eigh(highest, len(eigenvalues))[0], eigenvalues)
-        return float((1 - eigenvalues / (ceilings + self.missed + TINY)).max(initial=0))

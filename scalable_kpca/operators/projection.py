@@ -42,6 +42,12 @@ class Projection(AffineMap):
         frame = None if self.frame is None else self.frame[:, columns] * factors
         return replace(self, weights=weights, offset=offset, frame=frame)
 
+    def rotated(self, rotation: Array) -> "Projection":
+        """With the scores multiplied by this orthogonal matrix."""
+        weights, offset = self.weights @ rotation, self.offset @ rotation
+        frame = None if self.frame is None else self.frame @ rotation
+        return replace(self, weights=weights, offset=offset, frame=frame)
+
     def coefficients(self, scores: Array) -> Array:
         """How much of each axis makes up the projection on their span."""
         if self.frame is None:

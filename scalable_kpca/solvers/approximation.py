@@ -46,6 +46,16 @@ class Approximation:
     def without_landmarks(cls, features: Features) -> "Approximation":
         return cls(features, features.scales(), np.ones(features.rank))
 
+    @property
+    def can_overshoot(self) -> bool:
+        """Whether its eigenvalues may be too high. A projection in a Euclidean space's are not."""
+        return not self.features.is_projection or bool((self.signs < 0).any())
+
+    @property
+    def core(self) -> tuple[Array, Array] | None:
+        """What a `Solution` must keep of it."""
+        return (self.whitener, self.signs) if (self.signs < 0).any() else None
+
     def to_features(self, vectors: Array) -> Array:
         return np.dot(self.whitener, vectors)
 
@@ -97,9 +107,8 @@ class Approximation:
         axes, signed_mean = axes * self.signs[:, None], mean * self.signs
         weights, mean_weights = self.to_features(axes), self.to_features(signed_mean)
         mean_norm = float(mean @ signed_mean)
-        return Solution(
-            values, Projection(self.features, weights, mean @ axes, mean_weights, mean_norm)
-        )
+        projection = Projection(self.features, weights, mean @ axes, mean_weights, mean_norm)
+        return Solution(values, projection, core=self.core)
 
     def eigenpairs(self, moments: Moments, count: int) -> Solution:
         """With S = R Rᵀ, the centred F J Fᵀ has the eigenvalues of Rᵀ J R, for the signs J."""

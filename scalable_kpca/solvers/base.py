@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from ..data.arrays import Array
+from ..operators.features import Features
 from ..operators.gram import CentredGram
 from ..operators.projection import Projection
 from .driver import Steps, drive
@@ -38,11 +39,20 @@ class Solution:
     trace_error: float = 0  # relative, of the positive part of the trace
     rounding_errors: Array | None = None  # relative, where they are not those of the Gram matrix
     variance_error: float | None = None  # the share of the exact components' that is missed
+    # The whitener and the signs of an indefinite approximation, which its landmarks do not give.
+    core: tuple[Array, Array] | None = None
 
     @property
     def n_nonzero(self) -> int:
         """The number of eigenvalues that are not zero."""
         return int(np.count_nonzero(self.eigenvalues))
+
+    def with_error(self, error: float) -> "Solution":
+        """With this eigenvalue error, which is unknown if it is infinite."""
+        if np.isinf(error):
+            return replace(self, estimated_error=None, score_error=None)
+        # An eigenvalue's error goes as the square of its scores'.
+        return replace(self, estimated_error=float(error), score_error=float(error) ** 0.5)
 
     @classmethod
     def from_eigenvectors(
@@ -193,6 +203,10 @@ class Solver(BaseEstimator, ABC):
     def start_stream(self, problem: Problem) -> Any:
         """The `Approximation` that `partial_fit` keeps, given the first batch."""
         raise NotImplementedError
+
+    def can_continue(self, problem: Problem, features: Features) -> bool:
+        """Whether it could have made these features, so that a stream may go on in them."""
+        return True
 
     def follow(self, problem: Problem, approximation: Any, usual: float) -> tuple[Any, int]:
         """The `Approximation` for a later batch, and how many of its landmarks may then stay.

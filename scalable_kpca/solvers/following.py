@@ -57,14 +57,10 @@ def _least_useful(whitener: Array, second_moment: Array, count: int) -> Array:
     return short[is_gone]
 
 
-def narrowed(
-    problem: Problem, wide: Approximation, moments: Moments, most: int
-) -> tuple[Approximation, float]:
-    """With `most` landmarks; and the largest eigenvalue of the scatter that the others held."""
+def narrowed(problem: Problem, wide: Approximation, moments: Moments, most: int) -> Approximation:
+    """With the `most` landmarks that hold most of these moments."""
     n_rows, mean, scatter = moments
     second_moment = scatter + n_rows * np.outer(mean, mean)
     gone = _least_useful(wide.whitener, second_moment, wide.features.rank - most)
-    lost = np.linalg.qr(wide.whitener[gone].T)[0]
     kept = np.delete(np.arange(wide.features.rank), gone)
-    narrow = Landmarks.of(problem, wide.features.landmarks[kept])  # type: ignore[index]
-    return narrow, float(np.linalg.eigvalsh(lost.T @ scatter @ lost)[-1])
+    return Landmarks.of(problem, wide.features.landmarks[kept])  # type: ignore[index]

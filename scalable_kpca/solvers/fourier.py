@@ -7,7 +7,7 @@ from scipy import sparse, special
 
 from ..data.arrays import Array
 from ..errors import InputError, SettingError, check_choice, check_count
-from ..operators.features import FourierFeatures, frequencies_per_term
+from ..operators.features import Features, FourierFeatures, frequencies_per_term
 from ..parallel import costs
 from ..parallel.spans import round_up, spans
 from .approximation import Approximation
@@ -97,6 +97,9 @@ class RandomFourier(LowRankSolver):
         plan = super().plan(problem)
         frequencies = costs.vector_bytes(problem.n_features, self.rank(problem) / 2)  # always dense
         return plan._replace(memory=plan.memory + costs.PREPARED_COPIES * frequencies)
+
+    def can_continue(self, problem: Problem, features: Features) -> bool:
+        return features.is_random and features.rank == self.rank(problem)
 
     def approximate(self, problem: Problem) -> Approximation:
         count, width = self.rank(problem) // 2, problem.n_features

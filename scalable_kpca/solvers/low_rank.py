@@ -15,7 +15,7 @@ from .driver import Steps
 from .krylov import block_size
 from .problem import Problem
 from .rayleigh_ritz import SPARE_COMPONENTS, RayleighRitz, rayleigh_ritz
-from .residual import BOUNDING_ROWS, largest_missed, weyl_error
+from .residual import BOUNDING_ROWS, relative_errors, residual_range
 from .sampling import TwoPhaseSample, sample_size
 from .subspace import covariance_ns, subspace_iteration, subspace_ns
 
@@ -86,6 +86,7 @@ class LowRankFit(NamedTuple):
         error, score_error, missed = self.errors(problem, corrected, margin=float(corrected))
         return replace(
             solution,
+            core=self.approximation.core,
             estimated_error=error,
             score_error=score_error,
             variance_error=missed,
@@ -163,9 +164,12 @@ def all_components(problem: Problem, approximation: Approximation) -> Steps[Solu
     sampling = matrix.importance_sample(BOUNDING_ROWS)
     moments, (sample, _) = matrix.reduce(approximation.scatter(matrix), sampling)
     solution = approximation.eigenpairs(moments, problem.n_components)
-    missed = largest_missed(problem, approximation, sample)
-    error = weyl_error(solution.eigenvalues, missed, null_threshold(solution, problem.n_samples))
-    return replace(solution, estimated_error=error, score_error=error**0.5)
+    missed, overshoot = residual_range(problem, approximation, sample)
+    values, floor = solution.eigenvalues, null_threshold(solution, problem.n_samples)
+    if missed <= floor:
+        return solution.with_error(0)
+    errors = relative_errors(values[values > floor], missed, overshoot)
+    return solution.with_error(errors.max() if len(errors) else 1)
 
 
 class LowRankSolver(StepwiseSolver):

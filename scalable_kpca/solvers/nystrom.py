@@ -8,7 +8,7 @@ import numpy as np
 from ..data.arrays import Matrix
 from ..data.inputs import check_unmasked
 from ..errors import InputError, check_choice
-from ..operators.features import Coordinates
+from ..operators.features import Coordinates, Features
 from ..parallel import costs
 from .approximation import Approximation
 from .base import Plan, Solution, fits
@@ -192,6 +192,14 @@ class Nystrom(LowRankSolver):
         if is_overfitted and most >= 2 * problem.n_components and not self.has_fixed_features:
             return Landmarks.of(problem, problem.matrix.sample.first(most))
         return found
+
+    def can_continue(self, problem: Problem, features: Features) -> bool:
+        if features.landmarks is None:
+            return features.is_exact and not self.has_fixed_features
+        if not self.has_fixed_features:
+            return True
+        given = self._given_landmarks(problem)
+        return given.shape == features.landmarks.shape and not (given != features.landmarks).sum()
 
     def follow(self, problem: Problem, approximation: Any, usual: float) -> tuple[Any, int]:
         is_definite = approximation.features.is_projection and (approximation.signs > 0).all()

@@ -21,7 +21,7 @@ from .krylov import block_krylov
 from .problem import Problem
 
 MOST_PIVOTS = 32  # that one search gives
-BOUNDING_ROWS = 400  # of a sample, for `largest_missed`
+BOUNDING_ROWS = 400  # of a sample, for `residual_range`
 _N_MISSED = 6  # eigenvalues of E that are estimated,
 _N_STEPS = 4  # in so many steps of block Krylov
 _START_STRIDE = 4  # among the longest columns, whose neighbours are often of one cluster
@@ -185,16 +185,20 @@ class Residual(NamedTuple):
         return self.sample.rows[np.array(chosen, int)]
 
 
-def largest_missed(
+def residual_range(
     problem: Problem, approximation: Approximation, sample: ImportanceSample
-) -> float:
-    """‖E‖, its largest eigenvalue."""
+) -> tuple[float, float]:
+    """By how much an eigenvalue may be too low, and too high: the extremes of E's own (Weyl)."""
     diagonal = diagonal_at(problem, approximation, sample.rows)
     residual = Residual.among(problem, approximation, sample, diagonal, rows_to_show(problem, 0, 1))
-    return float(abs(np.linalg.eigvalsh(residual.matrix)).max(initial=0))
+    values = np.linalg.eigvalsh(residual.matrix)
+    overshoot = -values.min(initial=0) if approximation.can_overshoot else 0
+    return float(abs(values).max(initial=0)), float(overshoot)
 
 
-def weyl_error(eigenvalues: Array, missed: float, floor: float) -> float:
-    """‖E‖ / (θ + ‖E‖) for the least θ above `floor`: none is short by more than ‖E‖ (Weyl)."""
-    least = min(eigenvalues[eigenvalues > floor], default=0)
-    return float(missed / (least + missed)) if missed > floor else 0.0
+def relative_errors(eigenvalues: Array, shortfall: Any, overshoot: Any) -> Array:
+    """Of eigenvalues that may be so much too low or too high. Infinite where the truth may be 0."""
+    too_low = shortfall / (eigenvalues + shortfall)
+    least = eigenvalues - overshoot
+    too_high = np.where(least > 0, overshoot / np.where(least > 0, least, 1), np.inf)
+    return np.maximum(too_low, too_high)

@@ -155,7 +155,7 @@ def behaviour(model):
     if model.fit_inverse_transform:
         parts += [model.inverse_transform(parts[0]), model.denoise(new)]
     if model._model.stream:
-        parts.append(model.partial_fit(new).transform(new))
+        parts.append(model.set_params(keep_axes=False).partial_fit(new).transform(new))
     return np.concatenate([np.ravel(part) for part in parts])
 
 

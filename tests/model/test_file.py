@@ -91,7 +91,7 @@ def test_a_pickle_is_whole_and_names_only_what_is_public(kind):
 
 def test_the_current_version_has_a_file_of_each_kind(path):
     version = json.loads(zipfile.ZipFile(path).read("model.json"))["version"]
-    folder = RELEASED / ("v0.3.0" if version == 3 else f"v{version}")
+    folder = RELEASED / f"v{version}"
     assert {file.stem for file in folder.glob("*.kpca")} == set(KINDS)
     pickles = folder.glob("pickles/*.pickle")
     assert {file.stem for file in pickles} == {*KINDS, *ONLY_PICKLED}

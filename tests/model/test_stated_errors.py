@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 from scipy.spatial.distance import pdist, squareform
+from sklearn.base import clone
 
-from scalable_kpca import InputError, KernelPCA
+from scalable_kpca import AccuracyWarning, InputError, KernelPCA
 from scalable_kpca.analysis.measures import score_errors
+from scalable_kpca.kernels import Distance
 from scalable_kpca.model import indefinite
 from scalable_kpca.solvers import Approximation, LowRankSolver, Nystrom, RandomFourier
 
@@ -76,6 +78,62 @@ def test_what_a_feature_map_leaves_out_is_not_taken_for_noise():
     fitted = rbf(LinearTerm(), 5, gamma=0.05).partial_fit(X)
     true = eigenvalue_error(fitted.eigenvalues_, Naive(X, 5, gamma=0.05).values)
     assert true < fitted.report_.estimated_error < 1
+
+
+class Scaled(LowRankSolver):
+    """Ten times the linear kernel's own features, so every eigenvalue is 100 times too high."""
+
+    def approximate(self, problem):
+        return Approximation.from_map(problem, lambda X: 10 * X)
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.parametrize(
+    "estimator", [rbf(RandomFourier(100), None), rbf(Scaled(), None, kernel="linear")], ids=str
+)
+def test_an_error_that_may_be_of_any_size_is_unknown(estimator, method):
+    X = gaussian(600, 40)
+    fitted = getattr(clone(estimator), method)(X)
+    truth = Naive(X, fitted.n_components_, kernel=estimator.kernel).values
+    assert eigenvalue_error(fitted.eigenvalues_, truth) > 1
+    assert fitted.report_.estimated_error is None and fitted.report_.score_error is None
+    with pytest.warns(AccuracyWarning, match="unknown"):
+        assert not getattr(clone(estimator).set_params(tol=0.1), method)(X).report_.converged
+
+
+@pytest.mark.parametrize("first", ["fit", "partial_fit"])
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_the_stated_error_does_not_grow_with_the_number_of_updates(first, is_sorted):
+    X = gaussian(1500, 4)
+    X = X[X[:, 0].argsort()] if is_sorted else X
+    fitted = getattr(rbf(Nystrom(80)), first)(X[:300])
+    for batch in np.split(X[300:], 60):
+        fitted.partial_fit(batch)
+    true = eigenvalue_error(fitted.eigenvalues_, Naive(X, 4).values)
+    assert true / 2 < fitted.report_.estimated_error < 5 * true
+
+
+@pytest.mark.parametrize("first", ["fit", "partial_fit"])
+@pytest.mark.parametrize("metric", ["braycurtis", "cityblock"])
+def test_a_stream_of_distances_states_its_errors(first, metric):
+    rng = np.random.default_rng(0)
+    X = 1.0 + rng.poisson(np.exp(rng.normal(size=(900, 3)) @ rng.normal(size=(3, 60)) / 2))
+    spectrum = weighted_spectrum(-0.5 * squareform(pdist(X, metric)) ** 2, np.ones(900))
+    fitted = getattr(rbf(Nystrom(100), 3, kernel=Distance(metric)), first)(X[:600])
+    report = fitted.partial_fit(X[600:]).report_
+    true = eigenvalue_error(fitted.eigenvalues_, spectrum)
+    assert true < 0.02 and true / 2 < report.estimated_error
+    total = fitted.eigenvalues_.sum() / fitted.explained_variance_ratio_.sum()
+    assert abs(total / spectrum[spectrum > 0].sum() - 1) < 2 * report.total_variance_error < 0.3
+
+
+def test_a_distance_that_is_euclidean_only_among_few_rows():
+    X = np.random.default_rng(0).poisson(3, (700, 900)).astype(float)
+    K = -0.5 * squareform(pdist(X, "cityblock")) ** 2
+    assert weighted_spectrum(K[:200, :200], np.ones(200))[-1] > -1e-6 * abs(K).max()
+    spectrum = weighted_spectrum(K, np.ones(700))
+    fitted = rbf("auto", 3, kernel=Distance("cityblock")).fit(X)
+    assert_close(fitted.explained_variance_ratio_, spectrum[:3] / spectrum.clip(0).sum(), 1e-9)
 
 
 def bray_curtis(n_rows):

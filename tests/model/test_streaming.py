@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 from sklearn.base import clone
 
 from scalable_kpca import AccuracyWarning, InputError, load
+from scalable_kpca.kernels import RBF, Distance, Laplacian
 from scalable_kpca.solvers import Nystrom, RandomFourier
 
 from ..reference import (
@@ -72,6 +74,8 @@ def test_a_stream_goes_on_from_any_fit(solver, is_saved, drift, tmp_path):
     if is_saved:
         fitted.save(tmp_path / "model")
         fitted = load(tmp_path / "model")
+    if solver not in ("nystrom", "fourier"):
+        fitted.set_params(solver=Nystrom(200))  # or it would stay exact
     fitted.partial_fit(X[800:1600]).partial_fit(X[1600:])
     error = eigenvalue_error(fitted.eigenvalues_, truth)
     assert fitted.n_samples_ == 2400 and error < (0.2 if solver == "fourier" else 5e-3)
@@ -113,7 +117,7 @@ def test_a_small_first_batch_does_not_limit_the_landmarks(X):
 @pytest.mark.parametrize("solver", [Nystrom(60), *SOLVERS], ids=["following", "given", "fourier"])
 def test_components_keep_their_signs(solver):
     X = gaussian(4000) * [3, 2, 1]
-    streamed = rbf(solver, 3, gamma=0.01).fit(X[:200])
+    streamed = rbf(solver, 3, gamma=0.01, keep_axes=False).fit(X[:200])
     scores = [streamed.transform(X[:200])]
     scores += [streamed.partial_fit(batch).transform(X[:200]) for batch in np.split(X[200:], 19)]
     assert all(((old * new).sum(axis=0) > 0).all() for old, new in pairwise(scores))
@@ -157,12 +161,62 @@ def test_so_does_a_gamma_until_it_is_kept_on_purpose(rule, X):
     assert streamed.set_params(gamma=streamed.gamma_).partial_fit(3 * X).n_samples_ == 600
 
 
+@pytest.mark.parametrize(("n_columns", "factor"), [(100, 7), (400, 3), (20, 3)])
+def test_so_does_one_column_that_grows_among_many(n_columns, factor):
+    first, later = gaussian(300, n_columns), gaussian(300, n_columns, seed=1)
+    fitted = rbf(Nystrom(50), 2, standardize=True).fit(first)
+    grown = later * np.where(np.arange(n_columns) == 5, factor, 1)
+    with pytest.raises(InputError, match="column 5 "):
+        fitted.partial_fit(grown)
+    assert fitted.partial_fit(later).n_samples_ == 600
+
+
+def manhattan(x, y):
+    return abs(x - y).sum()
+
+
+def largest_gap(x, y):
+    return abs(x - y).max()
+
+
 @pytest.mark.parametrize(
-    "change", [{"gamma": 2}, {"kernel": "laplacian"}, {"degree": 2}, {"standardize": True}]
+    ("first", "change"),
+    [
+        ({"kernel": "poly"}, {"gamma": 2}),
+        ({"kernel": "poly"}, {"kernel": "laplacian"}),
+        ({"kernel": "poly"}, {"degree": 2}),
+        ({"kernel": "poly"}, {"standardize": True}),
+        ({"gamma": 2}, {"gamma": None}),
+        ({"gamma": 2}, {"gamma": "median"}),
+        ({"gamma": "scale"}, {"gamma": "median"}),
+        ({"kernel": Distance("cityblock")}, {"kernel__metric": "chebyshev"}),
+        ({"kernel": Distance("minkowski")}, {"kernel__p": 3}),
+        ({"kernel": Distance(manhattan)}, {"kernel__metric": largest_gap}),
+        ({"kernel": RBF(columns=[0, 1])}, {"kernel__columns": [0, 2]}),
+        ({"kernel": RBF()}, {"kernel__length_scale": [1, 2, 3]}),
+        ({"kernel": RBF() + Laplacian()}, {"kernel__k2": RBF()}),
+        ({"kernel": RBF(1) + RBF(2)}, {"kernel__k2__gamma": 3}),
+        ({"kernel": np.dot}, {"kernel": np.vdot}),
+        ({"solver": Nystrom(20)}, {"solver": "fourier"}),
+        ({"solver": RandomFourier(40)}, {"solver": "nystrom"}),
+        ({"solver": RandomFourier(40)}, {"solver__n_features": 60}),
+        ({"solver": Nystrom(20)}, {"solver__landmarks": gaussian(20, seed=5)}),
+    ],
 )
-def test_a_setting_that_the_sums_cannot_follow_is_refused(change, X):
-    with pytest.raises(InputError, match="has changed"):
-        rbf(SOLVERS[0], kernel="poly").partial_fit(X).set_params(**change).partial_fit(X)
+def test_a_setting_that_the_model_cannot_follow_is_refused(first, change, X):
+    fitted = clone(rbf("auto", 2).set_params(**first)).fit(X[:40]).partial_fit(X[40:50])
+    with pytest.raises(InputError, match="changed since"):
+        fitted.set_params(**change).partial_fit(X[50:60])
+    assert fitted.n_samples_ == 50
+
+
+@pytest.mark.parametrize("solver", ["auto", Nystrom(30), RandomFourier(60)], ids=str)
+@pytest.mark.parametrize("is_first_sparse", [False, True])
+def test_sparse_and_dense_batches_mix(solver, is_first_sparse, X):
+    first, other = (sparse.csr_matrix, np.asarray)[:: 1 if is_first_sparse else -1]
+    mixed = rbf(solver).fit(first(X[:100])).partial_fit(other(X[100:] + 1))
+    alike = rbf(solver).fit(first(X[:100])).partial_fit(first(X[100:] + 1))
+    assert_close(mixed.transform(X), alike.transform(X), 1e-8)
 
 
 def test_batches_from_several_threads_all_count():

@@ -1,0 +1,95 @@
+"""What an update cannot follow: another kernel, or rows that call for another scaling or gamma."""
+
+from typing import Any
+
+import numpy as np
+from dask.tokenize import tokenize
+
+from ..data.moments import Moments
+from ..errors import InputError, SettingError
+from ..kernels import Kernel
+from .fitted import Model, total_spread
+from .settings import Settings
+
+_UNLIKE = 0.35  # the mean relative change of variance at which a scale is no longer the data's
+_MOST_GROWTH = 3  # of one column's variance; beyond it, that column takes over the components
+
+
+def are_equal(first: Any, second: Any) -> bool:
+    """Of two parameters, which may be numbers, lists, arrays, functions or copies of objects."""
+    if first is second:
+        return True
+    if callable(first) or isinstance(first, dict):
+        return tokenize(first) == tokenize(second)
+    return bool(np.array_equal(first, second))
+
+
+def _is_same_kernel(wanted: Kernel, used: Kernel) -> bool:
+    """Apart from gamma, and from whatever else the fit has taken from the data."""
+    if type(wanted) is not type(used):
+        return False
+    for name, value in wanted.get_params(deep=False).items():
+        if name == "gamma" or (value is None and name in wanted.adapted):
+            continue
+        is_same = _is_same_kernel if isinstance(value, Kernel) else are_equal
+        if not is_same(value, getattr(used, name)):
+            return False
+    return True
+
+
+def _has_same_gammas(model: Model, settings: Settings) -> bool:
+    """A number must be the one that was used, and a rule the one that gave it."""
+    leaves = [
+        leaf for leaf in model.projection.kernel.base.leaf_kernels() if hasattr(leaf, "gamma")
+    ]
+    earlier_rules = model.origin.choices.get("gamma_rules", settings.gamma_rules)
+    for rule, earlier, leaf in zip(settings.gamma_rules, earlier_rules, leaves, strict=True):
+        if rule is None:
+            rule = 1 / leaf.view_width(len(model.columns.mean))
+        if rule != (earlier if isinstance(rule, str) else leaf.gamma):
+            return False
+    return True
+
+
+def check_settings(model: Model, settings: Settings, names: Any) -> None:
+    """`names` are those of the model's columns, or None."""
+    used = model.projection.kernel
+    wanted = settings.kernel.bound_to(names, len(model.columns.mean))
+    is_same_kernel = _is_same_kernel(wanted, used.base) and _has_same_gammas(model, settings)
+    if not is_same_kernel or settings.standardize != (used.scaling.scale is not None):
+        raise InputError(
+            "The kernel or standardize has changed since the model was fitted. Set it back, or "
+            "fit again."
+        )
+
+
+def check_scales(model: Model, settings: Settings, columns: Moments) -> None:
+    """The scaling and gamma stay as they were first taken, so all the rows must still bear them."""
+    kernel, varies = model.projection.kernel, columns.variance > 0
+    if not varies.any():
+        return
+    if kernel.scaling.scale is not None:
+        ratios = np.where(varies, columns.variance / kernel.scaling.scale**2, 1)
+        changes = np.maximum(ratios, 1 / ratios) - 1
+        changes[varies & (model.columns.scatter == 0)] = np.inf  # which was given no scale
+        if changes[varies].mean() > _UNLIKE:
+            raise _unlike_column(int(changes.argmax()))
+        if ratios.max() > _MOST_GROWTH:
+            raise _unlike_column(int(ratios.argmax()))
+
+    has_rule = any(isinstance(rule, str) for rule in settings.gamma_rules)
+    ratio = total_spread(columns, kernel) / (model.origin.spread or np.inf)
+    if has_rule and not 1 / (1 + _UNLIKE) <= ratio <= 1 + _UNLIKE:
+        raise SettingError(
+            f"The rows now have {ratio:.2g} times the variance of the first ones, from which gamma "
+            "was taken. Fit again on all the rows, or keep it on purpose with "
+            f"gamma={model.gamma!r}. The model is unchanged."
+        )
+
+
+def _unlike_column(column: int) -> SettingError:
+    return SettingError(
+        f"The variance of column {column} (counting from 0) has changed greatly since the first "
+        "rows, from which standardize=True took its scale. Fit again on all the rows, start from "
+        "a random sample, or scale the columns yourself. The model is unchanged."
+    )

@@ -1,0 +1,97 @@
+"""A sample of a stream's rows, which shows what its landmarks have lost of all of them.
+
+Each witness keeps the features f with which it stands in the stream's sums, through every change
+of landmarks. So E = K - F Fᵀ among the witnesses is a sample of the stream's whole error, and the
+estimate does not grow with the number of batches, as a sum of their own errors would.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..accuracy.verdict import entry_variances
+from ..backends.base import Backend
+from ..data.arrays import TINY, Array, Matrix, squared_norms, stack
+from ..operators.importance import ImportanceSample
+from ..solvers.approximation import Approximation
+from ..solvers.residual import Residual
+
+N_WITNESSES = 600
+
+
+class Shifts(NamedTuple):
+    """How far the true eigenvalues may lie from the stream's."""
+
+    each: Array
+    largest: float  # ‖E‖, which bounds the shift of any eigenvalue (Weyl)
+
+
+class Witnesses(NamedTuple):
+    """An `ImportanceSample` of all rows so far, with their features."""
+
+    rows: Matrix
+    weights: Array
+    own: Array
+    features: Array
+
+    @classmethod
+    def of(cls, approximation: Approximation, sample: ImportanceSample) -> "Witnesses":
+        features = approximation.at(sample.rows, Backend())
+        return cls(sample.rows, sample.weights, sample.own, features)
+
+    @classmethod
+    def standing_in(cls, approximation: Approximation, n_rows: float) -> "Witnesses":
+        """For rows of which no sample was kept, their landmarks will have to do."""
+        count = approximation.features.rank
+        weights = np.full(count, n_rows / count)
+        own = np.minimum(weights, 1)
+        sample = ImportanceSample(approximation.features.landmarks, weights, np.arange(count), own)
+        return cls.of(approximation, sample)
+
+    @property
+    def sample(self) -> ImportanceSample:
+        return ImportanceSample(self.rows, self.weights, np.arange(len(self.weights)), self.own)
+
+    def weighted(self, weight: float) -> "Witnesses":
+        return self._replace(weights=weight * self.weights, own=weight * self.own)
+
+    def joined(self, other: "Witnesses") -> "Witnesses":
+        return Witnesses(
+            *(stack([first, second]) for first, second in zip(self, other, strict=True))
+        )
+
+    def thinned(self, approximation: Approximation, seed: int) -> "Witnesses":
+        """Half are drawn by E(x, x), so that rows without a landmark stay, and half by k(x, x)."""
+        own_values = approximation.features.kernel.diagonal(self.rows)
+        residuals = abs(own_values - self.features**2 @ approximation.signs)
+        masses = residuals / (self.weights @ residuals + TINY)
+        # A distance has k(x, x) = 0, so that there this half is drawn evenly.
+        lengths = abs(own_values) if own_values.any() else np.ones(len(masses))
+        masses += lengths / (self.weights @ lengths)
+        sample, places = self.sample.subsample(masses, N_WITNESSES, seed)
+        return Witnesses(sample.rows, sample.weights, sample.own, self.features[places])
+
+    def residual(self, gram: Array, signs: Array) -> Array:
+        """E among the witnesses, given K, weighted to have about the spectrum of all of E."""
+        return self.sample.weighted(gram - (self.features * signs) @ self.features.T)
+
+    def shifts(self, gram: Array, signs: Array, eigenvalues: Array, vectors: Array) -> Shifts:
+        """Given the kernel among the witnesses, and the stream's unit eigenvectors at them.
+
+        A shift is that of the Ritz value of Θ + UᵀE U, with one standard error of the sample,
+        and what the residual E u may add.
+        """
+        sample, roots = self.sample, np.sqrt(self.weights)[:, None]
+        residual = self.residual(gram, signs)
+        images = residual @ (roots * vectors)
+        ritz = np.linalg.eigvalsh(np.diag(eigenvalues) + (roots * vectors).T @ images)[::-1]
+        variances = entry_variances(sample.variance_factors, vectors, images / roots).diagonal()
+        largest = Residual(sample, sample.indices, residual, 0, False).eigenvalues(vectors[:, :0])[
+            0
+        ]
+
+        norms = np.sqrt(squared_norms(images.T))
+        gaps = np.maximum(eigenvalues - largest, norms) + TINY
+        shifts = abs(ritz - eigenvalues) + np.sqrt(variances) + norms**2 / gaps
+        # A component that no landmark spans takes the place of any that is smaller.
+        return Shifts(np.maximum(shifts, largest - eigenvalues), float(largest))
