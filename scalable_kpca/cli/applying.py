@@ -54,7 +54,7 @@ def calibrated(job: Job, fitted: KernelPCA | NoveltyDetector, location: str) -> 
     detector = fitted if isinstance(fitted, NoveltyDetector) else detector_around(fitted)
     detector.set_params(false_alarm_rate=job.args.false_alarm_rate or detector.false_alarm_rate)
     # Nothing is written of these rows, so they need not have the others' ids.
-    normal = job.read(location, inner(fitted), labels_are_optional=True)
+    normal = job.read(location, inner(fitted), labels_are_optional=True, weight_column=None)
     return detector.calibrate(normal.on(job.runner))
 
 

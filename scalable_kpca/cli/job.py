@@ -61,7 +61,7 @@ class Job:
         given |= more
         return ReadOptions(**{name: value for name, value in given.items() if value is not None})
 
-    def read(self, location: str, fitted: KernelPCA | None = None, **more: bool) -> Dataset:
+    def read(self, location: str, fitted: KernelPCA | None = None, **more: Any) -> Dataset:
         """Open a data file; with a `fitted` estimator, as the columns that it expects."""
         options = self.read_options(model=fitted and Expected.by(fitted), **more)
         runner, scratch = self.runner, self.held.enter_context(private_folder(self.args))

@@ -1,16 +1,32 @@
 """`kpca update` and `kpca export`."""
 
+from argparse import Namespace
 from typing import Any
 
 from ..errors import InputError
+from ..estimators.kernel_pca import KernelPCA, keep_encoding, model_of
 from ..estimators.loading import load
 from ..estimators.novelty import NoveltyDetector
+from ..model.encoding import Encoding
 from ..storage.atomic import check_writable, replacing
 from ..storage.locations import locate
 from .applying import calibrated, loaded
 from .estimators import inner
 from .fit import summary
 from .job import Job
+
+
+def _weight_column(args: Namespace, estimator: KernelPCA) -> str | None:
+    if args.weight_column or args.no_weights:
+        return args.weight_column
+    model = model_of(estimator)
+    remembered = Encoding.of(model.encoding).weight_column
+    if remembered is None and model.mean_weight != 1:
+        raise InputError(
+            "The model was fitted with weights, but does not name their column. Name it with "
+            "--weight-column, or count each new row once with --no-weights."
+        )
+    return remembered
 
 
 def run_update(job: Job) -> dict[str, Any]:
@@ -24,11 +40,14 @@ def run_update(job: Job) -> dict[str, Any]:
         )
     if args.keep_gamma:
         estimator.set_params(gamma=estimator.gamma_)
-    dataset = job.read(args.data, estimator)
+    dataset = job.read(args.data, estimator, weight_column=_weight_column(args, estimator))
+    weights = dataset.weights(job.runner) or 1
     keep_axes = estimator.keep_axes
     estimator.set_params(keep_axes=False if args.new_axes else keep_axes)
-    estimator.partial_fit(dataset.on(job.runner), sample_weight=dataset.weights(job.runner))
+    estimator.partial_fit(dataset.on(job.runner), sample_weight=weights)
     estimator.set_params(keep_axes=keep_axes)  # the flag is for this update alone
+    if args.weight_column and estimator.encoding_:
+        keep_encoding(estimator, estimator.encoding_ | {"weight_column": dataset.roles.weight[0]})
     fitted = calibrated(job, fitted, args.calibrate) if args.calibrate else fitted
     fitted.save(args.output)
     return summary(fitted) | {"dropped_rows": dataset.n_dropped}

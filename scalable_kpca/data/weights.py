@@ -29,7 +29,8 @@ def as_weights(weights: Any, n_rows: int, runner: Runner) -> Rows | None:
             weights = np.asarray(weights, float)
         except (TypeError, ValueError) as error:
             raise InputError(f"sample_weight must be numbers: {error}.") from error
-        weights = np.full(n_rows, weights) if weights.ndim == 0 else weights
+        if weights.ndim == 0:  # one number for all the rows takes no memory, however many they are
+            weights = np.broadcast_to(weights, n_rows)
     if not isinstance(weights, Rows) and weights.ndim == 1:
         weights = as_rows(
             weights.to_frame() if hasattr(weights, "to_frame") else weights[:, None], runner

@@ -19,7 +19,7 @@ from ..accuracy.verdict import ErrorEstimate
 from ..aliases import old_document
 from ..backends.base import Backend
 from ..data.arrays import Array, Matrix
-from ..data.inputs import as_rows, is_dask
+from ..data.inputs import as_pandas, as_rows, is_dask
 from ..data.rows import Rows
 from ..data.weights import Weighing, as_weights
 from ..errors import InputError
@@ -28,6 +28,7 @@ from ..kernels import Kernel
 from ..kernels.names import KERNELS, kernel_entry, make_kernel
 from ..model.assessment import DEFAULT_SAMPLED_ROWS, assess
 from ..model.document import check_version, model_document, model_from
+from ..model.encoding import Encoding
 from ..model.file import Saved, write_model
 from ..model.fit import Fit, fit_model
 from ..model.fitted import Model
@@ -321,6 +322,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             names = getattr(self, "feature_names_in_", None)
             rows = as_rows(checked_input(self, X), runner)
             rows = replace(rows, column_names=None if names is None else [*names])
+            if sample_weight is None and (encoding := Encoding.of(model.encoding)).weight_column:
+                sample_weight = encoding.weights_in(as_pandas(X))
         weights = as_weights(sample_weight, rows.n_rows, runner)
         with blas_threads(runner.local_threads):
             updated = update_model(model, settings_of(self), rows, weights, runner, self.keep_axes)

@@ -21,7 +21,18 @@ _IN_DOUBT = {  # reasons for which a column is neither read nor left out unasked
 }
 
 
+def _has_column(table: Table, name: str | None) -> bool:
+    return name is not None and folded(name) in map(folded, table.names)
+
+
 def _roles(table: Table, options: ReadOptions) -> Roles:
+    weights = options.weight_column
+    is_remembered = options.model and weights == options.model.encoding.weight_column
+    if weights and is_remembered and not _has_column(table, weights):
+        raise InputError(
+            f"The model takes its weights from the column {weights!r}, which this file lacks. Name "
+            "another with --weight-column, or count each row once with --no-weights."
+        )
     ids, kept = options.id_column, options.keep
     if options.labels_are_optional:
         own = {*map(folded, [*table.names, *table.vectors])}
@@ -77,6 +88,8 @@ def _select(table: Table, options: ReadOptions) -> tuple[Selection, dict[int, st
     """With the reason for each column that is left out."""
     names, roles, model = table.names, _roles(table, options), options.model
     excluded = dict.fromkeys(table.places(options.exclude, "--exclude names"), "excluded")
+    if model and not roles.weight and _has_column(table, model.encoding.weight_column):
+        excluded |= dict.fromkeys(table.places([str(model.encoding.weight_column)]), "the weights")
     not_numeric = {*table.places([*roles.categorical, *roles.weight, *roles.target]), *excluded}
     aside, unfit = {*table.places(roles.carried), *not_numeric}, dict(table.unfit)
     if options.columns is not None:
@@ -127,5 +140,6 @@ def read_columns(table: Table, options: ReadOptions, runner: Runner) -> Dataset:
         dataset = replace(dataset, rows=replace(dataset.rows, column_names=dataset.names))
     elif dataset.names != table.names:  # such a choice can only be repeated by position
         encoding = Encoding(positions=table.places(dataset.names), n_file_columns=len(table.names))
+    encoding = encoding._replace(weight_column=next(iter(selection.roles.weight), None))
     notes = [*table.notes, *_grouped(remarks, table.names), *dataset.notes]
     return replace(dataset, notes=notes, encoding=encoding)

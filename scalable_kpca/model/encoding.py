@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from ..data.arrays import Array, Matrix
-from ..data.names import find, unique_names
+from ..data.names import find, folded, unique_names
 from ..errors import InputError, KernelPCAWarning, warn
 
 USUAL_MISSING = (
@@ -75,6 +75,7 @@ class Encoding(NamedTuple):
     n_file_columns: int | None = None
     fills: Sequence[float] | None = None  # for a missing value of each numeric feature
     categories: Sequence[Category] = ()  # their columns follow the numeric ones
+    weight_column: str | None = None  # which an update reads too
 
     @classmethod
     def of(cls, entry: Mapping[str, Any] | None) -> "Encoding":
@@ -87,6 +88,16 @@ class Encoding(NamedTuple):
     @property
     def level_names(self) -> list[str]:
         return [f"{each.name}={level}" for each in self.categories for level in each.levels]
+
+    def weights_in(self, X: Any) -> Any:
+        """The column of a data frame that the model takes its weights from."""
+        names = [*map(folded, map(str, getattr(X, "columns", ())))]
+        if (wanted := folded(self.weight_column or "")) not in names:
+            raise InputError(
+                f"The model takes its weights from the column {self.weight_column!r}, which X "
+                "lacks. Add it, or pass sample_weight; 1 counts every row once."
+            )
+        return X[X.columns[names.index(wanted)]]
 
     def applied_to(self, frame: Any, names: Sequence[str] | None) -> Any:
         """The features with these names, of a pandas frame that has the file's own columns."""

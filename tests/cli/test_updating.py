@@ -1,0 +1,76 @@
+"""`kpca update`: what the model remembers, and jobs that meet at one file."""
+
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from scalable_kpca import InputError, load
+
+from ..io.model_kinds import FRAME, RELEASED
+from ..reference import assert_close, gaussian, kernel_matrix, weighted_spectrum
+
+X = abs(gaussian(300))
+WEIGHTS = np.where(X[:, 0] > 1, 50.0, 1.0)
+TABLE = pd.DataFrame(X, columns=[*"abc"]).assign(w=WEIGHTS)
+
+
+@pytest.fixture
+def files(kpca):
+    for number in range(3):
+        TABLE[100 * number : 100 * (number + 1)].to_csv(f"{number}.csv", index=False)
+
+
+def assert_spectrum(model, weights):
+    rows = X[: len(weights)]
+    truth = weighted_spectrum(kernel_matrix(rows, rows, gamma=0.3), weights)
+    assert_close(model.eigenvalues_, truth[:2], 1e-9)
+
+
+def test_the_weight_column_is_remembered(kpca, files):
+    kpca("fit 0.csv -o model -k 2 --gamma 0.3 --weight-column w")
+    assert_spectrum(load("model").partial_fit(TABLE[100:]), WEIGHTS)
+    assert kpca("update model 1.csv").status == kpca("update model 2.csv").status == 0
+    assert_spectrum(load("model"), WEIGHTS)
+
+
+def test_so_is_one_that_an_update_first_names(kpca, files):
+    kpca("fit 0.csv -o model -k 2 --gamma 0.3 --exclude w")
+    kpca("update model 1.csv --weight-column w")
+    kpca("update model 2.csv")
+    assert_spectrum(load("model"), np.r_[np.ones(100), WEIGHTS[100:]])
+
+
+def test_rows_without_the_weights_count_once_only_on_request(kpca, files):
+    kpca("fit 0.csv -o model -k 2 --gamma 0.3 --weight-column w")
+    TABLE[100:200].drop(columns="w").to_csv("plain.csv", index=False)
+    with pytest.raises(InputError, match="sample_weight"):
+        load("model").partial_fit(TABLE.drop(columns="w"))
+    assert kpca("transform model plain.csv -o scores.npy").status == 0
+    refused = kpca("update model plain.csv")
+    assert refused.status == 2 and "--no-weights" in refused.err
+    assert kpca("update model plain.csv --no-weights").status == 0
+    assert_spectrum(load("model"), np.r_[WEIGHTS[:100], np.ones(100)])
+
+
+def test_a_distance_does_not_take_the_weights_for_a_column_that_it_lacks(kpca, files):
+    kpca("fit 0.csv -o model -k 2 --distance braycurtis --weight-column w")
+    assert kpca("update model 1.csv --calibrate 2.csv").status == 0
+    assert kpca("transform model 2.csv -o scores.npy").status == 0
+
+
+def test_weights_of_a_release_that_kept_no_name_are_asked_for(kpca):
+    shutil.copy(RELEASED / "v0.3.0" / "weight_column.kpca", "model")
+    FRAME.assign(w=3).to_csv("more.csv", index=False)
+    assert "--weight-column" in kpca("update model more.csv").err
+    assert kpca("update model more.csv --weight-column w").status == 0
+
+
+def test_new_axes_are_for_one_update(kpca, files):
+    kpca("fit 0.csv -o model -k 2 --gamma 0.3 --exclude w")
+    kpca("update model 1.csv -o kept")
+    kpca("update model 1.csv --new-axes")
+    kept, new = (load(name).transform(TABLE[:200]) for name in ("kept", "model"))
+    assert abs(new[:, 0] @ new[:, 1]) < 1e-9 < 1e-2 < abs(kept[:, 0] @ kept[:, 1])
+    assert load("model").keep_axes == "auto"
