@@ -29,6 +29,18 @@ def _weight_column(args: Namespace, estimator: KernelPCA) -> str | None:
     return remembered
 
 
+def _keep_gammas(estimator: KernelPCA) -> None:
+    """Put the numbers that the fit found in the place of the rules that gave them."""
+    if isinstance(estimator.kernel, str):
+        estimator.set_params(gamma=estimator.gamma_)
+        return
+    used = model_of(estimator).projection.kernel.base
+    for leaf, fitted in zip(estimator.kernel.leaf_kernels(), used.leaf_kernels(), strict=True):
+        if hasattr(leaf, "gamma"):
+            leaf.gamma = fitted.gamma
+    estimator.set_params(gamma=None)
+
+
 def run_update(job: Job) -> dict[str, Any]:
     args, estimator = job.args, inner(fitted := loaded(job))
     if not hasattr(estimator, "partial_fit"):
@@ -39,7 +51,7 @@ def run_update(job: Job) -> dict[str, Any]:
             "with normal rows that are not in this update."
         )
     if args.keep_gamma:
-        estimator.set_params(gamma=estimator.gamma_)
+        _keep_gammas(estimator)
     dataset = job.read(args.data, estimator, weight_column=_weight_column(args, estimator))
     weights = dataset.weights(job.runner) or 1
     keep_axes = estimator.keep_axes

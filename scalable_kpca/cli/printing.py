@@ -14,7 +14,7 @@ _FLAGS = {
     r"solver=Nystrom\((\d+)\)": r"--solver nystrom --landmarks \1",
     r"solver=RandomFourier\((\d+)\)": r"--solver fourier --features \1",
     r"\b(solver|gamma)='(\w+)'": r"--\1 \2",
-    r"on purpose with gamma=\S+": "on purpose with --keep-gamma.",
+    r"on purpose with \w*gamma=\S+": "on purpose with --keep-gamma.",
     r"\bTry gamma=": "Try --gamma ",
     r"\bstandardize=True": "--standardize",
     r"\bmemory_limit\b": "--memory-limit",

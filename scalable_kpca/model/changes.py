@@ -80,10 +80,11 @@ def check_scales(model: Model, settings: Settings, columns: Moments) -> None:
     has_rule = any(isinstance(rule, str) for rule in settings.gamma_rules)
     ratio = total_spread(columns, kernel) / (model.origin.spread or np.inf)
     if has_rule and not 1 / (1 + _UNLIKE) <= ratio <= 1 + _UNLIKE:
+        is_own = getattr(settings.kernel, "gamma", None) is not None
         raise SettingError(
             f"The rows now have {ratio:.2g} times the variance of the first ones, from which gamma "
             "was taken. Fit again on all the rows, or keep it on purpose with "
-            f"gamma={model.gamma!r}. The model is unchanged."
+            f"{'kernel__gamma' if is_own else 'gamma'}={model.gamma!r}. The model is unchanged."
         )
 
 

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from scalable_kpca import InputError, load
+from scalable_kpca import InputError, KernelPCA, load
+from scalable_kpca.kernels import RBF, Laplacian
 
 from ..io.model_kinds import FRAME, RELEASED
 from ..reference import assert_close, gaussian, kernel_matrix, weighted_spectrum
@@ -74,3 +75,20 @@ def test_new_axes_are_for_one_update(kpca, files):
     kept, new = (load(name).transform(TABLE[:200]) for name in ("kept", "model"))
     assert abs(new[:, 0] @ new[:, 1]) < 1e-9 < 1e-2 < abs(kept[:, 0] @ kept[:, 1])
     assert load("model").keep_axes == "auto"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"kernel": RBF(gamma="median")},
+        {"kernel": RBF(), "gamma": "scale"},
+        {"kernel": RBF("median", columns=["a"]) + Laplacian(), "gamma": "scale"},
+    ],
+    ids=str,
+)
+def test_the_gammas_of_a_kernel_object_can_be_kept(options, kpca):
+    features = TABLE[[*"abc"]]
+    KernelPCA(2, **options).fit(features).save("model")
+    (3 * features).to_csv("wider.csv", index=False)
+    assert "--keep-gamma" in kpca("update model wider.csv").err
+    assert kpca("update model wider.csv --keep-gamma --json").json["n_samples"] == 600
