@@ -25,6 +25,7 @@ from ..parallel.runner import Runner
 from ..storage.atomic import together
 from ..storage.claims import remove
 from ..storage.locations import identity, locate
+from ..storage.revisions import revise
 from .cluster import computing
 from .places import may_be_remote, private_folder
 from .printing import note
@@ -133,6 +134,12 @@ def _check_outputs(args: Namespace) -> None:
         check_page(locate(args.report))
 
 
+def _revises_its_model(args: Namespace) -> bool:
+    if not (args.model and args.command in _WRITE_MODELS):
+        return False
+    return identity(locate(args.model)) == identity(locate(args.output))
+
+
 @contextmanager
 def running(args: Namespace) -> Iterator[Job]:
     """All outputs that are written inside appear together at the end, or none does."""
@@ -142,6 +149,8 @@ def running(args: Namespace) -> Iterator[Job]:
     with ExitStack() as spools:
         writer = name and Writer(Destination.checked(name), args, spools)
         with together(), ExitStack() as held:
+            if _revises_its_model(args):
+                revise(locate(args.model))
             yield Job(args, writer or None, held)
         if writer and writer.spool:
             remove(writer.spool.folder)

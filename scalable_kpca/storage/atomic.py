@@ -22,6 +22,8 @@ from .urls import Url
 class Outputs:
     drafts: dict[Any, Any] = field(default_factory=dict)  # of each location; None removes it
     receipts: dict[Url, Url] = field(default_factory=dict)  # to write, and of what
+    # Each is entered just before they are published, and may stop that.
+    conditions: list[AbstractContextManager[None]] = field(default_factory=list)
     held: ExitStack = field(default_factory=ExitStack)  # until they are published
 
 
@@ -117,6 +119,8 @@ def together() -> Iterator[Outputs]:
     with outputs.held:
         try:
             yield outputs
+            for condition in outputs.conditions:
+                outputs.held.enter_context(condition)
             _publish(outputs)
         finally:
             _waiting.reset(token)

@@ -25,7 +25,7 @@ _ABANDONED_SECONDS = 7 * 24 * 3600
 _L = TypeVar("_L", bound=Location)
 
 
-def _host() -> str:
+def host() -> str:
     return f"{zlib.crc32(socket.gethostname().encode()):08x}"
 
 
@@ -67,7 +67,7 @@ def holding(path: _L) -> Iterator[_L]:
 
 
 def hidden_sibling(path: Any) -> Any:
-    return path.with_name(f".{path.name}.{_host()}-{uuid.uuid4().hex[:12]}.partial")
+    return path.with_name(f".{path.name}.{host()}-{uuid.uuid4().hex[:12]}.partial")
 
 
 @contextmanager
@@ -109,6 +109,6 @@ def clear_stale(folder: Location, name: str | None = None) -> None:
     pattern = rf"\.{re.escape(name) if name else '.+'}\.[0-9a-f]{{8}}-[0-9a-f]{{12}}\.partial"
     for draft in claims_in(folder, pattern):
         with suppress(FileNotFoundError):
-            is_own = f".{_host()}-" in draft.name
+            is_own = f".{host()}-" in draft.name
             if is_own or time.time() - _lock_of(draft).stat().st_mtime > _ABANDONED_SECONDS:
                 clear_unless_held(draft)

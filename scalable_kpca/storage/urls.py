@@ -178,6 +178,13 @@ class Url:
         with self.asking() as (store, name):
             store.pipe_file(name, text.encode())
 
+    def create(self, text: str) -> bool:
+        """Write an object, unless there is one. Returns whether it was written."""
+        with self.asking() as (store, name), suppress(FileExistsError):
+            store.pipe_file(name, text.encode(), mode="create")
+            return True
+        return False
+
     def copy_to(self, target: "Url") -> None:
         with self.asking() as (store, name), target.asking() as (_, new):
             store.cp_file(name, new)

@@ -1,7 +1,11 @@
 """`kpca update`: what the model remembers, and jobs that meet at one file."""
 
 import shutil
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
+import fsspec
 import numpy as np
 import pandas as pd
 import pytest
@@ -92,3 +96,37 @@ def test_the_gammas_of_a_kernel_object_can_be_kept(options, kpca):
     (3 * features).to_csv("wider.csv", index=False)
     assert "--keep-gamma" in kpca("update model wider.csv").err
     assert kpca("update model wider.csv --keep-gamma --json").json["n_samples"] == 600
+
+
+@pytest.fixture(params=["model.kpca", "memory://models/model.kpca"])
+def model(request, kpca, files):
+    assert kpca(f"fit 0.csv -o {request.param} -k 2 --gamma 0.3 --exclude w").status == 0
+    yield request.param
+    fsspec.filesystem("memory").store.clear()
+
+
+@pytest.mark.parametrize("line", ["update {0} 2.csv", "calibrate {0} 2.csv -o {0}"])
+def test_a_job_stops_if_another_has_updated_its_model_meanwhile(line, model, kpca, monkeypatch):
+    def load_and_be_overtaken(path):
+        found = load(path)
+        with ThreadPoolExecutor(1) as other_job:
+            other_job.submit(load(path).partial_fit(TABLE[100:200]).save, path).result()
+        return found
+
+    with monkeypatch.context() as patch:
+        patch.setattr("scalable_kpca.cli.applying.load", load_and_be_overtaken)
+        late = kpca(line.format(model))
+    assert late.status == 2 and "again" in late.err
+    assert_spectrum(load(model), np.ones(200))
+    assert kpca(f"update {model} 2.csv").status == 0
+    assert_spectrum(load(model), np.ones(300))
+    assert not [*Path().glob(".*")] and len(fsspec.filesystem("memory").store) <= 1
+
+
+@pytest.mark.parametrize("model", ["memory://models/model.kpca"], indirect=True)
+@pytest.mark.parametrize(("age", "status"), [(1, 2), (1000, 0)])
+def test_it_stops_while_another_machine_publishes(age, status, model, kpca):
+    mark = f"elsewhere {time.time() - age}".encode()
+    fsspec.filesystem("memory").pipe_file("models/.model.kpca.revising", mark)
+    assert kpca(f"update {model} 1.csv").status == status
+    assert load(model).n_samples_ == (100 if status else 200)
