@@ -27,6 +27,7 @@ from ..export import exported
 from ..kernels import Kernel
 from ..kernels.names import KERNELS, kernel_entry, make_kernel
 from ..model.assessment import DEFAULT_SAMPLED_ROWS, assess
+from ..model.changes import check_settings
 from ..model.document import check_version, model_document, model_from
 from ..model.encoding import Encoding
 from ..model.file import Saved, write_model
@@ -659,6 +660,17 @@ def settings_of(estimator: KernelPCA) -> Settings:
         values["gamma"] = own
     values["solver"] = make_solver(estimator.solver, estimator.eigen_solver)
     return Settings(**values)
+
+
+def check_unchanged(estimator: KernelPCA) -> None:
+    """Refuse an estimator whose settings are no longer those of its model."""
+    model, settings = model_of(estimator), settings_of(estimator)
+    check_settings(model, settings, getattr(estimator, "feature_names_in_", None))
+    asked = settings.choices["n_components"]
+    if model.origin.choices.get("n_components", asked) != asked:
+        raise InputError(
+            "n_components has changed since the model was fitted. Set it back, or fit again."
+        )
 
 
 def runner_for(estimator: KernelPCA) -> Runner:

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, OutlierMixin, clone
 from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -17,7 +18,8 @@ from ..data.rows import Rows
 from ..errors import InputError, check_choice
 from ..export import exported
 from ..model.attribution import Attribution
-from ..model.file import plain_seed, write_model
+from ..model.changes import are_equal
+from ..model.file import RUN_OPTIONS, plain_seed, write_model
 from ..model.fitted import Model
 from ..model.holdout import folds
 from ..model.limits import STATISTICS, Limit, Monitor, set_limit
@@ -25,7 +27,15 @@ from ..model.settings import draw_seed
 from ..operators.mapping import RowMap
 from ..parallel import costs
 from ..storage.locations import locate
-from .kernel_pca import KernelPCA, applied, model_of, runner_for, saved_of, settings_of
+from .kernel_pca import (
+    KernelPCA,
+    applied,
+    check_unchanged,
+    model_of,
+    runner_for,
+    saved_of,
+    settings_of,
+)
 from .validation import checked_input, named_rows, names_of, record_columns
 
 _SAVED = ("threshold", "normal_rows", "fences")
@@ -41,8 +51,8 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
     Parameters
     ----------
     estimator : KernelPCA, optional
-        It is cloned and fitted. By default `KernelPCA(10, kernel="rbf", gamma="scale",
-        standardize=True)`.
+        It is cloned and fitted, unless it is in a `FrozenEstimator`. By default
+        `KernelPCA(10, kernel="rbf", gamma="scale", standardize=True)`.
     false_alarm_rate : float, default=0.01
         The fraction of normal rows to flag.
     statistic : {"reconstruction", "t2"}, default="reconstruction"
@@ -93,6 +103,8 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         >>> NoveltyDetector(kpca, 0.05).fit(X).estimator_.n_samples_
         134
         """
+        if isinstance(self.estimator, FrozenEstimator):
+            return self.calibrate(X)
         self._check_parameters()
         seed = draw_seed(self.random_state)
         default = KernelPCA(10, kernel="rbf", gamma="scale", standardize=True)
@@ -124,6 +136,7 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         limit = self._limit_for(estimator, trials) if trials else None
         record_columns(self, X)
         self.estimator_, self._limit = estimator, limit
+        self._note_source()
         return self
 
     def calibrate(self, X: Any) -> Self:
@@ -143,12 +156,12 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         4
         """
         self._check_parameters()
-        if not hasattr(self, "estimator_") and hasattr(self.estimator, "report_"):
-            self._wrap(self.estimator)
-        check_is_fitted(self)
-        runner = runner_for(self.estimator_)
-        rows = as_rows(checked_input(self, X), runner, keep_numbers=True)
-        self._limit = self._limit_for(self.estimator_, [(model_of(self.estimator_), rows)])
+        estimator = self._estimator_to_calibrate()
+        runner = runner_for(estimator)
+        rows = as_rows(checked_input(estimator, X), runner, keep_numbers=True)
+        limit = self._limit_for(estimator, [(model_of(estimator), rows)])
+        self._wrap(estimator)
+        self._limit = limit
         return self
 
     def score_samples(self, X: Any) -> Any:
@@ -289,15 +302,40 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
+        if "estimator_" in state and "_source" not in state:  # before format version 4
+            self._note_source()
         if isinstance(limit := state.get("_limit"), tuple):  # before format version 3
             self._adopt_limit(dict(zip(_SAVED, limit, strict=False)))
         elif limit:
             self._limit = Limit(**limit)
 
-    def _wrap(self, fitted: Any) -> None:
+    def _note_source(self) -> None:
+        """Which `estimator` gave `estimator_`, and with what settings, so that a change shows."""
+        self._source = self.estimator
+        self._source_settings = self.estimator and clone(self.estimator)
+
+    def _estimator_to_calibrate(self) -> KernelPCA:
+        given = self.estimator
+        given = given.estimator if isinstance(given, FrozenEstimator) else given
+        is_replaced = not hasattr(self, "estimator_") or self.estimator is not self._source
+        if hasattr(given, "report_") and (is_replaced or given is self.estimator_):
+            check_unchanged(given)
+            return given
+        check_is_fitted(self)
+        if not _have_same_settings(given, self._source_settings):
+            raise InputError(
+                "The estimator has changed since the detector was fitted. Call fit, or give it a "
+                "fitted estimator."
+            )
+        return self.estimator_
+
+    def _wrap(self, fitted: KernelPCA) -> None:
         self.estimator_, self._limit = fitted, None
-        for name in {"n_features_in_", "feature_names_in_"} & vars(fitted).keys():
-            setattr(self, name, getattr(fitted, name))
+        self._note_source()
+        self.n_features_in_ = fitted.n_features_in_
+        vars(self).pop("feature_names_in_", None)
+        if hasattr(fitted, "feature_names_in_"):
+            self.feature_names_in_ = fitted.feature_names_in_
 
     def _adopt_limit(self, entry: dict[str, Any]) -> None:
         """One that was saved with this model and these settings."""
@@ -330,7 +368,8 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         if (limit := self._limit) is None:
             return None
         is_valid = (
-            limit.statistic == self.statistic
+            self.estimator is self._source
+            and limit.statistic == self.statistic
             and limit.false_alarm_rate == self.false_alarm_rate
             and np.array_equal(limit.eigenvalues, model_of(self.estimator_).eigenvalues)
         )
@@ -358,6 +397,17 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         if limit is None:
             check_is_fitted(self)
         return applied(self.estimator_, map_of, checked_input(self, X))
+
+
+def _have_same_settings(first: Any, second: Any) -> bool:
+    """Of two estimators, apart from those that only say where and how a fit runs."""
+    if not (isinstance(first, KernelPCA) and isinstance(second, KernelPCA)):
+        return first is second
+    return all(
+        are_equal(value, getattr(second, name))
+        for name, value in first.get_params(deep=False).items()
+        if name not in (*RUN_OPTIONS, "random_state")
+    )
 
 
 def detector_around(fitted: KernelPCA, entry: dict[str, Any] | None = None) -> NoveltyDetector:

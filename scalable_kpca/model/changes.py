@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 from dask.tokenize import tokenize
+from scipy import sparse
+from sklearn.base import BaseEstimator
 
 from ..data.moments import Moments
 from ..errors import InputError, SettingError
@@ -19,7 +21,12 @@ def are_equal(first: Any, second: Any) -> bool:
     """Of two parameters, which may be numbers, lists, arrays, functions or copies of objects."""
     if first is second:
         return True
-    if callable(first) or isinstance(first, dict):
+    if isinstance(first, BaseEstimator):
+        return type(first) is type(second) and all(
+            are_equal(value, getattr(second, name))
+            for name, value in first.get_params(deep=False).items()
+        )
+    if callable(first) or sparse.issparse(first) or isinstance(first, dict):
         return tokenize(first) == tokenize(second)
     return bool(np.array_equal(first, second))
 

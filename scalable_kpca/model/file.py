@@ -20,7 +20,7 @@ from .fitted import Model
 
 _FORMAT = "scalable_kpca model"
 # These describe the machine of one run, so a loaded model takes their defaults.
-_NOT_SAVED = ("n_jobs", "memory_limit", "checkpoint", "verbose", "device")
+RUN_OPTIONS = ("n_jobs", "memory_limit", "checkpoint", "verbose", "device")
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def _plain_option(value: Any) -> Any:
 
 
 def _parameters_entry(parameters: dict[str, Any]) -> dict[str, Any]:
-    entry = {name: value for name, value in parameters.items() if name not in _NOT_SAVED}
+    entry = {name: value for name, value in parameters.items() if name not in RUN_OPTIONS}
     entry["random_state"] = plain_seed(entry["random_state"])
     if not isinstance(entry["kernel"], str):
         entry["kernel"] = kernel_entry(entry["kernel"])

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
 
 from scalable_kpca import InputError, NoveltyDetector, load
 
@@ -96,3 +97,35 @@ def test_a_detector_is_updated_only_with_a_new_limit(kpca, days):
     new = kpca("update model 1.csv --calibrate 2.csv --json").json
     assert new["n_samples"] == old["n_samples"] + 300
     assert load("model").threshold_ == new["alarm_threshold"] != old["alarm_threshold"]
+
+
+@pytest.mark.parametrize("first", ["fit", "calibrate"])
+def test_a_detector_follows_a_new_estimator(first, X):
+    detector = getattr(NoveltyDetector(rbf("exact", 2).fit(X), 0.1), first)(X)
+    frame = pd.DataFrame(gaussian(n_columns=4) + 10, columns=[*"abcd"])
+    detector.set_params(estimator=(new := rbf("exact").fit(frame)))
+    with pytest.raises(NotFittedError, match="calibrate"):
+        detector.predict(X)
+    expected = NoveltyDetector(new, 0.1).calibrate(frame).decision_function(frame)
+    assert_close(detector.calibrate(frame).decision_function(frame), expected, 0)
+
+
+@pytest.mark.parametrize("first", ["fit", "calibrate"])
+@pytest.mark.parametrize(
+    "change",
+    [{"estimator": rbf("exact", 3)}, {"estimator__gamma": 2}, {"estimator__n_components": 3}],
+    ids=str,
+)
+def test_it_refuses_one_that_would_first_have_to_be_fitted(first, change, X):
+    detector = getattr(NoveltyDetector(rbf("exact", 2).fit(X), 0.1), first)(X)
+    detector.set_params(estimator__n_jobs=1).calibrate(X)
+    with pytest.raises(InputError, match="has changed"):
+        detector.set_params(**change).calibrate(X)
+
+
+@pytest.mark.parametrize("method", ["fit", "calibrate"])
+def test_a_frozen_estimator_is_used_as_it_is(method, X, tmp_path):
+    fitted, normal = rbf("exact", 2).fit(X), gaussian(seed=1)
+    getattr(NoveltyDetector(FrozenEstimator(fitted), 0.1), method)(normal).save(tmp_path / "model")
+    expected = NoveltyDetector(fitted, 0.1).calibrate(normal).decision_function(X)
+    assert_close(load(tmp_path / "model").decision_function(X), expected, 0)
