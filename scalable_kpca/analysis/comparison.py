@@ -16,7 +16,7 @@ from ..data.rows import Rows
 from ..data.sample import Sample
 from ..errors import AccuracyWarning, InputError, KernelPCAWarning, check_choice, check_count
 from ..estimators.kernel_pca import KernelPCA, model_of, runner_for, settings_of
-from ..estimators.validation import as_input, named_rows
+from ..estimators.validation import as_input, check_row_order, named_rows
 from ..kernels import Distance, Kernel
 from ..kernels.names import kernel_name
 from ..model.settings import draw_seed
@@ -253,6 +253,7 @@ def compare(
     named = [
         make_solver(each) for each in ([solvers] if isinstance(solvers, str) else solvers or [])
     ]
+    check_row_order(X, y, "y")
     bench = _Bench(estimator, X, X_test, y, scoring)
     exact = None if reference == "estimate" else bench.exact_reference(reference == "exact")
     longest = np.inf if named else costs.COMPARED_FIT_NS

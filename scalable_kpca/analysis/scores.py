@@ -12,7 +12,7 @@ from ..data.rows import Rows
 from ..data.sample import Sample
 from ..errors import InputError, import_extra
 from ..estimators.kernel_pca import KernelPCA, model_of, runner_for
-from ..estimators.validation import checked_input
+from ..estimators.validation import check_row_order, checked_input
 from ..operators.projection import Projection
 from ..parallel.runner import Runner
 from .figures import BELOW, new_figure, plain, split
@@ -154,6 +154,7 @@ class ScoresDisplay:
             color = X[color]
         if color is not None:
             color = color.compute() if hasattr(color, "compute") else color
+            check_row_order(X, color, "color")
             if np.shape(color) != (rows.n_rows,):
                 raise InputError(
                     f"color must hold a value for each of the {rows.n_rows:,} rows, or name a "

@@ -13,7 +13,7 @@ from sklearn.base import clone
 from ..data.rows import Rows
 from ..errors import InputError, KernelWarning, check_choice, check_number, warn
 from ..estimators.kernel_pca import KernelPCA, runner_for, settings_of
-from ..estimators.validation import named_rows
+from ..estimators.validation import check_row_order, named_rows
 from ..kernels import Kernel
 from ..model.setup import describe
 from .evidence import TuningDisplay, at_gamma
@@ -179,6 +179,7 @@ def tune(
     if not isinstance(estimator, KernelPCA):
         raise InputError(f"tune needs a scalable_kpca.KernelPCA, got {type(estimator)}.")
     check_choice("purpose", purpose, ("structure", "picture"))
+    check_row_order(X, y, "y")
     is_picture = purpose == "picture"
     blank = _with_gamma(estimator, "median").set_params(n_components=None, gamma=None)
     settings, rows = settings_of(blank), named_rows(X, runner := runner_for(estimator))

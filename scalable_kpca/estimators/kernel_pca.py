@@ -48,6 +48,7 @@ from ..solvers.table import make_solver
 from ..storage.locations import locate
 from .validation import (
     as_input,
+    check_row_order,
     checked_input,
     keeps_dask_index,
     like_dask_input,
@@ -65,6 +66,11 @@ _PREPARED: WeakKeyDictionary[object, tuple[Model, Model]] = WeakKeyDictionary() 
 
 def _has_rows(estimator: "KernelPCA") -> bool:
     return not estimator.__sklearn_tags__().input_tags.pairwise
+
+
+def _weights_for(X: Any, sample_weight: Any, rows: Rows, runner: Runner) -> Rows | None:
+    check_row_order(X, sample_weight, "sample_weight")
+    return as_weights(sample_weight, rows.n_rows, runner)
 
 
 class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -325,7 +331,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             rows = replace(rows, column_names=None if names is None else [*names])
             if sample_weight is None and (encoding := Encoding.of(model.encoding)).weight_column:
                 sample_weight = encoding.weights_in(as_pandas(X))
-        weights = as_weights(sample_weight, rows.n_rows, runner)
+        weights = _weights_for(X, sample_weight, rows, runner)
         with blas_threads(runner.local_threads):
             updated = update_model(model, settings_of(self), rows, weights, runner, self.keep_axes)
         if model is None:
@@ -485,7 +491,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         model, runner = model_of(self), runner_for(self)
         rows = as_rows(checked_input(self, X), runner)
         with blas_threads(runner.local_threads):
-            weights = as_weights(sample_weight, rows.n_rows, runner)
+            weights = _weights_for(X, sample_weight, rows, runner)
             return assess(model, rows, weights, runner, draw_seed(self.random_state), n_rows)
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -590,7 +596,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     def _weighted_rows(self, X: Any, sample_weight: Any) -> tuple[Rows, Runner]:
         rows = as_rows(checked_input(self, X), runner := runner_for(self))
-        weighing = Weighing.of(as_weights(sample_weight, rows.n_rows, runner), runner)
+        weighing = Weighing.of(_weights_for(X, sample_weight, rows, runner), runner)
         return weighing.applied_to(rows, runner), runner
 
     def _adopt(self, model: Model) -> None:
@@ -615,7 +621,8 @@ def fit_for_scores(
     estimator: KernelPCA, X: Any, wanted: Scoring, sample_weight: Any = None
 ) -> tuple[Fit, Rows]:
     settings, runner = settings_of(estimator), runner_for(estimator)
-    weights = as_weights(sample_weight, (rows := named_rows(X, runner)).n_rows, runner)
+    rows = named_rows(X, runner)
+    weights = _weights_for(X, sample_weight, rows, runner)
     checkpoint = None if estimator.checkpoint is None else locate(estimator.checkpoint)
     with blas_threads(runner.local_threads):
         fit = fit_model(settings, rows, weights, runner, checkpoint, wanted)

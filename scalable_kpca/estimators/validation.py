@@ -25,6 +25,7 @@ from ..data.inputs import (
     numeric_values,
 )
 from ..data.rows import Rows
+from ..errors import InputError
 from ..model.encoding import Encoding
 from ..model.setup import output_dtype
 from ..parallel.runner import Runner
@@ -93,6 +94,20 @@ def checked_input(estimator: BaseEstimator, X: Any) -> Any:
             check_finite(converted, 0)
         raise
     return converted
+
+
+def check_row_order(X: Any, values: Any, name: str) -> None:
+    """Values for the rows are matched by position, so their index must not say otherwise."""
+    if is_dask(X) or is_dask(values) or not (hasattr(X, "iloc") and hasattr(values, "iloc")):
+        return
+    ours, theirs = X.index, values.index
+    if len(ours) != len(theirs) or ours.equals(theirs) or ours.nlevels != theirs.nlevels:
+        return
+    if theirs.isin(ours).all() and ours.isin(theirs).all():
+        raise InputError(
+            f"{name} has the index of X in another order. To match its values to the rows by "
+            f"label, pass {name}.loc[X.index]. To match them by position, pass {name}.to_numpy()."
+        )
 
 
 def keeps_dask_index(estimator: BaseEstimator, X: Any) -> bool:
