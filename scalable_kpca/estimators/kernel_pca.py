@@ -50,6 +50,7 @@ from .validation import (
     as_input,
     check_row_order,
     checked_input,
+    for_output,
     keeps_dask_index,
     like_dask_input,
     named_rows,
@@ -296,7 +297,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         (_, scores, _), rows = fit_for_scores(self, X, not is_dask(X), sample_weight)
         if scores is None or keeps_dask_index(self, X):
             return self._scores(X)
-        return like_dask_input(scores, rows) if is_dask(X) else scores
+        return for_output(self, like_dask_input(scores, rows)) if is_dask(X) else scores
 
     @available_if(_has_rows)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -592,7 +593,9 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     def _scores(self, X: Any) -> Any:
         _, data = model_of(self), checked_input(self, X)
         apply = partial(applied, self, lambda model: model.scoring.row_map(result_dtype(data)))
-        return with_dask_index(apply, X) if keeps_dask_index(self, X) else apply(data)
+        if keeps_dask_index(self, X):
+            return with_dask_index(apply, X)
+        return for_output(self, apply(data))
 
     def _weighted_rows(self, X: Any, sample_weight: Any) -> tuple[Rows, Runner]:
         rows = as_rows(checked_input(self, X), runner := runner_for(self))

@@ -110,11 +110,19 @@ def check_row_order(X: Any, values: Any, name: str) -> None:
         )
 
 
+def _output_kind(estimator: BaseEstimator) -> str:
+    chosen = getattr(estimator, "_sklearn_output_config", {}).get("transform")
+    return chosen or get_config()["transform_output"]
+
+
+def for_output(estimator: BaseEstimator, scores: Any) -> Any:
+    """A data frame from `set_output` is not lazy, and polars cannot compute a dask array itself."""
+    return scores.compute() if is_dask(scores) and _output_kind(estimator) != "default" else scores
+
+
 def keeps_dask_index(estimator: BaseEstimator, X: Any) -> bool:
     """Whether pandas output is wanted of a dask dataframe, whose index scikit-learn would drop."""
-    chosen = getattr(estimator, "_sklearn_output_config", {}).get("transform")
-    wants_pandas = (chosen or get_config()["transform_output"]) == "pandas"
-    return wants_pandas and is_dask(X) and hasattr(X, "columns")
+    return is_dask(X) and hasattr(X, "columns") and _output_kind(estimator) == "pandas"
 
 
 def with_dask_index(transform: Callable[[Any], Any], X: Any) -> Any:

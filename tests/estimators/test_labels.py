@@ -1,5 +1,7 @@
-"""Values for the rows, such as a target, whose pandas index disagrees with their order."""
+"""Data frames beside X: a target or weights with an index of their own, and the output."""
 
+import dask.array as da
+import dask.dataframe as dd
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -45,3 +47,13 @@ def test_other_labels_are_matched_by_position():
     weights = np.exp(X[0].to_numpy())
     expected = USES["fit"](X, weights).eigenvalues_
     assert_close(USES["fit"](X, pd.Series(weights)).eigenvalues_, expected, 0)
+
+
+@pytest.mark.parametrize("solver", ["exact", "nystrom"])
+@pytest.mark.parametrize("kind", ["pandas", "polars"])
+def test_dask_input_gives_the_frame_that_set_output_asks_for(kind, solver, X):
+    estimator, expected = rbf(solver).set_output(transform=kind), rbf(solver).fit_transform(X)
+    for data in (da.from_array(X, 70), dd.from_pandas(pd.DataFrame(X), npartitions=3)):
+        for frame in (estimator.fit_transform(data), estimator.transform(data)):
+            assert type(frame).__module__.startswith(kind)
+            assert_close(frame.to_numpy(), expected, 1e-8)
