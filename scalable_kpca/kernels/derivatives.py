@@ -11,7 +11,7 @@ from .base import Kernel
 from .columns import checked_scales
 from .pairings import PAIRINGS
 
-_STEP = 1e-6  # of a column's size, in a finite difference
+_STEP = 1e-6  # of a column's range, in a finite difference
 _COINCIDENT = 1e-20  # a smaller distance is rounding, and may lie on a cusp
 
 
@@ -50,13 +50,16 @@ _BY_COLUMN: dict[str, Callable[..., Array]] = {
 }
 
 
-def by_differences(function: Callable[[Array], Array], X: Array, sizes: Array) -> Array:
-    """Forward, since counts cannot fall below 0. `sizes` are those of the columns' values."""
+def by_differences(function: Callable[[Array], Array], X: Array, points: Array) -> Array:
+    """Forward, since counts cannot fall below 0. The steps follow the ranges of `points`."""
+    ranges = np.ptp(points, axis=0)
+    steps = _STEP * np.where(ranges > 0, ranges, ranges.max() or 1)
     start, found = function(X), []
-    for column, step in enumerate(_STEP * np.where(sizes > 0, sizes, 1)):
-        moved = X.copy()
-        moved[:, column] += step
-        found.append((function(moved) - start) / step)
+    for column, step in enumerate(steps):
+        values, moved = X[:, column], X.copy()
+        # Far from the origin a step is rounded, so it is measured after it is taken.
+        moved[:, column] += np.maximum(step, np.spacing(abs(values)))
+        found.append((function(moved) - start) / (moved[:, column] - values)[:, None])
     return np.stack(found, axis=1)
 
 
@@ -77,9 +80,9 @@ def _pairing_and_slopes(leaf: Any, X: Matrix, P: Matrix) -> tuple[Array, Any] | 
 
 def _of_leaf(leaf: Any, X: Matrix, P: Matrix, factor: Any, weights: Array) -> Array:
     if (known := _pairing_and_slopes(leaf, X, P)) is None:
-        sizes = dense(abs(P).max(axis=0)).ravel()
+        ends = np.vstack([dense(P.min(axis=0)), dense(P.max(axis=0))])
         as_given = sparse.csr_matrix if sparse.issparse(X) else np.asarray
-        return by_differences(lambda Z: (factor * leaf(as_given(Z), P)) @ weights, dense(X), sizes)
+        return by_differences(lambda Z: (factor * leaf(as_given(Z), P)) @ weights, dense(X), ends)
     values, slopes = known[0], np.broadcast_to(factor * known[1], known[0].shape)
     if term := _BY_COLUMN.get(leaf.pairing):
         columns = zip(dense(X).T, dense(P).T, strict=True)

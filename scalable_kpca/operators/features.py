@@ -79,7 +79,7 @@ class Features:
     def derivatives(self, X: Matrix, weights: Array) -> Array:
         """Of `times`, by each scaled column: an array of rows x columns x those of `weights`."""
         Z, bare = dense(self.kernel.scaling(X)), self.of_scaled_rows()
-        return by_differences(lambda Z: bare.times(Z, weights, Backend()), Z, abs(Z).max(axis=0))
+        return by_differences(lambda Z: bare.times(Z, weights, Backend()), Z, Z)
 
     def row_ns(self, rows: Rows, n_vectors: float) -> float:
         """The rough cost, for one row, of its features and their product with some vectors."""

@@ -91,3 +91,14 @@ def test_the_rings_are_made_of_two_columns_that_loadings_miss(kpca):
     plt.close("all")
     with open("p.svg") as picture:
         assert "Importances" in picture.read()
+
+
+@pytest.mark.parametrize("metric", ["cityblock", "euclidean", "chebyshev"])
+@pytest.mark.parametrize("offset", [1e7, -1e10])
+def test_an_offset_changes_no_share_under_a_distance(metric, offset):
+    X = gaussian(150, 4)
+    plain, moved = (
+        rbf("exact", 2, kernel=Distance(metric)).fit(rows).importances(rows)
+        for rows in (X, X + np.array([offset, 0, 0, 0]))
+    )
+    assert np.allclose(moved, plain, atol=1e-3)
