@@ -38,6 +38,7 @@ class Distance(Kernel):
     """
 
     adapted = ("V", "VI")
+    not_zero_for_equal_rows: tuple[str, ...] = ("russellrao",)  # in scipy's cdist
 
     def __init__(
         self,
@@ -104,6 +105,8 @@ class Distance(Kernel):
                 "are empty, constant or negative. Leave them out, or choose another metric."
             )
         distances[left, right] = 0
+        if self.metric in self.not_zero_for_equal_rows:
+            distances[cdist(X, Y, "hamming") == 0] = 0
         return -0.5 * distances**2
 
     def value_ns(self, n_features: float) -> float:
@@ -117,6 +120,12 @@ class Distance(Kernel):
 def _proportions(X: Array) -> Array:
     sums = abs(X).sum(axis=1, keepdims=True)
     return X / np.where(sums > 0, sums, 1)
+
+
+class CdistDistance(Distance):
+    """What a model before format version 4 was fitted with, and must go on scoring with."""
+
+    not_zero_for_equal_rows = ()
 
 
 class PrecomputedDistance(Precomputed):

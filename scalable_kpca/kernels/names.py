@@ -7,7 +7,7 @@ from sklearn.base import clone
 
 from ..errors import InputError
 from .base import Constant, Kernel, Product, Sum
-from .distance import Distance, PrecomputedDistance
+from .distance import CdistDistance, Distance, PrecomputedDistance
 from .external import Pairwise, Precomputed
 from .histogram import AdditiveChiSquared, ChiSquared
 from .inner_product import Cosine, Linear, Polynomial, Sigmoid
@@ -33,6 +33,7 @@ _SAVED = KERNELS | {
     "product": Product,
     "constant": Constant,
     "distance": Distance,
+    "cdist_distance": CdistDistance,
     "precomputed_distance": PrecomputedDistance,
 }
 

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 from ..data.moments import Moments
 from ..errors import InputError, SettingError
 from ..kernels import Kernel
+from ..kernels.distance import CdistDistance, Distance
 from .fitted import Model, total_spread
 from .settings import Settings
 
@@ -33,7 +34,7 @@ def are_equal(first: Any, second: Any) -> bool:
 
 def _is_same_kernel(wanted: Kernel, used: Kernel) -> bool:
     """Apart from gamma, and from whatever else the fit has taken from the data."""
-    if type(wanted) is not type(used):
+    if type(wanted) is not (Distance if type(used) is CdistDistance else type(used)):
         return False
     for name, value in wanted.get_params(deep=False).items():
         if name == "gamma" or (value is None and name in wanted.adapted):

@@ -158,10 +158,22 @@ def check_version(document: dict[str, Any], source: object) -> None:
         )
 
 
+def _as_before_version_4(kernel: dict[str, Any]) -> dict[str, Any]:
+    """The Russell-Rao distance from a row to itself was then not 0."""
+    name, options = kernel.get("name"), kernel["options"]
+    if name in ("sum", "product"):
+        return kernel | {"options": {key: _as_before_version_4(options[key]) for key in options}}
+    if name == "distance" and options["metric"] == "russellrao":
+        return kernel | {"name": "cdist_distance"}
+    return kernel
+
+
 def model_from(document: dict[str, Any]) -> Model:
     n_rows, count = int(document["n_samples"]), len(document["eigenvalues"])
     n_columns = len(document["column_means"])
     entry = document["projection"]
+    if document["version"] < 4:
+        entry = entry | {"kernel": _as_before_version_4(entry["kernel"])}
     inverse = document["inverse"]
     features, weights, offset = _map_from(entry, n_columns, count)
     mean = _expect("mean_weights", entry["mean_weights"], features.rank), float(entry["mean_norm"])

@@ -15,7 +15,8 @@ from scalable_kpca import InputError, KernelPCA, load
 from scalable_kpca.kernels import Distance
 from scalable_kpca.solvers import Nystrom
 
-from ..reference import assert_close
+from ..io.model_kinds import RELEASED
+from ..reference import assert_close, weighted_spectrum
 
 OF_VALUES = ["braycurtis", "canberra", "chebyshev", "cityblock", "correlation", "cosine"]
 OF_VALUES += ["euclidean", "hamming", "jensenshannon", "seuclidean", "sqeuclidean"]
@@ -198,3 +199,24 @@ def test_numbered_species_and_new_ones(kpca, flag):
     assert "The model lacks 4210" in kpca("transform model new.tsv -o n.npy").err
     kpca("transform model new.tsv -o n.npy --exclude 4210")
     assert_close(np.load("n.npy"), expected, 1e-7)
+
+
+def test_every_metric_is_zero_from_a_row_to_itself():
+    X = np.random.default_rng(0).random((100, 30)) < 0.3
+    for metric in ("russellrao", "dice", "yule", "sokalsneath", "rogerstanimoto", "hamming"):
+        expected = -0.5 * squareform(pdist(X, metric)) ** 2
+        assert np.allclose(Distance(metric)(X, X), expected)
+    spectrum = weighted_spectrum(-0.5 * squareform(pdist(X, "russellrao")) ** 2, np.ones(100))
+    fitted = KernelPCA(2, kernel=Distance("russellrao")).fit(X)
+    assert_close(fitted.explained_variance_ratio_, spectrum[:2] / spectrum.clip(0).sum(), 1e-9)
+
+
+def test_a_model_of_an_earlier_release_keeps_the_distance_that_it_was_fitted_with(tmp_path):
+    old = load(RELEASED / "v0.3.0" / "distance_russellrao.kpca")
+    old.save(tmp_path / "model")
+    for model in (
+        old,
+        load(tmp_path / "model").set_params(keep_axes=False).partial_fit(old.X_fit_),
+    ):
+        scores = model.eigenvectors_ * np.sqrt(model.eigenvalues_)
+        assert_close(model.transform(model.X_fit_), scores, 1e-9)
