@@ -9,7 +9,7 @@ from typing import Any, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
@@ -674,7 +674,8 @@ def settings_of(estimator: KernelPCA) -> Settings:
 
 def check_unchanged(estimator: KernelPCA) -> None:
     """Refuse an estimator whose settings are no longer those of its model."""
-    model, settings = model_of(estimator), settings_of(estimator)
+    # A loaded model may name a solver of the user's, which is of no matter here.
+    model, settings = model_of(estimator), settings_of(clone(estimator).set_params(solver="auto"))
     check_settings(model, settings, getattr(estimator, "feature_names_in_", None))
     asked = settings.choices["n_components"]
     if model.origin.choices.get("n_components", asked) != asked:

@@ -315,7 +315,7 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         self._source_settings = self.estimator and clone(self.estimator)
 
     def _estimator_to_calibrate(self) -> KernelPCA:
-        given = self.estimator
+        given: Any = self.estimator
         given = given.estimator if isinstance(given, FrozenEstimator) else given
         is_replaced = not hasattr(self, "estimator_") or self.estimator is not self._source
         if hasattr(given, "report_") and (is_replaced or given is self.estimator_):
@@ -333,7 +333,7 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         self.estimator_, self._limit = fitted, None
         self._note_source()
         self.n_features_in_ = fitted.n_features_in_
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if hasattr(fitted, "feature_names_in_"):
             self.feature_names_in_ = fitted.feature_names_in_
 
