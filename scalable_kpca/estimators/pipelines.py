@@ -29,6 +29,7 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
     from ..export.models import outputs_of
 
     graph, estimator = Graph(scope.get_unique_variable_name("kpca")), operator.raw_operator
+    estimator.to_onnx()  # which checks these same nodes against the model
     # A data frame arrives as one input for each column.
     columns = (graph.given(each.full_name).cast(TensorProto.DOUBLE) for each in operator.inputs)
     X, last = graph.node("Concat", *columns, axis=1), operator.outputs[-1]

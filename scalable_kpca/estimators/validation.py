@@ -69,11 +69,17 @@ def record_columns(estimator: BaseEstimator, X: Any) -> None:
 
 
 def _encoded(estimator: Any, X: Any) -> Any:
-    """Of a data frame like a command's file: the columns, levels and fill values that it took."""
-    if not hasattr(X, "iloc") or not (
-        entry := getattr(estimator, "estimator_", estimator).encoding_
-    ):
+    """Of a data frame like a command's file: the columns, levels and fill values that it took.
+
+    An array has the model's features already, but may have its markers and gaps too.
+    """
+    if not (entry := getattr(estimator, "estimator_", estimator).encoding_):
         return X
+    if not hasattr(X, "iloc"):
+        X = as_input(X)
+        is_array = isinstance(X, np.ndarray) or is_dask(X)
+        is_alike = is_array and X.shape[1] == estimator.n_features_in_
+        return Encoding.of(entry).filled(X) if is_alike else X
     names = getattr(estimator, "feature_names_in_", None)
     encode = partial(Encoding.of(entry).applied_to, names=None if names is None else [*names])
     return X.map_partitions(encode, meta=encode(X._meta)) if is_dask(X) else encode(X)

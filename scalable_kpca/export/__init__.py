@@ -15,6 +15,7 @@ _OPSET, _IR_VERSION = 18, 8  # which onnxruntime reads from 1.14 on
 def exported(model: Model, names: Sequence[str], monitor: Monitor | None = None) -> Any:
     """From the input X to the scores and, with a monitor, its errors and alarms."""
     onnx = import_extra("onnx", "onnx")
+    from .checking import check_graph
     from .graph import Graph
     from .models import outputs_of
 
@@ -35,4 +36,5 @@ def exported(model: Model, names: Sequence[str], monitor: Monitor | None = None)
         producer_version=__version__,
     )
     onnx.helper.set_model_props(made, {"columns": json.dumps([*map(str, names)])})
+    check_graph(made, model, monitor)
     return made

@@ -4,12 +4,14 @@ import numpy as np
 
 from ..data.arrays import Array, dense
 from ..errors import InputError
+from ..model.encoding import Encoding, as_numbers
 from ..model.fitted import Model
 from ..model.limits import Monitor
 from ..operators.features import Features
 from ..parallel.memory import format_size
+from ..parallel.spans import even_spans, extent
 from .graph import Value
-from .kernels import cosine, takes_differences, values_of
+from .kernels import check_exportable, cosine, takes_differences, values_of
 
 _GROUP_VALUES = 1024  # that a runtime holds for each row, since it tiles nothing by itself
 _MOST_BYTES = 2_000_000_000  # of one protobuf
@@ -33,24 +35,42 @@ def _times(features: Features, X: Value, weights: Array) -> Value:
         return cosine(angles) @ first + angles.apply("Sin") @ second
     if (points := entry["points"]) is None:
         return X @ weights
+    check_exportable(kernel.base)
     if not kernel.base.has_coordinates:
-        return (
-            X.apply("Gather", dense(points[:, -1]).ravel().astype(int).tolist(), axis=1) @ weights
-        )
+        numbers = dense(points[:, -1]).ravel().astype(int).tolist()
+        return kernel.base.of_entries(X.apply("Gather", numbers, axis=1)) @ weights
     count, width = points.shape
     if (n_bytes := 8 * count * (width + weights.shape[1])) > _MOST_BYTES:
         raise InputError(
             f"The model's {count:,} points take {format_size(n_bytes)}, but an ONNX file holds at "
             "most 2 GB. Fit it with solver='nystrom', or with fewer landmarks."
         )
-    each = width if any(map(takes_differences, kernel.base.leaf_kernels())) else 1
-    size = -(-count // -(-count // max(1, _GROUP_VALUES // each)))
-    groups = (
-        _in_groups(dense(kernel.scaling(points)), size, "edge"),
-        _in_groups(weights, size, "constant"),
-    )
+    scaled = dense(kernel.scaling(points))
+    by_differences = any(takes_differences(leaf, scaled) for leaf in kernel.base.leaf_kernels())
+    values_of_a_pair = width if by_differences else 1
+    size = extent(even_spans(count, max(1, _GROUP_VALUES // values_of_a_pair))[0])
+    groups = _in_groups(scaled, size, "edge"), _in_groups(weights, size, "constant")
+
+    def term(Y: Value, W: Value) -> Value:
+        return values_of(kernel.base, width, X, Y, by_differences) @ W
+
     start = (X * 0).sums() + np.zeros(weights.shape[1])
-    return X.graph.summed(lambda Y, W: values_of(kernel.base, width, X, Y) @ W, start, groups)
+    return X.graph.summed(term, start, groups)
+
+
+def _with_gaps_filled(model: Model, X: Value) -> Value:
+    """As `Encoding.filled`: a marker such as -999 becomes NaN, and a NaN the fill value."""
+    encoding = Encoding.of(model.encoding)
+    width = len(model.columns.mean)
+    is_numeric = np.arange(width) < width - len(encoding.level_names)
+    for marker in as_numbers(encoding.na_values):
+        # Nothing equals NaN, so the 0/1 columns of the categories are left alone.
+        X = X.where("Equal", np.where(is_numeric, model.dtype.type(marker), np.nan), np.nan)
+    if encoding.fills is None:
+        return X
+    fills = np.full(width, np.nan, model.dtype)
+    fills[is_numeric] = encoding.fills
+    return X.graph.node("Where", X.apply("Equal", X), X, fills)
 
 
 def _statistic(model: Model, monitor: Monitor, scaled: Value, scores: Value, mean: Value) -> Value:
@@ -68,6 +88,7 @@ def outputs_of(model: Model, X: Value, monitor: Monitor | None) -> dict[str, Val
         len(model.eigenvalues),
         model.projection.kernel.scaling,
     )
+    X = _with_gaps_filled(model, X)
     scaled = X if scaling.shift is None else X - scaling.shift
     scaled = scaled if scaling.scale is None else scaled / scaling.scale
     weights = np.column_stack([projection.weights, projection.mean_weights])

@@ -132,7 +132,7 @@ class PrecomputedDistance(Precomputed):
     """What `Distance("precomputed")` is fitted as."""
 
     def of_entries(self, entries: Any) -> Any:
-        return -0.5 * entries**2
+        return entries * entries * -0.5  # in operators that ONNX values have too
 
     def training_rows(self, rows: Rows) -> Rows:
         if rows.is_sparse:

@@ -116,7 +116,9 @@ class Encoding(NamedTuple):
                 else [*range(len(own))]
             )
         elif self.categories and {*self.level_names} <= {*own}:  # it has been encoded already
-            return frame
+            if self.fills is None and not as_numbers(self.na_values):
+                return frame
+            return pd.DataFrame(self.filled(frame[names].to_numpy()), frame.index, names)
         else:
             wanted = [*names[: len(names) - len(self.level_names)], *categorical]
             places = find(wanted, own, "the model was fitted on")
@@ -135,13 +137,24 @@ class Encoding(NamedTuple):
         values = self.features(numeric.to_numpy(dtype, na_value=np.nan), labels)
         return pd.DataFrame(values, frame.index, names)
 
-    def features(self, values: Matrix, labels: Mapping[str, Any]) -> Matrix:
-        """With markers made missing, missing values filled, and categories one-hot."""
-        fills, dtype = self.fills is not None, np.result_type(values.dtype, np.float32)
+    def _filled(self, values: Matrix) -> Matrix:
+        dtype = np.result_type(values.dtype, np.float32)
         if (marks := as_numbers(self.na_values)) and not sparse.issparse(values):
             values = np.where(np.isin(values, np.array(marks, dtype)), np.nan, values)
-        if fills:
+        if self.fills is not None:
             values = np.where(np.isnan(values), np.array(self.fills, dtype), values)
+        return values
+
+    def filled(self, features: Matrix) -> Matrix:
+        """An array of the model's features, with its markers made missing and its gaps filled."""
+        if self.fills is None and not as_numbers(self.na_values):
+            return features
+        width = features.shape[1] - len(self.level_names)
+        return np.concatenate([self._filled(features[:, :width]), features[:, width:]], axis=1)
+
+    def features(self, values: Matrix, labels: Mapping[str, Any]) -> Matrix:
+        """With markers made missing, missing values filled, and categories one-hot."""
+        values, fills = self._filled(values), self.fills is not None
         if not self.categories:
             return values
         return np.hstack(

@@ -11,17 +11,27 @@ import pytest
 import skl2onnx
 from numpy.testing import assert_allclose
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from scalable_kpca import InputError, NoveltyDetector, load, register_skl2onnx
-from scalable_kpca.kernels import RBF, Laplacian, Linear, Matern, Polynomial, RadialKernel, Tanimoto
+from scalable_kpca.kernels import (
+    RBF,
+    Distance,
+    Laplacian,
+    Linear,
+    Matern,
+    Polynomial,
+    RadialKernel,
+    Tanimoto,
+)
 from scalable_kpca.kernels.names import KERNELS
 from scalable_kpca.solvers import Nystrom
 
 from ..io.model_kinds import Sines
-from ..reference import Naive, assert_close, gaussian, kernel_matrix
+from ..reference import Naive, aligned, assert_close, gaussian, kernel_matrix
 from ..table import every_solver, rbf
 
 NEW = gaussian(50, seed=1)
@@ -139,3 +149,54 @@ def test_the_command(kpca, X):
     model = onnx.load("m.onnx")
     assert json.loads(model.metadata_props[0].value) == [*"abc"]
     assert_close(run(model, X)[0], load("model").estimator_.transform(frame), 1e-9)
+
+
+@pytest.mark.parametrize("solver", ["exact", "nystrom"])
+def test_precomputed_distances(solver, X):
+    fitted = rbf(solver, 3, kernel=Distance("precomputed")).fit(cdist(X, X))
+    expected = Naive(X, 3, kernel="linear").transform(NEW)
+    assert_close(aligned(run(fitted.to_onnx(), cdist(NEW, X))[0], expected), expected, 1e-8)
+
+
+@pytest.mark.parametrize("kernel", [RBF(1), Matern(1), RBF(1, columns=[0, 1]) * RBF(0.1)], ids=str)
+@pytest.mark.parametrize("offset", [1e3, 1e7])
+def test_two_clusters_far_apart_keep_their_digits(kernel, offset, X):
+    X[100:] += offset
+    fitted, new = rbf("exact", 3, kernel=kernel).fit(X), np.vstack([NEW, NEW + offset])
+    assert_close(run(fitted.to_onnx(), new)[0], fitted.transform(new), 1e-7)
+
+
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+@pytest.mark.parametrize("missing", ["mean", "drop"])
+def test_a_remembered_marker_is_never_scored_as_a_number(missing, kpca, X):
+    frame = pd.DataFrame(X, columns=[*"abc"]).assign(kind=np.where(X[:, 0] > 0, "x", "y"))
+    frame.loc[::20, "b"] = -999
+    frame.to_csv("x.csv", index=False)
+    kpca(f"fit x.csv -o model -k 2 --categorical kind --na-values=-999,0 --missing {missing}")
+    model, rows = load("model"), pd.get_dummies(frame, prefix_sep="=", dtype=float)[:5]
+    (scores,) = run(model.to_onnx(), rows.to_numpy())
+    assert_close(scores[1:], model.transform(frame[1:5]), 1e-9)
+    for given in (rows, rows.to_numpy()):
+        if missing == "mean":
+            assert_close(scores, model.transform(frame[:5]), 1e-9)
+            assert_close(scores, model.transform(given), 1e-9)
+        else:
+            assert np.isnan(scores[0]).all()
+            with pytest.raises(InputError, match="NaN"):
+                model.transform(given)
+
+
+class SeesSquares(RBF):
+    def view_of(self, X):
+        return X * X
+
+
+def test_a_graph_that_differs_from_the_model_is_not_written(X):
+    fitted = rbf("exact", kernel=SeesSquares(0.1)).fit(X)
+    with pytest.raises(InputError, match="other scores"):
+        fitted.to_onnx()
+    register_skl2onnx()
+    with pytest.raises(InputError, match="other scores"):
+        skl2onnx.to_onnx(fitted, X[:1])
+    with pytest.raises(InputError, match="braycurtis"):
+        rbf("exact", kernel=Distance("braycurtis")).fit(abs(X)).to_onnx()
