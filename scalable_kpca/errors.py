@@ -31,6 +31,10 @@ class KernelOverflowError(SettingError):
     """A kernel value is not finite."""
 
 
+class RoundingError(SettingError):
+    """Components that were asked for are lost in rounding error."""
+
+
 class ModelFileError(InputError):
     """A model cannot be saved, or a file is not a model that this release can open."""
 

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from scipy.spatial import KDTree
 
 from ..data.arrays import Array, Matrix
 from ..data.names import counted
-from ..errors import KernelPCAWarning
+from ..errors import KernelOverflowError, KernelPCAWarning, RoundingError
 from ..estimators.kernel_pca import KernelPCA
 from ..kernels import Kernel
 from ..operators.matrix import KernelMatrix
@@ -72,26 +73,44 @@ class Trials(NamedTuple):
         ax.xaxis.set_major_formatter("{x:g}")
 
 
-class _Unmeasured(Nystrom):
-    """Without an estimate of its error, which with hundreds of components is most of the work."""
+class _Leading(Nystrom):
+    """Up to `most` components: repeated rows, or a small gamma, may leave fewer.
+
+    It makes no estimate of its error, which with hundreds of components is most of the work.
+    """
+
+    def __init__(self, n_landmarks: int, most: int) -> None:
+        super().__init__(n_landmarks, landmarks="uniform")
+        self.most = most
 
     def steps(self, problem: Problem) -> Steps[Solution]:
         approximation = yield self.approximate(problem)
         (moments,) = problem.matrix.reduce(approximation.scatter(problem.matrix))
-        return approximation.eigenpairs(moments, problem.n_components)
+        return approximation.eigenpairs(moments, self.most)
 
 
-def _trial(estimator: KernelPCA, X: Matrix, judge: Callable[[Array], Any]) -> Any:
-    return judge(estimator.fit_transform(X))
+def _trial(estimator: KernelPCA, X: Matrix, width: int, judge: Callable[[Array], Any]) -> Any:
+    """The merit of the first `width` components, where any that the fit lacks are null."""
+    scores = np.zeros((X.shape[0], width))
+    with suppress(KernelOverflowError, RoundingError):  # such a gamma is merely a bad one
+        found = estimator.fit_transform(X)[:, :width]
+        scores[:, : found.shape[1]] = found
+    return judge(scores)
 
 
 def _tried(
-    matrix: KernelMatrix, kernels: list[Kernel], X: Matrix, judge: Any, fall: float, **settings: Any
+    matrix: KernelMatrix,
+    kernels: list[Kernel],
+    X: Matrix,
+    width: int,
+    judge: Any,
+    fall: float,
+    **settings: Any,
 ) -> Array:
     """The scores at each gamma, until one falls so far below those of an earlier gamma."""
     settings |= {"random_state": matrix.sample.seed, "remove_zero_eig": False, "n_jobs": 1}
     X, runner = matrix.kernel.scaling(X), matrix.runner.local().with_room_for(costs.TRIAL_BYTES)
-    jobs = [job(_trial, KernelPCA(kernel=each, **settings), X, judge) for each in kernels]
+    jobs = [job(_trial, KernelPCA(kernel=each, **settings), X, width, judge) for each in kernels]
     waves = (runner.run(jobs[wave], "tuning") for wave in spans(len(jobs), runner.n_slots))
     found = []
     with warnings.catch_warnings():  # most of these gammas are bad, and are meant to be
@@ -111,11 +130,11 @@ def try_predictions(
     n_landmarks = min(_MOST_LANDMARKS, n_rows // 2)
     most = only or min(_MOST_COMPONENTS, n_landmarks - 1)
     sizes = np.array([only]) if only else np.unique(np.minimum(_SIZES, most))
-    solver = _Unmeasured(n_landmarks, landmarks="uniform")
+    solver = _Leading(n_landmarks, most)
     judge, X = partial(target.cross_validated, counts=sizes.tolist()), matrix.sample.first(n_rows)
     beyond_chance = 0.02 + 3 / len(target.values) ** 0.5
     fall = beyond_chance if may_stop and not only else np.inf
-    scores = _tried(matrix, kernels, X, judge, fall, n_components=most, solver=solver)
+    scores = _tried(matrix, kernels, X, most, judge, fall, solver=solver)
     return Trials(scores, sizes, target.metric)
 
 
@@ -136,6 +155,5 @@ def try_pictures(matrix: KernelMatrix, kernels: list[Kernel]) -> Trials:
     distances = np.diag(gram) - 2 * gram  # squared, less a constant in each row
     np.fill_diagonal(distances, -np.inf)
     judge = partial(_trustworthiness, distances.argsort().argsort().astype(np.int32))
-    return Trials(
-        _tried(matrix, kernels, X, judge, np.inf, n_components=2), np.array([2]), "trustworthiness"
-    )
+    scores = _tried(matrix, kernels, X, 2, judge, np.inf, n_components=2)
+    return Trials(scores, np.array([2]), "trustworthiness")

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..data.arrays import FLOAT32, TINY
 from ..data.moments import Moments
-from ..errors import SettingError
+from ..errors import RoundingError
 from ..parallel import costs
 from ..solvers.base import Solution
 from ..solvers.linear import LinearPCA
@@ -61,7 +61,7 @@ def check_for_lost_components(
         n_clear = int((_TOLERABLE * values > rounding).sum())
         n_needed = 1 if problem.wants_all else n_wanted
         if n_clear < n_needed and n_clear < _sampled_rank(problem):
-            raise SettingError(
+            raise RoundingError(
                 f"Only {n_clear} of {n_needed} components stand clear of rounding error, since a "
                 "few rows have nearly all the weight. Cap the weights, or ask for fewer components."
             )
@@ -81,7 +81,7 @@ def check_for_lost_components(
         )
     else:
         return
-    raise SettingError(
+    raise RoundingError(
         f"Only {n_nonzero} of {n_wanted} components stand above rounding error in "
         f"{problem.kernel.dtype}. {cause}, or ask for fewer components."
     )

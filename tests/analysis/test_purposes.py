@@ -151,3 +151,27 @@ def test_a_target_is_read_by_the_rules_of_a_feature(kpca, gap, flags, message):
 def test_a_target_in_the_place_of_the_gammas_is_refused():
     with pytest.raises(InputError, match="y=y"):
         tune(rbf("auto"), RINGS, RING + 1)
+
+
+def with_repeats(n_repeated):
+    X = np.random.default_rng(0).normal(size=(300, 3))
+    X[-n_repeated:] = X[:n_repeated]
+    return X
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "poly"])
+@pytest.mark.parametrize(
+    "X",
+    [
+        with_repeats(5),
+        with_repeats(150),
+        np.random.default_rng(0).integers(-2, 3, (300, 3)),
+        np.random.default_rng(0).choice([-1, 1], (300, 2)),
+    ],
+    ids=["five repeats", "all twice", "likert", "two bits"],
+)
+def test_a_table_with_repeated_rows_is_tuned(X, kernel):
+    y = X[:, 0] * X[:, 1] > 0
+    choice = tune(KernelPCA(kernel=kernel, random_state=0), X, [0.1, 0.5], y=y)
+    assert choice.score > 0.8
+    assert make_pipeline(choice.estimator, RidgeClassifier()).fit(X, y).score(X, y) > 0.8
