@@ -24,7 +24,9 @@ from ..solvers.driver import Steps
 from .targets import METRICS, Target
 
 PREDICTED_ROWS, _PICTURED_ROWS = 10_000, 2000
-_MOST_LANDMARKS, _MOST_COMPONENTS, _N_NEIGHBOURS = 1000, 512, 10
+MOST_COMPONENTS = 512
+_MOST_LANDMARKS = 1000
+_N_NEIGHBOURS = 10
 _SIZES = np.round(2 ** np.arange(0, 10, 0.5)).astype(int)
 _MANY = 64  # components
 _AS_GOOD = 1e-3  # fewer components are worth so much of the score
@@ -61,8 +63,9 @@ class Trials(NamedTuple):
 
     def verdict(self, best: int, at_gamma: str) -> str:
         count = self.counts[best]
+        cap = ", the most that tune tries" if count == MOST_COMPONENTS else ""
         return (
-            f"With {counted(count, 'component')}{at_gamma}, the {self.meaning} is "
+            f"With {counted(count, 'component')}{at_gamma}{cap}, the {self.meaning} is "
             f"{self.merits[best]:.3f}."
         )
 
@@ -128,7 +131,7 @@ def try_predictions(
     """Half the rows or more are no landmarks, so a gamma that only fits those does badly."""
     n_rows = len(target.is_known)
     n_landmarks = min(_MOST_LANDMARKS, n_rows // 2)
-    most = only or min(_MOST_COMPONENTS, n_landmarks - 1)
+    most = only or min(MOST_COMPONENTS, n_landmarks - 1)
     sizes = np.array([only]) if only else np.unique(np.minimum(_SIZES, most))
     solver = _Leading(n_landmarks, most)
     judge, X = partial(target.cross_validated, counts=sizes.tolist()), matrix.sample.first(n_rows)

@@ -15,13 +15,16 @@ from ..errors import InputError, KernelWarning, check_choice, check_number, warn
 from ..estimators.kernel_pca import KernelPCA, runner_for, settings_of
 from ..estimators.validation import check_row_order, named_rows
 from ..kernels import Kernel
+from ..model.settings import Settings
 from ..model.setup import describe
 from .evidence import TuningDisplay, at_gamma
 from .parallel_analysis import Structure, find_structure
 from .targets import Target
-from .trials import PREDICTED_ROWS, Trials, try_pictures, try_predictions
+from .trials import MOST_COMPONENTS, PREDICTED_ROWS, Trials, try_pictures, try_predictions
 
 _OCTAVES = range(-3, 9)  # from the median heuristic
+_MANY_FEATURES = 30  # from here on, making every eigenvalue accurate is slow
+_FEATURES_VARIANCE_TOL = 1e-2
 
 
 @dataclass(repr=False, eq=False)
@@ -35,7 +38,8 @@ class Tuning:
     n_components : int
         0 if nothing stands above noise. The gamma is then the median heuristic's.
     estimator : KernelPCA
-        An unfitted copy, with both set. One that was tuned to predict `y` also whitens its scores.
+        An unfitted copy, with both set. One that was tuned to predict `y` also whitens its scores,
+        and for 30 or more it has `variance_tol=1e-2`, unless it has a tolerance already.
     metric : {"excess", "accuracy", "r2", "trustworthiness"}
         What the choice made as large as it could.
     score : float
@@ -137,6 +141,21 @@ def _warn_at_an_end(gammas: list[Any], best: int, evidence: Structure | Trials) 
         )
 
 
+def _set_for_features(estimator: KernelPCA, settings: Settings) -> None:
+    """A model on the scores needs them on one scale, and needs their variance alone."""
+    estimator.set_params(whiten=True)
+    count = estimator.n_components or 0
+    # A solver of a fixed size could do nothing about a tolerance but warn.
+    if count >= _MANY_FEATURES and not (settings.tolerances or settings.solver.size_option):
+        estimator.set_params(variance_tol=_FEATURES_VARIANCE_TOL)
+    if count == MOST_COMPONENTS:
+        warn(
+            f"tune chose {count} components, the most that it tries. More may predict better "
+            "still, so try them on other rows.",
+            KernelWarning,
+        )
+
+
 def tune(
     estimator: KernelPCA,
     X: Any,
@@ -210,7 +229,7 @@ def tune(
     else:
         best = int(np.argmin([abs(np.log((each or 1) / (median or 1))) for each in tried]))
     chosen = clone(estimator) if median is None else _with_gamma(estimator, tried[best])
-    whiten = estimator.whiten or (y is not None and not is_picture)
-    return Tuning(
-        tried[best], count, chosen.set_params(n_components=count, whiten=whiten), tried, evidence
-    )
+    chosen.set_params(n_components=count)
+    if y is not None and not is_picture:
+        _set_for_features(chosen, settings)
+    return Tuning(tried[best], count, chosen, tried, evidence)

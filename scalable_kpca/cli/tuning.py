@@ -28,7 +28,11 @@ def _fit_command(args: Namespace, tuning: Tuning) -> str:
     words += ["--keep", args.target] if args.target else []  # or it would become a feature
     words += ["-o", "model.kpca", "-k", str(tuning.n_components)]
     words += [] if tuning.gamma is None else ["--gamma", f"{tuning.gamma:.3g}"]
-    return shlex.join(words + ["--whiten"] * tuning.estimator.whiten)
+    if tuning.estimator.whiten:
+        words.append("--whiten")
+    if tuning.estimator.variance_tol:
+        words += ["--variance-tol", f"{tuning.estimator.variance_tol:g}"]
+    return shlex.join(words)
 
 
 def run_tune(job: Job) -> dict[str, Any] | str:

@@ -175,3 +175,19 @@ def test_a_table_with_repeated_rows_is_tuned(X, kernel):
     choice = tune(KernelPCA(kernel=kernel, random_state=0), X, [0.1, 0.5], y=y)
     assert choice.score > 0.8
     assert make_pipeline(choice.estimator, RidgeClassifier()).fit(X, y).score(X, y) > 0.8
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"), [({}, 1e-2), ({"tol": 1e-4}, None), ({"solver": "nystrom"}, None)]
+)
+def test_many_components_are_fitted_for_their_variance(options, expected):
+    X = np.random.default_rng(0).uniform(-3, 3, (400, 2))
+    choice = tune(KernelPCA(kernel="rbf", random_state=0, **options), X, [1], y=np.sin(X.prod(1)))
+    assert choice.n_components >= 30 and choice.estimator.variance_tol == expected
+
+
+def test_the_cap_on_components_is_named():
+    X = np.random.default_rng(0).uniform(-3, 3, (2400, 3))
+    with pytest.warns(KernelWarning, match="512 components"):
+        choice = tune(KernelPCA(kernel="rbf", random_state=0), X, [1], y=np.sin(3 * X).prod(1))
+    assert choice.n_components == 512 and "the most" in str(choice)
