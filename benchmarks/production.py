@@ -9,7 +9,7 @@ from scalable_kpca import KernelPCA, NoveltyDetector
 from scalable_kpca.solvers import Nystrom
 
 from . import datasets
-from .publish import publish, table
+from .publish import machine, publish, table
 from .trial import seconds_of
 
 
@@ -66,5 +66,7 @@ def run(folder, options):
     else:
         X, truth = datasets.flights(), datasets.FLIGHTS_EIGENVALUES
     publish("production.md", "latency", latency(X[:40_000], 5 if quick else 5000), quick=quick)
-    publish("production.md", "streaming", streaming(X, truth, 2 if quick else 32), quick=quick)
+    streams = streaming(X, truth, 2 if quick else 32)
+    text = f"{streams}\n\nBoth tables on this page were measured on {machine()}"
+    publish("production.md", "streaming", text, quick=quick)
     return "one row's scores by every route, and the eigenvalues of each stream"
