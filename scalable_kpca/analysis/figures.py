@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..errors import InputError, import_extra
-from ..storage.atomic import check_writable, replacing
+from ..storage.drafts import check_writable, replacing
 from ..storage.locations import Location
 
 BELOW: dict[str, Any] = {

@@ -4,7 +4,7 @@ from base64 import b64encode
 from collections.abc import Iterable
 from html import escape
 
-from ..storage.atomic import check_writable
+from ..storage.drafts import check_writable
 from ..storage.locations import Location
 from ..storage.ownership import check_kind
 

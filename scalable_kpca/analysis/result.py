@@ -10,7 +10,7 @@ import pandas as pd
 
 from ..data.arrays import Array
 from ..errors import check_choice
-from ..storage.atomic import replacing
+from ..storage.drafts import replacing
 from ..storage.locations import locate
 from . import page
 from .display import ComparisonDisplay, pictures_of

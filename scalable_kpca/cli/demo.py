@@ -4,7 +4,6 @@ from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import replace
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -51,7 +50,7 @@ def _picture_path(args: Namespace) -> Location | None:
     if args.plot or args.json or not find_spec("matplotlib"):
         return args.plot and locate(args.plot)
     try:
-        check_picture(path := Path("kpca-demo.png"))
+        check_picture(path := locate("kpca-demo.png"))
     except InputError:
         return None
     if path.exists() and _MAKER.encode() not in path.read_bytes():

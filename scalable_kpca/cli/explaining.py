@@ -22,7 +22,7 @@ from ..kernels import Distance
 from ..model.importances import check_differentiable, importances
 from ..model.loadings import correlations
 from ..parallel import costs
-from ..storage.atomic import replacing
+from ..storage.drafts import replacing
 from ..storage.locations import locate
 from .printing import note
 

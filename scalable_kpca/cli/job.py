@@ -18,14 +18,15 @@ from ..io.listing import find_files
 from ..io.options import Expected, ReadOptions
 from ..io.reading import SUFFIXES, open_dataset
 from ..io.scores import Destination
+from ..io.signatures import FileSignature
 from ..model.archive import check_archive_path
 from ..parallel import costs
 from ..parallel.memory import parse_size
 from ..parallel.runner import Runner
-from ..storage.atomic import together
-from ..storage.claims import remove
-from ..storage.locations import identity, locate
-from ..storage.revisions import revise
+from ..storage.drafts import together
+from ..storage.locations import locate
+from ..storage.publishing import digest_of
+from ..storage.requests import concurrently
 from .cluster import computing
 from .places import may_be_remote, private_folder
 from .printing import note
@@ -85,8 +86,7 @@ def _watching(dataset: Dataset, runner: Runner) -> Iterator[None]:
         # Only now is it worth a pass to count them and to find their place in the file.
         gather_statistics(dataset, runner, "error")
         raise
-    for signature in dataset.signatures:
-        signature.check()
+    concurrently(FileSignature.check, dataset.signatures)
 
 
 def _check_sizes(args: Namespace) -> None:
@@ -103,12 +103,12 @@ def _check_sizes(args: Namespace) -> None:
 def _check_outputs(args: Namespace) -> None:
     """None may replace an input or another output, and each must be possible to write."""
     inputs = (locate(each) for each in (args.data, args.calibrate) if each)
-    taken = {identity(file) for each in inputs for file in find_files(each)}
+    taken = {file.identity() for each in inputs for file in find_files(each)}
     if args.model and args.command not in _WRITE_MODELS:
-        taken.add(identity(locate(args.model)))
+        taken.add(locate(args.model).identity())
     tables = args.scores, args.loadings, args.importances
     for output in filter(None, (args.output, *tables, args.plot, args.report)):
-        path = identity(locate(output))
+        path = locate(output).identity()
         if any(each.is_relative_to(path) or path.is_relative_to(each) for each in taken):
             raise InputError(
                 f"{output} is already used in this command. Choose another output name."
@@ -137,7 +137,7 @@ def _check_outputs(args: Namespace) -> None:
 def _revises_its_model(args: Namespace) -> bool:
     if not (args.model and args.command in _WRITE_MODELS):
         return False
-    return identity(locate(args.model)) == identity(locate(args.output))
+    return locate(args.model).identity() == locate(args.output).identity()
 
 
 @contextmanager
@@ -148,9 +148,10 @@ def running(args: Namespace) -> Iterator[Job]:
     name = args.output if args.command in _WRITE_ROWS else args.scores
     with ExitStack() as spools:
         writer = name and Writer(Destination.checked(name), args, spools)
-        with together(), ExitStack() as held:
+        with together() as outputs, ExitStack() as held:
             if _revises_its_model(args):
-                revise(locate(args.model))
+                model = locate(args.model).resolve()
+                outputs.revised[model] = digest_of(model)
             yield Job(args, writer or None, held)
         if writer and writer.spool:
-            remove(writer.spool.folder)
+            writer.spool.folder.remove()

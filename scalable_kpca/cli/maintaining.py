@@ -8,7 +8,7 @@ from ..estimators.kernel_pca import KernelPCA, keep_encoding, model_of
 from ..estimators.loading import load
 from ..estimators.novelty import NoveltyDetector
 from ..model.encoding import Encoding
-from ..storage.atomic import check_writable, replacing
+from ..storage.drafts import check_writable, replacing
 from ..storage.locations import locate
 from .applying import calibrated, loaded
 from .estimators import inner

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from ..errors import InputError
 from ..storage.claims import clear_stale, drafting
+from ..storage.disk import Disk
 from ..storage.locations import locate
-from ..storage.urls import Url
 
 
 def may_be_remote(args: Namespace) -> bool:
@@ -18,16 +18,16 @@ def may_be_remote(args: Namespace) -> bool:
 
 
 @contextmanager
-def private_folder(args: Namespace, parent: str | None = None) -> Iterator[Path]:
+def private_folder(args: Namespace, parent: str | None = None) -> Iterator[Disk]:
     """One that lasts for this run, and that workers can see."""
     output = locate(args.output or "report").resolve()
-    beside = output.parent if isinstance(output, Path) else Path.cwd()
+    beside = output.parent if output.is_local else Path.cwd()
     # Other machines cannot see this one's temporary folder, but must see where outputs go.
     usual = beside if may_be_remote(args) else tempfile.gettempdir()
     chosen = parent or args.scratch or usual
-    if isinstance(locate(chosen), Url):
+    if not locate(chosen).is_local:
         raise InputError("--scratch takes a folder on a disk, and no URL. Name one.")
-    place = Path(os.path.expandvars(chosen)).expanduser().resolve() / "kpca"
+    place = Disk(os.path.expandvars(str(chosen))).expanduser().resolve() / "kpca"
     if not place.parent.is_dir():
         raise InputError(f"There is no folder {place.parent}. Make it, or name another.")
     clear_stale(place.parent, place.name)

@@ -3,7 +3,6 @@
 from argparse import Namespace
 from contextlib import ExitStack
 from dataclasses import dataclass
-from pathlib import Path
 
 from dask.tokenize import tokenize
 
@@ -18,8 +17,8 @@ from ..operators.mapping import RowMap
 from ..operators.projection import Projection
 from ..parallel.checkpoint import make_folder
 from ..parallel.runner import Runner
-from ..storage.claims import clear_others, drafting, holding
-from ..storage.locations import Location, identity, locate
+from ..storage.claims import drafting, holders, holding
+from ..storage.locations import Location, locate
 from .places import may_be_remote, private_folder
 from .printing import note
 
@@ -40,14 +39,17 @@ class Writer:
         """For the pieces: a hidden one or, in a checkpoint, one that the next run finds."""
         path = self.destination.path
         if not (checkpoint := self.args.checkpoint):
-            if isinstance(path, Path) or self.destination.is_by_workers:
+            if path.is_local or self.destination.is_by_workers:
                 return self.held.enter_context(drafting(path.resolve()))
             return self.held.enter_context(private_folder(self.args))
         parent = make_folder(locate(checkpoint)).resolve()
-        name = f"rows-{tokenize(str(identity(path)))[:8]}"
-        folder = self.held.enter_context(holding(parent / f"{name}-{tokenize(*inputs)}"))
-        for _ in range(clear_others(folder, f"{name}-[0-9a-f]{{32}}")):
-            note(f"Could not resume {path}: it was for another model or other input.")
+        name = f"rows-{tokenize(str(path.identity()))[:8]}"
+        folder = parent / f"{name}-{tokenize(*inputs)}"
+        self.held.enter_context(holding(folder, waits=False))
+        for other in parent.iterdir():
+            if other.name.startswith(name) and other != folder and not holders(other):
+                other.remove()
+                note(f"Could not resume {path}: it was for another model or other input.")
         return folder
 
     def compute(

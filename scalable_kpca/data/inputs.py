@@ -4,7 +4,6 @@ import mmap
 import os
 import sys
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -14,8 +13,8 @@ from sklearn.utils import check_array
 from ..errors import InputError, NotFiniteError, import_extra
 from ..parallel.jobs import Job, job
 from ..parallel.runner import Runner
-from ..storage.locations import Location, readable
-from ..storage.urls import Url, concurrently
+from ..storage.locations import Location, locate
+from ..storage.requests import concurrently
 from .arrays import Array, DType, Matrix, is_tensor
 from .packing import Unpacked, packing_of
 from .rows import Part, Rows
@@ -34,15 +33,14 @@ class RawFile:
     def __getitem__(self, rows: slice) -> Array:
         if not self.shape[1]:  # an empty file cannot be mapped
             return np.empty(self.shape, self.dtype)[rows]
-        if isinstance(self.path, Url):
-            values = self._fetched(self.path, range(self.shape[0])[rows])
+        if getattr(self.path, "is_local", True):
+            whole = np.memmap(str(self.path), self.dtype, "r", self.offset, self.shape, self.order)
+            values: Array = whole[rows]
         else:
-            values = np.memmap(self.path, self.dtype, "r", self.offset, self.shape, self.order)[
-                rows
-            ]
+            values = self._fetched(self.path, range(self.shape[0])[rows])
         return np.array(values, dtype=self.dtype.newbyteorder("="), order="C")
 
-    def _fetched(self, url: Url, rows: range) -> Array:
+    def _fetched(self, url: Any, rows: range) -> Array:
         """The rows are one run of values or, in Fortran order, one in each column."""
         (height, width), size = self.shape, self.dtype.itemsize
         n_runs, per_row = (1, width) if self.order == "C" else (width, 1)
@@ -52,8 +50,7 @@ class RawFile:
                 self.offset + size * (number * height + rows.start * per_row),
                 len(rows) * per_row,
             )
-            first, data = url.fetch(start, start + size * count)
-            return np.frombuffer(data, self.dtype, count, start - first)
+            return np.frombuffer(url.fetch(start, start + size * count), self.dtype)
 
         return np.concatenate(concurrently(run, range(n_runs))).reshape(-1, width, order=self.order)
 
@@ -86,7 +83,7 @@ class Hdf5File:
     is_transposed: bool = False
 
     def __getitem__(self, rows: slice) -> Array:
-        with import_extra("h5py", "hdf5").File(readable(self.path), "r") as file:
+        with import_extra("h5py", "hdf5").File(self.path.readable(), "r") as file:
             return file[self.key][:, rows].T if self.is_transposed else file[self.key][rows]
 
 
@@ -227,7 +224,9 @@ def as_rows(X: Any, runner: Runner, keep_numbers: bool = False) -> Rows:
         rows = _from_dask(X, runner, keep_numbers)
     elif is_stored(X):
         is_open_file = runner.client is not None and hasattr(X, "file")  # which cannot be sent
-        source = Hdf5File(Path(X.file.filename).absolute(), X.name) if is_open_file else _Stored(X)
+        source = (
+            Hdf5File(locate(X.file.filename).absolute(), X.name) if is_open_file else _Stored(X)
+        )
         rows = stored_rows(source, X)
     elif (file := _raw_file(X)) is not None:
         rows = stored_rows(file, X)

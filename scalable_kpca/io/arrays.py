@@ -8,7 +8,7 @@ from ..data.inputs import RawFile, stored_rows
 from ..data.names import counted
 from ..errors import InputError
 from ..model.archive import npy_header
-from ..storage.locations import Location, readable, size_of
+from ..storage.locations import Location
 from .matrices import check_matrix, choose_key, in_memory, on_disk
 from .options import ReadOptions
 from .table import Table
@@ -20,16 +20,16 @@ def read_npy(path: Location, options: ReadOptions) -> Table:
         shape, fortran, dtype = npy_header(file)
         offset = file.tell()
     check_matrix(path, shape, dtype)
-    if size_of(path) < offset + shape[0] * shape[1] * dtype.itemsize:
+    if path.size() < offset + shape[0] * shape[1] * dtype.itemsize:
         raise InputError(f"{path} is cut short: it cannot hold its {shape} values. Copy it again.")
     raw = RawFile(path.resolve(), offset, (shape[0], shape[1]), dtype, "F" if fortran else "C")
     return on_disk(stored_rows(raw, raw), path)
 
 
 def read_npz(path: Location, options: ReadOptions) -> Table:
-    with np.load(readable(path)) as arrays:
+    with np.load(path.readable()) as arrays:
         if {"format", "data", "shape"} <= set(arrays.files):
-            return in_memory(sparse.load_npz(readable(path)), path)
+            return in_memory(sparse.load_npz(path.readable()), path)
         shapes = {name: npy_header(arrays.zip.open(f"{name}.npy"))[0] for name in arrays.files}
         return in_memory(arrays[choose_key(path, shapes, options.key)], path)
 

@@ -14,7 +14,7 @@ from scipy import sparse
 from ..data.arrays import Array
 from ..data.inputs import Hdf5File, stored_rows
 from ..errors import InputError, import_extra
-from ..storage.locations import Location, readable, zarr_at
+from ..storage.locations import Location, with_zarr
 from . import holes
 from .matrices import check_matrix, choose_key, in_memory, on_disk
 from .options import ReadOptions
@@ -30,15 +30,13 @@ class _Zarr:
     opening: UUID = field(default_factory=uuid4)  # so that no later one finds this one's metadata
 
     def __getitem__(self, rows: slice) -> Array:
-        with zarr_at(self.path):
-            return _opened(self)[rows]
+        return with_zarr(self.path, lambda *_: _opened(self)[rows])
 
 
 @lru_cache(maxsize=8)
 def _opened(array: _Zarr) -> Any:
     """Once in each process, since that takes several requests to a store."""
-    with zarr_at(array.path) as (zarr, store):
-        return zarr.open_array(store, mode="r")
+    return with_zarr(array.path, lambda zarr, store: zarr.open_array(store, mode="r"))
 
 
 def _is_sparse(node: Any) -> bool:
@@ -111,13 +109,16 @@ def _read_sparse(path: Location, key: str, node: Any) -> Table:
 
 
 def read_zarr(path: Location, options: ReadOptions) -> Table:
-    # The warnings are about members that are not ours to judge.
-    with warnings.catch_warnings(action="ignore"), zarr_at(path) as (zarr, store):
+    def opened(zarr: Any, store: Any) -> tuple[str, Any, Table | None]:
         # Appending to an array leaves consolidated metadata stale.
         root = zarr.open(store, mode="r", use_consolidated=False)
         key, node = _choose(path, root, options.key)
-        if _is_sparse(node):
-            return _read_sparse(path, key, node)
+        return key, node, _read_sparse(path, key, node) if _is_sparse(node) else None
+
+    with warnings.catch_warnings(action="ignore"):  # of members that are not ours to judge
+        key, node, sparse_table = with_zarr(path, opened)
+    if sparse_table:
+        return sparse_table
     check_matrix(path, node.shape, node.dtype)
     folder = path.resolve() / key
     if not options.no_markers:
@@ -136,7 +137,7 @@ def _check_filters(path: Location, node: Any) -> None:
 
 
 def read_hdf5(path: Location, options: ReadOptions, is_matlab: bool = False) -> Table:
-    with import_extra("h5py", "hdf5").File(readable(path), "r") as file:
+    with import_extra("h5py", "hdf5").File(path.readable(), "r") as file:
         key, node = _choose(path, file, options.key)
         holes.check_contained(path, file, key)
         if is_matlab and _is_sparse(node):
@@ -168,9 +169,9 @@ def read_matlab(path: Location, options: ReadOptions) -> Table:
     from scipy.io import loadmat, matlab
 
     try:
-        if matlab.matfile_version(readable(path))[0] == 2:  # version 7.3
+        if matlab.matfile_version(path.readable())[0] == 2:  # version 7.3
             return read_hdf5(path, options, is_matlab=True)
-        found = dict(_variables(loadmat(readable(path), appendmat=False)))
+        found = dict(_variables(loadmat(path.readable(), appendmat=False)))
     except (matlab.MatReadError, TypeError, IndexError) as error:
         raise ValueError(f"it is no whole MATLAB file ({error})") from error
     key = choose_key(path, {name: each.shape for name, each in found.items()}, options.key)

@@ -9,8 +9,7 @@ import numpy as np
 
 from ..data.packing import packing_of
 from ..errors import InputError, import_extra
-from ..storage.locations import Location, files_below, size_of
-from ..storage.urls import Url
+from ..storage.locations import Location
 
 _ABSENT = 2**64 - 1  # in a shard's index
 _ENTRY_BYTES, _CHECKSUM_BYTES = 16, 4
@@ -25,7 +24,7 @@ def _in_shard(file: Location, node: Any) -> int:
     size = _ENTRY_BYTES * count + _CHECKSUM_BYTES * (len(codec.index_codecs) - 1)
     is_last = "end" in str(codec.index_location)
     with file.open("rb") as shard:
-        shard.seek(is_last * (size_of(file) - size))
+        shard.seek(is_last * (file.size() - size))
         index = np.frombuffer(shard.read(size), "<u8", 2 * count)
     return int((index[::2] != _ABSENT).sum())
 
@@ -44,12 +43,12 @@ def _refuse(path: Location, node: Any, fill: Any, n_written: int) -> None:
 
 def check_zarr(path: Location, folder: Location, node: Any) -> None:
     # Counted from the files, since zarr's own count is wrong in groups and shards of some versions.
-    files = [each for each in files_below(folder) if each.name[-1].isdecimal()]
+    files = [each for each in folder.files() if each.name[-1].isdecimal()]
     n_written = sum(_in_shard(file, node) for file in files) if node.shards else len(files)
     _refuse(path, node, node.fill_value, n_written)
 
 
-def _has_source(path: Path, source: Any) -> bool:
+def _has_source(path: Any, source: Any) -> bool:
     places = path.parent / source.file_name, Path(source.file_name)
     for file in filter(Path.is_file, [path] if source.file_name == "." else places):
         with import_extra("h5py", "hdf5").File(file, "r") as opened:
@@ -59,7 +58,7 @@ def _has_source(path: Path, source: Any) -> bool:
 
 def check_contained(path: Location, file: Any, key: str) -> None:
     """In a store, HDF5 would look for the other file in this one, or on the local disk."""
-    if isinstance(path, Url) and key:
+    if key and not path.is_local:
         node, steps = file[key], accumulate(key.split("/"), "{}/{}".format)
         is_linked = any(hasattr(file.get(step, getlink=True), "filename") for step in steps)
         if is_linked or getattr(node, "is_virtual", False) or getattr(node, "external", None):
@@ -70,7 +69,7 @@ def check_contained(path: Location, file: Any, key: str) -> None:
 
 
 def check_hdf5(path: Location, node: Any) -> None:
-    if node.is_virtual and isinstance(path, Path):
+    if node.is_virtual and path.is_local:
         for source in node.virtual_sources():
             if not _has_source(path, source):
                 raise InputError(

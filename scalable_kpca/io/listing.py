@@ -3,13 +3,14 @@
 import glob
 import re
 from contextlib import suppress
-from pathlib import Path
+from typing import Any
 
 from dask.utils import natural_sort_key
 from fsspec.utils import glob_translate
 
 from ..errors import InputError, StoreError
-from ..storage.locations import Location, below, files_below
+from ..storage.disk import Disk
+from ..storage.locations import Location
 from ..storage.ownership import UNFINISHED
 
 _TABLE_LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi", "metadata/version-hint.text": "Iceberg"}
@@ -38,16 +39,14 @@ def _kind_of_table(folder: Location) -> str | None:
     return None  # as is a folder above the data that the user may not look into
 
 
-def _matching(pattern: Location, base: Location) -> list[Location]:
-    if isinstance(pattern, Path):
-        found = map(Path, glob.glob(str(pattern), recursive=True))
-        return [
-            file for each in found for file in ([each] if each.is_file() else files_below(each))
-        ]
+def _matching(pattern: Any, base: Location) -> list[Any]:
+    if pattern.is_local:  # where only the folders that match need to be searched
+        found = map(Disk, glob.glob(str(pattern), recursive=True))
+        return [file for each in found for file in ([each] if each.is_file() else each.files())]
     wanted = re.compile(glob_translate(pattern.path))
     return [
         file
-        for file in files_below(base)
+        for file in base.files()
         if any(wanted.match(getattr(each, "path", "")) for each in (file, *file.parents))
     ]
 
@@ -59,9 +58,9 @@ def find_files(path: Location) -> list[Location]:
     if path.exists() and not path.is_dir():
         raise InputError(f"{path} is not a regular file. Save the data to one first.")
     base = base_of(path)
-    found = files_below(path) if path.is_dir() else _matching(path, base) if path != base else []
+    found = path.files() if path.is_dir() else _matching(path, base) if path != base else []
     # As pyarrow and Spark do, which keep unfinished and auxiliary files under such names.
-    files = [f for f in {*found} if not any(part[0] in "._" for part in below(f, base).parts)]
+    files = [f for f in {*found} if not any(part[0] in "._" for part in f.relative_to(base).parts)]
     if not files:
         raise InputError(f"There is no data file at {path}. Check the path.")
     if any(file.name == UNFINISHED for file in files) or (base / UNFINISHED).exists():

@@ -7,6 +7,7 @@ import zlib
 from dataclasses import replace
 from lzma import LZMAError
 from pathlib import Path
+from typing import Any
 
 from dask.tokenize import tokenize
 
@@ -14,8 +15,10 @@ from ..data.inputs import as_rows
 from ..data.names import listed
 from ..errors import InputError, NoRoomError
 from ..parallel.runner import Runner
-from ..storage.atomic import naming_a_full_disk
+from ..storage.disk import Disk
+from ..storage.drafts import naming_a_full_disk
 from ..storage.locations import Location, locate
+from ..storage.requests import concurrently
 from . import arrays, containers
 from .columns import read_columns
 from .dataset import Dataset
@@ -95,7 +98,9 @@ def _common_format(location: Location, files: list[Location], options: ReadOptio
         )
 
     if kind == "parquet":
-        others = [f for f in files if SUFFIXES.get(f.suffix) != kind and _format_of(f) != kind]
+        unnamed = [file for file in files if SUFFIXES.get(file.suffix) != kind]
+        kinds = zip(unnamed, concurrently(_format_of, unnamed), strict=True)
+        others = [file for file, own in kinds if own != kind]
     else:
         others = [f for f in files if kind != "csv" or extension(f) != extension(files[0])]
     if others:
@@ -107,14 +112,25 @@ def _common_format(location: Location, files: list[Location], options: ReadOptio
     return kind
 
 
+def _downloaded(files: list[Any], base: Location, folder: Disk) -> tuple[list[Location], Location]:
+    """Copies of files that can only be read whole, so that each is fetched once."""
+    copies: list[Location] = [folder / file.relative_to(base) for file in files]
+    concurrently(lambda pair: pair[0].download(pair[1]), zip(files, copies, strict=True))
+    return copies, folder
+
+
 def _read(location: Location, options: ReadOptions, runner: Runner, scratch: Path) -> Dataset:
     files, base = find_files(location), base_of(location)
-    signatures = {file: FileSignature.of(file) for file in files}
+    signatures = concurrently(FileSignature.of, files)
+    parts = dict(zip(files, signatures, strict=True))
+    if not (signatures[0].is_folder or files[0].has_ranges()):
+        files, base = _downloaded(files, base, Disk(scratch, "downloaded"))
+        parts = {file: FileSignature.of(file) for file in files}
     kind = _common_format(location, files, options)
     if kind in _ARRAY_READERS:
         table = _ARRAY_READERS[kind](files[0], options)
     elif kind == "parquet":
-        table = read_parquet(signatures, base, options, scratch)
+        table = read_parquet(parts, base, options, scratch)
     elif kind == "arff":
         table = read_arff(files[0], options, scratch)
     else:
@@ -124,7 +140,7 @@ def _read(location: Location, options: ReadOptions, runner: Runner, scratch: Pat
     else:
         dataset = read_columns(table, options, runner)
     encoding = dataset.encoding._replace(na_values=options.na_values, no_markers=options.no_markers)
-    dataset = replace(dataset, signatures=[*signatures.values()], encoding=encoding)
+    dataset = replace(dataset, signatures=signatures, encoding=encoding)
     dataset = dataset.encoded_by(encoding) if options.na_values else dataset
     dataset = screened(dataset, options, runner, kind)
     if not dataset.rows.is_sparse:

@@ -6,7 +6,7 @@ It only copies from the spool, which is all that a stopped run needs to keep.
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,16 +17,15 @@ from ..parallel import costs
 from ..parallel.jobs import job
 from ..parallel.runner import Runner
 from ..parallel.spans import spans
-from ..storage.atomic import (
+from ..storage.drafts import (
     check_writable,
-    keep_receipt,
     naming_a_full_disk,
     replacing,
     replacing_folder,
     saving,
     together,
 )
-from ..storage.locations import Location, locate, zarr_at
+from ..storage.locations import Location, locate
 from ..storage.ownership import RECEIPT, is_ours, read_receipt
 from .spool import Piece, Spool
 from .tables.writing import write_tables
@@ -38,6 +37,7 @@ _KINDS = {
     **dict.fromkeys((".parquet", ".parq", ".pq"), "parquet"),
 }
 _MOST_PARTS = 2000
+_LEAST_CHUNKS = 2  # in one task
 _EVERY_CHUNK = {"write_empty_chunks": True}  # so that one which is absent shows a fault
 
 
@@ -118,34 +118,55 @@ class Columns:
 def _write_part(
     columns: Columns, pieces: list[Piece], rows: slice, target: Location, output: Location
 ) -> None:
-    """To a Parquet file of their own, or to their chunks of a zarr store."""
-    batches = columns.batches(pieces, rows)
-    with naming_a_full_disk(output):
-        if target.suffix == ".parquet":
-            with saving(target) as draft:
-                write_tables(draft, (columns.table(*each) for each in batches), as_csv=False)
-        else:
-            values = np.concatenate([values for _, values in batches])
-            with zarr_at(target) as (zarr, store):
-                zarr.open_array(store, mode="r+").with_config(_EVERY_CHUNK)[rows] = values
+    tables = (columns.table(*each) for each in columns.batches(pieces, rows))
+    with naming_a_full_disk(output), saving(target) as draft:
+        write_tables(draft, tables, as_csv=False)
+
+
+class _ZarrLayout(NamedTuple):
+    shape: tuple[int, int]
+    chunks: tuple[int, int]
+
+
+def _write_chunks(
+    columns: Columns,
+    pieces: list[Piece],
+    rows: slice,
+    folder: Location,
+    output: Location,
+    layout: _ZarrLayout,
+) -> None:
+    """zarr encodes them in memory, and they are then saved like any other file."""
+    files: dict[str, Any] = {}
+    options = {"dtype": columns.dtype, "zarr_format": 3, "config": _EVERY_CHUNK}
+    array = import_extra("zarr", "zarr").create_array(files, **layout._asdict(), **options)
+    array[rows] = np.concatenate([values for _, values in columns.batches(pieces, rows)])
+    for name, content in files.items():
+        if rows.start == 0 or name.startswith("c/"):  # the first task writes the metadata too
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            with naming_a_full_disk(output), saving(folder / name) as draft:
+                draft.write_bytes(content.to_bytes())
 
 
 def _write_parts(destination: Destination, columns: Columns, spool: Spool, runner: Runner) -> None:
-    shape, is_zarr = (spool.pieces[-1].stop, len(columns.names)), destination.kind == "zarr"
+    shape, output = (spool.pieces[-1].stop, len(columns.names)), destination.path.resolve()
     chunk = min(shape[0], max(1, costs.BATCH_VALUES // max(1, shape[1])))
-    # A zarr task holds all of its chunks, while a Parquet part is streamed and may grow.
-    n_chunks = 2 if is_zarr else max(2, -(-shape[0] // (chunk * _MOST_PARTS)))
-    parts, output = spans(shape[0], chunk * n_chunks), destination.path.resolve()
-    n_files = 1 + len(spans(shape[0], chunk)) * (shape[1] > 0) if is_zarr else len(parts)
-    with replacing_folder(output, n_files) as folder:
-        if is_zarr:
-            with zarr_at(folder) as (zarr, store):
-                chunks = (chunk, max(1, shape[1]))
-                zarr.create_array(store, shape=shape, chunks=chunks, dtype=columns.dtype)
+    if is_zarr := destination.kind == "zarr":  # whose tasks hold all of their chunks
+        parts = spans(shape[0], _LEAST_CHUNKS * chunk)
+        n_chunks = len(spans(shape[0], chunk)) if shape[1] else 0
+        names = ["zarr.json", *(f"c/{n}/0" for n in range(n_chunks))]
+    else:  # a Parquet part is streamed, and may grow
+        parts = spans(shape[0], chunk * max(_LEAST_CHUNKS, -(-shape[0] // (chunk * _MOST_PARTS))))
+        names = [f"part-{n:05}.parquet" for n in range(len(parts))]
+    with replacing_folder(output, names) as folder:
         shared, jobs = runner.broadcast(columns), []
         for n, rows in enumerate(parts):
-            target = folder if is_zarr else folder / f"part-{n:05}.parquet"
-            jobs.append(job(_write_part, shared, spool.within(rows), rows, target, output))
+            common = shared, spool.within(rows), rows
+            if is_zarr:
+                layout = _ZarrLayout(shape, (chunk, max(1, shape[1])))
+                jobs.append(job(_write_chunks, *common, folder, output, layout))
+            else:
+                jobs.append(job(_write_part, *common, folder / names[n], output))
         runner.run(jobs, f"writing {destination.path}")
 
 
@@ -153,17 +174,17 @@ def _write_labels(destination: Destination, tables: Iterable[Any] | None) -> Loc
     """Those of an array. With none, an older file of ours is removed, as it is no longer true."""
     if destination.side_files is None:
         return None
-    labels, receipt = destination.side_files
-    if tables is None:
-        with together() as outputs:
+    labels, receipt = (file.resolve() for file in destination.side_files)
+    with together() as outputs:
+        if tables is None:
             if is_ours(labels, receipt):
-                outputs.drafts |= {labels: None, receipt: None}
-        return None
-    destination.check_room_for_labels()
-    with replacing(labels) as draft:
-        write_tables(draft, tables, as_csv=True)
-    keep_receipt(receipt, labels)
-    return labels
+                outputs.files[labels], outputs.receipts[labels] = None, receipt
+            return None
+        destination.check_room_for_labels()
+        with replacing(labels) as draft:
+            write_tables(draft, tables, as_csv=True)
+        outputs.receipts[labels] = receipt
+    return destination.side_files[0]
 
 
 def write_output(

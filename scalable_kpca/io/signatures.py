@@ -1,6 +1,5 @@
 """Noticing that an input has changed, without reading it."""
 
-import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -9,16 +8,12 @@ from typing import NamedTuple
 from dask.tokenize import tokenize
 
 from ..errors import InputError
-from ..storage.locations import Location, files_below
-from ..storage.urls import Url
+from ..storage.locations import Location
+from ..storage.requests import concurrently
 
 
-def _state(path: Location, is_folder: bool) -> str:
-    """A copy can keep the size and the time of modification, but not the time of change."""
-    if isinstance(path, Url):
-        return tokenize(sorted(path.objects().values()) if is_folder else path.signature())
-    found = [os.stat(str(file)) for file in (files_below(path) if is_folder else [path])]
-    return tokenize(sorted((each.st_size, each.st_mtime_ns, each.st_ctime_ns) for each in found))
+def _folder_state(folder: Location) -> str:
+    return tokenize(sorted(concurrently(lambda file: file.listed_version(), folder.files())))
 
 
 class FileSignature(NamedTuple):
@@ -28,11 +23,14 @@ class FileSignature(NamedTuple):
 
     @classmethod
     def of(cls, path: Location) -> "FileSignature":
-        return cls(path.absolute(), is_folder := path.is_dir(), _state(path, is_folder))
+        if path.is_dir():
+            return cls(path.absolute(), True, _folder_state(path))
+        return cls(path.absolute(), False, tokenize(path.listed_version()))
 
     def check(self) -> None:
         with suppress(FileNotFoundError):
-            if _state(self.path, self.is_folder) == self.state:
+            state = _folder_state(self.path) if self.is_folder else tokenize(self.path.version())
+            if state == self.state:
                 return
         raise InputError(
             f"{self.path} has changed or gone since the run began, or a worker cannot see it. "

@@ -9,7 +9,6 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,9 +20,9 @@ from ..operators.mapping import RowMap, apply_to_block
 from ..parallel.jobs import job
 from ..parallel.progress import announce
 from ..parallel.runner import Runner
-from ..storage.atomic import naming_a_full_disk, saving
 from ..storage.checksums import SummingFile, checksum, load_arrays
 from ..storage.claims import clear_stale
+from ..storage.drafts import naming_a_full_disk, saving
 from ..storage.locations import Location
 from .dataset import Dataset, batches_of
 
@@ -45,7 +44,7 @@ class Piece(NamedTuple):
 
     def _opened(self, is_whole: bool) -> Any:
         """A map skips for free, but all that is read through it counts as memory."""
-        is_mapped = isinstance(self.path, Path) and not is_whole
+        is_mapped = self.path.is_local and not is_whole
         return pa.memory_map(str(self.path)) if is_mapped else self.path.open("rb")
 
     def batches(self, rows: slice) -> Iterator[tuple[dict[str, Any], Array]]:
@@ -92,7 +91,7 @@ class _Task:
         return summaries[0]
 
     def save(self, piece: Piece, write: Callable[[Any], Any]) -> Any:
-        with naming_a_full_disk(self.output), saving(piece.path, durable=self.durable) as draft:
+        with naming_a_full_disk(self.output), saving(piece.path, is_durable=self.durable) as draft:
             with SummingFile(draft) as file:
                 summary = write(file)
             if self.durable:

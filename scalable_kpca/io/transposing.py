@@ -11,6 +11,7 @@ from ..data.names import folded, unique_names
 from ..errors import InputError
 from ..parallel import costs
 from ..parallel.runner import Runner
+from ..storage.disk import Disk
 from .columns import ID_NAME, read_columns, unfit_by_default
 from .dataset import Dataset
 from .matrices import in_memory, on_disk
@@ -31,7 +32,7 @@ def _check_first_column(dataset: Dataset, runner: Runner) -> None:
         )
 
 
-def _turned(samples: Dataset, runner: Runner, path: Path) -> Table:
+def _turned(samples: Dataset, runner: Runner, path: Disk) -> Table:
     """The header becomes the ids, and the column of names, if there is one, the header."""
     rows, names = samples.rows, None
     for column in samples.roles.ids[:1]:
@@ -75,7 +76,7 @@ def read_transposed(table: Table, options: ReadOptions, runner: Runner, scratch:
     samples = read_columns(table, wanted, runner)
     if table.is_named and not (name_column or options.columns or options.model):
         _check_first_column(samples, runner)
-    turned = _turned(samples, runner, scratch / "turned")
+    turned = _turned(samples, runner, Disk(scratch, "turned"))
     features = replace(
         options,
         columns=None if chosen else options.columns,

@@ -11,8 +11,8 @@ from scipy import sparse
 from ..data.arrays import Array
 from ..errors import ModelFileError
 from ..parallel.memory import format_size, process_memory
-from ..storage.atomic import check_writable, replacing
-from ..storage.locations import Location, size_of
+from ..storage.drafts import check_writable, replacing
+from ..storage.locations import Location
 from ..storage.ownership import check_kind
 
 _DOCUMENT = "model.json"
@@ -72,16 +72,16 @@ def _read_array(archive: zipfile.ZipFile, name: str) -> Array:
     return array
 
 
-def read_document(path: Location, archive: zipfile.ZipFile) -> Any:
+def read_document(path: Location, archive: zipfile.ZipFile, n_bytes: int) -> Any:
     """The JSON alone, once the sizes are known to be sane. None if there is none."""
     if _DOCUMENT not in archive.namelist():
         return None
     unpacked = sum(info.file_size for info in archive.infolist())
-    too_large = unpacked > min(process_memory(), 100 * size_of(path) + 1_000_000)
+    too_large = unpacked > min(process_memory(), 100 * n_bytes + 1_000_000)
     if too_large or archive.getinfo(_DOCUMENT).file_size > _LARGEST_DOCUMENT:
         raise ModelFileError(
             f"{path} is too large to open: it claims {format_size(unpacked)} unpacked, from "
-            f"{format_size(size_of(path))} on disk, with {format_size(process_memory())} of "
+            f"{format_size(n_bytes)} on disk, with {format_size(process_memory())} of "
             "memory here. If it is a real model, use a larger machine."
         )
     return json.loads(archive.read(_DOCUMENT))

@@ -1,5 +1,6 @@
 """The model file: a model's document, with the estimator's parameters, and never any code."""
 
+import io
 import zipfile
 from dataclasses import dataclass
 from numbers import Integral
@@ -99,12 +100,13 @@ def read_model(path: Location) -> Saved:
     foreign = ModelFileError(
         f"{path} is not a scalable_kpca model. Give a file written by save() or `kpca fit`."
     )
-    with path.open("rb") as file:
+    with path.open("rb") if path.has_ranges() else io.BytesIO(path.read_bytes()) as file:
         if file.read(2) != b"PK":
             raise foreign
+        n_bytes = file.seek(0, io.SEEK_END)
         try:
             archive = zipfile.ZipFile(file)
-            document = read_document(path, archive)
+            document = read_document(path, archive, n_bytes)
             if not isinstance(document, dict) or document.get("format") != _FORMAT:
                 raise foreign
             check_version(document, path)

@@ -9,9 +9,9 @@ from dask.tokenize import tokenize
 from scipy import sparse
 
 from ..errors import CheckpointError, KernelPCAWarning, warn
-from ..storage.atomic import check_writable, naming_a_full_disk, saving
 from ..storage.checksums import load_arrays
 from ..storage.claims import clear_stale
+from ..storage.drafts import check_writable, naming_a_full_disk, saving
 from ..storage.locations import Location
 from .progress import announce
 

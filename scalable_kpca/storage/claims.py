@@ -1,114 +1,128 @@
-"""Work in progress on disk. A lock beside it shows that it is ours, and whether its job lives."""
+"""Work in progress. Its hidden name says which process made it, and so whether it may be cleared.
 
+That needs no lock, which stores and some shared file systems lack.
+"""
+
+import logging
+import os
+import random
 import re
-import shutil
 import socket
 import time
 import uuid
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from hashlib import sha256
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple
 
-from filelock import FileLock, Timeout
+import psutil
 
-from ..errors import InputError, StoreError
-from .locations import Location, stand_in
-from .urls import Url, concurrently
+from ..errors import InputError
 
-_PATIENCE_SECONDS = 2  # another job holds a lock for a moment to see whether it is free
-# Some shared file systems keep locks to one node, so there a free lock alone proves nothing.
-_ABANDONED_SECONDS = 7 * 24 * 3600
+# Whether a job on another machine lives cannot be seen, so there its age decides.
+_DRAFT_SECONDS = 7 * 24 * 3600
+_LOCK_SECONDS = 300  # more than publishing takes
+_CLOCK_SLACK = 2  # seconds, between the start of a process and the time in a name
+_LONGEST_PAUSE = 0.5  # seconds, between two looks at a lock
 
-_L = TypeVar("_L", bound=Location)
+_CLAIM = re.compile(r"\.(.+)\.([0-9a-f]{8})-(\d+)-(\d+)-[0-9a-f]{8}\.(partial|lock)")
 
 
-def host() -> str:
-    return f"{zlib.crc32(socket.gethostname().encode()):08x}"
+class Claim(NamedTuple):
+    path: Any  # a Disk or a Url
+    name: str  # of what it is a draft or a lock
+    machine: str
+    process: int
+    seconds: int  # when it was made
+    kind: str
 
+    @property
+    def is_here(self) -> bool:
+        return self.machine == _machine()
 
-def _lock_of(path: Location) -> Path:
-    if isinstance(path, Url):  # a store has no locks, so only this machine's jobs are kept out
-        return stand_in(path).with_name(f"kpca-{sha256(str(path).encode()).hexdigest()[:16]}.lock")
-    return path.with_name(f"{path.name}.lock")
-
-
-def remove(path: Location) -> None:
-    if isinstance(path, Url):
-        with suppress(StoreError):  # which the work itself has met, or else does no harm
-            concurrently(Url.unlink, path.objects())
-    elif path.is_dir():
-        shutil.rmtree(path, ignore_errors=True)
-    else:
-        path.unlink(missing_ok=True)
-
-
-@contextmanager
-def holding(path: _L) -> Iterator[_L]:
-    """Keep other jobs from this file or folder. If it is left in place, its lock file stays too."""
-    lock = FileLock(_lock_of(path), _PATIENCE_SECONDS, thread_local=False)
-    _lock_of(path).parent.stat()  # the lock would make a folder that is missing
-    try:
-        lock.acquire()
-    except Timeout as error:
-        raise InputError(
-            f"Another job is writing the same output, in {path}. Wait for it, or stop it."
-        ) from error
-    except (NotImplementedError, OSError):
-        _lock_of(path).touch()  # where nothing can be locked, no other job can find it free either
-    try:
-        yield path
-    finally:
-        lock.release()
-        is_left = isinstance(path, Path) and path.exists()
-        _lock_of(path).touch() if is_left else _lock_of(path).unlink(missing_ok=True)
-
-
-def hidden_sibling(path: Any) -> Any:
-    return path.with_name(f".{path.name}.{host()}-{uuid.uuid4().hex[:12]}.partial")
-
-
-@contextmanager
-def drafting(path: _L) -> Iterator[_L]:
-    """Yield a hidden name beside `path`. Whatever still has that name at the end is removed."""
-    with holding(hidden_sibling(path)) as draft:
+    def is_live(self) -> bool:
+        if not self.is_here:
+            longest = _LOCK_SECONDS if self.kind == "lock" else _DRAFT_SECONDS
+            return time.time() - self.seconds < longest
         try:
-            yield draft
-        finally:
-            remove(draft)
+            process = psutil.Process(self.process)
+            is_same = process.create_time() <= self.seconds + _CLOCK_SLACK  # numbers are used again
+            return is_same and process.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+        except psutil.AccessDenied:
+            return True
 
 
-def claims_in(folder: Location, pattern: str) -> list[Location]:
-    """What jobs, live or dead, have held here under names that match."""
-    held: Iterable[Location] = (
-        folder.iterdir()
-        if isinstance(folder, Url)
-        else (lock.with_suffix("") for lock in folder.glob("*.lock"))
-    )
-    return [path for path in held if re.fullmatch(pattern, path.name)]
+def _machine() -> str:
+    """The same for processes that can see each other's numbers. Containers may share a name."""
+    namespace = ""
+    with suppress(OSError):
+        namespace = os.readlink("/proc/self/ns/pid")
+    # Some clusters hide each user's processes from the others.
+    user = os.getuid() if hasattr(os, "getuid") else ""
+    return f"{zlib.crc32(f'{socket.gethostname()} {namespace} {user}'.encode()):08x}"
 
 
-def clear_unless_held(path: Location) -> bool:
-    with suppress(NotImplementedError, OSError), FileLock(_lock_of(path), 0):
-        remove(path)
-        _lock_of(path).unlink()
-        return True
-    return False
+def hidden_sibling(path: Any, kind: str = "partial") -> Any:
+    maker = f"{_machine()}-{os.getpid()}-{int(time.time())}-{uuid.uuid4().hex[:8]}"
+    return path.with_name(f".{path.name}.{maker}.{kind}")
 
 
-def clear_others(held: Location, pattern: str) -> int:
-    """Remove what dead jobs left beside `held` under names that match, and count it."""
-    others = (path for path in claims_in(held.parent, pattern) if path != held)
-    return sum(map(clear_unless_held, others))
+def claims_in(folder: Any) -> list[Claim]:
+    matches = ((path, _CLAIM.fullmatch(path.name)) for path in folder.iterdir())
+    return [
+        Claim(path, found[1], found[2], int(found[3]), int(found[4]), found[5])
+        for path, found in matches
+        if found
+    ]
 
 
-def clear_stale(folder: Location, name: str | None = None) -> None:
-    """Remove the drafts of `name`, or of anything, that killed runs left in `folder`."""
-    pattern = rf"\.{re.escape(name) if name else '.+'}\.[0-9a-f]{{8}}-[0-9a-f]{{12}}\.partial"
-    for draft in claims_in(folder, pattern):
-        with suppress(FileNotFoundError):
-            is_own = f".{host()}-" in draft.name
-            if is_own or time.time() - _lock_of(draft).stat().st_mtime > _ABANDONED_SECONDS:
-                clear_unless_held(draft)
+def clear_stale(folder: Any, name: str | None = None) -> None:
+    """Remove the drafts and locks of `name`, or of anything, that killed runs left in `folder`."""
+    for claim in claims_in(folder):
+        if name in (None, claim.name) and not claim.is_live():
+            with suppress(PermissionError):  # another user's
+                claim.path.remove()
+
+
+@contextmanager
+def drafting(path: Any, kind: str = "partial") -> Iterator[Any]:
+    """Yield a hidden name beside `path`. Whatever still has that name at the end is removed."""
+    draft = hidden_sibling(path, kind)
+    try:
+        yield draft
+    finally:
+        draft.remove()
+
+
+def holders(path: Any) -> list[Claim]:
+    """The live jobs that hold `path`, or are about to."""
+    locks = (each for each in claims_in(path.parent) if each.kind == "lock")
+    return [each for each in locks if each.name == path.name and each.is_live()]
+
+
+@contextmanager
+def holding(path: Any, *, waits: bool) -> Iterator[None]:
+    """Keep other jobs from `path`. One on another machine, which may be dead, is always waited for.
+
+    Each job first makes a lock of its own, and then looks for others. So two never both go on.
+    """
+    has_said = False
+    while True:
+        with drafting(path, "lock") as lock:
+            with lock.writing(is_durable=False) as local:
+                local.touch()
+            others = [each for each in holders(path) if each.path.name != lock.name]
+            if not others:
+                yield
+                return
+        if not waits and any(each.is_here for each in others):
+            raise InputError(
+                f"Another job is writing the same output, in {path}. Wait for it, or stop it."
+            )
+        if not has_said:
+            logging.getLogger(__name__).info(f"Waiting for another job, which holds {path}.")
+            has_said = True
+        # The pause is random, so that two jobs that have met do not meet again.
+        time.sleep(random.SystemRandom().uniform(0, _LONGEST_PAUSE))

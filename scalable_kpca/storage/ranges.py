@@ -9,7 +9,7 @@ _AHEAD = 1 / 8  # of what has been read in a row, which bounds the share that is
 
 
 class RangeReader(io.RawIOBase):
-    def __init__(self, fetch: Callable[[int, int], tuple[int, bytes]], size: int) -> None:
+    def __init__(self, fetch: Callable[[int, int], bytes], size: int) -> None:
         self._fetch, self._size = fetch, size
         self._position = self._offset = self._run = 0
         self._held = b""  # the bytes from the offset on
@@ -33,7 +33,7 @@ class RangeReader(io.RawIOBase):
                 self._run = self._run + len(self._held) if first == end else 0
                 ahead = min(max(_LEAST_BYTES, int(_AHEAD * self._run)), _MOST_BYTES)
                 last = min(max(stop, first + ahead), self._size)
-                self._offset, self._held = self._fetch(first, last)
+                self._offset, self._held = first, self._fetch(first, last)
             piece = memoryview(self._held)[first - self._offset : stop - self._offset]
             self._position += len(piece)
             view[first - start : self._position - start] = piece

@@ -3,7 +3,10 @@
 import re
 
 # A secret key can hold a slash, but what follows a host's colon is its port.
-_USER = re.compile(r"(?<=://)(?:[^\s/:@]*:(?!\d+/)\S*|[^\s/]*)@")
+_PASSWORD = r"[^\s/:@]*:(?!\d+/)\S*"
+# In Azure's URLs, a name before the @ is the container.
+_TOKEN = r"(?<!abfs://)(?<!abfss://)(?<!wasb://)(?<!wasbs://)(?<!az://)[^\s/]*"
+_USER = re.compile(rf"(?<=://)(?:{_PASSWORD}|{_TOKEN})@")
 _QUERY = re.compile(r"""(https?://[^\s?]*)\?[^\s"]*|(://[^\s?]*)\?[^\s/=]*=[^\s"]*""")
 
 

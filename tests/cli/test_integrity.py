@@ -15,7 +15,7 @@ from distributed import LocalCluster
 
 from scalable_kpca.cli import writing
 from scalable_kpca.io import scores
-from scalable_kpca.storage import atomic, claims
+from scalable_kpca.storage import claims
 
 from ..processes import KPCA, started, wait_for
 from ..reference import Naive, assert_close, gaussian
@@ -69,23 +69,6 @@ def test_outputs_appear_together_or_not_at_all(kpca, monkeypatch, output):
     assert Path("m.kpca").read_text() == "older" and sorted(os.listdir()) == ["data", "m.kpca"]
 
 
-def test_a_rename_that_fails_undoes_the_others(tmp_path, monkeypatch):
-    rename = Path.rename
-    monkeypatch.setattr(
-        Path,
-        "rename",
-        lambda old, new: (
-            full_disk() if (old.suffix, new.name) == (".partial", "b") else rename(old, new)
-        ),
-    )
-    with pytest.raises(OSError), atomic.together():
-        for name in "ab":
-            (tmp_path / name).write_text("older")
-            with atomic.replacing(tmp_path / name) as draft:
-                draft.write_text("newer")
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["older"] * 2
-
-
 def test_only_a_folder_of_our_own_parts_is_replaced(kpca):
     write_parts(500)
     assert kpca(f"{FIT} s/").status == kpca(f"{FIT} s").status == 0
@@ -135,10 +118,10 @@ def test_workers_write_parts_and_the_driver_single_files(kpca, monkeypatch, outp
     options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None}
     writers, real = set(), claims.hidden_sibling
 
-    def noted(path):
+    def noted(path, kind):
         if path.suffix == ".arrow":
             writers.add(threading.current_thread() is threading.main_thread())
-        return real(path)
+        return real(path, kind)
 
     monkeypatch.setattr(claims, "hidden_sibling", noted)
     with LocalCluster(n_workers=1, processes=False, scheduler_kwargs=http, **options) as cluster:

@@ -98,7 +98,7 @@ def test_a_stop_among_the_parts_repeats_no_scoring(kpca, monkeypatch, output):
     write_parts(12_000)
     kpca(f"{FIT} --landmarks 20 --scores s.parquet")
     monkeypatch.setattr("scalable_kpca.parallel.costs.BATCH_VALUES", 3000)
-    stop_after(monkeypatch, scores, "_write_part", 4)
+    stop_after(monkeypatch, scores, "_write_part" if output == "s/" else "_write_chunks", 4)
     line = f"transform model data -o {output} --id-column id --checkpoint saved --threads 1"
     assert kpca(line).status == 130 and "Resumed from the checkpoint: 100%" in kpca(line).err
     assert_close(READERS[output](), READERS["s.parquet"](), 1e-12)

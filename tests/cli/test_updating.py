@@ -1,7 +1,6 @@
 """`kpca update`: what the model remembers, and jobs that meet at one file."""
 
 import shutil
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -121,12 +120,3 @@ def test_a_job_stops_if_another_has_updated_its_model_meanwhile(line, model, kpc
     assert kpca(f"update {model} 2.csv").status == 0
     assert_spectrum(load(model), np.ones(300))
     assert not [*Path().glob(".*")] and len(fsspec.filesystem("memory").store) <= 1
-
-
-@pytest.mark.parametrize("model", ["memory://models/model.kpca"], indirect=True)
-@pytest.mark.parametrize(("age", "status"), [(1, 2), (1000, 0)])
-def test_it_stops_while_another_machine_publishes(age, status, model, kpca):
-    mark = f"elsewhere {time.time() - age}".encode()
-    fsspec.filesystem("memory").pipe_file("models/.model.kpca.revising", mark)
-    assert kpca(f"update {model} 1.csv").status == status
-    assert load(model).n_samples_ == (100 if status else 200)

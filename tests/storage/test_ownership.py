@@ -3,6 +3,7 @@
 import errno
 import os
 import stat
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from scalable_kpca.io import scores, spool
 from scalable_kpca.io.tables import parsing
 from scalable_kpca.parallel.checkpoint import Checkpoint
 from scalable_kpca.storage import claims
+from scalable_kpca.storage.locations import locate
 
 from ..cli.test_integrity import before
 from ..cli.test_resuming import READERS, stop_after, write_parts
@@ -39,31 +41,25 @@ def test_another_command_leaves_a_running_job_alone(kpca, monkeypatch, host):
         with monkeypatch.context() as other:
             if host == "elsewhere":
                 other.setattr("socket.gethostname", lambda: "login")
-                other.setattr(claims, "_ABANDONED_SECONDS", -1)
             for name in ("model", "s.csv"):
-                claims.clear_stale(Path(), name)
+                claims.clear_stale(locate("."), name)
 
     before(monkeypatch, writing, "write_output", dry_run)
     assert kpca(f"{FIT} --scores s.csv").status == 0
     assert load("model").n_samples_ == len(pd.read_csv("s.csv")) == 400
 
 
-def test_only_drafts_of_dead_jobs_are_cleared(kpca, monkeypatch):
-    def left_behind():
-        with claims.holding(draft := claims.hidden_sibling(Path("model"))):
-            draft.touch()
-        return draft
-
-    dead, lookalikes = left_behind(), [Path(".model.abc.partial"), Path(".model.partial.lock")]
-    with monkeypatch.context() as other:
-        other.setattr("socket.gethostname", lambda: "node")
-        recent, old = left_behind(), left_behind()
-    os.utime(f"{old}.lock", (0, 0))
-    for path in lookalikes:
-        path.touch()
+def test_a_second_job_on_one_checkpoint_stops(kpca, monkeypatch):
     kpca(FIT)
-    assert not (dead.exists() or old.exists())
-    assert all(path.exists() for path in [recent, *lookalikes])
+    line, outcomes = "transform model data -o s.csv --id-column id --checkpoint saved", []
+
+    def second_job():
+        with ThreadPoolExecutor(1) as pool, monkeypatch.context() as other:
+            other.setattr("signal.signal", lambda *args: None)  # only a main thread may call it
+            outcomes.append(pool.submit(kpca, line).result())
+
+    before(monkeypatch, writing, "write_output", second_job)
+    assert kpca(line).status == 0 and "Another job" in outcomes[0].err
 
 
 def test_a_draft_that_vanishes_does_not_cost_the_older_output(kpca, monkeypatch):
@@ -171,7 +167,7 @@ def test_saved_scores_that_are_damaged_are_done_again(kpca, monkeypatch, output,
 
 
 def test_no_damage_to_a_saved_pass_is_misread():
-    store, values = Checkpoint(Path("saved"), {}, 0, False), [np.arange(900.0), None, np.eye(2)]
+    store, values = Checkpoint(locate("saved"), {}, 0, False), [np.arange(900.0), None, np.eye(2)]
     store.save(path := store.path("pass", "one", 0), values)
     data = path.read_bytes()
     for place in [*range(200), *range(len(data) - 700, len(data))]:

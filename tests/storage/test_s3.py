@@ -3,6 +3,8 @@
 import json
 import shutil
 import subprocess
+import threading
+import traceback
 from pathlib import Path
 
 import h5py
@@ -11,35 +13,14 @@ import pandas as pd
 import pytest
 import zarr
 
-from scalable_kpca import KernelPCA, load
+from scalable_kpca import load
+from scalable_kpca.storage.urls import Url
 
-from ..cli.test_resuming import stop_after, write_parts
+from ..cli.test_resuming import write_parts
 from ..processes import KPCA, started, wait_for
 from ..reference import assert_close, gaussian
-from .servers import s3_settings, serving
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("s3")]
-
-
-@pytest.fixture(scope="module")
-def running():
-    from moto.server import create_backend_app
-    from s3fs import S3FileSystem
-
-    with serving(create_backend_app("s3")) as server, pytest.MonkeyPatch.context() as patch:
-        for name, value in s3_settings(server.address).items():
-            patch.setenv(name, value)
-        S3FileSystem.clear_instance_cache()
-        server.store = S3FileSystem(use_listings_cache=False)
-        yield server
-
-
-@pytest.fixture
-def s3(running):
-    running.store.mkdir("bucket")
-    yield running
-    running.refusal = lambda request: None
-    running.store.rm("bucket", recursive=True)
 
 
 def write_hdf5(name, X):
@@ -92,14 +73,6 @@ def test_a_killed_job_resumes_from_the_store_on_workers(kpca, s3):
     assert not [key for key in s3.store.find("bucket") if b"dummy" in s3.store.cat_file(key)]
 
 
-def test_a_stopped_upload_leaves_the_old_model(s3, monkeypatch):
-    KernelPCA(2).fit(X := gaussian(500)).save("s3://bucket/m.kpca")
-    stop_after(monkeypatch, shutil, "copyfileobj", 1)
-    with pytest.raises(KeyboardInterrupt):
-        KernelPCA(3).fit(X).save("s3://bucket/m.kpca")
-    assert load("s3://bucket/m.kpca").n_components_ == 2
-
-
 def test_a_zarr_output_leaves_no_noise(kpca, s3):
     np.save("x.npy", X := gaussian(500))
     command = [*KPCA, *"fit x.npy -o m -k 2 -q --scores s3://bucket/s.zarr".split()]
@@ -119,7 +92,7 @@ def test_failures_are_retried_and_a_lasting_one_names_the_url(kpca, s3):
     s3.refusal = lambda request: request.range and request.path == "/bucket/x.npy" and 503
     failed = kpca("fit s3://bucket/x.npy -o s3://bucket/m -k 3")
     assert failed.status == 1 and "A request for s3://bucket/x.npy failed" in failed.err
-    s3.refusal = lambda request: request.path == "/bucket/s.csv" and request.method == "PUT" and 403
+    s3.refusal = lambda request: "s.csv" in request.path and request.method == "PUT" and 403
     assert "s3://bucket/s.csv" in kpca("transform s3://bucket/m x.npy -o s3://bucket/s.csv").err
     assert s3.store.ls("bucket") == ["bucket/m", "bucket/x.npy"]
     assert load("s3://bucket/m").n_components_ == 2
@@ -137,3 +110,58 @@ def test_a_mistyped_bucket_is_not_made_and_keys_in_a_url_are_not_shown(kpca, s3)
     assert not s3.store.exists("bukket") and not Path("m").exists()
     message = kpca("fit s3://name:pass/word@bucket/x.npy -o m").err
     assert "s3://bucket/x.npy" in message and "pass" not in message and "word" not in message
+
+
+@pytest.mark.parametrize(
+    ("permission", "is_refused"),
+    [
+        ("s3:ListBucket", lambda request: "list-type" in request.args),
+        ("s3:PutObject", lambda request: request.method == "PUT"),
+        ("s3:DeleteObject", lambda request: request.method == "DELETE"),
+        ("s3:GetObject", lambda request: request.range),
+    ],
+    ids=["list", "put", "delete", "get"],
+)
+def test_a_missing_permission_is_named(permission, is_refused, kpca, s3):
+    np.save("x.npy", gaussian(500))
+    s3.store.put("x.npy", "bucket/x.npy")
+    s3.refusal = lambda request: is_refused(request) and 403
+    outcome = kpca("fit s3://bucket/x.npy -o s3://bucket/m -k 2")
+    assert outcome.status and permission in outcome.err
+
+
+def test_a_public_bucket_is_read_as_the_message_says(kpca, s3, monkeypatch):
+    np.save("x.npy", gaussian(500))
+    s3.store.put("x.npy", "bucket/x.npy", ACL="public-read")
+    with monkeypatch.context() as without_keys:
+        for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+            without_keys.delenv(name)
+        command = [*KPCA, "fit", "s3://bucket/x.npy", "-o", "m"]
+        assert (
+            "FSSPEC_S3_ANON=true" in subprocess.run(command, capture_output=True, text=True).stderr
+        )
+        without_keys.setenv("FSSPEC_S3_ANON", "true")
+        assert subprocess.run(command, capture_output=True).returncode == 0
+
+
+def test_a_part_costs_few_requests_and_none_waits_for_another_on_the_driver(kpca, s3, monkeypatch):
+    in_turn, ask = [], Url.ask
+
+    def counted(url, *args):
+        is_in_task = any(
+            "dask" in Path(frame.filename).parts for frame in traceback.extract_stack()
+        )
+        if threading.current_thread() is threading.main_thread() and not is_in_task:
+            in_turn.append(url)
+        return ask(url, *args)
+
+    def requests_for(n_parts):
+        write_parts(20 * n_parts, n_parts)
+        s3.store.put("data", f"bucket/{n_parts}", recursive=True)
+        s3.log.clear(), in_turn.clear(), shutil.rmtree("data")
+        assert kpca(f"fit s3://bucket/{n_parts}/ -o m -k 2 --id-column id --threads 2").status == 0
+        return np.array([len(s3.log), len(in_turn)])
+
+    monkeypatch.setattr(Url, "ask", counted)
+    in_all, one_by_one = (requests_for(30) - requests_for(10)) / 20
+    assert in_all <= 8 and one_by_one <= 0

@@ -1,10 +1,10 @@
-"""Data, models, outputs and checkpoints at URLs, in fsspec's memory store and on a web server."""
+"""Data, models and checkpoints at URLs, in each kind of store and on a web server."""
 
+import gzip
 import io
 import itertools
 from pathlib import Path
 
-import fsspec
 import h5py
 import numpy as np
 import pandas as pd
@@ -13,12 +13,13 @@ import zarr
 from scipy import io as scipy_io
 from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
+from werkzeug.utils import send_file
+from werkzeug.wrappers import Request, Response
 
-from scalable_kpca import KernelPCA, load
+from scalable_kpca import load
 from scalable_kpca.io import spool
 from scalable_kpca.storage.ranges import RangeReader
 from scalable_kpca.storage.redaction import without_secrets
-from scalable_kpca.storage.urls import Url
 
 from ..cli.test_resuming import stop_after, write_parts
 from ..reference import Naive, assert_close, gaussian
@@ -28,14 +29,6 @@ FIT = "-k 3 --gamma 0.2 --json"
 X = gaussian(300)
 TABLE = pd.DataFrame(X, columns=[*"abc"])
 TRUTH = Naive(X, 3, gamma=0.2)
-
-
-@pytest.fixture
-def store():
-    memory = fsspec.filesystem("memory")
-    yield memory
-    memory.store.clear()
-    memory.pseudo_dirs[:] = [""]
 
 
 def write_hdf5(name):
@@ -60,148 +53,106 @@ WRITERS = {
 }
 
 
-def upload(store, name):
-    for file in filter(Path.is_file, [Path(name), *Path(name).rglob("*")]):
-        store.pipe_file(f"/b/{file}", file.read_bytes())
-    return f"memory://b/{name}"
-
-
 @pytest.mark.parametrize("name", WRITERS)
-def test_every_format_is_read_from_a_store(kpca, store, name):
+def test_every_format_is_read(kpca, place, name):
     WRITERS[name](name)
-    result = kpca(f"fit {upload(store, name)} -o memory://b/m.kpca {FIT}").json
+    result = kpca(f"fit {place.upload(name)} -o {place}/m.kpca {FIT}").json
     assert_close(result["eigenvalues"], TRUTH.values, 1e-9)
-    assert_close(
-        load("memory://b/m.kpca").transform(TABLE if result["columns"] == [*"abc"] else X),
-        TRUTH.scores,
-        1e-8,
-    )
+    rows = pd.DataFrame(X, columns=result["columns"]) if result["columns"] else X
+    assert_close(load(f"{place}/m.kpca").transform(rows), TRUTH.scores, 1e-8)
 
 
 @pytest.mark.parametrize("name", ["data", "data/", "data/*.parquet", "d?ta/**/[0-7].parquet"])
-def test_a_prefix_or_a_pattern_is_one_table(kpca, store, name):
+def test_a_prefix_or_a_pattern_is_one_table(kpca, place, name):
     write_parts(300)
-    upload(store, "data")
-    store.pipe_file("/b/data/_SUCCESS", b"")
-    store.pipe_file("/b/data-old/0.parquet", b"not ours")
-    result = kpca(f"fit memory://b/{name} -o m --id-column id {FIT}").json
+    place.upload("data")
+    place.write("data/_SUCCESS", b"")
+    place.write("data-old/0.parquet", b"not ours")
+    if "://" in place.url:
+        place.write("data/year_$folder$", b"")  # as Hadoop leaves beside a prefix
+    result = kpca(f"fit {place}/{name} -o m --id-column id {FIT}").json
     assert_close(result["eigenvalues"], TRUTH.values, 1e-9)
 
 
-def test_a_delta_table_and_links_to_other_files_are_refused(kpca, store):
+in_memory = pytest.mark.parametrize("place", ["memory"], indirect=True)
+
+
+@in_memory
+def test_a_delta_table_and_links_to_other_files_are_refused(kpca, place):
     write_parts(300)
-    store.pipe_file("/b/data/_delta_log/0.json", b"{}")
-    assert "Delta table" in kpca(f"fit {upload(store, 'data')} -o m").err
+    place.write("data/_delta_log/0.json", b"{}")
+    assert "Delta table" in kpca(f"fit {place.upload('data')} -o m").err
     write_hdf5("x.h5")
     with h5py.File("linked.h5", "w") as file:
         file["group/X"], file["Y"] = 2 * X, h5py.ExternalLink("x.h5", "group/X")
-    assert "in other files" in kpca(f"fit {upload(store, 'linked.h5')} --key Y -o m").err
+    assert "in other files" in kpca(f"fit {place.upload('linked.h5')} --key Y -o m").err
 
 
-def read_parts(store, folder="/b/s"):
-    return pd.read_parquet(folder, filesystem=store).to_numpy()[:, 1:]
+@pytest.mark.parametrize("place", ["bare"], indirect=True)
+@pytest.mark.parametrize("name", ["x.csv", "x.parquet", "fortran.npy"])
+def test_an_object_that_is_served_decoded_is_read_whole(kpca, place, name):
+    WRITERS[name](name)
+    place.write(f"encoded-{name}", gzip.compress(Path(name).read_bytes()))
+    result = kpca(f"fit {place}/encoded-{name} -o m {FIT}").json
+    assert_close(result["eigenvalues"], TRUTH.values, 1e-9)
+    place.write("encoded.kpca", gzip.compress(Path("m").read_bytes()))
+    assert load(f"{place}/encoded.kpca").n_samples_ == 300
 
 
-READERS = {
-    "s/": read_parts,
-    "s.zarr": lambda _: zarr.open_array("memory://b/s.zarr", mode="r")[:],
-    "s.npy": lambda store: np.load(io.BytesIO(store.cat_file("/b/s.npy"))),
-    "s.csv": lambda _: pd.read_csv("memory://b/s.csv").to_numpy()[:, 1:],
-}
+@pytest.mark.parametrize("place", ["bare"], indirect=True)
+def test_one_among_other_parts_is_never_cut_short(kpca, place):
+    text = TABLE.to_csv(index=False).encode()
+    place.write("data/a.csv", text)
+    place.write("data/encoded.csv", gzip.compress(text))
+    outcome = kpca(f"fit {place}/data -o m")
+    assert outcome.status and "encoded.csv" in outcome.err
 
 
-@pytest.mark.parametrize("output", READERS)
-def test_outputs_are_written_and_replaced(kpca, store, output):
-    write_parts(300)
-    line = f"fit data -o memory://b/m --id-column id --scores memory://b/{output}"
-    assert kpca(f"{line} -k 5 --plot memory://b/p.png --loadings memory://b/l.csv").status == 0
-    assert kpca(f"{line} {FIT}").status == 0
-    assert_close(READERS[output](store), TRUTH.scores, 1e-8)
-    assert store.cat_file("/b/p.png").startswith(b"\x89PNG")
-    assert not [name for name in store.find("/b") if "partial" in name or "UNFINISHED" in name]
-    assert [path.name for path in Path().iterdir()] == ["data"]
-
-
-def test_a_stop_at_any_request_never_leaves_old_beside_new(kpca, store, monkeypatch):
-    monkeypatch.setattr("scalable_kpca.parallel.costs.BATCH_VALUES", 225)
-    write_parts(300)
-    line = "fit data -o memory://b/m --id-column id --scores memory://b/s/ -k 3 --gamma"
-    assert kpca(f"{line} 2").status == 0
-    store.pipe_file("/b/s/_notes", b"mine")
-    older, unfinished = dict(store.store), 0
-
-    def is_seen(url, *_):
-        return "/." not in url.path
-
-    for method, counts in (
-        ("write_text", is_seen),
-        ("unlink", is_seen),
-        ("copy_to", lambda *_: True),
-    ):
-        for count in itertools.count(1):
-            store.store.clear()
-            store.store.update(older)
-            with monkeypatch.context() as patched:
-                stop_after(patched, Url, method, count, counts)
-                if kpca(f"{line} 0.2").status == 0:
-                    break
-            if store.exists("/b/s/UNFINISHED.parquet"):
-                unfinished += 1
-                with pytest.raises(ValueError, match="Parquet"):
-                    read_parts(store)
-                name = "part-*" if store.glob("/b/s/part-*") else ""
-                assert "unfinished output" in kpca(f"fit memory://b/s/{name} -o other").err
-                assert kpca(f"{line} 0.2").status == 0
-            assert_close(read_parts(store), load("memory://b/m").transform(TABLE), 1e-8)
-            assert store.cat_file("/b/s/_notes") == b"mine"
-    assert unfinished >= 6
-
-
-def test_only_what_is_ours_is_replaced(kpca, store):
-    write_parts(300)
-    line = f"fit {upload(store, 'data')} -o m --id-column id --scores"
-    store.pipe_file("/b/theirs/thesis.tex", b"a")
-    store.pipe_file("/b/s.npy.rows.csv", b"a")
-    assert "did not write" in kpca(f"{line} memory://b/theirs/").err
-    assert "did not write" in kpca(f"{line} memory://b/s.npy").err
-    assert "already used" in kpca(f"{line} memory:///b/data/0.parquet").err
-    assert kpca(f"{line} memory://b/s/").status == 0
-    store.pipe_file("/b/s/part-00000.parquet", b"edited")
-    assert "has changed" in kpca(f"{line} memory://b/s/").err
-
-
-def test_a_job_resumes_from_a_checkpoint_in_a_store(kpca, store, monkeypatch):
+def test_a_job_resumes_from_a_checkpoint(kpca, place, monkeypatch):
     write_parts(40_000, 20)
-    line = f"fit {upload(store, 'data')} -o m --id-column id --landmarks 40 {FIT} --threads 1"
-    line += " --memory-limit 8MB --scores memory://b/s/"
-    assert kpca(line.replace("b/s/", "b/expected/")).status == 0
+    line = f"fit {place.upload('data')} -o m --id-column id --landmarks 40 {FIT} --threads 1"
+    line += " --memory-limit 8MB --scores"
+    assert kpca(line, "expected/").status == 0
+    line += f" {place}/s/ --checkpoint {place}/saved"
     with monkeypatch.context() as patched:
         stop_after(patched, spool, "_scores_to_disk", 2)
-        assert kpca(f"{line} --checkpoint memory://b/saved").status == 130
-    assert not store.exists("/b/s")
-    resumed = kpca(f"{line} --checkpoint memory://b/saved").err
-    assert "checkpoint: feature covariance" in resumed and "% of memory://b/s." in resumed
-    assert_close(read_parts(store), read_parts(store, "/b/expected"), 1e-9)
+        assert kpca(line).status == 130
+    assert not [name for name in place.names() if name.startswith("s/")]
+    resumed = kpca(line).err
+    assert "checkpoint: feature covariance" in resumed and f"% of {place}/s." in resumed
+    assert_close(*map(pd.read_parquet, (place.copied_to("copy") / "s", "expected")), 1e-9)
 
 
-def test_an_object_that_changes_stops_the_job(kpca, store, monkeypatch):
+def test_an_input_that_changes_stops_the_job(kpca, place, monkeypatch):
     np.save("x.npy", X)
-    url, real = upload(store, "x.npy"), spool._scores_to_disk
+    url, real = place.upload("x.npy"), spool._scores_to_disk
 
     def changing(*args):
         np.save("x.npy", -X)
-        upload(store, "x.npy")
+        place.upload("x.npy")
         return real(*args)
 
     monkeypatch.setattr(spool, "_scores_to_disk", changing)
-    assert f"{url} has changed" in kpca(f"fit {url} -o memory://b/m --scores memory://b/s.csv").err
-    assert store.find("/b") == ["/b/x.npy"]
+    assert f"{url} has changed" in kpca(f"fit {url} -o {place}/m --scores {place}/s.csv").err
+    assert place.names() == {"x.npy"}
 
 
-def test_save_and_load_take_urls(store, tmp_path):
-    KernelPCA(3).fit(X).save("memory://b/m.kpca")
-    load("memory://b/m.kpca").save(f"file://{tmp_path}/m.kpca")
-    assert_close(load(tmp_path / "m.kpca").transform(X), KernelPCA(3).fit_transform(X), 1e-9)
+@pytest.mark.parametrize(
+    "spelling",
+    ["file://{}", "simplecache::file://{}", "filecache::simplecache::local://{}", "blockcache::{}"],
+)
+def test_no_spelling_of_the_input_lets_it_be_overwritten(kpca, spelling):
+    TABLE.to_csv("x.csv", index=False)
+    kpca("fit x.csv -o m")
+    older, other = Path("x.csv").read_bytes(), spelling.format(Path("x.csv").absolute())
+    for line in (f"transform m {other} -o x.csv", f"transform m x.csv -o {other}"):
+        assert "already used" in kpca(line).err and Path("x.csv").read_bytes() == older
+    assert kpca(f"transform m {other} -o s.csv").status == 0
+
+
+def test_nor_the_archive_that_holds_it(kpca):
+    TABLE.to_csv("x.kpca", index=False, compression={"method": "zip", "archive_name": "x.csv"})
+    assert "already used" in kpca(f"fit zip://x.csv::file://{Path.cwd()}/x.kpca -o x.kpca").err
 
 
 @pytest.mark.parametrize("has_ranges", [True, False])
@@ -212,11 +163,45 @@ def test_a_signed_url_is_read_and_never_shown(kpca, name, has_ranges):
         url = f"http://me:{SIGNATURE}@{server.address}/{name}?sig={SIGNATURE}"
         result = kpca(f"fit {url} -o m --scores s.csv --checkpoint saved {FIT}")
     assert_close(result.json["eigenvalues"], TRUTH.values, 1e-9)
+    if not has_ranges:  # once to learn that, and once to keep it
+        assert [method for method, _, _ in server.log].count("GET") == 2
     written = [path.read_bytes() for path in Path().rglob("*") if path.is_file()]
     assert SIGNATURE.encode() not in b"".join([*written, (result.out + result.err).encode()])
 
 
-def test_a_failure_names_the_url_and_no_secret(kpca):
+@pytest.mark.parametrize("name", ["x.csv", "x.parquet"])
+@pytest.mark.parametrize("is_always", [False, True])
+def test_a_web_server_that_compresses(kpca, name, is_always):
+    WRITERS[name](name)
+    Path("packed").write_bytes(gzip.compress(Path(name).read_bytes()))
+
+    @Request.application
+    def application(request):
+        if not request.path.endswith(name):
+            return Response(status=404)
+        is_packed = is_always or "gzip" in request.accept_encodings.values()
+        reply = send_file(Path("packed" if is_packed else name).absolute(), request.environ, "a/b")
+        reply.content_encoding = "gzip" if is_packed else None
+        return reply
+
+    with serving(application) as server:
+        result = kpca(f"fit http://{server.address}/{name} -o m {FIT}")
+    assert_close(result.json["eigenvalues"], TRUTH.values, 1e-9)
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_every_request_to_a_web_server_is_tried_again(kpca, status, monkeypatch):
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
+    TABLE.to_parquet("x.parquet")
+    with serving(signed_files(has_ranges=True)) as server:
+        answers = itertools.cycle([status, status, None])
+        server.refusal = lambda request: next(answers)
+        result = kpca(f"fit http://{server.address}/x.parquet?sig={SIGNATURE} -o m {FIT}")
+    assert_close(result.json["eigenvalues"], TRUTH.values, 1e-9)
+
+
+def test_a_failure_names_the_url_and_no_secret(kpca, monkeypatch):
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
     np.save("x.npy", X + 5 * (X[:, :1] > 0))  # two clusters, so that tune has a fit to suggest
     with serving(signed_files(has_ranges=True)) as server:
         shown = f"http://{server.address}/x.npy"
@@ -246,6 +231,8 @@ def test_a_failure_names_the_url_and_no_secret(kpca):
         ("zip://a.csv::https://host/x.zip?secret", "zip://a.csv::https://host/x.zip"),
         ("az://box/x.npy?sv=1&sig=2", "az://box/x.npy"),
         ("s3://bucket/part-?.parquet", "s3://bucket/part-?.parquet"),
+        ("abfs://box@account.dfs.core.windows.net/m", "abfs://box@account.dfs.core.windows.net/m"),
+        ("abfs://name:secret@box/m", "abfs://box/m"),
         ("http://host:8000/a@b.csv", "http://host:8000/a@b.csv"),
     ],
 )
@@ -258,7 +245,7 @@ def test_reading_on_takes_few_requests_and_few_spare_bytes():
 
     def fetch(start, stop):
         fetched.append(stop - start)
-        return start, data[start:stop]
+        return data[start:stop]
 
     file = RangeReader(fetch, len(data))
     assert b"".join(file.read(1000) for _ in range(4000)) == data[:4_000_000]

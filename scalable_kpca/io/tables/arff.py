@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 
 from ...errors import InputError
 from ...parallel import costs
+from ...storage.disk import Disk
 from ...storage.locations import Location
 from ..options import ReadOptions
 from ..signatures import FileSignature
@@ -49,8 +50,9 @@ def read_arff(path: Location, options: ReadOptions, scratch: Path) -> Table:
         )
         for n, (name, kind) in enumerate(found["attributes"])
     }
-    pq.write_table(pa.table(columns), copy := scratch / "arff.parquet", costs.SAMPLE_ROWS)
-    table = read_parquet({copy: FileSignature.of(copy)}, scratch, options, scratch)
+    copy = Disk(scratch, "arff.parquet")
+    pq.write_table(pa.table(columns), copy, costs.SAMPLE_ROWS)
+    table = read_parquet({copy: FileSignature.of(copy)}, copy.parent, options, scratch)
     return table._replace(
         read=lambda *wanted: replace(table.read(*wanted), locate=by_number(path)),
         notes=["Read as ARFF.", *plain.notes],

@@ -17,6 +17,7 @@ from ...model.encoding import USUAL_MISSING
 from ...parallel.jobs import job
 from ...parallel.runner import Runner
 from ...storage.locations import Location
+from ...storage.requests import concurrently
 from ..dataset import Dataset
 from ..options import ReadOptions
 from ..scratch import Scratch
@@ -137,7 +138,10 @@ def read_text(paths: list[Location], base: Location, options: ReadOptions, scrat
         plains = {path: sheet_as_csv(path, options.key, targets[path]) for path in paths}
         options = replace(options, separator=",")
     else:
-        plains = {path: as_plain_text(path, options.encoding, targets[path]) for path in paths}
+        copies = concurrently(
+            lambda path: as_plain_text(path, options.encoding, targets[path]), paths
+        )
+        plains = dict(zip(paths, copies, strict=True))
     sniffed = _sniffed(plains, options)
     first, keys = sniffed[0][0].dialect, [folder_keys(file.shown, base) for file, _ in sniffed]
     types = {name: kind for name, kind in key_types(keys).items() if name not in first.names}

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from ...data.arrays import Array
 from ...data.names import listed
 from ...errors import InputError
-from ...storage.locations import Location, readable
+from ...storage.locations import Location
 from ..signatures import FileSignature
 from ..table import SPELLED
 from .numbers import unit_of
@@ -29,7 +29,7 @@ class Footer:
         self, path: Location, signature: FileSignature, base: Location, n_skipped: int
     ) -> None:
         with signature.reading():
-            footer = pq.read_metadata(readable(path))
+            footer = pq.read_metadata(path.readable())
         schema = footer.schema.to_arrow_schema()
         if repeated := [name for name, count in Counter(schema.names).items() if count > 1]:
             raise InputError(f"{path} has two columns named {listed(repeated)}. Rename one.")

@@ -11,6 +11,7 @@ from ...errors import InputError
 from ...parallel.runner import Runner
 from ...parallel.spans import extent
 from ...storage.locations import Location
+from ...storage.requests import concurrently
 from ..dataset import Dataset
 from ..options import ReadOptions
 from ..scratch import with_short_row_groups
@@ -32,7 +33,8 @@ def _worth(kind: pa.DataType, lengths: Array | None) -> float:
 def read_parquet(
     files: Mapping[Location, FileSignature], base: Location, options: ReadOptions, scratch: Path
 ) -> Table:
-    parts = [Footer(*file, base, options.skip_footer or 0) for file in files.items()]
+    n_skipped = options.skip_footer or 0
+    parts = concurrently(lambda path: Footer(path, files[path], base, n_skipped), files)
     of_keys, schemas = key_types(keys := [part.keys for part in parts]), Schemas()
     for part in parts:
         schemas.add(part.path, part.types)

@@ -7,16 +7,16 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from ...storage.locations import Location, below
+from ...storage.locations import Location
 
 Keys = Mapping[str, str | None]
 FROM_FOLDERS = "From the folders' names, and a feature like any other"
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
-def folder_keys(path: Location, base: Location) -> Keys:
+def folder_keys(path: Any, base: Location) -> Keys:
     """As text, since Arrow's own reader would make one value of 007 and 7."""
-    pairs = (part.split("=", 1) for part in below(path.parent, base).parts if "=" in part)
+    pairs = (part.split("=", 1) for part in path.parent.relative_to(base).parts if "=" in part)
     return {unquote(name): None if value == _NULL else unquote(value) for name, value in pairs}
 
 

@@ -13,8 +13,7 @@ from ...data.arrays import DType
 from ...data.sources import Batch, Source
 from ...errors import InputError
 from ...parallel import costs
-from ...storage.locations import Location, readable
-from ...storage.urls import Url
+from ...storage.locations import Location
 from ..signatures import FileSignature
 from .schemas import lengths, numbers, vectors
 
@@ -23,9 +22,9 @@ _FEW_ROWS = 2000  # at the start of a row group, which are not worth fetching al
 
 def opened(path: Location, n_bytes: float = math.inf) -> Any:
     """To read so many bytes. A store gives them in few requests, if they can be held at once."""
-    at_once = isinstance(path, Url) and n_bytes < costs.FETCHED_BYTES
+    at_once = not path.is_local and n_bytes < costs.FETCHED_BYTES
     return pq.ParquetFile(
-        readable(path), buffer_size=1 << 18, pre_buffer=at_once, page_checksum_verification=True
+        path.readable(), buffer_size=1 << 18, pre_buffer=at_once, page_checksum_verification=True
     )
 
 
@@ -59,7 +58,6 @@ class RowGroups(Source):
     def batches(self, rows: slice, step: int, labels: Sequence[str] = ()) -> Iterator[Batch]:
         start, step = 0, min(step, max(1024, costs.BATCH_VALUES // (self.wanted.width + 1)))
         names = {*labels, *(feature.name for feature in self.wanted.features)}
-        self.signature.check()
         n_bytes = self.n_bytes if rows.stop > _FEW_ROWS else math.inf
         with self.signature.reading(), opened(self.signature.path, n_bytes) as file:
             stored = [name for name in file.schema_arrow.names if name in names]

@@ -92,8 +92,8 @@ def as_plain_text(path: Location, encoding: str | None, target: Path) -> PlainTe
     """The file itself if it is local and plain, or else a converted copy near `target`."""
     source, notes = target.with_suffix(".unpacked"), []
     with unzipped(path) as file:
-        if isinstance(file, BufferedReader) and isinstance(path, Path):
-            source = path
+        if isinstance(file, BufferedReader) and path.is_local:
+            source = Path(str(path))
         else:
             with source.open("wb") as out:
                 shutil.copyfileobj(file, out)

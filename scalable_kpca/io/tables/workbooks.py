@@ -7,7 +7,7 @@ from typing import Any
 
 from ...data.names import listed
 from ...errors import InputError, import_extra
-from ...storage.locations import Location, readable
+from ...storage.locations import Location
 from .numbers import looks_numeric
 from .text import PlainText
 
@@ -18,11 +18,11 @@ _HIDDEN = re.compile(rb'<(?:row|col) [^>]*hidden="(?:1|true)"')
 def _sheets(path: Location, **engine: Any) -> dict[str, Any]:
     import pandas as pd
 
-    is_zip = zipfile.is_zipfile(readable(path))
+    is_zip = zipfile.is_zipfile(path.readable())
     import_extra(reader := "openpyxl" if is_zip else "xlrd", "excel")
     options = {"header": None, "dtype": object, "na_filter": False, "engine_kwargs": engine}
     try:
-        return pd.read_excel(readable(path), None, engine=reader, **options)
+        return pd.read_excel(path.readable(), None, engine=reader, **options)
     except Exception as error:  # each of the two readers has errors of its own
         raise InputError(
             f"Cannot read {path} as a workbook: {str(error).rstrip('.')}. Open it in a spreadsheet "
@@ -37,9 +37,9 @@ def _is_table(sheet: Any) -> bool:
 
 
 def _parts(path: Location, folder: str) -> bytes:
-    if not zipfile.is_zipfile(readable(path)):
+    if not zipfile.is_zipfile(path.readable()):
         return b""
-    with zipfile.ZipFile(readable(path)) as book:
+    with zipfile.ZipFile(path.readable()) as book:
         return b"".join(book.read(name) for name in book.namelist() if name.startswith(folder))
 
 
