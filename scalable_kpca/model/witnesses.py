@@ -37,7 +37,8 @@ class Witnesses(NamedTuple):
     @classmethod
     def of(cls, approximation: Approximation, sample: ImportanceSample) -> "Witnesses":
         features = approximation.at(sample.rows, Backend())
-        return cls(sample.rows, sample.weights, sample.own, features)
+        # The rows may be the caller's own array, which is often filled again for the next batch.
+        return cls(sample.rows.copy(), sample.weights, sample.own, features)
 
     @classmethod
     def standing_in(cls, approximation: Approximation, n_rows: float) -> "Witnesses":

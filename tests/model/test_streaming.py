@@ -224,3 +224,16 @@ def test_batches_from_several_threads_all_count():
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(streamed.partial_fit, np.split(X, 16)))
     assert_close(streamed.eigenvalues_, rbf(SOLVERS[1]).fit(X).eigenvalues_, 1e-9)
+
+
+@pytest.mark.parametrize("first", ["fit", "partial_fit"])
+@pytest.mark.parametrize("solver", ["auto", Nystrom(60)], ids=str)
+def test_the_caller_may_fill_one_buffer_with_each_batch(first, solver):
+    batches, buffer = np.split(drifting(600) / 4, 3), np.empty((200, 3))
+    reused, fresh = rbf(solver), rbf(solver)
+    for number, batch in enumerate(batches):
+        buffer[:] = batch
+        for estimator, rows in ((reused, buffer), (fresh, batch)):
+            getattr(estimator, "partial_fit" if number else first)(rows)
+    assert_close(reused.eigenvalues_, fresh.eigenvalues_, 1e-12)
+    assert reused.report_.estimated_error == pytest.approx(fresh.report_.estimated_error)
