@@ -61,19 +61,25 @@ def _of_all_rows(problem: Problem) -> Negative:
     return Negative(problem.n_samples * _per_row(gram, everyone.own), 0)
 
 
-def extrapolated(gram: Array, weights: Array, n_rows: float) -> Negative:
+def extrapolated(gram: Array, weights: Array, n_rows: float, n_known: float = 0) -> Negative:
     """Of so many rows, from the kernel matrix of a sample of them and its weights.
 
-    Each doubling of the rows adds between nothing and what the last one added.
+    Each doubling of the rows adds between nothing and what the last one added, for each row.
+    The result leaves out the negative part that `n_known` of the rows had among themselves.
     """
     whole = _per_row(gram, weights)
-    if len(gram) >= n_rows:
+    if len(gram) >= n_rows and not n_known:
         return Negative(n_rows * whole, 0)
-    count = weights.sum() ** 2 / (weights @ weights)  # of equal rows that would tell as much
     half = _per_row(gram[::2, ::2], weights[::2])
-    growth = max(whole - half, 0) * np.log2(n_rows / count) / 2
+    per_doubling = max(whole - half, 0) / 2
+    count = weights.sum() ** 2 / (weights @ weights)  # of equal rows that would tell as much
+    growth = per_doubling * np.log2(n_rows / count)
     noise = max(whole / count**0.5, half - whole)  # fewer rows have more only by chance
-    return Negative(n_rows * (whole + growth), n_rows * (growth + noise))
+    of_known = n_known * per_doubling * np.log2(n_rows / max(n_known, 1))
+    n_new = n_rows - n_known
+    # The fewer the new rows are, the less they need be like the others.
+    error = (n_new * n_rows) ** 0.5 * (growth + noise) + of_known
+    return Negative(n_new * (whole + growth) + of_known, error)
 
 
 def _quadratures(gram: CentredGram, vectors: Array) -> Array:

@@ -36,15 +36,13 @@ def total_variance(stream: Stream, solution: Solution, gram: Array | None) -> tu
     trace = stream.diagonal_sum - n_rows * solution.projection.mean_norm
     if gram is None or witnesses is None or solution.projection.kernel.base.positive_definite:
         return trace, 0
-    negative = extrapolated(gram, witnesses.weights, round(n_rows))
-    share = 1 - stream.n_fitted / n_rows  # of the rows whose negative part is still to be added
-    trace += share * negative.total
+    negative = extrapolated(gram, witnesses.weights, round(n_rows), stream.n_fitted)
+    trace += negative.total
     # What was taken off the trace is the approximation's mean, which lacks that of E.
     roots = np.sqrt(witnesses.weights)
     lacking = roots @ witnesses.residual(gram, stream.approximation.signs) @ roots / n_rows
     excess = max(solution.eigenvalues.clip(0).sum() - trace, 0)
-    # The fewer the new rows are, the less they need be like the others.
-    error = stream.fitted_trace_error + share**0.5 * negative.error
+    error = stream.fitted_trace_error + negative.error
     error += abs(lacking) * _for_fitted_rows(stream) + excess
     return float(trace + excess), float(error / (trace + excess or np.inf))
 

@@ -189,3 +189,13 @@ def test_a_dominant_weight_gives_the_right_values_or_an_error(n_heavy, weight, X
     else:
         truth = weighted_spectrum(Naive(X, 1).K, np.where(np.arange(200) < n_heavy, weight, 1.0))
         assert_close(fit(weight).eigenvalues_, truth[:4], 1e-6)
+
+
+@pytest.mark.parametrize("metric", ["cityblock", "chebyshev"])
+@pytest.mark.parametrize(("n_first", "n_rows"), [(110, 220), (300, 600), (550, 600)])
+def test_an_update_of_few_distances_states_its_total(metric, n_first, n_rows):
+    X = gaussian(n_rows, 7)
+    fitted = rbf(Nystrom(), 5, kernel=Distance(metric)).fit(X[:n_first]).partial_fit(X[n_first:])
+    spectrum = weighted_spectrum(-0.5 * squareform(pdist(X, metric)) ** 2, np.ones(n_rows))
+    total = fitted.eigenvalues_.sum() / fitted.explained_variance_ratio_.sum()
+    assert abs(total / spectrum.clip(0).sum() - 1) < 2 * fitted.report_.total_variance_error < 0.2
