@@ -18,16 +18,27 @@ from ..solvers.approximation import Approximation
 from .fitted import Model
 
 
-def _inner_products(first: Projection, second: Projection, runner: Runner) -> Array:
-    """⟨a, b⟩ in feature space, for each axis a of the first and b of the second."""
-    if (points := second.features.landmarks) is not None:  # then b is a sum of φ(point)
-        features = replace(first.features, kernel=first.kernel.in_float64())
-        uncentred = AffineMap(features, first.weights, np.zeros(len(first.offset)))
-        return uncentred.row_map(FLOAT64, "keeping axes").apply(points, runner).T @ second.weights
-    if first.features.landmarks is not None:
-        return _inner_products(second, first, runner).T
-    basis = Approximation.without_landmarks(first.features)
-    return basis.coordinates_of(first.weights).T @ basis.coordinates_of(second.weights)
+def _by_kernel(first: Projection, second: Projection, runner: Runner) -> Array:
+    """⟨a, b⟩ for each axis a of the first and b of the second, where one of them has points."""
+    if (points := second.features.landmarks) is None:
+        return _by_kernel(second, first, runner).T
+    # Each b is a sum of φ(point), and ⟨a, φ(point)⟩ is the point's uncentred score.
+    features = replace(first.features, kernel=first.kernel.in_float64())
+    uncentred = AffineMap(features, first.weights, np.zeros(len(first.offset)))
+    return uncentred.row_map(FLOAT64, "keeping axes").apply(points, runner).T @ second.weights
+
+
+def _inner_products(model: Model, earlier: Projection, runner: Runner) -> Array:
+    """⟨a, b⟩ in feature space, for each axis a of the model and each earlier axis b."""
+    features = model.projection.features
+    if features.landmarks is None and earlier.features.landmarks is None:
+        basis = Approximation.without_landmarks(features)
+    elif model.stream and model.stream.approximation.core and features is earlier.features:
+        basis = model.stream.approximation  # whose space is not quite the indefinite kernel's
+    else:
+        return _by_kernel(model.projection, earlier, runner)
+    new, old = (basis.coordinates_of(each.weights) for each in (model.projection, earlier))
+    return new.T * basis.signs @ old
 
 
 def _with_signs(model: Model, signs: Array) -> Model:
@@ -59,7 +70,7 @@ def aligned(model: Model, earlier: Model, keeps_axes: bool, runner: Runner) -> M
     if not n_shared:
         return model
     columns = earlier.scoring.times(1, slice(n_shared))
-    inner = _inner_products(model.projection, columns, runner)
+    inner = _inner_products(model, columns, runner)
     signs = np.ones(count)
     signs[:n_shared] = np.where(inner.diagonal() < 0, -1, 1)
     model = _with_signs(model, signs)

@@ -172,3 +172,12 @@ def test_a_learned_inverse_needs_all_the_rows():
     fitted = rbf(Nystrom(50), fit_inverse_transform=True).fit(FIRST)
     with pytest.raises(InputError, match="fit_inverse_transform"):
         fitted.partial_fit(LATER)
+
+
+@pytest.mark.parametrize("whiten", [False, True])
+def test_two_rows_hardly_move_the_columns_of_a_coarse_fit_of_distances(whiten):
+    X = np.random.default_rng(0).normal(size=(1000, 6))
+    options = {"kernel": Distance("cityblock"), "whiten": whiten, "random_state": 2}
+    fitted = rbf(Nystrom(100), 0.9, **options).fit(X[:-2])
+    old, new = fitted.transform(X), fitted.partial_fit(X[-2:]).transform(X)
+    assert min(np.corrcoef(a, b)[0, 1] for a, b in zip(old.T, new.T, strict=True)) > 0.98
