@@ -1,5 +1,6 @@
 """What an update cannot follow: another kernel, or rows that call for another scaling or gamma."""
 
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ from dask.tokenize import tokenize
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
+from ..data.arrays import Matrix
 from ..data.moments import Moments
 from ..errors import InputError, SettingError
 from ..kernels import Kernel
@@ -14,6 +16,7 @@ from ..kernels.distance import CdistDistance, Distance
 from .fitted import Model, total_spread
 from .settings import Settings
 
+_N_TRIED = 5  # rows, on which two functions are compared
 _UNLIKE = 0.35  # the mean relative change of variance at which a scale is no longer the data's
 _MOST_GROWTH = 3  # of one column's variance; beyond it, that column takes over the components
 
@@ -32,15 +35,28 @@ def are_equal(first: Any, second: Any) -> bool:
     return bool(np.array_equal(first, second))
 
 
-def _is_same_kernel(wanted: Kernel, used: Kernel) -> bool:
+def _gives_same_values(leaf: Kernel, name: str, function: Any, rows: Matrix) -> bool:
+    """A function may be an object with a cache, so it is judged by what it gives."""
+    other = copy(leaf)
+    setattr(other, name, function)
+    return bool(np.allclose(other(rows, rows), leaf(rows, rows), 1e-9, 0))
+
+
+def _is_same_kernel(wanted: Kernel, used: Kernel, rows: Matrix) -> bool:
     """Apart from gamma, and from whatever else the fit has taken from the data."""
     if type(wanted) is not (Distance if type(used) is CdistDistance else type(used)):
         return False
     for name, value in wanted.get_params(deep=False).items():
+        earlier = getattr(used, name)
         if name == "gamma" or (value is None and name in wanted.adapted):
-            continue
-        is_same = _is_same_kernel if isinstance(value, Kernel) else are_equal
-        if not is_same(value, getattr(used, name)):
+            is_same = True
+        elif isinstance(value, Kernel):
+            is_same = _is_same_kernel(value, earlier, rows)
+        elif callable(value) and value is not earlier and rows is not None:
+            is_same = _gives_same_values(used, name, value, rows)
+        else:
+            is_same = are_equal(value, earlier)
+        if not is_same:
             return False
     return True
 
@@ -63,7 +79,9 @@ def check_settings(model: Model, settings: Settings, names: Any) -> None:
     """`names` are those of the model's columns, or None."""
     used = model.projection.kernel
     wanted = settings.kernel.bound_to(names, len(model.columns.mean))
-    is_same_kernel = _is_same_kernel(wanted, used.base) and _has_same_gammas(model, settings)
+    points = model.projection.features.landmarks
+    rows = None if points is None else used.scaling.raw(points[:_N_TRIED])
+    is_same_kernel = _is_same_kernel(wanted, used.base, rows) and _has_same_gammas(model, settings)
     if not is_same_kernel or settings.standardize != (used.scaling.scale is not None):
         raise InputError(
             "The kernel or standardize has changed since the model was fitted. Set it back, or "

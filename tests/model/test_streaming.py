@@ -196,7 +196,7 @@ def largest_gap(x, y):
         ({"kernel": RBF()}, {"kernel__length_scale": [1, 2, 3]}),
         ({"kernel": RBF() + Laplacian()}, {"kernel__k2": RBF()}),
         ({"kernel": RBF(1) + RBF(2)}, {"kernel__k2__gamma": 3}),
-        ({"kernel": np.dot}, {"kernel": np.vdot}),
+        ({"kernel": np.dot}, {"kernel": lambda x, y: 2 * x @ y}),
         ({"solver": Nystrom(20)}, {"solver": "fourier"}),
         ({"solver": RandomFourier(40)}, {"solver": "nystrom"}),
         ({"solver": RandomFourier(40)}, {"solver__n_features": 60}),
@@ -237,3 +237,16 @@ def test_the_caller_may_fill_one_buffer_with_each_batch(first, solver):
             getattr(estimator, "partial_fit" if number else first)(rows)
     assert_close(reused.eigenvalues_, fresh.eigenvalues_, 1e-12)
     assert reused.report_.estimated_error == pytest.approx(fresh.report_.estimated_error)
+
+
+class CountingManhattan:
+    n_calls = 0
+
+    def __call__(self, x, y):
+        self.n_calls += 1
+        return abs(x - y).sum()
+
+
+def test_a_function_whose_state_has_changed_is_still_the_same(X):
+    fitted = rbf("auto", 2, kernel=Distance(CountingManhattan())).fit(X[:30])
+    assert fitted.partial_fit(X[30:35]).n_samples_ == 35
