@@ -309,16 +309,33 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         elif limit:
             self._limit = Limit(**limit)
 
+    def _given(self) -> Any:
+        is_frozen = isinstance(self.estimator, FrozenEstimator)
+        return getattr(self.estimator, "estimator", None) if is_frozen else self.estimator
+
     def _note_source(self) -> None:
-        """Which `estimator` gave `estimator_`, and with what settings, so that a change shows."""
+        """What `estimator` was when it gave `estimator_`, so that a change shows."""
+        given = self._given()
         self._source = self.estimator
-        self._source_settings = self.estimator and clone(self.estimator)
+        self._source_settings = given and clone(given)
+        self._source_eigenvalues = getattr(given, "eigenvalues_", None)
+
+    def _has_new_model(self) -> bool:
+        """Whether `estimator` has been fitted, or replaced by one that is, since then."""
+        eigenvalues = getattr(self._given(), "eigenvalues_", None)
+        return eigenvalues is not None and not are_equal(eigenvalues, self._source_eigenvalues)
+
+    def _is_replaced(self) -> bool:
+        if self.estimator is self._source:
+            return False
+        is_alike = _have_same_settings(self._given(), self._source_settings)
+        return self._has_new_model() or not is_alike
 
     def _estimator_to_calibrate(self) -> KernelPCA:
-        given: Any = self.estimator
-        given = given.estimator if isinstance(given, FrozenEstimator) else given
-        is_replaced = not hasattr(self, "estimator_") or self.estimator is not self._source
-        if hasattr(given, "report_") and (is_replaced or given is self.estimator_):
+        given = self._given()
+        if hasattr(given, "report_") and (
+            not hasattr(self, "estimator_") or given is self.estimator_ or self._has_new_model()
+        ):
             check_unchanged(given)
             return given
         check_is_fitted(self)
@@ -368,7 +385,7 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         if (limit := self._limit) is None:
             return None
         is_valid = (
-            self.estimator is self._source
+            not self._is_replaced()
             and limit.statistic == self.statistic
             and limit.false_alarm_rate == self.false_alarm_rate
             and np.array_equal(limit.eigenvalues, model_of(self.estimator_).eigenvalues)

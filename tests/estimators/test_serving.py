@@ -123,6 +123,15 @@ def test_it_refuses_one_that_would_first_have_to_be_fitted(first, change, X):
         detector.set_params(**change).calibrate(X)
 
 
+def test_it_follows_one_that_is_fitted_in_place_and_ignores_an_equal_copy(X):
+    detector = NoveltyDetector(rbf("exact", 2), 0.1).fit(X)
+    expected = detector.decision_function(X)
+    detector.set_params(estimator=rbf("exact", 2, n_jobs=1))
+    assert_close(detector.decision_function(X), expected, 0)
+    detector.estimator.set_params(n_components=3).fit(X + 10)
+    assert detector.calibrate(X + 10).estimator_.n_components_ == 3
+
+
 @pytest.mark.parametrize("method", ["fit", "calibrate"])
 def test_a_frozen_estimator_is_used_as_it_is(method, X, tmp_path):
     fitted, normal = rbf("exact", 2).fit(X), gaussian(seed=1)
