@@ -94,12 +94,12 @@ def _pbs_requests(
     return {"resource_spec": spec, "job_extra_directives": [e for e in directives if e not in own]}
 
 
-def _has_ended(system: str, job_id: str | None) -> bool:
+def _has_ended(system: str, job: Any) -> bool:
     """Whether the queue rejected this job, or says that it is over. Silence is no answer."""
-    if job_id is None:
+    if job.job_id is None:
         return True
     command, alive = _STATUS[system]
-    asked = [*command.split(), job_id]
+    asked = [*command.split(), job.job_id, *job.where]
     said = subprocess.run(asked, capture_output=True, text=True, timeout=_STATUS_SECONDS)
     if said.returncode:
         return bool(re.search(_UNKNOWN_JOB, said.stdout + said.stderr))
@@ -111,7 +111,7 @@ def drop_lost_jobs(cluster: Any, connected: Collection[str]) -> None:
     jobs = {name: job for name, job in [*cluster.workers.items()] if name not in connected}
     system = cluster.job_cls.config_name
     started = [name for name, job in jobs.items() if job.status.name == "running"]
-    if lost := [name for name in started if _has_ended(system, jobs[name].job_id)]:
+    if lost := [name for name in started if _has_ended(system, jobs[name])]:
         cluster.sync(cluster.scale_down, lost)
 
 
@@ -148,7 +148,15 @@ def _reporting(kind: Any, on_rejection: Callable[[str], None]) -> Any:
         # It would name the keys' files unquoted, so the job takes them from its settings instead.
         kind.__init__(job, *args, **options | {"security": None})
 
-    members: dict[str, Any] = {"start": start, "__init__": initialise}
+    def read_job_id(job: Any, said: str) -> str:
+        # With --clusters, Slurm names the cluster, and every later command needs to be told it.
+        if found := re.search(r"on cluster (\S+)|^\d+;(\S+)", said, re.MULTILINE):
+            job.where = [f"--clusters={found[1] or found[2]}"]
+            job.cancel_command = shlex.join([*shlex.split(job.cancel_command), *job.where])
+        return kind._job_id_from_submit_output(job, said)
+
+    members: dict[str, Any] = {"start": start, "__init__": initialise, "where": ()}
+    members["_job_id_from_submit_output"] = read_job_id
     if kind.config_name == "lsf" and dask.config.get("jobqueue.lsf.use-stdin"):
         # Its shell line ends in "2> /dev/null", which would throw the queue's message away.
         members["submit_command"] = f"exec 3>&2; {{ {kind.submit_command} 2>&3; }} "

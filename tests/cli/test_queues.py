@@ -160,3 +160,21 @@ def test_the_user_s_own_settings_reach_the_jobs(script):
 
 def test_no_gpu_is_asked_for_without_a_device(script):
     assert "--gres" not in script("slurm", "")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("answer", ["Submitted batch job 7 on cluster far", "7;far"])
+def test_slurm_jobs_on_another_cluster_wait_and_are_cancelled_there(answer, kpca, monkeypatch, X):
+    np.save("x.npy", X)
+    only_there = 'case "$*" in *--clusters=far*) {};; *) echo Invalid job id >&2; exit 1;; esac'
+    stubs = {
+        "sbatch": f"echo submitted >> calls; echo '{answer}'",
+        "squeue": only_there.format("echo CLUSTER: far; echo PENDING"),
+        "scancel": only_there.format("echo cancelled >> calls"),
+    }
+    for name, text in stubs.items():
+        Path(name).write_text(f"#!/bin/sh\n{text}\n")
+        Path(name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(Path.cwd()), prepend=":")
+    assert "no worker" in kpca("fit x.npy -o m --cluster slurm --interface lo --wait 6").err
+    assert Path("calls").read_text().split() == ["submitted", "cancelled"]
