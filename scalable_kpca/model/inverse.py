@@ -14,6 +14,7 @@ from ..operators.projection import AffineMap, Projection
 from ..operators.reduction import Reduction
 from ..operators.scaled_kernel import ScaledKernel
 from ..parallel import costs
+from ..parallel.devices import naming_a_full_device
 from ..parallel.memory import format_size, limit_for
 from ..solvers.approximation import Approximation
 from ..solvers.whitening import whitened
@@ -83,7 +84,8 @@ def learn_inverse(
         )
     backend = matrix.backend(rows.n_rows * count, row_bytes=16 * count)
     chosen = rows.gather(runner) if count == rows.n_rows else matrix.sample.first(count)
-    points = projection(chosen, backend)
+    with naming_a_full_device():
+        points = projection(chosen, backend)
     # Scores have units of their own, so the data's gamma means nothing among them.
     kernel = kernel if kernel.is_linear else RBF(_REACH / (variance or 1))
     own = whitened(ScaledKernel(kernel), points, rows.n_rows)

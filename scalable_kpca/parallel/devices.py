@@ -1,10 +1,19 @@
 """torch devices: whether the process that runs a task has one, and how much of it is free."""
 
+import os
+import re
+import socket
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, NamedTuple
 
 from ..errors import InputError, MemoryLimitError, import_extra
 from .memory import process_memory
+
+_FULL = re.compile("out of memory|_ALLOC_FAILED")
 
 
 class Device(NamedTuple):
@@ -16,18 +25,30 @@ class Device(NamedTuple):
         return self.name.partition(":")[0]
 
 
+@contextmanager
+def naming_a_full_device() -> Iterator[None]:
+    """torch has one error for its own allocator, and others for CUDA's and for cuBLAS's."""
+    try:
+        yield
+    except RuntimeError as error:
+        torch = sys.modules.get("torch")
+        if torch and (isinstance(error, torch.OutOfMemoryError) or _FULL.search(str(error))):
+            raise MemoryLimitError(
+                "The device has no free memory. Wait for the jobs that use it, name another "
+                "device, or give this fit a lower memory_limit."
+            ) from error
+        raise
+
+
 @cache
 def torch_device(name: str) -> Any:
     """The `torch.device` of this name, if this process can compute on it."""
     torch = import_extra("torch", "gpu")
     try:
         # The current CUDA device is each thread's own, so its index is taken once, from a tensor.
-        probe = torch.ones(1, device=torch.device(name))
-        probe.cpu()
-    except torch.OutOfMemoryError as error:
-        raise MemoryLimitError(
-            "The device has no free memory. Wait for the jobs that use it, or name another."
-        ) from error
+        with naming_a_full_device():
+            probe = torch.ones(1, device=torch.device(name))
+            probe.cpu()
     except (RuntimeError, AssertionError, ImportError) as error:  # torch raises all three
         raise InputError(
             f"device='{name}' cannot be used: {str(error).splitlines()[0].rstrip('.')}. The number "
@@ -46,3 +67,13 @@ def open_device(name: str) -> Device:
     free, total = torch.cuda.mem_get_info(device)
     allowed = total * torch.cuda.get_per_process_memory_fraction(device.index)
     return Device(name, int(min(free + cached, allowed - torch.cuda.memory_allocated(device))))
+
+
+def _visible_devices() -> tuple[str, str | None]:
+    return socket.gethostname(), os.environ.get("CUDA_VISIBLE_DEVICES")
+
+
+def shared_among(device: Device, client: Any) -> Device:
+    """With one worker's share of its memory. Those that see the same devices all find it free."""
+    counts = Counter(client.run(_visible_devices).values())
+    return device._replace(free_bytes=device.free_bytes // max(counts.values(), default=1))

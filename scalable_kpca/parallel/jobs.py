@@ -10,6 +10,7 @@ import numpy as np
 from dask.task_spec import Task, TaskRef
 from dask.utils import funcname
 
+from .devices import naming_a_full_device
 from .spans import spans
 from .threads import blas_threads, one_torch_thread
 
@@ -29,7 +30,8 @@ class Job:
 def task_settings() -> Iterator[None]:
     # Repeated in each task because the driver's limit does not reach a cluster's workers.
     # Overflow is reported by whoever checks the result, with its cause.
-    with blas_threads(1), one_torch_thread(), np.errstate(over="ignore", invalid="ignore"):
+    unwarned = np.errstate(over="ignore", invalid="ignore")
+    with blas_threads(1), one_torch_thread(), naming_a_full_device(), unwarned:
         yield
 
 

@@ -19,7 +19,7 @@ from dask.system import CPU_COUNT
 
 from ..errors import InputError
 from . import costs
-from .devices import Device, open_device
+from .devices import Device, open_device, shared_among
 from .jobs import Job, add, graph_of, job, reduce_tree
 from .memory import Budget, parse_size, process_memory, unmapped_memory
 from .passes import Passes
@@ -94,8 +94,9 @@ class Runner:
         self.fit_values = 0.0  # the kernel values of the whole fit that this runner serves
         self.device: Device | None = None
         if device is not None:  # asked where tasks run, since a cluster's driver may have none
-            (self.device,) = next(self._waves([([job(open_device, str(device))], [])], "", 0))
-            if self.device and self.device.kind == "mps":  # which is not safe under threads
+            (found,) = next(self._waves([([job(open_device, str(device))], [])], "", 0))
+            self.device = found if self.client is None else shared_among(found, self.client)
+            if found.kind == "mps":  # which is not safe under threads
                 self.n_slots = self.n_processes
 
     @property

@@ -210,10 +210,21 @@ def test_rows_on_a_device_can_move_between_workers(torch_device, X):
     assert (deserialize(header, frames)[5:9].cpu().numpy() == X[5:9]).all()
 
 
-def test_a_device_without_free_memory_is_not_blamed_on_the_installation(torch_device, monkeypatch):
+@pytest.mark.parametrize(
+    ("kind", "words"),
+    [
+        ("OutOfMemoryError", ""),
+        ("AcceleratorError", "CUDA error: out of memory"),
+        ("AcceleratorError", "CUDA error: CUBLAS_STATUS_ALLOC_FAILED"),
+    ],
+)
+def test_a_full_device_is_not_blamed_on_the_installation(kind, words, torch_device, monkeypatch, X):
     def full(*args, **options):
-        raise sys.modules["torch"].OutOfMemoryError
+        raise getattr(sys.modules["torch"], kind)(words)
 
-    monkeypatch.setattr("torch.ones", full)
-    with pytest.raises(MemoryError, match="no free memory"):
+    with monkeypatch.context() as patch, pytest.raises(MemoryError, match="no free memory"):
+        patch.setattr("torch.ones", full)
         devices.torch_device.__wrapped__(str(torch_device))
+    monkeypatch.setattr("torch.matmul", full)
+    with pytest.raises(MemoryError, match="memory_limit"):
+        rbf("exact", device=torch_device).fit(X)

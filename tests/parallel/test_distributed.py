@@ -17,6 +17,7 @@ from scalable_kpca.kernels import RBF, Tanimoto
 from scalable_kpca.operators.gram import CentredGram
 from scalable_kpca.operators.matrix import KernelMatrix
 from scalable_kpca.operators.scaled_kernel import ScaledKernel
+from scalable_kpca.parallel.devices import Device
 from scalable_kpca.parallel.runner import Runner
 from scalable_kpca.solvers import Nystrom
 
@@ -158,3 +159,13 @@ def test_a_worker_is_killed_and_another_added_in_mid_fit(solver, n_rows, cluster
         cluster.scale(2)
         wait_for(lambda: len(client.nthreads()) == 2)
     assert_close(fitted.transform(X[:99]), expected.transform(X[:99]), 1e-8)
+
+
+@pytest.mark.slow
+def test_workers_that_see_one_device_share_its_memory(torch_device, cluster, monkeypatch):
+    monkeypatch.setattr("scalable_kpca.parallel.runner.open_device", lambda name: Device(name, 800))
+    with Client(cluster) as client:
+        assert Runner(device=torch_device).device.free_bytes == 800 // len(client.nthreads())
+        client.run(lambda: os.environ.update(CUDA_VISIBLE_DEVICES=str(os.getpid())))
+        assert Runner(device=torch_device).device.free_bytes == 800
+        client.run(lambda: os.environ.pop("CUDA_VISIBLE_DEVICES"))
