@@ -1,7 +1,7 @@
 """The arithmetic of a tile, in numpy. The other back ends override it."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
@@ -27,6 +27,9 @@ class Backend:
 
     edge: int = costs.TILE_EDGE
     room: float = costs.PANEL_BYTES
+
+    # Whether its calls only queue work, so that reading any value waits for all that is queued.
+    runs_ahead: ClassVar[bool] = False
 
     def array(self, values: Any, dtype: DType = FLOAT64) -> Any:
         """`values` as this back end's contiguous array, not copied if they already are."""

@@ -22,6 +22,11 @@ _LARGEST_DISTANCE = 1e30  # a profile may multiply it by a little without overfl
 Place = tuple[slice, slice]
 
 
+def _distinct(places: Sequence[Place], axis: int) -> list[tuple[int, int]]:
+    """The ends of the strips in which these places lie, in order."""
+    return list(dict.fromkeys((place[axis].start, place[axis].stop) for place in places))
+
+
 class Tiles:
     """Makes tiles by calling the kernel. The subclasses do it faster for a known pairing.
 
@@ -57,13 +62,14 @@ class Tiles:
         """Yield the tiles of k(X, Y) at these places, all in one reused buffer."""
         size = max((extent(i) * extent(j) for i, j in places), default=0)
         buffer = self.backend.empty(size, self.dtype)
-        rights: dict[int, Any] = {}
+        rights = {start: self.right(Y[start:stop]) for start, stop in _distinct(places, 1)}
+        lefts = ((start, self.left(X[start:stop])) for start, stop in _distinct(places, 0))
+        # Preparing a side reads its norms. On a device that is done before any tile is queued.
+        sides = iter(list(lefts)) if self.backend.runs_ahead else lefts
         current = left = None
         for rows, columns in places:
-            if rows != current:
-                current, left = rows, self.left(X[rows])
-            if columns.start not in rights:
-                rights[columns.start] = self.right(Y[columns])
+            if rows.start != current:
+                current, left = next(sides)
             tile = buffer[: extent(rows) * extent(columns)].reshape(extent(rows), -1)
             self.fill(left, rights[columns.start], tile)
             yield tile

@@ -49,6 +49,8 @@ def _is_reduced(device: torch.device) -> bool:
 class TorchBackend(Backend):
     device: str = "cpu"
 
+    runs_ahead = True
+
     def _home(self, dtype: DType) -> torch.device:
         device = torch_device(self.device)
         # Apple's GPUs have no float64, so scaling and sums stay on the host.
@@ -127,8 +129,14 @@ class TorchBackend(Backend):
                 "with standardize=True, or leave device unset."
             )
         else:
-            constants = [tile.new_tensor(each) for each in formula.constants]
+            # They are filled in on the device, since a copy from the host would wait for it.
+            constants = [tile.new_full((), each) for each in formula.constants]
             tile[...] = evaluate(formula.steps, tile, constants, _OPERATIONS)
+
+    def tanimoto(self, products: Any, left_norms: Any, right_norms: Any) -> None:
+        # Without a look for empty rows, which would wait for the device.
+        union = (left_norms[:, None] + right_norms).sub_(products)
+        products[...] = torch.where(union == 0, 1, products / union)
 
     def cos_sin(self, turns: Any, out: Any) -> None:
         angles = (turns - turns.round()).mul_(2 * math.pi)

@@ -11,7 +11,7 @@ from .base import Kernel
 
 
 def tanimoto_in_place(products: Any, left_norms: Any, right_norms: Any) -> None:
-    """From x·y and the squared norms, in numpy or torch."""
+    """From x·y and the squared norms."""
     union = left_norms[:, None] + right_norms
     union -= products
     if left_norms.min() == 0 == right_norms.min():

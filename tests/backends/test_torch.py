@@ -17,7 +17,7 @@ from scalable_kpca import InputError, KernelPCA, NoveltyDetector, load
 from scalable_kpca.backends.choice import choose_backend, resident, to_device
 from scalable_kpca.data.arrays import is_tensor
 from scalable_kpca.data.rows import Rows
-from scalable_kpca.kernels import RadialKernel
+from scalable_kpca.kernels import RBF, Distance, Laplacian, Matern, RadialKernel, Tanimoto
 from scalable_kpca.operators.scaled_kernel import ScaledKernel
 from scalable_kpca.parallel import devices, runner
 from scalable_kpca.parallel.devices import Device
@@ -228,3 +228,25 @@ def test_a_full_device_is_not_blamed_on_the_installation(kind, words, torch_devi
     monkeypatch.setattr("torch.matmul", full)
     with pytest.raises(MemoryError, match="memory_limit"):
         rbf("exact", device=torch_device).fit(X)
+
+
+@pytest.mark.parametrize(
+    "kernel", [RBF(0.1), Matern(0.1), Laplacian(0.1), Tanimoto(), Distance("braycurtis")], ids=repr
+)
+def test_nothing_waits_for_the_device_in_the_loop_over_tiles(kernel, torch_device):
+    import torch
+
+    calls, waits = [], {"item", "__float__", "__int__", "__bool__", "new_tensor", "to", "cpu"}
+
+    class Recording(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), options=None):
+            result = function(*args, **options or {})
+            if function.__name__ != "to" or result is not args[0]:
+                calls.append(function.__name__)
+            return result
+
+    X, V = abs(gaussian(300)).astype("f4"), gaussian(300, 2)
+    tiles = ScaledKernel(kernel, X.dtype).tiles(backend_on(torch_device, 48))
+    with Recording():
+        tiles.products(X, X, V, V)
+    assert calls.count("matmul") > 50 and not waits.intersection(calls[calls.index("matmul") :])
