@@ -5,7 +5,6 @@ import re
 import zipfile
 import zlib
 from dataclasses import replace
-from lzma import LZMAError
 from pathlib import Path
 from typing import Any
 
@@ -183,7 +182,6 @@ def open_dataset(name: str, options: ReadOptions, runner: Runner, scratch: Path)
         zipfile.BadZipFile,
         zlib.error,
         csv.Error,
-        LZMAError,
     ) as error:
         if getattr(error, "errno", None):  # the system's fault, not the file's
             raise

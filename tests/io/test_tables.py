@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from xopen import xopen
 
 from scalable_kpca import load
 
@@ -191,3 +192,19 @@ def test_a_row_of_totals_gets_a_warning(kpca):
     assert "total" not in kpca("fit t.csv -o model -k 2").err
     Path("t.csv").write_text(rows + "Total,7.0,100\n")
     assert "looks like a total" in kpca("fit t.csv -o model -k 2").err
+
+
+@pytest.mark.parametrize("kind", ["gz", "bz2", "xz", "zst"])
+def test_compression_is_told_by_content_and_damage_is_named(kpca, kind):
+    rows = np.random.default_rng(0).normal(size=(400, 3))
+    with xopen(f"t.csv.{kind}", "wt", threads=0) as file:
+        np.savetxt(file, rows, delimiter=",")
+    packed = Path(f"t.csv.{kind}").read_bytes()
+    Path("misnamed.csv.gz").write_bytes(packed)
+    np.savetxt(f"plain.{kind}.csv", rows, delimiter=",")
+    Path(f"plain.{kind}.csv").rename(f"plain.csv.{kind}")
+    for name in ("misnamed.csv.gz", f"plain.csv.{kind}"):
+        assert kpca(f"fit {name} -o model -k 1 --json").json["n_samples"] == 400
+    for damaged in (packed[:-200], packed[:20] + bytes(40) + packed[60:]):
+        Path("damaged").write_bytes(damaged)
+        assert "Check that it is whole" in kpca("fit damaged -o model -k 1").err

@@ -47,9 +47,7 @@ def cut(text: PlainText, start: int, stop: int, runner: Runner) -> list[slice]:
             if len(line := file.readline(LONGEST_LINE + 1)) > LONGEST_LINE:
                 raise too_long(line, _line_at(text.path, cuts[-1] + step))
             cuts.append(file.tell())
-    jobs = [
-        job(_count, b'"', text.path, slice(*ends)) for ends in pairwise(cuts) if text.has_quotes
-    ]
+    jobs = [job(_count, b'"', text.path, slice(*ends)) for ends in pairwise(cuts)]
     inside = 0
     for number, count in enumerate(runner.run(jobs, "scanning the text"), start=1):
         if inside := (inside + count) % 2:

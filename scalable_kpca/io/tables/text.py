@@ -1,21 +1,18 @@
 """Bringing a text table to a form that can be cut at line ends: plain UTF-8, with LF."""
 
-import bz2
 import codecs
-import gzip
-import lzma
 import math
 import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
-from io import BufferedReader
+from io import FileIO
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import pyarrow as pa
 from charset_normalizer import from_bytes
+from xopen import xopen
 
 from ...errors import InputError
 from ...storage.locations import Location
@@ -25,18 +22,18 @@ MOST_COLUMNS = 100_000
 _SAMPLE_BYTES = 200_000
 _SAMPLE_LINES = 30
 _A_NUMBER = re.compile(rb'(?<![^\s,;|"])[-+]?[.\d][-+.\deE]*+(?![^\s,;|"])')
-_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]  # UTF-16 needs its byte order mark
-_COMPRESSIONS: dict[bytes, Any] = {
-    rb"\x1f\x8b": gzip.open,
-    rb"BZh\d1AY": bz2.open,
-    rb"\xfd7zXZ": lzma.open,
-    rb"\(\xb5/\xfd": partial(pa.CompressedInputStream, compression="zstd"),
+# A few names are too little text to score, so the first of these that fits is taken.
+_USUAL_ENCODINGS: dict[str, Any] = {
+    "cp_isolation": ["utf_8", "utf_16", "cp1252", "latin_1"],
+    "threshold": math.inf,
+    "steps": 1,
+    "chunk_size": 1,
+    "preemptive_behaviour": False,
 }
 
 
 class PlainText(NamedTuple):
     path: Path
-    has_quotes: bool
     notes: list[str]
 
 
@@ -47,9 +44,16 @@ def decoded(data: bytes) -> str:
 
 @contextmanager
 def unzipped(path: Location) -> Iterator[Any]:
-    with path.open("rb") as raw:
-        kinds = (kind for magic, kind in _COMPRESSIONS.items() if re.match(magic, raw.peek(8)))
-        yield next(kinds, lambda file: file)(raw)
+    """The file's bytes, unpacked if its content shows that it is compressed."""
+    stored: Any = path.open("rb")
+    stored.raw.name = None  # Otherwise xopen would go by the extension, which can be wrong.
+    try:
+        with stored:
+            yield xopen(stored, "rb", threads=0)
+    except (InputError, OSError, MemoryError):
+        raise
+    except Exception as error:  # Each kind of compression has its own class of error.
+        raise ValueError(error) from error
 
 
 def too_many_columns(count: int) -> InputError:
@@ -76,38 +80,39 @@ def too_long(line: bytes, number: int) -> InputError:
     )
 
 
-def _scanned(path: Path) -> tuple[bytes, bool, bool]:
-    """The first lines beyond ASCII; whether there is a quote; and whether lines end in CR."""
-    head, sample, has_quotes = b"", b"", False
+def _telling_lines(path: Path) -> bytes:
+    """The first lines that are not all ASCII, since the whole file may not fit in memory."""
     with path.open("rb") as file:
-        while block := file.read(_SAMPLE_BYTES) + file.readline(LONGEST_LINE):
-            has_quotes |= b'"' in block
-            # Of an even length, since a line of UTF-16 ends between the two bytes of its LF.
-            sample = sample or (b"" if block.isascii() else block + b"\n" * (len(block) % 2))
-            head = head or block
-    return sample, has_quotes, head.rstrip(b"\r").count(b"\r") > head.count(b"\r\n")
+        blocks = iter(lambda: file.read(_SAMPLE_BYTES) + file.readline(LONGEST_LINE), b"")
+        lines = next(filterfalse(bytes.isascii, blocks), b"")
+    # A line of UTF-16 can end between the two bytes of its LF.
+    return lines + b"\n" if len(lines) % 2 else lines
+
+
+def _lines_end_in_cr(path: Path) -> bool:
+    with path.open("rb") as file:
+        head = file.read(_SAMPLE_BYTES) + file.readline(LONGEST_LINE)
+    return head.rstrip(b"\r").count(b"\r") > head.count(b"\r\n")
 
 
 def as_plain_text(path: Location, encoding: str | None, target: Path) -> PlainText:
     """The file itself if it is local and plain, or else a converted copy near `target`."""
     source, notes = target.with_suffix(".unpacked"), []
     with unzipped(path) as file:
-        if isinstance(file, BufferedReader) and path.is_local:
+        if isinstance(getattr(file, "raw", None), FileIO):  # It is neither remote nor packed.
             source = Path(str(path))
         else:
             with source.open("wb") as out:
                 shutil.copyfileobj(file, out)
-    sample, has_quotes, ends_in_cr = _scanned(source)
     if encoding is None:
-        # A few names are too short to score, so the first of our encodings that fits wins.
-        encoding = from_bytes(sample, 1, 1, math.inf, _ENCODINGS, None, False)[0].encoding
+        encoding = from_bytes(_telling_lines(source), **_USUAL_ENCODINGS)[0].encoding
         if not encoding.startswith("utf"):
             notes.append(
                 f"warning: {path} is not UTF-8, and was read as {encoding}. If its names or labels "
                 "look wrong, pass --encoding, with a name such as gbk, shift_jis, cp1250 or cp1251."
             )
     try:
-        is_plain = codecs.lookup(encoding).name == "utf-8" and not ends_in_cr
+        is_plain = codecs.lookup(encoding).name == "utf-8" and not _lines_end_in_cr(source)
         if not is_plain:
             text = source.open(encoding=encoding, errors="backslashreplace")
             with text, target.open("w", encoding="utf-8", newline="\n") as copy:
@@ -116,7 +121,7 @@ def as_plain_text(path: Location, encoding: str | None, target: Path) -> PlainTe
         raise InputError(
             f"{path} cannot be read as {encoding}: {error}. Set --encoding."
         ) from error
-    return PlainText((source if is_plain else target).resolve(), has_quotes, notes)
+    return PlainText((source if is_plain else target).resolve(), notes)
 
 
 def has_number(line: bytes) -> bool:

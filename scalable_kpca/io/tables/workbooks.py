@@ -66,4 +66,4 @@ def sheet_as_csv(path: Location, key: str | None, target: Path) -> PlainText:
     notes = [f"Read the sheet {listed(tables)}. --key names another."] * (len(filled) > 1)
     if _HIDDEN.search(_parts(path, "xl/worksheets/")):
         notes.append(f"warning: {path} has hidden rows or columns, which are read like any others.")
-    return PlainText(target, True, notes)
+    return PlainText(target, notes)
