@@ -193,6 +193,7 @@ class _BrayCurtis(Tiles):
 
     def _side(self, X: Matrix, right: bool) -> tuple[Any, Any, bool]:
         X, array = self.kernel.view_of(self.scaling(X)), self.backend.array
+        self.kernel.check_amounts(X)
         totals = np.maximum(X @ np.ones(X.shape[1]), TINY)  # so that two empty rows are 0 apart
         return array(X.T if right else X), array(totals), X.min() < 0
 
@@ -208,7 +209,7 @@ class _BrayCurtis(Tiles):
 
     def fill(self, left: Any, right: Any, out: Any) -> None:
         distances = self._lengths(left[0], right[0], shape := tuple(out.shape))
-        if left[2] or right[2]:
+        if left[2] or right[2]:  # Only a model of an earlier release takes negative values.
             distances /= self._lengths(left[0], -right[0], shape) + TINY
         else:
             distances /= left[1][:, None] + right[1]

@@ -39,6 +39,7 @@ class Distance(Kernel):
 
     adapted = ("V", "VI")
     not_zero_for_equal_rows: tuple[str, ...] = ("russellrao",)  # in scipy's cdist
+    undefined_below_zero: tuple[str, ...] = ("braycurtis", "jensenshannon")
 
     def __init__(
         self,
@@ -87,8 +88,18 @@ class Distance(Kernel):
             units = np.outer(*2 * [np.sqrt(np.where(variances > 0, variances, 1))])
             self.VI = pinvh(covariance() / units, rtol=1e-12) / units
 
+    def check_amounts(self, X: Matrix) -> None:
+        if self.metric in self.undefined_below_zero and X.size and X.min() < 0:
+            raise InputError(
+                f"The {self.metric} distance compares amounts, such as counts, but X holds "
+                f"{X.min():.3g}. Pass the amounts themselves. For log ratios or other values that "
+                "can be negative, use the euclidean distance."
+            )
+
     def __call__(self, X: Matrix, Y: Matrix) -> Array:
         X, Y = (dense(self.view_of(each)).astype(float) for each in (X, Y))
+        self.check_amounts(X)
+        self.check_amounts(Y)
         given = {name: getattr(self, name) for name in (*_OPTIONS, "w")}
         options = {name: value for name, value in given.items() if value is not None}
         if self.metric in _OF_PRESENCES:
@@ -102,7 +113,7 @@ class Distance(Kernel):
         if not np.allclose(_proportions(X[left]), _proportions(Y[right])):
             raise InputError(
                 f"The {self.metric} distance is undefined for some rows of X, such as those that "
-                "are empty, constant or negative. Leave them out, or choose another metric."
+                "are empty or constant. Leave them out, or choose another metric."
             )
         distances[left, right] = 0
         if self.metric in self.not_zero_for_equal_rows:
@@ -126,6 +137,7 @@ class CdistDistance(Distance):
     """What a model before format version 4 was fitted with, and must go on scoring with."""
 
     not_zero_for_equal_rows = ()
+    undefined_below_zero = ()
 
 
 class PrecomputedDistance(Precomputed):

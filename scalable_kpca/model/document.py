@@ -159,11 +159,11 @@ def check_version(document: dict[str, Any], source: object) -> None:
 
 
 def _as_before_version_4(kernel: dict[str, Any]) -> dict[str, Any]:
-    """The Russell-Rao distance from a row to itself was then not 0."""
+    """Russell-Rao was then not 0 from a row to itself, and Bray-Curtis took negative values."""
     name, options = kernel.get("name"), kernel["options"]
     if name in ("sum", "product"):
         return kernel | {"options": {key: _as_before_version_4(options[key]) for key in options}}
-    if name == "distance" and options["metric"] == "russellrao":
+    if name == "distance" and options["metric"] in ("russellrao", "braycurtis"):
         return kernel | {"name": "cdist_distance"}
     return kernel
 

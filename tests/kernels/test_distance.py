@@ -117,7 +117,7 @@ def test_empty_samples_are_alike_and_far_from_all_others():
 def test_options_functions_and_negative_values(X):
     for kernel, D in (
         (pcoa("minkowski", p=3), pdist(X, "minkowski", p=3)),
-        (pcoa("braycurtis"), pdist(X, "braycurtis")),
+        (pcoa("canberra"), pdist(X, "canberra")),
         (pcoa("cityblock", w=[1, 2], columns=[0, 2]), pdist(X[:, ::2], "cityblock", w=[1, 2])),
         (pcoa(lambda x, y: abs(x - y).sum()), pdist(X, "cityblock")),
     ):
@@ -220,3 +220,14 @@ def test_a_model_of_an_earlier_release_keeps_the_distance_that_it_was_fitted_wit
     ):
         scores = model.eigenvectors_ * np.sqrt(model.eigenvalues_)
         assert_close(model.transform(model.X_fit_), scores, 1e-9)
+
+
+@pytest.mark.parametrize("solver", ["exact", "lanczos", Nystrom(20)], ids=str)
+@pytest.mark.parametrize("convert", [np.asarray, sparse.csr_matrix])
+def test_bray_curtis_refuses_one_negative_value(solver, convert):
+    spoiled = counts().astype(float)
+    spoiled[97, 3] = -0.5
+    with pytest.raises(InputError, match=r"X holds -0\.5"):
+        pcoa("braycurtis", solver).fit(convert(spoiled))
+    with pytest.raises(InputError, match=r"X holds -0\.5"):
+        pcoa("braycurtis", solver).fit(convert(counts())).transform(convert(spoiled))
