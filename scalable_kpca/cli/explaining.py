@@ -64,7 +64,9 @@ def loadings_of(args: Namespace, estimator: KernelPCA, dataset: Dataset, sample:
         return _write_measure(correlations, args.loadings, estimator, dataset)
     runner, scoring = runner_for(estimator).aside(), model_of(estimator).scoring.scores_alone()
     count = min(_SAMPLED_ROWS, int(costs.POOL_BYTES / dataset.rows.row_bytes) + 200)
-    return correlations(scoring, Rows.in_memory(sample.first(count), runner), runner)
+    # The fit has added each row's number to a precomputed matrix, as one more column.
+    sampled = sample.first(count)[:, : len(dataset.names)]
+    return correlations(scoring, Rows.in_memory(sampled, runner), runner)
 
 
 def leading_columns(loadings: Array, names: list[str]) -> list[dict[str, float]]:
