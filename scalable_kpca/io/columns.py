@@ -25,6 +25,15 @@ def _has_column(table: Table, name: str | None) -> bool:
     return name is not None and folded(name) in map(folded, table.names)
 
 
+def _own_ids(table: Table, options: ReadOptions) -> list[str]:
+    """The column that names the rows without being asked to."""
+    ids = [*table.ids]
+    if not ids and (options.holds_distances or options.metadata):
+        ids = [table.names[place] for place in table.text_places()[:1]]
+    excluded = {*map(folded, options.exclude)}
+    return [name for name in ids if folded(name) not in excluded]
+
+
 def _roles(table: Table, options: ReadOptions) -> Roles:
     weights = options.weight_column
     is_remembered = options.model and weights == options.model.encoding.weight_column
@@ -33,7 +42,7 @@ def _roles(table: Table, options: ReadOptions) -> Roles:
             f"The model takes its weights from the column {weights!r}, which this file lacks. Name "
             "another with --weight-column, or count each row once with --no-weights."
         )
-    ids, kept = options.id_column, options.keep
+    ids, kept = options.id_column or _own_ids(table, options), options.keep
     if options.labels_are_optional:
         own = {*map(folded, [*table.names, *table.vectors])}
         ids, kept = ([name for name in each if folded(name) in own] for each in (ids, kept))
@@ -71,7 +80,10 @@ def _of_the_model(table: Table, model: Expected) -> list[int] | None:
     """None if its columns can only be taken to be the usual ones."""
     if model.names is None or not table.is_named:
         positions, width = model.encoding.positions or (), model.encoding.n_file_columns
-        is_alike = width == len(table.names) and LABEL not in map(table.unfit.get, positions)
+        n_labels = [*table.unfit.values()].count(LABEL)
+        is_alike = width in (len(table.names), len(table.names) - n_labels) and LABEL not in map(
+            table.unfit.get, positions
+        )
         return [*positions] if is_alike else None
     features = table.places(model.names, "the model was fitted on")
     for name, places in table.vectors.items():

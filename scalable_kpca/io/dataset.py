@@ -103,6 +103,7 @@ class Dataset:
     encoding: Encoding = field(default_factory=Encoding)
     n_dropped: int | None = None
     signatures: Sequence[FileSignature] = ()
+    holds_distances: bool = False  # between its own rows
 
     def on(self, runner: Runner) -> Rows:
         if not (self.is_in_memory and runner.client):
@@ -122,12 +123,8 @@ class Dataset:
         encoded = replace(self, encoding=encoding)
         return encoded.with_fragments(encoding=encoding._replace(na_values=encoded.missing_levels))
 
-    def without(self, left_out: Sequence[int], why: str) -> "Dataset":
-        """Without these of its features, and with a note that says so."""
-        if not left_out:
-            return self
-        places = sorted({*range(len(self.names))} - {*left_out})
-        self.notes.append(f"Left out ({why}): {listed([self.names[n] for n in left_out], 30)}.")
+    def with_columns(self, places: Sequence[int]) -> "Dataset":
+        """With these of its features, in this order."""
         names, rows = [self.names[place] for place in places], self.rows
         for part in rows.parts[:1]:
             own = part.source.columns or range(len(self.names))
@@ -136,6 +133,13 @@ class Dataset:
         return replace(
             self, rows=replace(rows, column_names=rows.column_names and names), names=names
         )
+
+    def without(self, left_out: Sequence[int], why: str) -> "Dataset":
+        """Without these of its features, and with a note that says so."""
+        if not left_out:
+            return self
+        self.notes.append(f"Left out ({why}): {listed([self.names[n] for n in left_out], 30)}.")
+        return self.with_columns(sorted({*range(len(self.names))} - {*left_out}))
 
     def weights(self, runner: Runner) -> Rows | None:
         for name in self.roles.weight:

@@ -19,6 +19,7 @@ class Expected(NamedTuple):
     encoding: Encoding
     deviations: Sequence[float] = ()
     takes_amounts: bool = False  # so that a column which it lacks would change every distance
+    takes_distances: bool = False
 
     @classmethod
     def by(cls, fitted: KernelPCA) -> "Expected":
@@ -27,8 +28,9 @@ class Expected(NamedTuple):
         numeric = slice(fitted.n_features_in_ - len(encoding.level_names))
         means, deviations = model.columns.mean[numeric], model.columns.variance[numeric] ** 0.5
         names = None if names is None else [*names[numeric]]
-        amounts = model.projection.kernel.base.takes_amounts
-        return cls(names, means.tolist(), encoding, deviations.tolist(), amounts)
+        kernel = model.projection.kernel.base
+        takes = kernel.takes_amounts, not kernel.has_coordinates
+        return cls(names, means.tolist(), encoding, deviations.tolist(), *takes)
 
     def usual_range(self) -> Array:
         return self.means + np.outer([-3, 3], self.deviations)
@@ -39,6 +41,7 @@ class ReadOptions:
     format: str | None = None
     key: str | None = None  # an array of a container, or a sheet of a workbook
     transpose: bool | None = None
+    distance: str | None = None  # the metric that the rows are for
     columns: Sequence[str] | None = None
     exclude: Sequence[str] = ()
     id_column: Sequence[str] = ()
@@ -48,6 +51,7 @@ class ReadOptions:
     weight_column: str | None = None
     color: str | None = None
     target: str | None = None
+    metadata: str | None = None  # a second table, with more columns for the same ids
     missing: str | None = None  # "error", "drop", "mean" or "median"
     na_values: Sequence[str] = ()
     no_markers: bool = False  # whether numbers such as -999 are measurements
@@ -64,6 +68,15 @@ class ReadOptions:
     labels_are_optional: bool = False
     known_names: Sequence[str] | None = None  # that a header would have, if any are known
     model: Expected | None = None
+
+    @property
+    def holds_distances(self) -> bool:
+        return self.distance == "precomputed"
+
+    @property
+    def may_be_mistaken(self) -> bool:
+        """Whether neither a model nor a flag says that the file's columns are features."""
+        return not (self.model or self.format or self.columns)
 
     @property
     def missing_spellings(self) -> list[str]:

@@ -21,6 +21,7 @@ from ..storage.requests import concurrently
 from . import arrays, containers
 from .columns import read_columns
 from .dataset import Dataset
+from .distances import as_distances, check_not_distances
 from .listing import base_of, find_files
 from .options import ReadOptions
 from .preparing import prepared
@@ -133,7 +134,9 @@ def _read(location: Location, options: ReadOptions, runner: Runner, scratch: Pat
     elif kind == "arff":
         table = read_arff(files[0], options, scratch)
     else:
-        table = read_text(files, base, replace(options, format=kind), scratch)
+        table = read_text(files, base, kind, options, scratch)
+    if options.transpose is None and table.has_samples_as_columns and not options.holds_distances:
+        options = replace(options, transpose=True)
     if options.transpose:
         dataset = read_transposed(table, options, runner, scratch)
     else:
@@ -141,7 +144,11 @@ def _read(location: Location, options: ReadOptions, runner: Runner, scratch: Pat
     encoding = dataset.encoding._replace(na_values=options.na_values, no_markers=options.no_markers)
     dataset = replace(dataset, signatures=signatures, encoding=encoding)
     dataset = dataset.encoded_by(encoding) if options.na_values else dataset
-    dataset = screened(dataset, options, runner, kind)
+    if options.holds_distances:
+        return as_distances(dataset, options, runner)
+    if options.may_be_mistaken:
+        check_not_distances(dataset, location, kind)
+    dataset = screened(dataset, options, runner, kind, has_own_ids=bool(table.ids))
     if not dataset.rows.is_sparse:
         dataset.notes.append(f"Using {len(dataset.names):,} columns: {listed(dataset.names, 30)}.")
     return dataset
@@ -164,6 +171,7 @@ def _as_the_model_did(options: ReadOptions) -> ReadOptions:
         no_markers=options.no_markers or encoding.no_markers,
         categorical=known,
         known_names=options.model.names or (),
+        distance="precomputed" if options.model.takes_distances else None,
     )
 
 

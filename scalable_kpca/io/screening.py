@@ -172,7 +172,9 @@ def _without_ids(dataset: Dataset, options: ReadOptions, head: Array) -> Dataset
     return dataset.without(ids, "an id; --id-column copies it, and --measured fits it")
 
 
-def screened(dataset: Dataset, options: ReadOptions, runner: Runner, kind: str) -> Dataset:
+def screened(
+    dataset: Dataset, options: ReadOptions, runner: Runner, kind: str, *, has_own_ids: bool
+) -> Dataset:
     """Without a total or ids, as the first and the last rows show them."""
     is_text = kind in ("csv", "xlsx")
     if options.skip_footer and not (is_text or kind in ("parquet", "arff") or options.transpose):
@@ -192,7 +194,7 @@ def screened(dataset: Dataset, options: ReadOptions, runner: Runner, kind: str) 
             _check_subtotals(dataset, head)
         if may_have_total and is_text and dataset.rows.column_names and not options.header_rows:
             _check_first_row(dataset, head)
-        if options.model or options.columns:
+        if options.model or options.columns or has_own_ids:
             return dataset
         return _without_ids(dataset, options, head)
 
@@ -237,6 +239,8 @@ def watched(dataset: Dataset, options: ReadOptions) -> Dataset:
             _check_for_total(ranges[:, :width], sums[:width])
 
     width = len(dataset.names) - len(dataset.encoding.level_names)
-    if dataset.rows.is_sparse or options.is_monitored or (options.no_markers and not seeks_total):
+    if dataset.rows.is_sparse or options.is_monitored or options.holds_distances:
+        return dataset
+    if options.no_markers and not seeks_total:
         return dataset
     return replace(dataset, rows=replace(dataset.rows, check_ranges=check))

@@ -65,11 +65,17 @@ class Table(NamedTuple):
     vectors: Mapping[str, list[int]] = {}  # each is one name for several columns
     worth: Mapping[str, float] = {}  # of each column of nested numbers, in plain columns
     notes: Sequence[str] = ()
+    ids: Sequence[str] = ()  # the column of the rows' names, where the format has one
+    has_samples_as_columns: bool = False
 
     def spelled(self, wanted: Sequence[str], whose: str = "") -> list[str]:
         """These names as the file spells them."""
         known = [*self.names, *self.vectors]
         return [known[n] for n in find(wanted, known, whose)] if wanted else []
+
+    def text_places(self) -> list[int]:
+        """Of the columns that could hold names."""
+        return sorted({*self.unfit} - {*self.places([*self.vectors])})
 
     def places(self, wanted: Sequence[str], whose: str = "") -> list[int]:
         place = {name: n for n, name in enumerate(self.names)} if wanted else {}

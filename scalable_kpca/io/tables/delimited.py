@@ -19,6 +19,7 @@ from ...parallel.runner import Runner
 from ...storage.locations import Location
 from ...storage.requests import concurrently
 from ..dataset import Dataset
+from ..distances import not_features
 from ..options import ReadOptions
 from ..scratch import Scratch
 from ..table import BOOLEAN, Reader, Selection, Table
@@ -28,6 +29,7 @@ from .footer import end_of_data
 from .parsing import Parser
 from .partitions import FROM_FOLDERS, folder_keys, key_types
 from .text import PlainText, as_plain_text, first_lines, has_number
+from .triangles import plainly_holds_distances, read_distances
 from .workbooks import sheet_as_csv
 
 _SEPARATOR_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
@@ -132,9 +134,23 @@ def _parsed(parts: list[_Part], scratch: Path, selection: Selection, runner: Run
     return dataset.without(empty, "no numbers")
 
 
-def read_text(paths: list[Location], base: Location, options: ReadOptions, scratch: Path) -> Table:
+def _as_distances(
+    path: Location, plain: PlainText, kind: str, options: ReadOptions, scratch: Path
+) -> Table | None:
+    first_lines(plain.path, 0)  # which refuses lines that are too long
+    if options.holds_distances:
+        table = read_distances(plain.path, path, options, scratch / "distances")
+        return table._replace(notes=[*table.notes, *plain.notes]) if table else None
+    if options.may_be_mistaken and plainly_holds_distances(plain.path, options):
+        raise not_features(path, kind)
+    return None
+
+
+def read_text(
+    paths: list[Location], base: Location, kind: str, options: ReadOptions, scratch: Path
+) -> Table:
     targets = {path: scratch / f"plain-{n}" for n, path in enumerate(paths)}
-    if options.format == "xlsx":
+    if kind == "xlsx":
         plains = {path: sheet_as_csv(path, options.key, targets[path]) for path in paths}
         options = replace(options, separator=",")
     else:
@@ -142,9 +158,13 @@ def read_text(paths: list[Location], base: Location, options: ReadOptions, scrat
             lambda path: as_plain_text(path, options.encoding, targets[path]), paths
         )
         plains = dict(zip(paths, copies, strict=True))
+    if len(paths) == 1 and (
+        distances := _as_distances(paths[0], plains[paths[0]], kind, options, scratch)
+    ):
+        return distances
     sniffed = _sniffed(plains, options)
     first, keys = sniffed[0][0].dialect, [folder_keys(file.shown, base) for file, _ in sniffed]
-    types = {name: kind for name, kind in key_types(keys).items() if name not in first.names}
+    types = {name: own for name, own in key_types(keys).items() if name not in first.names}
     parts = [
         _Part(file, plain, {name: own.get(name) or "" for name in types})
         for (file, plain), own in zip(sniffed, keys, strict=True)
@@ -158,7 +178,7 @@ def read_text(paths: list[Location], base: Location, options: ReadOptions, scrat
         [*first.names, *types],
         partial(_parsed, parts, scratch),
         first.has_header,
-        first.unfit | {n: "text or dates" for n, kind in of_keys.items() if kind == pa.string()},
+        first.unfit | {n: "text or dates" for n, own in of_keys.items() if own == pa.string()},
         dict.fromkeys(first.flags, BOOLEAN) | units | dict.fromkeys(of_keys, FROM_FOLDERS),
         notes=[_describe(first), *next((each.notes for _, each in sniffed if each.notes), ())],
     )

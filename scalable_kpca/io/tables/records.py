@@ -51,12 +51,12 @@ class Splitter:
         for line in (feed := iter(lines)):
             cells, n_lines = [] if self.is_comment(line) else self.split(line), 1
             if cells and '"' in line and not _is_a_quoted_word(cells):
-                cells, n_lines = self._unquoted(chain([line], feed))
+                cells, n_lines = self.unquoted(chain([line], feed))
             if any(cells):
                 yield Record(number, number + n_lines - 1, cells)
             number += n_lines
 
-    def _unquoted(self, lines: Iterator[str]) -> tuple[list[str], int]:
+    def unquoted(self, lines: Iterator[str]) -> tuple[list[str], int]:
         if self.separator == " ":
             lines = (line.replace("\t", " ").strip(" \r\n") + "\n" for line in lines)
         reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True)
