@@ -27,7 +27,7 @@ _SPELLINGS = {
 }
 _MISSING = ("error", "drop", "mean", "median")
 _OF_SOME = (  # commands, but read for all
-    *("model", "data", "calibrate", "output", "scores", "loadings", "plot", "report"),
+    *("model", "data", "calibrate", "metadata", "output", "scores", "loadings", "plot", "report"),
     *("checkpoint", "scratch", "dry_run", "memory_limit", "worker_memory", "worker_cores"),
     *("components", "gamma", "importances", "tune", "gammas", "target", "purpose", "scoring"),
 )
@@ -179,6 +179,7 @@ def _add_columns(parser: argparse.ArgumentParser) -> None:
         "--id-column C", "copy this column of ids to the output, and do not fit it", action="append"
     )
     add("--keep A,B", "copy these columns to the output, and do not fit them", action="extend")
+    add("--metadata FILE", "a table, joined on the ids, for --keep, --color and the like to use")
     add("--measured A,B", "fit these columns, although they look like ids", action="extend")
     add("--categorical A,B", "fit these as one 0/1 column for each value", action="extend")
     rules = f"{', '.join(_MISSING)} (default: error, or the model's fill values)"

@@ -102,7 +102,7 @@ def _check_sizes(args: Namespace) -> None:
 
 def _check_outputs(args: Namespace) -> None:
     """None may replace an input or another output, and each must be possible to write."""
-    inputs = (locate(each) for each in (args.data, args.calibrate) if each)
+    inputs = (locate(each) for each in (args.data, args.calibrate, args.metadata) if each)
     taken = {file.identity() for each in inputs for file in find_files(each)}
     if args.model and args.command not in _WRITE_MODELS:
         taken.add(locate(args.model).identity())

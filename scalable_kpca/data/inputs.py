@@ -173,6 +173,8 @@ def check_unmasked(values: Any, name: str = "X") -> None:
 def as_pandas(X: Any) -> Any:
     """Any other data frame that is in memory, so that one set of rules serves them all."""
     kind = type(X)
+    if hasattr(kind, "redundant_form"):  # scikit-bio's DistanceMatrix
+        return X.to_data_frame()
     if hasattr(kind, "iloc") or not (
         hasattr(kind, "__arrow_c_stream__") and hasattr(kind, "columns")
     ):
@@ -180,6 +182,22 @@ def as_pandas(X: Any) -> Any:
     import pyarrow as pa
 
     return pa.table(X).to_pandas()
+
+
+def annotated_columns(X: Any) -> list[str] | None:
+    """The genes of an AnnData object, or the taxa of a BIOM table. None for anything else."""
+    if hasattr(type(X), "var_names"):
+        return [*map(str, X.var_names)]
+    return [*map(str, X.ids("observation"))] if hasattr(type(X), "matrix_data") else None
+
+
+def annotated_matrix(X: Any) -> Any:
+    """The matrix of either, with a row for each cell or sample."""
+    if hasattr(type(X), "matrix_data"):
+        return X.matrix_data.T
+    if X.X is None:
+        raise InputError("This AnnData object has no X. Pass one of its layers, or one of obsm.")
+    return X.X.to_memory() if hasattr(X.X, "to_memory") else X.X
 
 
 def from_tensor(X: Any) -> Array:

@@ -13,6 +13,8 @@ from sklearn.utils.validation import validate_data
 
 from ..data.arrays import FLOAT32, FLOAT64, Array, DType, is_tensor
 from ..data.inputs import (
+    annotated_columns,
+    annotated_matrix,
     as_dask_array,
     as_pandas,
     as_rows,
@@ -24,6 +26,7 @@ from ..data.inputs import (
     is_stored,
     numeric_values,
 )
+from ..data.names import find, listed, unique_names
 from ..data.rows import Rows
 from ..errors import InputError
 from ..model.encoding import Encoding
@@ -33,12 +36,14 @@ from ..parallel.runner import Runner
 
 def _header(X: Any) -> Any:
     """Something with the columns of `X`, which scikit-learn can inspect without reading data."""
-    if isinstance(X, Rows):
-        if X.column_names is None:
-            return np.empty((1, X.n_columns))
+    names = X.column_names if isinstance(X, Rows) else annotated_columns(X)
+    if names is not None:
         import pandas as pd
 
-        return pd.DataFrame(np.empty((1, X.n_columns)), columns=list(X.column_names))
+        unique = names if isinstance(X, Rows) else unique_names(names)
+        return pd.DataFrame(np.empty((1, len(names))), columns=[*unique])
+    if isinstance(X, Rows):
+        return np.empty((1, X.n_columns))
     if is_dask(X):
         return (
             X._meta_nonempty if hasattr(X, "columns") else np.empty((1, as_dask_array(X).shape[1]))
@@ -52,8 +57,14 @@ def as_input(X: Any) -> Any:
         return X
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in (FLOAT32, FLOAT64):
         return X  # as `check_array` would, but that takes longer than a row's scores
+    if annotated_columns(X) is not None:
+        return as_input(
+            np.asarray(own) if isinstance(own := annotated_matrix(X), np.ndarray) else own
+        )
     if is_dask(X):
         return as_dask_array(X)
+    if "ml_dtypes" in str(getattr(getattr(X, "dtype", None), "type", "")):
+        X = np.asarray(X, np.float32)  # numpy takes bfloat16 and its like for raw bytes.
     X = from_tensor(X) if is_tensor(X) else as_pandas(X)
     check_unmasked(X)
     try:
@@ -85,8 +96,24 @@ def _encoded(estimator: Any, X: Any) -> Any:
     return X.map_partitions(encode, meta=encode(X._meta)) if is_dask(X) else encode(X)
 
 
+def _by_name(estimator: Any, X: Any, names: list[str]) -> Any:
+    """The matrix of annotated data, with the columns that the estimator was fitted on."""
+    matrix, wanted = as_input(X), [*estimator.feature_names_in_]
+    if (names := unique_names(names)) != wanted:
+        places = find(wanted, names, "the model was fitted on")
+        if len(places) < len(names):
+            raise InputError(
+                f"The model lacks {listed(sorted({*names} - {*wanted}))}. Leave those out, as "
+                "with adata[:, model.feature_names_in_]."
+            )
+        matrix = (matrix[:] if is_stored(matrix) else matrix)[:, places]
+    return _encoded(estimator, matrix)
+
+
 def checked_input(estimator: BaseEstimator, X: Any) -> Any:
     """`X` as `as_input` gives it, if it has the columns that the estimator was fitted on."""
+    if (names := annotated_columns(X)) is not None and hasattr(estimator, "feature_names_in_"):
+        return _by_name(estimator, X, names)
     converted = as_input(X := _encoded(estimator, as_pandas(X)))
     is_plain = (
         converted is X and type(X) is np.ndarray and not hasattr(estimator, "feature_names_in_")
@@ -160,7 +187,7 @@ def result_dtype(X: Any) -> DType:
 
 def named_rows(X: Any, runner: Runner, keep_numbers: bool = False) -> Rows:
     rows, probe = as_rows(as_input(X := as_pandas(X)), runner, keep_numbers), BaseEstimator()
-    if not hasattr(X, "columns"):
+    if not hasattr(X, "columns") and annotated_columns(X) is None:
         return rows
     record_columns(probe, X)
     names = getattr(probe, "feature_names_in_", None)

@@ -9,7 +9,8 @@ from ..data.names import counted
 from ..errors import InputError
 from ..model.archive import npy_header
 from ..storage.locations import Location
-from .matrices import check_matrix, choose_key, in_memory, on_disk
+from .annotations import annotations_beside
+from .matrices import annotated, check_matrix, choose_key, in_memory, on_disk
 from .options import ReadOptions
 from .table import Table
 from .tables.text import unzipped
@@ -39,9 +40,11 @@ def read_matrix_market(path: Location, options: ReadOptions) -> Table:
 
     with unzipped(path) as file:
         X = mmread(file, spmatrix=True)
-    advice = "" if options.transpose else " If its samples are the columns, pass --transpose."
+    table = annotated(X, path, annotations_beside(path))
+    is_settled = options.transpose or table.ids
+    advice = "" if is_settled else " If its samples are the columns, pass --transpose."
     note = f"Read as Matrix Market, {X.shape[0]:,} x {X.shape[1]:,}.{advice}"
-    return in_memory(X, path)._replace(notes=[note])
+    return table._replace(notes=[note], has_samples_as_columns=bool(table.ids))
 
 
 def read_svmlight(path: Location, options: ReadOptions) -> Table:

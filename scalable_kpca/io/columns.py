@@ -25,13 +25,10 @@ def _has_column(table: Table, name: str | None) -> bool:
     return name is not None and folded(name) in map(folded, table.names)
 
 
-def _own_ids(table: Table, options: ReadOptions) -> list[str]:
-    """The column that names the rows without being asked to."""
-    ids = [*table.ids]
-    if not ids and (options.holds_distances or options.metadata):
-        ids = [table.names[place] for place in table.text_places()[:1]]
-    excluded = {*map(folded, options.exclude)}
-    return [name for name in ids if folded(name) not in excluded]
+def own_ids(table: Table, *, may_be_text: bool) -> list[str]:
+    """The column that names the rows without a flag: the format's, or else the first of text."""
+    texts = sorted({*table.unfit} - table.vector_places()) if may_be_text else []
+    return [*table.ids] or [table.names[place] for place in texts[:1]]
 
 
 def _roles(table: Table, options: ReadOptions) -> Roles:
@@ -42,7 +39,12 @@ def _roles(table: Table, options: ReadOptions) -> Roles:
             f"The model takes its weights from the column {weights!r}, which this file lacks. Name "
             "another with --weight-column, or count each row once with --no-weights."
         )
-    ids, kept = options.id_column or _own_ids(table, options), options.keep
+    excluded, unasked = (
+        {*map(folded, options.exclude)},
+        own_ids(table, may_be_text=options.holds_distances),
+    )
+    ids = options.id_column or [name for name in unasked if folded(name) not in excluded]
+    kept = options.keep
     if options.labels_are_optional:
         own = {*map(folded, [*table.names, *table.vectors])}
         ids, kept = ([name for name in each if folded(name) in own] for each in (ids, kept))
@@ -81,9 +83,10 @@ def _of_the_model(table: Table, model: Expected) -> list[int] | None:
     if model.names is None or not table.is_named:
         positions, width = model.encoding.positions or (), model.encoding.n_file_columns
         n_labels = [*table.unfit.values()].count(LABEL)
-        is_alike = width in (len(table.names), len(table.names) - n_labels) and LABEL not in map(
-            table.unfit.get, positions
-        )
+        is_alike = width in (
+            len(table.own_names),
+            len(table.names) - n_labels,
+        ) and LABEL not in map(table.unfit.get, positions)
         return [*positions] if is_alike else None
     features = table.places(model.names, "the model was fitted on")
     for name, places in table.vectors.items():
@@ -125,7 +128,9 @@ def _select(table: Table, options: ReadOptions) -> tuple[Selection, dict[int, st
             "flag, use --categorical or --columns."
         )
     used, reasons = {*features, *table.places(roles.labels)}, unfit | excluded
-    left_out = {n: reasons.get(n, "not asked for") for n in range(len(names)) if n not in used}
+    left_out = {
+        n: reasons.get(n, "not asked for") for n in range(len(table.own_names)) if n not in used
+    }
     unknown = [names[place] for place in left_out if place not in reasons]
     if unknown and model and model.takes_amounts and options.columns is None:
         raise InputError(
@@ -150,8 +155,9 @@ def read_columns(table: Table, options: ReadOptions, runner: Runner) -> Dataset:
     remarks |= {n: table.remarks[n] for n in selection.features if n in table.remarks}
     if table.is_named:
         dataset = replace(dataset, rows=replace(dataset.rows, column_names=dataset.names))
-    elif dataset.names != table.names:  # such a choice can only be repeated by position
-        encoding = Encoding(positions=table.places(dataset.names), n_file_columns=len(table.names))
+    elif dataset.names != table.own_names:  # such a choice can only be repeated by position
+        places, width = table.places(dataset.names), len(table.own_names)
+        encoding = Encoding(positions=places, n_file_columns=width)
     encoding = encoding._replace(weight_column=next(iter(selection.roles.weight), None))
     notes = [*table.notes, *_grouped(remarks, table.names), *dataset.notes]
     return replace(dataset, notes=notes, encoding=encoding)

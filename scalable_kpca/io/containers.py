@@ -16,7 +16,8 @@ from ..data.inputs import Hdf5File, stored_rows
 from ..errors import InputError, import_extra
 from ..storage.locations import Location, with_zarr
 from . import holes
-from .matrices import check_matrix, choose_key, in_memory, on_disk
+from .annotations import Annotations, annotations_in, is_anndata, is_biom
+from .matrices import annotated, check_matrix, choose_key, in_memory
 from .options import ReadOptions
 from .table import Table
 
@@ -77,8 +78,10 @@ def _arrays(group: Any, prefix: str = "", above: tuple[Any, ...] = ()) -> Iterat
 def _choose(path: Location, root: Any, key: str | None) -> tuple[str, Any]:
     if hasattr(root, "shape") or _is_sparse(root):
         return "", root
-    if key is None and root.attrs.get("encoding-type") == "anndata" and "X" in root:
+    if key is None and is_anndata(root) and "X" in root:
         key = "X"
+    if is_biom(root):  # Its two matrices hold the same counts.
+        return "sample/matrix", root["sample/matrix"]
     if key is not None and hasattr(node := root.get(key.strip("/")), "shape"):
         if (parent := key.strip("/").rpartition("/")[0]) and _is_sparse(root[parent]):
             raise InputError(f"{key} is a part of a sparse matrix. Pass --key {parent}.")
@@ -88,12 +91,14 @@ def _choose(path: Location, root: Any, key: str | None) -> tuple[str, Any]:
     return key, nodes[key]
 
 
-def _read_sparse(path: Location, key: str, node: Any) -> Table:
+def _read_sparse(path: Location, root: Any, key: str, node: Any) -> Table:
     is_compressed = all(name in node for name in _CSR)
     shape, n_lines = _shape(node), node["indptr"].shape[0] - 1 if is_compressed else -1
     layout = str(node.attrs.get("encoding-type", node.attrs.get("h5sparse_format", "")))[:3]
     if "barcodes" in node:  # 10x Genomics keeps a column for each cell
         shape, layout = shape[::-1], "csr"
+    elif is_biom(root):  # and BIOM one for each sample
+        shape, layout = tuple(map(int, root.attrs["shape"]))[::-1], "csr"
     elif not layout and len(set(shape)) == 2:
         layout = {shape[0]: "csr", shape[1]: "csc"}.get(n_lines, "")
     if layout not in ("csr", "csc") or len(shape) != 2 or not is_compressed:
@@ -105,25 +110,28 @@ def _read_sparse(path: Location, key: str, node: Any) -> Table:
     X.check_format(full_check=True)
     rows = "cells" if "barcodes" in node else "rows"
     note = f"Read {key} as a sparse matrix: {shape[0]:,} {rows} by {shape[1]:,}."
-    return in_memory(X, path)._replace(notes=[note])
+    return annotated(X, path, annotations_in(root, key, node))._replace(notes=[note])
 
 
 def read_zarr(path: Location, options: ReadOptions) -> Table:
-    def opened(zarr: Any, store: Any) -> tuple[str, Any, Table | None]:
+    def opened(zarr: Any, store: Any) -> Table | tuple[str, Any, Annotations]:
         # Appending to an array leaves consolidated metadata stale.
         root = zarr.open(store, mode="r", use_consolidated=False)
         key, node = _choose(path, root, options.key)
-        return key, node, _read_sparse(path, key, node) if _is_sparse(node) else None
+        if _is_sparse(node):
+            return _read_sparse(path, root, key, node)
+        return key, node, annotations_in(root, key, node)
 
     with warnings.catch_warnings(action="ignore"):  # of members that are not ours to judge
-        key, node, sparse_table = with_zarr(path, opened)
-    if sparse_table:
-        return sparse_table
+        found = with_zarr(path, opened)
+    if isinstance(found, Table):
+        return found
+    key, node, annotations = found
     check_matrix(path, node.shape, node.dtype)
     folder = path.resolve() / key
     if not options.no_markers:
         holes.check_zarr(path, folder, node)
-    return on_disk(stored_rows(_Zarr(folder), node), path)
+    return annotated(stored_rows(_Zarr(folder), node), path, annotations)
 
 
 def _check_filters(path: Location, node: Any) -> None:
@@ -144,7 +152,7 @@ def read_hdf5(path: Location, options: ReadOptions, is_matlab: bool = False) -> 
             parts = tuple(node[name][:] for name in ("data", "ir", "jc"))
             return in_memory(sparse.csc_matrix(parts, _shape(node)), path)
         if _is_sparse(node):
-            return _read_sparse(path, key, node)
+            return _read_sparse(path, file, key, node)
         check_matrix(path, node.shape, node.dtype)
         _check_filters(path, node)
         if not options.no_markers:
@@ -153,7 +161,7 @@ def read_hdf5(path: Location, options: ReadOptions, is_matlab: bool = False) -> 
             chunks = node.chunks and node.chunks[::-1]
             node = SimpleNamespace(shape=node.shape[::-1], chunks=chunks, dtype=node.dtype)
         source = Hdf5File(path.resolve(), key, is_matlab)
-        return on_disk(stored_rows(source, node), path)
+        return annotated(stored_rows(source, node), path, annotations_in(file, key, node))
 
 
 def _variables(struct: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

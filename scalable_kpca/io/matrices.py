@@ -17,6 +17,7 @@ from ..errors import InputError
 from ..parallel.runner import Runner
 from ..parallel.spans import extent, spans
 from ..storage.locations import Location
+from .annotations import Annotations
 from .dataset import Dataset
 from .signatures import FileSignature
 from .table import LABEL, Reader, Selection, Table, by_number
@@ -74,7 +75,7 @@ def choose_key(path: Location, shapes: dict[str, tuple[int, ...]], key: str | No
 
 
 def _table(
-    width: int, read: Callable[..., Dataset], names: list[str] | None, labels: Labels
+    width: int, read: Callable[..., Dataset], names: Sequence[str] | None, labels: Labels
 ) -> Table:
     """The `labels` are more columns, after the matrix's own."""
     own = names or [str(number) for number in range(width)]
@@ -90,7 +91,7 @@ def _table(
 
 
 def on_disk(
-    rows: Rows, path: Location, names: list[str] | None = None, labels: Labels = _NO_LABELS
+    rows: Rows, path: Location, names: Sequence[str] | None = None, labels: Labels = _NO_LABELS
 ) -> Table:
     def read(selection: Selection, labels: Labels, runner: Runner) -> Dataset:
         (part,), is_whole = rows.parts, selection.features == [*range(rows.n_columns)]
@@ -106,7 +107,7 @@ def on_disk(
 
 
 def in_memory(
-    X: Matrix, path: Any, names: list[str] | None = None, labels: Labels = _NO_LABELS
+    X: Matrix, path: Any, names: Sequence[str] | None = None, labels: Labels = _NO_LABELS
 ) -> Table:
     check_matrix(path, X.shape, X.dtype)
     X = as_matrix(X)
@@ -126,3 +127,14 @@ def in_memory(
         return replace(dataset, rows=replace(dataset.rows, whole=own, **held), is_in_memory=True)
 
     return _table(X.shape[1], read, names, labels)
+
+
+def annotated(X: Matrix | Rows, path: Any, annotations: Annotations) -> Table:
+    """A matrix, in memory or on disk, with the names of its rows and columns."""
+    if isinstance(X, Rows):
+        columns, labels = annotations.checked((X.n_rows, X.n_columns), path)
+        table = on_disk(X, path, columns, labels)
+    else:
+        columns, labels = annotations.checked(X.shape, path)
+        table = in_memory(X, path, columns, labels)
+    return table._replace(ids=[*labels][:1])

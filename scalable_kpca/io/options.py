@@ -65,6 +65,7 @@ class ReadOptions:
     skip_rows: int | None = None
     skip_footer: int | None = None
     is_monitored: bool = False  # whether an odd row is an alarm, and so no fault of the file
+    holds_labels: bool = False  # alone, as a sample sheet does, so that it may have no number
     labels_are_optional: bool = False
     known_names: Sequence[str] | None = None  # that a header would have, if any are known
     model: Expected | None = None
@@ -76,7 +77,7 @@ class ReadOptions:
     @property
     def may_be_mistaken(self) -> bool:
         """Whether neither a model nor a flag says that the file's columns are features."""
-        return not (self.model or self.format or self.columns)
+        return not (self.model or self.format or self.columns or self.holds_labels)
 
     @property
     def missing_spellings(self) -> list[str]:

@@ -19,14 +19,16 @@ from ..storage.drafts import naming_a_full_disk
 from ..storage.locations import Location, locate
 from ..storage.requests import concurrently
 from . import arrays, containers
-from .columns import read_columns
+from .annotations import lists_of_10x
 from .dataset import Dataset
 from .distances import as_distances, check_not_distances
 from .listing import base_of, find_files
+from .metadata import read_described
 from .options import ReadOptions
 from .preparing import prepared
 from .screening import screened, watched
 from .signatures import FileSignature
+from .table import Table
 from .tables.arff import read_arff
 from .tables.delimited import read_text
 from .tables.parquet import read_parquet
@@ -119,8 +121,13 @@ def _downloaded(files: list[Any], base: Location, folder: Disk) -> tuple[list[Lo
     return copies, folder
 
 
-def _read(location: Location, options: ReadOptions, runner: Runner, scratch: Path) -> Dataset:
+def _table_at(
+    location: Location, options: ReadOptions, scratch: Path
+) -> tuple[Table, str, list[FileSignature]]:
+    """With the name of its format, and the signatures of its files."""
     files, base = find_files(location), base_of(location)
+    # A folder from 10x is one matrix, with the lists of its genes and cells.
+    files = [each for each in files[:3] if {each, *lists_of_10x(each)} == {*files}] or files
     signatures = concurrently(FileSignature.of, files)
     parts = dict(zip(files, signatures, strict=True))
     if not (signatures[0].is_folder or files[0].has_ranges()):
@@ -135,14 +142,30 @@ def _read(location: Location, options: ReadOptions, runner: Runner, scratch: Pat
         table = read_arff(files[0], options, scratch)
     else:
         table = read_text(files, base, kind, options, scratch)
+    return table, kind, signatures
+
+
+def _sheet(options: ReadOptions, scratch: Path) -> tuple[Table | None, list[FileSignature]]:
+    # Rows that only set an alarm limit need nothing of it, unless features come from there.
+    if options.metadata is None or (options.labels_are_optional and not options.categorical):
+        return None, []
+    (folder := scratch / "metadata").mkdir()
+    own = ReadOptions(header=True, skip_footer=0, holds_labels=True)
+    table, _, signatures = _table_at(locate(options.metadata), own, folder)
+    return table, signatures
+
+
+def _read(location: Location, options: ReadOptions, runner: Runner, scratch: Path) -> Dataset:
+    table, kind, signatures = _table_at(location, options, scratch)
+    sheet, of_sheet = _sheet(options, scratch)
     if options.transpose is None and table.has_samples_as_columns and not options.holds_distances:
         options = replace(options, transpose=True)
     if options.transpose:
-        dataset = read_transposed(table, options, runner, scratch)
+        dataset = read_transposed(table, options, runner, scratch, sheet)
     else:
-        dataset = read_columns(table, options, runner)
+        dataset = read_described(table, sheet, options, runner)
     encoding = dataset.encoding._replace(na_values=options.na_values, no_markers=options.no_markers)
-    dataset = replace(dataset, signatures=signatures, encoding=encoding)
+    dataset = replace(dataset, signatures=[*signatures, *of_sheet], encoding=encoding)
     dataset = dataset.encoded_by(encoding) if options.na_values else dataset
     if options.holds_distances:
         return as_distances(dataset, options, runner)

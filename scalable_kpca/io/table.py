@@ -67,15 +67,20 @@ class Table(NamedTuple):
     notes: Sequence[str] = ()
     ids: Sequence[str] = ()  # the column of the rows' names, where the format has one
     has_samples_as_columns: bool = False
+    n_joined: int = 0  # of its last columns, which come from another table
 
     def spelled(self, wanted: Sequence[str], whose: str = "") -> list[str]:
         """These names as the file spells them."""
         known = [*self.names, *self.vectors]
         return [known[n] for n in find(wanted, known, whose)] if wanted else []
 
-    def text_places(self) -> list[int]:
-        """Of the columns that could hold names."""
-        return sorted({*self.unfit} - {*self.places([*self.vectors])})
+    def vector_places(self) -> set[int]:
+        return {place for places in self.vectors.values() for place in places}
+
+    @property
+    def own_names(self) -> list[str]:
+        """Of the columns that are in the file itself."""
+        return self.names[: len(self.names) - self.n_joined]
 
     def places(self, wanted: Sequence[str], whose: str = "") -> list[int]:
         place = {name: n for n, name in enumerate(self.names)} if wanted else {}

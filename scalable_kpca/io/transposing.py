@@ -15,6 +15,7 @@ from ..storage.disk import Disk
 from .columns import ID_NAME, read_columns, unfit_by_default
 from .dataset import Dataset
 from .matrices import in_memory, on_disk
+from .metadata import read_described
 from .options import ReadOptions
 from .table import Table
 
@@ -50,14 +51,20 @@ def _turned(samples: Dataset, runner: Runner, path: Disk) -> Table:
     return on_disk(stored_rows(file, file), path, names, labels)
 
 
-def read_transposed(table: Table, options: ReadOptions, runner: Runner, scratch: Path) -> Dataset:
-    """A flag's names mean samples where the header has them, and otherwise features."""
+def _check_labels(options: ReadOptions, sheet: Table | None) -> None:
     for flag in ("keep", "categorical", "weight_column", "color", "target"):
-        if getattr(options, flag):
+        if getattr(options, flag) and sheet is None and not options.labels_are_optional:
             raise InputError(
                 f"With --transpose only numbers are read, so --{flag.replace('_', '-')} has no "
-                "column to use. Save the table with a row for each sample."
+                "column to use. Pass a table that describes the samples as --metadata."
             )
+
+
+def read_transposed(
+    table: Table, options: ReadOptions, runner: Runner, scratch: Path, sheet: Table | None
+) -> Dataset:
+    """A flag's names mean samples where the header has them, and otherwise features."""
+    _check_labels(options, sheet)
     header, earlier = {*map(folded, table.names)}, options.model and options.model.encoding
     chosen = options.columns if header.issuperset(map(folded, options.columns or ())) else None
     not_samples, name_column = (
@@ -69,8 +76,12 @@ def read_transposed(table: Table, options: ReadOptions, runner: Runner, scratch:
     )
     # Numbers can name the features too, and a column of text is then only a description.
     unfit = table.unfit if chosen else unfit_by_default(table, {*table.places(not_samples)})
-    texts = sorted({*unfit} - {*table.places([*table.vectors])})
-    guessed = [*filter(ID_NAME.search, table.names[:1]), *(table.names[n] for n in texts)]
+    texts = sorted({*unfit} - table.vector_places())
+    guessed = [
+        *table.ids,
+        *filter(ID_NAME.search, table.names[:1]),
+        *(table.names[n] for n in texts),
+    ]
     name_column = [*options.id_column] or name_column or guessed[:1]
     wanted = ReadOptions(columns=chosen, exclude=not_samples, id_column=name_column)
     samples = read_columns(table, wanted, runner)
@@ -83,7 +94,7 @@ def read_transposed(table: Table, options: ReadOptions, runner: Runner, scratch:
         exclude=[name for name in options.exclude if name not in not_samples],
         id_column=turned.names[-1:] * table.is_named,
     )
-    dataset = read_columns(turned, features, runner)
+    dataset = read_described(turned, sheet, features, runner)
     note = f"Transposed: {len(samples.names):,} samples of {len(dataset.names):,} features."
     return replace(
         dataset,

@@ -8,12 +8,14 @@ from .records import Splitter
 MARKS = "#@%!/"
 _FIELDS = re.compile(r"(?i)\W+(?:fields|columns|variables)\b *[:=]?\s*(.+)")  # PLUMED, W3C, Zeek
 _LEGEND = re.compile(r'@ *(?:s\d+ +legend|legend string \d+) +"(.*)"')  # Grace, and so GROMACS
+_QIIME_HEADER = re.compile(r"(?i)#sample ?id\b")  # Comments may follow it.
 _AXIS = re.compile(r'@ *xaxis +label +"(.*)"')
 
 
 def preamble_length(lines: list[str], splitter: Splitter) -> int:
     """Of the first lines, which start with a mark. Further down, only # starts a comment."""
     top = list(takewhile(lambda line: line[0] in MARKS or not line.strip(), lines))
+    top = list(takewhile(lambda line: not _QIIME_HEADER.match(line), top))
     are_comments = [splitter.is_comment(line, MARKS) for line in top]
     count = max((n for n, is_comment in enumerate(are_comments, 1) if is_comment), default=0)
     # A directive may happen to have as many words as a row.

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from ...data.arrays import FLOAT64
 from ...data.inputs import RawFile
-from ...data.names import find, listed
+from ...data.names import find, folded, listed
 from ...errors import InputError
 from ...model.encoding import USUAL_MISSING
 from ...parallel.jobs import job
@@ -34,6 +34,7 @@ from .workbooks import sheet_as_csv
 
 _SEPARATOR_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 _UNITS = {"%": "Read as fractions, so that 3.1% is 0.031 in", "": "Read (1) as -1 in"}
+_HEADINGS_OF_TAXA = ("otu id", "otu_id", "otuid", "asv id", "asv_id")
 _BLANKS = [each for each in USUAL_MISSING if each != "None"]  # which is often a level
 
 
@@ -129,7 +130,7 @@ def _parsed(parts: list[_Part], scratch: Path, selection: Selection, runner: Run
         notes.append(f"warning: {lead} declares {first.n_declared:,} rows, but has {n_rows:,}.")
     has_values = np.any([each.has_values for each in parsed], axis=0)
     empty = [n for n, name in enumerate(selection.names) if name in blank and not has_values[n]]
-    if len(empty) == len(selection.names) and not roles.categorical:
+    if empty and len(empty) == len(selection.names) and not roles.categorical:
         raise InputError(f"No column of {lead} holds numbers. Check --separator and --decimal.")
     return dataset.without(empty, "no numbers")
 
@@ -181,4 +182,5 @@ def read_text(
         first.unfit | {n: "text or dates" for n, own in of_keys.items() if own == pa.string()},
         dict.fromkeys(first.flags, BOOLEAN) | units | dict.fromkeys(of_keys, FROM_FOLDERS),
         notes=[_describe(first), *next((each.notes for _, each in sniffed if each.notes), ())],
+        has_samples_as_columns=folded(first.names[0]) in _HEADINGS_OF_TAXA,
     )

@@ -40,10 +40,12 @@ class Dialect:
         return self.splitter.separator
 
 
-def _guess_separator(lines: list[str]) -> str:
+def _guess_separator(lines: list[str], holds_labels: bool) -> str:
     """The separator under which most digits fall into whole numbers, in rows of one width."""
     if declared := re.fullmatch(r'"?sep=(.)"?\s*', lines[0]):
         return declared[1]
+    if holds_labels:  # With few numbers to go by, it is the mark that most lines have.
+        return max(_SEPARATORS, key=lambda each: sum(each in line for line in lines))
 
     def digits_explained(separator: str) -> int:
         rows = list(islice(Splitter(separator).records(lines), 400))
@@ -135,7 +137,7 @@ def _start(layout: Layout, options: ReadOptions, comments_name: bool) -> tuple[i
 
 def _sniffed(raw_lines: list[bytes], options: ReadOptions) -> Dialect:
     lines = _checked_lines(raw_lines, skip := options.skip_rows or 0)
-    splitter = Splitter(options.separator or _guess_separator(lines))
+    splitter = Splitter(options.separator or _guess_separator(lines, options.holds_labels))
     layout = _layout(lines, splitter, options)
     splitter = Splitter(splitter.separator, width := layout.width, 0 not in layout.numeric)
     if any(line[0] in MARKS for line in lines):  # some of which are rows after all

@@ -38,6 +38,8 @@ class Splitter:
         """Whether a line starts with one of these marks, and is no row."""
         if not line.startswith(tuple(marks)):
             return False
+        if line.startswith("#q2:"):  # QIIME gives the types of its columns in such a row.
+            return True
         cells = self.split(line)
         fits, has_numbers = len(cells) == self.width, are_mostly_numbers(cells[1:])
         is_apart = line[1:2] in f"{line[0]}! \t" and (line[0] == "#" or self.separator == " ")

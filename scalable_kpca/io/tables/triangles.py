@@ -14,12 +14,12 @@ import pyarrow as pa
 
 from ...data.arrays import FLOAT64, Array
 from ...data.inputs import RawFile, stored_rows
-from ...data.names import unique_names
 from ...errors import InputError
 from ...parallel.spans import spans
 from ...storage.locations import Location
+from ..annotations import Annotations
 from ..distances import looks_like_distances
-from ..matrices import on_disk
+from ..matrices import annotated
 from ..options import ReadOptions
 from ..table import Table
 from .numbers import is_plain_number
@@ -271,14 +271,11 @@ def read_distances(path: Path, shown: Location, options: ReadOptions, target: Pa
     names = plan.names or _plink_names(shown, plan.size)
     part = "square" if plan.layout.part == "square" else f"{plan.layout.part} triangle"
     notes = [f"Read as the {part} of the distances between {plan.size:,} samples."]
-    if not names:
-        return on_disk(stored_rows(file, file), shown)._replace(notes=notes)
-    corner = plan.header[0] if len(plan.header) > plan.size else ""
+    corner = plan.header[0] if plan.layout.has_names and len(plan.header) > plan.size else ""
     # As in a table, a first column without a heading can be called column_1.
     heading = corner or ("column_1" if "column_1" in options.id_column else "sample")
     columns = plan.header[-plan.size :]
     if not columns or sorted(columns) == sorted(names):  # They are now in the order of the rows.
         columns = names
-    *columns, heading = unique_names([*columns, heading])
-    table = on_disk(stored_rows(file, file), shown, columns, {heading: pa.array(names)})
-    return table._replace(ids=[heading], notes=notes)
+    annotations = Annotations(columns, {heading: pa.array(names)}) if names else Annotations()
+    return annotated(stored_rows(file, file), shown, annotations)._replace(notes=notes)

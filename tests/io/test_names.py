@@ -1,0 +1,202 @@
+"""Cells, genes, samples and taxa keep their names, and a sample sheet is joined on them."""
+
+import gzip
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+import zarr
+from scipy import sparse
+from scipy.io import mmwrite
+from sklearn.decomposition import PCA
+
+from scalable_kpca import InputError, KernelPCA, NoveltyDetector, load
+
+from ..reference import assert_close
+
+COUNTS = pd.DataFrame(
+    np.random.default_rng(0).poisson(np.arange(2, 20, 3), (30, 6)).astype(float),
+    [f"cell{number}" for number in range(30)],
+    [f"gene{number}" for number in range(6)],
+)
+KINDS = ["T", "B", "T"] * 10
+EXPECTED = abs(PCA(2).fit_transform(COUNTS))
+FIT = "-o model -k 2 --kernel linear --scores scores.csv"
+
+
+def put(group, name, values):
+    if np.asarray(values).dtype.kind not in "UO":
+        group[name] = np.asarray(values)
+    elif isinstance(group, h5py.Group):
+        group[name] = np.array(values, h5py.string_dtype())
+    else:
+        group.create_array(name, shape=len(values), dtype=str)[:] = np.array(values, str)
+
+
+def put_csr(group, frame):
+    for part in ("data", "indices", "indptr"):
+        put(group, part, getattr(sparse.csr_matrix(frame), part))
+
+
+def put_anndata(root, frame, is_sparse):
+    root.attrs["encoding-type"] = "anndata"
+    if is_sparse:
+        put_csr(root.create_group("X"), frame)
+        root["X"].attrs.update({"encoding-type": "csr_matrix", "shape": frame.shape})
+    else:
+        put(root, "X", frame)
+    for name, index in (("obs", frame.index), ("var", frame.columns)):
+        put(root.create_group(name), "_index", [*index])
+        root[name].attrs["_index"] = "_index"
+    root["obs"].attrs["column-order"] = ["kind"]
+    put(kind := root["obs"].create_group("kind"), "categories", ["B", "T"])
+    put(kind, "codes", [1, 0, 1] * 10)
+
+
+def h5ad(name, frame, is_sparse=False):
+    with h5py.File(name, "w") as file:
+        put_anndata(file, frame, is_sparse)
+
+
+def hdf5_of_10x(name, frame):
+    with h5py.File(name, "w") as file:
+        put_csr(matrix := file.create_group("matrix"), frame)
+        matrix["shape"], matrix["barcodes"] = frame.shape[::-1], frame.index.to_numpy("S9")
+        matrix["features/name"] = matrix["features/id"] = frame.columns.to_numpy("S9")
+
+
+def folder_of_10x(name, frame):
+    Path(name).mkdir()
+    mmwrite(f"{name}/matrix.mtx", sparse.coo_matrix(frame.T))
+    Path(name, "barcodes.tsv").write_text("\n".join(frame.index) + "\n")
+    genes = "".join(f"ENSG{gene}\t{gene}\tGene Expression\n" for gene in frame.columns)
+    Path(name, "features.tsv.gz").write_bytes(gzip.compress(genes.encode()))
+
+
+def biom(name, frame):
+    with h5py.File(name, "w") as file:
+        file.attrs["shape"] = frame.shape[::-1]
+        for axis, own in (("sample", frame), ("observation", frame.T)):
+            put_csr(file.create_group(f"{axis}/matrix"), own)
+            put(file, f"{axis}/ids", [*own.index])
+
+
+WRITERS = {
+    "h5ad": h5ad,
+    "sparse h5ad": lambda name, frame: h5ad(name, frame, True),
+    "zarr": lambda name, frame: put_anndata(zarr.open_group(name, mode="w"), frame, False),
+    "10x": hdf5_of_10x,
+    "10x folder": folder_of_10x,
+    "biom": biom,
+    "classic": lambda name, frame: frame.T.to_csv(name, sep="\t", index_label="#OTU ID"),
+}
+
+
+def scores_in(name):
+    scores = pd.read_csv(name, index_col=0)
+    assert [*scores.index] == [*COUNTS.index]
+    assert_close(abs(scores.to_numpy()[:, -2:].astype(float)), EXPECTED, 1e-7)
+    return scores
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_genes_are_matched_by_name_and_cells_are_the_ids(kpca, kind):
+    WRITERS[kind]("first", COUNTS)
+    WRITERS[kind]("second", COUNTS.iloc[:, ::-1])
+    assert kpca(f"fit first {FIT} --json").json["columns"] == [*COUNTS]
+    scores_in("scores.csv")
+    kpca("transform model second -o again.csv")
+    scores_in("again.csv")
+
+
+def test_obs_is_kept_drawn_and_predicted(kpca):
+    h5ad("cells.h5ad", COUNTS, True)
+    assert kpca(f"fit cells.h5ad {FIT} --keep kind --color kind --plot p.png").status == 0
+    assert [*scores_in("scores.csv")["kind"]] == KINDS
+    assert kpca("compare cells.h5ad -k 2 --solvers exact --target kind").status == 0
+
+
+SHEET = pd.DataFrame({"kind": KINDS, "day": [f"Day {n}" for n in range(30)]}, COUNTS.index)
+SHEET["weight"] = np.arange(30) % 3 + 1
+
+
+def qiime_sheet(name, sheet):
+    header, *rows = sheet.to_csv(sep="\t", index_label="#SampleID").splitlines()
+    Path(name).write_text(
+        "\n".join([header, "#q2:types\tcategorical\tcategorical\tnumeric", *rows])
+    )
+
+
+SHEETS = {
+    "sheet.tsv": qiime_sheet,
+    "sheet.csv": lambda name, sheet: sheet.reset_index(names="name").to_csv(name),
+    "sheet.xlsx": lambda name, sheet: sheet.to_excel(name),
+    "sheet.parquet": lambda name, sheet: sheet.to_parquet(name),
+}
+
+
+@pytest.mark.parametrize("name", SHEETS)
+@pytest.mark.parametrize("data", ["classic", "sparse h5ad", "csv"])
+def test_a_sheet_in_another_order_is_joined(kpca, name, data):
+    WRITERS.get(data, lambda name, frame: frame.to_csv(name))("data", COUNTS)
+    SHEETS[name](name, SHEET[::-1])
+    assert kpca(f"fit data {FIT} --metadata {name} --keep day").status == 0
+    assert [*scores_in("scores.csv")["day"]] == [*SHEET["day"]]
+    said = kpca(f"fit data {FIT} --metadata {name} --weight-column weight --json").json
+    expected = PCA(2).fit(COUNTS.to_numpy().repeat(SHEET["weight"], axis=0))
+    assert_close(said["explained_variance_ratio"], expected.explained_variance_ratio_, 1e-9)
+
+
+def test_ids_that_do_not_match_are_named(kpca):
+    COUNTS.to_csv("data.csv")
+    SHEET.rename({"cell4": "Cell 4"}).to_csv("sheet.csv")
+    said = kpca(f"fit data.csv {FIT} --metadata sheet.csv").err
+    assert "no row for 1 id: cell4" in said and "lacks 1 id of sheet.csv: Cell 4" in said
+    assert [*scores_in("scores.csv")["kind"].fillna("")] == [*KINDS[:4], "", *KINDS[5:]]
+    SHEET.rename({"cell4": "cell5"}).to_csv("sheet.csv")
+    assert "several rows for cell5" in kpca(f"fit data.csv {FIT} --metadata sheet.csv").err
+    SHEET.rename(str.upper).to_csv("sheet.csv")
+    assert "holds CELL0" in kpca(f"fit data.csv {FIT} --metadata sheet.csv").err
+    assert "already used" in kpca(f"fit data.csv {FIT} --metadata scores.csv").err
+
+
+class Annotated:
+    """What the estimators use of anndata.AnnData."""
+
+    var_names = None
+
+    def __init__(self, frame, convert):
+        self.X, self.var_names = convert(frame.to_numpy()), frame.columns
+
+
+@pytest.mark.parametrize("convert", [np.asarray, sparse.csc_matrix])
+def test_anndata_in_python(kpca, convert):
+    fitted = KernelPCA(2, kernel="linear").fit(Annotated(COUNTS, convert))
+    assert [*fitted.feature_names_in_] == [*COUNTS]
+    h5ad("cells.h5ad", COUNTS)
+    kpca(f"fit cells.h5ad {FIT}")
+    turned = Annotated(COUNTS.iloc[:, ::-1], convert)
+    for model in (fitted, load("model")):
+        assert_close(abs(model.transform(turned)), EXPECTED, 1e-7)
+        with pytest.raises(InputError, match="no column gene0"):
+            model.transform(Annotated(COUNTS.iloc[:, 1:], convert))
+    detector = NoveltyDetector(KernelPCA(2), 0.2).fit(Annotated(COUNTS, convert))
+    assert_close(detector.score_samples(turned), detector.score_samples(COUNTS), 1e-9)
+
+
+def test_the_objects_of_scikit_bio_and_biom():
+    skbio, biom = pytest.importorskip("skbio"), pytest.importorskip("biom")
+    from scalable_kpca.kernels import Distance
+
+    distances = skbio.diversity.beta_diversity("euclidean", COUNTS)
+    scores = KernelPCA(2, kernel=Distance("precomputed")).fit_transform(distances)
+    assert_close(abs(scores), EXPECTED, 1e-7)
+    table = biom.Table(COUNTS.to_numpy().T, [*COUNTS], [*COUNTS.index])
+    assert_close(abs(KernelPCA(2, kernel="linear").fit_transform(table)), EXPECTED, 1e-7)
+
+
+def test_bfloat16_is_a_number():
+    narrow = COUNTS.to_numpy().astype(pytest.importorskip("ml_dtypes").bfloat16)
+    assert_close(abs(KernelPCA(2, kernel="linear").fit_transform(narrow)), EXPECTED, 1e-5)
