@@ -14,8 +14,8 @@ _QUEUES = ("slurm", "pbs", "sge", "lsf", "htcondor")
 _DEFAULTS = {"degree": 3, "coef0": 1, "nu": 1.5, "jobs": 1, "kernel": "rbf"}
 _DEFAULTS |= {"components": 10, "gamma": "scale", "purpose": "structure"}
 _SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "bar": "|", "space": " "}
-_TABLES = ("csv", "parquet", "xlsx", "arff")
-_FORMATS = (*_TABLES, "npy", "npz", "zarr", "hdf5", "matlab", "svmlight", "mtx")
+_TABLES = ("csv", "parquet", "xlsx", "arff", "json")
+_FORMATS = (*_TABLES, "npy", "npz", "safetensors", "zarr", "hdf5", "matlab", "svmlight", "mtx")
 _SPELLINGS = {
     "tsv": "csv",
     "text": "csv",
@@ -204,7 +204,7 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     add("--header-rows N", "how many lines the header has; the first gives the names")
     add("--skip-rows N", "skip this many lines at the top", type=_natural)
     add("--skip-footer N", "skip this many lines at the end", type=_natural)
-    add("--key NAME", "which array or sheet to read, if the file holds several")
+    add("--key NAME", "which array, sheet or zipped file to read, if the file holds several")
     add("--scratch DIR", "where unpacked data is kept; workers must see it too")
 
 

@@ -14,9 +14,10 @@ from ..errors import InputError, NotFiniteError, import_extra
 from ..estimators.kernel_pca import KernelPCA
 from ..io.column_statistics import gather_statistics
 from ..io.dataset import Dataset
+from ..io.formats import SUFFIXES
 from ..io.listing import find_files
 from ..io.options import Expected, ReadOptions
-from ..io.reading import SUFFIXES, open_dataset
+from ..io.reading import open_dataset
 from ..io.scores import Destination
 from ..io.signatures import FileSignature
 from ..model.archive import check_archive_path

@@ -1,9 +1,14 @@
-"""Files that hold one numeric matrix: .npy, .npz, Matrix Market and svmlight."""
+"""Files that hold one numeric matrix: .npy, .npz, safetensors, Matrix Market and svmlight."""
+
+import json
+from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
+from ..data.arrays import FLOAT32, Array, DType
 from ..data.inputs import RawFile, stored_rows
 from ..data.names import counted
 from ..errors import InputError
@@ -15,15 +20,51 @@ from .options import ReadOptions
 from .table import Table
 from .tables.text import unzipped
 
+_TENSOR_TYPES = {"F16": "<f2", "F32": "<f4", "F64": "<f8", "BF16": "<u2", "BOOL": "?"}
+_TENSOR_TYPES |= {f"{kind}{8 * n}": f"<{kind.lower()}{n}" for kind in "IU" for n in (1, 2, 4, 8)}
+
+
+def _raw_file(
+    path: Location, offset: int, shape: tuple[int, ...], dtype: DType, is_fortran: bool = False
+) -> RawFile:
+    check_matrix(path, shape, dtype)
+    if path.size() < offset + shape[0] * shape[1] * dtype.itemsize:
+        raise InputError(f"{path} is cut short: it cannot hold its {shape} values. Copy it again.")
+    return RawFile(path.resolve(), offset, (shape[0], shape[1]), dtype, "F" if is_fortran else "C")
+
+
+@dataclass(frozen=True)
+class _Bfloat16:
+    """numpy lacks this type, which is the upper half of a float32."""
+
+    halves: RawFile
+
+    def __getitem__(self, rows: slice) -> Array:
+        return (self.halves[rows].astype(np.uint32) << 16).view(np.float32)
+
+
+def read_safetensors(path: Location, options: ReadOptions) -> Table:
+    with path.open("rb") as file:
+        tensors = json.loads(file.read(min(path.size(), int.from_bytes(file.read(8), "little"))))
+        offset = file.tell()
+    shapes = {
+        name: tuple(each["shape"]) for name, each in tensors.items() if name != "__metadata__"
+    }
+    key = choose_key(path, shapes, options.key)
+    kind, (start, _) = tensors[key]["dtype"], tensors[key]["data_offsets"]
+    if kind not in _TENSOR_TYPES:
+        raise InputError(f"{key} in {path} has the type {kind}. Save it as float32 or float16.")
+    raw = _raw_file(path, offset + start, shapes[key], np.dtype(_TENSOR_TYPES[kind]))
+    if kind == "BF16":
+        widened = SimpleNamespace(shape=raw.shape, dtype=FLOAT32)
+        return on_disk(stored_rows(_Bfloat16(raw), widened), path)
+    return on_disk(stored_rows(raw, raw), path)
+
 
 def read_npy(path: Location, options: ReadOptions) -> Table:
     with path.open("rb") as file:
         shape, fortran, dtype = npy_header(file)
-        offset = file.tell()
-    check_matrix(path, shape, dtype)
-    if path.size() < offset + shape[0] * shape[1] * dtype.itemsize:
-        raise InputError(f"{path} is cut short: it cannot hold its {shape} values. Copy it again.")
-    raw = RawFile(path.resolve(), offset, (shape[0], shape[1]), dtype, "F" if fortran else "C")
+        raw = _raw_file(path, file.tell(), shape, dtype, fortran)
     return on_disk(stored_rows(raw, raw), path)
 
 

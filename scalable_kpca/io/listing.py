@@ -61,6 +61,7 @@ def find_files(path: Location) -> list[Location]:
     found = path.files() if path.is_dir() else _matching(path, base) if path != base else []
     # As pyarrow and Spark do, which keep unfinished and auxiliary files under such names.
     files = [f for f in {*found} if not any(part[0] in "._" for part in f.relative_to(base).parts)]
+    files = [file for file in files if not file.name.endswith("_$folder$")]  # Hadoop's markers
     if not files:
         raise InputError(f"There is no data file at {path}. Check the path.")
     if any(file.name == UNFINISHED for file in files) or (base / UNFINISHED).exists():

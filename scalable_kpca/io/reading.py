@@ -1,7 +1,6 @@
-"""Opening a data file by its content, or failing that by its extension."""
+"""Opening a data file, from finding its parts to rows that are ready to fit."""
 
 import csv
-import re
 import zipfile
 import zlib
 from dataclasses import replace
@@ -22,6 +21,8 @@ from . import arrays, containers
 from .annotations import lists_of_10x
 from .dataset import Dataset
 from .distances import as_distances, check_not_distances
+from .formats import common_format
+from .json_files import read_json
 from .listing import base_of, find_files
 from .metadata import read_described
 from .options import ReadOptions
@@ -32,86 +33,19 @@ from .table import Table
 from .tables.arff import read_arff
 from .tables.delimited import read_text
 from .tables.parquet import read_parquet
-from .tables.text import unzipped
 from .transposing import read_transposed
+from .unpacking import unpacked
 
 _ARRAY_READERS = {
     "npy": arrays.read_npy,
     "npz": arrays.read_npz,
+    "safetensors": arrays.read_safetensors,
     "mtx": arrays.read_matrix_market,
     "svmlight": arrays.read_svmlight,
     "zarr": containers.read_zarr,
     "hdf5": containers.read_hdf5,
     "matlab": containers.read_matlab,
 }
-SUFFIXES = {
-    **{f".{name}": name for name in (*_ARRAY_READERS, "parquet", "arff", "xlsx", "csv")},
-    ".parq": "parquet",
-    ".pq": "parquet",
-    ".h5": "hdf5",
-    ".hdf": "hdf5",
-    ".tsv": "csv",
-    ".svm": "svmlight",
-    ".libsvm": "svmlight",
-    ".xlsm": "xlsx",
-}
-_SVMLIGHT_LINE = (
-    rb"[ \t]*+[-+.,\deE]*+(?:[ \t]+(?:qid|\d++):[-+.\deEnaNif]++)*+[ \t\r]*+(?:#.*+)?\n"
-)
-_BEGINNINGS = {
-    "parquet": rb"PAR1",
-    "npy": rb"\x93NUMPY",
-    "matlab": rb"MATLAB \d\.\d MAT-file",
-    "xlsx": rb"\xd0\xcf\x11\xe0",  # the container of .xls
-    "hdf5": rb"\x89HDF",
-    "mtx": rb"(?i)\s*%%?MatrixMarket",
-    "arff": rb"(?i)(?:\s*%.*\n)*\s*@relation\b",
-    # Lines of a label and pairs, to the end of the sample, with a pair in one of them.
-    "svmlight": rb"(?=(?s:.*?)\d:)(?:%s)++[^\n]*\Z" % _SVMLIGHT_LINE,
-}
-
-
-def _format_of(path: Location) -> str:
-    if path.is_dir():
-        return "zarr"
-    with unzipped(path) as file:
-        head = file.read(65_536).removeprefix(b"\xef\xbb\xbf")
-    head += b"\n" * (len(head) < 65_536 or b"\n" not in head)
-    by_content = (name for name, pattern in _BEGINNINGS.items() if re.match(pattern, head))
-    kind = next(by_content, None)
-    if kind is None and re.search(rb"(?: \d+:-?\d*\.\d+){3}", head) and b"\0" not in head:
-        raise InputError(
-            f"{path} has index:value pairs, but not svmlight's one number before them on every "
-            "line. Correct that, or pass --format csv if it is a table."
-        )
-    if kind is None and path.suffix.lower() == ".mat" and b"\0" in head:
-        return "matlab"  # version 4 has no signature, and text tables have that extension too
-    return kind or SUFFIXES.get(path.suffix.lower(), "csv")
-
-
-def _common_format(location: Location, files: list[Location], options: ReadOptions) -> str:
-    kind = options.format or _format_of(files[0])
-    if len(files) == 1:
-        return kind
-
-    def extension(path: Location) -> str:
-        return Path(re.sub(r"\.(gz|bz2|xz|zst)$", "", path.name.lower())).suffix.strip(
-            "0123456789."
-        )
-
-    if kind == "parquet":
-        unnamed = [file for file in files if SUFFIXES.get(file.suffix) != kind]
-        kinds = zip(unnamed, concurrently(_format_of, unnamed), strict=True)
-        others = [file for file, own in kinds if own != kind]
-    else:
-        others = [f for f in files if kind != "csv" or extension(f) != extension(files[0])]
-    if others:
-        shown = [str(file) for file in dict.fromkeys([files[0], *others])]
-        raise InputError(
-            f"Several files are one table only if all are Parquet or all are CSV, and {location} "
-            f"holds {listed(shown, 3)}. Name one file, or a pattern such as 'folder/*.parquet'."
-        )
-    return kind
 
 
 def _downloaded(files: list[Any], base: Location, folder: Disk) -> tuple[list[Location], Location]:
@@ -133,11 +67,18 @@ def _table_at(
     if not (signatures[0].is_folder or files[0].has_ranges()):
         files, base = _downloaded(files, base, Disk(scratch, "downloaded"))
         parts = {file: FileSignature.of(file) for file in files}
-    kind = _common_format(location, files, options)
+    kind = common_format(location, files, options.format)
+    if kind == "zip":
+        member = unpacked(files[0], options.key, folder := Disk(scratch, "unzipped"))
+        (own := folder.with_name("of-member")).mkdir()
+        table, kind, _ = _table_at(member, replace(options, key=None), own)
+        return table, kind, signatures
     if kind in _ARRAY_READERS:
         table = _ARRAY_READERS[kind](files[0], options)
     elif kind == "parquet":
         table = read_parquet(parts, base, options, scratch)
+    elif kind == "json":
+        table = read_json(files[0], options, scratch)
     elif kind == "arff":
         table = read_arff(files[0], options, scratch)
     else:

@@ -1,0 +1,104 @@
+"""A file that is no plain table is read, or is called what it is."""
+
+import json
+import pickle
+import sqlite3
+import tarfile
+import zipfile
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.decomposition import PCA
+
+from ..reference import assert_close
+
+# Each value is exact even in bfloat16.
+X = np.random.default_rng(0).integers(0, 50, (40, 5)) / 2
+FRAME = pd.DataFrame(X, columns=[*"abcde"])
+
+
+def safetensors(kind, data):
+    bias = {"dtype": "F32", "shape": [1], "data_offsets": [0, 4]}
+    rows = {"dtype": kind, "shape": X.shape, "data_offsets": [4, 4 + len(data)]}
+    header = json.dumps({"__metadata__": {"by": "hand"}, "bias": bias, "rows": rows}).encode()
+    Path("data").write_bytes(len(header).to_bytes(8, "little") + header + bytes(4) + data)
+
+
+def zipped(members):
+    with zipfile.ZipFile("data", "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, text in members.items():
+            archive.writestr(name, text)
+
+
+def biom(kind, data):
+    taxa, samples = ([{"id": f"n{n}", "metadata": None} for n in range(size)] for size in X.T.shape)
+    table = {"matrix_type": kind, "rows": taxa, "columns": samples, "data": data}
+    Path("data").write_text(json.dumps(table, indent=1))
+
+
+CSV = FRAME.to_csv(index=False)
+READ = {
+    "records": lambda: FRAME.to_json("data", orient="records"),
+    "lines": lambda: FRAME.to_json("data", orient="records", lines=True),
+    "lists": lambda: FRAME.to_json("data", orient="values"),
+    "lines of lists": lambda: Path("data").write_text("\n".join(map(str, X.tolist()))),
+    "vectors": lambda: Path("data").write_text(json.dumps([{"v": row} for row in X.tolist()])),
+    "dense biom": lambda: biom("dense", X.T.tolist()),
+    "sparse biom": lambda: biom("sparse", [[*at, n] for at, n in np.ndenumerate(X.T) if n]),
+    "float16": lambda: safetensors("F16", X.astype("<f2").tobytes()),
+    "bfloat16": lambda: safetensors("BF16", X.astype("<f4").view("<u2")[:, 1::2].tobytes()),
+    "zip": lambda: zipped({"t.csv": CSV, "__MACOSX/._t.csv": "x"}),
+    "qza": lambda: zipped({"1/VERSION": "2", "1/data/t.tsv": CSV, "1/provenance/a.yaml": "b"}),
+}
+
+
+@pytest.mark.parametrize("kind", READ)
+def test_it_is_read_whole(kpca, kind):
+    READ[kind]()
+    assert kpca("fit data -o model -k 2 --kernel linear --scores s.npy").status == 0
+    assert_close(abs(np.load("s.npy")), abs(PCA(2).fit_transform(X)), 1e-5)
+
+
+def database():
+    with closing(sqlite3.connect("data")) as connection:
+        FRAME.to_sql("t", connection)
+
+
+def tar():
+    Path("t.csv").write_text(CSV)
+    with tarfile.open("data", "w:gz") as archive:
+        archive.add("t.csv")
+
+
+NAMED = {
+    "pandas.read_json": lambda: FRAME.to_json("data"),
+    "not valid JSON": lambda: Path("data").write_text(FRAME.to_json(orient="records")[:-9]),
+    "a.csv, b.csv. Name one file with --key": lambda: zipped({"a.csv": CSV, "b.csv": CSV}),
+    "PyTorch": lambda: zipped({"t/data.pkl": "", "t/version": "3"}),
+    "pickle": lambda: Path("data").write_bytes(pickle.dumps(FRAME)),
+    "Feather": lambda: FRAME.to_feather("data"),
+    "SQLite": database,
+    "tar archive": tar,
+    "HTML": lambda: Path("data").write_text("<!DOCTYPE html>\n" + FRAME.to_html()),
+}
+
+
+@pytest.mark.parametrize("words", NAMED)
+def test_it_is_named(kpca, words):
+    NAMED[words]()
+    outcome = kpca("fit data -o model")
+    assert outcome.status == 2 and words in outcome.err
+
+
+def test_flags_reach_the_file_in_an_archive(kpca):
+    zipped({"in/a.csv": CSV, "in/b.csv": CSV[:40]})
+    assert kpca("fit data -o model -k 2 --key a.csv --format csv --json").json["n_samples"] == 40
+
+
+def test_hadoops_folder_markers_are_passed_over(kpca):
+    FRAME.assign(side=["east", "west"] * 20).to_parquet("table", partition_cols=["side"])
+    Path("table/side=east_$folder$").touch()
+    assert kpca("fit table -o model -k 2 --json").json["n_samples"] == 40
