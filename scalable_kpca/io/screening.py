@@ -26,10 +26,16 @@ _ROW_NAME = re.compile(
     r"(?i)id|index|idx|#|n[or°]\.?|(row|obs|record|serial)[ _.]?(n[or]\.?|num(ber)?)?"
     r"|unnamed: \d+(\.\d+)?|__index_level_\d+__|level_0"
 )
+_COUNTER_NAME = re.compile(r"(?i)#?(frame|step|iter(ation)?)|.+[ _.](n[or]\.?|num(ber)?|index)")
+_CYCLE_NAME = re.compile(
+    r"(?i)(.*[ _.])?(second|minute|h(ou)?r|(week)?day|week|mo(n|nth)?|mnth|doy)"
+)
+_LONGEST_CYCLE = 366
 _YEAR_NAME = re.compile(r"(?i)year|^yr$")
 _ODDS = 10_000  # against any column of measurements in a table looking like a row number
 _LEAST_ROWS = 5  # fewer show no pattern
-_MOSTLY = 0.9  # a counter may skip, repeat or start again
+_MOSTLY = 0.9  # of a column's values rise, if it numbers the rows
+_BY_ONE = 0.75  # of a counter's steps are 1; it may skip, repeat or start again
 _MOST_FOOTER_ROWS = 3  # a total may have a mean and a count below it
 _LEAST_TOTALLED = 8  # among fewer rows, one is half of the sum by chance
 _LONGEST_PEEK = 20_000  # rows in a row group; the end of a longer one is too dear to read first
@@ -135,7 +141,7 @@ def _counts_rows(values: Array, width: int) -> bool:
 def _is_id(name: str, values: Array, place: int, width: int, are_totals: bool) -> bool | None:
     """Of a column of whole numbers. None if it could be either."""
     steps = np.diff(values)
-    is_counter = len(values) > 2 and np.mean(steps == 1) >= _MOSTLY
+    is_counter = len(values) > 2 and np.mean(steps == 1) >= _BY_ONE
     is_distinct = len(np.unique(values)) == len(values)
     if _ROW_NAME.fullmatch(name):  # which could also be a diameter, a gas or a price index
         if is_counter or _counts_rows(values, width) or (is_distinct and name.lower() == "id"):
@@ -145,7 +151,15 @@ def _is_id(name: str, values: Array, place: int, width: int, are_totals: bool) -
         return True
     if _YEAR_NAME.search(name) and values.min() > 1000 and values.max() < 2500:
         return False
-    if place == 0 and len(values) >= _LEAST_ROWS and (steps == 1).all():
+    if is_counter and len(values) >= _LEAST_ROWS and _COUNTER_NAME.fullmatch(name):
+        return True
+    # Hours and months start again too, but they say where in a day or a year a row lies.
+    is_cycle = _CYCLE_NAME.fullmatch(name) and steps.min() < 0 and values.max() <= _LONGEST_CYCLE
+    if (
+        is_counter
+        and len(values) >= (_LEAST_ROWS if place == 0 else 2 * _LEAST_ROWS)
+        and not is_cycle
+    ):
         return None
     is_running_total = are_totals and np.ptp(steps) > 0
     return None if _counts_rows(values, width) and not is_running_total else False

@@ -202,3 +202,13 @@ def test_one_column_never_serves_two_of_the_model_s(kpca, names):
 def test_a_message_leaves_a_column_s_name_as_it_is(kpca):
     Path("t.csv").write_text("a,max_iter\n" + "1.5,2.5\n" * 9 + "1,oops\n2,3\n")
     assert "column 'max_iter'" in kpca(f"fit t.csv {FIT}").err
+
+
+@pytest.mark.parametrize(
+    ("name", "period", "outcome"),
+    [("Sample Number", 100, 3), ("Frame", 3000, 3), ("t", 6, "--measured t"), ("hour", 24, 4)],
+)
+def test_a_counter_may_start_again(kpca, name, period, outcome):
+    CLEAN.assign(**{name: np.arange(3000) % period + 1}).to_csv("t.csv", index=False)
+    said = kpca(f"fit t.csv {FIT}")
+    assert outcome in said.err if said.status else said.json["n_features"] == outcome
