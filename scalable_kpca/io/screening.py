@@ -13,7 +13,7 @@ import numpy as np
 
 from ..data.arrays import Array
 from ..data.markers import find_markers, ranges_of
-from ..data.names import find, listed
+from ..data.names import find, folded, listed
 from ..data.rows import Rows
 from ..errors import InputError
 from ..parallel.runner import Runner
@@ -32,6 +32,10 @@ _CYCLE_NAME = re.compile(
 )
 _LONGEST_CYCLE = 366
 _YEAR_NAME = re.compile(r"(?i)year|^yr$")
+_BLIND_TO_CONSTANTS = (  # None stands for a kernel, which is not asked about them.
+    *(None, "canberra", "chebyshev", "cityblock", "euclidean", "mahalanobis", "minkowski"),
+    *("seuclidean", "sqeuclidean"),
+)
 _ODDS = 10_000  # against any column of measurements in a table looking like a row number
 _LEAST_ROWS = 5  # fewer show no pattern
 _MOSTLY = 0.9  # of a column's values rise, if it numbers the rows
@@ -241,20 +245,43 @@ def check_for_markers(names: Sequence[str], model: Expected | None, ranges: Arra
         )
 
 
+def _check_for_constants(names: Sequence[str], ranges: Array, metric: str) -> None:
+    lowest, highest = ranges[0], -ranges[1]
+    is_presence = ((lowest >= 0) & (highest <= 1)).all()  # where a species may be everywhere
+    is_constant = (lowest == highest) & (lowest != 0) & ~(is_presence & (lowest == 1))
+    if constants := [name for name, flag in zip(names, is_constant, strict=False) if flag]:
+        typed = shlex.quote(",".join(constants))
+        raise InputError(
+            f"All rows have the same value in {listed(constants)}, and that changes every {metric} "
+            f"distance. If it is bookkeeping, pass --exclude {typed}; if it is a measurement, "
+            f"--measured {typed}."
+        )
+
+
 def watched(dataset: Dataset, options: ReadOptions) -> Dataset:
     """A marker or a total can be in any row, so the first read of all the rows looks for them."""
     seeks_total = options.skip_footer is None and options.header_rows is None and not options.model
     seeks_total = seeks_total and dataset.rows.n_rows >= _LEAST_TOTALLED
+    measured = {*map(folded, options.measured)}
+    seeks_constants = options.distance not in _BLIND_TO_CONSTANTS and not (
+        options.model or options.columns
+    )
+    seeks_constants = seeks_constants and dataset.rows.n_rows >= _LEAST_ROWS
 
     def check(ranges: Array, sums: Array) -> None:
         if not options.no_markers:
             check_for_markers(dataset.names, options.model, ranges)
+        if seeks_constants:
+            places = [n for n in range(width) if folded(dataset.names[n]) not in measured]
+            _check_for_constants(
+                [dataset.names[n] for n in places], ranges[:, places], str(options.distance)
+            )
         if seeks_total:
             _check_for_total(ranges[:, :width], sums[:width])
 
     width = len(dataset.names) - len(dataset.encoding.level_names)
     if dataset.rows.is_sparse or options.is_monitored or options.holds_distances:
         return dataset
-    if options.no_markers and not seeks_total:
+    if options.no_markers and not (seeks_total or seeks_constants):
         return dataset
     return replace(dataset, rows=replace(dataset.rows, check_ranges=check))

@@ -212,3 +212,17 @@ def test_a_counter_may_start_again(kpca, name, period, outcome):
     CLEAN.assign(**{name: np.arange(3000) % period + 1}).to_csv("t.csv", index=False)
     said = kpca(f"fit t.csv {FIT}")
     assert outcome in said.err if said.status else said.json["n_features"] == outcome
+
+
+def test_a_constant_column_stops_a_distance_that_it_would_change(kpca):
+    counts = pd.DataFrame(RNG.poisson(4, (30, 6)), columns=[*"abcdef"])
+    counts.assign(label=0.03, numOtus=6, absent=0).to_csv("t.csv", index=False)
+    assert "--exclude label,numOtus;" in kpca("fit t.csv -o m -k 2 --distance braycurtis").err
+    for flags in (
+        "euclidean",
+        "jaccard --exclude label,numOtus",
+        "cosine --measured label,numOtus",
+    ):
+        assert kpca(f"fit t.csv -o m -k 2 --distance {flags}").status == 0
+    (counts > 3).astype(int).assign(everywhere=1).to_csv("t.csv", index=False)
+    assert kpca("fit t.csv -o m -k 2 --distance jaccard").status == 0
