@@ -15,7 +15,21 @@ _SIZES = np.array([*_REPEATS, *_NINES, *_INTEGER_LIMITS, *_FILLS, *_NETCDF_FILLS
 _NEGATIVE = [*_ROUND, 9, 9.9, 9.99, 77, 88, 127, 128, 999.999]
 _NEGATIVE += [float(digit * length) for digit in "12345" for length in range(3, 7)]
 _WRITTEN = np.concatenate([_SIZES, -_SIZES, np.negative(_NEGATIVE)])
+_LEAST_SIDE = 5  # rows and columns, among which one row can stand out
 _CUSTOMARY = np.union1d(_WRITTEN, _WRITTEN.astype(np.float32))
+
+
+def _bright_rows(block: Array) -> list[int]:
+    """The row, if there is one, that lies far above the others in most columns, by its own values."""
+    if min(block.shape) < _LEAST_SIDE:
+        return []
+    row = int(np.bincount(block.argmax(axis=0)).argmax())
+    others = np.delete(block, row, axis=0)
+    low, high = others.min(axis=0).astype(float), others.max(axis=0).astype(float)
+    is_own = ~np.isin(block[row], _CUSTOMARY)
+    is_far = (block[row] - high > high - low) & is_own
+    is_alike = is_far.any() and abs(block[row]).max() < 2 * block[row, is_own].max()
+    return [row] if is_alike and is_far.mean() > 0.5 and block[row].min() >= low.min() else []
 
 
 def ranges_of(block: Array) -> Array:
@@ -28,6 +42,7 @@ def ranges_of(block: Array) -> Array:
     if (marked := np.isin(ends, _CUSTOMARY).any(axis=0)).any():
         values = block[:, marked].astype(float)
         is_plain = ~np.isin(values, _CUSTOMARY)
+        is_plain[_bright_rows(block)] = True
         others[0, marked] = values.min(axis=0, where=is_plain, initial=np.inf)
         others[1, marked] = values.max(axis=0, where=is_plain, initial=-np.inf)
     return np.concatenate([ends, others]) * [[1], [-1], [1], [-1]]

@@ -226,3 +226,11 @@ def test_a_constant_column_stops_a_distance_that_it_would_change(kpca):
         assert kpca(f"fit t.csv -o m -k 2 --distance {flags}").status == 0
     (counts > 3).astype(int).assign(everywhere=1).to_csv("t.csv", index=False)
     assert kpca("fit t.csv -o m -k 2 --distance jaccard").status == 0
+
+
+@pytest.mark.parametrize(("value", "status"), [(7777, 0), (999999, 2), (-999, 2)])
+def test_a_bright_spectrum_may_have_a_value_that_looks_like_a_marker(fit, value, status):
+    spectra = np.random.default_rng(1).poisson(400, (60, 40))
+    spectra[9] += 7500
+    spectra[9, 20] = value
+    assert fit(pd.DataFrame(spectra).add_prefix("band"), "--skip-footer", 0).status == status
