@@ -234,3 +234,9 @@ def test_a_bright_spectrum_may_have_a_value_that_looks_like_a_marker(fit, value,
     spectra[9] += 7500
     spectra[9, 20] = value
     assert fit(pd.DataFrame(spectra).add_prefix("band"), "--skip-footer", 0).status == status
+
+
+def test_wavenumbers_after_an_empty_corner_are_the_header(kpca):
+    bands = (101.37 + 2.113 * np.arange(50)).round(3)
+    pd.DataFrame(RNG.poisson(400, (20, 50)), 30.07 * np.arange(20), bands).to_csv("t.csv")
+    assert kpca(f"fit t.csv {FIT}").json["columns"] == [*map(str, bands)]

@@ -7,6 +7,7 @@ from .headers import names_columns
 from .numbers import is_plain_number, looks_numeric, unit_of
 from .records import Record, are_mostly_numbers, usual_width
 
+_LONG_ROW = 8
 Reading = tuple[int | None, int]  # the header's line, if there is one, and the first line of data
 
 
@@ -75,7 +76,11 @@ class Layout:
         following = self.rows[position + 1 : position + 2 + max(20, 50_000 // self.width)]
         below = [[each.cells[c] for c in places] for each in following if self.is_data(each)]
         words = [c for c in self.numeric if cells[c] not in self.missing and c not in places]
-        return names_columns([cells[c] for c in places], below, bool(words))
+        verdict = names_columns([cells[c] for c in places], below, bool(words))
+        # Before a long row of numbers, an empty corner counts as a word would.
+        if verdict is None and not cells[0] and len(places) >= _LONG_ROW:
+            return names_columns([cells[c] for c in places], below, has_words=True)
+        return verdict
 
     def _is_header(self, position: int) -> bool:
         # Where the model's own names are numbers, and these are others, only the user can tell.
