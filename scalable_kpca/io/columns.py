@@ -128,6 +128,7 @@ def _select(table: Table, options: ReadOptions) -> tuple[Selection, dict[int, st
             "flag, use --categorical or --columns."
         )
     used, reasons = {*features, *table.places(roles.labels)}, unfit | excluded
+    used |= {place for place, name in enumerate(names) if name in table.vectors}  # as their text
     left_out = {
         n: reasons.get(n, "not asked for") for n in range(len(table.own_names)) if n not in used
     }

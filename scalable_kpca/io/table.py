@@ -16,6 +16,7 @@ from .dataset import Dataset, Fragment, Roles
 # Why a column is no feature, where that reason is acted on; and what is said of some features.
 FORMULAS, WITH_UNITS, SPELLED = "formulas without values", "numbers with units", "numbers as text"
 LABEL = "a label; --keep copies it"
+A_LIST = "a list; --columns can name it"
 BOOLEAN = "True and false count as 1 and 0 in"
 
 
@@ -27,6 +28,14 @@ class Reader(NamedTuple):
 
 def by_number(path: object, first: int = 0) -> Callable[[int], str]:
     return lambda row: f"row {first + row} (counting from 0) of {path}"
+
+
+def worth_of(length: int | None, has_fractions: bool) -> float:
+    """How many plain columns a column of lists counts for. Their length is None if it varies."""
+    if length is None:
+        return 2  # so that one column beside it is not fitted in its place
+    # Lists of whole numbers are more often tokens or tags than measurements.
+    return length if has_fractions else length / 4
 
 
 class Selection(NamedTuple):

@@ -102,3 +102,30 @@ def test_hadoops_folder_markers_are_passed_over(kpca):
     FRAME.assign(side=["east", "west"] * 20).to_parquet("table", partition_cols=["side"])
     Path("table/side=east_$folder$").touch()
     assert kpca("fit table -o model -k 2 --json").json["n_samples"] == 40
+
+
+SPELLINGS = {
+    "python": lambda row: str(row.tolist()),
+    "numpy": lambda row: np.array2string(row, max_line_width=20),
+    "postgres": lambda row: "{" + ",".join(map(str, row)) + "}",
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+@pytest.mark.parametrize("beside", [{}, {"words": range(90, 50, -1)}, {"note": "red 12 nails 7"}])
+@pytest.mark.parametrize("header", [True, False])
+def test_vectors_in_cells_are_the_features(kpca, spelling, beside, header):
+    table = pd.DataFrame({"vector": map(SPELLINGS[spelling], X), **beside})
+    table.to_csv("t.csv", index=False, header=header)
+    assert kpca("fit t.csv -o model -k 2 --kernel linear --scores s.npy").status == 0
+    assert_close(abs(np.load("s.npy")), abs(PCA(2).fit_transform(X)), 1e-9)
+    kpca("transform model t.csv -o again.npy")
+    assert_close(np.load("again.npy"), np.load("s.npy"), 1e-9)
+
+
+@pytest.mark.parametrize("cell", ["[1.5, 2.5]", "[1.5 2.5 ... 3.5 4.5]"])
+def test_a_vector_that_is_cut_short_is_named(kpca, cell):
+    cells = [str(row) for row in X.tolist()]
+    pd.DataFrame({"vector": [*cells[:7], cell, *cells[7:]]}).to_csv("t.csv")
+    said = kpca("fit t.csv -o model").err
+    assert "line 9" in said and "not a list of 5 numbers" in said

@@ -22,7 +22,7 @@ from ..dataset import Dataset
 from ..distances import not_features
 from ..options import ReadOptions
 from ..scratch import Scratch
-from ..table import BOOLEAN, Reader, Selection, Table
+from ..table import A_LIST, BOOLEAN, Reader, Selection, Table
 from .blocks import TextFile, cut
 from .dialect import Dialect, sniff
 from .footer import end_of_data
@@ -89,7 +89,9 @@ def _positions(wanted: list[str], lead: _Part, part: _Part) -> dict[str, int]:
         )
     else:
         names, whose = first.dialect.names, ""
-    return dict(zip(wanted, find(wanted, [*names, *part.keys], whose), strict=True))
+    return dict(
+        zip(wanted, find(wanted, [*names, *part.keys, *own.dialect.entries], whose), strict=True)
+    )
 
 
 def _parsed(parts: list[_Part], scratch: Path, selection: Selection, runner: Runner) -> Dataset:
@@ -102,7 +104,8 @@ def _parsed(parts: list[_Part], scratch: Path, selection: Selection, runner: Run
             [own[n] for n in each if n in own] for each in (selection.names, blank)
         )
         labels = {name: own[name] for name in roles.labels}
-        parser = runner.broadcast(Parser(file, features, lenient, labels, part.keys))
+        entries = {own[name]: at for name, at in file.dialect.entries.items() if name in own}
+        parser = runner.broadcast(Parser(file, features, lenient, labels, part.keys, entries))
         end, closing = end_of_data(file.path, file.dialect, file.options.skip_footer)
         notes += [
             f"{line[:40]!r} looks like a total or a closing line of {file.shown}, and is "
@@ -175,12 +178,21 @@ def read_text(
         place: _UNITS.get(unit, f"Read as amounts of {unit}, with any (1) as -1 in")
         for place, unit in first.units.items()
     }
+    names = [*first.names, *types]
+    unfit = first.unfit | {n: "text or dates" for n, own in of_keys.items() if own == pa.string()}
+    vectors: dict[str, list[int]] = {}
+    for name, (column, _) in first.entries.items():
+        vectors.setdefault(first.names[column], []).append(len(names))
+        unfit[len(names)] = A_LIST
+        names.append(name)
     return Table(
-        [*first.names, *types],
+        names,
         partial(_parsed, parts, scratch),
         first.has_header,
-        first.unfit | {n: "text or dates" for n, own in of_keys.items() if own == pa.string()},
+        unfit,
         dict.fromkeys(first.flags, BOOLEAN) | units | dict.fromkeys(of_keys, FROM_FOLDERS),
+        vectors,
+        {first.names[column]: each.worth for column, each in first.vectors.items()},
         notes=[_describe(first), *next((each.notes for _, each in sniffed if each.notes), ())],
         has_samples_as_columns=folded(first.names[0]) in _HEADINGS_OF_TAXA,
     )

@@ -15,6 +15,7 @@ from .layout import Doubt, Layout, Reading
 from .numbers import NumberStyle, guess_style, looks_numeric, unit_of, why_no_number
 from .records import Record, Splitter, are_mostly_numbers, usual_width
 from .text import MOST_COLUMNS, decoded, nul_bytes, too_many_columns
+from .vectors import Vectors, is_vector, vectors_in
 
 _SEPARATORS = ("\t", ";", "|", ",", " ")
 _TRIED_ROWS = 20  # that must look like data, for a flag to be offered
@@ -32,12 +33,22 @@ class Dialect:
     blank: list[int]  # columns that are empty in the sample
     flags: list[int]  # columns of True and False
     units: dict[int, str]  # of columns that have a currency, a per cent sign or brackets
+    vectors: dict[int, Vectors]
     is_regular: bool  # whether the first rows all look like data
     n_declared: int | None  # rows, if a line above them says how many
 
     @property
     def separator(self) -> str:
         return self.splitter.separator
+
+    @property
+    def entries(self) -> dict[str, tuple[int, int]]:
+        """The name of each entry of the vectors, with its column and its place in the vector."""
+        return {
+            f"{self.names[column]}[{place}]": (column, place)
+            for column, vectors in self.vectors.items()
+            for place in range(vectors.length)
+        }
 
 
 def _guess_separator(lines: list[str], holds_labels: bool) -> str:
@@ -51,10 +62,14 @@ def _guess_separator(lines: list[str], holds_labels: bool) -> str:
         rows = list(islice(Splitter(separator).records(lines), 400))
         width = usual_width(rows)
         cells = (cell for row in rows if len(row.cells) == width for cell in row.cells[:2000])
-        return sum(sum(map(str.isdigit, cell)) for cell in cells if looks_numeric(cell))
+        return sum(
+            sum(map(str.isdigit, cell)) for cell in cells if looks_numeric(cell) or is_vector(cell)
+        )
 
     body = "".join(lines[len(lines) // 2 :])
     present = [each for each in _SEPARATORS if each in body] or [","]
+    if '"[' in body:  # The spaces in a lone column of vectors separate no columns.
+        present = [each for each in _SEPARATORS if each in present or each == ","]
     best = max(present, key=digits_explained)
     # Spaces would also find the number in "Sample 7", but that is no reason to split it.
     marks = [each for each in present if each in "\t;|" and digits_explained(each)]
@@ -178,6 +193,7 @@ def _sniffed(raw_lines: list[bytes], options: ReadOptions) -> Dialect:
         blank=[c for c in numeric if not cells[c]],
         flags=flags,
         units={c: unit for c in numeric if (unit := unit_of(cells[c])) is not None},
+        vectors={c: found for c in texts if (found := vectors_in(cells[c]))},
         is_regular=all(map(layout.is_data, rows[start : start + _TRIED_ROWS][:-1] or rows[start:])),
         n_declared=n_declared,
     )

@@ -6,6 +6,7 @@ from pathlib import Path
 from ...errors import InputError
 from .dialect import Dialect
 from .text import decoded
+from .vectors import is_vector
 
 _TAIL_BYTES = 1 << 20
 # Not just any word, which could be what is left of a row in a file that was cut short.
@@ -15,6 +16,8 @@ _TOTAL = re.compile(r"(?i)(grand |sub-?)?totals?:?|sum:?")
 
 def _is_closing(line: str, dialect: Dialect, above: bytes) -> bool:
     cells = next(dialect.splitter.records([line])).cells
+    if is_vector(cells[0]):
+        return False
     labels = [cells[place] for place in dialect.unfit if place < len(cells)] + cells[:1]
     # Where rows above have the same word, it is an ordinary label.
     labels = [label for label in labels if _TOTAL.fullmatch(label) and label.encode() not in above]

@@ -6,6 +6,7 @@ from ..options import ReadOptions
 from .headers import names_columns
 from .numbers import is_plain_number, looks_numeric, unit_of
 from .records import Record, are_mostly_numbers, usual_width
+from .vectors import is_vector, vectors_in
 
 _LONG_ROW = 8
 Reading = tuple[int | None, int]  # the header's line, if there is one, and the first line of data
@@ -32,11 +33,15 @@ class Layout:
         cells = [
             [r.cells[c] for r in late if r.cells[c] not in self.missing] for c in range(self.width)
         ]
-        self.numeric = [c for c in range(self.width) if are_mostly_numbers(cells[c])]
+        self.numeric = [
+            c for c in range(self.width) if are_mostly_numbers(cells[c]) or vectors_in(cells[c])
+        ]
         self.decorated = {c for c in self.numeric if unit_of(cells[c]) is not None}
 
     def _is_number(self, cell: str, column: int) -> bool:
         """Above plain numbers, 5% and (1) are names."""
+        if is_vector(cell):
+            return True
         return looks_numeric(cell) if column in self.decorated else is_plain_number(cell)
 
     def _split(self, row: Record) -> tuple[list[str], list[str]]:

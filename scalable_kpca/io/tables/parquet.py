@@ -16,7 +16,7 @@ from ..dataset import Dataset
 from ..options import ReadOptions
 from ..scratch import with_short_row_groups
 from ..signatures import FileSignature
-from ..table import BOOLEAN, Reader, Selection, Table, by_number
+from ..table import A_LIST, BOOLEAN, Reader, Selection, Table, by_number, worth_of
 from .footers import Footer
 from .partitions import FROM_FOLDERS, folder_keys, key_types
 from .row_groups import Feature, RowGroups, Wanted
@@ -24,10 +24,9 @@ from .schemas import Schemas, element_type, has_nested_numbers, is_number
 
 
 def _worth(kind: pa.DataType, lengths: Array | None) -> float:
-    """Lists of whole numbers are more often tokens or tags than measurements."""
     if lengths is None or len(lengths) > 1:
-        return 2  # so that one column beside it is not fitted in its place
-    return lengths[0] / (1 if pa.types.is_floating(element_type(kind)) else 4)
+        return worth_of(None, has_fractions=False)
+    return worth_of(lengths[0], pa.types.is_floating(element_type(kind)))
 
 
 def read_parquet(
@@ -71,7 +70,7 @@ def read_parquet(
     kinds = {name: schemas.kinds(name) for name in schemas.seen}
     unfit = {name: "not numeric" for name in kinds if not any(map(is_number, kinds[name]))}
     unfit |= parts[0].spelled_amounts() | {n: why for p in parts for n, why in p.unfit.items()}
-    unfit |= dict.fromkeys(widths, "a list; --columns can name it")
+    unfit |= dict.fromkeys(widths, A_LIST)
     remarks = {name: BOOLEAN for name in kinds if kinds[name] == [pa.bool_()]}
     remarks |= dict.fromkeys(folder_keys(parts[0].path, base), FROM_FOLDERS)
     nested = {name: first for name, (first, *_) in kinds.items() if has_nested_numbers(first)}

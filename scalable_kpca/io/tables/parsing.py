@@ -11,6 +11,7 @@ from pyarrow import csv
 from ..scratch import write_labels
 from .blocks import TextFile
 from .numbers import rewrites
+from .vectors import entries
 
 _FLAGS = {"(?i)^true$": "1", "(?i)^false$": "0"}
 # A code such as 007, or one too long for a float, stays as it was written.
@@ -33,6 +34,7 @@ class Parser:
     lenient: list[int]  # features that may yet prove to be empty, or text
     labels: dict[str, int]
     constants: dict[str, str]  # columns after the file's own, from the names of its folders
+    entries: dict[int, tuple[int, int]]  # features that are a column of vectors and a place in them
 
     def parse(self, block: slice, target: str) -> Parsed:
         """Write the features, column by column, to `target`, and the labels beside it."""
@@ -40,6 +42,7 @@ class Parser:
         n_rows = len(next(iter(columns.values())))
         for place, value in enumerate(self.constants.values(), len(self.file.dialect.names)):
             columns[place] = pa.chunked_array([pa.repeat(value, n_rows)])
+        columns |= self._entries(columns, block)
         features = [self._numbers(columns[place], place, block) for place in self.features]
         with open(target, "wb") as file:
             file.writelines(column.to_numpy().data for column in features)
@@ -54,6 +57,7 @@ class Parser:
         """By the fastest way that serves: Arrow's numbers, Arrow's text, or line by line."""
         dialect, data = self.file.dialect, self.file.read(block)
         wanted = {*self.features, *self.labels.values()}
+        wanted |= {column for column, _ in self.entries.values()}
         text = {n: pa.string() for n in wanted if n < len(dialect.names)} or {0: pa.string()}
         in_per_cent = {n for n, unit in dialect.units.items() if unit == "%"}
         plain = text.keys() & {*self.features} - {*self.labels.values(), *in_per_cent}
@@ -67,6 +71,26 @@ class Parser:
             return found
         rows = self.file.rows(block)
         return {n: pa.chunked_array([[row[n] for row in rows]], pa.string()) for n in text}
+
+    def _entries(self, columns: Columns, block: slice) -> Columns:
+        dialect, split = self.file.dialect, {}
+        for column in {column for column, _ in self.entries.values()}:
+            length = dialect.vectors[column].length
+            split[column], stray = entries(
+                columns[column], length, self.file.options.missing_spellings
+            )
+            if stray is not None:
+                raise self.file.fault(
+                    block,
+                    stray,
+                    f"column {dialect.names[column]!r}: {columns[column][stray].as_py()[:60]!r} is "
+                    f"not a list of {length} numbers. Write each list whole, as with tolist(), or "
+                    "leave the column out with --exclude.",
+                )
+        return {
+            feature: pa.array(split[column][:, place].copy())
+            for feature, (column, place) in self.entries.items()
+        }
 
     def _by_arrow(self, data: bytes, types: dict[int, Any]) -> Columns | None:
         """None unless Arrow is sure to split the lines as `Splitter` would."""
