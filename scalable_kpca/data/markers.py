@@ -20,7 +20,7 @@ _CUSTOMARY = np.union1d(_WRITTEN, _WRITTEN.astype(np.float32))
 
 
 def _bright_rows(block: Array) -> list[int]:
-    """The row, if there is one, that lies far above the others in most columns, by its own values."""
+    """The row, if there is one, that lies far above all others in most columns."""
     if min(block.shape) < _LEAST_SIDE:
         return []
     row = int(np.bincount(block.argmax(axis=0)).argmax())

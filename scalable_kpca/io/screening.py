@@ -38,8 +38,7 @@ _BLIND_TO_CONSTANTS = (  # None stands for a kernel, which is not asked about th
 )
 _ODDS = 10_000  # against any column of measurements in a table looking like a row number
 _LEAST_ROWS = 5  # fewer show no pattern
-_MOSTLY = 0.9  # of a column's values rise, if it numbers the rows
-_BY_ONE = 0.75  # of a counter's steps are 1; it may skip, repeat or start again
+_MOSTLY = 0.9  # a counter may skip, repeat or start again
 _MOST_FOOTER_ROWS = 3  # a total may have a mean and a count below it
 _LEAST_TOTALLED = 8  # among fewer rows, one is half of the sum by chance
 _LONGEST_PEEK = 20_000  # rows in a row group; the end of a longer one is too dear to read first
@@ -145,7 +144,8 @@ def _counts_rows(values: Array, width: int) -> bool:
 def _is_id(name: str, values: Array, place: int, width: int, are_totals: bool) -> bool | None:
     """Of a column of whole numbers. None if it could be either."""
     steps = np.diff(values)
-    is_counter = len(values) > 2 and np.mean(steps == 1) >= _BY_ONE
+    by_one = np.mean(steps == 1)
+    is_counter = len(values) > 2 and by_one >= _MOSTLY
     is_distinct = len(np.unique(values)) == len(values)
     if _ROW_NAME.fullmatch(name):  # which could also be a diameter, a gas or a price index
         if is_counter or _counts_rows(values, width) or (is_distinct and name.lower() == "id"):
@@ -155,7 +155,7 @@ def _is_id(name: str, values: Array, place: int, width: int, are_totals: bool) -
         return True
     if _YEAR_NAME.search(name) and values.min() > 1000 and values.max() < 2500:
         return False
-    if is_counter and len(values) >= _LEAST_ROWS and _COUNTER_NAME.fullmatch(name):
+    if by_one > 0.5 and len(values) >= _LEAST_ROWS and _COUNTER_NAME.fullmatch(name):
         return True
     # Hours and months start again too, but they say where in a day or a year a row lies.
     is_cycle = _CYCLE_NAME.fullmatch(name) and steps.min() < 0 and values.max() <= _LONGEST_CYCLE

@@ -206,7 +206,13 @@ def test_a_message_leaves_a_column_s_name_as_it_is(kpca):
 
 @pytest.mark.parametrize(
     ("name", "period", "outcome"),
-    [("Sample Number", 100, 3), ("Frame", 3000, 3), ("t", 6, "--measured t"), ("hour", 24, 4)],
+    [
+        ("Sample Number", 100, 3),
+        ("Frame", 3000, 3),
+        ("step", 4, 3),
+        ("t", 12, "--measured t"),
+        ("hour", 24, 4),
+    ],
 )
 def test_a_counter_may_start_again(kpca, name, period, outcome):
     CLEAN.assign(**{name: np.arange(3000) % period + 1}).to_csv("t.csv", index=False)
