@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import sqlite3
 import tarfile
 import zipfile
@@ -129,3 +130,13 @@ def test_a_vector_that_is_cut_short_is_named(kpca, cell):
     pd.DataFrame({"vector": [*cells[:7], cell, *cells[7:]]}).to_csv("t.csv")
     said = kpca("fit t.csv -o model").err
     assert "line 9" in said and "not a list of 5 numbers" in said
+
+
+def test_no_fragment_of_a_file_is_fitted_or_offered(kpca):
+    Path("two.csv").write_text(FRAME[:25].to_csv(index=False) + FRAME[[*"abc"]].to_csv(index=False))
+    lines = [",".join(map(str, X[row, : 3 + row % 3].tolist() * (1 + row))) for row in range(40)]
+    Path("ragged.csv").write_text(FRAME[:3].to_csv(index=False) + "\n".join(lines))
+    Path("ending.csv").write_text(CSV + "\n".join(lines[:15]))
+    for name in ("two.csv", "ragged.csv", "ending.csv"):
+        outcome = kpca(f"fit {name} -o model -k 1")
+        assert outcome.status == 2 and not re.search(r"--skip-\w+ \d", outcome.err), outcome.err

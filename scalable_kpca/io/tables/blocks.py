@@ -19,6 +19,7 @@ from ..options import ReadOptions
 from .dialect import Dialect, flags_for
 from .footer import end_of_data
 from .records import Record, are_mostly_numbers
+from .remainder import is_negligible
 from .text import LONGEST_LINE, PlainText, decoded, first_lines, nul_bytes, too_long
 
 _HEADER_ROWS, _FOOTER_BYTES = 100, 1000  # within which a faulty row may belong to either
@@ -99,12 +100,17 @@ class TextFile:
             reading = dialect.reading[0], dialect.reading[1] + rows[number].last_line
             if flags := flags_for(lines, self.options, reading):
                 text += f" If this line is part of the header, pass {flags}."
-        elif is_last and not any(map(self._is_data, rows[number + 1 :])):
+        elif is_last and self._could_be_footer(block, rows[number:]):
             n_below = self.options.skip_footer or len(end_of_data(self.path, dialect, None)[1])
             text += (
                 f" If the table ends above it, pass --skip-footer {len(rows) - number + n_below}."
             )
         return InputError(f"On {place}, {text}")
+
+    def _could_be_footer(self, block: slice, rows: list[Record]) -> bool:
+        lines = _read(self.path, block).split(b"\n")[rows[0].first_line - 1 :]
+        is_small = len(rows) == 1 or is_negligible(lines, os.path.getsize(self.path))
+        return is_small and not any(map(self._is_data, rows[1:]))
 
     def _is_data(self, row: Record) -> bool:
         cells = [cell for n, cell in enumerate(row.cells) if cell and n not in self.dialect.unfit]

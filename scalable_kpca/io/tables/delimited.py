@@ -28,6 +28,7 @@ from .dialect import Dialect, sniff
 from .footer import end_of_data
 from .parsing import Parser
 from .partitions import FROM_FOLDERS, folder_keys, key_types
+from .remainder import is_negligible
 from .text import PlainText, as_plain_text, first_lines, has_number
 from .triangles import plainly_holds_distances, read_distances
 from .workbooks import sheet_as_csv
@@ -53,6 +54,15 @@ def _describe(dialect: Dialect) -> str:
     return f"Read as a table with {separator}, {decimal}, {header}{above}."
 
 
+def _check_titles(titles: list[bytes], plain: PlainText, path: Location) -> None:
+    if not is_negligible(titles, plain.path.stat().st_size):
+        raise InputError(
+            f"{path} has a table from line {len(titles) + 1}, but many of its numbers are above "
+            "that, in lines of another shape. Save each table to a file of its own, or check "
+            "--separator. If those lines are no data, say with --skip-rows where the table starts."
+        )
+
+
 def _sniffed(
     plains: dict[Location, PlainText], options: ReadOptions
 ) -> list[tuple[TextFile, PlainText]]:
@@ -71,6 +81,8 @@ def _sniffed(
             dialect = sniff(lines, options)
         except InputError as error:
             raise InputError(f"In {path}: {error}") if len(plains) > 1 else error from None
+        if options.skip_rows is None and options.header_rows is None:
+            _check_titles(lines[: (dialect.reading[0] or dialect.reading[1]) - 1], plain, path)
         found.append((TextFile(plain.path, path, dialect, options), plain))
         if dialect.has_header and len(found) == 1:  # which then settles that of the others
             options = replace(options, known_names=dialect.names)

@@ -14,6 +14,7 @@ from .comments import MARKS, names_in, preamble_length
 from .layout import Doubt, Layout, Reading
 from .numbers import NumberStyle, guess_style, looks_numeric, unit_of, why_no_number
 from .records import Record, Splitter, are_mostly_numbers, usual_width
+from .remainder import is_negligible
 from .text import MOST_COLUMNS, decoded, nul_bytes, too_many_columns
 from .vectors import Vectors, is_vector, vectors_in
 
@@ -210,6 +211,8 @@ def _typed(change: dict[str, Any]) -> str:
 def flags_for(lines: list[bytes], options: ReadOptions, reading: Reading) -> str | None:
     """The flags that prove, on the first lines, to give this reading and then regular rows."""
     (header, start), plain = reading, replace(options, header=None, header_rows=None)
+    if not is_negligible(lines[: (header or start) - 1], sum(map(len, lines))):
+        return None
     n_rows = sum(bool(line.strip()) for line in lines[header - 1 : start - 1]) if header else 0
     told: dict[str, Any] = {"header_rows": n_rows} if n_rows > 1 else {"header": bool(header)}
     skipped = {"skip_rows": (header or start) - 1}

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ...errors import InputError
 from .dialect import Dialect
+from .remainder import is_negligible
 from .text import decoded
 from .vectors import is_vector
 
@@ -27,7 +28,7 @@ def _is_closing(line: str, dialect: Dialect, above: bytes) -> bool:
 
 def end_of_data(path: Path, dialect: Dialect, n_lines: int | None) -> tuple[int, list[str]]:
     """The offset at which the rows end, and the lines below it, unless their number was given."""
-    end = path.stat().st_size
+    end = size = path.stat().st_size
     with path.open("rb") as file:
         file.seek(max(dialect.data_offset, end - _TAIL_BYTES * (1 + (n_lines or 0) // 100)))
         lines = file.readlines()
@@ -45,6 +46,8 @@ def end_of_data(path: Path, dialect: Dialect, n_lines: int | None) -> tuple[int,
         ):
             break
         closing.insert(0, line)
+        if n_lines is None and not is_negligible(map(str.encode, closing[1:]), size):
+            return size, []
         end = offset
     if len(closing) < (n_lines or 0):
         raise InputError(f"--skip-footer {n_lines} would leave no rows. Pass a smaller number.")

@@ -21,7 +21,7 @@ LONGEST_LINE = 4_000_000
 MOST_COLUMNS = 100_000
 _SAMPLE_BYTES = 200_000
 _SAMPLE_LINES = 30
-_A_NUMBER = re.compile(rb'(?<![^\s,;|"])[-+]?[.\d][-+.\deE]*+(?![^\s,;|"])')
+A_NUMBER = re.compile(rb'(?<![^\s,;|"])[-+]?[.\d][-+.\deE]*+(?![^\s,;|"])')
 # A few names are too little text to score, so the first of these that fits is taken.
 _USUAL_ENCODINGS: dict[str, Any] = {
     "cp_isolation": ["utf_8", "utf_16", "cp1252", "latin_1"],
@@ -125,7 +125,7 @@ def as_plain_text(path: Location, encoding: str | None, target: Path) -> PlainTe
 
 
 def has_number(line: bytes) -> bool:
-    return _A_NUMBER.search(line) is not None
+    return A_NUMBER.search(line) is not None
 
 
 def first_lines(path: Path, skip: int) -> list[bytes]:
