@@ -71,6 +71,8 @@ def test_plink_names_its_samples_in_a_file_beside(kpca):
     Path("herd.mdist.id").write_text("".join(f"farm\t{name}\n" for name in NAMES))
     kpca(f"fit herd.mdist {FIT}")
     check_scores(names=NAMES)
+    Path("herd.mdist").write_text("\n".join(Path("herd.mdist").read_text().splitlines()[:-1]))
+    assert "names 16 samples" in kpca(f"fit herd.mdist {FIT}").err
 
 
 FRAME = pd.DataFrame(D, NAMES, NAMES)
@@ -121,6 +123,8 @@ def test_a_short_line_and_a_list_of_pairs_are_named(kpca):
     Path("d.txt").write_text("\n".join(lines))
     said = kpca(f"fit d.txt {FIT}").err
     assert "Line 15" in said and "12 distances where 13 belong" in said
+    Path("d.txt").write_text("\n".join(lines[:9]))
+    assert "count of 16 samples, but the 8 rows" in kpca(f"fit d.txt {FIT}").err
     FRAME.stack().to_csv("pairs.csv", header=False)
     assert "pivot" in kpca(f"fit pairs.csv {FIT}").err
 

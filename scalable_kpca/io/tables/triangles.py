@@ -76,6 +76,10 @@ class _Lines:
                 if text.strip() and not text.startswith("# "):
                     yield number, text.rstrip("\n")
 
+    def stated_count(self) -> int | None:
+        first_line = next(self._filled(), (0, ""))[1].strip()
+        return int(first_line) if first_line.isdecimal() else None
+
     def texts(self) -> Iterator[tuple[int, str]]:
         """Those below any count. PHYLIP breaks a long row, and indents the rest of it."""
         lines = islice(self._filled(), 0 if self.count is None else 1, None)
@@ -220,7 +224,12 @@ def _plink_names(path: Location, size: int) -> list[str]:
     ids = [line.split() for line in lines if line.strip() and not line.startswith("#")]
     individuals = [each[-1] for each in ids]
     names = individuals if len({*individuals}) == len(ids) else ["_".join(each) for each in ids]
-    return names if len(names) == size else []
+    if names and len(names) != size:
+        raise InputError(
+            f"{beside} names {len(names):,} samples, but {path} holds the distances of {size:,}. "
+            "Check that both are whole, and from one run."
+        )
+    return names
 
 
 def _found_in(lines: _Lines, options: ReadOptions) -> _Plan | None:
@@ -239,9 +248,8 @@ def _found_in(lines: _Lines, options: ReadOptions) -> _Plan | None:
 
 def _find(path: Path, options: ReadOptions) -> tuple[_Plan, _Lines] | None:
     readings = [plain := _Lines(path, options)]
-    first_line = next(plain.texts(), (0, ""))[1].strip()
-    if first_line.isdecimal():
-        counted = replace(plain, count=int(first_line))
+    if (count := plain.stated_count()) is not None:
+        counted = replace(plain, count=count)
         readings = [counted, replace(counted, has_fixed_names=True), plain]
     for lines in readings:
         if plan := _found_in(lines, options):
@@ -262,9 +270,20 @@ def plainly_holds_distances(path: Path, options: ReadOptions) -> bool:
     return looks_like_distances(corner)
 
 
+def _refuse_if_counted(plain: _Lines, shown: Location) -> None:
+    if (count := plain.stated_count()) is not None:
+        n_rows = sum(1 for _ in replace(plain, count=count).texts())
+        raise InputError(
+            f"{shown} starts with a count of {count:,} samples, but the {n_rows:,} rows below it "
+            "are no square or triangle of their distances, with 0 on any diagonal. Check that the "
+            "file is whole, and that each row has one name at most."
+        )
+
+
 def read_distances(path: Path, shown: Location, options: ReadOptions, target: Path) -> Table | None:
     """None if no layout fits, as for new samples' distances to others, which are a table."""
     if (found := _find(path, options)) is None:
+        _refuse_if_counted(_Lines(path, options), shown)
         return None
     plan, lines = found
     file = _written(plan, lines, target)
