@@ -1,5 +1,6 @@
 """A second table, such as a sample sheet, whose columns are joined to the rows by their ids."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -16,6 +17,8 @@ from .columns import own_ids, read_columns
 from .dataset import Dataset, Roles
 from .options import ReadOptions
 from .table import LABEL, Selection, Table
+
+_HEADING_OF_IDS = re.compile(r"(?i)#?(id|sample[ _.-]?(id|name)?|barcode)")
 
 
 @dataclass(frozen=True)
@@ -42,27 +45,35 @@ def _whole_columns(sheet: Table, roles: Roles, runner: Runner) -> dict[str, Any]
 
 
 def _texts(column: Any) -> list[str]:
+    if pa.types.is_floating(column.type):  # Arrow writes a whole number without its point.
+        column = column.cast(pa.string())
     return ["" if each is None else " ".join(str(each).split()) for each in column.to_pylist()]
 
 
 def _key(columns: dict[str, list[str]], ids: list[str], id_name: str, source: str) -> str:
-    """The sheet's column of ids is the one that holds the most of them."""
+    """The sheet's column of ids: the one that is named so, or else the only one that holds them."""
     n_shared = {name: len({*ids} & {*column} - {""}) for name, column in columns.items()}
-    if not (most := max(n_shared.values())):
-        first, values = next(iter(columns.items()))
+    # Numbers match row numbers and plate numbers by chance, so then a heading counts for more.
+    are_numbers = all(each.isdecimal() for each in ids if each)
+    possible = [name for name in columns if n_shared[name] or are_numbers]
+    candidates = (
+        [name for name in possible if folded(name) == folded(id_name)]
+        or [name for name in possible if _HEADING_OF_IDS.fullmatch(name)]
+        or [*columns]
+    )
+    best = max(candidates, key=n_shared.__getitem__)
+    if not n_shared[best]:
         raise InputError(
-            f"No column of {source} holds the data's ids, which are {listed(ids, 5)}. Its column "
-            f"{first!r} holds {listed(values, 5)}. Spell them alike, or name other ids with "
-            "--id-column."
+            f"The data's ids are {listed(ids, 5)}, but the column {best!r} of {source} holds "
+            f"{listed(columns[best], 5)}. Spell them alike, or name other ids with --id-column."
         )
-    best = [name for name in columns if n_shared[name] == most]
-    namesakes = [name for name in columns if folded(name) == folded(id_name) and n_shared[name]]
-    if not namesakes and any(columns[name] != columns[best[0]] for name in best):
+    rivals = [name for name in candidates if 2 * n_shared[name] > n_shared[best]]
+    if any(columns[name] != columns[best] for name in rivals):
         raise InputError(
-            f"In {source}, {listed(best)} could each hold the ids. Rename the right one to "
+            f"In {source}, {listed(rivals)} could each hold the ids. Rename the right one to "
             f"{id_name!r}."
         )
-    return (namesakes or best)[0]
+    return best
 
 
 def _matched(ids: list[str], keys: list[str], source: str) -> tuple[Any, list[str]]:
@@ -112,7 +123,9 @@ def _joined(table: Table, sheet: Table, source: str, keeps_all: bool) -> Table:
             )
         theirs = Roles(*([name for name in role if name in added] for role in roles))
         dataset = _with_columns(dataset, _whole_columns(sheet, theirs, runner), places)
-        return replace(dataset, roles=roles, notes=[*dataset.notes, *notes])
+        return replace(
+            dataset, roles=roles, notes=[*dataset.notes, f"Joined {source} on {key!r}.", *notes]
+        )
 
     first = len(table.names)
     unfit = {**table.unfit, **dict.fromkeys(range(first, first + len(added)), LABEL)}

@@ -200,3 +200,14 @@ def test_the_objects_of_scikit_bio_and_biom():
 def test_bfloat16_is_a_number():
     narrow = COUNTS.to_numpy().astype(pytest.importorskip("ml_dtypes").bfloat16)
     assert_close(abs(KernelPCA(2, kernel="linear").fit_transform(narrow)), EXPECTED, 1e-5)
+
+
+def test_numbered_samples_are_not_joined_to_the_sheets_row_numbers(kpca):
+    COUNTS.set_axis(range(30)).to_csv("data.csv", index_label="site")
+    fit = f"fit data.csv {FIT} --id-column site --metadata sheet.csv --keep day"
+    sheet = pd.DataFrame({"SampleID": range(30, 0, -1), "day": range(30, 0, -1)})
+    sheet.to_csv("sheet.csv")
+    assert "on 'SampleID'" in kpca(fit).err
+    assert [*pd.read_csv("scores.csv")["day"][1:]] == [*range(1, 30)]
+    sheet.rename(columns={"SampleID": "tube"}).to_csv("sheet.csv")
+    assert "could each hold the ids" in kpca(fit).err
