@@ -33,7 +33,7 @@ from .table import Table
 from .tables.arff import read_arff
 from .tables.delimited import read_text
 from .tables.parquet import read_parquet
-from .transposing import read_transposed
+from .transposing import is_transposed, read_transposed
 from .unpacking import unpacked
 
 _ARRAY_READERS = {
@@ -99,8 +99,7 @@ def _sheet(options: ReadOptions, scratch: Path) -> tuple[Table | None, list[File
 def _read(location: Location, options: ReadOptions, runner: Runner, scratch: Path) -> Dataset:
     table, kind, signatures = _table_at(location, options, scratch)
     sheet, of_sheet = _sheet(options, scratch)
-    if options.transpose is None and table.has_samples_as_columns and not options.holds_distances:
-        options = replace(options, transpose=True)
+    options = replace(options, transpose=is_transposed(table, options))
     if options.transpose:
         dataset = read_transposed(table, options, runner, scratch, sheet)
     else:
@@ -130,7 +129,6 @@ def _as_the_model_did(options: ReadOptions) -> ReadOptions:
         )
     return replace(
         options,
-        transpose=encoding.transpose if options.transpose is None else options.transpose,
         na_values=(*options.na_values, *encoding.na_values),
         no_markers=options.no_markers or encoding.no_markers,
         categorical=known,

@@ -60,6 +60,18 @@ def _check_labels(options: ReadOptions, sheet: Table | None) -> None:
             )
 
 
+def is_transposed(table: Table, options: ReadOptions) -> bool:
+    if options.transpose is not None:
+        return options.transpose
+    if (model := options.model) is None:
+        return table.has_samples_as_columns and not options.holds_distances
+    if model.names and (table.has_samples_as_columns or table.ids):
+        # Formats differ in which way round they are, so the model's names must tell.
+        are_rows = {*map(folded, model.names)}.isdisjoint(map(folded, table.names))
+        return are_rows and (table.has_samples_as_columns or model.encoding.transpose)
+    return model.encoding.transpose
+
+
 def read_transposed(
     table: Table, options: ReadOptions, runner: Runner, scratch: Path, sheet: Table | None
 ) -> Dataset:

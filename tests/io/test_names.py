@@ -211,3 +211,14 @@ def test_numbered_samples_are_not_joined_to_the_sheets_row_numbers(kpca):
     assert [*pd.read_csv("scores.csv")["day"][1:]] == [*range(1, 30)]
     sheet.rename(columns={"SampleID": "tube"}).to_csv("sheet.csv")
     assert "could each hold the ids" in kpca(fit).err
+
+
+def test_a_model_reads_each_format_the_right_way_round(kpca):
+    for kind in ("classic", "biom"):
+        WRITERS[kind](kind, COUNTS)
+    for first, second in (("classic", "biom"), ("biom", "classic")):
+        kpca(f"fit {first} {FIT}")
+        assert kpca(f"transform model {second} -o again.csv").status == 0
+        scores_in("again.csv")
+    WRITERS["classic"]("numbered", COUNTS.set_axis(range(1, 31)))
+    assert kpca(f"fit numbered {FIT} --json").json["n_samples"] == 30

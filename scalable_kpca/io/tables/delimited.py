@@ -26,6 +26,7 @@ from ..table import A_LIST, BOOLEAN, Reader, Selection, Table
 from .blocks import TextFile, cut
 from .dialect import Dialect, sniff
 from .footer import end_of_data
+from .layout import HEADINGS_OF_TAXA
 from .parsing import Parser
 from .partitions import FROM_FOLDERS, folder_keys, key_types
 from .remainder import is_negligible
@@ -35,7 +36,6 @@ from .workbooks import sheet_as_csv
 
 _SEPARATOR_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 _UNITS = {"%": "Read as fractions, so that 3.1% is 0.031 in", "": "Read (1) as -1 in"}
-_HEADINGS_OF_TAXA = ("otu id", "otu_id", "otuid", "asv id", "asv_id")
 _BLANKS = [each for each in USUAL_MISSING if each != "None"]  # which is often a level
 
 
@@ -206,5 +206,5 @@ def read_text(
         vectors,
         {first.names[column]: each.worth for column, each in first.vectors.items()},
         notes=[_describe(first), *next((each.notes for _, each in sniffed if each.notes), ())],
-        has_samples_as_columns=folded(first.names[0]) in _HEADINGS_OF_TAXA,
+        has_samples_as_columns=folded(first.names[0]) in HEADINGS_OF_TAXA,
     )

@@ -8,6 +8,7 @@ from .numbers import is_plain_number, looks_numeric, unit_of
 from .records import Record, are_mostly_numbers, usual_width
 from .vectors import is_vector, vectors_in
 
+HEADINGS_OF_TAXA = ("otu id", "otu_id", "otuid", "asv id", "asv_id")
 _LONG_ROW = 8
 Reading = tuple[int | None, int]  # the header's line, if there is one, and the first line of data
 
@@ -75,6 +76,8 @@ class Layout:
         if len(row.cells) < self.width - 1:
             return False
         cells = [""] * (self.width - len(row.cells)) + row.cells  # R gives row names no heading
+        if folded(cells[0]) in HEADINGS_OF_TAXA:
+            return True
         if self.known and self.known <= {folded(cell) for cell in cells}:
             return True
         places = [c for c in self.numeric if self._is_number(cells[c], c)]
