@@ -191,6 +191,17 @@ def annotated_columns(X: Any) -> list[str] | None:
     return [*map(str, X.ids("observation"))] if hasattr(type(X), "matrix_data") else None
 
 
+def anndata_part(X: Any, key: str) -> Any:
+    """The matrix that a file holds under this key: annotated too, if its columns are genes."""
+    group, _, name = key.replace("raw.X", "raw/X").partition("/")
+    holder = getattr(X, group, None)
+    if holder is None or (group != "raw" and name not in holder):
+        raise InputError(f"The model was fitted on {key}, which this AnnData object lacks. Add it.")
+    if group == "layers":
+        return type(X)(holder[name], var=X.var[[]])
+    return holder if group == "raw" else holder[name]
+
+
 def annotated_matrix(X: Any) -> Any:
     """The matrix of either, with a row for each cell or sample."""
     if hasattr(type(X), "matrix_data"):

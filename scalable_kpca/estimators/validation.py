@@ -13,6 +13,7 @@ from sklearn.utils.validation import validate_data
 
 from ..data.arrays import FLOAT32, FLOAT64, Array, DType, is_tensor
 from ..data.inputs import (
+    anndata_part,
     annotated_columns,
     annotated_matrix,
     as_dask_array,
@@ -99,7 +100,13 @@ def _encoded(estimator: Any, X: Any) -> Any:
 def _by_name(estimator: Any, X: Any, names: list[str]) -> Any:
     """The matrix of annotated data, with the columns that the estimator was fitted on."""
     matrix, wanted = as_input(X), [*estimator.feature_names_in_]
+    has_repeats = len({*names}) < len(names)
     if (names := unique_names(names)) != wanted:
+        if has_repeats:
+            raise InputError(
+                "Some columns share a name, so they cannot be matched in another order. Call "
+                "var_names_make_unique() before you reorder them."
+            )
         places = find(wanted, names, "the model was fitted on")
         if len(places) < len(names):
             raise InputError(
@@ -112,6 +119,9 @@ def _by_name(estimator: Any, X: Any, names: list[str]) -> Any:
 
 def checked_input(estimator: BaseEstimator, X: Any) -> Any:
     """`X` as `as_input` gives it, if it has the columns that the estimator was fitted on."""
+    if hasattr(type(X), "var_names"):
+        key = Encoding.of(getattr(estimator, "estimator_", estimator).encoding_).anndata_key
+        X = anndata_part(X, key) if key else X
     if (names := annotated_columns(X)) is not None and hasattr(estimator, "feature_names_in_"):
         return _by_name(estimator, X, names)
     converted = as_input(X := _encoded(estimator, as_pandas(X)))

@@ -22,6 +22,7 @@ class Annotations(NamedTuple):
 
     columns: Sequence[str] | None = None
     labels: Mapping[str, Any] = {}  # Arrow columns
+    anndata_key: str | None = None
 
     def checked(self, shape: tuple[int, ...], path: object) -> "Annotations":
         """With no name used twice."""
@@ -34,7 +35,7 @@ class Annotations(NamedTuple):
         names = unique_names([*(self.columns or ()), *self.labels])
         n_columns = len(names) - len(self.labels)
         labels = dict(zip(names[n_columns:], self.labels.values(), strict=True))
-        return Annotations(names[:n_columns] or None, labels)
+        return self._replace(columns=names[:n_columns] or None, labels=labels)
 
 
 def _as_arrow(values: Any) -> Any:
@@ -83,7 +84,7 @@ def _of_anndata(root: Any, key: str) -> Annotations:
     if not (genes or group in ("obsm", "obsp")):
         return Annotations()
     names = genes and next(iter(_frame(root[genes], "gene").values())).to_pylist()
-    return Annotations(names or None, _frame(root["obs"], "cell"))
+    return Annotations(names or None, _frame(root["obs"], "cell"), None if key == "X" else key)
 
 
 def _genes(symbols: list[str], ids: list[str]) -> list[str]:

@@ -75,11 +75,13 @@ def _arrays(group: Any, prefix: str = "", above: tuple[Any, ...] = ()) -> Iterat
             )
 
 
-def _choose(path: Location, root: Any, key: str | None) -> tuple[str, Any]:
+def _choose(path: Location, root: Any, options: ReadOptions) -> tuple[str, Any]:
+    key = options.key
     if hasattr(root, "shape") or _is_sparse(root):
         return "", root
-    if key is None and is_anndata(root) and "X" in root:
-        key = "X"
+    if key is None and is_anndata(root):
+        fitted = options.model.encoding.anndata_key if options.model else None
+        key = fitted or ("X" if "X" in root else None)
     if is_biom(root):  # Its two matrices hold the same counts.
         return "sample/matrix", root["sample/matrix"]
     if key is not None and hasattr(node := root.get(key.strip("/")), "shape"):
@@ -110,14 +112,15 @@ def _read_sparse(path: Location, root: Any, key: str, node: Any) -> Table:
     X.check_format(full_check=True)
     rows = "cells" if "barcodes" in node else "rows"
     note = f"Read {key} as a sparse matrix: {shape[0]:,} {rows} by {shape[1]:,}."
-    return annotated(X, path, annotations_in(root, key, node))._replace(notes=[note])
+    table = annotated(X, path, annotations_in(root, key, node))
+    return table._replace(notes=[note, *table.notes])
 
 
 def read_zarr(path: Location, options: ReadOptions) -> Table:
     def opened(zarr: Any, store: Any) -> Table | tuple[str, Any, Annotations]:
         # Appending to an array leaves consolidated metadata stale.
         root = zarr.open(store, mode="r", use_consolidated=False)
-        key, node = _choose(path, root, options.key)
+        key, node = _choose(path, root, options)
         if _is_sparse(node):
             return _read_sparse(path, root, key, node)
         return key, node, annotations_in(root, key, node)
@@ -146,7 +149,7 @@ def _check_filters(path: Location, node: Any) -> None:
 
 def read_hdf5(path: Location, options: ReadOptions, is_matlab: bool = False) -> Table:
     with import_extra("h5py", "hdf5").File(path.readable(), "r") as file:
-        key, node = _choose(path, file, options.key)
+        key, node = _choose(path, file, options)
         holes.check_contained(path, file, key)
         if is_matlab and _is_sparse(node):
             parts = tuple(node[name][:] for name in ("data", "ir", "jc"))

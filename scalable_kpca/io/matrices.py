@@ -1,5 +1,6 @@
 """A numeric matrix, on disk or in memory, as a table, whatever its format."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -132,9 +133,14 @@ def in_memory(
 def annotated(X: Matrix | Rows, path: Any, annotations: Annotations) -> Table:
     """A matrix, in memory or on disk, with the names of its rows and columns."""
     if isinstance(X, Rows):
-        columns, labels = annotations.checked((X.n_rows, X.n_columns), path)
+        columns, labels, _ = annotations.checked((X.n_rows, X.n_columns), path)
         table = on_disk(X, path, columns, labels)
     else:
-        columns, labels = annotations.checked(X.shape, path)
+        columns, labels, _ = annotations.checked(X.shape, path)
         table = in_memory(X, path, columns, labels)
-    return table._replace(ids=[*labels][:1])
+    repeated = [name for name, count in Counter(annotations.columns or ()).items() if count > 1]
+    warning = (
+        f"warning: Columns that share a name are told apart by their order: {listed(repeated)}."
+    )
+    notes = [warning] if repeated else []
+    return table._replace(ids=[*labels][:1], anndata_key=annotations.anndata_key, notes=notes)

@@ -104,7 +104,9 @@ def _read(location: Location, options: ReadOptions, runner: Runner, scratch: Pat
         dataset = read_transposed(table, options, runner, scratch, sheet)
     else:
         dataset = read_described(table, sheet, options, runner)
-    encoding = dataset.encoding._replace(na_values=options.na_values, no_markers=options.no_markers)
+    encoding = dataset.encoding._replace(
+        na_values=options.na_values, no_markers=options.no_markers, anndata_key=table.anndata_key
+    )
     dataset = replace(dataset, signatures=[*signatures, *of_sheet], encoding=encoding)
     dataset = dataset.encoded_by(encoding) if options.na_values else dataset
     if options.holds_distances:

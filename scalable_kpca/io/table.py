@@ -76,6 +76,7 @@ class Table(NamedTuple):
     notes: Sequence[str] = ()
     ids: Sequence[str] = ()  # the column of the rows' names, where the format has one
     has_samples_as_columns: bool = False
+    anndata_key: str | None = None
     n_joined: int = 0  # of its last columns, which come from another table
 
     def spelled(self, wanted: Sequence[str], whose: str = "") -> list[str]:

@@ -76,6 +76,7 @@ class Encoding(NamedTuple):
     fills: Sequence[float] | None = None  # for a missing value of each numeric feature
     categories: Sequence[Category] = ()  # their columns follow the numeric ones
     weight_column: str | None = None  # which an update reads too
+    anndata_key: str | None = None  # the matrix that was fitted, if it was not X
 
     @classmethod
     def of(cls, entry: Mapping[str, Any] | None) -> "Encoding":

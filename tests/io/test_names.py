@@ -222,3 +222,16 @@ def test_a_model_reads_each_format_the_right_way_round(kpca):
         scores_in("again.csv")
     WRITERS["classic"]("numbered", COUNTS.set_axis(range(1, 31)))
     assert kpca(f"fit numbered {FIT} --json").json["n_samples"] == 30
+
+
+def test_a_model_goes_on_reading_the_layer_that_it_was_fitted_on(kpca):
+    h5ad("cells.h5ad", COUNTS**2)
+    h5ad("bare.h5ad", COUNTS**2)
+    with h5py.File("cells.h5ad", "a") as file:
+        file["layers/counts"] = COUNTS.to_numpy()
+    kpca(f"fit cells.h5ad {FIT} --key layers/counts")
+    kpca("transform model cells.h5ad -o again.csv")
+    scores_in("again.csv")
+    assert "--key" in kpca("transform model bare.h5ad -o again.csv").err
+    with pytest.raises(InputError, match="fitted on layers/counts"):
+        load("model").transform(Annotated(COUNTS, np.asarray))
