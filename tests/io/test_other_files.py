@@ -108,6 +108,8 @@ def test_hadoops_folder_markers_are_passed_over(kpca):
 SPELLINGS = {
     "python": lambda row: str(row.tolist()),
     "numpy": lambda row: np.array2string(row, max_line_width=20),
+    "scalars": lambda row: str(list(row)),
+    "tuple": lambda row: str(tuple(row.tolist())),
     "postgres": lambda row: "{" + ",".join(map(str, row)) + "}",
 }
 

@@ -13,7 +13,8 @@ from ..table import worth_of
 
 # Python and JSON write commas, numpy writes spaces, and PostgreSQL writes braces.
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|nan|NaN|\.\.\."
-_VECTOR = re.compile(rf"[\[{{]\s*(?:{_NUMBER})(?:[,\s]+(?:{_NUMBER}))++\s*[\]}}]")
+_VECTOR = re.compile(rf"[\[{{(]\s*(?:{_NUMBER})(?:[,\s]+(?:{_NUMBER}))++\s*[\]}})]")
+_SCALAR = r"np\.\w+\(([^()]*)\)"  # as a list shows numpy's own numbers
 
 
 class Vectors(NamedTuple):
@@ -24,7 +25,7 @@ class Vectors(NamedTuple):
 
 
 def is_vector(cell: str) -> bool:
-    return cell[:1] in "[{" and _VECTOR.fullmatch(cell) is not None
+    return cell[:1] in "[{(" and _VECTOR.fullmatch(re.sub(_SCALAR, r"\1", cell)) is not None
 
 
 def vectors_in(cells: list[str]) -> Vectors | None:
@@ -33,7 +34,7 @@ def vectors_in(cells: list[str]) -> Vectors | None:
         return None
     lengths = Counter(len(re.split(r"[,\s]+", cell[1:-1].strip())) for cell in found)
     length, count = lengths.most_common(1)[0]
-    has_fractions = any("." in cell for cell in found)
+    has_fractions = any(re.search(r"\d\.|\.\d|e-", cell) for cell in found)
     return Vectors(length, worth_of(length if 2 * count > len(found) else None, has_fractions))
 
 
@@ -41,7 +42,8 @@ def entries(column: Any, length: int, missing: list[str]) -> tuple[Array, int | 
     """A row for each cell; and the first cell that is not a vector of this length, if any."""
     written = pc.utf8_trim_whitespace(column.combine_chunks())
     is_present = ~pc.is_in(written, pa.array(missing)).to_numpy(zero_copy_only=False)
-    inner = pc.utf8_trim(written.filter(is_present), "[]{} \r\n")
+    bare = pc.replace_substring_regex(written.filter(is_present), _SCALAR, r"\1")
+    inner = pc.utf8_trim(bare, "[]{}() \r\n")
     words = pc.ascii_split_whitespace(pc.replace_substring(inner, ",", " "))
     values = np.full((len(written), length), np.nan)
     is_wrong = pc.list_value_length(words).to_numpy() != length
