@@ -115,7 +115,7 @@ def gather_statistics(
         if n_gaps == rows.n_rows:
             remedy = "Every row has one: leave columns out with --exclude or --columns."
         if dataset.holds_distances:
-            remedy = "Leave out one sample of each such pair with --missing drop."
+            remedy = "Leave samples out, until no distance is missing, with --missing drop."
         raise InputError(
             f"The data lacks {counted(statistics.n_missing.sum(), 'value')}, in {n_gaps:,} of its "
             f"{rows.n_rows:,} rows. The first gap is at {place(*statistics.first_missing[0])}. "

@@ -103,7 +103,7 @@ class Dataset:
     encoding: Encoding = field(default_factory=Encoding)
     n_dropped: int | None = None
     signatures: Sequence[FileSignature] = ()
-    holds_distances: bool = False  # between its own rows
+    holds_distances: bool = False
 
     def on(self, runner: Runner) -> Rows:
         if not (self.is_in_memory and runner.client):

@@ -68,13 +68,13 @@ def _without_gaps(dataset: Dataset) -> Dataset:
 
 def as_distances(dataset: Dataset, options: ReadOptions, runner: Runner) -> Dataset:
     """With a column for each row, in the same order. A model matches the columns by itself."""
+    dataset = replace(dataset, holds_distances=True)
     if options.model or dataset.rows.is_sparse:
         return dataset
     if options.missing in ("mean", "median"):
         raise InputError(
             "A missing distance cannot be filled. Leave samples out with --missing drop."
         )
-    dataset = replace(dataset, holds_distances=True)
     for id_column in dataset.roles.ids[:1]:
         dataset = _in_order_of_rows(dataset, id_column, runner)
     n_rows, names = dataset.rows.n_rows, dataset.names
@@ -85,5 +85,6 @@ def as_distances(dataset: Dataset, options: ReadOptions, runner: Runner) -> Data
     raise InputError(
         f"A matrix of distances must be square, or a triangle, but this has {n_rows:,} rows and "
         f"{len(names):,} columns of numbers: {listed(names, 6)}. If a column holds the samples' "
-        "names, pass it as --id-column. If each row is one pair of samples, pivot them to a square."
+        "names, pass it as --id-column. If each row is one pair of samples, pivot them to a "
+        "square. To leave a sample out, remove both its row and its column."
     )

@@ -138,3 +138,10 @@ def test_other_square_tables_are_still_features(kpca):
     np.save("d.npy", D)
     assert "--format npy" in kpca("fit d.npy -o model -k 2").err
     assert kpca("fit d.npy -o model -k 2 --format npy --json").json["n_features"] == SIZE
+
+
+def test_zeros_above_the_diagonal_and_a_sample_that_is_excluded(kpca):
+    (FRAME * np.tri(SIZE)).to_csv("d.csv")
+    kpca(f"fit d.csv {FIT} --exclude pond3")
+    kept = np.arange(SIZE) != 3
+    check_scores(D[kept][:, kept], [*NAMES[:3], *NAMES[4:]])

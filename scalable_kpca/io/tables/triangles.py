@@ -5,7 +5,7 @@ Nothing is guessed. A layout is taken only if it accounts for every cell of ever
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import islice, product
+from itertools import compress, islice, product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from ...data.arrays import FLOAT64, Array
 from ...data.inputs import RawFile, stored_rows
+from ...data.names import folded
 from ...errors import InputError
 from ...parallel.spans import spans
 from ...storage.locations import Location
@@ -198,6 +199,10 @@ def _planned(
 
 def _complete(matrix: Array) -> None:
     """Fills each gap from the other triangle, and the diagonal with 0."""
+    # PLINK can write zeros in place of the upper triangle.
+    if matrix[-1].any() and not any(row[n + 1 :].any() for n, row in enumerate(matrix)):
+        for n, row in enumerate(matrix):
+            row[n + 1 :] = np.nan
     np.fill_diagonal(matrix, np.nan_to_num(matrix.diagonal()))
     for rows, columns in product(spans(len(matrix), _TILE), repeat=2):
         tile = matrix[rows, columns]
@@ -215,6 +220,14 @@ def _written(plan: _Plan, lines: _Lines, target: Path) -> RawFile:
     _complete(matrix := np.memmap(target, FLOAT64, "r+", shape=shape))
     matrix.flush()
     return RawFile(str(target), 0, shape, FLOAT64)
+
+
+def _without_rows(file: RawFile, is_kept: list[bool]) -> RawFile:
+    matrix = np.memmap(str(file.path), FLOAT64, "r+", shape=file.shape)
+    for place, row in enumerate(np.flatnonzero(is_kept)):
+        matrix[place] = matrix[row]
+    matrix.flush()
+    return replace(file, shape=(sum(is_kept), file.shape[1]))
 
 
 def _plink_names(path: Location, size: int) -> list[str]:
@@ -296,5 +309,9 @@ def read_distances(path: Path, shown: Location, options: ReadOptions, target: Pa
     columns = plan.header[-plan.size :]
     if not columns or sorted(columns) == sorted(names):  # They are now in the order of the rows.
         columns = names
+    if names and options.exclude and not options.model:  # A sample is a row too.
+        excluded = {*map(folded, options.exclude)}
+        file = _without_rows(file, is_kept := [folded(name) not in excluded for name in columns])
+        names = [*compress(names, is_kept)]
     annotations = Annotations(columns, {heading: pa.array(names)}) if names else Annotations()
     return annotated(stored_rows(file, file), shown, annotations)._replace(notes=notes)
