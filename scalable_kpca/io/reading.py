@@ -71,7 +71,11 @@ def _table_at(
     if kind == "zip":
         member = unpacked(files[0], options.key, folder := Disk(scratch, "unzipped"))
         (own := folder.with_name("of-member")).mkdir()
-        table, kind, _ = _table_at(member, replace(options, key=None), own)
+        try:
+            table, kind, _ = _table_at(member, replace(options, key=None), own)
+        except InputError as error:
+            shown = f"{member.name} in {location}"
+            raise InputError(str(error).replace(str(member), shown)) from error
         return table, kind, signatures
     if kind in _ARRAY_READERS:
         table = _ARRAY_READERS[kind](files[0], options)

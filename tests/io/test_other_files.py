@@ -78,6 +78,7 @@ NAMED = {
     "pandas.read_json": lambda: FRAME.to_json("data"),
     "not valid JSON": lambda: Path("data").write_text(FRAME.to_json(orient="records")[:-9]),
     "a.csv, b.csv. Name one file with --key": lambda: zipped({"a.csv": CSV, "b.csv": CSV}),
+    "t.pdf in data is a PDF": lambda: zipped({"t.pdf": "%PDF-1.7"}),
     "PyTorch": lambda: zipped({"t/data.pkl": "", "t/version": "3"}),
     "pickle": lambda: Path("data").write_bytes(pickle.dumps(FRAME)),
     "Feather": lambda: FRAME.to_feather("data"),
