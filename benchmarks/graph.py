@@ -16,7 +16,7 @@ from scalable_kpca.estimators.kernel_pca import model_of
 from scalable_kpca.io.options import ReadOptions
 from scalable_kpca.io.reading import open_dataset
 from scalable_kpca.io.signatures import FileSignature
-from scalable_kpca.io.spool import Summary, spooled
+from scalable_kpca.io.writing.spool import Summary, spooled
 from scalable_kpca.model.signs import extremes_of, merge_extremes
 from scalable_kpca.operators.covariance import scatter_product
 from scalable_kpca.operators.matrix import KernelMatrix

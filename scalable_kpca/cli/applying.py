@@ -13,8 +13,8 @@ from ..estimators.kernel_pca import KernelPCA, model_of
 from ..estimators.loading import load
 from ..estimators.novelty import NoveltyDetector, alarm_map, detector_around
 from ..io.dataset import Dataset
-from ..io.scores import Columns
-from ..io.spool import Summary
+from ..io.writing.scores import Columns
+from ..io.writing.spool import Summary
 from ..model.limits import STATISTICS
 from ..storage.locations import locate
 from ..storage.redaction import without_secrets

@@ -10,7 +10,7 @@ from ..data.moments import Moments
 from ..estimators.kernel_pca import KernelPCA
 from ..estimators.novelty import NoveltyDetector
 from ..io.dataset import Dataset
-from ..io.targets import target_at
+from ..io.preparing.targets import target_at
 from ..kernels import Distance
 from .job import Job
 from .printing import note

@@ -16,8 +16,8 @@ from ..data.weights import Weighing
 from ..errors import InputError
 from ..estimators.kernel_pca import KernelPCA, model_of, runner_for
 from ..io.dataset import Dataset
-from ..io.scores import Destination
-from ..io.tables.writing import write_tables
+from ..io.writing.scores import Destination
+from ..io.writing.tables import write_tables
 from ..kernels import Distance
 from ..model.importances import check_differentiable, importances
 from ..model.loadings import correlations

@@ -12,14 +12,14 @@ from ..analysis.page import check_page
 from ..data.moments import column_moments
 from ..errors import InputError, NotFiniteError, import_extra
 from ..estimators.kernel_pca import KernelPCA
-from ..io.column_statistics import gather_statistics
 from ..io.dataset import Dataset
-from ..io.formats import SUFFIXES
+from ..io.formats.detection import SUFFIXES
 from ..io.listing import find_files
 from ..io.options import Expected, ReadOptions
+from ..io.preparing.column_statistics import gather_statistics
 from ..io.reading import open_dataset
-from ..io.scores import Destination
 from ..io.signatures import FileSignature
+from ..io.writing.scores import Destination
 from ..model.archive import check_archive_path
 from ..parallel import costs
 from ..parallel.memory import parse_size

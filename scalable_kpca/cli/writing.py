@@ -9,8 +9,8 @@ from dask.tokenize import tokenize
 from ..data.arrays import Array
 from ..estimators.kernel_pca import KernelPCA, model_of, runner_for
 from ..io.dataset import Dataset
-from ..io.scores import Columns, Destination, write_output
-from ..io.spool import Spool, Summary, spooled
+from ..io.writing.scores import Columns, Destination, write_output
+from ..io.writing.spool import Spool, Summary, spooled
 from ..model.setup import output_dtype
 from ..model.signs import extremes_of, merge_extremes, signs_from
 from ..operators.mapping import RowMap

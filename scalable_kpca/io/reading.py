@@ -17,24 +17,24 @@ from ..storage.disk import Disk
 from ..storage.drafts import naming_a_full_disk
 from ..storage.locations import Location, locate
 from ..storage.requests import concurrently
-from . import arrays, containers
-from .annotations import lists_of_10x
 from .dataset import Dataset
 from .distances import as_distances, check_not_distances
-from .formats import common_format
-from .json_files import read_json
+from .formats import arrays, containers
+from .formats.annotations import lists_of_10x
+from .formats.arff import read_arff
+from .formats.detection import common_format
+from .formats.json_files import read_json
+from .formats.unpacking import unpacked
 from .listing import base_of, find_files
-from .metadata import read_described
 from .options import ReadOptions
-from .preparing import prepared
-from .screening import screened, watched
+from .parquet.reader import read_parquet
+from .preparing.filling import prepared
+from .preparing.metadata import read_described
+from .preparing.screening import screened, watched
+from .preparing.transposing import is_transposed, read_transposed
 from .signatures import FileSignature
 from .table import Table
-from .tables.arff import read_arff
-from .tables.delimited import read_text
-from .tables.parquet import read_parquet
-from .transposing import is_transposed, read_transposed
-from .unpacking import unpacked
+from .text.delimited import read_text
 
 _ARRAY_READERS = {
     "npy": arrays.read_npy,

@@ -14,7 +14,7 @@ import zarr
 from distributed import LocalCluster
 
 from scalable_kpca.cli import writing
-from scalable_kpca.io import scores
+from scalable_kpca.io.writing import scores
 from scalable_kpca.storage import claims
 
 from ..processes import KPCA, started, wait_for

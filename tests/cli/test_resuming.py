@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 import zarr
 
-from scalable_kpca.io import scores, spool
+from scalable_kpca.io.writing import scores, spool
 from scalable_kpca.parallel.checkpoint import Checkpoint
 
 from ..processes import KPCA, started, wait_for

@@ -188,8 +188,8 @@ def test_hidden_columns_are_read_with_a_warning(kpca):
 
 
 def test_an_index_that_pandas_keeps_as_a_range_is_an_id(kpca, monkeypatch):
-    monkeypatch.setattr("scalable_kpca.io.tables.footers._RUN_BYTES", 0)
-    monkeypatch.setattr("scalable_kpca.io.tables.footers._RUN_FOOTERS", 0)
+    monkeypatch.setattr("scalable_kpca.io.parquet.footers._RUN_BYTES", 0)
+    monkeypatch.setattr("scalable_kpca.io.parquet.footers._RUN_FOOTERS", 0)
     FRAME.set_axis(pd.RangeIndex(100, 148, 2, name="id")).to_parquet("x.parquet", row_group_size=5)
     assert (fitted_rows(kpca, "x.parquet", "--id-column id --scores s.csv") == X).all()
     assert list(pd.read_csv("s.csv").id) == [*range(100, 148, 2)]

@@ -13,8 +13,8 @@ import zarr
 
 from scalable_kpca import InputError, load
 from scalable_kpca.cli import writing
-from scalable_kpca.io import scores, spool
-from scalable_kpca.io.tables import parsing
+from scalable_kpca.io.text import parsing
+from scalable_kpca.io.writing import scores, spool
 from scalable_kpca.parallel.checkpoint import Checkpoint
 from scalable_kpca.storage import claims
 from scalable_kpca.storage.locations import locate

@@ -17,7 +17,7 @@ from werkzeug.utils import send_file
 from werkzeug.wrappers import Request, Response
 
 from scalable_kpca import load
-from scalable_kpca.io import spool
+from scalable_kpca.io.writing import spool
 from scalable_kpca.storage.ranges import RangeReader
 from scalable_kpca.storage.redaction import without_secrets
 

@@ -1,0 +1,1 @@
+"""Guessing a text table's layout from its first and last lines."""

@@ -1,1 +1,0 @@
-"""Tables with named columns: text, workbooks and Parquet."""

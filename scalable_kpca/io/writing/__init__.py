@@ -1,0 +1,1 @@
+"""Writing a result for each row."""
