@@ -12,9 +12,12 @@ from typing import Any
 _MODULES = (
     *("estimator", "novelty", "projection"),
     *("engine", "engine.features", "engine.moments", "engine.space"),
+    *("solvers.lanczos", "solvers.block_lanczos", "solvers.nystrom", "solvers.fourier"),
 )
 _PUBLIC = ("KernelPCA", "NoveltyDetector", "Report")
+_SOLVERS = ("Exact", "Lanczos", "BlockLanczos", "Nystrom", "RandomFourier")
 _RECORDS = (
+    "Approximation",
     "Model",
     "Stream",
     "Projection",
@@ -29,6 +32,8 @@ _Moments = namedtuple("_Moments", "n_rows mean scatter")
 def old_class(name: str) -> Any:
     if name in _PUBLIC:
         return getattr(import_module(__package__), name)
+    if name in _SOLVERS:
+        return getattr(import_module(".solvers", __package__), name)
     if name in _RECORDS:
         return SimpleNamespace
     if name == "Moments":

@@ -19,8 +19,8 @@ from ..estimators.kernel_pca import KernelPCA, model_of, runner_for, settings_of
 from ..estimators.validation import as_input, check_row_order, named_rows
 from ..kernels import Distance, Kernel
 from ..kernels.names import kernel_name
-from ..model.settings import draw_seed
-from ..model.setup import describe, pose
+from ..model.fitting.settings import draw_seed
+from ..model.fitting.setup import describe, pose
 from ..parallel import costs
 from ..parallel.runner import Runner
 from ..solvers import Solver

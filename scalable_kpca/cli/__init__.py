@@ -34,7 +34,7 @@ _USER_MISTAKES = (
 def _run(args: Namespace) -> None:
     # Searching the libraries for garbage, as they load and again at exit, takes half a second.
     gc.disable()
-    module = import_module(f".{_MODULES[args.command]}", __name__)
+    module = import_module(f".commands.{_MODULES[args.command]}", __name__)
     gc.freeze()
     gc.enable()
     with import_module(".job", __name__).running(args) as job:

@@ -26,19 +26,19 @@ from ..errors import InputError
 from ..export import exported
 from ..kernels import Kernel
 from ..kernels.names import KERNELS, kernel_entry, make_kernel
-from ..model.assessment import DEFAULT_SAMPLED_ROWS, assess
-from ..model.changes import check_settings
 from ..model.document import check_version, model_document, model_from
 from ..model.encoding import Encoding
+from ..model.explaining.assessment import DEFAULT_SAMPLED_ROWS, assess
+from ..model.explaining.goodness import goodness
+from ..model.explaining.importances import importances
+from ..model.explaining.loadings import correlations
 from ..model.file import Saved, write_model
-from ..model.fit import Fit, fit_model
 from ..model.fitted import Model
-from ..model.goodness import goodness
-from ..model.importances import importances
-from ..model.loadings import correlations
-from ..model.settings import Settings, draw_seed
-from ..model.signs import Scoring
-from ..model.updating import update_model
+from ..model.fitting.fit import Fit, fit_model
+from ..model.fitting.settings import Settings, draw_seed
+from ..model.fitting.signs import Scoring
+from ..model.streaming.changes import check_settings
+from ..model.streaming.updating import update_model
 from ..operators.mapping import RowMap, apply_to_block
 from ..operators.projection import AffineMap
 from ..parallel import costs

@@ -17,13 +17,13 @@ from ..data.moments import column_moments
 from ..data.rows import Rows
 from ..errors import InputError, check_choice
 from ..export import exported
-from ..model.attribution import Attribution
-from ..model.changes import are_equal
 from ..model.file import RUN_OPTIONS, plain_seed, write_model
 from ..model.fitted import Model
-from ..model.holdout import folds
-from ..model.limits import STATISTICS, Limit, Monitor, set_limit
-from ..model.settings import draw_seed
+from ..model.fitting.settings import draw_seed
+from ..model.monitoring.attribution import Attribution
+from ..model.monitoring.holdout import folds
+from ..model.monitoring.limits import STATISTICS, Limit, Monitor, set_limit
+from ..model.streaming.changes import are_equal
 from ..operators.mapping import RowMap
 from ..parallel import costs
 from ..storage.locations import locate

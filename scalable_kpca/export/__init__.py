@@ -7,7 +7,7 @@ from typing import Any
 from .. import __version__
 from ..errors import import_extra
 from ..model.fitted import Model
-from ..model.limits import Monitor
+from ..model.monitoring.limits import Monitor
 
 _OPSET, _IR_VERSION = 18, 8  # which onnxruntime reads from 1.14 on
 

@@ -11,7 +11,7 @@ from ..data.arrays import FLOAT64, Array, dense, epsilon
 from ..errors import InputError
 from ..model.encoding import Encoding
 from ..model.fitted import Model
-from ..model.limits import Monitor
+from ..model.monitoring.limits import Monitor
 
 _N_ROWS = 8
 _ALLOWED = 1e-6  # of an output's size; the graph and the check both compute in float64

@@ -6,7 +6,7 @@ from ..data.arrays import Array, dense
 from ..errors import InputError
 from ..model.encoding import Encoding, as_numbers
 from ..model.fitted import Model
-from ..model.limits import Monitor
+from ..model.monitoring.limits import Monitor
 from ..operators.features import Features
 from ..parallel.memory import format_size
 from ..parallel.spans import even_spans, extent

@@ -21,7 +21,7 @@ from ..operators.features import (
 )
 from ..operators.projection import AffineMap, Projection
 from ..operators.scaled_kernel import ScaledKernel
-from ..solvers.approximation import Approximation
+from ..solvers.low_rank.approximation import Approximation
 from .fitted import Model, Origin, Report, total_spread
 from .sums import Stream
 from .witnesses import Witnesses

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 from ..data.arrays import Array
 from ..data.moments import Moments, merge
-from ..solvers.approximation import Approximation
+from ..solvers.low_rank.approximation import Approximation
+from ..solvers.low_rank.residual import BOUNDING_ROWS, residual_range
 from ..solvers.problem import Problem
-from ..solvers.residual import BOUNDING_ROWS, residual_range
 from .witnesses import N_WITNESSES, Witnesses
 
 _SUMS_OVER_ROWS = "diagonal_sum", "missed", "overshoot", "unknown", "n_fitted", "fitted_trace_error"

@@ -13,8 +13,8 @@ from ..accuracy.verdict import entry_variances
 from ..backends.base import Backend
 from ..data.arrays import TINY, Array, Matrix, squared_norms, stack
 from ..operators.importance import ImportanceSample
-from ..solvers.approximation import Approximation
-from ..solvers.residual import Residual
+from ..solvers.low_rank.approximation import Approximation
+from ..solvers.low_rank.residual import Residual
 
 N_WITNESSES = 600
 

@@ -7,13 +7,13 @@ import numpy as np
 from ..accuracy.verdict import ErrorEstimate, Reference, judge
 from ..data.arrays import FLOAT64, Array, squared_norms
 from ..operators.projection import Projection
-from .approximation import Approximation
 from .driver import drive
-from .iterative import floor_of
+from .exact.iterative import floor_of
+from .exact.warm_start import warm_start
 from .krylov import KrylovSpace, block_size, orthonormal
-from .low_rank import low_rank_fit
+from .low_rank.approximation import Approximation
+from .low_rank.fit import low_rank_fit
 from .problem import Problem
-from .warm_start import warm_start
 
 _TIGHT = 1e-7  # a tolerance under which the subspace iteration adds no error worth naming
 

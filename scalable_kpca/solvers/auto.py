@@ -8,15 +8,15 @@ import numpy as np
 from ..errors import SettingError
 from ..parallel import costs
 from .base import Plan, Solution, Solver, StepwiseSolver, fits
-from .block_lanczos import BlockLanczos
 from .driver import Steps
-from .exact import Exact
-from .growth import Growth, nystrom
-from .iterative import DEFAULT_MAX_ITER
-from .lanczos import Lanczos
+from .exact.block_lanczos import BlockLanczos
+from .exact.dense import Exact
+from .exact.iterative import DEFAULT_MAX_ITER
+from .exact.lanczos import Lanczos
 from .linear import LinearPCA
-from .low_rank import pilot_rows
-from .nystrom import Nystrom, default_rule
+from .low_rank.fit import pilot_rows
+from .low_rank.growth import Growth, nystrom
+from .low_rank.nystrom import Nystrom, default_rule
 from .problem import Problem
 
 EXACT_BY_DEFAULT_ROWS = 30_000  # about as many as scikit-learn can fit, which it does exactly

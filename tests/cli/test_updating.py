@@ -113,7 +113,7 @@ def test_a_job_stops_if_another_has_updated_its_model_meanwhile(line, model, kpc
         return found
 
     with monkeypatch.context() as patch:
-        patch.setattr("scalable_kpca.cli.applying.load", load_and_be_overtaken)
+        patch.setattr("scalable_kpca.cli.commands.applying.load", load_and_be_overtaken)
         late = kpca(line.format(model))
     assert late.status == 2 and "again" in late.err
     assert_spectrum(load(model), np.ones(200))

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
-from scalable_kpca import ModelFileError, load
+from scalable_kpca import ModelFileError, load, solvers
 
 from ..io.model_kinds import FRAME, KINDS, ONLY_PICKLED, RELEASED, behaviour, pickled_behaviour
 from ..reference import aligned
@@ -136,3 +136,13 @@ def test_a_callable_kernel_says_why_it_cannot_be_saved_and_loses_nothing(path, X
     with pytest.raises(ModelFileError, match="never code"):
         rbf("exact", 2, kernel=np.dot).fit(X[:9]).save(path)
     assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "place",
+    ["auto.Auto", "exact.Exact", "lanczos.Lanczos", "block_lanczos.BlockLanczos"],
+)
+def test_a_solver_is_found_where_the_first_release_pickled_it(place):
+    module, name = place.split(".")
+    found = pickle.loads(f"cscalable_kpca.solvers.{module}\n{name}\n.".encode())
+    assert found is getattr(solvers, name)

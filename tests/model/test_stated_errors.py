@@ -8,7 +8,7 @@ from sklearn.base import clone
 from scalable_kpca import AccuracyWarning, InputError, KernelPCA
 from scalable_kpca.analysis.measures import score_errors
 from scalable_kpca.kernels import Distance
-from scalable_kpca.model import indefinite
+from scalable_kpca.model.fitting import indefinite
 from scalable_kpca.solvers import Approximation, LowRankSolver, Nystrom, RandomFourier
 
 from ..reference import Naive, assert_close, eigenvalue_error, gaussian, weighted_spectrum

@@ -1,0 +1,45 @@
+"""`kpca compare`."""
+
+import json
+from typing import Any
+
+from ...analysis.comparison import compare
+from ...analysis.figures import new_figure, save_picture
+from ...analysis.result import Comparison
+from ...data.moments import column_moments
+from ...errors import InputError
+from ...solvers.table import make_solver, sized_solver
+from ...storage.locations import locate
+from ..job import Job
+from ..printing import as_flags
+from .estimators import make_estimator, suggest_scaling, target_options
+
+
+def as_json(comparison: Comparison) -> dict[str, Any]:
+    runs = json.loads(comparison.to_frame().to_json(orient="records", double_precision=15))
+    names = "title", "reference", "cv_metric", "environment"
+    return {name: getattr(comparison, name) for name in names} | {"runs": runs}
+
+
+def _sized_solver(text: str) -> Any:
+    name, _, size = text.partition(":")
+    if not size:
+        return make_solver(name)
+    if not (size.isdecimal() and (solver := sized_solver(name, int(size)))):
+        raise InputError(f"Cannot read {text!r} in --solvers. A size goes as in nystrom:500.")
+    return solver
+
+
+def run_compare(job: Job) -> dict[str, Any] | str:
+    args, solvers = job.args, [_sized_solver(text) for text in job.args.solvers or ()]
+    rows = (dataset := job.read(args.data)).on(job.runner)
+    suggest_scaling(args, column_moments(rows, job.runner), dataset)
+    comparison = compare(
+        make_estimator(job), rows, solvers, n_seeds=args.seeds, **target_options(job, dataset)
+    )
+    if args.plot:
+        axes = new_figure((6, 4.6), in_pyplot=False).add_subplot()
+        save_picture(comparison.plot("error", ax=axes).figure_, locate(args.plot))
+    if args.report:
+        comparison.to_html(args.report, title=f"Kernel PCA of {locate(args.data).name}")
+    return as_json(comparison) if args.json else as_flags(str(comparison))

@@ -1,0 +1,124 @@
+"""`kpca demo`: why kernel PCA, what each solver costs, and what to try next."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from dataclasses import replace
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+from sklearn.datasets import load_digits, load_sample_image, make_circles
+from sklearn.feature_extraction.image import extract_patches_2d
+
+from ...analysis.comparison import compare
+from ...analysis.figures import check_picture, new_figure, save_picture
+from ...analysis.result import GLOSSARY, Comparison, summary_of
+from ...analysis.scores import ScoresDisplay
+from ...data.arrays import Array
+from ...errors import InputError
+from ...estimators.kernel_pca import KernelPCA
+from ...storage.locations import Location, locate
+from ..cluster import computing
+from ..job import Job
+from ..printing import as_flags, note
+from .comparing import as_json
+
+_N_RING_ROWS = 100_000
+_WIDTH, _HEIGHT = 36, 15
+_MAKER = "kpca demo"  # in the picture's metadata, so that only our own is replaced unasked
+_NEXT = """\
+3. Next, on a table of your own (CSV, Parquet, .npy and more):
+
+    kpca tune data.csv --standardize
+    kpca fit data.csv -o model.kpca --standardize --scores scores.csv --plot scores.png"""
+
+
+def _as_text(scores: Array, is_inner: Array) -> list[str]:
+    cells = np.full((_HEIGHT, _WIDTH), " ")
+    x, y = (
+        ((scores - scores.min(axis=0)) / np.ptp(scores, axis=0) * [_WIDTH - 1, _HEIGHT - 1])
+        .round()
+        .astype(int)
+        .T
+    )
+    cells[_HEIGHT - 1 - y, x] = np.where(is_inner, "#", ".")
+    return ["".join(line) for line in cells]
+
+
+def _picture_path(args: Namespace) -> Location | None:
+    """The one asked for, or the usual one if it can be drawn and written."""
+    if args.plot or args.json or not find_spec("matplotlib"):
+        return args.plot and locate(args.plot)
+    try:
+        check_picture(path := locate("kpca-demo.png"))
+    except InputError:
+        return None
+    if path.exists() and _MAKER.encode() not in path.read_bytes():
+        note(
+            f"{path} exists and was not made by this demo, so no picture is saved. --plot names "
+            "another file."
+        )
+        return None
+    return path
+
+
+def _rings(job: Job, picture: Location | None) -> str:
+    X, is_inner = make_circles(_N_RING_ROWS, factor=0.3, noise=0.05, random_state=0)
+    fits = {
+        "linear PCA": KernelPCA(2, **job.options).fit(X),
+        "kernel PCA": KernelPCA(2, kernel="rbf", gamma=4, random_state=0, **job.options).fit(X),
+    }
+    panels = [_as_text(fit.transform(X[:700]), is_inner[:700]) for fit in fits.values()]
+    report = fits["kernel PCA"].report_
+    lines = [
+        "1. Why kernel PCA? The first two components of two rings, one (#) inside the other (.):\n",
+        "      ".join(name.center(_WIDTH) for name in fits).rstrip(),
+        *("  |   ".join(pair).rstrip() for pair in zip(*panels, strict=True)),
+        "\nNo straight line parts them on the left. On the right, the first component alone does.",
+        f"These are {_N_RING_ROWS:,} rows, whose kernel matrix would take "
+        f"{8 * _N_RING_ROWS**2 / 1e9:.0f} GB. The fit took {report.seconds:.1f} s,",
+        f"and estimates its own eigenvalue error: {report.estimated_error:.0e}.",
+    ]
+    if picture is None:
+        return "\n".join(lines)
+    figure = new_figure((10, 4.4), in_pyplot=False)
+    labels = np.where(is_inner, "inner ring", "outer ring")
+    for ax, (name, fit) in zip(figure.subplots(1, 2), fits.items(), strict=True):
+        ScoresDisplay.from_estimator(fit, X, labels, ax=ax).ax_.set_title(name)
+    figure.axes[0].get_legend().remove()
+    save_picture(
+        figure, picture, metadata={"Creator": _MAKER} if picture.suffix == ".png" else None
+    )
+    return "\n".join([*lines, f"The picture is also in {picture}."])
+
+
+def _comparisons(job: Job) -> Iterator[tuple[str, Comparison]]:
+    patches = extract_patches_2d(load_sample_image("china.jpg"), (2, 2))
+    cases = {
+        "handwritten digits": load_digits().data,
+        "the 2 x 2 patches of a photograph": patches.reshape(len(patches), -1) / np.float32(255),
+    }
+    for name, X in cases.items():
+        estimator = KernelPCA(10, kernel="rbf", gamma="scale", random_state=0, **job.options)
+        comparison = compare(estimator, X)
+        yield name, replace(comparison, title=f"{name.capitalize()}: {comparison.title}")
+
+
+def run_demo(job: Job) -> dict[str, Any] | str:
+    args, picture, results = job.args, _picture_path(job.args), {}
+
+    def say(text: str) -> None:
+        if not args.json:
+            print(f"{text}\n", flush=True)
+
+    job.held.enter_context(computing(args))
+    if picture or not args.json:
+        say(_rings(job, picture))
+    say(f"2. Which solver? Each is fitted in turn, and measured.\n\n{GLOSSARY}")
+    for name, comparison in _comparisons(job):
+        results[name] = as_json(comparison)
+        say(as_flags(summary_of(comparison)))
+    if args.report:
+        comparison.to_html(args.report)
+        note(f"Wrote {args.report}.")
+    return results if args.json else _NEXT

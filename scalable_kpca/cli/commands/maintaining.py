@@ -1,0 +1,78 @@
+"""`kpca update` and `kpca export`."""
+
+from argparse import Namespace
+from typing import Any
+
+from ...errors import InputError
+from ...estimators.kernel_pca import KernelPCA, keep_encoding, model_of
+from ...estimators.loading import load
+from ...estimators.novelty import NoveltyDetector
+from ...model.encoding import Encoding
+from ...storage.drafts import check_writable, replacing
+from ...storage.locations import locate
+from ..job import Job
+from .applying import calibrated, loaded
+from .estimators import inner
+from .fit import summary
+
+
+def _weight_column(args: Namespace, estimator: KernelPCA) -> str | None:
+    if args.weight_column or args.no_weights:
+        return args.weight_column
+    model = model_of(estimator)
+    remembered = Encoding.of(model.encoding).weight_column
+    if remembered is None and model.mean_weight != 1:
+        raise InputError(
+            "The model was fitted with weights, but does not name their column. Name it with "
+            "--weight-column, or count each new row once with --no-weights."
+        )
+    return remembered
+
+
+def _keep_gammas(estimator: KernelPCA) -> None:
+    """Put the numbers that the fit found in the place of the rules that gave them."""
+    if isinstance(estimator.kernel, str):
+        estimator.set_params(gamma=estimator.gamma_)
+        return
+    used = model_of(estimator).projection.kernel.base
+    for leaf, fitted in zip(estimator.kernel.leaf_kernels(), used.leaf_kernels(), strict=True):
+        if hasattr(leaf, "gamma"):
+            leaf.gamma = fitted.gamma
+    estimator.set_params(gamma=None)
+
+
+def run_update(job: Job) -> dict[str, Any]:
+    args, estimator = job.args, inner(fitted := loaded(job))
+    if not hasattr(estimator, "partial_fit"):
+        raise InputError("A model of a precomputed matrix cannot be updated. Fit it again.")
+    if not args.calibrate and (isinstance(fitted, NoveltyDetector) or args.false_alarm_rate):
+        raise InputError(
+            "An alarm limit holds only for the model that it was set on. Pass --calibrate FILE, "
+            "with normal rows that are not in this update."
+        )
+    if args.keep_gamma:
+        _keep_gammas(estimator)
+    dataset = job.read(args.data, estimator, weight_column=_weight_column(args, estimator))
+    weights = dataset.weights(job.runner) or 1
+    keep_axes = estimator.keep_axes
+    estimator.set_params(keep_axes=False if args.new_axes else keep_axes)
+    estimator.partial_fit(dataset.on(job.runner), sample_weight=weights)
+    estimator.set_params(keep_axes=keep_axes)  # the flag is for this update alone
+    if args.weight_column and estimator.encoding_:
+        keep_encoding(estimator, estimator.encoding_ | {"weight_column": dataset.roles.weight[0]})
+    fitted = calibrated(job, fitted, args.calibrate) if args.calibrate else fitted
+    fitted.save(args.output)
+    return summary(fitted) | {"dropped_rows": dataset.n_dropped}
+
+
+def run_export(job: Job) -> dict[str, Any]:
+    if (path := locate(job.args.output)).suffix.lower() != ".onnx":
+        raise InputError(f"-o names the ONNX file. End {path} in .onnx.")
+    check_writable(path)
+    found = load(job.args.model).to_onnx()
+    with replacing(path) as draft:
+        draft.write_bytes(found.SerializeToString())
+    inputs, outputs = (
+        [each.name for each in ends] for ends in (found.graph.input, found.graph.output)
+    )
+    return {"output": str(path), "inputs": inputs, "outputs": outputs}

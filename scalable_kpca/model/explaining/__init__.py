@@ -1,0 +1,1 @@
+"""What the components of a fitted model mean, and how good they are."""

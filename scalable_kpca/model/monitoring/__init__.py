@@ -1,0 +1,1 @@
+"""Limits on how abnormal a row may be, and the columns to blame."""

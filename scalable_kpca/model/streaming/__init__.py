@@ -1,0 +1,1 @@
+"""From a model and a batch of rows to the updated model."""

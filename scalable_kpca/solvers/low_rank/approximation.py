@@ -1,0 +1,123 @@
+"""A kernel replaced by finitely many features."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...backends.base import Backend
+from ...backends.choice import cpu_backend
+from ...data.arrays import FLOAT64, Array, Matrix, descending_eigh, epsilon, squared_norms
+from ...data.moments import Moments
+from ...operators.covariance import feature_moments
+from ...operators.features import Features, MappedFeatures
+from ...operators.matrix import KernelMatrix
+from ...operators.projection import Projection
+from ...operators.reduction import Reduction
+from ..base import Solution
+from ..linear import principal_axes
+from ..problem import Problem
+
+_HARMLESS = 1e-8  # a bound on the rounding, which is in fact some thousand times smaller
+_SHARE_OF_TOLERANCE = 1e-2  # that the bound may take
+ROUGH = 0.1  # the tolerance of a start or a guess
+
+
+@dataclass(frozen=True)
+class Approximation:
+    """k(x, y) ≈ f(x) diag(signs) f(y)ᵀ, where f(x) = features(x) @ whitener."""
+
+    features: Features
+    whitener: Array  # a matrix, or a number for a multiple of the identity
+    signs: Array
+    is_nested: bool = False  # whether the first j of f need only the first j features
+
+    @classmethod
+    def from_map(cls, problem: Problem, function: Callable[[Matrix], Array]) -> "Approximation":
+        """k(x, y) ≈ function(x)·function(y), for a function of a block of scaled rows.
+
+        It sees the rows as the kernel does, through `problem.kernel.scaling`. It runs on many
+        threads, and must be picklable to run on a cluster.
+        """
+        width = function(problem.kernel.scaling(problem.sample(1))).shape[1]
+        return cls.without_landmarks(MappedFeatures(problem.kernel, function, width))
+
+    @classmethod
+    def without_landmarks(cls, features: Features) -> "Approximation":
+        return cls(features, features.scales(), np.ones(features.rank))
+
+    @property
+    def can_overshoot(self) -> bool:
+        """Whether its eigenvalues may be too high. A projection in a Euclidean space's are not."""
+        return not self.features.is_projection or bool((self.signs < 0).any())
+
+    @property
+    def core(self) -> tuple[Array, Array] | None:
+        """What a `Solution` must keep of it."""
+        return (self.whitener, self.signs) if (self.signs < 0).any() else None
+
+    def to_features(self, vectors: Array) -> Array:
+        return np.dot(self.whitener, vectors)
+
+    def from_features(self, vectors: Array) -> Array:
+        return np.dot(self.whitener.T, vectors)
+
+    def coordinates_of(self, weights: Array) -> Array:
+        """The inverse of `to_features`."""
+        whitener = self.whitener
+        return np.linalg.lstsq(whitener, weights)[0] if whitener.ndim else weights / whitener
+
+    def overlap(self, other: "Approximation") -> Array:
+        """The inner products of its basis with that of other landmarks: Wᵀ K(L, L') W'."""
+        points = other.features.landmarks
+        backend = cpu_backend(self.features.rank * other.features.rank)
+        return other.from_features(self.at(points, backend)).T
+
+    def at(self, X: Matrix, backend: Backend) -> Array:
+        """f for a few rows, in float64."""
+        features = replace(self.features, kernel=self.features.kernel.in_float64())
+        panels = features.panels(X, backend)
+        return np.concatenate([self.from_features(panel.T).T for _, panel in panels])
+
+    def leading(self, count: int) -> "Approximation":
+        """The approximation by its first `count` features, if they stand alone; otherwise all."""
+        return self
+
+    def scatter(self, matrix: KernelMatrix, tolerance: float = 0) -> Reduction:
+        """The mean of f, and S = Σ (f - mean)ᵀ (f - mean).
+
+        Whitening the sums and not the rows saves two thirds of the work, but multiplies their
+        rounding by the condition number. So it is done where the `tolerance` allows.
+        """
+        sizes = squared_norms(np.atleast_2d(self.whitener).T)
+        rounding = epsilon(FLOAT64) * len(sizes) * sizes.max() / sizes.min()
+        if not (self.whitener.ndim and rounding < max(_HARMLESS, _SHARE_OF_TOLERANCE * tolerance)):
+            return feature_moments(matrix, self.features, self.whitener)
+        raw = feature_moments(matrix, self.features, np.array(1.0))
+
+        def whitened(*sums: Array) -> Moments:
+            n_rows, mean, scatter = raw.finish(*sums)
+            scatter = self.from_features(self.from_features(scatter).T)
+            return Moments(n_rows, self.from_features(mean), scatter)
+
+        return raw._replace(finish=whitened)
+
+    def solution(self, values: Array, axes: Array, mean: Array) -> Solution:
+        """From eigenvalues, axes Σ vᵢ f(xᵢ) and the mean of f."""
+        axes, signed_mean = axes * self.signs[:, None], mean * self.signs
+        weights, mean_weights = self.to_features(axes), self.to_features(signed_mean)
+        mean_norm = float(mean @ signed_mean)
+        projection = Projection(self.features, weights, mean @ axes, mean_weights, mean_norm)
+        return Solution(values, projection, core=self.core)
+
+    def eigenpairs(self, moments: Moments, count: int) -> Solution:
+        """With S = R Rᵀ, the centred F J Fᵀ has the eigenvalues of Rᵀ J R, for the signs J."""
+        if self.features.is_exact:
+            return principal_axes(self.features, moments)
+        is_indefinite = (self.signs < 0).any()
+        values, vectors = descending_eigh(moments.scatter, None if is_indefinite else count)
+        root = vectors * np.sqrt(np.maximum(values, 0))
+        if is_indefinite:
+            values, vectors = descending_eigh((root.T * self.signs) @ root, count)
+            root = root @ vectors
+        return self.solution(values[:count], root[:, :count], moments.mean)

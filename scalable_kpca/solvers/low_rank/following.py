@@ -1,0 +1,66 @@
+"""Landmarks that follow a stream: add some where a batch lies, then drop those that hold least."""
+
+import numpy as np
+
+from ...data.arrays import TINY, Array, distinct_rows, stack
+from ...data.moments import Moments
+from ..problem import Problem
+from .approximation import Approximation
+from .landmarks import LandmarkRule
+from .residual import diagonal_at
+from .whitening import Landmarks
+
+_NEW = 1 / 4  # of the landmarks, that one batch may replace
+_LOOKED_AT = 4000  # rows of a batch, or two for each new landmark
+_WORSE = 1.25  # the factor by which a batch must be represented worse than earlier ones
+_ABOVE_ROUNDING = 100  # times the rounding floor, for a residual that landmarks could lessen
+_SHORTLIST = 2  # landmarks for each that goes. A loss hardly ever falls when others have gone
+
+
+def widened(
+    problem: Problem, approximation: Approximation, rule: LandmarkRule, most: int, usual: float
+) -> Approximation:
+    """With more landmarks, among rows drawn by E(x, x), if its mean is above the `usual` one."""
+    known, matrix = approximation.features.landmarks, problem.matrix
+    count = max(most - approximation.features.rank, int(_NEW * most), 1)
+    pool = matrix.pool_sample(max(_LOOKED_AT, 2 * count), "following")
+    residuals = diagonal_at(problem, approximation, pool.rows).clip(0)
+    floor = problem.kernel.rounding_floor(1, 0, problem.kernel.diagonal(pool.rows).mean())
+    least = max(_WORSE * usual * (approximation.features.rank >= most), _ABOVE_ROUNDING * floor)
+    if np.average(residuals, weights=pool.weights) <= least:
+        return approximation
+    n_candidates = min(rule.n_candidates(problem, count), max(len(residuals) // 2, 2 * count))
+    rows = pool.subsample(residuals, n_candidates, problem.seed)[0].rows
+    if rows.shape[0] > count:
+        rows = rule.chosen(problem, rows, count)
+    wider = Landmarks.of(problem, distinct_rows(stack([known, rows]))[0])
+    return wider if wider.is_nested else approximation
+
+
+def _least_useful(whitener: Array, second_moment: Array, count: int) -> Array:
+    """Backward elimination. A row w of the whitener is what only its landmark spans.
+
+    So that landmark's loss is wᵀM w / wᵀw, and without it the other rows lose their part along w.
+    """
+    weighted = whitener @ second_moment
+    losses = np.einsum("ij,ij->i", weighted, whitener) / np.einsum("ij,ij->i", whitener, whitener)
+    short = np.argsort(losses, kind="stable")[: _SHORTLIST * count]
+    A, B = whitener[short] @ whitener[short].T, weighted[short] @ whitener[short].T
+    is_gone = np.zeros(len(short), bool)
+    for _ in range(count):
+        losses = B.diagonal() / np.maximum(A.diagonal(), TINY)
+        is_gone[j := np.where(is_gone, np.inf, losses).argmin()] = True
+        parts = A[j] / A[j, j]
+        change = B[j] - parts * B[j, j] / 2
+        B -= np.column_stack([parts, change]) @ np.vstack([change, parts])
+        A -= np.outer(parts, A[j])
+    return short[is_gone]
+
+
+def narrowed(problem: Problem, wide: Approximation, moments: Moments, most: int) -> Approximation:
+    """With the `most` landmarks that hold most of these moments."""
+    n_rows, mean, scatter = moments
+    second_moment = scatter + n_rows * np.outer(mean, mean)
+    gone = _least_useful(wide.whitener, second_moment, wide.features.rank - most)
+    kept = np.delete(np.arange(wide.features.rank), gone)
+    return Landmarks.of(problem, wide.features.landmarks[kept])  # type: ignore[index]
