@@ -48,6 +48,7 @@ def test_masked_values_are_missing(X):
 
 
 @pytest.mark.parametrize("store", ["hdf5", "zarr"])
+@pytest.mark.slow
 def test_stored_arrays_are_read_in_blocks(store, tmp_path):
     X = gaussian(100_000, 60)
     fitted = rbf(Nystrom(20), 2, memory_limit="30MB")

@@ -50,6 +50,7 @@ def test_they_are_found(case, solver):
 
 @pytest.mark.filterwarnings("ignore::scalable_kpca.AccuracyWarning")
 @pytest.mark.parametrize("case", ["three rows", "a small cluster"])
+@pytest.mark.slow
 def test_landmarks_that_miss_them_are_reported_to(case):
     bulk, rare, kernel = CASES[case]
     X, truth = among_many(bulk, rare, **kernel)

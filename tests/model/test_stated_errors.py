@@ -34,6 +34,7 @@ def flat_spectrum():
 
 @pytest.mark.filterwarnings("ignore::scalable_kpca.AccuracyWarning")
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_the_noise_of_random_features_is_not_taken_for_true_components(flat_spectrum, seed):
     truth = flat_spectrum
     fitted = rbf(RandomFourier(200), 6, random_state=seed, **truth.kernel).fit(truth.X)
@@ -103,6 +104,7 @@ def test_an_error_that_may_be_of_any_size_is_unknown(estimator, method):
 
 @pytest.mark.parametrize("first", ["fit", "partial_fit"])
 @pytest.mark.parametrize("is_sorted", [False, True])
+@pytest.mark.slow
 def test_the_stated_error_does_not_grow_with_the_number_of_updates(first, is_sorted):
     X = gaussian(1500, 4)
     X = X[X[:, 0].argsort()] if is_sorted else X
@@ -152,6 +154,7 @@ def tolerance(request, monkeypatch):
 
 
 @pytest.mark.parametrize("weights", [np.ones(1200), 1.0 + np.arange(1200) % 5])
+@pytest.mark.slow
 def test_shares_of_an_indefinite_kernel(tolerance, weights):
     spectrum = weighted_spectrum(K := bray_curtis(1200), weights)
     shares = spectrum / spectrum[spectrum > 0].sum()

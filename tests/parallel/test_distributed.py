@@ -85,6 +85,7 @@ def test_each_worker_uses_its_own_device(solver, torch_device, cluster):
     assert_close(scores, expected, 1e-8)
 
 
+@pytest.mark.slow
 def test_what_is_built_on_a_fit_equals_its_local_result(cluster, X):
     combined = rbf("nystrom", kernel=RBF(columns=[0]) + Tanimoto(columns=[1, 2]))
 

@@ -83,6 +83,7 @@ def test_a_small_tight_cluster_is_found(X):
     assert eigenvalue_error(rbf(Nystrom(COUNT)).fit(X).eigenvalues_, truth) < 5e-3
 
 
+@pytest.mark.slow
 def test_the_exact_solver_starts_from_them(X, truth):
     exact = rbf("block_lanczos", tol=1e-8).fit(X)
     assert eigenvalue_error(exact.eigenvalues_, truth) < 1e-8

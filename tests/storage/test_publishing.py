@@ -117,6 +117,7 @@ def begin(kpca, place, output):
 @pytest.mark.parametrize(
     "output", ["s/", *(pytest.param(name, marks=pytest.mark.slow) for name in ("s.zarr", "s.npy"))]
 )
+@pytest.mark.slow
 def test_a_rerun_recovers_from_a_kill_at_any_step(kpca, place, output, monkeypatch):
     if place.url.startswith("s3") and output != "s/":
         pytest.skip("the steps are those of the other stores, and the server is slow")
@@ -207,6 +208,7 @@ def test_two_jobs_never_hold_one_output_at_once(place):
         assert all(pool.map(hold, range(4)))
 
 
+@pytest.mark.slow
 def test_what_another_machine_left_is_cleared_in_time(kpca, place, monkeypatch):
     def left_behind(kind, age):
         then = time.time() - age

@@ -108,6 +108,7 @@ def test_one_among_other_parts_is_never_cut_short(kpca, place):
     assert outcome.status and "encoded.csv" in outcome.err
 
 
+@pytest.mark.slow
 def test_a_job_resumes_from_a_checkpoint(kpca, place, monkeypatch):
     write_parts(40_000, 20)
     line = f"fit {place.upload('data')} -o m --id-column id --landmarks 40 {FIT} --threads 1"
