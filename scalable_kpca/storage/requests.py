@@ -10,9 +10,9 @@ from ..errors import StoreError
 from .redaction import without_secrets
 
 _AT_ONCE = 32  # requests
-_PAUSES = 0.5, 1, 2, 4, 8  # seconds before each further try
+_PAUSES = (0.5, 1, 2, 4, 8)  # seconds before each further try
 _LONGEST_PAUSE = 60  # that a server may ask for
-_PASSING_STATUSES = 408, 429, 500, 502, 503, 504
+_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
 _S3_PERMISSIONS = {
     "read": "s3:GetObject",
     "look for": "s3:GetObject and s3:ListBucket",
