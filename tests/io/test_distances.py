@@ -145,3 +145,16 @@ def test_zeros_above_the_diagonal_and_a_sample_that_is_excluded(kpca):
     kpca(f"fit d.csv {FIT} --exclude pond3")
     kept = np.arange(SIZE) != 3
     check_scores(D[kept][:, kept], [*NAMES[:3], *NAMES[4:]])
+
+
+@pytest.mark.parametrize(("thousands", "decimal"), [(",", "."), (".", ",")])
+def test_long_distances_with_a_thousands_separator(kpca, thousands, decimal):
+    metres = (200 * FRAME).round(1)
+    marks = str.maketrans(",.", thousands + decimal)
+    metres.map(lambda value: f"{value:,}".translate(marks)).to_csv("d.tsv", sep="\t")
+    kpca(f"fit d.tsv {FIT}")
+    check_scores(metres.to_numpy(), NAMES)
+    metres.round().astype(int).map("{:,}".format).to_csv("d.tsv", sep="\t")
+    assert "--decimal" in kpca(f"fit d.tsv {FIT}").err
+    kpca(f"fit d.tsv {FIT} --decimal .")
+    check_scores(metres.round().to_numpy(), NAMES)

@@ -23,11 +23,12 @@ from ..formats.annotations import Annotations
 from ..formats.matrices import annotated
 from ..options import ReadOptions
 from ..plain_text import MOST_COLUMNS
-from ..sniffing.numbers import is_plain_number
+from ..sniffing.numbers import NumberStyle, guess_style, is_plain_number
 from ..sniffing.records import Record, Splitter
 from ..table import Table
 
 _TRIED_ROWS = 12  # from which the layout is chosen
+_TRIED_CELLS = 100  # of each, from which the decimal mark is told
 _PHYLIP_NAME = 10  # characters, among which may be spaces
 _LONGEST_NAME = 1000  # characters
 _ROUNDING = 1e-6  # of a distance from a sample to itself
@@ -96,11 +97,13 @@ class _Lines:
                 number, text = next_number, next_text
         yield number, text
 
+    def separator(self) -> str:
+        top = "".join(text for _, text in islice(self.texts(), 3))
+        return self.options.separator or next((each for each in "\t;," if each in top), " ")
+
     def records(self, n_characters: int | None = None) -> Iterator[Record]:
         """With the cells in so many first characters of each line, or in all."""
-        top = "".join(text for _, text in islice(self.texts(), 3))
-        separator = self.options.separator or next((each for each in "\t;," if each in top), " ")
-        splitter = Splitter(separator)
+        splitter = Splitter(self.separator())
         for number, whole in self.texts():
             text = whole[:n_characters]
             if self.has_fixed_names:
@@ -112,15 +115,23 @@ class _Lines:
             yield Record(number, number, cells or [""])
 
 
-def _distances(cells: list[str], count: int, options: ReadOptions) -> Array:
+def _plain(cell: str, style: NumberStyle) -> str:
+    """The number as Python writes it."""
+    if not style.reads(cell):
+        raise ValueError(f"{cell[:40]!r} is not a number")
+    digits = "".join(each for each in cell if each not in style.thousands)
+    return digits.replace(style.decimal, ".")
+
+
+def _distances(cells: list[str], count: int, style: NumberStyle, options: ReadOptions) -> Array:
     """Raises ValueError unless there are just so many. Empty cells may follow them."""
     if len(cells) < count or any(cells[count:]):
-        n_found = len(cells) if len(cells) < count else len("\t".join(cells).rstrip().split("\t"))
-        raise ValueError(f"there are {n_found:,} distances where {count:,} belong")
+        raise ValueError(f"there are {sum(map(bool, cells)):,} distances where {count:,} belong")
     missing = {*options.missing_spellings, "-"}
-    return np.array(
-        ["nan" if cell in missing else cell.replace(",", ".") for cell in cells[:count]], float
-    )
+    if style.decimal == "." and "," not in "".join(cells):  # This is the usual and quick way.
+        return np.array(["nan" if cell in missing else cell for cell in cells[:count]], float)
+    plain = ["nan" if cell in missing else _plain(cell, style) for cell in cells[:count]]
+    return np.array(plain, float)
 
 
 class _Plan(NamedTuple):
@@ -130,6 +141,7 @@ class _Plan(NamedTuple):
     size: int
     header: list[str]  # with any corner
     names: list[str]  # of the rows, or else of the columns, or none
+    style: NumberStyle
     order: Array  # the sample that each column belongs to
 
     def row(self, line: int, cells: list[str], options: ReadOptions) -> tuple[int, Array]:
@@ -138,7 +150,7 @@ class _Plan(NamedTuple):
         values = cells[1:] if self.layout.has_names else cells
         distances = np.full(self.size, np.nan)
         distances[self.order[columns.start : columns.stop]] = _distances(
-            values, len(columns), options
+            values, len(columns), self.style, options
         )
         return row, distances
 
@@ -167,8 +179,9 @@ def _names_columns(header: list[str], firsts: list[str], layout: _Layout, size: 
 
 
 def _planned(
-    layout: _Layout, top: list[Record], firsts: list[str], count: int | None, options: ReadOptions
+    layout: _Layout, top: list[Record], firsts: list[str], style: NumberStyle, lines: _Lines
 ) -> _Plan | None:
+    count, options = lines.count, lines.options
     header = top[0].cells if layout.has_header else []
     header = header[:-1] if header and not header[-1] else header
     rows, firsts = top[int(layout.has_header) :], firsts[int(layout.has_header) :]
@@ -178,10 +191,11 @@ def _planned(
     if layout.has_header and not _names_columns(header, firsts, layout, size):
         return None
     names, order = firsts if layout.has_names else header, np.arange(size)
-    if layout.part == "square" and sorted(header[-size:]) == sorted({*names}) != []:
+    are_distinct = len({*names}) == size
+    if layout.part == "square" and are_distinct and {*header[-size:]} == {*names}:
         places = {name: place for place, name in enumerate(names)}
         order = np.array([places[name] for name in header[-size:]])
-    plan = _Plan(layout, size, header, names, order)
+    plan = _Plan(layout, size, header, names, style, order)
     try:
         found = [plan.row(line, each.cells, options) for line, each in enumerate(rows)]
     except ValueError:
@@ -245,7 +259,7 @@ def _plink_names(path: Location, size: int) -> list[str]:
     return names
 
 
-def _found_in(lines: _Lines, options: ReadOptions) -> _Plan | None:
+def _found_in(lines: _Lines) -> _Plan | None:
     top = list(islice(lines.records(), _TRIED_ROWS))
     widths = [len(each.cells) for each in top]
     if len(top) < 2 or max(widths) < 2:
@@ -255,7 +269,12 @@ def _found_in(lines: _Lines, options: ReadOptions) -> _Plan | None:
     firsts = [each.cells[0] for each in islice(lines.records(_LONGEST_NAME), most + 2)]
     if len(firsts) > most + 1:
         return None
-    plans = (_planned(layout, top, firsts, lines.count, options) for layout in _LAYOUTS)
+    cells = ((each.first_line, cell) for each in top[1:] for cell in each.cells[1:_TRIED_CELLS])
+    try:
+        style = guess_style(cells, lines.separator(), lines.options)
+    except InputError:  # The reader of tables sees more cells, and asks if they do not settle it.
+        return None
+    plans = (_planned(layout, top, firsts, style, lines) for layout in _LAYOUTS)
     return next(filter(None, plans), None)
 
 
@@ -265,7 +284,7 @@ def _find(path: Path, options: ReadOptions) -> tuple[_Plan, _Lines] | None:
         counted = replace(plain, count=count)
         readings = [counted, replace(counted, has_fixed_names=True), plain]
     for lines in readings:
-        if plan := _found_in(lines, options):
+        if plan := _found_in(lines):
             return plan, lines
     return None
 
