@@ -36,6 +36,12 @@ def ports_of(processes):
 
 def answer_of(port):
     """What a port of our own cluster speaks to someone who has no key."""
+    # A worker that is compiling may be silent for some seconds, so it is asked again.
+    answers = (_answer_now(port) for _ in range(4))
+    return next((each for each in answers if each != "other"), "other")
+
+
+def _answer_now(port):
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     with socket.create_connection(("127.0.0.1", port), 2) as plain, suppress(TimeoutError):
