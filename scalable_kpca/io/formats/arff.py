@@ -6,16 +6,13 @@ from pathlib import Path
 
 import arff
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from ...errors import InputError
-from ...parallel import costs
 from ...storage.disk import Disk
 from ...storage.locations import Location
 from ..options import ReadOptions
-from ..parquet.reader import read_parquet
+from ..parquet.reader import read_as_parquet
 from ..plain_text import as_plain_text, decoded
-from ..signatures import FileSignature
 from ..table import Table, by_number
 
 _NAME = r"""(?im)^(\s*@attribute +(?:'[^']*'|"[^"]*"|[^\s{]+)) *"""
@@ -50,9 +47,7 @@ def read_arff(path: Location, options: ReadOptions, scratch: Path) -> Table:
         )
         for n, (name, kind) in enumerate(found["attributes"])
     }
-    copy = Disk(scratch, "arff.parquet")
-    pq.write_table(pa.table(columns), copy, costs.SAMPLE_ROWS)
-    table = read_parquet({copy: FileSignature.of(copy)}, copy.parent, options, scratch)
+    table = read_as_parquet(pa.table(columns), Disk(scratch, "arff.parquet"), options)
     return table._replace(
         read=lambda *wanted: replace(table.read(*wanted), locate=by_number(path)),
         notes=["Read as ARFF.", *plain.notes],

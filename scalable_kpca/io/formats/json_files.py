@@ -6,16 +6,14 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 from scipy import sparse
 
 from ...errors import InputError
 from ...storage.disk import Disk
 from ...storage.locations import Location
 from ..options import ReadOptions
-from ..parquet.reader import read_parquet
+from ..parquet.reader import read_as_parquet
 from ..plain_text import unzipped
-from ..signatures import FileSignature
 from ..table import Table
 from .annotations import Annotations
 from .matrices import annotated, in_memory
@@ -58,11 +56,10 @@ def read_json(path: Location, options: ReadOptions, scratch: Path) -> Table:
             f"{path} is JSON, but neither a list of rows nor a BIOM table. Convert its table, as "
             "with pandas.read_json(...).to_parquet(...)."
         )
-    copy = Disk(scratch, path.name)
     try:
-        pq.write_table(pa.Table.from_struct_array(pa.array(document)), copy)
+        rows = pa.Table.from_struct_array(pa.array(document))
+        return read_as_parquet(rows, Disk(scratch, path.name), options)
     except pa.ArrowException as error:
         raise InputError(
             f"{path} is JSON whose rows do not form a table: {error}. Give each field one type."
         ) from error
-    return read_parquet({copy: FileSignature.of(copy)}, copy.parent, options, scratch)

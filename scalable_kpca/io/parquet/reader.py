@@ -4,12 +4,15 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from ...data.arrays import FLOAT32, FLOAT64, Array
 from ...data.names import listed
 from ...errors import InputError
+from ...parallel import costs
 from ...parallel.runner import Runner
 from ...parallel.spans import extent
+from ...storage.disk import Disk
 from ...storage.locations import Location
 from ...storage.requests import concurrently
 from ..dataset import Dataset
@@ -82,3 +85,9 @@ def read_parquet(
         vectors={own: [n for n, (name, _) in enumerate(columns) if name == own] for own in widths},
         worth={name: _worth(kind, lengths.get(name)) for name, kind in nested.items()},
     )
+
+
+def read_as_parquet(table: pa.Table, copy: Disk, options: ReadOptions) -> Table:
+    """A table that is in memory, by way of a scratch file that any task can read."""
+    pq.write_table(table, copy, costs.SAMPLE_ROWS)
+    return read_parquet({copy: FileSignature.of(copy)}, copy.parent, options, copy.parent)
