@@ -59,9 +59,9 @@ def as_input(X: Any) -> Any:
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in (FLOAT32, FLOAT64):
         return X  # as `check_array` would, but that takes longer than a row's scores
     if annotated_columns(X) is not None:
-        return as_input(
-            np.asarray(own) if isinstance(own := annotated_matrix(X), np.ndarray) else own
-        )
+        matrix = annotated_matrix(X)
+        # A view of an AnnData object gives its own subclass of array.
+        return as_input(np.asarray(matrix) if isinstance(matrix, np.ndarray) else matrix)
     if is_dask(X):
         return as_dask_array(X)
     if "ml_dtypes" in str(getattr(getattr(X, "dtype", None), "type", "")):

@@ -39,10 +39,8 @@ def _roles(table: Table, options: ReadOptions) -> Roles:
             f"The model takes its weights from the column {weights!r}, which this file lacks. Name "
             "another with --weight-column, or count each row once with --no-weights."
         )
-    excluded, unasked = (
-        {*map(folded, options.exclude)},
-        own_ids(table, may_be_text=options.holds_distances),
-    )
+    excluded = {*map(folded, options.exclude)}
+    unasked = own_ids(table, may_be_text=options.holds_distances)
     ids = options.id_column or [name for name in unasked if folded(name) not in excluded]
     kept = options.keep
     if options.labels_are_optional:
@@ -83,10 +81,8 @@ def _of_the_model(table: Table, model: Expected) -> list[int] | None:
     if model.names is None or not table.is_named:
         positions, width = model.encoding.positions or (), model.encoding.n_file_columns
         n_labels = [*table.unfit.values()].count(LABEL)
-        is_alike = width in (
-            len(table.own_names),
-            len(table.names) - n_labels,
-        ) and LABEL not in map(table.unfit.get, positions)
+        widths = (len(table.own_names), len(table.names) - n_labels)
+        is_alike = width in widths and LABEL not in map(table.unfit.get, positions)
         return [*positions] if is_alike else None
     features = table.places(model.names, "the model was fitted on")
     for name, places in table.vectors.items():

@@ -52,7 +52,8 @@ def _texts(column: Any) -> list[str]:
 
 def _key(columns: dict[str, list[str]], ids: list[str], id_name: str, source: str) -> str:
     """The sheet's column of ids: the one that is named so, or else the only one that holds them."""
-    n_shared = {name: len({*ids} & {*column} - {""}) for name, column in columns.items()}
+    wanted = {*ids} - {""}
+    n_shared = {name: len(wanted.intersection(column)) for name, column in columns.items()}
     # Numbers match row numbers and plate numbers by chance, so then a heading counts for more.
     are_numbers = all(each.isdecimal() for each in ids if each)
     possible = [name for name in columns if n_shared[name] or are_numbers]
@@ -113,10 +114,12 @@ def _joined(table: Table, sheet: Table, source: str, keeps_all: bool) -> Table:
             raise InputError("--metadata is joined on the rows' ids. Name those with --id-column.")
         dataset = table.read(selection._replace(roles=own), runner)
         ids = _texts(dataset.labels_at(own.ids[0], np.arange(dataset.rows.n_rows), runner))
-        candidates = [name for n, name in enumerate(sheet.names) if n not in sheet.vector_places()]
+        in_vectors = sheet.vector_places()
+        candidates = [name for n, name in enumerate(sheet.names) if n not in in_vectors]
         written = _whole_columns(sheet, Roles(ids=candidates), runner)
         texts = {name: _texts(column) for name, column in written.items()}
-        places, notes = _matched(ids, texts[key := _key(texts, ids, own.ids[0], source)], source)
+        key = _key(texts, ids, own.ids[0], source)
+        places, notes = _matched(ids, texts[key], source)
         if keeps_all:
             roles = roles._replace(
                 kept=[*roles.kept, *(n for n in candidates if n in added and n != key)]
