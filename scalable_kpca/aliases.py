@@ -48,7 +48,8 @@ def install() -> None:
 
 
 def _map_entry(affine: Any, kernel_entry: Any) -> dict[str, Any]:
-    features, space = vars(affine.features), affine.features.space
+    features = vars(affine.features)
+    space = affine.features.space
     entry = {"points": None, "frequencies": None, **features, **vars(space), **vars(affine)}
     kernel = kernel_entry(space.kernel)
     if isinstance(kernel.get("object"), str):  # the chi-squared kernels were held by name
@@ -57,7 +58,8 @@ def _map_entry(affine: Any, kernel_entry: Any) -> dict[str, Any]:
 
 
 def old_document(model: Any, kernel_entry: Any) -> dict[str, Any]:
-    inverse, stream = model.inverse, model.stream
+    inverse = model.inverse
+    stream = model.stream
     return vars(model) | {
         "version": 1,
         "n_samples": model.columns.n_rows,

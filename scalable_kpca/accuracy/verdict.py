@@ -90,8 +90,10 @@ class Reference(NamedTuple):
     def with_missed(self, missed: Array, beyond: float) -> "Reference":
         """With more eigenvalues, whose vectors lie outside the space."""
         extra = 0, len(missed)
-        values, residuals = np.append(self.values, missed), np.pad(self.residuals, extra)
-        variances, stds = np.pad(self.variances, extra), np.pad(self.residual_stds, extra)
+        values = np.append(self.values, missed)
+        residuals = np.pad(self.residuals, extra)
+        variances = np.pad(self.variances, extra)
+        stds = np.pad(self.residual_stds, extra)
         return Reference(values, residuals, beyond, variances, stds)
 
 
@@ -115,8 +117,10 @@ def judge(
     `margin` standard errors are added for it.
     """
     ritz, residuals, beyond, variances, residual_stds = reference
-    count, n_nonzero = len(eigenvalues), coordinates.shape[1]
-    theta, weights = eigenvalues[:n_nonzero], coordinates.T**2
+    count = len(eigenvalues)
+    n_nonzero = coordinates.shape[1]
+    theta = eigenvalues[:n_nonzero]
+    weights = coordinates.T**2
 
     def padded(values: Array) -> Array:
         return np.pad(values[:count], (0, max(0, count - len(values))))
@@ -153,7 +157,8 @@ def judge(
     parts = abs(coordinates.T) * residuals
     mixing = (parts.sum(axis=1) - parts.max(axis=1, initial=0)) / theta
     # Σ λ - tr(UᵀK̃U). Noise in K̃ turns a fitted vector by that over a gap, and loses as much again.
-    is_fitted, spread = weights.sum(axis=0), abs(ritz[:, None] - ritz) + np.sqrt(variances) + TINY
+    is_fitted = weights.sum(axis=0)
+    spread = abs(ritz[:, None] - ritz) + np.sqrt(variances) + TINY
     turned = is_fitted @ (variances / spread) @ (1 - is_fitted) if margin else 0
     lost = true.sum() - (weights @ ritz).sum() + turned
     missed = (eigenvalues == 0) & (true > 0)
@@ -177,7 +182,8 @@ def judge(
 def entry_variances(spread: Array, vectors: Array, residuals: Array) -> Array:
     """The sampling variance of each entry of the weighted VᵀR + RᵀV."""
     spread = spread[:, None]
-    one_way, both = (spread * vectors**2).T @ residuals**2, vectors * residuals
+    one_way = (spread * vectors**2).T @ residuals**2
+    both = vectors * residuals
     return np.maximum(one_way + one_way.T + 2 * (spread * both).T @ both, 0)
 
 

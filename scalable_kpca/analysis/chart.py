@@ -28,13 +28,15 @@ def merge_ranges(*parts: Array) -> Array:
 
 
 def ranges_of(width: int, column: int, limit: float | None, statistics: Array, start: int) -> Array:
-    values, bins = statistics[:, column], (start + np.arange(len(statistics))) // width
+    values = statistics[:, column]
+    bins = (start + np.arange(len(statistics))) // width
     alarms = values > (np.inf if limit is None else limit)
     return merge_ranges(np.column_stack([bins, values, values, alarms]))
 
 
 def control_chart(ranges: Array, n_rows: int, name: str, limit: float | None) -> Any:
-    ax, width = new_figure((10, 4), in_pyplot=False).add_subplot(), bin_width(n_rows)
+    ax = new_figure((10, 4), in_pyplot=False).add_subplot()
+    width = bin_width(n_rows)
     bins, least, most, alarms = ranges.T
     if limit:  # a gross fault would take the whole scale
         least, most = np.minimum([least, most], _HIGHEST * limit)

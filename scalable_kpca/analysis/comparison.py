@@ -50,7 +50,8 @@ class _Bench:
     def __init__(
         self, estimator: KernelPCA, X: Any, X_test: Any, y: Any, scoring: str | None
     ) -> None:
-        self.seed, self.runner = draw_seed(estimator.random_state), runner_for(estimator)
+        self.seed = draw_seed(estimator.random_state)
+        self.runner = runner_for(estimator)
         rows = named_rows(X, self.runner, keep_numbers=True)
         if isinstance(estimator.kernel, Kernel):
             bound = estimator.kernel.bound_to(rows.column_names, rows.n_columns)
@@ -87,7 +88,8 @@ class _Bench:
     def _warm_up(self) -> None:
         """Load the compiled loops now, or the first large fit would be charged for them."""
         matrix = self.problem.matrix
-        backend, X = matrix.backend(self.rows.n_rows * 3000), matrix.sample.first(96)
+        backend = matrix.backend(self.rows.n_rows * 3000)
+        X = matrix.sample.first(96)
         for kernel in (matrix.kernel, matrix.kernel.in_float64()):
             vectors = np.ones((X.shape[0], 16))
             kernel.tiles(backend).products(X, X, vectors, vectors)
@@ -108,16 +110,19 @@ class _Bench:
         held = np.sort(
             Sample(rows, runner, self.seed).indices[: min(_MOST_HELD_OUT, rows.n_rows // 10)]
         )
-        training, test = rows.without(held), rows.take(held, runner)
+        training = rows.without(held)
+        test = rows.take(held, runner)
         if precomputed:
             kept = np.delete(np.arange(rows.n_rows), held)
-            training, test = Rows.in_memory(training.gather(runner)[:, kept], runner), test[:, kept]
+            training = Rows.in_memory(training.gather(runner)[:, kept], runner)
+            test = test[:, kept]
         elif rows.whole is not None:
             training = Rows.in_memory(training.gather(runner), runner)
         return training, Rows.in_memory(test, runner), held
 
     def scores_of(self, fitted: KernelPCA) -> _Fit:
-        model, sample = model_of(fitted), self.problem.matrix.sample
+        model = model_of(fitted)
+        sample = self.problem.matrix.sample
         project = model.projection.row_map(FLOAT64)
         if model.eigenvectors is None:
             scores = project.apply(sample.first(self.n_shown), self.runner)
@@ -171,16 +176,19 @@ class _Bench:
         run.note = " ".join(
             str(each.message) for each in caught if each.category is AccuracyWarning
         )
-        run.seconds, run.passes = fitted.report_.seconds, fitted.report_.passes
+        run.seconds = fitted.report_.seconds
+        run.passes = fitted.report_.passes
         if exact:
             total = exact.eigenvalues[: self.problem.n_components].sum()
             run.variance_error = max(0, 1 - self.variance_of(fitted) / total) if total else 0
         else:
             found = fitted.estimate_error(self.rows)
             run.eigenvalue_error = float(found.eigenvalue_error.max())
-            run.score_errors, run.score_error = found.score_error, float(found.score_error.max())
+            run.score_errors = found.score_error
+            run.score_error = float(found.score_error.max())
             run.variance_error = found.variance_error or 0
-            run.subspace_error, run.estimated = found.subspace_error, True
+            run.subspace_error = found.subspace_error
+            run.estimated = True
         fit = self.scores_of(fitted)
         if self.target:
             (run.cv_score,) = self.target.cross_validated(fit.scores, [fit.scores.shape[1]])

@@ -38,7 +38,8 @@ class ComparisonDisplay:
 
     def __init__(self, runs: list[Run], eigenvalues: Array | None, embedding: Array | None):
         self._settings = by_setting([run for run in runs if run.ran])
-        self._eigenvalues, self._embedding = eigenvalues, embedding
+        self._eigenvalues = eigenvalues
+        self._embedding = embedding
         variants = dict.fromkeys(runs[0].variant for runs in self._settings)
         self._styles = {  # each has its own marker, for print in grey
             name: {"color": f"C{n}", "marker": marker, "mfc": "none"}
@@ -62,13 +63,15 @@ class ComparisonDisplay:
         if ax is None:
             size = {"all": _SIZE, "embeddings": (10, 3)}.get(kind, (6, 4.2))
             ax = new_figure(size).add_subplot()
-        self.figure_, self.axes_ = ax.figure, [ax]
+        self.figure_ = ax.figure
+        self.axes_ = [ax]
         if kind == "error":
             self._draw_errors(ax)
         elif kind == "spectra":
             self._draw_spectra(ax)
         else:
-            self.axes_, place = [], ax.get_subplotspec()
+            self.axes_ = []
+            place = ax.get_subplotspec()
             ax.remove()
             if kind == "all":
                 grid = place.subgridspec(2, 2, height_ratios=(3, 2))
@@ -111,7 +114,8 @@ class ComparisonDisplay:
 
     def _draw_errors(self, ax: Any) -> None:
         for (variant, style), side in zip(self._styles.items(), cycle(_LABEL_SIDES)):
-            places, words = [], {"textcoords": "offset points", "size": 8, "color": style["color"]}
+            places = []
+            words = {"textcoords": "offset points", "size": 8, "color": style["color"]}
             for runs in self._of(variant):
                 errors = np.maximum([run.eigenvalue_error for run in runs], _SMALLEST_ERROR)
                 places.append(place := (median(runs, "seconds"), np.median(errors)))
@@ -136,7 +140,8 @@ class ComparisonDisplay:
             ax.plot(numbers, self._eigenvalues, color="0.8", lw=6, label="exact reference")
         for run in self._best_runs():
             assert run.eigenvalues is not None
-            numbers, style = 1 + np.arange(len(run.eigenvalues)), self._styles[run.variant]
+            numbers = 1 + np.arange(len(run.eigenvalues))
+            style = self._styles[run.variant]
             ax.plot(numbers, run.eigenvalues, label=plain(run.setting), lw=0.8, **style)
         ax.set(title="Spectra", xlabel="component", ylabel="eigenvalue")
         ax.locator_params(axis="x", integer=True)
@@ -227,7 +232,9 @@ def _as_png(figure: Any) -> bytes:
 
 def pictures_of(display: ComparisonDisplay) -> tuple[list[Any], list[Any], str]:
     """For a page: named charts, each fit's named scores, and what the colours of those mean."""
-    charts, scores, shown = [], [], display._embeddings()
+    charts = []
+    scores = []
+    shown = display._embeddings()
     for draw in (display._draw_errors, display._draw_score_errors, display._draw_spectra):
         draw(ax := new_figure((4.2, 4.2), in_pyplot=False).add_subplot())
         charts.append((ax.get_title(), _as_png(ax.figure)))

@@ -25,14 +25,17 @@ class TuningDisplay:
         panels = [self._draw_gammas] * (len(self.gammas) > 1) + [self._draw_sizes] * has_sizes
         panels = panels or [self._draw_sizes]
         self.axes_ = split(ax or new_figure(SIZE).add_subplot(), (1,) * len(panels))
-        self.ax_, self.figure_ = self.axes_[0], self.axes_[0].figure
+        self.ax_ = self.axes_[0]
+        self.figure_ = self.axes_[0].figure
         for draw, ax in zip(panels, self.axes_, strict=True):
             draw(ax)
             ax.legend(ncols=2, **BELOW)
         return self
 
     def _draw_gammas(self, ax: Any) -> None:
-        gammas, merits, best = self.gammas, self.evidence.merits, self.best
+        gammas = self.gammas
+        merits = self.evidence.merits
+        best = self.best
         ax.semilogx(gammas, merits, "o-", label="each gamma, with its number of components")
         ax.plot(gammas[best], merits[best], "o", ms=13, mfc="none", c="C3", label="chosen")
         for count, *place in zip(self.evidence.counts, gammas, merits, strict=True):

@@ -28,7 +28,8 @@ def new_figure(size: tuple[float, float], *, in_pyplot: bool = True) -> Any:
 
 def split(ax: Any, widths: tuple[float, ...]) -> list[Any]:
     """Axes side by side, in the place of one."""
-    figure, cells = ax.figure, ax.get_subplotspec().subgridspec(1, len(widths), width_ratios=widths)
+    figure = ax.figure
+    cells = ax.get_subplotspec().subgridspec(1, len(widths), width_ratios=widths)
     ax.remove()
     return [figure.add_subplot(cell) for cell in cells]
 

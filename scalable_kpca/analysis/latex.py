@@ -19,7 +19,8 @@ def _cell(text: str) -> str:
 
 def latex_table(cells: pd.DataFrame, caption: str) -> str:
     """The index becomes the first columns, in which a label that repeats is left out."""
-    rows, n_labels = cells.reset_index(), cells.index.nlevels
+    rows = cells.reset_index()
+    n_labels = cells.index.nlevels
     rows.iloc[:, 0] = rows.iloc[:, 0].mask(rows.iloc[:, 0].duplicated(), "")
     stacked = (r"\shortstack{" + _cell(name).replace(" ", r"\\") + "}" for name in cells)
     lines = [

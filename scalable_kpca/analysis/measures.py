@@ -27,7 +27,8 @@ def peak_memory_of(work: Callable[[], object]) -> int:
     """Do the work. Returns the most that this process and its children grew meanwhile."""
     with suppress(OSError, AttributeError):
         ctypes.CDLL("libc.so.6").malloc_trim(0)  # or reused free pages would go uncounted
-    me, done = psutil.Process(), threading.Event()
+    me = psutil.Process()
+    done = threading.Event()
     family = [me, *me.children(recursive=True)]
     start = peak = _resident(family)
 
@@ -64,7 +65,8 @@ def count_with_ties(reference: Array, count: int) -> int:
 
 def subspace_error(scores: Array, reference: Array) -> float:
     """The sine of the largest principal angle from the span of `scores` to that of `reference`."""
-    fitted, true = orth(scores.astype(float)), orth(reference.astype(float))
+    fitted = orth(scores.astype(float))
+    true = orth(reference.astype(float))
     if fitted.shape[1] < min(scores.shape[1], true.shape[1]):
         return 1.0
     return (
@@ -76,7 +78,8 @@ def subspace_error(scores: Array, reference: Array) -> float:
 
 def score_errors(scores: Array, reference: Array, eigenvalues: Array) -> Array:
     """The relative distance from each component's scores to the nearest true ones."""
-    groups, errors = tie_groups(eigenvalues), np.zeros(scores.shape[1])
+    groups = tie_groups(eigenvalues)
+    errors = np.zeros(scores.shape[1])
     for n, (fitted, true, group) in enumerate(zip(scores.T, reference.T, groups, strict=False)):
         tied = reference[:, groups == group]
         nearest = tied @ np.linalg.lstsq(tied, fitted)[0]

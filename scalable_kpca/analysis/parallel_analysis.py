@@ -16,7 +16,8 @@ from ..operators.matrix import KernelMatrix
 from ..operators.scaled_kernel import ScaledKernel
 from ..parallel.jobs import job
 
-_N_ROWS, _N_COPIES = 500, 19
+_N_ROWS = 500
+_N_COPIES = 19
 # Some of many gammas will beat a 95th percentile by chance, so one eigenvalue must do far better.
 _CONVINCING_DEVIATIONS = 5.5
 
@@ -49,7 +50,8 @@ class Structure(NamedTuple):
         return f"{count} component{'s stand' if count > 1 else ' stands'} above noise{at_gamma}."
 
     def draw(self, ax: Any, best: int, at_gamma: str) -> None:
-        count, noise = self.counts[best], self.noise[best]
+        count = self.counts[best]
+        noise = self.noise[best]
         shown = slice(min(max(15, 2 * count), max(2, np.count_nonzero(noise))))
         numbers = 1 + np.arange(len(noise))[shown]
         ax.plot(numbers, self.spectra[best, shown], "o-", ms=4, label="the data")
@@ -72,7 +74,8 @@ def _shuffled(X: Matrix, rng: np.random.Generator) -> Matrix:
 
 def _spectra(kernels: list[Kernel], X: Matrix) -> Array:
     """For each kernel, the variances along its components, largest first. Rounding counts as 0."""
-    found, scaling = [], Scaling(is_sparse=sparse.issparse(X))
+    found = []
+    scaling = Scaling(is_sparse=sparse.issparse(X))
     for kernel in (ScaledKernel(each, scaling=scaling) for each in kernels):
         gram = kernel.matrix(X, X)
         means = gram.mean(axis=0)
@@ -94,7 +97,8 @@ def _counts(spectra: Array, shuffled: Array, noise: Array) -> Array:
 
 
 def find_structure(matrix: KernelMatrix, kernels: list[Kernel]) -> Structure:
-    sample, rng = matrix.kernel.scaling(matrix.sample.first(_N_ROWS)), matrix.sample.rng("shuffles")
+    sample = matrix.kernel.scaling(matrix.sample.first(_N_ROWS))
+    rng = matrix.sample.rng("shuffles")
     copies = [sample, *(_shuffled(sample, rng) for _ in range(_N_COPIES))]
     jobs = [job(_spectra, kernels, each) for each in copies]
     spectra, *shuffled = matrix.runner.local().run(jobs, "tuning")

@@ -17,7 +17,8 @@ from ..operators.projection import Projection
 from ..parallel.runner import Runner
 from .figures import BELOW, new_figure, plain, split
 
-_SIZE, _SIZE_WITH_IMPORTANCES = (10.5, 5), (13, 5)
+_SIZE = (10.5, 5)
+_SIZE_WITH_IMPORTANCES = (13, 5)
 _N_IMPORTANT = 10
 _MOST_DOTS = 50_000
 _MOST_CLASSES = 20  # more whole numbers than this are a quantity, and more labels share a colour
@@ -25,12 +26,14 @@ _MOST_CLASSES = 20  # more whole numbers than this are a quantity, and more labe
 
 def draw_dots(ax: Any, x: Array, y: Array, color: Any = None, *, explained: bool = True) -> Any:
     """Smaller and fainter the more there are. Unless in random order, one class hides others."""
-    size, alpha = np.clip(700 / len(x) ** 0.58, 1.3, 30), np.clip(12 / len(x) ** 0.3, 0.3, 0.9)
+    size = np.clip(700 / len(x) ** 0.58, 1.3, 30)
+    alpha = np.clip(12 / len(x) ** 0.3, 0.3, 0.9)
     style = {"s": size, "alpha": alpha, "linewidths": 0, "rasterized": len(x) > 2000}
     if color is None:
         return ax.scatter(x, y, **style)
     color = pd.Series(color)
-    name, values = "" if color.name is None else plain(color.name), color.dropna()
+    name = "" if color.name is None else plain(color.name)
+    values = color.dropna()
     if color.dtype.kind in "iuf" and ((values % 1 != 0).any() or values.nunique() > _MOST_CLASSES):
         low, high = values.quantile([0.01, 0.99])  # or one outlier would take the whole scale
         ends = {(True, True): "both", (True, False): "min", (False, True): "max"}
@@ -148,7 +151,8 @@ class ScoresDisplay:
             raise InputError(
                 f"ScoresDisplay needs a scalable_kpca.KernelPCA, got {type(estimator)}."
             )
-        projection, runner = model_of(estimator).scoring, runner_for(estimator)
+        projection = model_of(estimator).scoring
+        runner = runner_for(estimator)
         rows = as_rows(checked_input(estimator, X), runner)
         if isinstance(color, str) and color in getattr(X, "columns", ()):
             color = X[color]
@@ -215,7 +219,8 @@ class ScoresDisplay:
     def _draw_importances(self, ax: Any, chosen: list[int]) -> None:
         shares = self.importances.iloc[:, chosen].fillna(0)
         shares = shares.iloc[np.argsort(-shares.max(axis=1).to_numpy())[:_N_IMPORTANT]]
-        places, height = np.arange(len(shares)), 0.8 / len(chosen)
+        places = np.arange(len(shares))
+        height = 0.8 / len(chosen)
         for n, (number, shade) in enumerate(zip(chosen, ("0.2", "0.65"), strict=False)):
             style = {"color": shade, "align": "edge", "label": f"component {number + 1}"}
             ax.barh(places - 0.4 + n * height, 100 * shares.iloc[:, n], height, **style)

@@ -13,7 +13,9 @@ from ..errors import InputError, check_choice
 
 METRICS = {"accuracy": "accuracy", "r2": "R²"}
 _N_FOLDS = 5
-_FEW_CLASSES, _MANY_CLASSES, _MOST_CLASSES = 10, 50, 1000
+_FEW_CLASSES = 10
+_MANY_CLASSES = 50
+_MOST_CLASSES = 1000
 
 
 class Target(NamedTuple):
@@ -52,7 +54,8 @@ class Target(NamedTuple):
         Y = self.values[:, None] - self.values.mean()
         if self.metric == "accuracy":
             Y = np.arange(self.values.max() + 1) == self.values[:, None]
-        rows, width = np.hstack([np.ones((len(Y), 1)), scores[self.is_known], Y]), scores.shape[1]
+        rows = np.hstack([np.ones((len(Y), 1)), scores[self.is_known], Y])
+        width = scores.shape[1]
         folds = np.array_split(rows, _N_FOLDS)
         products = [fold[:, : 1 + width].T @ fold for fold in folds]
         found = []
@@ -71,7 +74,9 @@ class Target(NamedTuple):
 
 def _ridge(products: Array, new: Array, counts: Sequence[int]) -> Iterator[Array]:
     """Predictions from so many standardised columns of Z, given [1 Z]ᵀ [1 Z Y] of other rows."""
-    n_rows, sums, width = products[0, 0], products[0, 1:], new.shape[1]
+    n_rows = products[0, 0]
+    sums = products[0, 1:]
+    width = new.shape[1]
     scatter, cross = np.hsplit(products[1:, 1:] - np.outer(sums[:width], sums / n_rows), [width])
     mean, intercept = np.split(sums / n_rows, [width])
     rounding = 1e-12 * products.diagonal()[1:] + TINY

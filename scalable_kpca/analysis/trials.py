@@ -23,7 +23,8 @@ from ..solvers import Nystrom, Problem, Solution
 from ..solvers.driver import Steps
 from .targets import METRICS, Target
 
-PREDICTED_ROWS, _PICTURED_ROWS = 10_000, 2000
+PREDICTED_ROWS = 10_000
+_PICTURED_ROWS = 2000
 MOST_COMPONENTS = 512
 _MOST_LANDMARKS = 1000
 _N_NEIGHBOURS = 10
@@ -112,7 +113,8 @@ def _tried(
 ) -> Array:
     """The scores at each gamma, until one falls so far below those of an earlier gamma."""
     settings |= {"random_state": matrix.sample.seed, "remove_zero_eig": False, "n_jobs": 1}
-    X, runner = matrix.kernel.scaling(X), matrix.runner.local().with_room_for(costs.TRIAL_BYTES)
+    X = matrix.kernel.scaling(X)
+    runner = matrix.runner.local().with_room_for(costs.TRIAL_BYTES)
     jobs = [job(_trial, KernelPCA(kernel=each, **settings), X, width, judge) for each in kernels]
     waves = (runner.run(jobs[wave], "tuning") for wave in spans(len(jobs), runner.n_slots))
     found = []
@@ -134,7 +136,8 @@ def try_predictions(
     most = only or min(MOST_COMPONENTS, n_landmarks - 1)
     sizes = np.array([only]) if only else np.unique(np.minimum(_SIZES, most))
     solver = _Leading(n_landmarks, most)
-    judge, X = partial(target.cross_validated, counts=sizes.tolist()), matrix.sample.first(n_rows)
+    judge = partial(target.cross_validated, counts=sizes.tolist())
+    X = matrix.sample.first(n_rows)
     beyond_chance = 0.02 + 3 / len(target.values) ** 0.5
     fall = beyond_chance if may_stop and not only else np.inf
     scores = _tried(matrix, kernels, X, most, judge, fall, solver=solver)
@@ -143,7 +146,8 @@ def try_predictions(
 
 def _trustworthiness(ranks: Array, picture: Array) -> list[float]:
     """1 if each row's neighbours in the picture are its true ones (Venna and Kaski, 2001)."""
-    size, count = len(ranks), min(_N_NEIGHBOURS, len(ranks) // 4)
+    size = len(ranks)
+    count = min(_N_NEIGHBOURS, len(ranks) // 4)
     near = KDTree(picture).query(picture, count + 1)[1]
     is_other = near != np.arange(size)[:, None]
     is_other[is_other.all(axis=1), -1] = False  # a row may be hidden among its duplicates

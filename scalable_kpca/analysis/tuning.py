@@ -82,7 +82,8 @@ class Tuning:
         >>> list(tuning.to_frame())
         ['gamma', 'n_components', 'excess']
         """
-        counts, merits = self.evidence.counts, self.evidence.merits
+        counts = self.evidence.counts
+        merits = self.evidence.merits
         return pd.DataFrame({"gamma": self.gammas, "n_components": counts, self.metric: merits})
 
     def plot(self, *, ax: Any = None) -> TuningDisplay:
@@ -201,7 +202,8 @@ def tune(
     check_row_order(X, y, "y")
     is_picture = purpose == "picture"
     blank = _with_gamma(estimator, "median").set_params(n_components=None, gamma=None)
-    settings, rows = settings_of(blank), named_rows(X, runner := runner_for(estimator))
+    settings = settings_of(blank)
+    rows = named_rows(X, runner := runner_for(estimator))
     _check_rows(rows, settings.kernel, is_shuffled=y is None and not is_picture)
     if gammas is not None and np.size(gammas) == rows.n_rows and y is None:
         raise InputError("The third argument is gammas. To pass a target, write tune(..., y=y).")
@@ -219,7 +221,8 @@ def tune(
     if y is not None:
         sampled = matrix.sample.indices[: matrix.sample.capped(PREDICTED_ROWS, least=10)]
         target = Target.of(y, rows.n_rows, sampled, scoring)
-        only, may_stop = 2 if is_picture else None, gammas is None
+        only = 2 if is_picture else None
+        may_stop = gammas is None
         evidence = try_predictions(matrix, kernels, target, only, may_stop)
         tried = tried[: len(evidence.scores)]
     else:

@@ -79,7 +79,8 @@ class Backend:
         Y = Yt.T
         if sparse.issparse(X) and pairing == "sqeuclidean":
             used = np.union1d(X.indices, Y.tocsr().indices)
-            X, Y = dense(X[:, used]), dense(Y[:, used])
+            X = dense(X[:, used])
+            Y = dense(Y[:, used])
         if pairing == "chi2" or sparse.issparse(X):
             out[...] = PAIRINGS[pairing].matrix(X, Y)
         else:

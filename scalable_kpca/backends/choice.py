@@ -33,7 +33,8 @@ def choose_backend(runner: Runner, n_values: float, row_bytes: float) -> Backend
     room = costs.DEVICE_FRACTION * runner.device.free_bytes / runner.budget.n_threads
     best = costs.DEVICE_TILE_EDGE
     if runner.device.kind == "cpu":
-        room, best = min(room, runner.budget.per_task / 2), costs.TILE_EDGE
+        room = min(room, runner.budget.per_task / 2)
+        best = costs.TILE_EDGE
     return TorchBackend(tile_edge(room, row_bytes, best), room, runner.device.name)
 
 

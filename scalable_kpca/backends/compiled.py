@@ -127,10 +127,13 @@ def _normal_product_loop(n_bytes: int, spec: str) -> Any:
 def _cos_sin(turns: Array, out: Array, cosine: Any, sine: Any) -> None:
     width = turns.shape[1]
     for i in range(turns.shape[0]):
-        row, cosines, sines = turns[i], out[i, :width], out[i, width:]
+        row = turns[i]
+        cosines = out[i, :width]
+        sines = out[i, width:]
         for j in range(width):
             t = row[j] - np.rint(row[j])  # in turns, the range reduction is exact
-            c, s = _horner(t * t, cosine), t * _horner(t * t, sine)
+            c = _horner(t * t, cosine)
+            s = t * _horner(t * t, sine)
             cosines[j] = (c - s) * (c + s)
             sines[j] = (s + s) * c
 
@@ -139,12 +142,15 @@ def _cos_sin(turns: Array, out: Array, cosine: Any, sine: Any) -> None:
 def _lift(X: Array, shift: Array, times: Array, out: Array, norms: Array) -> None:
     width = X.shape[1]
     for i in range(X.shape[0]):
-        row, total = out[i], 0.0
+        row = out[i]
+        total = 0.0
         for j in range(width):
             value = (X[i, j] - shift[j]) * times[j]
             row[j] = value
             total += value * value
-        norms[i], row[width], row[width + 1] = total, total, 1
+        norms[i] = total
+        row[width] = total
+        row[width + 1] = 1
 
 
 @_compile
@@ -153,7 +159,8 @@ def _distances(X: Array, Yt: Array, squared: bool, out: Array) -> None:
         row = out[i]
         row[:] = 0
         for k in range(X.shape[1]):
-            x, y = X[i, k], Yt[k]
+            x = X[i, k]
+            y = Yt[k]
             for j in range(row.size):
                 gap = abs(x - y[j])
                 row[j] += gap * gap if squared else gap
@@ -169,7 +176,8 @@ def _sparse_pairs(A: Any, B: Any, manhattan: bool, out: Array) -> None:
         row = out[i]
         row[:] = 0
         for p in range(A[2][i], A[2][i + 1]):
-            x, k = A[0][p], A[1][p]
+            x = A[0][p]
+            k = A[1][p]
             for q in range(B[2][k], B[2][k + 1]):
                 y, j = B[0][np.uint64(q)], np.uint32(B[1][np.uint64(q)])  # unsigned, so unchecked
                 row[j] += abs(x - y) - abs(x) - abs(y) if manhattan else x * y
@@ -225,10 +233,12 @@ class CompiledBackend(Backend):
     def lifted(self, X: Matrix, scaling: Scaling, times: float, dtype: DType) -> Any:
         if scaling.is_sparse or not isinstance(X, np.ndarray) or X.dtype not in (FLOAT32, FLOAT64):
             return None
-        (height, width), X = X.shape, np.ascontiguousarray(X).view(np.ndarray)
+        height, width = X.shape
+        X = np.ascontiguousarray(X).view(np.ndarray)
         X.flags.writeable = False  # so that one compiled loop serves mapped files too
         shift = np.zeros(width) + (0 if scaling.shift is None else scaling.shift)
-        out, norms = np.empty((height, width + 2), dtype), np.empty(height)
+        out = np.empty((height, width + 2), dtype)
+        norms = np.empty(height)
         _lift(X, shift, np.full(width, times) / scaling.units, out, norms)
         return out, norms
 
@@ -307,7 +317,8 @@ class CompiledBackend(Backend):
             self._n_bytes, ";".join([str(self._n_bytes), *tiles.formula.steps])
         )
         constants = np.array(tiles.formula.constants, tiles.dtype)
-        panel, wide = np.zeros((_PANEL_ROWS, len(W)), W.dtype), np.zeros((_PANEL_ROWS, len(first)))
+        panel = np.zeros((_PANEL_ROWS, len(W)), W.dtype)
+        wide = np.zeros((_PANEL_ROWS, len(first)))
         scratch = panel.reshape(-1), panel, wide, wide.astype(W.dtype)
         loop(
             (tiles.operand(left), tiles.operand(right), W, first, constants), (total, sums), scratch

@@ -55,7 +55,10 @@ def _sweep(
         n_slabs = shapes[1][0]
         u_width = shapes[2][1]
         v_width = shapes[3][2]
-        width, lanes, across, at = 8 * _ROW_BYTES // code.bits, code.width, code.n_across, code.at
+        width = 8 * _ROW_BYTES // code.bits
+        lanes = code.width
+        across = code.n_across
+        at = code.at
 
         def scratch(size: int) -> Value:
             with builder.goto_entry_block():  # numba's own alloca would zero it entry by entry
@@ -76,8 +79,10 @@ def _sweep(
                 else code.multiply_add(gap, gap, total)
             )
 
-        tile, mirrored_sums = scratch(_HEIGHT * width), scratch(MOST_VECTORS * width)
-        term, profile = None if pairing == "product" else difference, code.profile(steps, numbers)
+        tile = scratch(_HEIGHT * width)
+        mirrored_sums = scratch(MOST_VECTORS * width)
+        term = None if pairing == "product" else difference
+        profile = code.profile(steps, numbers)
         with code.loop(0, (u_width, width), lanes) as i:
             code.store(code.type(None), at(mirrored_sums, i))
 
@@ -146,7 +151,9 @@ class FusedTiles:
 
     def __init__(self, tiles: ProfileTiles, loop: Callable[..., None], vector_bytes: int) -> None:
         assert tiles.formula
-        self.tiles, self.loop, self.dtype = tiles, loop, tiles.dtype
+        self.tiles = tiles
+        self.loop = loop
+        self.dtype = tiles.dtype
         self.constants = np.array(tiles.formula.constants, self.dtype)
         self.width, self.lanes = (
             size // self.dtype.itemsize for size in (_ROW_BYTES, vector_bytes)
@@ -156,7 +163,8 @@ class FusedTiles:
         if U is None:  # the product with the transpose is the one that needs no padded vectors
             return self.products(Y, X, None, V, False)[::-1]
         direct = None if V is None else np.zeros((len(X), V.shape[1]))
-        mirrored, strips = np.empty((len(Y), U.shape[1])), spans(len(X), _STRIP)
+        mirrored = np.empty((len(Y), U.shape[1]))
+        strips = spans(len(X), _STRIP)
         fitting = self.tiles.backend.room / costs.vector_bytes(
             _STRIP, 2 * Y.shape[1] + 2 * U.shape[1]
         )
@@ -179,9 +187,14 @@ class _Group:
     """Some columns of K, and the running sum of their product with U."""
 
     def __init__(self, fused: FusedTiles, Y: Matrix, V: Array | None, n_vectors: int) -> None:
-        self.fused, self.Y, self.V, self.n_vectors = fused, Y, V, n_vectors
-        self.right, width = fused.tiles.right(Y), fused.width
-        factor, n_slabs = fused.tiles.operand(self.right), -(-len(Y) // width)
+        self.fused = fused
+        self.Y = Y
+        self.V = V
+        self.n_vectors = n_vectors
+        self.right = fused.tiles.right(Y)
+        width = fused.width
+        factor = fused.tiles.operand(self.right)
+        n_slabs = -(-len(Y) // width)
         # The padding repeats a real point, at which the profile is known to be finite.
         factor = (
             np.pad(factor, [(0, 0), (0, -len(Y) % width)], "edge") if len(Y) % width else factor
@@ -199,7 +212,8 @@ class _Group:
         In a symmetric block, `diagonal` is the column where the strip meets itself. Columns before
         it are left out, and those that it shares with the strip count once.
         """
-        fused, tiles = self.fused, self.fused.tiles
+        fused = self.fused
+        tiles = self.fused.tiles
         start, stop = (0, 0) if diagonal is None else (diagonal, diagonal + _STRIP)
         if not tiles.is_safe(left := tiles.left(X), self.right, fused.dtype):
             V = None if self.V is None else self.V[start:]
@@ -207,10 +221,13 @@ class _Group:
             mirrored[: stop - start] = 0
             self.unfused += np.pad(mirrored, [(start, 0), (0, 0)])
             return direct
-        factor, height = tiles.operand(left), round_up(len(X), _HEIGHT)
+        factor = tiles.operand(left)
+        height = round_up(len(X), _HEIGHT)
         factor = factor[np.minimum(np.arange(height), len(X) - 1)] if height > len(X) else factor
-        shape, U = (height, self.vectors.shape[2]), _padded(U, height, _AT_ONCE, fused.dtype)
-        partial, direct = aligned(shape, fused.dtype), aligned(shape, np.dtype(float))
+        shape = (height, self.vectors.shape[2])
+        U = _padded(U, height, _AT_ONCE, fused.dtype)
+        partial = aligned(shape, fused.dtype)
+        direct = aligned(shape, np.dtype(float))
         shared = slice(start // fused.width, stop // fused.width)
         rest = slice(stop // fused.width, None)
         for slabs, vectors in ((shared, np.empty((height, 0), fused.dtype)), (rest, U)):

@@ -52,7 +52,8 @@ class Blocks(Vectors):
             yield index
 
     def least(self, a: Any, b: Any) -> Value:
-        a, b = self.offset(a), self.offset(b)
+        a = self.offset(a)
+        b = self.offset(b)
         return self.builder.select(self.builder.icmp_signed("<", a, b), a, b)
 
     def mask(self, count: Value) -> Value:
@@ -102,7 +103,8 @@ class Blocks(Vectors):
         place: Callable[[Value], Value] = lambda k: k,
     ) -> Iterator[tuple[int, int, Value]]:
         """Yield (row, first column, Σ row[k] * columns[place(k)]), summed in registers."""
-        builder, firsts = self.builder, range(0, n_vectors * self.width, self.width)
+        builder = self.builder
+        firsts = range(0, n_vectors * self.width, self.width)
         sums = [[cgutils.alloca_once_value(builder, self.type(None)) for _ in firsts] for _ in rows]
         with self.loop(0, depth) as k:
             line = self.at(columns, (place(k), column_step))
@@ -204,7 +206,8 @@ def _strip_product(_: Any, A: Any, strip: Any, C: Any, n_bytes: Any) -> Any:
 
         with code.loop(0, n_rows) as i:
             first = integer(starts, i)
-            row, depth = code.at(values, first), builder.sub(integer(starts, i, 1), first)
+            row = code.at(values, first)
+            depth = builder.sub(integer(starts, i, 1), first)
             place = partial(integer, columns, first)
             for _, q, total in code.block(
                 [row], 1, b, b_steps[0], STRIP_VECTORS, depth, place=place

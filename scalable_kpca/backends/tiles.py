@@ -34,7 +34,10 @@ class Tiles:
     """
 
     def __init__(self, kernel: Any, scaling: Scaling, dtype: DType, backend: Backend) -> None:
-        self.kernel, self.scaling, self.dtype, self.backend = kernel, scaling, dtype, backend
+        self.kernel = kernel
+        self.scaling = scaling
+        self.dtype = dtype
+        self.backend = backend
 
     def left(self, X: Matrix) -> Any:
         self.backend.check_python(self.kernel)
@@ -104,7 +107,8 @@ class Tiles:
         symmetric: bool = False,
         kept: Sequence[Any] = (),
     ) -> tuple[Any, Any]:
-        backend, places = self.backend, self.places(X.shape[0], Y.shape[0], symmetric)
+        backend = self.backend
+        places = self.places(X.shape[0], Y.shape[0], symmetric)
         V, U = (None if each is None else backend.array(each, self.dtype) for each in (V, U))
         direct = None if V is None else backend.zeros((X.shape[0], V.shape[1]))
         mirrored = None if U is None else backend.zeros((Y.shape[0], U.shape[1]))
@@ -160,7 +164,9 @@ class _Tanimoto(Tiles):
         return self.kernel.view_of(self.backend.scaled(X, self.scaling))
 
     def _side(self, X: Matrix, right: bool) -> tuple[Any, Any]:
-        X, backend, dtype = self.points(X), self.backend, self.dtype
+        X = self.points(X)
+        backend = self.backend
+        dtype = self.dtype
         factor = backend.right_factor(X.T, dtype) if right else backend.array(X, dtype)
         return factor, backend.array(squared_norms(X), dtype)
 
@@ -192,7 +198,8 @@ class _BrayCurtis(Tiles):
     """The distance is ‖x - y‖₁ / ‖x + y‖₁, and for counts the latter is the sum of their totals."""
 
     def _side(self, X: Matrix, right: bool) -> tuple[Any, Any, bool]:
-        X, array = self.kernel.view_of(self.scaling(X)), self.backend.array
+        X = self.kernel.view_of(self.scaling(X))
+        array = self.backend.array
         self.kernel.check_amounts(X)
         totals = np.maximum(X @ np.ones(X.shape[1]), TINY)  # so that two empty rows are 0 apart
         return array(X.T if right else X), array(totals), X.min() < 0
@@ -228,7 +235,8 @@ class ProfileTiles(Tiles):
 
     def points(self, X: Matrix) -> Any:
         """The rows in float64, scaled so that their pairing is the profile's argument."""
-        X, pairing = self.kernel.view_of(self.backend.scaled(X, self.scaling)), self.kernel.pairing
+        X = self.kernel.view_of(self.backend.scaled(X, self.scaling))
+        pairing = self.kernel.pairing
         if pairing == "chi2":
             check_histograms(X)
         if pairing == "cosine":
@@ -305,7 +313,8 @@ class _Differences(ProfileTiles):
         return smaller <= SAFE_SQUARED_NORM[dtype] and larger <= _LARGEST_DISTANCE
 
     def pair(self, left: _Side, right: _Side, out: Any) -> None:
-        backend, pairing = self.backend, self.kernel.pairing
+        backend = self.backend
+        pairing = self.kernel.pairing
         if self.is_safe(left, right, self.dtype):
             backend.distances(left.factor, right.factor, pairing, out)
         else:
@@ -328,7 +337,8 @@ class _SquaredDistances(_Differences):
             return self.backend.right_factor(-2 * points.T, self.dtype)
         if sparse.issparse(points):
             return self.backend.array(points, self.dtype)
-        n_rows, width = points.shape[0], points.shape[1] + 2
+        n_rows = points.shape[0]
+        width = points.shape[1] + 2
         stored = self.backend.empty((width, n_rows) if right else (n_rows, width), self.dtype)
         factor = stored.T if right else stored
         factor[:, :-2] = -2 * points if right else points
@@ -336,7 +346,8 @@ class _SquaredDistances(_Differences):
         return stored
 
     def _side(self, X: Matrix, right: bool) -> _Side:
-        root, is_whole = self.kernel.coefficient(X.shape[1]) ** 0.5, self.kernel.sees_whole_rows
+        root = self.kernel.coefficient(X.shape[1]) ** 0.5
+        is_whole = self.kernel.sees_whole_rows
         if not (lifted := is_whole and self.backend.lifted(X, self.scaling, root, self.dtype)):
             return super()._side(X, right)
         factor, norms = lifted

@@ -140,4 +140,5 @@ class TorchBackend(Backend):
 
     def cos_sin(self, turns: Any, out: Any) -> None:
         angles = (turns - turns.round()).mul_(2 * math.pi)
-        out[:, : turns.shape[1]], out[:, turns.shape[1] :] = angles.cos(), angles.sin()
+        out[:, : turns.shape[1]] = angles.cos()
+        out[:, turns.shape[1] :] = angles.sin()

@@ -17,7 +17,8 @@ OPERATIONS = (
 )
 # Only fused multiply-add is allowed: reassociation would undo the range reduction.
 _FLAGS = ("contract",)
-_LN2_HIGH, _LN2_LOW = 0.693145751953125, 1.42860682030941723212e-6
+_LN2_HIGH = 0.693145751953125
+_LN2_LOW = 1.42860682030941723212e-6
 _EXP_DEGREE = {32: 7, 64: 12}
 
 
@@ -25,7 +26,9 @@ class Vectors:
     """Emits operations on `lanes` floats of `bits` bits each."""
 
     def __init__(self, builder: Any, bits: int, lanes: int) -> None:
-        self.builder, self.bits, self.lanes = builder, bits, lanes
+        self.builder = builder
+        self.bits = bits
+        self.lanes = lanes
         self.element = ir.FloatType() if bits == 32 else ir.DoubleType()
         self.type, self._integers = self._of(self.element), self._of(ir.IntType(bits))
 
@@ -79,7 +82,8 @@ class Vectors:
 
     def exp(self, x: Any) -> Any:
         """exp(x) = 2ⁿ exp(r) with |r| ≤ ln(2) / 2."""
-        builder, constant = self.builder, self.constant
+        builder = self.builder
+        constant = self.constant
         info = np.finfo(f"float{self.bits}")
         x = self.minimum(x, constant(info.maxexp * math.log(2)))  # which gives infinity
         # Adding this leaves n, with the exponent's bias, in the lowest bits.

@@ -46,7 +46,8 @@ def _run(args: Namespace) -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = parse(sys.argv[1:] if argv is None else list(argv))
-    logger, handler = logging.getLogger("scalable_kpca"), logging.StreamHandler()
+    logger = logging.getLogger("scalable_kpca")
+    handler = logging.StreamHandler()
     handler.setFormatter(InOwnWords())
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)

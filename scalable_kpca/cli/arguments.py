@@ -133,7 +133,8 @@ def _add_tuning(parser: argparse.ArgumentParser, *, is_optional: bool) -> None:
 
 def _add_kernel(parser: argparse.ArgumentParser, *, is_tuned: bool = False) -> None:
     group = parser.add_argument_group("kernel")
-    add, either = partial(_flag, group), partial(_flag, group.add_mutually_exclusive_group())
+    add = partial(_flag, group)
+    either = partial(_flag, group.add_mutually_exclusive_group())
     if not is_tuned:
         count = "the number of components, or a share of the variance such as 0.9 (default: 10)"
         add("-k --components --n-components N", count, type=_components)
@@ -210,7 +211,8 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
 
 def _add_computing(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("where to compute (default: threads of this process)")
-    add, where = partial(_flag, group), partial(_flag, group.add_mutually_exclusive_group())
+    add = partial(_flag, group)
+    where = partial(_flag, group.add_mutually_exclusive_group())
     where("--threads N", "use this many threads (default: one for each core)")
     where("--workers N", "start a local cluster of N processes")
     where("--scheduler ADDRESS", "use a running dask scheduler")
@@ -281,10 +283,8 @@ def make_parser() -> argparse.ArgumentParser:
 
     def command(name: str, summary: str, usage: str) -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=summary, allow_abbrev=False)
-        sub.description, sub.usage = (
-            f"{summary[0].upper()}{summary[1:]}.",
-            f"kpca {name} {usage}[options]",
-        )
+        sub.description = f"{summary[0].upper()}{summary[1:]}."
+        sub.usage = f"kpca {name} {usage}[options]"
         if usage.startswith("MODEL"):
             sub.add_argument("model", metavar="MODEL", help="a file written by kpca fit")
         if "DATA" in usage:

@@ -163,7 +163,8 @@ def _silence_dask() -> None:
     modules = [name for name in logging.root.manager.loggerDict if name.startswith(libraries)]
     for name in [*libraries, *modules]:
         logger = logging.getLogger(name)
-        logger.handlers, logger.propagate = [logging.NullHandler()], False
+        logger.handlers = [logging.NullHandler()]
+        logger.propagate = False
 
 
 @contextmanager
@@ -200,7 +201,8 @@ def computing(args: Namespace) -> Iterator[None]:
         deadline = time.monotonic() + _GRACE_SECONDS
         while args.cluster and len(client.nthreads()) < args.jobs and time.monotonic() < deadline:
             time.sleep(0.2)
-        threads, has_begun = client.nthreads(), True
+        threads = client.nthreads()
+        has_begun = True
         note(
             f"Computing on {counted(len(threads), 'worker')} with "
             f"{counted(sum(threads.values()), 'thread')} in all, through "

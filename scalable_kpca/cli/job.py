@@ -33,7 +33,8 @@ from .places import may_be_remote, private_folder
 from .printing import note
 from .writing import Writer
 
-_WRITE_MODELS, _WRITE_ROWS = ("fit", "calibrate", "update"), ("transform", "score")
+_WRITE_MODELS = ("fit", "calibrate", "update")
+_WRITE_ROWS = ("transform", "score")
 
 
 @dataclass
@@ -67,7 +68,8 @@ class Job:
     def read(self, location: str, fitted: KernelPCA | None = None, **more: Any) -> Dataset:
         """Open a data file; with a `fitted` estimator, as the columns that it expects."""
         options = self.read_options(model=fitted and Expected.by(fitted), **more)
-        runner, scratch = self.runner, self.held.enter_context(private_folder(self.args))
+        runner = self.runner
+        scratch = self.held.enter_context(private_folder(self.args))
         dataset = open_dataset(location, options, runner, scratch)
         for text in dataset.notes:
             note(text)

@@ -53,7 +53,8 @@ def _requests(
 ) -> dict[str, Any]:
     """What dask-jobqueue leaves out, unless the site's own settings already ask for it."""
     directives = site.get("job-extra-directives") or site.get("job-extra") or ()
-    resources, megabytes = site.get("resource-spec") or "", -(-memory // 2**20)
+    resources = site.get("resource-spec") or ""
+    megabytes = -(-memory // 2**20)
 
     def lacks(pattern: str) -> bool:
         return not any(re.search(pattern, str(each)) for each in (*directives, resources))

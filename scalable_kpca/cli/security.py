@@ -22,7 +22,8 @@ _REQUIRED = "distributed.comm.require-encryption"
 
 def _write_keys(key_file: Path, certificate_file: Path) -> None:
     """`Security.temporary` dates its own from now, so a node whose clock is behind refuses it."""
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+    key = ec.generate_private_key(ec.SECP256R1())
+    now = datetime.now(UTC)
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "kpca")])
     certificate = (
         x509.CertificateBuilder()
@@ -34,7 +35,8 @@ def _write_keys(key_file: Path, certificate_file: Path) -> None:
         .not_valid_after(now + timedelta(days=365))
         .sign(key, hashes.SHA256())
     )
-    pem, plain = serialization.Encoding.PEM, serialization.NoEncryption()
+    pem = serialization.Encoding.PEM
+    plain = serialization.NoEncryption()
     for file, content in (
         (key_file, key.private_bytes(pem, serialization.PrivateFormat.PKCS8, plain)),
         (certificate_file, certificate.public_bytes(pem)),

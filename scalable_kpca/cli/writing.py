@@ -94,7 +94,8 @@ class Writer:
     def write_scores(
         self, estimator: KernelPCA, dataset: Dataset, known: Array | None = None
     ) -> None:
-        runner, projection = runner_for(estimator), model_of(estimator).scoring
+        runner = runner_for(estimator)
+        projection = model_of(estimator).scoring
         dtype = output_dtype(dataset.rows.dtype)
         if self.spool is None:
             self.compute_scores(projection, dataset, runner, known)

@@ -17,11 +17,13 @@ def mix_bits(bits: Array) -> Array:
 
 def block_digest(block: Matrix, start: int) -> int:
     """A sum of hashes of (place, value), so that it does not depend on the blocks."""
-    total, n_columns = 0, block.shape[1]
+    total = 0
+    n_columns = block.shape[1]
     for piece in spans(block.shape[0], max(1, costs.CACHED_VALUES // n_columns)):
         if sparse.issparse(block):
             entries = block[piece].tocoo()
-            values, places = entries.data, entries.row.astype(np.int64) * n_columns + entries.col
+            values = entries.data
+            places = entries.row.astype(np.int64) * n_columns + entries.col
         else:
             values = block[piece].ravel()
             places = np.arange(values.size)

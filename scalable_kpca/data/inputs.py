@@ -42,14 +42,13 @@ class RawFile:
 
     def _fetched(self, url: Any, rows: range) -> Array:
         """The rows are one run of values or, in Fortran order, one in each column."""
-        (height, width), size = self.shape, self.dtype.itemsize
+        height, width = self.shape
+        size = self.dtype.itemsize
         n_runs, per_row = (1, width) if self.order == "C" else (width, 1)
 
         def run(number: int) -> Array:
-            start, count = (
-                self.offset + size * (number * height + rows.start * per_row),
-                len(rows) * per_row,
-            )
+            start = self.offset + size * (number * height + rows.start * per_row)
+            count = len(rows) * per_row
             return np.frombuffer(url.fetch(start, start + size * count), self.dtype)
 
         return np.concatenate(concurrently(run, range(n_runs))).reshape(-1, width, order=self.order)
@@ -112,9 +111,11 @@ def stored_rows(source: Any, array: Any) -> Rows:
     if len(array.shape) != 2:
         raise InputError(f"The array has shape {array.shape}. Reshape it to rows by columns.")
     n_rows, width = array.shape
-    dtype, chunks = array.dtype.newbyteorder("="), getattr(array, "chunks", None) or (1,)
+    dtype = array.dtype.newbyteorder("=")
+    chunks = getattr(array, "chunks", None) or (1,)
     if packing := packing_of(array):
-        source, dtype = Unpacked(source, packing), packing.dtype
+        source = Unpacked(source, packing)
+        dtype = packing.dtype
     return Rows((Part(source, n_rows, chunks[0]),), width, dtype, width)
 
 

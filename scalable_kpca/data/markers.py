@@ -25,7 +25,8 @@ def _bright_rows(block: Array) -> list[int]:
         return []
     row = int(np.bincount(block.argmax(axis=0)).argmax())
     others = np.delete(block, row, axis=0)
-    low, high = others.min(axis=0).astype(float), others.max(axis=0).astype(float)
+    low = others.min(axis=0).astype(float)
+    high = others.max(axis=0).astype(float)
     is_own = ~np.isin(block[row], _CUSTOMARY)
     is_far = (block[row] - high > high - low) & is_own
     is_alike = is_far.any() and abs(block[row]).max() < 2 * block[row, is_own].max()

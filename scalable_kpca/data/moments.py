@@ -37,7 +37,8 @@ class Moments(NamedTuple):
 
 
 def _merge_two(a: Moments, b: Moments) -> Moments:
-    n_rows, gap = a.n_rows + b.n_rows, b.mean - a.mean
+    n_rows = a.n_rows + b.n_rows
+    gap = b.mean - a.mean
     weighted = gap * (a.n_rows * b.n_rows / n_rows)
     scatter = np.outer(weighted, gap) if a.scatter.ndim == 2 else weighted * gap
     scatter += a.scatter
@@ -87,7 +88,8 @@ def _first_look(
 
 def _merge_looks(*parts: Sequence[Any]) -> tuple[Any, ...]:
     digest = sum(int(part[3]) for part in parts) % 2**63
-    picked, ranges = stack([part[4] for part in parts]), np.min([part[5] for part in parts], axis=0)
+    picked = stack([part[4] for part in parts])
+    ranges = np.min([part[5] for part in parts], axis=0)
     return *merge(*(part[:3] for part in parts)), digest, picked, ranges
 
 
@@ -96,8 +98,10 @@ def first_look(rows: Rows, runner: Runner, indices: Array) -> tuple[Moments, Mat
 
     The values are hashed only for a checkpoint.
     """
-    order, hashed = np.argsort(indices), runner.passes.checkpoint is not None
-    ascending, label = indices[order], "checking the data"
+    order = np.argsort(indices)
+    hashed = runner.passes.checkpoint is not None
+    ascending = indices[order]
+    label = "checking the data"
 
     def job_for(block: Block) -> Job:
         wanted = among(ascending, block.start, block.stop)

@@ -56,5 +56,6 @@ class Unpacked:
     packing: Packing
 
     def __getitem__(self, rows: slice) -> Array:
-        stored, (missing, scale, offset, dtype) = self.source[rows], self.packing
+        stored = self.source[rows]
+        missing, scale, offset, dtype = self.packing
         return np.where(np.isin(stored, missing), np.nan, stored * scale + offset).astype(dtype)

@@ -49,7 +49,9 @@ def _on_block(
     weights: Array | None,
     *rest: Any,
 ) -> Any:
-    (start, _, step), sources, args = block, rest[: len(pieces)], rest[len(pieces) :]
+    start, _, step = block
+    sources = rest[: len(pieces)]
+    args = rest[len(pieces) :]
 
     def results() -> Iterator[Any]:
         first = start
@@ -160,10 +162,12 @@ class Rows:
 
     def _pieces(self, block: Block) -> tuple[tuple[slice, ...], list[Any]]:
         """A block as slices of sources, and those sources. It counts as read."""
-        pieces, sources = [], []
+        pieces = []
+        sources = []
         index = int(np.searchsorted(self._starts, block.start, side="right")) - 1
         while (start := int(self._starts[index])) < block.stop:
-            part, index = self.parts[index], index + 1
+            part = self.parts[index]
+            index = index + 1
             if part.n_rows:
                 stop = min(block.stop - start, part.n_rows)
                 pieces.append(slice(max(block.start - start, 0), stop))

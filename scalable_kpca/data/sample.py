@@ -15,7 +15,9 @@ from .weights import rows_at
 
 class Sample:
     def __init__(self, rows: Rows, runner: Runner, seed: int) -> None:
-        self._rows, self._runner, self.seed = rows, runner, seed
+        self._rows = rows
+        self._runner = runner
+        self.seed = seed
         self._fetched: Matrix | None = None
 
     def rng(self, purpose: str) -> np.random.Generator:
@@ -28,7 +30,8 @@ class Sample:
     @cached_property
     def indices(self) -> Array:
         """With weights, a sample of the rows' copies, so that it needs no weights itself."""
-        rows, rng = self._rows, self.rng("sample")
+        rows = self._rows
+        rng = self.rng("sample")
         places: Array
         if not (size := rows.n_copies if rows.weights else rows.n_rows):
             places = rng.random(costs.SAMPLE_ROWS) * rows.mean_weight * rows.n_rows
@@ -88,5 +91,6 @@ class Sample:
         """This sample, of the same rows held elsewhere. Of other rows, a new one."""
         other = Sample(rows, self._runner, self.seed)
         if rows.n_columns == self._rows.n_columns:
-            other._fetched, other.indices = self._fetched, self.indices
+            other._fetched = self._fetched
+            other.indices = self.indices
         return other

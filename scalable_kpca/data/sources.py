@@ -78,7 +78,8 @@ class Only(Source):
 
     def batches(self, rows: slice, step: int, labels: Sequence[str] = ()) -> Iterator[Batch]:
         kept = self.kept[rows]
-        first, length = int(kept[0]), int(kept[-1] - kept[0]) + 1
+        first = int(kept[0])
+        length = int(kept[-1] - kept[0]) + 1
         for piece in spans(length, length if self.streams else step):
             piece = slice(first + piece.start, first + piece.stop)
             for start, stop, block in _numbered(self.source, piece, step):

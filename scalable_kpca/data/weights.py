@@ -119,11 +119,13 @@ def _holders(column: Array, start: int, places: Array) -> Array:
 
 def rows_at(weights: Rows, places: Array, runner: Runner) -> Array:
     """The row that holds each place, when rows are laid end to end, each as long as its weight."""
-    blocks, order = weights.blocks(runner, weights.read_ns), np.argsort(places)
+    blocks = weights.blocks(runner, weights.read_ns)
+    order = np.argsort(places)
     totals = runner.run(
         [job(_total, weights.job(flat, block)) for block in blocks], "adding weights"
     )
-    ends, ascending = np.cumsum([0, *totals]), places[order]
+    ends = np.cumsum([0, *totals])
+    ascending = places[order]
     ends[-1] = np.inf
     jobs = [
         job(_holders, weights.job(flat, block), block.start, among(ascending, low, high) - low)

@@ -389,7 +389,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         >>> KernelPCA(1).fit([[-2, 0], [2, 0]]).denoise([[1, 3]]).round(6)
         array([[1., 0.]])
         """
-        model, X = model_of(self), checked_input(self, X)
+        model = model_of(self)
+        X = checked_input(self, X)
         return model.denoising_map(result_dtype(X)).apply(X, runner_for(self))
 
     def reconstruction_error(self, X: Any) -> Any:
@@ -405,7 +406,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         >>> KernelPCA(1).fit([[-2, 0], [2, 0]]).reconstruction_error([[1, 3]]).round(6)
         array([9.])
         """
-        _, X = model_of(self), checked_input(self, X)
+        _ = model_of(self)
+        X = checked_input(self, X)
         return applied(self, lambda model: model.statistics_map(result_dtype(X)), X)[:, 0]
 
     def loadings(self, X: Any, sample_weight: Any = None) -> Any:
@@ -489,7 +491,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         >>> print(kpca.estimate_error(X).eigenvalue_error < 1e-9)
         [ True  True  True]
         """
-        model, runner = model_of(self), runner_for(self)
+        model = model_of(self)
+        runner = runner_for(self)
         rows = as_rows(checked_input(self, X), runner)
         with blas_threads(runner.local_threads):
             weights = _weights_for(X, sample_weight, rows, runner)
@@ -535,7 +538,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     @property
     def X_fit_(self) -> Matrix:
-        features, _ = model_of(self).projection.features, self.eigenvectors_
+        features = model_of(self).projection.features
+        _ = self.eigenvectors_
         if (rows := features.landmarks) is None:
             return self._model.rows
         return rows if features.kernel.base.has_coordinates else rows[:, :-1]
@@ -591,7 +595,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return inverse
 
     def _scores(self, X: Any) -> Any:
-        _, data = model_of(self), checked_input(self, X)
+        _ = model_of(self)
+        data = checked_input(self, X)
         apply = partial(applied, self, lambda model: model.scoring.row_map(result_dtype(data)))
         if keeps_dask_index(self, X):
             return with_dask_index(apply, X)
@@ -604,7 +609,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     def _adopt(self, model: Model) -> None:
         self._model = model
-        values, limits = model.mean_weight * model.eigenvalues, np.finfo(model.dtype)
+        values = model.mean_weight * model.eigenvalues
+        limits = np.finfo(model.dtype)
         size = float(values.sum() + abs(model.mean_weight * model.trace))
         dtype = (
             model.dtype
@@ -612,18 +618,22 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             else float
         )
         self.eigenvalues_ = values.astype(dtype)
-        variances, total = model.column_variances, model.trace / model.n_samples
+        variances = model.column_variances
+        total = model.trace / model.n_samples
         self.explained_variance_ = variances.astype(dtype)
         self.explained_variance_ratio_ = (variances / (total or np.inf)).astype(dtype)
         self.n_components_ = self._n_features_out = len(model.eigenvalues)
-        self.n_samples_, self.gamma_ = model.n_samples, model.gamma
-        self.report_, self.n_iter_ = model.report, model.report.passes
+        self.n_samples_ = model.n_samples
+        self.gamma_ = model.gamma
+        self.report_ = model.report
+        self.n_iter_ = model.report.passes
 
 
 def fit_for_scores(
     estimator: KernelPCA, X: Any, wanted: Scoring, sample_weight: Any = None
 ) -> tuple[Fit, Rows]:
-    settings, runner = settings_of(estimator), runner_for(estimator)
+    settings = settings_of(estimator)
+    runner = runner_for(estimator)
     rows = named_rows(X, runner)
     weights = _weights_for(X, sample_weight, rows, runner)
     checkpoint = None if estimator.checkpoint is None else locate(estimator.checkpoint)
@@ -641,7 +651,8 @@ def keep_encoding(estimator: KernelPCA, encoding: dict[str, Any]) -> None:
 
 def _refuse_overruled(estimator: KernelPCA) -> None:
     """Kernel parameters that could have no effect, so that a search over them would find none."""
-    kernel, defaults = estimator.kernel, KernelPCA()
+    kernel = estimator.kernel
+    defaults = KernelPCA()
     if isinstance(kernel, str):  # as in scikit-learn, one grid may serve several of these
         if estimator.kernel_params and kernel != "matern":
             raise InputError(
@@ -650,7 +661,8 @@ def _refuse_overruled(estimator: KernelPCA) -> None:
         return
     is_ours = isinstance(kernel, Kernel)
     for name in ("gamma", "degree", "coef0", *["kernel_params"] * is_ours):
-        value, own = getattr(estimator, name), getattr(kernel, name, None)
+        value = getattr(estimator, name)
+        own = getattr(kernel, name, None)
         leaves = kernel.leaf_kernels() if is_ours and name == "gamma" else ()
         is_open = any(getattr(leaf, name, 0) is None for leaf in leaves)
         if not is_open and value not in (getattr(defaults, name), own):
@@ -675,7 +687,8 @@ def settings_of(estimator: KernelPCA) -> Settings:
 def check_unchanged(estimator: KernelPCA) -> None:
     """Refuse an estimator whose settings are no longer those of its model."""
     # A loaded model may name a solver of the user's, which is of no matter here.
-    model, settings = model_of(estimator), settings_of(clone(estimator).set_params(solver="auto"))
+    model = model_of(estimator)
+    settings = settings_of(clone(estimator).set_params(solver="auto"))
     check_settings(model, settings, getattr(estimator, "feature_names_in_", None))
     asked = settings.choices["n_components"]
     if model.origin.choices.get("n_components", asked) != asked:

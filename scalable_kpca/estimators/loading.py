@@ -29,7 +29,8 @@ def load(path: str | PathLike[str]) -> KernelPCA | NoveltyDetector:
     """
     saved = read_model(locate(path))
     try:
-        estimator, entry = restored(saved), saved.detector
+        estimator = restored(saved)
+        entry = saved.detector
         return estimator if entry is None else detector_around(estimator, entry)
     except (TypeError, KeyError, ValueError, AttributeError) as error:
         raise damaged(locate(path), error) from error

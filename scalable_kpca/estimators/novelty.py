@@ -135,7 +135,8 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         ]
         limit = self._limit_for(estimator, trials) if trials else None
         record_columns(self, X)
-        self.estimator_, self._limit = estimator, limit
+        self.estimator_ = estimator
+        self._limit = limit
         self._note_source()
         return self
 
@@ -347,7 +348,8 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         return self.estimator_
 
     def _wrap(self, fitted: KernelPCA) -> None:
-        self.estimator_, self._limit = fitted, None
+        self.estimator_ = fitted
+        self._limit = None
         self._note_source()
         self.n_features_in_ = fitted.n_features_in_
         self.__dict__.pop("feature_names_in_", None)
@@ -356,7 +358,9 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
 
     def _adopt_limit(self, entry: dict[str, Any]) -> None:
         """One that was saved with this model and these settings."""
-        model, fences, normal = model_of(self.estimator_), entry.get("fences"), entry["normal_rows"]
+        model = model_of(self.estimator_)
+        fences = entry.get("fences")
+        normal = entry["normal_rows"]
         if {normal.shape[1:], getattr(fences, "shape", ())} - {(), model.columns.mean.shape}:
             raise ValueError("the limit is for other columns")
         settings = self.statistic, self.false_alarm_rate, model.eigenvalues
@@ -364,7 +368,8 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
 
     def _check_parameters(self) -> None:
         check_choice("statistic", self.statistic, STATISTICS)
-        rate, fraction = self.false_alarm_rate, self.calibration_fraction
+        rate = self.false_alarm_rate
+        fraction = self.calibration_fraction
         if not (isinstance(rate, Real) and 0 < rate < 1):
             raise InputError(f"false_alarm_rate must be between 0 and 1, got {rate!r}.")
         if not (isinstance(fraction, Real) and 0 <= fraction < 1):

@@ -12,9 +12,11 @@ _OPSET = 13
 def _shapes(operator: Any) -> None:
     from skl2onnx.common.data_types import DoubleTensorType, FloatTensorType, Int64TensorType
 
-    estimator, given = operator.raw_operator, operator.inputs[0]
+    estimator = operator.raw_operator
+    given = operator.inputs[0]
     is_double = any(isinstance(each.type, DoubleTensorType) for each in operator.inputs)
-    kind, n_rows = DoubleTensorType if is_double else FloatTensorType, given.get_first_dimension()
+    kind = DoubleTensorType if is_double else FloatTensorType
+    n_rows = given.get_first_dimension()
     if isinstance(estimator, NoveltyDetector):
         operator.outputs[0].type = Int64TensorType([n_rows, 1])
     operator.outputs[-1].type = kind([n_rows, getattr(estimator, "n_components_", 1)])
@@ -28,11 +30,13 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
     from ..export.graph import Graph
     from ..export.models import outputs_of
 
-    graph, estimator = Graph(scope.get_unique_variable_name("kpca")), operator.raw_operator
+    graph = Graph(scope.get_unique_variable_name("kpca"))
+    estimator = operator.raw_operator
     estimator.to_onnx()  # which checks these same nodes against the model
     # A data frame arrives as one input for each column.
     columns = (graph.given(each.full_name).cast(TensorProto.DOUBLE) for each in operator.inputs)
-    X, last = graph.node("Concat", *columns, axis=1), operator.outputs[-1]
+    X = graph.node("Concat", *columns, axis=1)
+    last = operator.outputs[-1]
     if isinstance(estimator, NoveltyDetector):
         found = outputs_of(model_of(estimator.estimator_), X, monitor_of(estimator))
         labels = graph.node("Where", found["alarms"].apply("Unsqueeze", [1]), -1, 1)

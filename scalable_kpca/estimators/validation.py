@@ -99,7 +99,8 @@ def _encoded(estimator: Any, X: Any) -> Any:
 
 def _by_name(estimator: Any, X: Any, names: list[str]) -> Any:
     """The matrix of annotated data, with the columns that the estimator was fitted on."""
-    matrix, wanted = as_input(X), [*estimator.feature_names_in_]
+    matrix = as_input(X)
+    wanted = [*estimator.feature_names_in_]
     has_repeats = len({*names}) < len(names)
     if (names := unique_names(names)) != wanted:
         if has_repeats:
@@ -143,7 +144,8 @@ def check_row_order(X: Any, values: Any, name: str) -> None:
     """Values for the rows are matched by position, so their index must not say otherwise."""
     if is_dask(X) or is_dask(values) or not (hasattr(X, "iloc") and hasattr(values, "iloc")):
         return
-    ours, theirs = X.index, values.index
+    ours = X.index
+    theirs = values.index
     if len(ours) != len(theirs) or ours.equals(theirs) or ours.nlevels != theirs.nlevels:
         return
     if theirs.isin(ours).all() and ours.isin(theirs).all():
@@ -175,7 +177,8 @@ def with_dask_index(transform: Callable[[Any], Any], X: Any) -> Any:
     from dask.base import compute
     from dask.delayed import delayed
 
-    parts, like = X.to_delayed(), as_dask_array(X)
+    parts = X.to_delayed()
+    like = as_dask_array(X)
     values = [delayed(numeric_values)(part, like.dtype) for part in parts]
     blocks = [da.from_delayed(each, (np.nan, like.shape[1]), like.dtype) for each in values]
     scores = transform(da.concatenate(blocks)).to_delayed(optimize_graph=False)
@@ -196,7 +199,8 @@ def result_dtype(X: Any) -> DType:
 
 
 def named_rows(X: Any, runner: Runner, keep_numbers: bool = False) -> Rows:
-    rows, probe = as_rows(as_input(X := as_pandas(X)), runner, keep_numbers), BaseEstimator()
+    rows = as_rows(as_input(X := as_pandas(X)), runner, keep_numbers)
+    probe = BaseEstimator()
     if not hasattr(X, "columns") and annotated_columns(X) is None:
         return rows
     record_columns(probe, X)

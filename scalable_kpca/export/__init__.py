@@ -19,7 +19,8 @@ def exported(model: Model, names: Sequence[str], monitor: Monitor | None = None)
     from .graph import Graph
     from .models import outputs_of
 
-    graph, kind = Graph(), onnx.helper.np_dtype_to_tensor_dtype(model.dtype)
+    graph = Graph()
+    kind = onnx.helper.np_dtype_to_tensor_dtype(model.dtype)
     found = outputs_of(model, graph.given("X").cast(onnx.TensorProto.DOUBLE), monitor)
     shapes = {"scores": ["rows", len(model.eigenvalues)]}
     kinds = dict.fromkeys(found, kind) | {"alarms": onnx.TensorProto.BOOL}

@@ -20,7 +20,9 @@ _ABOVE_ROUNDING = 100  # times the rounding of the graph's output, or of a sum t
 
 def _trial_rows(model: Model) -> Array:
     """Some of the model's points and rows near them, or else draws with the columns' spread."""
-    rng, columns, features = np.random.default_rng(0), model.columns, model.projection.features
+    rng = np.random.default_rng(0)
+    columns = model.columns
+    features = model.projection.features
     if features.landmarks is None or not features.kernel.base.has_coordinates:
         draws = rng.standard_normal((_N_ROWS, len(columns.mean)))
         rows = columns.mean + draws * np.sqrt(columns.variance)
@@ -38,7 +40,8 @@ def _in_float64(model: Model) -> Model:
 
 
 def check_graph(graph: Any, model: Model, monitor: Monitor | None) -> None:
-    rows, model = _trial_rows(model), _in_float64(model)
+    rows = _trial_rows(model)
+    model = _in_float64(model)
     with np.errstate(all="ignore"):
         runtime = ReferenceEvaluator(graph)
         found = dict(zip(runtime.output_names, runtime.run(None, {"X": rows}), strict=True))

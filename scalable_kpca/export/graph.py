@@ -44,14 +44,16 @@ class Graph:
         self, term: Callable[..., "Value"], start: "Value", groups: Sequence[Array]
     ) -> "Value":
         """start + Σ term(a, b, ...) along the first axis of the groups, one term held at a time."""
-        outer, self.nodes = self.nodes, []
+        outer = self.nodes
+        self.nodes = []
         total, *parts = inputs = [self.given(self._name()) for _ in range(1 + len(groups))]
         result = total + term(*parts)
         describe = partial(
             helper.make_tensor_value_info, elem_type=TensorProto.DOUBLE, shape=[None] * 2
         )
         ends = [describe(each.name) for each in inputs], [describe(result.name)]
-        body, self.nodes = helper.make_graph(self.nodes, self._name(), *ends), outer
+        body = helper.make_graph(self.nodes, self._name(), *ends)
+        self.nodes = outer
         return self.node("Scan", start, *groups, body=body, num_scan_inputs=len(groups))
 
 

@@ -99,7 +99,8 @@ def values_of(
         rows = (X * 0).sums() + float(kernel.value)
         return rows if Y is None else rows + (Y * 0).sums().apply("Transpose")
     formula = kernel.formula() if kernel.pairing in PAIRINGS else None
-    (columns, length_scale), width = kernel.own_view, int(kernel.view_width(width))
+    columns, length_scale = kernel.own_view
+    width = int(kernel.view_width(width))
 
     def viewed(rows: Value) -> Value:
         rows = rows if columns is None else rows.apply("Gather", list(columns), axis=1)

@@ -24,14 +24,16 @@ def _in_groups(array: Array, size: int, mode: str) -> Array:
 
 def _times(features: Features, X: Value, weights: Array) -> Value:
     """features(x) @ weights, for scaled rows."""
-    entry, kernel = features.entry(), features.kernel
+    entry = features.entry()
+    kernel = features.kernel
     if "object" in entry:
         raise InputError(
             "A feature map of your own is Python code, which ONNX cannot hold. Fit with a built-in "
             "solver to export the model."
         )
     if (frequencies := entry["frequencies"]) is not None:
-        angles, (first, second) = X @ frequencies, np.vsplit(weights, 2)
+        angles = X @ frequencies
+        first, second = np.vsplit(weights, 2)
         return cosine(angles) @ first + angles.apply("Sin") @ second
     if (points := entry["points"]) is None:
         return X @ weights
@@ -74,7 +76,8 @@ def _with_gaps_filled(model: Model, X: Value) -> Value:
 
 
 def _statistic(model: Model, monitor: Monitor, scaled: Value, scores: Value, mean: Value) -> Value:
-    projection, values = model.projection, model.eigenvalues
+    projection = model.projection
+    values = model.eigenvalues
     if monitor.column:
         return (scores * scores * (model.n_samples / np.where(values > 0, values, np.inf))).sums()
     own = values_of(projection.kernel.base, len(monitor.means), scaled)
@@ -83,11 +86,9 @@ def _statistic(model: Model, monitor: Monitor, scaled: Value, scores: Value, mea
 
 
 def outputs_of(model: Model, X: Value, monitor: Monitor | None) -> dict[str, Value]:
-    projection, count, scaling = (
-        model.projection,
-        len(model.eigenvalues),
-        model.projection.kernel.scaling,
-    )
+    projection = model.projection
+    count = len(model.eigenvalues)
+    scaling = model.projection.kernel.scaling
     X = _with_gaps_filled(model, X)
     scaled = X if scaling.shift is None else X - scaling.shift
     scaled = scaled if scaling.scale is None else scaled / scaling.scale

@@ -48,18 +48,21 @@ class Fragment(Source):
     complete_among: slice | None = None  # if set, it has those of these rows that lack no value
 
     def batches(self, rows: slice, step: int, labels: Sequence[str] = ()) -> Iterator[Batch]:
-        read, n_complete = self.complete_among or rows, 0
+        read = self.complete_among or rows
+        n_complete = 0
         start = self.first_row + read.start
         needed = {*labels, *(c.name for c in self.encoding.categories)}
         for values, columns, _ in self.reader.batches(read, step, sorted(needed)):
             values = values if self.columns is None else values[:, self.columns]
             values = self.encoding.features(values, columns)
-            numbers, start = start + np.arange(values.shape[0]), start + values.shape[0]
+            numbers = start + np.arange(values.shape[0])
+            start = start + values.shape[0]
             if self.complete_among:
                 kept = np.delete(np.arange(len(numbers)), non_finite_entries(values)[0])
                 wanted = slice(max(0, rows.start - n_complete), max(0, rows.stop - n_complete))
                 kept, n_complete = kept[wanted], n_complete + len(kept)
-                values, numbers = values[kept], numbers[kept]
+                values = values[kept]
+                numbers = numbers[kept]
                 columns = {name: columns[name].take(kept) for name in labels}
             if len(numbers):
                 yield Batch(values, columns, numbers)
@@ -125,7 +128,8 @@ class Dataset:
 
     def with_columns(self, places: Sequence[int]) -> "Dataset":
         """With these of its features, in this order."""
-        names, rows = [self.names[place] for place in places], self.rows
+        names = [self.names[place] for place in places]
+        rows = self.rows
         for part in rows.parts[:1]:
             own = part.source.columns or range(len(self.names))
             rows = self.with_fragments(columns=[own[place] for place in places]).rows

@@ -77,7 +77,8 @@ def as_distances(dataset: Dataset, options: ReadOptions, runner: Runner) -> Data
         )
     for id_column in dataset.roles.ids[:1]:
         dataset = _in_order_of_rows(dataset, id_column, runner)
-    n_rows, names = dataset.rows.n_rows, dataset.names
+    n_rows = dataset.rows.n_rows
+    names = dataset.names
     if n_rows == len(names):
         return _without_gaps(dataset) if options.missing == "drop" else dataset
     if options.missing == "drop":

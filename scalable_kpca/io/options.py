@@ -23,10 +23,12 @@ class Expected(NamedTuple):
 
     @classmethod
     def by(cls, fitted: KernelPCA) -> "Expected":
-        model, names = model_of(fitted), getattr(fitted, "feature_names_in_", None)
+        model = model_of(fitted)
+        names = getattr(fitted, "feature_names_in_", None)
         encoding = Encoding.of(model.encoding)
         numeric = slice(fitted.n_features_in_ - len(encoding.level_names))
-        means, deviations = model.columns.mean[numeric], model.columns.variance[numeric] ** 0.5
+        means = model.columns.mean[numeric]
+        deviations = model.columns.variance[numeric] ** 0.5
         names = None if names is None else [*names[numeric]]
         kernel = model.projection.kernel.base
         takes = kernel.takes_amounts, not kernel.has_coordinates

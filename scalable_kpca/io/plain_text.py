@@ -97,7 +97,8 @@ def _lines_end_in_cr(path: Path) -> bool:
 
 def as_plain_text(path: Location, encoding: str | None, target: Path) -> PlainText:
     """The file itself if it is local and plain, or else a converted copy near `target`."""
-    source, notes = target.with_suffix(".unpacked"), []
+    source = target.with_suffix(".unpacked")
+    notes = []
     with unzipped(path) as file:
         if isinstance(getattr(file, "raw", None), FileIO):  # It is neither remote nor packed.
             source = Path(str(path))

@@ -59,7 +59,8 @@ def _table_at(
     location: Location, options: ReadOptions, scratch: Path
 ) -> tuple[Table, str, list[FileSignature]]:
     """With the name of its format, and the signatures of its files."""
-    files, base = find_files(location), base_of(location)
+    files = find_files(location)
+    base = base_of(location)
     # A folder from 10x is one matrix, with the lists of its genes and cells.
     files = [each for each in files[:3] if {each, *lists_of_10x(each)} == {*files}] or files
     signatures = concurrently(FileSignature.of, files)
@@ -145,7 +146,8 @@ def _as_the_model_did(options: ReadOptions) -> ReadOptions:
 
 def open_dataset(name: str, options: ReadOptions, runner: Runner, scratch: Path) -> Dataset:
     """Open a file for reading in blocks. `scratch` must last as long as the rows are used."""
-    location, options = locate(name), _as_the_model_did(options)
+    location = locate(name)
+    options = _as_the_model_did(options)
     try:
         with naming_a_full_disk(scratch):
             dataset = _read(location, options, runner, scratch.resolve())
@@ -165,7 +167,8 @@ def open_dataset(name: str, options: ReadOptions, runner: Runner, scratch: Path)
             f"Cannot read {location}: {str(error).rstrip('.')}. Check that it is whole, or name "
             "its format with --format."
         ) from error
-    rows, model = dataset.rows, options.model
+    rows = dataset.rows
+    model = options.model
     if not (rows.n_rows and dataset.roles.categorical):
         as_rows(rows, runner)  # which refuses an empty table
     if model and rows.n_columns != len(model.means):

@@ -62,10 +62,12 @@ def _unpack(fragment: Fragment, file: RawFile, labels: Sequence[str]) -> bool:
 
 def with_short_row_groups(dataset: Dataset, runner: Runner, folder: Path) -> Dataset:
     """Unpack the row groups that would leave cores idle, or a kill too much to lose."""
-    rows, longest = dataset.rows, costs.LONGEST_ROW_GROUP
+    rows = dataset.rows
+    longest = costs.LONGEST_ROW_GROUP
     if rows.n_rows * rows.row_bytes < costs.UNPACKED_BYTES:
         longest = min(longest, max(costs.SAMPLE_ROWS, rows.n_rows // runner.n_slots + 1))
-    width, parts = len(dataset.names), list(rows.parts)
+    width = len(dataset.names)
+    parts = list(rows.parts)
     files = {
         number: RawFile(str(folder / f"group-{number}"), 0, (part.n_rows, width), rows.dtype)
         for number, part in enumerate(parts)

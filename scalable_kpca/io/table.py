@@ -14,7 +14,9 @@ from ..parallel.runner import Runner
 from .dataset import Dataset, Fragment, Roles
 
 # Why a column is no feature, where that reason is acted on; and what is said of some features.
-FORMULAS, WITH_UNITS, SPELLED = "formulas without values", "numbers with units", "numbers as text"
+FORMULAS = "formulas without values"
+WITH_UNITS = "numbers with units"
+SPELLED = "numbers as text"
 LABEL = "a label; --keep copies it"
 A_LIST = "a list; --columns can name it"
 BOOLEAN = "True and false count as 1 and 0 in"

@@ -80,7 +80,8 @@ class Kernel(BaseEstimator):
     }
 
     def __init__(self, columns: Any = None) -> None:
-        self.columns, self.was_given_a_view = columns, columns is not None
+        self.columns = columns
+        self.was_given_a_view = columns is not None
 
     def __init_subclass__(cls, **kwargs: object) -> None:
         super().__init_subclass__(**kwargs)
@@ -161,7 +162,8 @@ class Kernel(BaseEstimator):
 
     def bound_to(self, names: Sequence[str] | None, n_columns: int) -> Self:
         """A copy whose columns are positions among these."""
-        other, (columns, length_scale) = copy(self), self.own_view
+        other = copy(self)
+        columns, length_scale = self.own_view
         if columns is not None:
             other.columns = positions_of(columns, names, n_columns)
         if length_scale is not None:

@@ -54,9 +54,11 @@ def by_differences(function: Callable[[Array], Array], X: Array, points: Array) 
     """Forward, since counts cannot fall below 0. The steps follow the ranges of `points`."""
     ranges = np.ptp(points, axis=0)
     steps = _STEP * np.where(ranges > 0, ranges, ranges.max() or 1)
-    start, found = function(X), []
+    start = function(X)
+    found = []
     for column, step in enumerate(steps):
-        values, moved = X[:, column], X.copy()
+        values = X[:, column]
+        moved = X.copy()
         # Far from the origin a step is rounded, so it is measured after it is taken.
         moved[:, column] += np.maximum(step, np.spacing(abs(values)))
         found.append((function(moved) - start) / (moved[:, column] - values)[:, None])
@@ -68,11 +70,13 @@ def _pairing_and_slopes(leaf: Any, X: Matrix, P: Matrix) -> tuple[Array, Any] | 
     if leaf.pairing == "tanimoto":
         return leaf(X, P), 1
     if leaf.pairing == "braycurtis":
-        distances, sums = np.sqrt(-2 * leaf(X, P)), PAIRINGS["cityblock"].matrix(X, -P)
+        distances = np.sqrt(-2 * leaf(X, P))
+        sums = PAIRINGS["cityblock"].matrix(X, -P)
         return distances, -_over(distances, sums)
     if leaf.pairing not in PAIRINGS or (formula := leaf.formula()) is None:
         return None
-    pairing, gamma = PAIRINGS[leaf.pairing], leaf.coefficient(X.shape[1])
+    pairing = PAIRINGS[leaf.pairing]
+    gamma = leaf.coefficient(X.shape[1])
     values = pairing.matrix(X, P)
     slopes = gamma * formula.slopes(argument := gamma * values)
     return values, np.where(argument < _COINCIDENT, 0, slopes) if pairing.is_distance else slopes
@@ -83,7 +87,8 @@ def _of_leaf(leaf: Any, X: Matrix, P: Matrix, factor: Any, weights: Array) -> Ar
         ends = np.vstack([dense(P.min(axis=0)), dense(P.max(axis=0))])
         as_given = sparse.csr_matrix if sparse.issparse(X) else np.asarray
         return by_differences(lambda Z: (factor * leaf(as_given(Z), P)) @ weights, dense(X), ends)
-    values, slopes = known[0], np.broadcast_to(factor * known[1], known[0].shape)
+    values = known[0]
+    slopes = np.broadcast_to(factor * known[1], known[0].shape)
     if term := _BY_COLUMN.get(leaf.pairing):
         columns = zip(dense(X).T, dense(P).T, strict=True)
         return np.stack([(slopes * term(x[:, None], p, values)) @ weights for x, p in columns], 1)

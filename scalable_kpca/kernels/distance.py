@@ -52,7 +52,11 @@ class Distance(Kernel):
         VI: Any = None,
     ) -> None:
         super().__init__(columns)
-        self.metric, self.p, self.w, self.V, self.VI = metric, p, w, V, VI
+        self.metric = metric
+        self.p = p
+        self.w = w
+        self.V = V
+        self.VI = VI
 
     @property
     def has_coordinates(self) -> bool:  # type: ignore[override]
@@ -103,7 +107,8 @@ class Distance(Kernel):
         given = {name: getattr(self, name) for name in (*_OPTIONS, "w")}
         options = {name: value for name, value in given.items() if value is not None}
         if self.metric in _OF_PRESENCES:
-            X, Y = X != 0, Y != 0
+            X = X != 0
+            Y = Y != 0
         try:
             distances = cdist(X, Y, self.metric, **options)
         except (ValueError, TypeError) as error:
@@ -154,7 +159,8 @@ class PrecomputedDistance(Precomputed):
         return super().training_rows(rows)
 
     def diagonal(self, X: Matrix) -> Array:
-        values, largest = super().diagonal(X), X[:, :-1].max(initial=0)
+        values = super().diagonal(X)
+        largest = X[:, :-1].max(initial=0)
         if X.min() < -1e-3 * largest or (-2 * values > (1e-3 * largest) ** 2).any():
             raise InputError(
                 "Distances are never negative, and are 0 from a row to itself. If X holds "

@@ -19,7 +19,8 @@ class _Table:
     def __init__(self, rows: Matrix) -> None:
         size = rows.shape[0]
         self.numbers = {row_key(row): number for number, row in enumerate(each_row(rows))}
-        self.values, self.is_known = np.zeros((size, size)), np.zeros((size, size), bool)
+        self.values = np.zeros((size, size))
+        self.is_known = np.zeros((size, size), bool)
 
 
 class Pairwise(Kernel):
@@ -48,7 +49,9 @@ class Pairwise(Kernel):
             np.array([numbers.get(row_key(row), -1) for row in rows])[places]
             for rows, places in zip((left, right), pairs, strict=True)
         )
-        values, is_known, table = np.empty(len(i)), np.zeros(len(i), bool), self._table
+        values = np.empty(len(i))
+        is_known = np.zeros(len(i), bool)
+        table = self._table
         is_tabled, i, j = np.minimum(i, j) >= 0, np.minimum(i, j), np.maximum(i, j)
         if table:
             is_known = is_tabled & table.is_known[i, j]
@@ -60,13 +63,15 @@ class Pairwise(Kernel):
                 continue
             values[n] = self.metric(left[pairs[0][n]], right[pairs[1][n]], **self.options)
             if table and is_tabled[n]:
-                table.values[place], table.is_known[place] = values[n], True
+                table.values[place] = values[n]
+                table.is_known[place] = True
         return values
 
     def __call__(self, X: Matrix, Y: Matrix) -> Array:
         if not self.takes_raw_rows:
             return pairwise_kernels(X, Y, metric=self.metric, **self.options)
-        left, right = each_row(X), each_row(Y)
+        left = each_row(X)
+        right = each_row(Y)
         pairs = np.divmod(np.arange(len(left) * len(right)), len(right))
         return self._values(left, right, pairs).reshape(len(left), len(right))
 

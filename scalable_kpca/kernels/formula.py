@@ -93,7 +93,9 @@ def evaluate(
 
 class _Symbol(NDArrayOperatorsMixin):
     def __init__(self, steps: list[str], constants: list[float]) -> None:
-        self.steps, self.constants, self.name = steps, constants, f"v{len(steps)}"
+        self.steps = steps
+        self.constants = constants
+        self.name = f"v{len(steps)}"
 
     def __array__(self, *args: object, **options: object) -> Any:
         raise TypeError("a symbol has no values")

@@ -23,7 +23,8 @@ def _squared_distances(X: Matrix, Y: Matrix) -> Array:
     left, right = np.nonzero(~(distances > 1e-2 * sizes))
     width = X.nnz / X.shape[0] + 1 if sparse.issparse(X) else X.shape[1]
     for piece in spans(len(left), int(costs.BATCH_VALUES / width) + 1):
-        i, j = left[piece], right[piece]
+        i = left[piece]
+        j = right[piece]
         distances[i, j] = squared_norms(X[i] - Y[j])
     return distances
 
@@ -103,7 +104,8 @@ class ProfileKernel(Kernel):
     def __call__(self, X: Matrix, Y: Matrix) -> Array:
         X, Y = pairwise.check_pairwise_arrays(self.view_of(X), self.view_of(Y), dtype=np.float64)
         if sparse.issparse(X) != sparse.issparse(Y):
-            X, Y = dense(X), dense(Y)
+            X = dense(X)
+            Y = dense(Y)
         self.check_parameters()
         return self._of_pairing(PAIRINGS[self.metric].matrix(X, Y), X)
 

@@ -33,7 +33,8 @@ class RadialKernel(ProfileKernel):
         self, gamma: float | str | None = None, *, columns: Any = None, length_scale: Any = None
     ) -> None:
         super().__init__(columns)
-        self.gamma, self.length_scale = gamma, length_scale
+        self.gamma = gamma
+        self.length_scale = length_scale
         self.was_given_a_view |= length_scale is not None
 
 

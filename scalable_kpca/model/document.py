@@ -32,7 +32,8 @@ _DTYPES = {"float32": FLOAT32, "float64": FLOAT64}
 
 
 def _map_entry(affine: AffineMap) -> dict[str, Any]:
-    kernel, features = affine.kernel, affine.features
+    kernel = affine.kernel
+    features = affine.features
     return {
         "kernel": kernel_entry(kernel.base),
         "precision": kernel.dtype.name,
@@ -53,7 +54,8 @@ def _expect(name: str, array: Any, *shape: int) -> Any:
 
 def _map_from(entry: dict[str, Any], n_inputs: int, n_outputs: int) -> tuple[Features, Any, Any]:
     shift, scale = (_expect(name, entry[name], n_inputs) for name in ("shift", "scale"))
-    base, rank = kernel_from(entry["kernel"]), len(entry["weights"])
+    base = kernel_from(entry["kernel"])
+    rank = len(entry["weights"])
     kernel = ScaledKernel(base, _DTYPES[entry["precision"]], Scaling(shift, scale, entry["sparse"]))
     features: Features
     if "object" in entry:
@@ -83,7 +85,8 @@ def _stream_entry(stream: Stream) -> dict[str, Any]:
 
 def _stream_from(entry: dict[str, Any], features: Features, n_rows: int) -> Stream:
     size = len(entry["signs"])
-    mean, scatter = _expect("mean", entry["mean"], size), entry["scatter"]
+    mean = _expect("mean", entry["mean"], size)
+    scatter = entry["scatter"]
     moments = Moments(n_rows, mean, _expect("scatter", scatter, size, size))
     approximation = Approximation(features, entry["whitener"], entry["signs"])
     if (known := entry.get("known")) is not None:
@@ -160,7 +163,8 @@ def check_version(document: dict[str, Any], source: object) -> None:
 
 def _as_before_version_4(kernel: dict[str, Any]) -> dict[str, Any]:
     """Russell-Rao was then not 0 from a row to itself, and Bray-Curtis took negative values."""
-    name, options = kernel.get("name"), kernel["options"]
+    name = kernel.get("name")
+    options = kernel["options"]
     if name in ("sum", "product"):
         return kernel | {"options": {key: _as_before_version_4(options[key]) for key in options}}
     if name == "distance" and options["metric"] in ("russellrao", "braycurtis"):
@@ -169,7 +173,8 @@ def _as_before_version_4(kernel: dict[str, Any]) -> dict[str, Any]:
 
 
 def model_from(document: dict[str, Any]) -> Model:
-    n_rows, count = int(document["n_samples"]), len(document["eigenvalues"])
+    n_rows = int(document["n_samples"])
+    count = len(document["eigenvalues"])
     n_columns = len(document["column_means"])
     entry = document["projection"]
     if document["version"] < 4:

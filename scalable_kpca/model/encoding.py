@@ -105,10 +105,8 @@ class Encoding(NamedTuple):
         import pandas as pd
         import pyarrow as pa
 
-        own, categorical = (
-            unique_names([*map(str, frame.columns)]),
-            [c.name for c in self.categories],
-        )
+        own = unique_names([*map(str, frame.columns)])
+        categorical = [c.name for c in self.categories]
         if names is None:
             is_whole = self.positions is not None and len(own) == self.n_file_columns
             places = (
@@ -123,7 +121,8 @@ class Encoding(NamedTuple):
         else:
             wanted = [*names[: len(names) - len(self.level_names)], *categorical]
             places = find(wanted, own, "the model was fitted on")
-        width, missing = len(places) - len(categorical), [*USUAL_MISSING, *self.na_values]
+        width = len(places) - len(categorical)
+        missing = [*USUAL_MISSING, *self.na_values]
         labels = {}
         for each, place in zip(self.categories, places[width:], strict=True):
             labels[each.name] = pa.array(frame.iloc[:, place].astype(object), from_pandas=True)
@@ -155,7 +154,8 @@ class Encoding(NamedTuple):
 
     def features(self, values: Matrix, labels: Mapping[str, Any]) -> Matrix:
         """With markers made missing, missing values filled, and categories one-hot."""
-        values, fills = self._filled(values), self.fills is not None
+        values = self._filled(values)
+        fills = self.fills is not None
         if not self.categories:
             return values
         return np.hstack(

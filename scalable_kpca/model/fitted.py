@@ -88,7 +88,8 @@ def whitening(eigenvalues: Array, n_samples: int) -> Array:
 
 def _statistics(projection: Projection, variances: Array, X: Matrix, backend: Backend) -> Array:
     """Two columns: the reconstruction error and Hotelling's T²."""
-    both, is_nonzero = projection.scores_and_error(X, backend), variances > 0
+    both = projection.scores_and_error(X, backend)
+    is_nonzero = variances > 0
     standardised = both[:, :-1][:, is_nonzero] / np.sqrt(variances[is_nonzero])
     values = np.column_stack([both[:, -1], squared_norms(standardised)])
     return np.where(np.isnan(values), np.inf, values)  # which overflow leaves, as inf - inf

@@ -31,10 +31,12 @@ class Denoiser:
 
     def __call__(self, X: Matrix, backend: Backend) -> Array:
         projection = self.projection
-        features, kernel = projection.features, projection.kernel.base
+        features = projection.features
+        kernel = projection.kernel.base
         scores = projection(X, backend)
         if kernel.is_linear and features.has_preimages:
-            axes, scaling = features.linear_axes(projection.weights), projection.kernel.scaling
+            axes = features.linear_axes(projection.weights)
+            scaling = projection.kernel.scaling
             return self.column_means + projection.coefficients(scores) @ (axes.T * scaling.units)
         # The gradient of a random Fourier kernel is much noisier than its value.
         iterates = kernel.is_gaussian and features.is_projection
@@ -52,7 +54,9 @@ class _FixedPoint:
     """
 
     def __init__(self, projection: Projection, backend: Backend) -> None:
-        self.projection, self.backend, kernel = projection, backend, projection.kernel
+        self.projection = projection
+        self.backend = backend
+        kernel = projection.kernel
         self.gamma = float(kernel.base.gamma)
         self.features = projection.features.of_scaled_rows()
         self.fill = self.features.filler(backend)
@@ -94,5 +98,7 @@ class _FixedPoint:
             better = new_height >= height[active]
             stride[active] = np.where(better, np.minimum(1, 2 * stride[active]), stride[active] / 2)
             kept = active[better]
-            Z[kept], height[kept], step[kept] = trial[better], new_height[better], new_step[better]
+            Z[kept] = trial[better]
+            height[kept] = new_height[better]
+            step[kept] = new_step[better]
         return projection.kernel.scaling.inverse(Z)

@@ -36,7 +36,8 @@ class Stream:
 
     @classmethod
     def of(cls, problem: Problem, approximation: Approximation) -> "Stream":
-        matrix, features = problem.matrix, approximation.features
+        matrix = problem.matrix
+        features = approximation.features
         count = BOUNDING_ROWS if features.landmarks is None else N_WITNESSES
         moments, (sample, trace) = matrix.reduce(
             approximation.scatter(matrix), matrix.importance_sample(count)
@@ -71,7 +72,8 @@ class Stream:
         if other is self.approximation:
             return self
         assert self.witnesses
-        turn, (n_rows, mean, scatter) = other.overlap(self.approximation), self.moments
+        turn = other.overlap(self.approximation)
+        n_rows, mean, scatter = self.moments
         return replace(
             self,
             approximation=other,

@@ -27,6 +27,7 @@ def total_of(
     core_ns = row_ns * runner.speed_up  # a matrix takes the time on one core
     matrix = KernelMatrix.of(rows, row_map.features.kernel, runner).uncounted()
     args = row_map.function, backend
-    label, row_bytes = row_map.label, map_bytes + row_bytes
+    label = row_map.label
+    row_bytes = map_bytes + row_bytes
     reduction = Reduction(label, task, args, core_ns, lambda *sums: sums, combine, row_bytes)
     return matrix.reduce(reduction)[0]

@@ -82,7 +82,8 @@ class Witnesses(NamedTuple):
         A shift is that of the Ritz value of Θ + UᵀE U, with one standard error of the sample,
         and what the residual E u may add.
         """
-        sample, roots = self.sample, np.sqrt(self.weights)[:, None]
+        sample = self.sample
+        roots = np.sqrt(self.weights)[:, None]
         residual = self.residual(gram, signs)
         images = residual @ (roots * vectors)
         ritz = np.linalg.eigvalsh(np.diag(eigenvalues) + (roots * vectors).T @ images)[::-1]

@@ -24,7 +24,9 @@ def panel_moments(panels: Iterable[Any], backend: Backend, weights: Array | None
     panels = iter(panels)
     first = next(panels)
     # Summing about the first panel's mean avoids both cancellation and a merge for each panel.
-    origin, n_rows, shape = first.mean(0), 0, (first.shape[1],) * 2
+    origin = first.mean(0)
+    n_rows = 0
+    shape = (first.shape[1],) * 2
     total = backend.zeros(shape[0])
     scatter = backend.zeros(shape)
     square = backend.empty(shape, FLOAT64)
@@ -83,7 +85,8 @@ def feature_moments(matrix: KernelMatrix, features: Features, whitener: Array) -
 
     backend = matrix.backend(matrix.size * rank, row_bytes=16 * rank)
     # Each task's result is a rank x rank matrix, so tasks are made longer than usual.
-    row_ns, task_bytes = features.row_ns(matrix.rows, rank / 4), costs.square_bytes(rank, 3)
+    row_ns = features.row_ns(matrix.rows, rank / 4)
+    task_bytes = costs.square_bytes(rank, 3)
     args = features, whitener if whitener.ndim else None, backend
     label = "feature covariance"
     return Reduction(label, _block_covariance, args, row_ns, finish, merge, task_bytes=task_bytes)
@@ -96,7 +99,8 @@ def _block_score_moments(
 
 
 def score_moments(matrix: KernelMatrix, scores: AffineMap) -> Moments:
-    features, width = scores.features, len(scores.offset)
+    features = scores.features
+    width = len(scores.offset)
     args = scores, matrix.backend(matrix.size * features.rank)
     row_ns = features.row_ns(matrix.rows, width)
     row_bytes = costs.vector_bytes(3, width)
@@ -113,10 +117,12 @@ def _block_scatter_product(
     backend: Backend,
     weights: Array | None = None,
 ) -> tuple[Array, Array]:
-    dtype, width = features.kernel.dtype, axes.shape[1]
+    dtype = features.kernel.dtype
+    width = axes.shape[1]
     padded = backend.array(np.column_stack([axes, np.zeros(len(axes))]), dtype)
     first = backend.array(np.append(-centre, 1))  # a column of ones sums the features
-    total, score_sums = backend.zeros(padded.shape), backend.zeros(padded.shape[1])
+    total = backend.zeros(padded.shape)
+    score_sums = backend.zeros(padded.shape[1])
     unfused = [slice(0, block.shape[0])]
     if weights is None:
         unfused = features.normal_product(block, backend, padded, first, total, score_sums)
@@ -142,7 +148,8 @@ def scatter_product(
     """
     backend = matrix.backend(3 * matrix.size * features.rank, row_bytes=features.rank)
     row_ns = features.row_ns(matrix.rows, 2 * weights.shape[1])
-    label, args = f"pass {matrix.runner.passes.count + 1}", (features, weights, centre, backend)
+    label = f"pass {matrix.runner.passes.count + 1}"
+    args = (features, weights, centre, backend)
 
     def finish(total: Array, score_sums: Array) -> tuple[Array, Array]:
         mean = features.kernel.checked(total)[:, -1] / matrix.size

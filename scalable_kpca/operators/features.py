@@ -78,7 +78,8 @@ class Features:
 
     def derivatives(self, X: Matrix, weights: Array) -> Array:
         """Of `times`, by each scaled column: an array of rows x columns x those of `weights`."""
-        Z, bare = dense(self.kernel.scaling(X)), self.of_scaled_rows()
+        Z = dense(self.kernel.scaling(X))
+        bare = self.of_scaled_rows()
         return by_differences(lambda Z: bare.times(Z, weights, Backend()), Z, Z)
 
     def row_ns(self, rows: Rows, n_vectors: float) -> float:
@@ -90,7 +91,8 @@ class Features:
         self, X: Matrix, backend: Backend, height: int | None = None
     ) -> Iterator[tuple[slice, Any]]:
         """Yield (rows, all their features), in one reused buffer."""
-        height, fill = height or backend.panel_height(self.rank), self.filler(backend)
+        height = height or backend.panel_height(self.rank)
+        fill = self.filler(backend)
         buffer = backend.empty((min(height, X.shape[0]), self.rank), self.kernel.dtype)
         for rows in spans(X.shape[0], height):
             fill(X[rows], panel := buffer[: extent(rows)])
@@ -152,8 +154,10 @@ class KernelFeatures(Features):
         return terms @ self.points - terms.sum(axis=1, keepdims=True) * Z
 
     def derivatives(self, X: Matrix, weights: Array) -> Array:
-        base, scaling = self.kernel.base, self.kernel.scaling
-        Z, total = scaling(X), np.zeros((*X.shape, weights.shape[1]))
+        base = self.kernel.base
+        scaling = self.kernel.scaling
+        Z = scaling(X)
+        total = np.zeros((*X.shape, weights.shape[1]))
         for group in spans(self.rank, costs.TILE_EDGE):
             total += derivatives(base, Z, scaling(self.points[group]), weights[group])
         return total
@@ -165,7 +169,8 @@ class KernelFeatures(Features):
 
     def normal_product(self, X: Matrix, backend: Backend, *sums: Any) -> list[slice]:
         tiles = self.kernel.tiles(backend)
-        right, pieces = tiles.right(self.points), spans(X.shape[0], 8 * backend.edge)
+        right = tiles.right(self.points)
+        pieces = spans(X.shape[0], 8 * backend.edge)
         return [rows for rows in pieces if not backend.normal_product(tiles, X[rows], right, *sums)]
 
     def times(self, X: Matrix, weights: Array, backend: Backend) -> Array:
@@ -173,7 +178,8 @@ class KernelFeatures(Features):
             return np.zeros((X.shape[0], 0))
         # The points may be all the training rows, so they are prepared a group at a time.
         fitting = int(backend.room * self.rank / (32 * max(1, self.points.size)))
-        tiles, total = self.kernel.tiles(backend), None
+        tiles = self.kernel.tiles(backend)
+        total = None
         for group in spans(self.rank, max(2 * backend.edge, fitting)):
             part, _ = tiles.products(X, self.points[group], weights[group], None)
             total = part if total is None else total.__iadd__(part)
@@ -254,19 +260,23 @@ class FourierFeatures(Features):
         return super().entry() | {"frequencies": self.frequencies}
 
     def scales(self) -> Array:
-        origin, terms = np.zeros((1, len(self.frequencies))), self.kernel.base.expanded()
+        origin = np.zeros((1, len(self.frequencies)))
+        terms = self.kernel.base.expanded()
         heights = [np.prod([leaf.diagonal(origin)[0] for leaf in term]) for term in terms]
         counts = frequencies_per_term(self.kernel.base, self.rank // 2)
         scales = np.tile(np.repeat(np.sqrt(np.divide(heights, counts)), counts), 2)
         return np.diag(scales) if np.ptp(scales) else np.array(scales[0])
 
     def ascent(self, Z: Array, values: Array, targets: Array) -> Array:
-        (cos, sin), (a, b) = np.hsplit(values, 2), np.hsplit(targets, 2)
+        cos, sin = np.hsplit(values, 2)
+        a, b = np.hsplit(targets, 2)
         return (b * cos - a * sin) @ self.frequencies.T / (2 * self.kernel.base.gamma)
 
     def derivatives(self, X: Matrix, weights: Array) -> Array:
         phases = self.kernel.scaling(X) @ self.frequencies
-        cos, sin, pairs = np.cos(phases), np.sin(phases), zip(*np.hsplit(weights.T, 2), strict=True)
+        cos = np.cos(phases)
+        sin = np.sin(phases)
+        pairs = zip(*np.hsplit(weights.T, 2), strict=True)
         return np.stack([(b * cos - a * sin) @ self.frequencies.T for a, b in pairs], axis=2)
 
     def _far_turns(self, X: Matrix, wavelength: float) -> Array:

@@ -63,7 +63,8 @@ def _store_tiles(
     places = tiles.places(X.shape[0], Y.shape[0], symmetric)
     ends = np.cumsum([0, *(extent(i) * extent(j) for i, j in places)]).tolist()
     places = places[: np.searchsorted(ends, fraction * ends[-1], side="right") - 1]
-    store, kept = backend.empty(ends[len(places)], kernel.dtype), []
+    store = backend.empty(ends[len(places)], kernel.dtype)
+    kept = []
     for n, tile in enumerate(tiles.at(X, Y, places)):
         kept.append(store[ends[n] : ends[n + 1]].reshape(tile.shape))
         kept[-1][...] = tile
@@ -93,7 +94,9 @@ def _block_product(
         out -= backend.array(means)
         return out
 
-    X, Y, right = _unwrapped(X), _unwrapped(Y), centred(V)
+    X = _unwrapped(X)
+    Y = _unwrapped(Y)
+    right = centred(V)
     left = right if symmetric else centred(U)
     direct, mirrored = kernel.tiles(backend).products(X, Y, right, left, symmetric, kept)
     if symmetric and mirrored is not None:
@@ -115,7 +118,9 @@ class CentredGram(LinearOperator):
 
     def __init__(self, matrix: KernelMatrix, n_passes: int) -> None:
         super().__init__(np.float64, (matrix.size, matrix.size))
-        self._matrix, self._runner, self._kernel = matrix, matrix.runner, matrix.kernel
+        self._matrix = matrix
+        self._runner = matrix.runner
+        self._kernel = matrix.kernel
         self.features = KernelFeatures(matrix.kernel, matrix.rows.gather(matrix.runner))
         # Tiles that are made once and kept do not repay the compiler's start-up.
         kept = matrix.size**2 * matrix.kernel.dtype.itemsize < matrix.runner.budget.limit
@@ -125,7 +130,8 @@ class CentredGram(LinearOperator):
         self.weights = matrix.rows.relative_weights(matrix.runner) if matrix.rows.weights else None
         self._row_means: Array | None = None
         self._kept: list[Any] | None = None
-        self._kept_fraction, self._keeps_whole = 0.0, False
+        self._kept_fraction = 0.0
+        self._keeps_whole = False
         self._width = 16
 
     def reserve(self, n_vectors: int) -> None:
@@ -136,7 +142,8 @@ class CentredGram(LinearOperator):
         """From the next pass on, keep up to `budget` bytes of tiles in each process."""
         if self._runner.device is not None:  # it makes a tile about as fast as it reads one
             return
-        size, edge = self.shape[0], self._backend.edge
+        size = self.shape[0]
+        edge = self._backend.edge
         self._keeps_whole = size <= costs.WHOLE_GRAM_ROWS and costs.square_bytes(size, 1) <= budget
         triangle = size * (size + min(edge, size)) / 2 * self._kernel.dtype.itemsize
         # Workers do not get equal numbers of tasks, so each is filled halfway on average.
@@ -162,12 +169,15 @@ class CentredGram(LinearOperator):
     @cached_property
     def _tasks(self) -> tuple[list[_Block], dict[int, Any], float]:
         """The blocks, the rows of their strips, and the time of one block."""
-        size, runner, backend = self.shape[0], self._runner, self._backend
+        size = self.shape[0]
+        runner = self._runner
+        backend = self._backend
         row_bytes = 2 * self._matrix.rows.row_bytes + costs.vector_bytes(5, self._width)
         room = runner.budget.per_task / 2
         if runner.speed_up > 1:
             # One GPU runs one task at a time, and each block's result crosses to the host.
-            runner, room = runner.with_one_thread(), min(room, backend.room)
+            runner = runner.with_one_thread()
+            room = min(room, backend.room)
         value_ns = (self._matrix.value_ns + costs.product_ns(1, 2, self._width)) / runner.speed_up
         by_time = np.sqrt(runner.task_nanoseconds(value_ns * size**2 / 2) / value_ns)
         longest = int(np.ceil(max(room / row_bytes, backend.edge)))
@@ -182,7 +192,8 @@ class CentredGram(LinearOperator):
         quarter = round_up(self.shape[0] // 4, costs.TILE_MULTIPLE)
         side = min(self._backend.edge, max(costs.TILE_EDGE // 3, quarter))
         strips = spans(self.shape[0], side)
-        blocks, points = _upper_triangle(strips, strips), self._points(strips)
+        blocks = _upper_triangle(strips, strips)
+        points = self._points(strips)
         common = self._runner.broadcast(self._kernel), self._backend
         jobs = [job(_block_values, *common, points[i.start], points[j.start]) for i, j in blocks]
         results = self._runner.stream(jobs, "Gram matrix", costs.square_bytes(side, 1))
@@ -203,7 +214,8 @@ class CentredGram(LinearOperator):
         return (blas.dsymm(1.0, self._whole, vectors, lower=True),)
 
     def _product_jobs(self, vectors: Array, means: Array) -> list[Job]:
-        runner, (blocks, points, _) = self._runner, self._tasks
+        runner = self._runner
+        blocks, points, _ = self._tasks
         kernel = runner.broadcast(self._kernel)
         common = [
             (kernel, self._backend, points[b.rows.start], points[b.columns.start], b.on_diagonal)
@@ -224,7 +236,8 @@ class CentredGram(LinearOperator):
     def _tiled_product(
         self, vectors: Array, means: Array, passes: Passes, label: str, key: object = None
     ) -> Array:
-        runner, (blocks, _, block_ns) = self._runner, self._tasks
+        runner = self._runner
+        blocks, _, block_ns = self._tasks
 
         def from_block(first: int) -> Iterator[tuple[int, float, Any]]:
             jobs = self._product_jobs(vectors, means)[first:]
@@ -246,13 +259,16 @@ class CentredGram(LinearOperator):
         return self._kernel.checked(self._tiled_product(vectors, means, Passes(), ""))
 
     def _matmat(self, given: Array) -> Array:
-        vectors, (size, width) = given, given.shape
+        vectors = given
+        size, width = given.shape
         weights = np.full(size, 1 / size)  # BLAS takes column means far faster than `mean` does
         means = np.append(weights @ vectors, [-1.0] if self._row_means is None else [])
         if self.weights is not None:
-            weights, roots = self.weights / size, np.sqrt(self.weights)[:, None]
+            weights = self.weights / size
+            roots = np.sqrt(self.weights)[:, None]
             vectors = roots * vectors - np.outer(weights, roots.T @ vectors)
-            vectors, means = np.column_stack([vectors, self.weights])[:, : len(means)], 0 * means
+            vectors = np.column_stack([vectors, self.weights])[:, : len(means)]
+            means = 0 * means
         passes = self._runner.passes
         label = f"kernel pass {passes.count + 1}"
         if self._keeps_whole:

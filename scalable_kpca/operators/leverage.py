@@ -29,7 +29,8 @@ class Leverage:
 
     @classmethod
     def from_anchors(cls, kernel: ScaledKernel, anchors: Matrix) -> "Leverage":
-        size, gram = anchors.shape[0], kernel.in_float64().matrix(anchors, anchors)
+        size = anchors.shape[0]
+        gram = kernel.in_float64().matrix(anchors, anchors)
         means = gram.mean(axis=0)
         centred = gram - means - means[:, None] + means.mean()
         values, vectors = descending_eigh(centred, _N_COMPONENTS)
@@ -43,7 +44,8 @@ class Leverage:
 
     def __call__(self, X: Matrix, backend: Backend) -> Array:
         """Three columns: the leverage T², the reconstruction error and k(x, x)."""
-        rough, diagonal = self.rough, self.rough.kernel.diagonal(X)
+        rough = self.rough
+        diagonal = self.rough.kernel.diagonal(X)
         weights = np.column_stack([rough.weights, rough.mean_weights])
         products = rough.features.times(X, weights, backend)
         squares = (products[:, :-1] - rough.offset) ** 2

@@ -54,7 +54,8 @@ class RowMap:
         return backend, row_ns, costs.vector_bytes(2, self.width + 16)
 
     def collect(self, rows: Rows, runner: Runner) -> Array:
-        out, filled = np.empty((rows.n_rows, self.width), self.dtype), 0
+        out = np.empty((rows.n_rows, self.width), self.dtype)
+        filled = 0
         for block in self.stream(rows, runner):
             out[filled : filled + len(block)] = block
             filled += len(block)

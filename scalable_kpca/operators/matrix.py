@@ -77,7 +77,8 @@ class KernelMatrix:
     def _pool(self) -> tuple[Masses, Array]:
         """The rule that weighs rows, and the masses of the first sampled ones."""
         pool = self.sample.first(self.sample.pool_size)
-        leverage, small = Leverage.from_anchors(self.kernel, pool[:N_ANCHORS]), self.on_rows(pool)
+        leverage = Leverage.from_anchors(self.kernel, pool[:N_ANCHORS])
+        small = self.on_rows(pool)
         scored = leverage.row_map().collect(small.rows, small.runner)
         masses = Masses.scaled_to(leverage, scored)
         return masses, masses.of(scored)
@@ -87,7 +88,8 @@ class KernelMatrix:
 
         Where there are too few to choose from, each `turn` takes other rows as far as it can.
         """
-        sample, size = self.sample, self.sample.pool_size
+        sample = self.sample
+        size = self.sample.pool_size
         if size <= count:
             size = sample.capped(count, least=count)
             held = sample.capped(4 * count, least=count) if turn else size
@@ -97,7 +99,8 @@ class KernelMatrix:
 
     def _uniform_sample(self, n_held: int, places: Array | slice) -> ImportanceSample:
         # Numbered by their places in the sample, which holds a heavy row many times over.
-        rows, indices = self.sample.first(n_held)[places], np.arange(n_held)[places]
+        rows = self.sample.first(n_held)[places]
+        indices = np.arange(n_held)[places]
         own = np.ones(len(indices))
         return ImportanceSample(rows, own * self.size / len(own), indices, own)
 
@@ -148,7 +151,8 @@ class KernelMatrix:
 
     def reduce(self, *reductions: Reduction) -> list[Any]:
         """Their results, from one pass over the rows."""
-        whole, rows = in_one_read(*reductions), self.rows
+        whole = in_one_read(*reductions)
+        rows = self.rows
         if (task := whole.task) is None:
             return whole.finish()
         runner = self.runner.with_room_for(whole.task_bytes)

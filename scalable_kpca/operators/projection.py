@@ -38,13 +38,15 @@ class Projection(AffineMap):
 
     def times(self, factors: Array | float, columns: Array | slice = slice(None)) -> "Projection":
         """Keep these components, each multiplied by its factor."""
-        weights, offset = self.weights[:, columns] * factors, self.offset[columns] * factors
+        weights = self.weights[:, columns] * factors
+        offset = self.offset[columns] * factors
         frame = None if self.frame is None else self.frame[:, columns] * factors
         return replace(self, weights=weights, offset=offset, frame=frame)
 
     def rotated(self, rotation: Array) -> "Projection":
         """With the scores multiplied by this orthogonal matrix."""
-        weights, offset = self.weights @ rotation, self.offset @ rotation
+        weights = self.weights @ rotation
+        offset = self.offset @ rotation
         frame = None if self.frame is None else self.frame @ rotation
         return replace(self, weights=weights, offset=offset, frame=frame)
 

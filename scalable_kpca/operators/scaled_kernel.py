@@ -48,7 +48,8 @@ class ScaledKernel:
 
     def diagonal(self, X: Matrix) -> Array:
         """k(x, x) for each row."""
-        bare, view = self.base.without_view(), self.base.view_of
+        bare = self.base.without_view()
+        view = self.base.view_of
         if self.base.takes_raw_rows:
             return bare.diagonal(self.scaling.raw(X))
         if self.base.is_radial:
@@ -61,7 +62,8 @@ class ScaledKernel:
     def matrix(self, X: Matrix, Y: Matrix, backend: Backend | None = None) -> Array:
         """The whole kernel matrix of two small sets of rows."""
         backend = backend or Backend()
-        tiles, out = self.tiles(backend), backend.empty((X.shape[0], Y.shape[0]), self.dtype)
+        tiles = self.tiles(backend)
+        out = backend.empty((X.shape[0], Y.shape[0]), self.dtype)
         right = tiles.right(Y)
         for piece in spans(len(out), backend.edge):
             tiles.fill(tiles.left(X[piece]), right, out[piece])

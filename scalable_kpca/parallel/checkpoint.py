@@ -53,10 +53,12 @@ class Checkpoint:
     def __init__(
         self, folder: Location, settings: dict[str, Any], seed: int, verbose: bool
     ) -> None:
-        self.folder, self.verbose = make_folder(folder), verbose
+        self.folder = make_folder(folder)
+        self.verbose = verbose
         identity = {name: tokenize(value) for name, value in settings.items()}
         self._manifest = self._read_manifest({"identity": identity, "seed": seed})
-        self.seed, self._fit = self._manifest["seed"], ""
+        self.seed = self._manifest["seed"]
+        self._fit = ""
         self._unused = {path.name for path in folder.iterdir() if path.suffix == ".npz"}
         self._require(identity)
 

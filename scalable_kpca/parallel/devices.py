@@ -60,7 +60,8 @@ def torch_device(name: str) -> Any:
 
 
 def open_device(name: str) -> Device:
-    device, torch = torch_device(name), import_extra("torch", "gpu")
+    device = torch_device(name)
+    torch = import_extra("torch", "gpu")
     if device.type != "cuda":  # the others share the host's memory
         return Device(name, process_memory() // 2)
     cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)

@@ -58,7 +58,8 @@ def unmapped_memory() -> float:
     """What `ulimit -v` and `ulimit -d` leave. They count all that is mapped, used or not."""
     if not hasattr(psutil, "RLIMIT_AS"):
         return math.inf
-    process, room = psutil.Process(), math.inf
+    process = psutil.Process()
+    room = math.inf
     for kind, used in ((psutil.RLIMIT_AS, "vms"), (psutil.RLIMIT_DATA, "data")):
         if (limit := process.rlimit(kind)[0]) > 0:
             room = min(room, limit - getattr(process.memory_info(), used) - costs.UNUSED_MAP_BYTES)

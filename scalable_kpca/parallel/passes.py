@@ -56,7 +56,8 @@ class Passes:
     ) -> Values:
         """A pass, whose result must depend on `inputs` and the data alone."""
         self.count += 1
-        position, store = 0, self.checkpoint
+        position = 0
+        store = self.checkpoint
         total: Values | None = None
         if store:
             whole, begun = (store.path(kind, name, inputs) for kind in ("pass", "begun"))

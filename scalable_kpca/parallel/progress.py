@@ -28,7 +28,8 @@ def _log_lines(label: str, total: int) -> Callable[[], None]:
 
     def advance() -> None:
         nonlocal done, written
-        done, now = done + 1, time.monotonic()
+        done = done + 1
+        now = time.monotonic()
         if done == total and now - started >= _SHORTEST_LOGGED_SECONDS:
             print(f"{label}: done in {now - started:.1f} s", file=sys.stderr, flush=True)
         elif done < total and now - written > _SECONDS_BETWEEN_LINES:
@@ -70,11 +71,14 @@ def progress(
         yield lambda: None
         return
     layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed} spent, {remaining} left"
-    started, done, show = time.monotonic(), 0, None
+    started = time.monotonic()
+    done = 0
+    show = None
 
     def advance() -> None:
         nonlocal done, show
-        done, spent = done + 1, time.monotonic() - started
+        done = done + 1
+        spent = time.monotonic() - started
         if spent > _TELLING_SECONDS:
             wait.expect(spent * (total - done) / done)
         if not show and spent > _TELLING_SECONDS and (verbose or wait.is_long) and is_watched():

@@ -73,11 +73,13 @@ class Runner:
         device: object = None,
     ) -> None:
         self.client = _active_client()
-        self.verbose, self.passes = bool(verbose), Passes()
+        self.verbose = bool(verbose)
+        self.passes = Passes()
         self.wait = Wait() if verbose or (verbose is None and is_watched()) else None
         threads = _count_threads(n_jobs)
         available: float = process_memory()
-        self.n_processes, self.local_threads = 1, threads
+        self.n_processes = 1
+        self.local_threads = threads
         if self.client is not None:
             workers = list(self.client.scheduler_info(n_workers=-1)["workers"].values())
             self.n_processes = max(1, len(workers))
@@ -114,7 +116,10 @@ class Runner:
     def local(self) -> "Runner":
         """A quiet runner on this process's threads, for small work on a sample."""
         local = copy.copy(self)
-        local.client, local.verbose, local.n_processes, local.device = None, False, 1, None
+        local.client = None
+        local.verbose = False
+        local.n_processes = 1
+        local.device = None
         local.n_slots = self.n_slots if self.client is None else self.local_threads
         return local
 
@@ -222,7 +227,8 @@ class Runner:
             if key in counted:
                 advance()
 
-        graph, keys = graph_of(jobs), [each.key for each in jobs]
+        graph = graph_of(jobs)
+        keys = [each.key for each in jobs]
         # Naming the callbacks keeps dask from swapping its global set, which is not thread-safe.
         callbacks = [*Callback.active, (None, None, None, after_task, None)]
         with blas_threads(1):

@@ -26,10 +26,12 @@ def errors_of_scores(
     effort: float,
 ) -> ErrorEstimate:
     """Of a fit in this approximation's features, from a new importance sample."""
-    problem, is_nonzero = replace(problem, tol=_TIGHT), eigenvalues > 0
+    problem = replace(problem, tol=_TIGHT)
+    is_nonzero = eigenvalues > 0
     ritz = drive(low_rank_fit(problem, approximation, "auto", (effort, effort)), problem).ritz
     fitted = projection.times(eigenvalues[is_nonzero] ** -0.5, is_nonzero)
-    roots, runner = np.sqrt(ritz.sample.weights)[:, None], problem.matrix.runner.aside()
+    roots = np.sqrt(ritz.sample.weights)[:, None]
+    runner = problem.matrix.runner.aside()
     basis, vectors = (
         roots * each.row_map(FLOAT64).apply(ritz.sample.rows, runner)
         for each in (ritz.unit_projection(), fitted)
@@ -47,7 +49,8 @@ def errors_of_eigenvectors(problem: Problem, eigenvalues: Array, vectors: Array)
     """
     # In float64, or the estimate's own rounding would be taken for the fit's error.
     matrix = replace(problem.matrix.uncounted(), kernel=problem.kernel.in_float64())
-    gram, size = replace(problem, matrix=matrix).gram(n_passes=1), problem.n_samples
+    gram = replace(problem, matrix=matrix).gram(n_passes=1)
+    size = problem.n_samples
     vectors = vectors[:, eigenvalues > 0].astype(float)
     vectors *= 1 if gram.weights is None else np.sqrt(gram.weights)[:, None]
     vectors /= np.linalg.norm(vectors, axis=0)

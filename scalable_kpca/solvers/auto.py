@@ -83,7 +83,8 @@ class Auto(StepwiseSolver):
         return []  # it only chooses among the others
 
     def _first_choice(self, problem: Problem) -> Solver:
-        size, count = problem.n_samples, problem.n_components
+        size = problem.n_samples
+        count = problem.n_components
         large = size > EXACT_BY_DEFAULT_ROWS
         is_sparse = problem.rows.is_sparse and not problem.wants_all
         most_columns = _SPARSE_PCA_COLUMNS if is_sparse else size // 2
@@ -149,7 +150,8 @@ def _with_default_tol(problem: Problem) -> Problem:
 
 def _first_landmarks(problem: Problem) -> int:
     """16 / ∛tol, which is about what narrow tables need, and some for each component and axis."""
-    count, (least, most) = problem.n_components, _FIRST_LANDMARKS
+    count = problem.n_components
+    least, most = _FIRST_LANDMARKS
     by_tolerance = int(_AT_UNIT_TOL * problem.error_over_tolerance(1, 0.5) ** (1 / 3))
     by_count = int(count * _PER_COMPONENT[problem.wants_only_variance])
     n_axes = problem.n_features if problem.is_wide else 0

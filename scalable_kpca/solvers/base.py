@@ -75,7 +75,8 @@ def dual_projection(gram: CentredGram, eigenvectors: Array, row_means: Array) ->
         shares = np.full(size, 1 / size)
         axes = eigenvectors - eigenvectors.mean(axis=0, dtype=float)
     else:
-        shares, axes = gram.weights / size, np.sqrt(gram.weights)[:, None] * eigenvectors
+        shares = gram.weights / size
+        axes = np.sqrt(gram.weights)[:, None] * eigenvectors
         axes -= np.outer(shares, axes.sum(axis=0))
     return Projection(gram.features, axes, row_means @ axes, shares, float(shares @ row_means))
 
@@ -83,7 +84,8 @@ def dual_projection(gram: CentredGram, eigenvectors: Array, row_means: Array) ->
 def null_threshold(solution: Solution, n_samples: int) -> float:
     if solution.rounding_errors is not None:  # the solver has set its null eigenvalues to zero
         return 0
-    largest, projection = solution.eigenvalues.max(initial=0), solution.projection
+    largest = solution.eigenvalues.max(initial=0)
+    projection = solution.projection
     floor = projection.kernel.rounding_floor(n_samples, largest, projection.mean_norm)
     return max(floor, _NEGLIGIBLE * largest)
 
@@ -96,7 +98,8 @@ def rounding_error(solution: Solution, n_samples: int, count: int) -> float:
     order = np.argsort(-solution.eigenvalues, kind="stable")[:count]
     if solution.rounding_errors is not None:
         return float(solution.rounding_errors[order].max(initial=0))
-    values, projection = solution.eigenvalues[order], solution.projection
+    values = solution.eigenvalues[order]
+    projection = solution.projection
     if not len(values) or abs(values).min() <= null_threshold(solution, n_samples):
         return float(len(values) > 0)
     return (
@@ -116,7 +119,9 @@ def normalised(solution: Solution, n_samples: int, count: int) -> Solution:
         return np.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, missing)]) if missing else array
 
     projection = solution.projection.times(factors, order)
-    vectors, products, errors = solution.eigenvectors, solution.products, solution.rounding_errors
+    vectors = solution.eigenvectors
+    products = solution.products
+    errors = solution.rounding_errors
     return replace(
         solution,
         eigenvalues=padded(np.where(is_nonzero, values, 0)),

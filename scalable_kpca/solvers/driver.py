@@ -45,7 +45,8 @@ def _with_arrays(state: Any, arrays: Iterator[Any]) -> Any:
 
 def drive(steps: Steps[T], problem: Problem) -> T:
     # Each state is filed under all those before it, so none is taken from another course of events.
-    history, state = tokenize(problem.n_components, problem.kernel.dtype.name), None
+    history = tokenize(problem.n_components, problem.kernel.dtype.name)
+    state = None
     while True:
         try:
             state = steps.send(state)
@@ -55,4 +56,5 @@ def drive(steps: Steps[T], problem: Problem) -> T:
             _mapped(state, (arrays := list[Any]()).append)
             name = f"state {tokenize(history, type(state).__name__, len(arrays))}"
             saved = problem.passes.pin(name, arrays)
-            history, state = tokenize(name, saved), _with_arrays(state, iter(saved))
+            history = tokenize(name, saved)
+            state = _with_arrays(state, iter(saved))

@@ -88,8 +88,10 @@ class KrylovSpace:
     """
 
     def __init__(self, size: int, width: int, most_vectors: int) -> None:
-        shape, self._width = (size, min(most_vectors, size)), width
-        self._basis, self._images = np.empty(shape, order="F"), np.empty(shape, order="F")
+        shape = (size, min(most_vectors, size))
+        self._width = width
+        self._basis = np.empty(shape, order="F")
+        self._images = np.empty(shape, order="F")
         self.clear()
 
     def clear(self) -> None:
@@ -98,7 +100,8 @@ class KrylovSpace:
 
     def outside(self, block: Array) -> Array:
         """An orthonormal block for the part of this one that is new."""
-        size, used = len(self._basis), len(self._compressed)
+        size = len(self._basis)
+        used = len(self._compressed)
         return orthonormal(block, self._basis[:, :used])[:, : size - used]
 
     def extend(self, block: Array, image: Array) -> Ritz:
@@ -110,21 +113,26 @@ class KrylovSpace:
             block = block - self._basis[:, :old] @ overlap
             sizes, directions = np.linalg.eigh(block.T @ block)
             turn = directions[:, sizes > _LEAST_NEW] / np.sqrt(sizes[sizes > _LEAST_NEW])
-            block, image = block @ turn, (image - self._images[:, :old] @ overlap) @ turn
+            block = block @ turn
+            image = (image - self._images[:, :old] @ overlap) @ turn
         used = old + block.shape[1]
-        self._basis[:, old:used], self._images[:, old:used] = block, image
+        self._basis[:, old:used] = block
+        self._images[:, old:used] = image
         self._compressed = np.pad(self._compressed, (0, used - old))
         # eigh reads the lower triangle. It comes from the earlier images, which may be more exact.
         self._compressed[old:] = block.T @ self._images[:, :used]
         self._values, self._rotation = descending_eigh(self._compressed)
-        values, rotation = self._values[: self._width], self._rotation[:, : self._width]
-        vectors, products = self._basis[:, :used] @ rotation, self._images[:, :used] @ rotation
+        values = self._values[: self._width]
+        rotation = self._rotation[:, : self._width]
+        vectors = self._basis[:, :used] @ rotation
+        products = self._images[:, :used] @ rotation
         residuals = np.sqrt(squared_norms((products - vectors * values).T))
         return Ritz(values, vectors, products, residuals)
 
     def _restart(self) -> None:
         """Keep the leading Ritz vectors alone (a thick restart)."""
-        used, (size, most) = len(self._compressed), self._basis.shape
+        used = len(self._compressed)
+        size, most = self._basis.shape
         kept = min(used, max(self._width, (most - self._width) // 2))
         for part in (self._basis, self._images):
             for rows in spans(size, _ROTATED_ROWS):

@@ -62,7 +62,8 @@ def principal_axes(
     features: Features, moments: Moments, root: tuple[Array, float] | None = None
 ) -> Solution:
     factor, error = root or _root(moments.scatter)
-    (values, vectors), mean = _singular_pairs(factor), moments.mean
+    values, vectors = _singular_pairs(factor)
+    mean = moments.mean
     axes = vectors * np.sqrt(values)
     error += min(_EPS * values[0] / max(values[-1], TINY), _EPS / _GRADED)
     return Solution(

@@ -80,7 +80,8 @@ class Disk(LocalPath):
         """Take the owner, the group, the mode and the access lists of a file, if it exists."""
         if not old.exists():
             return
-        earlier, own = old.stat(), self.stat()
+        earlier = old.stat()
+        own = self.stat()
         for owner, group in ((-1, earlier.st_gid), (earlier.st_uid, -1)):
             with suppress(OSError, AttributeError):  # only root may give a file away
                 os.chown(self, owner, group)

@@ -92,7 +92,8 @@ def _fill_folder(folder: Any, draft: Any, names: list[str]) -> None:
 
 
 def publish(outputs: Outputs) -> None:
-    files, folders = outputs.files, outputs.folders
+    files = outputs.files
+    folders = outputs.folders
     # The first to appear is replaced at once, and needs no withdrawing. So a model is never absent.
     first = next((path for path, draft in files.items() if draft), None)
     with ExitStack() as locks:

@@ -10,7 +10,8 @@ _AHEAD = 1 / 8  # of what has been read in a row, which bounds the share that is
 
 class RangeReader(io.RawIOBase):
     def __init__(self, fetch: Callable[[int, int], bytes], size: int) -> None:
-        self._fetch, self._size = fetch, size
+        self._fetch = fetch
+        self._size = size
         self._position = self._offset = self._run = 0
         self._held = b""  # the bytes from the offset on
 
@@ -25,7 +26,8 @@ class RangeReader(io.RawIOBase):
         return self._position
 
     def readinto(self, buffer: Any) -> int:
-        view, start = memoryview(buffer).cast("B"), self._position
+        view = memoryview(buffer).cast("B")
+        start = self._position
         stop = min(start + len(view), self._size)
         while (first := self._position) < stop:
             end = self._offset + len(self._held)

@@ -53,7 +53,8 @@ def from_the_web(request: Callable[[], Any]) -> Any:
         try:
             return request()
         except Exception as error:
-            cause, pause = _web_cause(error), next(pauses, None)
+            cause = _web_cause(error)
+            pause = next(pauses, None)
             if pause is None or not _may_pass(cause):
                 raise cause from None
             asked = (getattr(cause, "headers", None) or {}).get("Retry-After", "")

@@ -26,7 +26,8 @@ _NO_LIMIT = "No alarm limit is set. Run kpca calibrate, or pass --calibrate FILE
 
 
 def _written(job: Job, dataset: Dataset) -> dict[str, Any]:
-    n_rows, n_dropped = dataset.rows.n_rows, dataset.n_dropped
+    n_rows = dataset.rows.n_rows
+    n_dropped = dataset.n_dropped
     return {
         "output": without_secrets(job.args.output),
         "n_samples": n_rows,
@@ -66,21 +67,27 @@ def run_calibrate(job: Job) -> dict[str, Any]:
 
 def run_score(job: Job) -> dict[str, Any]:
     assert job.writer
-    args, fitted, names = job.args, loaded(job), ["reconstruction_error", "t2"]
+    args = job.args
+    fitted = loaded(job)
+    names = ["reconstruction_error", "t2"]
     if args.false_alarm_rate and not args.calibrate:
         raise InputError("--false-alarm-rate needs normal rows for the limit: --calibrate FILE.")
     estimator = inner(fitted)
     fitted = calibrated(job, fitted, args.calibrate) if args.calibrate else fitted
     if isinstance(fitted, NoveltyDetector):
         n_blamed = min(args.top or 1, estimator.n_features_in_)
-        column, title = 2, ("reconstruction error", "T²")[STATISTICS.index(fitted.statistic)]
-        row_map, limit = alarm_map(fitted, n_blamed), fitted.threshold_
+        column = 2
+        title = ("reconstruction error", "T²")[STATISTICS.index(fitted.statistic)]
+        row_map = alarm_map(fitted, n_blamed)
+        limit = fitted.threshold_
         names += ["alarm", "top_column", *(f"top_column_{n + 2}" for n in range(n_blamed - 1))]
     elif args.top:
         raise InputError(f"--top explains alarms. {_NO_LIMIT}")
     else:
-        row_map, limit = model_of(estimator).statistics_map(FLOAT64), None
-        column, title = 0, "reconstruction error"
+        row_map = model_of(estimator).statistics_map(FLOAT64)
+        limit = None
+        column = 0
+        title = "reconstruction error"
         note(_NO_LIMIT)
     dataset = job.read(args.data, estimator, is_monitored=True)
     n_rows = dataset.rows.n_rows

@@ -31,7 +31,8 @@ def _sized_solver(text: str) -> Any:
 
 
 def run_compare(job: Job) -> dict[str, Any] | str:
-    args, solvers = job.args, [_sized_solver(text) for text in job.args.solvers or ()]
+    args = job.args
+    solvers = [_sized_solver(text) for text in job.args.solvers or ()]
     rows = (dataset := job.read(args.data)).on(job.runner)
     suggest_scaling(args, column_moments(rows, job.runner), dataset)
     comparison = compare(

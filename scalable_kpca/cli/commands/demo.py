@@ -24,7 +24,8 @@ from ..printing import as_flags, note
 from .comparing import as_json
 
 _N_RING_ROWS = 100_000
-_WIDTH, _HEIGHT = 36, 15
+_WIDTH = 36
+_HEIGHT = 15
 _MAKER = "kpca demo"  # in the picture's metadata, so that only our own is replaced unasked
 _NEXT = """\
 3. Next, on a table of your own (CSV, Parquet, .npy and more):
@@ -105,7 +106,9 @@ def _comparisons(job: Job) -> Iterator[tuple[str, Comparison]]:
 
 
 def run_demo(job: Job) -> dict[str, Any] | str:
-    args, picture, results = job.args, _picture_path(job.args), {}
+    args = job.args
+    picture = _picture_path(job.args)
+    results = {}
 
     def say(text: str) -> None:
         if not args.json:

@@ -27,7 +27,9 @@ from ...storage.locations import locate
 from ..printing import note
 
 _SAMPLED_ROWS = 5000
-_N_COMPONENTS, _N_COLUMNS, _WORTH_NAMING = 5, 3, 0.2
+_N_COMPONENTS = 5
+_N_COLUMNS = 3
+_WORTH_NAMING = 0.2
 
 
 def check_explanations(args: Namespace) -> None:
@@ -42,7 +44,8 @@ def check_explanations(args: Namespace) -> None:
 
 def _write_measure(measure: Any, name: str, estimator: KernelPCA, dataset: Dataset) -> Array:
     """One with a row for each column and a column for each component, over all the rows."""
-    runner, scoring = runner_for(estimator), model_of(estimator).scoring.scores_alone()
+    runner = runner_for(estimator)
+    scoring = model_of(estimator).scoring.scores_alone()
     rows = Weighing.of(dataset.weights(runner), runner).applied_to(dataset.on(runner), runner)
     values = measure(scoring, rows, runner)
     table = pa.table(
@@ -62,7 +65,8 @@ def loadings_of(args: Namespace, estimator: KernelPCA, dataset: Dataset, sample:
     """Of all rows if they are to be written, and otherwise of those that the fit has sampled."""
     if args.loadings:
         return _write_measure(correlations, args.loadings, estimator, dataset)
-    runner, scoring = runner_for(estimator).aside(), model_of(estimator).scoring.scores_alone()
+    runner = runner_for(estimator).aside()
+    scoring = model_of(estimator).scoring.scores_alone()
     count = min(_SAMPLED_ROWS, int(costs.POOL_BYTES / dataset.rows.row_bytes) + 200)
     # The fit has added each row's number to a precomputed matrix, as one more column.
     sampled = sample.first(count)[:, : len(dataset.names)]

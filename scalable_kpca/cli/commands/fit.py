@@ -50,7 +50,8 @@ def _solver(name: str, landmarks: int | None, features: int | None) -> Any:
 
 def summary(fitted: KernelPCA | NoveltyDetector) -> dict[str, Any]:
     estimator = inner(fitted)
-    report, kernel = estimator.report_, model_of(estimator).projection.kernel.base
+    report = estimator.report_
+    kernel = model_of(estimator).projection.kernel.base
     names = getattr(estimator, "feature_names_in_", None)
     return {
         "n_samples": estimator.n_samples_,
@@ -80,7 +81,10 @@ def summary(fitted: KernelPCA | NoveltyDetector) -> dict[str, Any]:
 
 
 def _dry_run(job: Job, estimator: KernelPCA, dataset: Dataset) -> dict[str, Any]:
-    args, runner, rows, started = job.args, job.runner, dataset.rows, time.perf_counter()
+    args = job.args
+    runner = job.runner
+    rows = dataset.rows
+    started = time.perf_counter()
     plan, data = plan_fit(settings_of(estimator), rows, dataset.weights(runner), runner)
     reading_seconds = (time.perf_counter() - started) * runner.n_slots
     suggest_scaling(args, data.columns, dataset)
@@ -132,7 +136,9 @@ def _fit(
     job: Job, estimator: KernelPCA, dataset: Dataset
 ) -> tuple[KernelPCA | NoveltyDetector, Array | None, Sample]:
     """The fitted model, the scores if they came with it, and a sample of the rows."""
-    args, writer, rows = job.args, job.writer, dataset.on(runner := job.runner)
+    args = job.args
+    writer = job.writer
+    rows = dataset.on(runner := job.runner)
     if args.false_alarm_rate:
         fitted = NoveltyDetector(estimator, args.false_alarm_rate, random_state=args.seed).fit(rows)
         if held_out := rows.n_rows - fitted.estimator_.n_samples_:
@@ -146,7 +152,8 @@ def _fit(
 
 
 def run_fit(job: Job) -> dict[str, Any]:
-    args, names = job.args, ("tol", "score_tol", "variance_tol", "whiten", "max_iter", "checkpoint")
+    args = job.args
+    names = ("tol", "score_tol", "variance_tol", "whiten", "max_iter", "checkpoint")
     solver = _solver(args.solver, args.landmarks, args.features)
     estimator = make_estimator(job, solver=solver, **{name: getattr(args, name) for name in names})
     _check_flags(args)

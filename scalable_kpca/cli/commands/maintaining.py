@@ -42,7 +42,8 @@ def _keep_gammas(estimator: KernelPCA) -> None:
 
 
 def run_update(job: Job) -> dict[str, Any]:
-    args, estimator = job.args, inner(fitted := loaded(job))
+    args = job.args
+    estimator = inner(fitted := loaded(job))
     if not hasattr(estimator, "partial_fit"):
         raise InputError("A model of a precomputed matrix cannot be updated. Fit it again.")
     if not args.calibrate and (isinstance(fitted, NoveltyDetector) or args.false_alarm_rate):

@@ -16,7 +16,8 @@ from .estimators import make_estimator, suggest_scaling, target_options
 
 
 def tuned(job: Job, estimator: KernelPCA, dataset: Dataset) -> Tuning:
-    args, rows = job.args, dataset.on(job.runner)
+    args = job.args
+    rows = dataset.on(job.runner)
     return tune(estimator, rows, args.gammas, purpose=args.purpose, **target_options(job, dataset))
 
 
@@ -36,7 +37,8 @@ def _fit_command(args: Namespace, tuning: Tuning) -> str:
 
 
 def run_tune(job: Job) -> dict[str, Any] | str:
-    args, estimator = job.args, make_estimator(job)
+    args = job.args
+    estimator = make_estimator(job)
     dataset = job.read(args.data)
     if not args.standardize:
         suggest_scaling(args, column_moments(dataset.on(job.runner), job.runner), dataset)

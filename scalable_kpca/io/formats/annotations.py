@@ -53,7 +53,8 @@ def _column(node: Any, frame: Any) -> Any:
             return _as_arrow(node[:])
         codes, levels = node[:], frame[node.attrs["categories"]]  # as anndata 0.7 writes them
     elif "codes" in node:
-        codes, levels = node["codes"][:], node["categories"]
+        codes = node["codes"][:]
+        levels = node["categories"]
     elif "mask" in node:
         values = _as_arrow(node["values"][:])
         return values.take(pa.array(np.arange(len(values)), mask=node["mask"][:]))

@@ -51,7 +51,8 @@ def read_safetensors(path: Location, options: ReadOptions) -> Table:
         name: tuple(each["shape"]) for name, each in tensors.items() if name != "__metadata__"
     }
     key = choose_key(path, shapes, options.key)
-    kind, (start, _) = tensors[key]["dtype"], tensors[key]["data_offsets"]
+    kind = tensors[key]["dtype"]
+    start, _ = tensors[key]["data_offsets"]
     if kind not in _TENSOR_TYPES:
         raise InputError(f"{key} in {path} has the type {kind}. Save it as float32 or float16.")
     raw = _raw_file(path, offset + start, shapes[key], np.dtype(_TENSOR_TYPES[kind]))
@@ -96,7 +97,8 @@ def read_svmlight(path: Location, options: ReadOptions) -> Table:
     # Columns are named by their index in the file, so that a later file which happens not to
     # use index 0, or the last index, still lines up with the model.
     first = 0 if (X.indices == 0).any() or options.first_index == 0 else 1
-    last, model = X.shape[1], options.model
+    last = X.shape[1]
+    model = options.model
     if options.first_index not in (None, first):
         raise InputError(f"{path} uses the index 0. Leave out --first-index.")
     by_index = not model or bool(model.names and all(name.isdecimal() for name in model.names))
@@ -107,7 +109,8 @@ def read_svmlight(path: Location, options: ReadOptions) -> Table:
                 f"{path} counts its columns from 0, but the model's file counted from 1. Write it "
                 "with the same base."
             )
-        first, last = min(first, int(model.names[0])), max(last, int(model.names[-1]) + 1)
+        first = min(first, int(model.names[0]))
+        last = max(last, int(model.names[-1]) + 1)
         if unknown := np.isin(X.indices, [*map(int, model.names)], invert=True).sum():
             notes.append(
                 f"warning: Left out {counted(unknown, 'value')} in columns that the model lacks."

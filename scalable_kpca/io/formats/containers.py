@@ -22,7 +22,8 @@ from .annotations import Annotations, annotations_in, is_anndata, is_biom
 from .matrices import annotated, check_matrix, choose_key, in_memory
 
 _CSR = ("data", "indices", "indptr")
-_VALUES, _PLACES = ("data", "values"), ("indices", "indptr", "ir", "jc", "row", "col", "coords")
+_VALUES = ("data", "values")
+_PLACES = ("indices", "indptr", "ir", "jc", "row", "col", "coords")
 
 
 @dataclass(frozen=True)
@@ -95,12 +96,15 @@ def _choose(path: Location, root: Any, options: ReadOptions) -> tuple[str, Any]:
 
 def _read_sparse(path: Location, root: Any, key: str, node: Any) -> Table:
     is_compressed = all(name in node for name in _CSR)
-    shape, n_lines = _shape(node), node["indptr"].shape[0] - 1 if is_compressed else -1
+    shape = _shape(node)
+    n_lines = node["indptr"].shape[0] - 1 if is_compressed else -1
     layout = str(node.attrs.get("encoding-type", node.attrs.get("h5sparse_format", "")))[:3]
     if "barcodes" in node:  # 10x Genomics keeps a column for each cell
-        shape, layout = shape[::-1], "csr"
+        shape = shape[::-1]
+        layout = "csr"
     elif is_biom(root):  # and BIOM one for each sample
-        shape, layout = tuple(map(int, root.attrs["shape"]))[::-1], "csr"
+        shape = tuple(map(int, root.attrs["shape"]))[::-1]
+        layout = "csr"
     elif not layout and len(set(shape)) == 2:
         layout = {shape[0]: "csr", shape[1]: "csc"}.get(n_lines, "")
     if layout not in ("csr", "csc") or len(shape) != 2 or not is_compressed:

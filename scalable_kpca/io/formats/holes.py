@@ -12,7 +12,8 @@ from ...errors import InputError, import_extra
 from ...storage.locations import Location
 
 _ABSENT = 2**64 - 1  # in a shard's index
-_ENTRY_BYTES, _CHECKSUM_BYTES = 16, 4
+_ENTRY_BYTES = 16
+_CHECKSUM_BYTES = 4
 
 
 def _n_pieces(shape: tuple[int, ...], piece: tuple[int, ...]) -> int:
@@ -20,7 +21,8 @@ def _n_pieces(shape: tuple[int, ...], piece: tuple[int, ...]) -> int:
 
 
 def _in_shard(file: Location, node: Any) -> int:
-    (codec,), count = node.metadata.codecs[-1:], _n_pieces(node.shards, node.chunks)
+    (codec,) = node.metadata.codecs[-1:]
+    count = _n_pieces(node.shards, node.chunks)
     size = _ENTRY_BYTES * count + _CHECKSUM_BYTES * (len(codec.index_codecs) - 1)
     is_last = "end" in str(codec.index_location)
     with file.open("rb") as shard:
@@ -31,7 +33,8 @@ def _in_shard(file: Location, node: Any) -> int:
 
 def _refuse(path: Location, node: Any, fill: Any, n_written: int) -> None:
     """Unless the fill value reads as missing, which is then said of each value."""
-    n_chunks, packing = _n_pieces(node.shape, node.chunks or node.shape), packing_of(node)
+    n_chunks = _n_pieces(node.shape, node.chunks or node.shape)
+    packing = packing_of(node)
     is_missing = not np.isfinite(fill or 0) or (packing and fill in packing.missing)
     if n_written < n_chunks and not is_missing:
         raise InputError(
@@ -59,7 +62,8 @@ def _has_source(path: Any, source: Any) -> bool:
 def check_contained(path: Location, file: Any, key: str) -> None:
     """In a store, HDF5 would look for the other file in this one, or on the local disk."""
     if key and not path.is_local:
-        node, steps = file[key], accumulate(key.split("/"), "{}/{}".format)
+        node = file[key]
+        steps = accumulate(key.split("/"), "{}/{}".format)
         is_linked = any(hasattr(file.get(step, getlink=True), "filename") for step in steps)
         if is_linked or getattr(node, "is_virtual", False) or getattr(node, "external", None):
             raise InputError(

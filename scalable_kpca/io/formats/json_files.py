@@ -33,7 +33,9 @@ def _document(path: Location) -> Any:
 
 
 def _biom(document: dict[str, Any], path: Location) -> Table:
-    taxa, samples, X = document["rows"], document["columns"], np.array(document["data"], float)
+    taxa = document["rows"]
+    samples = document["columns"]
+    X = np.array(document["data"], float)
     if document["matrix_type"] == "sparse":
         rows, columns, counts = X.reshape(-1, 3).T
         places = rows.astype(int), columns.astype(int)

@@ -95,7 +95,8 @@ def on_disk(
     rows: Rows, path: Location, names: Sequence[str] | None = None, labels: Labels = _NO_LABELS
 ) -> Table:
     def read(selection: Selection, labels: Labels, runner: Runner) -> Dataset:
-        (part,), is_whole = rows.parts, selection.features == [*range(rows.n_columns)]
+        (part,) = rows.parts
+        is_whole = selection.features == [*range(rows.n_columns)]
         n_groups = runner.budget.per_task // (part.row_group * rows.row_bytes or 1) + 1
         source = _Sliced(
             part.source, labels, int(n_groups * part.row_group), FileSignature.of(path)

@@ -33,7 +33,9 @@ class Footer:
         schema = footer.schema.to_arrow_schema()
         if repeated := [name for name, count in Counter(schema.names).items() if count > 1]:
             raise InputError(f"{path} has two columns named {listed(repeated)}. Rename one.")
-        self.path, self.signature, self.runs = path, signature, list(_runs(footer, n_skipped))
+        self.path = path
+        self.signature = signature
+        self.runs = list(_runs(footer, n_skipped))
         self.types = dict(zip(schema.names, schema.types, strict=True))
         # polars and DuckDB may store a key in the part too, where it has its true type.
         self.keys = {k: v for k, v in folder_keys(path, base).items() if k not in self.types}
@@ -64,18 +66,23 @@ class Footer:
 def _runs(footer: Any, n_skipped: int) -> Iterator[tuple[range, slice, int]]:
     """Row groups, with their rows and bytes. Small ones are joined, to read the footer less."""
     first = start = stop = n_bytes = 0
-    least, end = max(_RUN_BYTES, _RUN_FOOTERS * footer.serialized_size), footer.num_rows - n_skipped
+    least = max(_RUN_BYTES, _RUN_FOOTERS * footer.serialized_size)
+    end = footer.num_rows - n_skipped
     for number in range(footer.num_row_groups):
         group = footer.row_group(number)
-        stop, n_bytes = stop + group.num_rows, n_bytes + group.total_byte_size
+        stop = stop + group.num_rows
+        n_bytes = n_bytes + group.total_byte_size
         if start < end and (n_bytes > least or number == footer.num_row_groups - 1):
             yield range(first, number + 1), slice(start, min(stop, end)), n_bytes
-            first, start, n_bytes = number + 1, stop, 0
+            first = number + 1
+            start = stop
+            n_bytes = 0
 
 
 def _known_to_pandas(schema: Any, n_rows: int) -> tuple[dict[str, str], dict[str, range]]:
     """Why some columns are no measurements; and an index that only the metadata holds."""
-    metadata, ranges = schema.pandas_metadata or {}, {}
+    metadata = schema.pandas_metadata or {}
+    ranges = {}
     unfit = {
         each["field_name"]: "categories or periods"
         for each in metadata.get("columns", [])
@@ -85,7 +92,9 @@ def _known_to_pandas(schema: Any, n_rows: int) -> tuple[dict[str, str], dict[str
         if isinstance(index, str):
             unfit[index] = "row index"
             continue
-        name, values = str(index["name"]), range(index["start"], index["stop"], index["step"])
+        name = str(index["name"])
+        values = range(index["start"], index["stop"], index["step"])
         if index["name"] is not None and name not in schema.names and len(values) == n_rows:
-            unfit[name], ranges[name] = "row index", values
+            unfit[name] = "row index"
+            ranges[name] = values
     return unfit, ranges

@@ -37,7 +37,8 @@ def read_parquet(
 ) -> Table:
     n_skipped = options.skip_footer or 0
     parts = concurrently(lambda path: Footer(path, files[path], base, n_skipped), files)
-    of_keys, schemas = key_types(keys := [part.keys for part in parts]), Schemas()
+    of_keys = key_types(keys := [part.keys for part in parts])
+    schemas = Schemas()
     for part in parts:
         schemas.add(part.path, part.types)
     for part in parts:
@@ -61,7 +62,8 @@ def read_parquet(
         is_single = {element_type(types[name]) or types[name] for name in chosen} == {pa.float32()}
         codes = {n: t for n, t in key_types(keys, as_labels=True).items() if t == pa.string()}
         labels = {name: codes.get(name, types[name]) for name in selection.roles.labels}
-        dtype, readers = FLOAT32 if is_single else FLOAT64, []
+        dtype = FLOAT32 if is_single else FLOAT64
+        readers = []
         wanted = Wanted([*chosen.values()], len(selection.features), dtype, labels)
         for part in parts:
             for run, rows, n_bytes in part.runs:

@@ -56,13 +56,15 @@ class RowGroups(Source):
     unstored: Mapping[str, str | range | None]  # a folder's key, or an index that is only a range
 
     def batches(self, rows: slice, step: int, labels: Sequence[str] = ()) -> Iterator[Batch]:
-        start, step = 0, min(step, max(1024, costs.BATCH_VALUES // (self.wanted.width + 1)))
+        start = 0
+        step = min(step, max(1024, costs.BATCH_VALUES // (self.wanted.width + 1)))
         names = {*labels, *(feature.name for feature in self.wanted.features)}
         n_bytes = self.n_bytes if rows.stop > _FEW_ROWS else math.inf
         with self.signature.reading(), opened(self.signature.path, n_bytes) as file:
             stored = [name for name in file.schema_arrow.names if name in names]
             for batch in file.iter_batches(step, self.groups, stored, use_threads=False):
-                low, start = max(rows.start - start, 0), start + len(batch)
+                low = max(rows.start - start, 0)
+                start = start + len(batch)
                 if (high := len(batch) - max(start - rows.stop, 0)) > low:
                     yield self._converted(
                         batch[low:high], labels, self.first_row + start - len(batch) + low

@@ -100,14 +100,17 @@ def lengths(column: Any) -> Array:
 def vectors(column: Any, width: int, dtype: DType) -> Array:
     """A row for each vector, all of which have this length or are missing."""
     column = getattr(column, "storage", column)
-    out, is_present = np.zeros((len(column), width), dtype), lengths(column) >= 0
+    out = np.zeros((len(column), width), dtype)
+    is_present = lengths(column) >= 0
     out[~is_present] = np.nan
     if _is_spark_vector(column.type):
         kind, _, indices, values = column.flatten()
         is_dense = kind.fill_null(0).to_numpy() == 1
-        indices, stored = indices.filter(~is_dense), values.filter(~is_dense)
+        indices = indices.filter(~is_dense)
+        stored = values.filter(~is_dense)
         rows = np.flatnonzero(~is_dense)[pc.list_parent_indices(indices).to_numpy()]
         out[rows, indices.flatten().to_numpy()] = numbers(stored.flatten(), dtype)
-        column, is_present = values.filter(is_dense), is_dense
+        column = values.filter(is_dense)
+        is_present = is_dense
     out[is_present] = numbers(column.flatten(), dtype).reshape(-1, width)
     return out

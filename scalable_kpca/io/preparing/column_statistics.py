@@ -47,11 +47,13 @@ def _count(
     pieces: Sequence[slice],
     *fragments: Fragment,
 ) -> ColumnStatistics:
-    parts, categorical = [], [each.name for each in categories]
+    parts = []
+    categorical = [each.name for each in categories]
     for fragment, piece in zip(fragments, pieces, strict=True):
         n_complete = 0
         for values, labels, numbers in fragment.batches(piece, step, categorical):
-            (rows, columns, found), width = non_finite_entries(values), values.shape[1]
+            rows, columns, found = non_finite_entries(values)
+            width = values.shape[1]
             coded = [each.found_in(labels[each.name], blanks) for each in categories]
             infinite = np.column_stack([numbers[rows], columns])[np.isinf(found)]
             for number, (_, codes) in enumerate(coded):
@@ -92,7 +94,8 @@ def gather_statistics(
     dataset: Dataset, runner: Runner, missing: str, categories: Sequence[Category] = ()
 ) -> ColumnStatistics:
     """Raises, with their place, for infinities, and for missing values unless `missing` serves."""
-    rows, blanks = dataset.on(runner), dataset.missing_levels
+    rows = dataset.on(runner)
+    blanks = dataset.missing_levels
     jobs = [
         rows.job_on_sources(_count, block, categories, blanks, missing == "drop")
         for block in rows.blocks(runner, rows.read_ns)

@@ -79,7 +79,8 @@ def unfit_by_default(table: Table, aside: set[int]) -> dict[int, str]:
 def _of_the_model(table: Table, model: Expected) -> list[int] | None:
     """None if its columns can only be taken to be the usual ones."""
     if model.names is None or not table.is_named:
-        positions, width = model.encoding.positions or (), model.encoding.n_file_columns
+        positions = model.encoding.positions or ()
+        width = model.encoding.n_file_columns
         n_labels = [*table.unfit.values()].count(LABEL)
         widths = (len(table.own_names), len(table.names) - n_labels)
         is_alike = width in widths and LABEL not in map(table.unfit.get, positions)
@@ -97,12 +98,15 @@ def _of_the_model(table: Table, model: Expected) -> list[int] | None:
 
 def _select(table: Table, options: ReadOptions) -> tuple[Selection, dict[int, str]]:
     """With the reason for each column that is left out."""
-    names, roles, model = table.names, _roles(table, options), options.model
+    names = table.names
+    roles = _roles(table, options)
+    model = options.model
     excluded = dict.fromkeys(table.places(options.exclude, "--exclude names"), "excluded")
     if model and not roles.weight and _has_column(table, model.encoding.weight_column):
         excluded |= dict.fromkeys(table.places([str(model.encoding.weight_column)]), "the weights")
     not_numeric = {*table.places([*roles.categorical, *roles.weight, *roles.target]), *excluded}
-    aside, unfit = {*table.places(roles.carried), *not_numeric}, dict(table.unfit)
+    aside = {*table.places(roles.carried), *not_numeric}
+    unfit = dict(table.unfit)
     if options.columns is not None:
         asked = table.places(options.columns, "--columns names")
         features = [place for place in asked if place not in not_numeric]
@@ -123,7 +127,8 @@ def _select(table: Table, options: ReadOptions) -> tuple[Selection, dict[int, st
             "set --separator, --decimal or --encoding. If they are text, or set aside by another "
             "flag, use --categorical or --columns."
         )
-    used, reasons = {*features, *table.places(roles.labels)}, unfit | excluded
+    used = {*features, *table.places(roles.labels)}
+    reasons = unfit | excluded
     used |= {place for place, name in enumerate(names) if name in table.vectors}  # as their text
     left_out = {
         n: reasons.get(n, "not asked for") for n in range(len(table.own_names)) if n not in used
@@ -147,13 +152,15 @@ def _grouped(remarks: Mapping[int, str], names: list[str]) -> list[str]:
 
 def read_columns(table: Table, options: ReadOptions, runner: Runner) -> Dataset:
     selection, left_out = _select(table, options)
-    dataset, encoding = table.read(selection, runner), Encoding()
+    dataset = table.read(selection, runner)
+    encoding = Encoding()
     remarks = {place: f"Left out ({why})" for place, why in left_out.items()}
     remarks |= {n: table.remarks[n] for n in selection.features if n in table.remarks}
     if table.is_named:
         dataset = replace(dataset, rows=replace(dataset.rows, column_names=dataset.names))
     elif dataset.names != table.own_names:  # such a choice can only be repeated by position
-        places, width = table.places(dataset.names), len(table.own_names)
+        places = table.places(dataset.names)
+        width = len(table.own_names)
         encoding = Encoding(positions=places, n_file_columns=width)
     encoding = encoding._replace(weight_column=next(iter(selection.roles.weight), None))
     notes = [*table.notes, *_grouped(remarks, table.names), *dataset.notes]

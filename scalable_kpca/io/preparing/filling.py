@@ -20,7 +20,8 @@ from .column_statistics import ColumnStatistics, check_levels, gather_statistics
 def _fills(
     dataset: Dataset, statistics: ColumnStatistics, rule: str, runner: Runner
 ) -> list[float]:
-    rows, width = dataset.on(runner), len(dataset.names)
+    rows = dataset.on(runner)
+    width = len(dataset.names)
     n_present = rows.n_rows - statistics.n_missing
     names = [*dataset.names, *dataset.roles.categorical]
     if empty := [name for name, count in zip(names, n_present, strict=True) if not count]:
@@ -49,7 +50,9 @@ def _fitted(name: str, counts: Counter[str]) -> Category:
 
 def prepared(dataset: Dataset, options: ReadOptions, runner: Runner) -> Dataset:
     """By the encoding of the model, or else by one that is fitted to these rows."""
-    model, names, notes = options.model, dataset.roles.categorical, dataset.notes
+    model = options.model
+    names = dataset.roles.categorical
+    notes = dataset.notes
     values = model.encoding.fills if model else None
     missing = options.missing or ("error" if values is None else "mean")
     fills = missing in ("mean", "median")

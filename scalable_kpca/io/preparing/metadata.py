@@ -27,7 +27,8 @@ class _Joined(Source):
     columns: Mapping[str, Any]  # Arrow arrays, with a value for each of its rows
 
     def batches(self, rows: slice, step: int, labels: Sequence[str] = ()) -> Iterator[Batch]:
-        start, joined = rows.start, [name for name in labels if name in self.columns]
+        start = rows.start
+        joined = [name for name in labels if name in self.columns]
         for batch in self.source.batches(rows, step, [n for n in labels if n not in joined]):
             stop = start + batch.values.shape[0]
             added = {name: self.columns[name][start:stop] for name in joined}
@@ -79,7 +80,8 @@ def _key(columns: dict[str, list[str]], ids: list[str], id_name: str, source: st
 
 def _matched(ids: list[str], keys: list[str], source: str) -> tuple[Any, list[str]]:
     """The sheet's row for each id, and what is to be said of those that do not match."""
-    wanted, places = {*ids}, {key: place for place, key in enumerate(keys) if key}
+    wanted = {*ids}
+    places = {key: place for place, key in enumerate(keys) if key}
     if repeated := [key for key, n in Counter(keys).items() if n > 1 and key and key in wanted]:
         raise InputError(f"{source} has several rows for {listed(repeated)}. Keep one for each id.")
     notes = []

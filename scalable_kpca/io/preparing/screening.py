@@ -73,7 +73,8 @@ def _in_half(holds: Array, row: Array) -> bool:
 
 
 def _stands_out(row: Array, others: Array) -> Array:
-    low, high = np.fmin.reduce(others), np.fmax.reduce(others)
+    low = np.fmin.reduce(others)
+    high = np.fmax.reduce(others)
     return (row < low - (high - low) / 4) | (row > high + (high - low) / 4)
 
 
@@ -83,7 +84,8 @@ def _is_sum(row: Array, others: Array, sums: Array) -> bool:
 
 def _may_be_total(row: Array, others: Array) -> bool:
     """Of these rows, or of more rows than these, as when some were deleted."""
-    sums, sizes = np.nansum(others, axis=0), np.nansum(abs(others), axis=0)
+    sums = np.nansum(others, axis=0)
+    sizes = np.nansum(abs(others), axis=0)
     towers = (abs(row) > 2 * np.fmax.reduce(abs(others))) & (abs(row) >= 0.9 * sizes)
     return _is_sum(row, others, sums) or _in_half(towers & (abs(sums) == sizes), row)
 
@@ -92,7 +94,8 @@ def _without_total(dataset: Dataset, runner: Runner) -> Dataset:
     rows = dataset.rows
     if rows.parts[-1].row_group > _LONGEST_PEEK or len(tail := _last_rows(rows)) < 4:
         return dataset
-    last, above = tail[-1], tail[:-1]
+    last = tail[-1]
+    above = tail[:-1]
     if _in_half(_stands_out(last, above), last):
         sums = gather_statistics(dataset, runner, "mean").sums - np.nan_to_num(last)
         if _is_sum(last, above, sums):
@@ -118,7 +121,8 @@ def _check_first_row(dataset: Dataset, head: Array) -> None:
 
 
 def _check_subtotals(dataset: Dataset, head: Array) -> None:
-    sums, largest = np.nancumsum(head, axis=0), np.fmax.accumulate(abs(head))
+    sums = np.nancumsum(head, axis=0)
+    largest = np.fmax.accumulate(abs(head))
     is_sum = np.isclose(head[1:], sums[:-1], rtol=1e-3, atol=0) & (abs(head[1:]) > 2 * largest[:-1])
     for row in 1 + np.flatnonzero(is_sum.any(axis=1)):
         if _in_half(is_sum[row - 1], head[row]):
@@ -130,7 +134,8 @@ def _check_subtotals(dataset: Dataset, head: Array) -> None:
 
 def _counts_rows(values: Array, width: int) -> bool:
     """Whether whole numbers rise, or never repeat, where chance would hardly do that."""
-    steps, unlikely = np.diff(values), math.log(_ODDS * width)
+    steps = np.diff(values)
+    unlikely = math.log(_ODDS * width)
     n_rising = (steps > 0).sum()
     rises = steps.min() >= 0 and n_rising >= _MOSTLY * len(steps)
     is_distinct = len(np.unique(values)) == len(values)
@@ -170,7 +175,8 @@ def _is_id(name: str, values: Array, place: int, width: int, are_totals: bool) -
 
 
 def _without_ids(dataset: Dataset, options: ReadOptions, head: Array) -> Dataset:
-    names, width = dataset.names, len(dataset.names)
+    names = dataset.names
+    width = len(dataset.names)
     is_whole = ((head % 1 == 0) | np.isnan(head)).all(axis=0) & (np.isfinite(head).sum(axis=0) > 1)
     is_whole[find(options.measured, names, "--measured names")] = False
     are_totals = (np.diff(head, axis=0) >= 0).all(axis=0).sum() > max(2, _MOSTLY * width - 1)
@@ -182,7 +188,8 @@ def _without_ids(dataset: Dataset, options: ReadOptions, head: Array) -> Dataset
     unclear = [names[place] for place, is_id in verdicts.items() if is_id is None]
     if unclear or len(ids) == len(names):
         name = (unclear or names)[0]
-        typed, flag = shlex.quote(name), "--exclude" if options.transpose else "--id-column"
+        typed = shlex.quote(name)
+        flag = "--exclude" if options.transpose else "--id-column"
         raise InputError(
             f"Column {name!r} could be an id, such as a row number. If it is, pass {flag} "
             f"{typed}; if it is a measurement, --measured {typed}."
@@ -233,7 +240,8 @@ def _check_for_total(ranges: Array, sums: Array) -> None:
 
 def check_for_markers(names: Sequence[str], model: Expected | None, ranges: Array) -> None:
     if model:  # a few new rows show little of what is usual
-        usual, width = model.usual_range(), len(model.means)
+        usual = model.usual_range()
+        width = len(model.means)
         ranges = np.minimum(ranges[:, :width], ranges_of(usual))
     if markers := find_markers(ranges):
         marker, columns = next(iter(markers.items()))
@@ -246,7 +254,8 @@ def check_for_markers(names: Sequence[str], model: Expected | None, ranges: Arra
 
 
 def _check_for_constants(names: Sequence[str], ranges: Array, metric: str) -> None:
-    lowest, highest = ranges[0], -ranges[1]
+    lowest = ranges[0]
+    highest = -ranges[1]
     is_presence = ((lowest >= 0) & (highest <= 1)).all()  # where a species may be everywhere
     is_constant = (lowest == highest) & (lowest != 0) & ~(is_presence & (lowest == 1))
     if constants := [name for name, flag in zip(names, is_constant, strict=False) if flag]:

@@ -23,7 +23,8 @@ from .metadata import read_described
 def _check_first_column(dataset: Dataset, runner: Runner) -> None:
     """Wavelengths, times or the numbers of genes stand where names would."""
     values = dataset.on(runner).take(np.arange(min(dataset.rows.n_rows, 50)), runner)
-    steps, is_whole = np.diff(values, axis=0), (values % 1 == 0).all(axis=0)
+    steps = np.diff(values, axis=0)
+    is_whole = (values % 1 == 0).all(axis=0)
     is_sorted = (steps > 0).all(axis=0) | (steps < 0).all(axis=0)
     is_unlike = is_sorted[0] > is_sorted[1:].any() or is_whole[0] > is_whole[1:].any()
     if len(values) > 3 and len(is_sorted) > 2 and is_unlike:
@@ -35,7 +36,8 @@ def _check_first_column(dataset: Dataset, runner: Runner) -> None:
 
 def _turned(samples: Dataset, runner: Runner, path: Disk) -> Table:
     """The header becomes the ids, and the column of names, if there is one, the header."""
-    rows, names = samples.rows, None
+    rows = samples.rows
+    names = None
     for column in samples.roles.ids[:1]:
         found = samples.labels_at(column, np.arange(rows.n_rows), runner).to_pylist()
         names = unique_names(["" if each is None else str(each) for each in found])
@@ -77,7 +79,8 @@ def read_transposed(
 ) -> Dataset:
     """A flag's names mean samples where the header has them, and otherwise features."""
     _check_labels(options, sheet)
-    header, earlier = {*map(folded, table.names)}, options.model and options.model.encoding
+    header = {*map(folded, table.names)}
+    earlier = options.model and options.model.encoding
     chosen = options.columns if header.issuperset(map(folded, options.columns or ())) else None
     not_samples, name_column = (
         [name for name in names if folded(name) in header]

@@ -31,7 +31,8 @@ def names_in(comments: list[str], splitter: Splitter, has_row_names: bool) -> li
     wordy = [line for line in comments if re.search(r"\w", line) and line[0] != "@"]
     readings = [[*(axis[:1] or ["x"]), *legends]]
     for text in [*fields, *(line.lstrip(MARKS) for line in wordy[-1:])]:
-        text, separators = text.strip().replace('"', ""), (splitter.separator, ",", "\t", " ")
+        text = text.strip().replace('"', "")
+        separators = (splitter.separator, ",", "\t", " ")
         readings += [
             Splitter(each).split(text) for each in separators[: 1 + 3 * (splitter.separator == " ")]
         ]

@@ -93,7 +93,8 @@ def _checked_lines(raw_lines: list[bytes], skip: int) -> list[str]:
 
 
 def _layout(lines: list[str], splitter: Splitter, options: ReadOptions) -> Layout:
-    n_above, skip = preamble_length(lines, splitter), options.skip_rows or 0
+    n_above = preamble_length(lines, splitter)
+    skip = options.skip_rows or 0
     if not (rows := list(splitter.records(lines[n_above:], skip + n_above + 1))):
         raise InputError("The file holds only comments, and no rows. Check that it is whole.")
     if (layout := Layout(rows, options)).width > MOST_COLUMNS:
@@ -117,7 +118,9 @@ def _has_row_names(data: list[Record]) -> bool:
 
 
 def _names(header: Record, data: list[Record], separator: str, is_told: bool) -> list[str]:
-    cells, width, start = list(header.cells), len(data[0].cells), data[0].first_line
+    cells = list(header.cells)
+    width = len(data[0].cells)
+    start = data[0].first_line
     if len(cells) == width - 1 and any(row.cells[-1] for row in data):
         if width == 2 and separator == "," and all(row.cells[-1].isdecimal() for row in data):
             raise InputError(
@@ -158,7 +161,8 @@ def _sniffed(raw_lines: list[bytes], options: ReadOptions) -> Dialect:
     splitter = Splitter(splitter.separator, width := layout.width, 0 not in layout.numeric)
     if any(line[0] in MARKS for line in lines):  # some of which are rows after all
         layout = _layout(lines, splitter, options)
-    rows, n_declared = layout.rows, None if options.header else _declared_rows(layout)
+    rows = layout.rows
+    n_declared = None if options.header else _declared_rows(layout)
     full = [row for row in rows if len(row.cells) == width]
     names = names_in(lines[: rows[0].first_line - skip - 1], splitter, _has_row_names(full))
     position, start = (None, 1) if n_declared else _start(layout, options, bool(names))
@@ -210,7 +214,8 @@ def _typed(change: dict[str, Any]) -> str:
 
 def flags_for(lines: list[bytes], options: ReadOptions, reading: Reading) -> str | None:
     """The flags that prove, on the first lines, to give this reading and then regular rows."""
-    (header, start), plain = reading, replace(options, header=None, header_rows=None)
+    header, start = reading
+    plain = replace(options, header=None, header_rows=None)
     if not is_negligible(lines[: (header or start) - 1], sum(map(len, lines))):
         return None
     n_rows = sum(bool(line.strip()) for line in lines[header - 1 : start - 1]) if header else 0

@@ -36,7 +36,8 @@ def end_of_data(path: Path, dialect: Dialect, n_lines: int | None) -> tuple[int,
     offset = end
     while len(lines) > 1:  # the first may be cut
         raw = lines.pop()
-        offset, line = offset - len(raw), decoded(raw).strip("\r\n")
+        offset = offset - len(raw)
+        line = decoded(raw).strip("\r\n")
         if line.count('"') % 2 and n_lines is None:  # the end of a quoted field
             break
         if not any(dialect.splitter.records([line])):

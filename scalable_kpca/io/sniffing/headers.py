@@ -32,7 +32,8 @@ def _longest_run(values: Array) -> tuple[slice, float]:
 
 def _outside(row: Array, data: Array, ranges: float) -> Array:
     """Which values lie this many ranges beyond the others in their column."""
-    low, high = np.fmin.reduce(data), np.fmax.reduce(data)
+    low = np.fmin.reduce(data)
+    high = np.fmax.reduce(data)
     reach = (high - low) * (ranges + 10 / len(data))  # few rows show little of the range
     return (row > high + reach) | (row < low - reach)
 
@@ -57,14 +58,16 @@ def names_columns(cells: list[str], below: list[list[str]], has_words: bool) -> 
         return is_years and has_words
     data = np.array([[_value(cell) for cell in each] for each in below]).reshape(-1, len(row))
     run, sign = _longest_run(row)
-    length, steps = run.stop - run.start, np.diff(row[run])
+    length = run.stop - run.start
+    steps = np.diff(row[run])
     is_sorted = length == len(row) or length >= max(_LEAST_RUN, 0 if has_words else len(row) / 2)
     is_count = length == len(row) >= 3 and not np.ptp(steps) and all(map(str.isdecimal, cells))
     others_sorted = (sign * np.diff(data[:, run]) > 0).all(axis=1)
     are_years_below = len(data) > 0 and ((data >= 1600) & (data < 2200) & (data % 1 == 0)).all()
     if is_years and is_sorted:
         return not are_years_below or (None if is_count or not others_sorted.all() else False)
-    is_far, is_long = _is_outside(row, data, _FAR), length >= _LEAST_RUN
+    is_far = _is_outside(row, data, _FAR)
+    is_long = length >= _LEAST_RUN
     stands_out = is_sorted and len(data) > 0 and others_sorted.mean() < 0.1
     is_even = is_sorted and is_long and np.ptp(steps) <= 0.15 * abs(steps).max()
     # Whole numbers above values that have fractions are written unlike them.

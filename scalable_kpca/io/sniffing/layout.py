@@ -25,7 +25,8 @@ class Layout:
     """Tells a header from the titles above it and the data below."""
 
     def __init__(self, rows: list[Record], options: ReadOptions) -> None:
-        self.rows, self.missing = rows, set(options.missing_spellings)
+        self.rows = rows
+        self.missing = set(options.missing_spellings)
         self.known = {folded(name) for name in options.known_names or ()}
         self.needed = self.known | {*map(folded, [*options.categorical, *(options.columns or ())])}
         self.width = usual_width(rows)
@@ -47,7 +48,8 @@ class Layout:
 
     def _split(self, row: Record) -> tuple[list[str], list[str]]:
         """The numbers and the words that a row has in the numeric columns."""
-        numbers, words = list[str](), list[str]()
+        numbers = list[str]()
+        words = list[str]()
         for c in self.numeric:
             if c < len(row.cells) and self._is_number(row.cells[c], c):
                 numbers.append(row.cells[c])
@@ -95,7 +97,8 @@ class Layout:
         if (verdict := self._numeric_header(position)) is None and (
             not self.known or any(map(looks_numeric, self.known))
         ):
-            row, below = self.rows[position], self._line(position + 1)
+            row = self.rows[position]
+            below = self._line(position + 1)
             text = (
                 f"Line {row.first_line} ({', '.join(row.cells[:4])}, ...) could be names or data."
             )
@@ -123,7 +126,9 @@ class Layout:
         header, start = self._guess_start()
         if header is None:
             return header, start
-        rows, top, bottom = self.rows, header, header
+        rows = self.rows
+        top = header
+        bottom = header
         while top and self._rivals(rows[top - 1], rows[top]):
             top -= 1
         for position in range(start, len(rows) - 1):

@@ -33,7 +33,8 @@ class NumberStyle:
         return re.match(self.pattern, cell) is not None
 
 
-_POINT, _COMMA = NumberStyle.with_decimal("."), NumberStyle.with_decimal(",")
+_POINT = NumberStyle.with_decimal(".")
+_COMMA = NumberStyle.with_decimal(",")
 _EITHER = re.compile(f"{_POINT.pattern}|{_COMMA.pattern}")
 
 
@@ -79,7 +80,8 @@ def why_no_number(cells: list[str]) -> str:
     if all(cell.startswith("=") for cell in cells):
         return FORMULAS
     found = [each for cell in cells if (each := _MEASURE.fullmatch(cell)) and any(each.group(1, 3))]
-    units, has_fractions = {each.group(1, 3) for each in found}, any(each[2] for each in found)
+    units = {each.group(1, 3) for each in found}
+    has_fractions = any(each[2] for each in found)
     is_spaced = len(units) == 1 and " " in found[0][0]  # unlike a seat, or "1st"
     is_measured = 2 * len(found) > len(cells) and (is_spaced or (has_fractions and len(units) < 9))
     return WITH_UNITS if is_measured else "text or dates"
@@ -98,11 +100,13 @@ def guess_style(
         return NumberStyle(decimal, options.thousands)
     if options.decimal is not None:
         return NumberStyle.with_decimal(options.decimal)
-    votes, unclear = 0, None
+    votes = 0
+    unclear = None
     for line, cell in cells:
         if "." in cell or "," in cell:
             cell = undecorated(cell)
-            point, comma = _POINT.reads(cell), _COMMA.reads(cell)
+            point = _POINT.reads(cell)
+            comma = _COMMA.reads(cell)
             votes += point - comma
             # Semicolons are the mark of countries that write 1.234 for a thousand and more.
             if point and comma and ("," in cell or separator == ";"):

@@ -41,7 +41,8 @@ class Splitter:
         if line.startswith("#q2:"):  # QIIME gives the types of its columns in such a row.
             return True
         cells = self.split(line)
-        fits, has_numbers = len(cells) == self.width, are_mostly_numbers(cells[1:])
+        fits = len(cells) == self.width
+        has_numbers = are_mostly_numbers(cells[1:])
         is_apart = line[1:2] in f"{line[0]}! \t" and (line[0] == "#" or self.separator == " ")
         if is_apart or len(cells) == 1:  # unlike #N/A, #12 or %fat
             return not (fits and has_numbers and self.is_labelled)
@@ -51,7 +52,8 @@ class Splitter:
         """The rows that are neither blank nor comments. The first line has this number."""
         csv.field_size_limit(max(csv.field_size_limit(), 2 * LONGEST_LINE))
         for line in (feed := iter(lines)):
-            cells, n_lines = [] if self.is_comment(line) else self.split(line), 1
+            cells = [] if self.is_comment(line) else self.split(line)
+            n_lines = 1
             if cells and '"' in line and not _is_a_quoted_word(cells):
                 cells, n_lines = self.unquoted(chain([line], feed))
             if any(cells):

@@ -41,7 +41,8 @@ def _line_at(path: Path, offset: int) -> int:
 
 def cut(text: PlainText, start: int, stop: int, runner: Runner) -> list[slice]:
     """At line ends that are not inside a quoted field."""
-    cuts, step = [start], int(np.clip(runner.budget.per_task / 6, 65_536, costs.TEXT_BLOCK_BYTES))
+    cuts = [start]
+    step = int(np.clip(runner.budget.per_task / 6, 65_536, costs.TEXT_BLOCK_BYTES))
     with text.path.open("rb") as file:
         while cuts[-1] + step < stop:
             file.seek(cuts[-1] + step)
@@ -87,7 +88,9 @@ class TextFile:
 
     def fault(self, block: slice, number: int, text: str) -> InputError:
         """Of a row. At either end of the table it can be passed over, if no data goes with it."""
-        rows, dialect, place = list(self.records(block)), self.dialect, self.locate(block, number)
+        rows = list(self.records(block))
+        dialect = self.dialect
+        place = self.locate(block, number)
         if "\0" in "".join(rows[number].cells):
             return nul_bytes(place)
         is_first = block.start == dialect.data_offset and 2 * number < len(rows)
@@ -118,7 +121,8 @@ class TextFile:
 
     def rows(self, block: slice) -> list[list[str]]:
         """The cells of each row, which must have the table's width."""
-        width, rows = len(self.dialect.names), list(self.records(block))
+        width = len(self.dialect.names)
+        rows = list(self.records(block))
         for number, (first_line, last_line, cells) in enumerate(rows):
             if len(cells) == width:
                 continue

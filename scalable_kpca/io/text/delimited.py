@@ -67,7 +67,8 @@ def _sniffed(
     plains: dict[Location, PlainText], options: ReadOptions
 ) -> list[tuple[TextFile, PlainText]]:
     """Each part that holds rows."""
-    skip, found = options.skip_rows or 0, list[tuple[TextFile, PlainText]]()
+    skip = options.skip_rows or 0
+    found = list[tuple[TextFile, PlainText]]()
     longest = first_lines(max((each.path for each in plains.values()), key=os.path.getsize), skip)
     for path, plain in plains.items():
         lines = longest if len(plains) == 1 else first_lines(plain.path, skip)
@@ -91,27 +92,34 @@ def _sniffed(
 
 def _positions(wanted: list[str], lead: _Part, part: _Part) -> dict[str, int]:
     """Where these of the first part's columns are in another."""
-    first, own = lead.file, part.file
+    first = lead.file
+    own = part.file
     if own.dialect.has_header and first.dialect.has_header:
-        names, whose = own.dialect.names, f"{first.shown} has and {own.shown} must have too"
+        names = own.dialect.names
+        whose = f"{first.shown} has and {own.shown} must have too"
     elif own.dialect.has_header or len(own.dialect.names) != len(first.dialect.names):
         raise InputError(
             f"{own.shown} has other columns than {first.shown}: {listed(own.dialect.names)}. Give "
             "every part the same header, or name only some of them with a pattern."
         )
     else:
-        names, whose = first.dialect.names, ""
+        names = first.dialect.names
+        whose = ""
     return dict(
         zip(wanted, find(wanted, [*names, *part.keys, *own.dialect.entries], whose), strict=True)
     )
 
 
 def _parsed(parts: list[_Part], scratch: Path, selection: Selection, runner: Runner) -> Dataset:
-    (lead, first), roles = (parts[0].file.shown, parts[0].file.dialect), selection.roles
+    lead, first = (parts[0].file.shown, parts[0].file.dialect)
+    roles = selection.roles
     blank = set() if selection.is_by_name else {first.names[place] for place in first.blank}
-    blocks, jobs, notes = list[tuple[TextFile, slice, str]](), [], []
+    blocks = list[tuple[TextFile, slice, str]]()
+    jobs = []
+    notes = []
     for part in parts:
-        file, own = part.file, _positions([*selection.names, *roles.labels], parts[0], part)
+        file = part.file
+        own = _positions([*selection.names, *roles.labels], parts[0], part)
         features, lenient = (
             [own[n] for n in each if n in own] for each in (selection.names, blank)
         )
@@ -179,7 +187,8 @@ def read_text(
     ):
         return distances
     sniffed = _sniffed(plains, options)
-    first, keys = sniffed[0][0].dialect, [folder_keys(file.shown, base) for file, _ in sniffed]
+    first = sniffed[0][0].dialect
+    keys = [folder_keys(file.shown, base) for file, _ in sniffed]
     types = {name: own for name, own in key_types(keys).items() if name not in first.names}
     parts = [
         _Part(file, plain, {name: own.get(name) or "" for name in types})

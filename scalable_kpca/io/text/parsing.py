@@ -55,7 +55,8 @@ class Parser:
 
     def _columns(self, block: slice) -> Columns:
         """By the fastest way that serves: Arrow's numbers, Arrow's text, or line by line."""
-        dialect, data = self.file.dialect, self.file.read(block)
+        dialect = self.file.dialect
+        data = self.file.read(block)
         wanted = {*self.features, *self.labels.values()}
         wanted |= {column for column, _ in self.entries.values()}
         text = {n: pa.string() for n in wanted if n < len(dialect.names)} or {0: pa.string()}
@@ -73,7 +74,8 @@ class Parser:
         return {n: pa.chunked_array([[row[n] for row in rows]], pa.string()) for n in text}
 
     def _entries(self, columns: Columns, block: slice) -> Columns:
-        dialect, split = self.file.dialect, {}
+        dialect = self.file.dialect
+        split = {}
         for column in {column for column, _ in self.entries.values()}:
             length = dialect.vectors[column].length
             split[column], stray = entries(
@@ -94,7 +96,8 @@ class Parser:
 
     def _by_arrow(self, data: bytes, types: dict[int, Any]) -> Columns | None:
         """None unless Arrow is sure to split the lines as `Splitter` would."""
-        dialect, has_quotes = self.file.dialect, b'"' in data
+        dialect = self.file.dialect
+        has_quotes = b'"' in data
         has_comments = data.startswith(b"#") or (b"#" in data and b"\n#" in data)
         is_padded = has_quotes and (
             dialect.separator == " " or f'{dialect.separator} "'.encode() in data
@@ -122,8 +125,10 @@ class Parser:
     def _numbers(self, column: Any, place: int, block: slice) -> Any:
         if column.type == pa.float64():
             return column
-        dialect, written = self.file.dialect, pc.utf8_trim_whitespace(column)
-        text, unit = written, dialect.units.get(place)
+        dialect = self.file.dialect
+        written = pc.utf8_trim_whitespace(column)
+        text = written
+        unit = dialect.units.get(place)
         changes = _FLAGS if place in dialect.flags else rewrites(re.escape(unit or "\n"))
         for pattern, replacement in changes.items():
             text = pc.replace_substring_regex(text, pattern, replacement)

@@ -48,7 +48,8 @@ class _Layout(NamedTuple):
 
     def place(self, line: int, size: int) -> tuple[int, range]:
         """The row and the columns that a line below the header holds."""
-        row, gap = line, 0 if self.has_diagonal else 1
+        row = line
+        gap = 0 if self.has_diagonal else 1
         if self.part == "lower":
             row += self.n_unwritten
             return row, range(row + 1 - gap)
@@ -94,7 +95,8 @@ class _Lines:
                 text += next_text
             else:
                 yield number, text
-                number, text = next_number, next_text
+                number = next_number
+                text = next_text
         yield number, text
 
     def separator(self) -> str:
@@ -181,16 +183,19 @@ def _names_columns(header: list[str], firsts: list[str], layout: _Layout, size: 
 def _planned(
     layout: _Layout, top: list[Record], firsts: list[str], style: NumberStyle, lines: _Lines
 ) -> _Plan | None:
-    count, options = lines.count, lines.options
+    count = lines.count
+    options = lines.options
     header = top[0].cells if layout.has_header else []
     header = header[:-1] if header and not header[-1] else header
-    rows, firsts = top[int(layout.has_header) :], firsts[int(layout.has_header) :]
+    rows = top[int(layout.has_header) :]
+    firsts = firsts[int(layout.has_header) :]
     size = len(firsts) + layout.n_unwritten
     if size < 3 or count not in (None, size) or options.header not in (None, layout.has_header):
         return None
     if layout.has_header and not _names_columns(header, firsts, layout, size):
         return None
-    names, order = firsts if layout.has_names else header, np.arange(size)
+    names = firsts if layout.has_names else header
+    order = np.arange(size)
     are_distinct = len({*names}) == size
     if layout.part == "square" and are_distinct and {*header[-size:]} == {*names}:
         places = {name: place for place, name in enumerate(names)}
@@ -224,7 +229,8 @@ def _complete(matrix: Array) -> None:
 
 
 def _written(plan: _Plan, lines: _Lines, target: Path) -> RawFile:
-    shape, unwritten = (plan.size, plan.size), np.full(plan.size, np.nan)
+    shape = (plan.size, plan.size)
+    unwritten = np.full(plan.size, np.nan)
     with target.open("wb") as file:
         if plan.layout.n_unwritten and plan.layout.part == "lower":
             file.write(unwritten.data)

@@ -149,7 +149,8 @@ def _write_chunks(
 
 
 def _write_parts(destination: Destination, columns: Columns, spool: Spool, runner: Runner) -> None:
-    shape, output = (spool.pieces[-1].stop, len(columns.names)), destination.path.resolve()
+    shape = (spool.pieces[-1].stop, len(columns.names))
+    output = destination.path.resolve()
     chunk = min(shape[0], max(1, costs.BATCH_VALUES // max(1, shape[1])))
     if is_zarr := destination.kind == "zarr":  # whose tasks hold all of their chunks
         parts = spans(shape[0], _LEAST_CHUNKS * chunk)
@@ -159,7 +160,8 @@ def _write_parts(destination: Destination, columns: Columns, spool: Spool, runne
         parts = spans(shape[0], chunk * max(_LEAST_CHUNKS, -(-shape[0] // (chunk * _MOST_PARTS))))
         names = [f"part-{n:05}.parquet" for n in range(len(parts))]
     with replacing_folder(output, names) as folder:
-        shared, jobs = runner.broadcast(columns), []
+        shared = runner.broadcast(columns)
+        jobs = []
         for n, rows in enumerate(parts):
             common = shared, spool.within(rows), rows
             if is_zarr:
@@ -178,7 +180,8 @@ def _write_labels(destination: Destination, tables: Iterable[Any] | None) -> Loc
     with together() as outputs:
         if tables is None:
             if is_ours(labels, receipt):
-                outputs.files[labels], outputs.receipts[labels] = None, receipt
+                outputs.files[labels] = None
+                outputs.receipts[labels] = receipt
             return None
         destination.check_room_for_labels()
         with replacing(labels) as draft:
@@ -191,7 +194,8 @@ def write_output(
     destination: Destination, columns: Columns, spool: Spool, runner: Runner
 ) -> Location | None:
     """Write one row for each in the spool. Returns the file of labels, if one was needed."""
-    kind, rows = destination.kind, slice(0, spool.pieces[-1].stop)
+    kind = destination.kind
+    rows = slice(0, spool.pieces[-1].stop)
     has_labels = bool(next(columns.batches(spool.pieces, rows))[0])
     labels = (pa.table(each) for each, _ in columns.batches(spool.pieces, rows))
     side_file = _write_labels(destination, labels if has_labels else None)

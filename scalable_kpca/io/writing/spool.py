@@ -26,7 +26,8 @@ from ...storage.drafts import naming_a_full_disk, saving
 from ...storage.locations import Location
 from ..dataset import Dataset, batches_of
 
-_VALUES, _INPUT_ROW = "\tvalues", "input_row"
+_VALUES = "\tvalues"
+_INPUT_ROW = "input_row"
 _LABEL_BYTES = 40
 
 
@@ -49,7 +50,8 @@ class Piece(NamedTuple):
 
     def batches(self, rows: slice) -> Iterator[tuple[dict[str, Any], Array]]:
         """The labels and the results of those of these rows that it holds."""
-        is_whole, start = rows.start <= self.start and self.stop <= rows.stop, self.start
+        is_whole = rows.start <= self.start and self.stop <= rows.stop
+        start = self.start
         with self._opened(is_whole) as file:
             for batch in pa.ipc.open_stream(file):
                 wanted = slice(max(rows.start - start, 0), max(rows.stop - start, 0))
@@ -71,12 +73,14 @@ class _Task:
     durable: bool
 
     def write(self, sink: Any, start: int, known: Array | None, step: int, *where: Any) -> Any:
-        writer, summaries = None, list[Any]()
+        writer = None
+        summaries = list[Any]()
         for block, columns, numbers in batches_of(step, self.carried, *where):
             if known is None:
                 values = apply_to_block(block, start, self.row_map, self.backend)
             else:
-                values, known = known[: len(numbers)], known[len(numbers) :]
+                values = known[: len(numbers)]
+                known = known[len(numbers) :]
             summaries = [self.summary.merge(*summaries, self.summary.of_block(values, start))]
             start += len(values)
             table = {name: columns[name] for name in self.carried}
@@ -135,7 +139,8 @@ def _finished(folder: Location, runner: Runner, verbose: bool) -> dict[Piece, An
     names = (re.fullmatch(r"(\d+)-(\d+)\.arrow", path.name) for path in folder.iterdir())
     pieces = sorted(Piece(int(each[1]), int(each[2]), folder / each[0]) for each in names if each)
     saved = runner.run([job(_saved_summary, piece) for piece in pieces], "checking saved rows")
-    summaries, reached = {}, 0
+    summaries = {}
+    reached = 0
     for piece, summary in zip(pieces, saved, strict=True):
         if summary is None:
             announce(f"{piece.path} is damaged, so those rows are done again.", verbose)
@@ -160,7 +165,8 @@ def spooled(
 
     If the results are `known`, as after an exact fit, only the labels are read.
     """
-    rows, row_bytes = dataset.on(runner), row_map.width * row_map.dtype.itemsize
+    rows = dataset.on(runner)
+    row_bytes = row_map.width * row_map.dtype.itemsize
     backend, row_ns, work_bytes = row_map.needs(rows, runner)
     row_ns = row_ns if known is None else rows.read_ns
     row_bytes += _LABEL_BYTES * len(carried := dataset.roles.carried)
@@ -188,7 +194,8 @@ def spooled(
         )
     ]
     pieces = [Piece(start, stop, folder / f"{start}-{stop}.arrow") for start, stop, _ in blocks]
-    function, shared = _scores_to_disk if is_shared else _scores_to_driver, runner.broadcast(task)
+    function = _scores_to_disk if is_shared else _scores_to_driver
+    shared = runner.broadcast(task)
     jobs = [
         rows.job_on_sources(
             function,

@@ -44,7 +44,8 @@ def _for_csv(column: Any) -> Any:
 
 def write_tables(path: Path, tables: Iterable[Any], as_csv: bool) -> None:
     with ExitStack() as stack:
-        file, writer = stack.enter_context(path.open("wb")), None
+        file = stack.enter_context(path.open("wb"))
+        writer = None
         for table in tables:
             if as_csv:
                 names = _inert(pa.array(table.column_names)).to_pylist()

@@ -42,7 +42,8 @@ def _is_training_data(model: Model, rows: Rows, stored: Rows | None, runner: Run
         column_moments(rows, runner), model.columns, 1e-5
     ):
         return False
-    projection, features = model.projection, model.projection.features
+    projection = model.projection
+    features = model.projection.features
     if not features.kernel.base.has_coordinates:
         return True
     matrix = KernelMatrix.of(rows, features.kernel, runner)
@@ -52,7 +53,8 @@ def _is_training_data(model: Model, rows: Rows, stored: Rows | None, runner: Run
         probe = AffineMap(few, np.eye(few.rank), np.zeros(few.rank))
         fitted = score_moments(KernelMatrix.of(stored, features.kernel, runner), probe)
         return _are_alike(score_moments(matrix, probe), fitted, 1e-5)
-    values, size = model.eigenvalues[:_N_COMPARED], model.n_samples
+    values = model.eigenvalues[:_N_COMPARED]
+    size = model.n_samples
     values = values[values >= 1e-3 * values[:1]]
     if not values.any():
         return True
@@ -77,7 +79,8 @@ def assess(
 ) -> ErrorEstimate:
     n_sampled = max(check_count("n_rows", n_sampled), 50)
     weighing = Weighing.of(weights, runner)
-    rows, stored = weighing.applied_to(given, runner), model.stored_rows(runner)
+    rows = weighing.applied_to(given, runner)
+    stored = model.stored_rows(runner)
     if not _is_training_data(model, rows, stored, runner):
         raise InputError(
             f"estimate_error needs the {model.n_samples:,} rows that the model was fitted on, and "

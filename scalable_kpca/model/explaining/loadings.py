@@ -21,15 +21,18 @@ def _block_sums(
 ) -> tuple[Any, ...]:
     """The moments of the columns and then the scores, and the scatter between the two."""
     check_finite(block, start)
-    scores, block = scoring(block, backend), block if sparse.issparse(block) else dense(block)
-    columns, components = block_moments(block, weights), block_moments(scores, weights)
+    scores = scoring(block, backend)
+    block = block if sparse.issparse(block) else dense(block)
+    columns = block_moments(block, weights)
+    components = block_moments(scores, weights)
     scores = (scores - components.mean) * (1 if weights is None else weights[:, None])
     cross = block.T @ scores if sparse.issparse(block) else (block - columns.mean).T @ scores
     return columns.n_rows, *(np.append(columns[n], components[n]) for n in (1, 2)), cross
 
 
 def _merge_two(a: Any, b: Any) -> tuple[Any, ...]:
-    gap, width = b[1] - a[1], len(a[3])
+    gap = b[1] - a[1]
+    width = len(a[3])
     between = np.outer(gap[:width], gap[width:]) * (a[0] * b[0] / (a[0] + b[0]))
     return *merge(a[:3], b[:3]), a[3] + b[3] + between
 

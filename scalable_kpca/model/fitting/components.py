@@ -26,7 +26,8 @@ def n_wanted(solution: Solution, settings: Settings, problem: Problem, trace: fl
 
 def select(solution: Solution, settings: Settings, n_samples: int, trace: float) -> Solution:
     """The components that `n_components` asks for, normalised."""
-    threshold, values = null_threshold(solution, n_samples), np.sort(solution.eigenvalues)[::-1]
+    threshold = null_threshold(solution, n_samples)
+    values = np.sort(solution.eigenvalues)[::-1]
     if values[-1] < -max(100 * threshold, 1e-5 * values[0]):
         warn(
             f"The kernel is not positive semi-definite: eigenvalues reach {values[-1]:.3g}, beside "
@@ -51,7 +52,8 @@ def select(solution: Solution, settings: Settings, n_samples: int, trace: float)
         return normalised(solution, n_samples, min(count, n_nonzero))
     if settings.n_components is None:
         return normalised(solution, n_samples, n_nonzero)
-    count, rank = min(settings.n_components, n_samples), solution.projection.features.rank
+    count = min(settings.n_components, n_samples)
+    rank = solution.projection.features.rank
     if rank < min(count, n_samples - 1) and values[:n_nonzero].sum() + threshold < 0.999 * trace:
         raise SettingError(
             f"The approximation has only {rank} dimensions, so it cannot give {count} components. "

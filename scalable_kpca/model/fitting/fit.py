@@ -90,7 +90,8 @@ def solve_precisely(settings: Settings, problem: Problem) -> tuple[Problem, Solu
 
 def _solve(settings: Settings, problem: Problem) -> tuple[Solution, float]:
     """The solution and the total variance. For a fraction of it, components are added."""
-    attempt, size = _first_attempt(settings, problem), problem.n_samples
+    attempt = _first_attempt(settings, problem)
+    size = problem.n_samples
     uncentred = cache(problem.matrix.trace)
     negative: Negative | None = None
     while True:
@@ -98,7 +99,8 @@ def _solve(settings: Settings, problem: Problem) -> tuple[Solution, float]:
         if (runner := problem.matrix.runner).wait:
             runner.wait.expect(plan.nanoseconds / 1e9 / runner.n_slots)
         solution = settings.solver.solve(attempt)
-        trace, values = solution.trace, solution.eigenvalues
+        trace = solution.trace
+        values = solution.eigenvalues
         trace = uncentred() - size * solution.projection.mean_norm if trace is None else trace
         nonzero = values[values > null_threshold(solution, size)]
         is_exact = solution.eigenvectors is not None
@@ -131,8 +133,10 @@ def finish(
     with_scores: Scoring = False,
 ) -> tuple[Model, Array | None]:
     """From any solver's solution to a model: select, judge, fix the signs, and report."""
-    wanted, matrix = n_wanted(solution, settings, problem, trace), problem.matrix
-    offered, size = solution, round(data.columns.n_rows)
+    wanted = n_wanted(solution, settings, problem, trace)
+    matrix = problem.matrix
+    offered = solution
+    size = round(data.columns.n_rows)
     solution = select(offered, settings, size, trace)
     spare = None if stream else _spare(offered, len(solution.eigenvalues), size)
     if matrix.rows.weights and solution.eigenvectors is not None:
@@ -154,7 +158,8 @@ def finish(
     # A stream cannot look at its rows again, and a fit that a stream could equal must not.
     if stream or (settings.solver.has_fixed_features and problem.kernel.base.has_coordinates):
         projection = signed_without_rows(solution.projection, data.columns)
-        solution, row_map = replace(solution, projection=projection), projection.row_map(data.dtype)
+        solution = replace(solution, projection=projection)
+        row_map = projection.row_map(data.dtype)
         scores = row_map.collect(matrix.rows, matrix.runner) if with_scores is True else None
     else:
         solution, scores = with_signs(solution, matrix, data.dtype, with_scores)
@@ -205,7 +210,8 @@ def _scaled_scoring(scoring: Callable[[Projection], Any], factors: Any, axes: Pr
 
 def _as_first_found(solution: Solution, passes: Passes) -> Solution:
     """This solution or, on resuming, the earlier run's, whose signs and rounding differ."""
-    projection, values = solution.projection, solution.eigenvalues
+    projection = solution.projection
+    values = solution.eigenvalues
     if passes.checkpoint is None:
         return solution
     own = [values, projection.weights, projection.offset, projection.frame]
@@ -230,7 +236,8 @@ def _by_row(solution: Solution, matrix: KernelMatrix) -> Solution:
     """
     if solution.products is None:
         return replace(solution, eigenvectors=_unit_scores(solution, matrix.rows, matrix.runner))
-    values, roots = solution.eigenvalues, np.sqrt(matrix.rows.relative_weights(matrix.runner))
+    values = solution.eigenvalues
+    roots = np.sqrt(matrix.rows.relative_weights(matrix.runner))
     vectors = solution.products / roots[:, None] / np.where(values > 0, values, np.inf)
     return replace(solution, eigenvectors=vectors, products=None)
 

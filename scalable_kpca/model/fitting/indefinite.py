@@ -19,7 +19,9 @@ ALLOWED_ERROR = 0.01  # of the total variance
 _WHOLE_ROWS = 3000  # whose whole spectrum takes a second or two
 _SAMPLED_ROWS = 1500
 _ABOVE_ROUNDING = 10  # times the rounding floor, for a negative eigenvalue that counts
-_N_PROBES, _N_POWERS, _N_STEPS = 24, 3, 40
+_N_PROBES = 24
+_N_POWERS = 3
+_N_STEPS = 40
 
 
 class Negative(NamedTuple):
@@ -85,13 +87,17 @@ def extrapolated(gram: Array, weights: Array, n_rows: float, n_known: float = 0)
 def _quadratures(gram: CentredGram, vectors: Array) -> Array:
     """vᵀ max(-K̃, 0) v for each column v, by Lanczos quadrature."""
     lengths = np.linalg.norm(vectors, axis=0)
-    vectors, earlier, diagonals, sides = vectors / lengths, 0, [], [0 * lengths]
+    vectors = vectors / lengths
+    earlier = 0
+    diagonals = []
+    sides = [0 * lengths]
     for _ in range(_N_STEPS):
         following = gram @ vectors - sides[-1] * earlier
         diagonals.append((following * vectors).sum(axis=0))
         following -= diagonals[-1] * vectors
         sides.append(np.linalg.norm(following, axis=0))
-        earlier, vectors = vectors, following / np.where(sides[-1] > 0, sides[-1], 1)
+        earlier = vectors
+        vectors = following / np.where(sides[-1] > 0, sides[-1], 1)
     # The kink at 0 makes a rule's value swing from step to step, so the later rules are averaged.
     found = np.zeros(len(lengths))
     for size in (sizes := range(_N_STEPS // 2, _N_STEPS + 1)):
@@ -102,7 +108,8 @@ def _quadratures(gram: CentredGram, vectors: Array) -> Array:
 
 def _by_quadrature(problem: Problem) -> Negative:
     """The trace of max(-K̃, 0): within a dominant subspace, and by random probes outside it."""
-    matrix, rng = problem.matrix, problem.rng("negative part")
+    matrix = problem.matrix
+    rng = problem.rng("negative part")
     gram = CentredGram(replace(matrix, runner=matrix.runner.counting_in(Passes())), _N_STEPS)
     gram.reserve(2 * _N_PROBES)
     if problem.value_cost > costs.WORTH_STORING_VALUE_NS:
@@ -121,7 +128,8 @@ def _quadrature_bytes(problem: Problem) -> float:
 
 def negative_part(problem: Problem, trace: float, is_exact: bool) -> Negative:
     """Given the centred trace. Beside an exact fit it may cost passes over the whole kernel."""
-    matrix, size = problem.matrix, problem.n_samples
+    matrix = problem.matrix
+    size = problem.n_samples
     if problem.kernel.base.positive_definite:
         return Negative(0, 0)
     # An exact fit has already paid for every value of a slow kernel.

@@ -54,7 +54,8 @@ def _ridge_by_cross_validation(sizes: Array, explained: Array, total: float, siz
 
 def _n_distinct(matrix: KernelMatrix) -> float:
     """Copies of a row, or its weight, are no further evidence against overfitting."""
-    rows, size = matrix.rows, matrix.size
+    rows = matrix.rows
+    size = matrix.size
     count = matrix.sample.capped(costs.COUNTED_ROWS)
     if rows.weights:  # its own sample would repeat the heavy rows
         sample = rows.take(matrix.sample.rng("copies").choice(size, count, False), matrix.runner)
@@ -70,7 +71,9 @@ def learn_inverse(
 
     `variance` is that of the scores, summed.
     """
-    rows, runner, kernel = matrix.rows, matrix.runner, matrix.kernel.base
+    rows = matrix.rows
+    runner = matrix.runner
+    kernel = matrix.kernel.base
     if not projection.weights.shape[1]:
         raise InputError(
             "The rows are all alike, so there is no component to invert. Check the data, or leave "
@@ -99,14 +102,17 @@ def learn_inverse(
     row_ns = projection.features.row_ns(rows, 16) + 3 * costs.scatter_ns(runner.speed_up, count)
     args = projection.scores_alone(), basis, backend
     row_bytes = costs.vector_bytes(2, projection.weights.shape[1])
-    task, memory = _block_regression_moments, (row_bytes, needed / 2)
+    task = _block_regression_moments
+    memory = (row_bytes, needed / 2)
     ((_, mean, scatter),) = matrix.uncounted().reduce(
         Reduction("inverse map", task, args, row_ns, Moments, merge, *memory)
     )
-    rank, scatter = basis.whitener.shape[1], scatter * rows.mean_weight
+    rank = basis.whitener.shape[1]
+    scatter = scatter * rows.mean_weight
     sizes, axes = np.linalg.eigh(scatter[:rank, :rank])
     real = sizes > 1e-13 * max(sizes[-1], 0)
-    sizes, axes = sizes[real], axes[:, real]
+    sizes = sizes[real]
+    axes = axes[:, real]
     cross = axes.T @ scatter[:rank, rank:]
     if alpha is None:
         units = matrix.kernel.scaling.units

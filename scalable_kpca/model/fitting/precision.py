@@ -54,9 +54,12 @@ def check_for_lost_components(
     problem: Problem, columns: Moments, solution: Solution, n_wanted: int
 ) -> None:
     """Those that are lost because others swamp them, not because the data lacks them."""
-    kernel, scaling, n_nonzero = problem.kernel.base, problem.kernel.scaling, solution.n_nonzero
+    kernel = problem.kernel.base
+    scaling = problem.kernel.scaling
+    n_nonzero = solution.n_nonzero
     if problem.rows.weights:
-        values, mean_norm = solution.eigenvalues, solution.projection.mean_norm
+        values = solution.eigenvalues
+        mean_norm = solution.projection.mean_norm
         rounding = problem.kernel.rounding(problem.n_samples, values.max(initial=0), mean_norm)
         n_clear = int((_TOLERABLE * values > rounding).sum())
         n_needed = 1 if problem.wants_all else n_wanted

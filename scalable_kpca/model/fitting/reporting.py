@@ -43,8 +43,10 @@ def judged(
     solution: Solution, settings: Settings, problem: Problem, n_samples: int, is_stream: bool
 ) -> Solution:
     """Measure what the solver did not, and warn of a miss."""
-    asked, missed = settings.tolerances, solution.variance_error
-    error, score_error = solution.estimated_error, solution.score_error
+    asked = settings.tolerances
+    missed = solution.variance_error
+    error = solution.estimated_error
+    score_error = solution.score_error
     advice = settings.solver.advice
     unmeasured = error is None or (score_error is None and "score_tol" in asked)
     if unmeasured and solution.eigenvectors is not None:

@@ -73,13 +73,16 @@ def describe(
     checkpoint: Location | None = None,
     weights: Rows | None = None,
 ) -> Description:
-    started, seed = time.perf_counter(), draw_seed(settings.random_state)
-    reads_before, runner.fit_values = given.reads.count, given.n_rows * costs.LEAST_ROW_VALUES
+    started = time.perf_counter()
+    seed = draw_seed(settings.random_state)
+    reads_before = given.reads.count
+    runner.fit_values = given.n_rows * costs.LEAST_ROW_VALUES
     runner = _with_room_for_columns(given, runner)
     base = settings.kernel.bound_to(given.column_names, given.n_columns)
     store = checkpoint and Checkpoint(checkpoint, vars(settings), seed, runner.verbose)
     if store:
-        runner, seed = runner.counting_in(Passes(store)), store.seed
+        runner = runner.counting_in(Passes(store))
+        seed = store.seed
     weighing = Weighing.of(weights, runner)
     sample = Sample(rows := weighing.applied_to(given, runner), runner, seed)
     columns, fingerprint = sample.with_first_look()
@@ -111,7 +114,8 @@ def describe(
 
 def pose(settings: Settings, data: Description) -> Problem:
     """Look at the kernel on a few rows, settle the precision, and state what is wanted."""
-    matrix, kernel = data.matrix, data.matrix.kernel
+    matrix = data.matrix
+    kernel = data.matrix.kernel
     X = matrix.sample.first(costs.PROBE_ROWS if matrix.value_ns < costs.PYTHON_VALUE_NS else 8)
     gram = kernel.in_float64().matrix(X, X)
     size = abs(gram).max()
@@ -143,7 +147,9 @@ def pose(settings: Settings, data: Description) -> Problem:
 
 def _is_wide(matrix: KernelMatrix, X: Matrix, gram: Array) -> bool:
     """Whether k(x, y) is near k(x, mean) k(y, mean), and no few directions hold the variance."""
-    kernel, width, (fewest, most) = matrix.kernel.in_float64(), X.shape[1], _WIDE_COLUMNS
+    kernel = matrix.kernel.in_float64()
+    width = X.shape[1]
+    fewest, most = _WIDE_COLUMNS
     is_euclidean = kernel.base.pairing == "sqeuclidean" and kernel.base.sees_whole_rows
     is_repaid = fewest <= width <= min(most, matrix.size / _ROWS_PER_COLUMN)
     has_room = matrix.runner.budget.spare(2 * costs.scatter_bytes(width)) > 0
@@ -161,14 +167,16 @@ def _safe_shift(mean: Array, sample: Sample) -> Array:
     far = np.flatnonzero(mean)
     values = dense(sample.first(sample.capped(costs.PROBE_ROWS))[:, far]).astype(float)
     reach = 1e6 * np.min(abs(values), axis=0, where=values != 0, initial=np.inf)
-    dragged, shift = abs(mean[far]) > reach, mean.copy()
+    dragged = abs(mean[far]) > reach
+    shift = mean.copy()
     middle = np.median(values[:, dragged], axis=0)
     shift[far[dragged]] = np.where(abs(middle) > reach[dragged], 0, middle)
     return shift
 
 
 def _scaling(settings: Settings, rows: Rows, columns: Moments, sample: Sample) -> Scaling:
-    standardize, ignores_shifts = settings.standardize, settings.kernel.ignores_shifts
+    standardize = settings.standardize
+    ignores_shifts = settings.kernel.ignores_shifts
     if standardize and any(leaf.takes_amounts for leaf in settings.kernel.leaf_kernels()):
         raise SettingError(
             "This distance compares amounts, in which 0 means absent, and standardize=True would "
@@ -181,7 +189,8 @@ def _scaling(settings: Settings, rows: Rows, columns: Moments, sample: Sample) -
         )
     deviation = np.sqrt(columns.variance)
     varies = deviation > 4 * np.spacing(np.abs(columns.mean))
-    scale, shift = np.where(varies, deviation, 1) if standardize else None, None
+    scale = np.where(varies, deviation, 1) if standardize else None
+    shift = None
     if ignores_shifts:  # removing the mean then keeps large offsets from eating the digits
         # A column whose mean is large beside its spread has few zeros to lose.
         offset = abs(columns.mean) > 4 * deviation if rows.is_sparse else True
@@ -195,7 +204,8 @@ def _settle_gammas(
     rule: Any, kernel: ScaledKernel, columns: Moments, sample: Sample, passes: Passes
 ) -> float:
     """Give each part of the kernel its gamma, by its own rule or `rule`. Returns the first."""
-    gammas, leaves = [], kernel.base.leaf_kernels()
+    gammas = []
+    leaves = kernel.base.leaf_kernels()
     for leaf in [each for each in leaves if hasattr(each, "gamma")] or leaves[:1]:
         own = getattr(leaf, "gamma", None)
         check_gamma(own)
@@ -210,7 +220,8 @@ def _settle_gammas(
 
 def _adapt(matrix: KernelMatrix, columns: Moments) -> None:
     """Show each part of the kernel the spread of its columns, by scipy's convention of N - 1."""
-    kernel, n_copies = matrix.kernel.in_float64(), columns.n_rows * matrix.rows.mean_weight
+    kernel = matrix.kernel.in_float64()
+    n_copies = columns.n_rows * matrix.rows.mean_weight
     correction = n_copies / (n_copies - 1) if n_copies > 1 else 1
 
     def covariance(leaf: Kernel) -> Array:
@@ -235,7 +246,8 @@ def _choose_gamma(rule: Any, kernel: ScaledKernel, columns: Moments, sample: Sam
 
 def median_gamma(kernel: ScaledKernel, X: Matrix) -> float:
     """One over the median distance between different rows, in the measure that gamma multiplies."""
-    X, metric = kernel.base.view_of(kernel.scaling(X)), getattr(kernel.base, "metric", None)
+    X = kernel.base.view_of(kernel.scaling(X))
+    metric = getattr(kernel.base, "metric", None)
     pairing = PAIRINGS["cityblock" if metric == "cityblock" else "sqeuclidean"]
     distances = pairing.matrix(X, X)[np.triu_indices(X.shape[0], 1)]
     distances = distances[distances > 0]
@@ -244,7 +256,8 @@ def median_gamma(kernel: ScaledKernel, X: Matrix) -> float:
 
 def _judge_width(data: Description, X: Matrix, gram: Array) -> bool:
     """Warn of a gamma that is far off. Returns whether the kernel links hardly any two rows."""
-    kernel, n_rows = data.matrix.kernel, data.matrix.size
+    kernel = data.matrix.kernel
+    n_rows = data.matrix.size
     # Duplicate rows are alike at any gamma, so they say nothing about it.
     seen = kernel.base.view_of(kernel.scaling(X))
     signature = seen @ np.cos(np.arange(1, seen.shape[1] + 1))

@@ -27,7 +27,9 @@ Scoring = bool | Callable[[Projection], Array]
 
 def extremes_of(scores: Array, start: int) -> Array:
     """For each column: the largest value and its row, then the same for the negated column."""
-    high, low, columns = scores.argmax(axis=0), scores.argmin(axis=0), np.arange(scores.shape[1])
+    high = scores.argmax(axis=0)
+    low = scores.argmin(axis=0)
+    columns = np.arange(scores.shape[1])
     return np.array([[scores[high, columns], start + high], [-scores[low, columns], start + low]])
 
 
@@ -68,11 +70,15 @@ def with_signs(
     solution: Solution, matrix: KernelMatrix, score_dtype: DType, with_scores: Scoring
 ) -> tuple[Solution, Array | None]:
     """Fix the signs. Also gives the training scores, if they are asked for or already known."""
-    rows, runner, dtype = matrix.rows, matrix.runner, matrix.kernel.dtype
-    vectors, scores = solution.eigenvectors, None
+    rows = matrix.rows
+    runner = matrix.runner
+    dtype = matrix.kernel.dtype
+    vectors = solution.eigenvectors
+    scores = None
     if vectors is not None:
         signs = _signs_of(vectors, dtype)
-        roots, products = np.sqrt(solution.eigenvalues), solution.products
+        roots = np.sqrt(solution.eigenvalues)
+        products = solution.products
         # K̃v / √λ is what `transform` gives, even where v has not fully converged.
         scores = (
             vectors * roots if products is None else products / np.where(roots > 0, roots, np.inf)

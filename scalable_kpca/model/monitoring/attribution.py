@@ -41,7 +41,8 @@ class Attribution:
     normal_rows: Array
 
     def row_map(self) -> RowMap:
-        width, features = self.normal_rows.shape[1], self.monitor.statistics.features
+        width = self.normal_rows.shape[1]
+        features = self.monitor.statistics.features
         return RowMap(self, features, width, FLOAT64, "contributions", 2 * min(width, _MOST_SWAPS))
 
     def alarm_map(self, n_blamed: int) -> RowMap:
@@ -51,7 +52,8 @@ class Attribution:
 
     def _alarms(self, n_blamed: int, X: Matrix, backend: Backend) -> Array:
         values = self.monitor(X, backend)
-        blamed, alarms = np.full((len(values), n_blamed), -1), values[:, 2] > self.monitor.threshold
+        blamed = np.full((len(values), n_blamed), -1)
+        alarms = values[:, 2] > self.monitor.threshold
         if alarms.any():
             shares = self(X[np.flatnonzero(alarms)], backend)
             order = np.argsort(-shares, axis=1, kind="stable")[:, :n_blamed]
@@ -81,17 +83,24 @@ class Attribution:
 
     def __call__(self, X: Matrix, backend: Backend) -> Array:
         """For each row, shares that add up to 1."""
-        monitor, normal, mix = self.monitor, self.normal_rows, self._mix(backend)
-        kernel, seen = monitor.statistics.features.kernel, monitor.seen
-        mean, deviation = normal.mean(axis=0), np.std(normal - normal[0], axis=0)
+        monitor = self.monitor
+        normal = self.normal_rows
+        mix = self._mix(backend)
+        kernel = monitor.statistics.features.kernel
+        seen = monitor.seen
+        mean = normal.mean(axis=0)
+        deviation = np.std(normal - normal[0], axis=0)
         low = np.minimum(normal.min(axis=0), mean - _NORMAL_DEVIATIONS * deviation)
         high = np.maximum(normal.max(axis=0), mean + _NORMAL_DEVIATIONS * deviation)
         unit = (deviation.max() or 1) if kernel.scaling.scale is None else kernel.scaling.scale
-        low, high = low - unit * (deviation == 0), high + unit * (deviation == 0)
-        deviation, weights = np.where(deviation > 0, deviation, unit), seen / kernel.scaling.units
+        low = low - unit * (deviation == 0)
+        high = high + unit * (deviation == 0)
+        deviation = np.where(deviation > 0, deviation, unit)
+        weights = seen / kernel.scaling.units
         # A function of rows gets them in their own type.
         dtype = X.dtype if kernel.base.takes_raw_rows else FLOAT64
-        candidates, parts = normal * weights, []
+        candidates = normal * weights
+        parts = []
         for piece in spans(X.shape[0], max(1, costs.BATCH_VALUES // X.shape[1] // _MOST_SWAPS)):
             rows = dense(X[piece]).astype(float)
             inside = rows.clip(low, high)

@@ -28,10 +28,13 @@ def _moves_smoothly(X: Array, least_excess: float) -> bool:
     sizes = abs(steps).sum(axis=1)
     is_usual = sizes <= _JUMP * np.median(sizes)
     turns = np.sign(steps[1:] * steps[:-1])[is_usual[1:] & is_usual[:-1]]
-    between, counted = (turns > 0).sum(axis=0), (turns != 0).sum(axis=0)
+    between = (turns > 0).sum(axis=0)
+    counted = (turns != 0).sum(axis=0)
     # In all columns together, or in any one.
-    between, counted = np.append(between, between.sum()), np.append(counted, counted.sum())
-    excess, deviation = between - counted / 3, np.sqrt(8 / 45 * counted)
+    between = np.append(between, between.sum())
+    counted = np.append(counted, counted.sum())
+    excess = between - counted / 3
+    deviation = np.sqrt(8 / 45 * counted)
     deviations = np.sqrt(2 * np.log(1000 * len(counted)))
     return bool((excess > np.maximum(least_excess * counted, deviations * deviation)).any())
 
@@ -59,10 +62,12 @@ def folds(rows: Rows, runner: Runner, count: int, seed: int) -> list[Array]:
     Rows that are independent give one random set, which leaves no class of a sorted table out. A
     time series gives blocks, and a short one gives several sets of them in turn.
     """
-    sample, size = Sample(rows, runner, seed), rows.n_rows
+    sample = Sample(rows, runner, seed)
+    size = rows.n_rows
     if count < _BLOCKS_IN_A_FOLD or not is_serial(rows, runner):
         return [np.sort(sample.indices[:count])]
-    length, stride = count // _BLOCKS_IN_A_FOLD, size // _BLOCKS_IN_A_FOLD
+    length = count // _BLOCKS_IN_A_FOLD
+    stride = size // _BLOCKS_IN_A_FOLD
     blocks = (stride * np.arange(_BLOCKS_IN_A_FOLD)[:, None] + np.arange(length)).ravel()
     blocks += sample.rng("blocks").integers(size)
     n_folds = min(_MOST_FOLDS, stride // length, -(-_ENOUGH_SERIAL_ROWS // count))

@@ -51,7 +51,8 @@ class Monitor:
 
     @classmethod
     def of(cls, model: Model, statistic: str, limit: Limit | None = None) -> "Monitor":
-        means, column = model.columns.mean, STATISTICS.index(statistic)
+        means = model.columns.mean
+        column = STATISTICS.index(statistic)
         seen = model.projection.kernel.base.seen_columns(len(means))
         limits = (limit.threshold, limit.fences) if limit else (0, None)
         return cls(model.statistics_map(FLOAT64), column, means, seen, *limits)
@@ -89,7 +90,8 @@ def _fences(normal: Array, columns: Moments, seen: Array, rate: float) -> Array:
 
     That factor comes from leaving out each of the normal rows in turn.
     """
-    deviation, distances = np.sqrt(columns.variance), abs(normal - columns.mean)
+    deviation = np.sqrt(columns.variance)
+    distances = abs(normal - columns.mean)
     # A constant that has been through float32 has not moved.
     is_flat = deviation <= 4 * np.spacing(abs(columns.mean))
     rounding = np.maximum(is_flat * epsilon(FLOAT32) * abs(columns.mean), 1 / _LARGEST)
@@ -115,14 +117,16 @@ def _threshold(values: Array, rate: float) -> float:
     It exceeds the i-th smallest of n with chance 1 - i / (n + 1), by Weibull's rule. Where there
     are too few for that, or they come in runs, the tail is taken to fall exponentially.
     """
-    size, quantile = len(values), float(np.quantile(values, 1 - rate, method="weibull"))
+    size = len(values)
+    quantile = float(np.quantile(values, 1 - rate, method="weibull"))
     n_tail = min(size - 1, max(4, int(_TAIL * size)))
     order = np.argsort(-values, kind="stable")
     n_runs = int((np.diff(np.sort(order[:n_tail]), prepend=-2) > 1).sum())
     n_independent = n_runs if n_tail >= 10 and 2 * n_runs <= n_tail else n_tail
     if not n_tail or (size + 1) * rate * n_independent >= n_tail:
         return quantile
-    start, fall = values[order[n_tail]], (n_tail + 1) / (size + 1) / rate
+    start = values[order[n_tail]]
+    fall = (n_tail + 1) / (size + 1) / rate
     mean_excess = (values[order[:n_tail]] - start).mean()
     return max(quantile, start + mean_excess * n_independent * (fall ** (1 / n_independent) - 1))
 
@@ -135,7 +139,8 @@ def set_limit(
     model: Model, trials: list[tuple[Model, Rows]], runner: Runner, statistic: str, rate: float
 ) -> Limit:
     """For `model`, from normal rows, each set with a fit of the same kind that has not seen it."""
-    monitor, size = Monitor.of(model, statistic), sum(rows.n_rows for _, rows in trials)
+    monitor = Monitor.of(model, statistic)
+    size = sum(rows.n_rows for _, rows in trials)
     if (size + 1) * rate < 1:
         warn(
             f"{size} calibration rows cannot show a false-alarm rate of {rate:g}, so the limit is "

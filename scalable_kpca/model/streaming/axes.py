@@ -42,7 +42,8 @@ def _inner_products(model: Model, earlier: Projection, runner: Runner) -> Array:
 
 
 def _with_signs(model: Model, signs: Array) -> Model:
-    vectors, inverse = model.eigenvectors, model.inverse
+    vectors = model.eigenvectors
+    inverse = model.inverse
     if vectors is not None:
         vectors = vectors * signs.astype(vectors.dtype)
     if inverse is not None:  # whose kernel is the same for points and scores that are both flipped
@@ -58,7 +59,8 @@ def _procrustes(products: Array, eigenvalues: Array) -> Array:
     Any further columns are the principal axes of what those leave.
     """
     left, _, right = np.linalg.svd(products)
-    nearest, rest = left[:, : len(right)] @ right, left[:, len(right) :]
+    nearest = left[:, : len(right)] @ right
+    rest = left[:, len(right) :]
     _, principal = descending_eigh(rest.T * eigenvalues @ rest)
     return np.hstack([nearest, rest @ principal])
 

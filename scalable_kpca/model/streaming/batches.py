@@ -56,7 +56,8 @@ def stream_of(model: Model, solver: Solver, runner: Runner) -> Stream:
 
 
 def _stream_of_axes(model: Model) -> Stream:
-    projection, size = model.projection, model.n_samples
+    projection = model.projection
+    size = model.n_samples
     if model.core is None:
         approximation = approximation_by(projection.features, size)
     else:
@@ -64,7 +65,8 @@ def _stream_of_axes(model: Model) -> Stream:
     spare_values, spare_weights = model.spare or (np.empty(0), projection.weights[:, :0])
     weights = np.column_stack([projection.weights, spare_weights, projection.mean_weights])
     found = approximation.signs[:, None] * approximation.coordinates_of(weights)
-    axes, values = found[:, :-1], np.append(model.eigenvalues, spare_values)
+    axes = found[:, :-1]
+    values = np.append(model.eigenvalues, spare_values)
     lengths = abs(approximation.signs @ axes**2)  # squared; above 1 where Nyström was corrected
     scatter = axes * (values / np.where(lengths > 0, lengths, 1)) @ axes.T
     stated = model.report.estimated_error
@@ -106,7 +108,8 @@ def _has_drifted(earlier: Stream, batch: Stream) -> bool:
 
     The first alone would be no evidence: the earlier rows include the landmarks.
     """
-    old, new = earlier.moments, batch.moments
+    old = earlier.moments
+    new = batch.moments
     variance = old.variance.trace() + earlier.left_out
     by_chance = variance * (1 / old.n_rows + 1 / new.n_rows)
     has_moved = ((new.mean - old.mean) ** 2).sum() > _DRIFT * by_chance
@@ -115,7 +118,8 @@ def _has_drifted(earlier: Stream, batch: Stream) -> bool:
 
 def solved(added: Added, settings: Settings) -> tuple[Solution, float]:
     """The eigenpairs with their error, and the total variance."""
-    stream, n_features = added.stream, len(added.stream.moments.mean)
+    stream = added.stream
+    n_features = len(added.stream.moments.mean)
     n_pairs = settings.count + SPARE_COMPONENTS if settings.count else n_features
     solution = stream.approximation.eigenpairs(stream.moments, min(n_pairs, n_features))
     gram = witnessed_gram(stream)

@@ -91,7 +91,8 @@ def check_settings(model: Model, settings: Settings, names: Any) -> None:
 
 def check_scales(model: Model, settings: Settings, columns: Moments) -> None:
     """The scaling and gamma stay as they were first taken, so all the rows must still bear them."""
-    kernel, varies = model.projection.kernel, columns.variance > 0
+    kernel = model.projection.kernel
+    varies = columns.variance > 0
     if not varies.any():
         return
     if kernel.scaling.scale is not None:

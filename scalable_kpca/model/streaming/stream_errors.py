@@ -32,7 +32,8 @@ def _for_fitted_rows(stream: Stream) -> float:
 
 def total_variance(stream: Stream, solution: Solution, gram: Array | None) -> tuple[float, float]:
     """The sum of the positive eigenvalues, and its relative error."""
-    n_rows, witnesses = stream.moments.n_rows, stream.witnesses
+    n_rows = stream.moments.n_rows
+    witnesses = stream.witnesses
     trace = stream.diagonal_sum - n_rows * solution.projection.mean_norm
     if gram is None or witnesses is None or solution.projection.kernel.base.positive_definite:
         return trace, 0
@@ -73,7 +74,8 @@ def _overshoot(stream: Stream, eigenvalues: Array, trace: float) -> float:
 def _witnessed_shifts(stream: Stream, solution: Solution, gram: Array, count: int) -> Array:
     """Of the first `count` eigenvalues, with a few more beside them that may mix with them."""
     assert stream.witnesses
-    n_rows, witnesses = stream.moments.n_rows, stream.witnesses
+    n_rows = stream.moments.n_rows
+    witnesses = stream.witnesses
     values = solution.eigenvalues[: count + SPARE_COMPONENTS]
     values = values[values > null_threshold(solution, round(n_rows))]
     vectors = solution.projection.times(1 / values, slice(len(values)))(witnesses.rows, Backend())

@@ -91,9 +91,12 @@ def _first_batch(settings: Settings, rows: Rows, weights: Rows | None, runner: R
 
 
 def _continued(model: Model, rows: Rows, runner: Runner) -> Description:
-    started, reads_before = time.perf_counter() - model.report.seconds, rows.reads.count
-    sizes, means = (model.n_samples, rows.n_rows), (model.mean_weight, rows.mean_weight)
-    mean_weight, kernel = float(np.average(means, weights=sizes)), model.projection.kernel
+    started = time.perf_counter() - model.report.seconds
+    reads_before = rows.reads.count
+    sizes = (model.n_samples, rows.n_rows)
+    means = (model.mean_weight, rows.mean_weight)
+    mean_weight = float(np.average(means, weights=sizes))
+    kernel = model.projection.kernel
     parts = zip((model.columns, column_moments(rows, runner)), means, strict=True)
     columns = merge(*(part.weighted(mean / mean_weight) for part, mean in parts))
     return Description(
@@ -110,9 +113,11 @@ def _continued(model: Model, rows: Rows, runner: Runner) -> Description:
 def _all_rows(model: Model, batch: Rows, runner: Runner) -> Rows | None:
     """The model's rows and the batch's, with their weights. None if the model does not hold its."""
     if (stored := model.stored_rows(runner)) is not None:
-        earlier, earlier_weights = stored.gather(runner), stored.relative_weights(runner)
+        earlier = stored.gather(runner)
+        earlier_weights = stored.relative_weights(runner)
     elif model.rows is not None and model.row_weights is not None:
-        earlier, earlier_weights = model.rows, model.row_weights
+        earlier = model.rows
+        earlier_weights = model.row_weights
     else:
         return None
     rows = Rows.in_memory(stack([earlier, batch.gather(runner)]), runner)
@@ -124,7 +129,9 @@ def _all_rows(model: Model, batch: Rows, runner: Runner) -> Rows | None:
 
 def _refitted(model: Model, settings: Settings, kept: Settings, data: Description) -> Model | None:
     """An exact fit of all the rows, if the model holds its own and a default fit would be exact."""
-    batch, runner, kernel = data.matrix.rows, data.matrix.runner, data.matrix.kernel
+    batch = data.matrix.rows
+    runner = data.matrix.runner
+    kernel = data.matrix.kernel
     is_wanted = data.columns.n_rows <= EXACT_BY_DEFAULT_ROWS or settings.tol == 0
     if settings.solver.can_stream or not is_wanted:
         return None

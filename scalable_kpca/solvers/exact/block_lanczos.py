@@ -63,7 +63,8 @@ class BlockLanczos(StepwiseSolver):
         return min(width, problem.n_samples)
 
     def plan(self, problem: Problem) -> Plan:
-        size, width = problem.n_samples, self._width(problem)
+        size = problem.n_samples
+        width = self._width(problem)
         memory = costs.vector_bytes(size, width) * (4 + _WORK_BLOCKS) + gathered_bytes(problem)
         loose, tight, full = _USUAL_PASSES
         passes = loose if problem.tolerance >= _TIGHT_TOL else tight if problem.tolerance else full
@@ -73,7 +74,9 @@ class BlockLanczos(StepwiseSolver):
         return Plan(self.name, memory, passes, time + costs.FIT_OVERHEAD_NS)
 
     def steps(self, problem: Problem) -> Steps[Solution]:
-        size, width, plan = problem.n_samples, self._width(problem), self.plan(problem)
+        size = problem.n_samples
+        width = self._width(problem)
+        plan = self.plan(problem)
         # Spare memory goes to the preconditioner, then to a longer basis, then to kernel tiles.
         block_bytes = costs.vector_bytes(size, width)
         spare = max(0, problem.spare_memory(plan.memory)) / block_bytes
@@ -85,7 +88,8 @@ class BlockLanczos(StepwiseSolver):
             gram.keep_tiles((spare - n_inner - 2 * n_more) * block_bytes)
 
         rough = _in_float32(problem, gram)
-        start, rough_gram = warm_start(rough, gram, width, n_inner * width), gram
+        start = warm_start(rough, gram, width, n_inner * width)
+        rough_gram = gram
         if rough is not problem and not _stores_tiles(problem):
             (rough_gram := rough.gram()).reserve(width)
         if start.precondition and width > _BASIS_VECTORS:  # it then does the work of a long basis
@@ -103,15 +107,19 @@ def _iterate(
     enough, or as good as float32 allows. An exact pass then starts the space afresh, and they
     serve again for corrections so small that their rounding is lost (iterative refinement).
     """
-    most_passes, count = problem.max_iter or DEFAULT_MAX_ITER, problem.n_components
+    most_passes = problem.max_iter or DEFAULT_MAX_ITER
+    count = problem.n_components
     # An eigenvalue's error is about twice the square of its residual.
     wanted = problem.tolerance**0.5 / 2
     block = fresh = start.block
-    is_exact, is_refined, before = rough is gram or start.residual <= wanted, False, None
+    is_exact = rough is gram or start.residual <= wanted
+    is_refined = False
+    before = None
     for depth in range(1, 1 + most_passes):
         is_exact = yield is_exact or (depth == most_passes and not is_refined)
         if is_exact and not is_refined:
-            block, is_refined = fresh, True
+            block = fresh
+            is_refined = True
             space.clear()
         block = yield space.outside(block)
         if not block.shape[1] and is_refined:  # nothing is left to search
@@ -121,7 +129,8 @@ def _iterate(
         start.is_trusted |= depth >= _depth(problem, known, ritz)
         if is_refined and start.is_trusted and has_converged(problem, gram, ritz):
             return solution_from(problem, gram, ritz, converged=True)
-        block, is_open = ritz.residual_vectors(), ~is_settled(problem, known, ritz)
+        block = ritz.residual_vectors()
+        is_open = ~is_settled(problem, known, ritz)
         block = start.precondition(block, ritz.values) if start.precondition else block
         residual = (ritz.residuals / (abs(ritz.values) + TINY))[:count].max()
         rounding = floor_of(problem, rough, ritz.values) / (abs(ritz.values[count - 1]) + TINY)
@@ -140,7 +149,9 @@ def _iterate(
 
 def _in_float32(problem: Problem, gram: CentredGram) -> Problem:
     """The problem at twice the speed, if passes are long and its digits reach every component."""
-    matrix, kernel, size = problem.matrix, problem.kernel, problem.n_samples
+    matrix = problem.matrix
+    kernel = problem.kernel
+    size = problem.n_samples
     is_long = size**2 / 2 > 2 * costs.WORTH_COMPILING_VALUES
     if not is_long or (coarse := kernel.in_float32(gram.features.points)).dtype == kernel.dtype:
         return problem
@@ -165,7 +176,8 @@ def _depth(problem: Problem, gram: CentredGram, ritz: Ritz) -> float:
     Small residuals show that the pairs are true, not that they are the first. Against the spectrum
     below the block, a pass multiplies such a component as a Chebyshev polynomial grows.
     """
-    floor, rest = floor_of(problem, gram, ritz.values), ritz.values[-1]
+    floor = floor_of(problem, gram, ritz.values)
+    rest = ritz.values[-1]
     if rest <= floor or (ritz.residuals <= working_residual(problem) * rest + floor).all():
         return _LEAST_DEPTH[0]
     unseen = ritz.values[problem.n_components - 1] * (1 + max(problem.tol or 0, _LEAST_LEAD))

@@ -29,7 +29,8 @@ class Exact(Solver):
     is_exact = True
 
     def plan(self, problem: Problem) -> Plan:
-        size, count = problem.n_samples, problem.n_components
+        size = problem.n_samples
+        count = problem.n_components
         memory = size**2 * problem.kernel.dtype.itemsize + costs.vector_bytes(
             size, _WORK[0] * count + _WORK[1]
         )

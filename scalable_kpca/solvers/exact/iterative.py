@@ -32,7 +32,8 @@ def is_settled(problem: Problem, gram: CentredGram, ritz: Ritz) -> Array:
 
 
 def has_converged(problem: Problem, gram: CentredGram, ritz: Ritz) -> bool:
-    count, floor = problem.n_components, floor_of(problem, gram, ritz.values)
+    count = problem.n_components
+    floor = floor_of(problem, gram, ritz.values)
     if is_settled(problem, gram, ritz)[:count].all():
         return True
     errors = ritz.errors(count, floor).max(), ritz.angles(count, floor).max()

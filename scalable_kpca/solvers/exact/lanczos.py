@@ -42,7 +42,8 @@ class Lanczos(Solver):
     is_exact = True
 
     def plan(self, problem: Problem) -> Plan:
-        size, count = problem.n_samples, problem.n_components
+        size = problem.n_samples
+        count = problem.n_components
         n_vectors = 2 * _basis_size(size, count) + (2 * _BLOCKS[0] + 2) * (count + _SEARCH_WIDTH)
         memory = costs.vector_bytes(size, n_vectors) + gathered_bytes(problem)
         passes = _LEAST_PASSES + 2 * count
@@ -53,7 +54,9 @@ class Lanczos(Solver):
         return Plan(self.name, memory, passes, time)
 
     def solve(self, problem: Problem) -> Solution:
-        size, count, plan = problem.n_samples, problem.n_components, self.plan(problem)
+        size = problem.n_samples
+        count = problem.n_components
+        plan = self.plan(problem)
         gram = problem.gram(plan.passes)
         gram.reserve(1)
         gram.keep_tiles(problem.spare_memory(plan.memory))
@@ -69,7 +72,9 @@ class Lanczos(Solver):
 
 
 def _arpack_vectors(problem: Problem, gram: CentredGram) -> Array:
-    size, count, rng = problem.n_samples, problem.n_components, problem.rng("lanczos")
+    size = problem.n_samples
+    count = problem.n_components
+    rng = problem.rng("lanczos")
     tol = max(min(problem.tol or 0, _LOOSEST), working_residual(problem))
     # ARPACK wants a residual below tol times the eigenvalue, which a null or tiny one never
     # meets. So the operator is scaled to about 1, and shifted so that rounding error passes.
@@ -104,7 +109,8 @@ def _missed_vectors(problem: Problem, gram: CentredGram, found: Ritz) -> Array |
     One Krylov sequence sees one copy of a repeated eigenvalue, and small residuals do not show
     the loss. So the rest of the space is searched from a random block.
     """
-    known, floor = found.vectors[:, : problem.n_components], floor_of(problem, gram, found.values)
+    known = found.vectors[:, : problem.n_components]
+    floor = floor_of(problem, gram, found.values)
     last = max(found.values[problem.n_components - 1], 0)
     margin = max(problem.tol or 0, working_residual(problem)) * last + floor
 
@@ -119,7 +125,8 @@ def _missed_vectors(problem: Problem, gram: CentredGram, found: Ritz) -> Array |
         lambda block: outside(gram @ outside(block)), start, _BLOCKS[1] * shape[1]
     )
     for n_passes, ritz in enumerate(islice(search, _SEARCH_PASSES[1]), start=1):
-        value, residual = ritz.values[0], ritz.residuals[0]
+        value = ritz.values[0]
+        residual = ritz.residuals[0]
         if value > last + margin:
             return ritz.vectors
         settled = residual <= _LOOSEST * last + floor

@@ -40,7 +40,8 @@ def _residual_norm(
 
     A cluster that no landmark fell in has large reconstruction `errors`, and a large E(x, x).
     """
-    (fewest, most), size = _CHECKED_ROWS, problem.n_samples
+    fewest, most = _CHECKED_ROWS
+    size = problem.n_samples
     if not (landmarks.is_nested and last > 0):
         return np.inf
     n_drawn = fewest + _ROWS_PER_PART * min(everyone.own @ errors / last, size)
@@ -67,12 +68,15 @@ class Start:
 
 def warm_start(problem: Problem, gram: CentredGram, width: int, n_inner: int) -> Start:
     """A Nyström fit: its first vectors start the iteration, and the next precondition it."""
-    size, count, points = problem.n_samples, width + n_inner, gram.features.points
+    size = problem.n_samples
+    count = width + n_inner
+    points = gram.features.points
     noise = problem.rng("block lanczos").standard_normal((size, width)) / np.sqrt(size)
     runner = problem.matrix.runner.counting_in(Passes())  # these are no passes over the kernel
     runner.fit_values = max(runner.fit_values, gram.n_values)
     matrix = replace(problem.matrix, rows=problem.rows.held_as(points, runner), runner=runner)
-    rough, everyone = replace(problem, matrix=matrix, n_components=count), matrix.everyone(points)
+    rough = replace(problem, matrix=matrix, n_components=count)
+    everyone = matrix.everyone(points)
     by_size = min(_LANDMARKS_PER_ROOT * size**0.5, _MOST_LANDMARKS)
     wanted = int(max(_LANDMARKS_PER_VECTOR * count, by_size)) + problem.is_wide * problem.n_features
     if not count < (n_landmarks := Nystrom.most_landmarks(rough, wanted)) < size:
@@ -81,7 +85,8 @@ def warm_start(problem: Problem, gram: CentredGram, width: int, n_inner: int) ->
         landmarks = Nystrom(n_landmarks).approximate(rough)
         (moments,) = matrix.reduce(landmarks.scatter(matrix, ROUGH))
         fit = normalised(landmarks.eigenpairs(moments, count), size, count)
-    values, projection = fit.eigenvalues, fit.projection
+    values = fit.eigenvalues
+    projection = fit.projection
     scored = projection.error_map("starting vectors").collect(matrix.rows, runner)
 
     # Small residuals say nothing of a component that the start is orthogonal to. No eigenvalue
@@ -98,7 +103,8 @@ def warm_start(problem: Problem, gram: CentredGram, width: int, n_inner: int) ->
     noise += vectors[:, :width]
     if not is_trusted:
         return Start(noise, False)
-    block, residual = np.hstack([noise, vectors[:, width:n_rivals]]), _FELT * reach / last
+    block = np.hstack([noise, vectors[:, width:n_rivals]])
+    residual = _FELT * reach / last
     return Start(
         block, True, residual, davidson(values[width:], vectors[:, width:]) if n_inner else None
     )

@@ -104,8 +104,10 @@ class Approximation:
 
     def solution(self, values: Array, axes: Array, mean: Array) -> Solution:
         """From eigenvalues, axes Σ vᵢ f(xᵢ) and the mean of f."""
-        axes, signed_mean = axes * self.signs[:, None], mean * self.signs
-        weights, mean_weights = self.to_features(axes), self.to_features(signed_mean)
+        axes = axes * self.signs[:, None]
+        signed_mean = mean * self.signs
+        weights = self.to_features(axes)
+        mean_weights = self.to_features(signed_mean)
         mean_norm = float(mean @ signed_mean)
         projection = Projection(self.features, weights, mean @ axes, mean_weights, mean_norm)
         return Solution(values, projection, core=self.core)

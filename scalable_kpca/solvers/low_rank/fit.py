@@ -71,7 +71,8 @@ class LowRankFit(NamedTuple):
 
     def rows_needed(self, problem: Problem, size: int, most: int) -> int:
         """A larger sample that would meet the tolerance. 0 if it is met, or if none would."""
-        ratio, bias = self.error_over_tolerance(problem), self.error_over_tolerance(problem, 0)
+        ratio = self.error_over_tolerance(problem)
+        bias = self.error_over_tolerance(problem, 0)
         if ratio <= 1 or bias > _MOST_BIAS:
             return 0
         for count in (size * _ROWS_FACTORS).astype(int).clip(max=most):
@@ -116,10 +117,13 @@ def low_rank_fit(
     draws another: rows of an earlier one may have become landmarks, and would flatter them.
     """
     approximation = yield approximation
-    matrix, count, rank = problem.matrix, problem.n_components, approximation.features.rank
+    matrix = problem.matrix
+    count = problem.n_components
+    rank = approximation.features.rank
     size, most = (sample_size(problem, rank, effort) for effort in efforts)
     n_drawn = sample_size(problem, rank, _DRAWN_EFFORT * efforts[1]) if size < most else most
-    sampling, found = matrix.importance_sample(n_drawn, turn, count), None
+    sampling = matrix.importance_sample(n_drawn, turn, count)
+    found = None
     with threads_for(rank):
         if iterates(problem, rank, method, approximation.is_nested):
             width = block_size(count + SPARE_COMPONENTS // 2 + 1)
@@ -160,12 +164,14 @@ def pilot_fit(problem: Problem, approximation: Approximation, turn: int) -> LowR
 
 def all_components(problem: Problem, approximation: Approximation) -> Steps[Solution]:
     """There are then none to spare for Rayleigh-Ritz, so the error is Weyl's bound."""
-    approximation, matrix = (yield approximation), problem.matrix
+    approximation = yield approximation
+    matrix = problem.matrix
     sampling = matrix.importance_sample(BOUNDING_ROWS)
     moments, (sample, _) = matrix.reduce(approximation.scatter(matrix), sampling)
     solution = approximation.eigenpairs(moments, problem.n_components)
     missed, overshoot = residual_range(problem, approximation, sample)
-    values, floor = solution.eigenvalues, null_threshold(solution, problem.n_samples)
+    values = solution.eigenvalues
+    floor = null_threshold(solution, problem.n_samples)
     if missed <= floor:
         return solution.with_error(0)
     errors = relative_errors(values[values > floor], missed, overshoot)
@@ -202,7 +208,8 @@ class LowRankSolver(StepwiseSolver):
 
     def plan(self, problem: Problem) -> Plan:
         check_choice("method", self.method, ("auto", "covariance", "iterative"))
-        rank, size = self.rank(problem), problem.n_samples
+        rank = self.rank(problem)
+        size = problem.n_samples
         time = covariance_ns(problem, rank, size)
         if iterates(problem, rank, self.method, self.has_nested_features):
             time = subspace_ns(problem, rank, self.has_nested_features)

@@ -21,7 +21,8 @@ def widened(
     problem: Problem, approximation: Approximation, rule: LandmarkRule, most: int, usual: float
 ) -> Approximation:
     """With more landmarks, among rows drawn by E(x, x), if its mean is above the `usual` one."""
-    known, matrix = approximation.features.landmarks, problem.matrix
+    known = approximation.features.landmarks
+    matrix = problem.matrix
     count = max(most - approximation.features.rank, int(_NEW * most), 1)
     pool = matrix.pool_sample(max(_LOOKED_AT, 2 * count), "following")
     residuals = diagonal_at(problem, approximation, pool.rows).clip(0)
@@ -45,7 +46,8 @@ def _least_useful(whitener: Array, second_moment: Array, count: int) -> Array:
     weighted = whitener @ second_moment
     losses = np.einsum("ij,ij->i", weighted, whitener) / np.einsum("ij,ij->i", whitener, whitener)
     short = np.argsort(losses, kind="stable")[: _SHORTLIST * count]
-    A, B = whitener[short] @ whitener[short].T, weighted[short] @ whitener[short].T
+    A = whitener[short] @ whitener[short].T
+    B = weighted[short] @ whitener[short].T
     is_gone = np.zeros(len(short), bool)
     for _ in range(count):
         losses = B.diagonal() / np.maximum(A.diagonal(), TINY)

@@ -102,8 +102,10 @@ class RandomFourier(LowRankSolver):
         return features.is_random and features.rank == self.rank(problem)
 
     def approximate(self, problem: Problem) -> Approximation:
-        count, width = self.rank(problem) // 2, problem.n_features
-        sample, rng = _SAMPLINGS[self.sampling], problem.rng("fourier")
+        count = self.rank(problem) // 2
+        width = problem.n_features
+        sample = _SAMPLINGS[self.sampling]
+        rng = problem.rng("fourier")
         terms = problem.kernel.base.expanded()
         if count < len(terms):
             raise SettingError(f"Raise n_features to at least {2 * len(terms)}, two for each term.")

@@ -29,7 +29,8 @@ _LEADING, _FAR_OFF = 30, 0.3  # components that are repaired with no tol, unless
 
 def nystrom(problem: Problem, state: "Growth", method: str) -> Steps[LowRankFit | None]:
     """The first fit that meets the tolerance or, failing that, the best, if it made any."""
-    best, growth = None, state.sized_on_a_sample(problem)
+    best = None
+    growth = state.sized_on_a_sample(problem)
 
     def badness(fit: LowRankFit) -> tuple[float, ...]:
         return fit.error_over_tolerance(problem), *fit.errors(problem)
@@ -89,7 +90,8 @@ class Growth:
 
     def _repaired(self, problem: Problem, fit: LowRankFit) -> "Growth | None":
         """With landmarks for rows that the rule passed over, if there are such."""
-        (error, *_), count = fit.errors(problem), problem.n_components
+        error, *_ = fit.errors(problem)
+        count = problem.n_components
         if self.n_repairs >= _MOST_REPAIRS or error**2 < epsilon(problem.kernel.dtype):
             return None
         if (
@@ -146,7 +148,8 @@ class Growth:
         """With these landmarks too, if any is new. At the limit they replace the last ones."""
         known = distinct_rows(self.landmarks.rows)[0]
         rows = distinct_rows(stack([known, rows]))[0][known.shape[0] :]
-        rank, n_new = self.landmarks.features.rank, rows.shape[0]
+        rank = self.landmarks.features.rank
+        n_new = rows.shape[0]
         if not n_new:
             return None
         n_new = min(n_new, max(self.most - rank, int(_MOST_REPLACED * self.most), 1))

@@ -26,9 +26,11 @@ _AXIS_REACH = 0.03  # of gamma ‖x‖²: near enough to be linear, and far abov
 
 def _nearest(points: Matrix, centres: Matrix, backend: Backend) -> tuple[Array, Array]:
     """Each point's nearest centre, and its squared distance from it."""
-    halves, right = squared_norms(centres) / 2, backend.right_factor(centres.T, FLOAT32)
+    halves = squared_norms(centres) / 2
+    right = backend.right_factor(centres.T, FLOAT32)
     buffer = np.empty((_ROWS_PER_PRODUCT, len(halves)), FLOAT32)
-    labels, distances = np.empty(points.shape[0], int), squared_norms(points)
+    labels = np.empty(points.shape[0], int)
+    distances = squared_norms(points)
     for piece in spans(points.shape[0], len(buffer)):
         closeness = buffer[: extent(piece)]
         backend.product(points[piece], right, closeness)
@@ -54,8 +56,10 @@ def _lloyd(problem: Problem, points: Matrix, count: int) -> Array:
     values = points.data if sparse.issparse(points) else points
     values.clip(-_FARTHEST, _FARTHEST, out=values)
     points, size = points.astype(FLOAT32), points.shape[0]
-    runner, backend = problem.matrix.runner.local(), problem.host_backend(count)
-    pieces, n_reserved = spans(size, min(_ROWS_PER_TASK, -(-size // 2))), int(_RESERVED * count)
+    runner = problem.matrix.runner.local()
+    backend = problem.host_backend(count)
+    pieces = spans(size, min(_ROWS_PER_TASK, -(-size // 2)))
+    n_reserved = int(_RESERVED * count)
     centres = points[: count - _LLOYD_STEPS * n_reserved]
     for steps_left in reversed(range(_LLOYD_STEPS)):
         jobs = [job(_nearest, points[piece], centres, backend) for piece in pieces]
@@ -74,7 +78,8 @@ class KMeans(LandmarkRule):
     def choose(self, problem: Problem, candidates: Matrix, count: int) -> Matrix:
         if not problem.kernel.base.has_coordinates:
             raise InputError("k-means needs the rows themselves. Use landmarks='uniform'.")
-        scale, points = problem.kernel.scaling.scale, candidates.astype(float)
+        scale = problem.kernel.scaling.scale
+        points = candidates.astype(float)
         if not sparse.issparse(points):
             points -= np.median(points[:_MEDIAN_ROWS], axis=0)
         if scale is not None:  # rounded, as its last digits depend on the chunking
@@ -105,7 +110,8 @@ class SubspaceKMeans(LandmarkRule):
         return max(super().memory(problem, count), costs.scatter_bytes(problem.n_features))
 
     def choose(self, problem: Problem, candidates: Matrix, count: int) -> Matrix:
-        kernel, width = problem.kernel, problem.n_features
+        kernel = problem.kernel
+        width = problem.n_features
         has_axes = not self.n_known and count - width >= min(
             _LEAST_CENTRES[0] * count, _LEAST_CENTRES[1]
         )
@@ -124,7 +130,8 @@ def _centres_in(problem: Problem, points: Array, basis: Array, count: int) -> Ar
     """Of what lies outside the subspace, each keeps the share that its rows agree on (Stein)."""
     coordinates = points @ basis
     labels = _lloyd(problem, coordinates.copy(), count)
-    averaging, sizes = _averaging(labels), np.bincount(labels)
+    averaging = _averaging(labels)
+    sizes = np.bincount(labels)
     inside = averaging @ coordinates @ basis.T
     outside = averaging @ points - inside
     lengths = squared_norms(outside) + TINY

@@ -109,17 +109,20 @@ class RPCholesky(LandmarkRule):
         )
 
     def choose(self, problem: Problem, candidates: Matrix, count: int) -> Matrix:
-        kernel, rng = problem.kernel.in_float64(), problem.rng("rpcholesky")
+        kernel = problem.kernel.in_float64()
+        rng = problem.rng("rpcholesky")
         backend = problem.host_backend(count)
         remaining = np.maximum(kernel.diagonal(candidates), 0).astype(float)
-        negligible, spent = _NEGLIGIBLE * remaining, _SPENT * remaining
+        negligible = _NEGLIGIBLE * remaining
+        spent = _SPENT * remaining
         factor = np.empty((count, len(remaining)))
         pivots: list[int] = []
         while len(pivots) < count and remaining.any():
             proposed = rng.choice(
                 len(remaining), min(count, _PROPOSALS), p=remaining / remaining.sum()
             )
-            done, points = factor[: len(pivots)], candidates[proposed]
+            done = factor[: len(pivots)]
+            points = candidates[proposed]
             residual = kernel.matrix(points, points) - done[:, proposed].T @ done[:, proposed]
             thresholds = rng.random(len(proposed)) * remaining[proposed] + negligible[proposed]
             accepted, triangle = _accept(residual, thresholds, count - len(pivots))

@@ -129,7 +129,8 @@ class Nystrom(LowRankSolver):
         return min(super().rank(problem), problem.n_samples)
 
     def plan(self, problem: Problem) -> Plan:
-        plan, rank = super().plan(problem), self.rank(problem)
+        plan = super().plan(problem)
+        rank = self.rank(problem)
         rule = None if self.has_fixed_features else self._rule(problem)
         if self._is_pca(problem):
             return LinearPCA().plan(problem)._replace(solver=self.name)
@@ -170,7 +171,8 @@ class Nystrom(LowRankSolver):
         corrects = not self.has_fixed_features if self.correct == "auto" else bool(self.correct)
         if problem.wants_all or not corrects:
             return (yield from super().steps(problem))
-        landmarks, effort = self.approximate(problem), _CORRECTING_EFFORT
+        landmarks = self.approximate(problem)
+        effort = _CORRECTING_EFFORT
         fit: LowRankFit | None
         if self.has_fixed_features:
             fit = yield from low_rank_fit(problem, landmarks, self.method, (effort, effort))
@@ -186,7 +188,8 @@ class Nystrom(LowRankSolver):
             return Approximation.without_landmarks(
                 Coordinates(problem.kernel.in_float64(), problem.n_features)
             )
-        found, most = self.approximate(problem), problem.n_samples // _ROWS_FOR_A_LANDMARK
+        found = self.approximate(problem)
+        most = problem.n_samples // _ROWS_FOR_A_LANDMARK
         # An indefinite kernel's core holds for later rows only if it was fitted on spare ones.
         is_overfitted = (found.signs < 0).sum() > 1 and found.rows.shape[0] > most
         if is_overfitted and most >= 2 * problem.n_components and not self.has_fixed_features:

@@ -45,11 +45,9 @@ class RayleighRitz(NamedTuple):
 
     def with_rows(self, count: float) -> "RayleighRitz":
         """A forecast of the noise in a larger sample, as Hoeffding's two terms of it fall."""
-        sample, reference, n_missed = (
-            self.sample,
-            self.reference,
-            len(self.reference.values) - len(self.values),
-        )
+        sample = self.sample
+        reference = self.reference
+        n_missed = len(self.reference.values) - len(self.values)
         weights = sample.weights * min(1, len(sample.weights) / count)
         later = sample.weights * np.maximum(weights - sample.own, 0) @ self.terms
         factors = np.pad(
@@ -57,17 +55,17 @@ class RayleighRitz(NamedTuple):
         )
         by_pairs = np.pad(self.pair_shares, (0, n_missed))
         falls = np.sqrt(factors * (1 - by_pairs * (1 - factors)))
-        variances, stds = (
-            reference.variances * np.outer(falls, falls),
-            reference.residual_stds * factors**0.5,
-        )
+        variances = reference.variances * np.outer(falls, falls)
+        stds = reference.residual_stds * factors**0.5
         return self._replace(reference=reference._replace(variances=variances, residual_stds=stds))
 
     def solution(self) -> Solution:
         """Scores along the Ritz vectors, with the Ritz values as their sums of squares."""
-        projection, theta = self.uncorrected.projection, self.uncorrected.eigenvalues
+        projection = self.uncorrected.projection
+        theta = self.uncorrected.eigenvalues
         turn = self.rotation * self.values / theta[:, None]
-        weights, offset = projection.weights @ turn, projection.offset @ turn
+        weights = projection.weights @ turn
+        offset = projection.offset @ turn
         frame = np.sqrt(theta)[:, None] * turn
         projection = replace(projection, weights=weights, offset=offset, frame=frame)
         return Solution(self.values, projection)
@@ -91,7 +89,8 @@ class RayleighRitz(NamedTuple):
 
     def overlooked(self, count: int, share: float) -> Matrix:
         """Rows without a landmark that carry at least this share of eigenvalue number `count`."""
-        last, rank = self.values[:count][-1:].sum(), self.uncorrected.projection.features.rank
+        last = self.values[:count][-1:].sum()
+        rank = self.uncorrected.projection.features.rank
         usual = 2 * self.residual.trace / rank  # what any landmark would gain, twice over
         return self.residual.pivots(max(share * last, usual, _ABOVE_ROUNDING * self.floor))
 
@@ -116,8 +115,10 @@ def _leading(solution: Solution, count: int, floor: float) -> Solution:
 
 def _sample_matrix(problem: Problem, leading: Solution, rows: Matrix) -> KernelMatrix:
     """In float32 where its rounding is far below the tolerance."""
-    matrix, values = problem.matrix.on_rows(rows), leading.eigenvalues[: problem.n_components]
-    rough, mean_norm = matrix.kernel.in_float32(rows), leading.projection.mean_norm
+    matrix = problem.matrix.on_rows(rows)
+    values = leading.eigenvalues[: problem.n_components]
+    rough = matrix.kernel.in_float32(rows)
+    mean_norm = leading.projection.mean_norm
     floor = rough.rounding_floor(problem.n_samples, values.max(initial=0), mean_norm)
     is_harmless = floor < _ROUNDING_SHARE * problem.tolerance * values[-1:].sum()
     return replace(matrix, kernel=rough) if is_harmless else matrix
@@ -135,7 +136,8 @@ def _sampled_products(
 
     Those are the same sums with random signs (Rademacher's symmetrisation).
     """
-    factors, width = sample.variance_factors, vectors.shape[1]
+    factors = sample.variance_factors
+    width = vectors.shape[1]
     n_probed = min(width, problem.n_components + 2) if factors.any() else 1
     signs = np.sign(hashed_uniform(sample.indices, problem.matrix.sample.seed_for("signs")) - 0.5)
     noise = (np.sqrt(factors) * signs)[:, None] * vectors[:, :n_probed]
@@ -153,7 +155,8 @@ def _sampling_errors(
 
     Last, the share of each Ritz value's variance that comes from `noise`.
     """
-    weights, factors = sample.weights, sample.variance_factors
+    weights = sample.weights
+    factors = sample.variance_factors
     level = weights @ noise**2
     squares = np.maximum(weights @ residuals**2 - level, _LEAST_SIGNAL * level)
     stds = np.hypot(norm_stds(weights, factors, residuals), _NOISE_STD * level / (squares + TINY))
@@ -167,14 +170,18 @@ def _sampling_errors(
 def rayleigh_ritz(
     problem: Problem, approximation: Approximation, solution: Solution, sample: ImportanceSample
 ) -> RayleighRitz:
-    size, count, weights = problem.n_samples, problem.n_components, sample.weights
+    size = problem.n_samples
+    count = problem.n_components
+    weights = sample.weights
     floor = null_threshold(solution, size)
     leading = _leading(solution, count, floor)
-    theta, width = leading.eigenvalues, len(leading.eigenvalues)
+    theta = leading.eigenvalues
+    width = len(leading.eigenvalues)
     unit = leading.projection.times(1 / theta)
     matrix = _sample_matrix(problem, leading, sample.rows)
     at_rows = RowValues(approximation, unit.weights).at(matrix)
-    U, diagonal = at_rows[:, :-1] - unit.offset, at_rows[:, -1].copy()
+    U = at_rows[:, :-1] - unit.offset
+    diagonal = at_rows[:, -1].copy()
     V = np.column_stack([U, np.full(len(U), size**-0.5)])  # the constant vector corrects the mean
     product, noise = _sampled_products(problem, matrix, approximation, sample, V, diagonal)
 

@@ -143,7 +143,8 @@ class Residual(NamedTuple):
         count: int,
     ) -> "Residual":
         """Among about `count` of the sample's rows, given E(x, x) for all of them."""
-        trace, seed = float(sample.weights @ abs(diagonal)), problem.matrix.sample.seed_for("E")
+        trace = float(sample.weights @ abs(diagonal))
+        seed = problem.matrix.sample.seed_for("E")
         worst, places = sample.subsample(abs(diagonal), count, seed)
         backend = problem.host_backend(approximation.features.rank)
         features = approximation.at(worst.rows, backend)
@@ -168,7 +169,8 @@ class Residual(NamedTuple):
 
     def pivots(self, least_gain: float) -> Matrix:
         """Pivoted Cholesky of E: rows that each explain more than `least_gain`, best first."""
-        matrix, share = self.matrix.copy(), self.sample.own / self.sample.weights
+        matrix = self.matrix.copy()
+        share = self.sample.own / self.sample.weights
         chosen: list[int] = []
         matrix[np.diag_indices_from(matrix)] /= share
         negligible = _SPENT * abs(matrix.diagonal()) + TINY

@@ -25,7 +25,8 @@ _USUAL = 0.95  # the quantile at which a mean is clipped, or a huge row would hi
 
 def sample_size(problem: Problem, rank: int, effort: float) -> int:
     """As many rows as make Rayleigh-Ritz cost about `effort` passes: n² / 2 ≈ effort · N m."""
-    width, (needed, wanted) = 2 * problem.n_components + SPARE_COMPONENTS, _ROWS_PER_VECTOR
+    width = 2 * problem.n_components + SPARE_COMPONENTS
+    needed, wanted = _ROWS_PER_VECTOR
     pass_ns = problem.pass_cost(problem.n_samples * rank, width / 2)
     budget = effort * max(pass_ns, costs.LEAST_IMPORTANCE_NS)
     by_pairs = np.sqrt(2 * budget / problem.pass_cost(1, 2 * width))
@@ -55,7 +56,8 @@ class TwoPhaseSample:
     @cached_property
     def _scored(self) -> tuple[Array, Array]:
         """Each row's leverage on the wanted components, about 1, and its reconstruction error."""
-        size, count = self.problem.n_samples, self.problem.n_components
+        size = self.problem.n_samples
+        count = self.problem.n_components
         fit = normalised(self.solution, size, block_size(count))
         small = self.problem.matrix.on_rows(self.drawn.rows)
         scored = fit.projection.error_map("").collect(small.rows, small.runner)
@@ -68,7 +70,8 @@ class TwoPhaseSample:
         return self.drawn.subsample(self._scored[1], count, seed)[0]
 
     def take(self, count: int) -> ImportanceSample:
-        (leverage, errors), (alike, by_leverage, by_error) = self._scored, _SHARES
+        leverage, errors = self._scored
+        alike, by_leverage, by_error = _SHARES
         usual = np.average(errors.clip(0, np.quantile(errors, _USUAL)), weights=self.drawn.weights)
         masses = (
             alike

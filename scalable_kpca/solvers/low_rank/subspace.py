@@ -51,7 +51,8 @@ def pilot_size(problem: Problem, rank: int, n_guessed: int) -> int:
 
 
 def subspace_ns(problem: Problem, rank: int, is_nested: bool) -> float:
-    guessed, width = guessed_rank(problem, rank, is_nested), block_size(problem.n_components)
+    guessed = guessed_rank(problem, rank, is_nested)
+    width = block_size(problem.n_components)
     n_passes = _PASSES[0] + _PASSES[1] * problem.n_components
     products = n_passes * problem.pass_cost(problem.n_samples * rank, 2 * width + 2)
     return products + covariance_ns(problem, guessed, pilot_size(problem, rank, guessed))
@@ -101,7 +102,8 @@ def corrected_guess(guess: Array, basis: Array, images: Array, start: Array) -> 
 def _tolerance(pilot: Problem, approximation: Approximation, sampled: Moments) -> float:
     if pilot.has_tolerance:
         return _SHARE_OF_TOL / pilot.error_over_tolerance(1, 1)
-    rank, n_guessed = len(approximation.signs), len(sampled.mean)
+    rank = len(approximation.signs)
+    n_guessed = len(sampled.mean)
     error = rank**-0.5  # of random features
     if approximation.features.is_projection:
         captured = np.trace(sampled.scatter) / sampled.n_rows
@@ -144,11 +146,13 @@ def _guess(problem: Problem, approximation: Approximation, width: int) -> Guess 
     pilot = problem.on_sample(pilot_size(problem, rank, head.features.rank))
     (sampled,) = pilot.matrix.reduce(head.scatter(pilot.matrix, ROUGH))
     values, vectors = descending_eigh(sampled.scatter)
-    per_row, last = values.sum() / sampled.n_rows, values[: problem.n_components][-1]
+    per_row = values.sum() / sampled.n_rows
+    last = values[: problem.n_components][-1]
     if len(values) < 2 * width or last <= _LEAST_CARRIERS * per_row:
         return None
     vectors = np.pad(vectors[:, :width], [(0, rank - len(values)), (0, 0)])
-    mean, lacking = sampled.mean, 0.0
+    mean = sampled.mean
+    lacking = 0.0
     if len(values) < rank:  # the pilot also gives the axes' parts along the other features
         images, mean = _product(pilot.matrix, approximation, _axes(approximation, vectors, mean))
         vectors = corrected_guess(sampled.scatter, vectors, images, vectors).vectors
@@ -159,7 +163,8 @@ def _guess(problem: Problem, approximation: Approximation, width: int) -> Guess 
 
 def _guess_error(problem: Problem, guess: Guess, block: Array, image: Array) -> float:
     """How far off G has proved on these axes, which it is taken to be on the others too."""
-    known, true = block[: len(guess.scatter)], np.linalg.eigvalsh(block.T @ image)
+    known = block[: len(guess.scatter)]
+    true = np.linalg.eigvalsh(block.T @ image)
     guessed = np.linalg.eigvalsh(known.T @ guess.scatter @ known)
     is_signal = true > len(block) * epsilon(problem.kernel.dtype) * true[-1]
     return float(np.sqrt(np.mean((guessed[is_signal] / true[is_signal] - 1) ** 2))) + guess.lacking
@@ -174,21 +179,26 @@ def subspace_iteration(
     """
     if (guess := _guess(problem, approximation, width)) is None:
         return None
-    count, matrix, vectors = problem.n_components, problem.matrix, guess.vectors
+    count = problem.n_components
+    matrix = problem.matrix
+    vectors = guess.vectors
     axes = yield _axes(approximation, orthonormal(vectors, vectors[:, :0]), guess.mean)
     images, mean, (drawn, trace) = _product(matrix, approximation, axes, sampling)
-    basis, guess_error = axes.block, _guess_error(problem, guess, axes.block, images)
+    basis = axes.block
+    guess_error = _guess_error(problem, guess, axes.block, images)
     for n_passes in range(1, 1 + _MOST_PASSES):
         ritz = corrected_guess(guess.scatter, basis, images, vectors)
         seen = descending_eigh(basis.T @ images, count)[0]
-        vectors, error = ritz.vectors, guess_error * abs(1 - seen / ritz.values[:count]).max()
+        vectors = ritz.vectors
+        error = guess_error * abs(1 - seen / ritz.values[:count]).max()
         if error <= guess.tolerance:
             break
         if n_passes == _MOST_PASSES:
             return None
         axes = yield _axes(approximation, orthonormal(vectors, basis), mean)
         image, mean = _product(matrix, approximation, axes)
-        basis, images = np.hstack([basis, axes.block]), np.hstack([images, image])
+        basis = np.hstack([basis, axes.block])
+        images = np.hstack([images, image])
     solution = approximation.solution(ritz.values, vectors * abs(ritz.values) ** 0.5, mean)
     sample = TwoPhaseSample(problem, drawn, solution)
     is_misled = _misses_an_axis(approximation, sample, vectors, mean, ritz.values[count - 1])

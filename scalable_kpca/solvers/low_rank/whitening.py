@@ -67,7 +67,9 @@ def _fitted_core(problem: Problem, landmarks: Matrix) -> tuple[Array, Array]:
 
     K(L, L)⁺ will not do there: its eigenvalues cross zero, and one near zero swamps the rest.
     """
-    kernel, count, size = problem.kernel, landmarks.shape[0], problem.n_samples
+    kernel = problem.kernel
+    count = landmarks.shape[0]
+    size = problem.n_samples
     wanted = problem.matrix.sample.capped(max(_CORE_ROWS[0] * count, _CORE_ROWS[1]), least=count)
     others = problem.matrix.pool_sample(wanted, "core").rows
     rows = others if others.shape[0] == size else stack([landmarks, others])
@@ -75,7 +77,8 @@ def _fitted_core(problem: Problem, landmarks: Matrix) -> tuple[Array, Array]:
         _gram(kernel, rows, landmarks, size), full_matrices=False
     )
     kept = sizes >= _CORE_NOISE[kernel.dtype] * sizes[0]
-    basis, inverse = basis[:, kept], directions[kept].T / np.maximum(sizes[kept], TINY)
+    basis = basis[:, kept]
+    inverse = directions[kept].T / np.maximum(sizes[kept], TINY)
     # Directions that rows outside the fit fill far more than those inside would be blown up.
     unseen = _gram(
         kernel, problem.matrix.pool_sample(wanted, "core check", 1).rows, landmarks, size
@@ -83,7 +86,8 @@ def _fitted_core(problem: Problem, landmarks: Matrix) -> tuple[Array, Array]:
     count = max(
         1, int((np.cumsum((unseen @ inverse) ** 2, axis=1).max(axis=0) <= _MOST_LEVERAGE).sum())
     )
-    basis, inverse = basis[:, :count], inverse[:, :count]
+    basis = basis[:, :count]
+    inverse = inverse[:, :count]
     product = KernelFeatures(kernel.in_float64(), rows).times(
         rows, basis, cpu_backend(size * count)
     )
@@ -114,18 +118,22 @@ class Landmarks(Approximation):
     def leading(self, count: int) -> "Landmarks":
         if not self.is_nested or count >= len(self.signs):
             return self
-        kernel, rows = self.features.kernel, self.rows[:count]
+        kernel = self.features.kernel
+        rows = self.rows[:count]
         whitener = np.ascontiguousarray(self.whitener[:count, :count])
         features = KernelFeatures.of_rows(kernel, rows)
         return Landmarks(features, whitener, self.signs[:count], True, rows)
 
     def extended(self, problem: Problem, new: Matrix) -> "Landmarks":
         """These landmarks, and then `new`. The factor is not redone."""
-        kernel, rows = problem.kernel, stack([self.rows, new])
+        kernel = problem.kernel
+        rows = stack([self.rows, new])
         with suppress(LinAlgError), threads_for(rows.shape[0]):
             if self.is_nested:
-                gram, first = _gram(kernel, new, rows, problem.n_samples), len(self.signs)
-                known, own = gram[:, :first] @ self.whitener, gram[:, first:]
+                gram = _gram(kernel, new, rows, problem.n_samples)
+                first = len(self.signs)
+                known = gram[:, :first] @ self.whitener
+                own = gram[:, first:]
                 jitter = _jitter(kernel, own.diagonal(), rows.shape[0])
                 corner = _inverse_factor(own - known @ known.T, jitter)
                 side = -(self.whitener @ known.T) @ corner
