@@ -107,12 +107,3 @@ class Backend:
     def fused(self, tiles: Any, n_columns: int, n_vectors: int) -> Any:
         """Something with the method `products` of `tiles` that never stores a tile, or None."""
         return None
-
-    def normal_product(
-        self, tiles: Any, X: Matrix, right: Any, W: Any, first: Any, total: Any, sums: Any
-    ) -> bool:
-        """With S = K W + first, add Kᵀ S to `total` and S's columns to `sums`, making K once.
-
-        Returns False, having done nothing, if there is no loop for these tiles and rows.
-        """
-        return False

@@ -29,7 +29,6 @@ from .vectors import OPERATIONS
 
 _STRIP_BYTES = 2_000_000  # beyond these a dense strip of a sparse matrix no longer stays in cache
 _STRIP_VECTOR_COST = 0.7  # of a vector in such a strip, over that of one pair of stored values
-_PANEL_ROWS = 48  # so that their kernel values at a thousand landmarks stay in the second cache
 
 
 def can_compile() -> bool:
@@ -101,26 +100,6 @@ def _fused_loop(spec: str) -> Any:
         sweep(A, B, U, V, part, direct, mirrored, numbers, spec)
 
     return _compile(fused, spec)
-
-
-@cache
-def _normal_product_loop(n_bytes: int, spec: str) -> Any:
-    def normal_product(operands: Any, results: Any, scratch: Any) -> None:
-        A, B, W, first, numbers = operands
-        total, sums = results
-        values, panel, wide, narrow = scratch
-        for start in range(0, len(A), _PANEL_ROWS):
-            rows = A[start : start + _PANEL_ROWS]
-            thin_product(rows, B, panel, False, n_bytes)
-            apply_profile(values, numbers, spec)
-            thin_product(panel[: len(rows)], W, wide, False, n_bytes)
-            for i in range(len(rows)):
-                for j in range(len(first)):
-                    narrow[i, j] = wide[i, j] + first[j]
-                    sums[j] += narrow[i, j]
-            thin_product(panel[: len(rows)].T, narrow, total, True, n_bytes)
-
-    return _compile(normal_product, spec)
 
 
 @_compile
@@ -305,22 +284,3 @@ class CompiledBackend(Backend):
             return None
         spec = ";".join([str(self._n_bytes), pairing, *tiles.formula.steps])
         return FusedTiles(tiles, _fused_loop(spec), self._n_bytes)
-
-    def normal_product(
-        self, tiles: Any, X: Matrix, right: Any, W: Array, first: Array, total: Array, sums: Array
-    ) -> bool:
-        if not (self.fused(tiles, X.shape[1], W.shape[1]) and tiles.by_product):
-            return False
-        if not tiles.is_safe(left := tiles.left(X), right, tiles.dtype):
-            return False
-        loop = _normal_product_loop(
-            self._n_bytes, ";".join([str(self._n_bytes), *tiles.formula.steps])
-        )
-        constants = np.array(tiles.formula.constants, tiles.dtype)
-        panel = np.zeros((_PANEL_ROWS, len(W)), W.dtype)
-        wide = np.zeros((_PANEL_ROWS, len(first)))
-        scratch = panel.reshape(-1), panel, wide, wide.astype(W.dtype)
-        loop(
-            (tiles.operand(left), tiles.operand(right), W, first, constants), (total, sums), scratch
-        )
-        return True

@@ -123,19 +123,15 @@ def _block_scatter_product(
     first = backend.array(np.append(-centre, 1))  # a column of ones sums the features
     total = backend.zeros(padded.shape)
     score_sums = backend.zeros(padded.shape[1])
-    unfused = [slice(0, block.shape[0])]
-    if weights is None:
-        unfused = features.normal_product(block, backend, padded, first, total, score_sums)
-    for piece in unfused:
-        for rows, panel in features.panels(block[piece], backend):
-            scores = backend.empty((len(panel), len(first)), FLOAT64)
-            scores[...] = first
-            backend.add_product(panel, padded, scores)
-            if weights is not None:
-                scores *= backend.array(weights[rows, None])
-            scores = backend.array(scores, dtype)
-            score_sums += backend.array(scores).sum(0)
-            backend.add_product(panel.T, scores, total)
+    for rows, panel in features.panels(block, backend):
+        scores = backend.empty((len(panel), len(first)), FLOAT64)
+        scores[...] = first
+        backend.add_product(panel, padded, scores)
+        if weights is not None:
+            scores *= backend.array(weights[rows, None])
+        scores = backend.array(scores, dtype)
+        score_sums += backend.array(scores).sum(0)
+        backend.add_product(panel.T, scores, total)
     return backend.host(total), backend.host(score_sums[:width])
 
 

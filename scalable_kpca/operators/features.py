@@ -98,10 +98,6 @@ class Features:
             fill(X[rows], panel := buffer[: extent(rows)])
             yield rows, panel
 
-    def normal_product(self, X: Matrix, backend: Backend, *sums: Any) -> list[slice]:
-        """Add to these sums by the back end's one loop. Returns the rows that it cannot serve."""
-        return [slice(0, X.shape[0])]
-
     def times(self, X: Matrix, weights: Array, backend: Backend) -> Array:
         """features(X) @ weights, summed in float64."""
         factor = backend.array(weights, self.kernel.dtype)
@@ -166,12 +162,6 @@ class KernelFeatures(Features):
         tiles = self.kernel.tiles(backend)
         right = tiles.right(self.points)
         return lambda X, out: tiles.fill(tiles.left(X), right, out)
-
-    def normal_product(self, X: Matrix, backend: Backend, *sums: Any) -> list[slice]:
-        tiles = self.kernel.tiles(backend)
-        right = tiles.right(self.points)
-        pieces = spans(X.shape[0], 8 * backend.edge)
-        return [rows for rows in pieces if not backend.normal_product(tiles, X[rows], right, *sums)]
 
     def times(self, X: Matrix, weights: Array, backend: Backend) -> Array:
         if not weights.shape[1]:
