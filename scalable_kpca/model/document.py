@@ -28,6 +28,7 @@ from .witnesses import Witnesses
 
 VERSION = 4
 _SUMS = "diagonal_sum", "missed", "overshoot", "known", "unknown", "n_fitted", "fitted_trace_error"
+_WITNESS_KEYS = "rows", "weights", "own", "features"
 _DTYPES = {"float32": FLOAT32, "float64": FLOAT64}
 
 
@@ -74,13 +75,17 @@ def _map_from(entry: dict[str, Any], n_inputs: int, n_outputs: int) -> tuple[Fea
 
 def _stream_entry(stream: Stream) -> dict[str, Any]:
     return {
-        "whitener": stream.approximation.whitener,
+        "whitener": stream.approximation.normalization,
         "signs": stream.approximation.signs,
         "mean": stream.moments.mean,
         "scatter": stream.moments.scatter,
         **{name: getattr(stream, name) for name in _SUMS},
-        "witnesses": stream.witnesses and stream.witnesses._asdict(),
+        "witnesses": _witnesses_entry(stream.witnesses),
     }
+
+
+def _witnesses_entry(witnesses: Witnesses | None) -> dict[str, Any] | None:
+    return None if witnesses is None else dict(zip(_WITNESS_KEYS, witnesses, strict=True))
 
 
 def _stream_from(entry: dict[str, Any], features: Features, n_rows: int) -> Stream:
@@ -96,10 +101,10 @@ def _stream_from(entry: dict[str, Any], features: Features, n_rows: int) -> Stre
         sums.setdefault("overshoot", sums.get("missed", 0))
     witnesses = None
     if entry.get("witnesses"):
-        witnesses = Witnesses(**entry["witnesses"])
+        witnesses = Witnesses(*(entry["witnesses"][key] for key in _WITNESS_KEYS))
         count = len(witnesses.weights)
         _expect("witnesses", witnesses.rows, count, features.entry()["points"].shape[1])
-        _expect("witnesses' own weights", witnesses.own, count)
+        _expect("witnesses' own weights", witnesses.multiplicities, count)
         _expect("witnesses' features", witnesses.features, count, size)
     return Stream(approximation, moments, witnesses=witnesses, **sums)
 

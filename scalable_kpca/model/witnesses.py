@@ -31,14 +31,14 @@ class Witnesses(NamedTuple):
 
     rows: Matrix
     weights: Array
-    own: Array
+    multiplicities: Array
     features: Array
 
     @classmethod
     def of(cls, approximation: Approximation, sample: ImportanceSample) -> "Witnesses":
         features = approximation.at(sample.rows, Backend())
         # The rows may be the caller's own array, which is often filled again for the next batch.
-        return cls(sample.rows.copy(), sample.weights, sample.own, features)
+        return cls(sample.rows.copy(), sample.weights, sample.multiplicities, features)
 
     @classmethod
     def standing_in(cls, approximation: Approximation, n_rows: float) -> "Witnesses":
@@ -51,10 +51,14 @@ class Witnesses(NamedTuple):
 
     @property
     def sample(self) -> ImportanceSample:
-        return ImportanceSample(self.rows, self.weights, np.arange(len(self.weights)), self.own)
+        return ImportanceSample(
+            self.rows, self.weights, np.arange(len(self.weights)), self.multiplicities
+        )
 
     def weighted(self, weight: float) -> "Witnesses":
-        return self._replace(weights=weight * self.weights, own=weight * self.own)
+        return self._replace(
+            weights=weight * self.weights, multiplicities=weight * self.multiplicities
+        )
 
     def joined(self, other: "Witnesses") -> "Witnesses":
         return Witnesses(
@@ -70,7 +74,7 @@ class Witnesses(NamedTuple):
         lengths = abs(own_values) if own_values.any() else np.ones(len(masses))
         masses += lengths / (self.weights @ lengths)
         sample, places = self.sample.subsample(masses, N_WITNESSES, seed)
-        return Witnesses(sample.rows, sample.weights, sample.own, self.features[places])
+        return Witnesses(sample.rows, sample.weights, sample.multiplicities, self.features[places])
 
     def residual(self, gram: Array, signs: Array) -> Array:
         """E among the witnesses, given K, weighted to have about the spectrum of all of E."""

@@ -16,7 +16,7 @@ from .matrix import KernelMatrix
 from .projection import AffineMap
 from .reduction import Reduction
 
-_WHITENED_AT_ONCE = 192  # columns
+_NORMALIZED_AT_ONCE = 192  # columns
 
 
 def panel_moments(panels: Iterable[Any], backend: Backend, weights: Array | None = None) -> Moments:
@@ -47,15 +47,15 @@ def panel_moments(panels: Iterable[Any], backend: Backend, weights: Array | None
     return Moments(weight, backend.host(origin + total / weight), backend.host(scatter))
 
 
-def whitened(panel: Any, whitener: Any, backend: Backend, is_triangular: bool) -> Any:
-    """panel @ whitener, without the zeros of an upper triangle."""
-    if whitener.ndim < 2:
-        return panel * whitener
+def normalized(panel: Any, normalization: Any, backend: Backend, is_triangular: bool) -> Any:
+    """panel @ normalization, without the zeros of an upper triangle."""
+    if normalization.ndim < 2:
+        return panel * normalization
     if not is_triangular:
-        return panel @ whitener
-    out = backend.empty((len(panel), whitener.shape[1]), FLOAT64)
-    for group in spans(whitener.shape[1], _WHITENED_AT_ONCE):
-        out[:, group] = panel[:, : group.stop] @ whitener[: group.stop, group]
+        return panel @ normalization
+    out = backend.empty((len(panel), normalization.shape[1]), FLOAT64)
+    for group in spans(normalization.shape[1], _NORMALIZED_AT_ONCE):
+        out[:, group] = panel[:, : group.stop] @ normalization[: group.stop, group]
     return out
 
 
@@ -63,22 +63,25 @@ def _block_covariance(
     block: Matrix,
     start: int,
     features: Features,
-    whitener: Array | None,
+    normalization: Array | None,
     backend: Backend,
     weights: Array | None = None,
 ) -> Moments:
     height = max(4 * min(backend.edge, costs.TILE_EDGE), backend.panel_height(features.rank))
     panels = (backend.array(panel) for _, panel in features.panels(block, backend, height))
-    if whitener is not None:
-        factor = backend.array(whitener)
-        is_triangular = not np.tril(whitener, -1).any()
-        panels = (whitened(panel, factor, backend, is_triangular) for panel in panels)
+    if normalization is not None:
+        factor = backend.array(normalization)
+        is_triangular = not np.tril(normalization, -1).any()
+        panels = (normalized(panel, factor, backend, is_triangular) for panel in panels)
     return panel_moments(panels, backend, weights)
 
 
-def feature_moments(matrix: KernelMatrix, features: Features, whitener: Array) -> Reduction:
-    """The mean and scatter matrix of `features(rows) @ whitener`, in float64."""
-    rank, factor = features.rank, 1 if whitener.ndim else whitener  # a number is applied afterwards
+def feature_moments(matrix: KernelMatrix, features: Features, normalization: Array) -> Reduction:
+    """The mean and scatter matrix of `features(rows) @ normalization`, in float64."""
+    rank, factor = (
+        features.rank,
+        1 if normalization.ndim else normalization,
+    )  # a number is applied afterwards
 
     def finish(_: float, mean: Array, scatter: Array) -> Moments:
         return Moments(matrix.size, factor * mean, factor**2 * features.kernel.checked(scatter))
@@ -87,7 +90,7 @@ def feature_moments(matrix: KernelMatrix, features: Features, whitener: Array) -
     # Each task's result is a rank x rank matrix, so tasks are made longer than usual.
     row_ns = features.row_ns(matrix.rows, rank / 4)
     task_bytes = costs.square_bytes(rank, 3)
-    args = features, whitener if whitener.ndim else None, backend
+    args = features, normalization if normalization.ndim else None, backend
     label = "feature covariance"
     return Reduction(label, _block_covariance, args, row_ns, finish, merge, task_bytes=task_bytes)
 

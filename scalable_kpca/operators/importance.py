@@ -38,12 +38,12 @@ class ImportanceSample(NamedTuple):
     rows: Matrix
     weights: Array
     indices: Array  # numbers that tell them apart, whatever the order
-    own: Array  # the part of each weight that is the row's own, and stands for no other
+    multiplicities: Array  # How often each row itself counts. The rest of its weight is others'.
 
     @property
     def variance_factors(self) -> Array:
         """The sampling variance of such a sum is about Σ factorᵢ f(rowᵢ)²."""
-        return np.maximum(self.weights * (self.weights - self.own), 0)
+        return np.maximum(self.weights * (self.weights - self.multiplicities), 0)
 
     def subsample(self, masses: Array, count: int, seed: int) -> tuple["ImportanceSample", Array]:
         """A Poisson subsample of about `count` rows, by these masses, and where they are."""
@@ -58,7 +58,9 @@ class ImportanceSample(NamedTuple):
         """A matrix among these rows, rescaled in place to have about the spectrum among all."""
         roots = np.sqrt(self.weights)
         gram *= np.outer(roots, roots)
-        gram[np.diag_indices_from(gram)] *= self.own / self.weights  # a row meets itself only once
+        gram[np.diag_indices_from(gram)] *= (
+            self.multiplicities / self.weights
+        )  # a row meets itself only once
         return gram
 
     def norm(self, gram: Array) -> float:

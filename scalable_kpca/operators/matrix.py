@@ -62,7 +62,7 @@ class KernelMatrix:
 
     def on_rows(self, X: Matrix) -> "KernelMatrix":
         """The matrix of some rows in memory. Its passes are silent, and not counted or kept."""
-        runner = self.runner.aside()
+        runner = self.runner.on_driver()
         return KernelMatrix.of(Rows.in_memory(X, runner), self.kernel, runner, self.sample.seed)
 
     def sampled_spectrum(self, count: int) -> tuple[Array, float]:
@@ -104,7 +104,7 @@ class KernelMatrix:
         own = np.ones(len(indices))
         return ImportanceSample(rows, own * self.size / len(own), indices, own)
 
-    def everyone(self, gathered: Matrix) -> ImportanceSample:
+    def census(self, gathered: Matrix) -> ImportanceSample:
         own = self.rows.relative_weights(self.runner)
         return ImportanceSample(gathered, own, np.arange(self.size), own)
 
@@ -125,9 +125,9 @@ class KernelMatrix:
         """
 
         def all_rows() -> tuple[ImportanceSample, float]:
-            sample = self.everyone(self.sample.everything())
+            sample = self.census(self.sample.everything())
             return sample, float(
-                self.kernel.checked(sample.own @ self.kernel.diagonal(sample.rows))
+                self.kernel.checked(sample.multiplicities @ self.kernel.diagonal(sample.rows))
             )
 
         def finish(*kept: Any) -> tuple[ImportanceSample, float]:

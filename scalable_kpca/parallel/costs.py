@@ -114,7 +114,7 @@ def square_bytes(size: float, copies: float) -> float:
 
 
 def scatter_bytes(rank: float) -> float:
-    """Of a scatter matrix, with its whitener, its eigenvectors and LAPACK's work space."""
+    """Of a scatter matrix, with its normalization, its eigenvectors and LAPACK's work space."""
     return square_bytes(rank, 10)
 
 

@@ -123,7 +123,7 @@ class Runner:
         local.n_slots = self.n_slots if self.client is None else self.local_threads
         return local
 
-    def aside(self) -> "Runner":
+    def on_driver(self) -> "Runner":
         """For work on rows that the driver holds: quiet, uncounted, and off the cluster."""
         other = (self.local() if self.client else self).counting_in(Passes())
         other.verbose = False

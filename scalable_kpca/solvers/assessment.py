@@ -31,7 +31,7 @@ def errors_of_scores(
     ritz = drive(low_rank_fit(problem, approximation, "auto", (effort, effort)), problem).ritz
     fitted = projection.times(eigenvalues[is_nonzero] ** -0.5, is_nonzero)
     roots = np.sqrt(ritz.sample.weights)[:, None]
-    runner = problem.matrix.runner.aside()
+    runner = problem.matrix.runner.on_driver()
     basis, vectors = (
         roots * each.row_map(FLOAT64).apply(ritz.sample.rows, runner)
         for each in (ritz.unit_projection(), fitted)

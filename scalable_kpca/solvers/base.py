@@ -39,7 +39,7 @@ class Solution:
     trace_error: float = 0  # relative, of the positive part of the trace
     rounding_errors: Array | None = None  # relative, where they are not those of the Gram matrix
     variance_error: float | None = None  # the share of the exact components' that is missed
-    # The whitener and the signs of an indefinite approximation, which its landmarks do not give.
+    # The normalization and the signs of an indefinite approximation, which its landmarks do not give.
     core: tuple[Array, Array] | None = None
 
     @property

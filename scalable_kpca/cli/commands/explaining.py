@@ -65,7 +65,7 @@ def loadings_of(args: Namespace, estimator: KernelPCA, dataset: Dataset, sample:
     """Of all rows if they are to be written, and otherwise of those that the fit has sampled."""
     if args.loadings:
         return _write_measure(correlations, args.loadings, estimator, dataset)
-    runner = runner_for(estimator).aside()
+    runner = runner_for(estimator).on_driver()
     scoring = model_of(estimator).scoring.scores_alone()
     count = min(_SAMPLED_ROWS, int(costs.POOL_BYTES / dataset.rows.row_bytes) + 200)
     # The fit has added each row's number to a precomputed matrix, as one more column.

@@ -17,7 +17,7 @@ from ...solvers.assessment import errors_of_eigenvectors, errors_of_scores
 from ...solvers.base import normalised
 from ...solvers.linear import LinearPCA
 from ...solvers.low_rank.approximation import Approximation
-from ...solvers.low_rank.whitening import Landmarks
+from ...solvers.low_rank.normalization import Landmarks
 from ...solvers.problem import Problem
 from ..fitted import Model
 

@@ -58,9 +58,9 @@ def _is_definite(problem: Problem, count: int) -> bool:
 
 
 def _of_all_rows(problem: Problem) -> Negative:
-    everyone = problem.matrix.everyone(problem.rows.gather(problem.matrix.runner))
+    everyone = problem.matrix.census(problem.rows.gather(problem.matrix.runner))
     gram = problem.kernel.in_float64().matrix(everyone.rows, everyone.rows)
-    return Negative(problem.n_samples * _per_row(gram, everyone.own), 0)
+    return Negative(problem.n_samples * _per_row(gram, everyone.multiplicities), 0)
 
 
 def extrapolated(gram: Array, weights: Array, n_rows: float, n_known: float = 0) -> Negative:

@@ -17,7 +17,7 @@ from ...parallel import costs
 from ...parallel.devices import naming_a_full_device
 from ...parallel.memory import format_size, limit_for
 from ...solvers.low_rank.approximation import Approximation
-from ...solvers.low_rank.whitening import whitened
+from ...solvers.low_rank.normalization import by_pseudo_inverse
 
 _MOST_LANDMARKS = 2000
 _LANDMARKS_WHEN_LARGE = 1000
@@ -35,7 +35,7 @@ def _block_regression_moments(
     """Joint moments of the features of the rows' scores, and of the rows."""
     panels = basis.features.panels(projection(block, backend), backend, 2 * costs.TILE_EDGE)
     joined = (
-        np.column_stack([backend.host(panel) @ basis.whitener, dense(block[rows])])
+        np.column_stack([backend.host(panel) @ basis.normalization, dense(block[rows])])
         for rows, panel in panels
     )
     return panel_moments(joined, Backend(), weights)
@@ -91,10 +91,10 @@ def learn_inverse(
         points = projection(chosen, backend)
     # Scores have units of their own, so the data's gamma means nothing among them.
     kernel = kernel if kernel.is_linear else RBF(_REACH / (variance or 1))
-    own = whitened(ScaledKernel(kernel), points, rows.n_rows)
+    own = by_pseudo_inverse(ScaledKernel(kernel), points, rows.n_rows)
     points, *core = runner.passes.pin(
         "inverse",
-        [points, own.whitener, own.signs],
+        [points, own.normalization, own.signs],
         lambda earlier, *_: earlier.shape == points.shape and np.allclose(earlier, points),
     )
     basis = Approximation(KernelFeatures(own.features.kernel, points), *core)
@@ -107,7 +107,7 @@ def learn_inverse(
     ((_, mean, scatter),) = matrix.uncounted().reduce(
         Reduction("inverse map", task, args, row_ns, Moments, merge, *memory)
     )
-    rank = basis.whitener.shape[1]
+    rank = basis.normalization.shape[1]
     scatter = scatter * rows.mean_weight
     sizes, axes = np.linalg.eigh(scatter[:rank, :rank])
     real = sizes > 1e-13 * max(sizes[-1], 0)
@@ -121,4 +121,4 @@ def learn_inverse(
         alpha = _ridge_by_cross_validation(sizes, explained, total, _n_distinct(matrix))
     slopes = axes @ (cross / (sizes + alpha)[:, None])
     offset = mean[:rank] @ slopes - mean[rank:]
-    return AffineMap(basis.features, basis.whitener @ slopes, offset), float(alpha)
+    return AffineMap(basis.features, basis.normalization @ slopes, offset), float(alpha)

@@ -12,9 +12,9 @@ from ...parallel.runner import Runner
 from ...solvers.base import Solution, Solver
 from ...solvers.low_rank.approximation import Approximation
 from ...solvers.low_rank.following import narrowed
+from ...solvers.low_rank.normalization import approximation_by
 from ...solvers.low_rank.nystrom import Nystrom
 from ...solvers.low_rank.rayleigh_ritz import SPARE_COMPONENTS
-from ...solvers.low_rank.whitening import approximation_by
 from ...solvers.problem import Problem
 from ..fitted import Model
 from ..fitting.components import count_reaching

@@ -42,9 +42,9 @@ def _residual_norm(
     """
     fewest, most = _CHECKED_ROWS
     size = problem.n_samples
-    if not (landmarks.is_nested and last > 0):
+    if not (landmarks.is_triangular and last > 0):
         return np.inf
-    n_drawn = fewest + _ROWS_PER_PART * min(everyone.own @ errors / last, size)
+    n_drawn = fewest + _ROWS_PER_PART * min(everyone.multiplicities @ errors / last, size)
     drawn, _ = everyone.subsample(errors, int(n_drawn), problem.seed)
     diagonal = diagonal_at(problem, landmarks, drawn.rows)
     count = fewest + _ROWS_PER_PART * (drawn.weights @ abs(diagonal)) / last
@@ -76,7 +76,7 @@ def warm_start(problem: Problem, gram: CentredGram, width: int, n_inner: int) ->
     runner.fit_values = max(runner.fit_values, gram.n_values)
     matrix = replace(problem.matrix, rows=problem.rows.held_as(points, runner), runner=runner)
     rough = replace(problem, matrix=matrix, n_components=count)
-    everyone = matrix.everyone(points)
+    everyone = matrix.census(points)
     by_size = min(_LANDMARKS_PER_ROOT * size**0.5, _MOST_LANDMARKS)
     wanted = int(max(_LANDMARKS_PER_VECTOR * count, by_size)) + problem.is_wide * problem.n_features
     if not count < (n_landmarks := Nystrom.most_landmarks(rough, wanted)) < size:
@@ -98,7 +98,7 @@ def warm_start(problem: Problem, gram: CentredGram, width: int, n_inner: int) ->
 
     vectors = scored[:, :-1]
     vectors /= np.sqrt(np.where(values > 0, values, 1))
-    vectors *= np.sqrt(everyone.own)[:, None]
+    vectors *= np.sqrt(everyone.multiplicities)[:, None]
     noise *= np.where(values[:width] > 0, 0 if is_trusted else _NOISE, 1)
     noise += vectors[:, :width]
     if not is_trusted:

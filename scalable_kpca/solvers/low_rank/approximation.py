@@ -25,12 +25,12 @@ ROUGH = 0.1  # the tolerance of a start or a guess
 
 @dataclass(frozen=True)
 class Approximation:
-    """k(x, y) ≈ f(x) diag(signs) f(y)ᵀ, where f(x) = features(x) @ whitener."""
+    """k(x, y) ≈ f(x) diag(signs) f(y)ᵀ, where f(x) = features(x) @ normalization."""
 
     features: Features
-    whitener: Array  # a matrix, or a number for a multiple of the identity
+    normalization: Array  # a matrix, or a number for a multiple of the identity
     signs: Array
-    is_nested: bool = False  # whether the first j of f need only the first j features
+    is_triangular: bool = False  # whether the first j of f need only the first j features
 
     @classmethod
     def from_map(cls, problem: Problem, function: Callable[[Matrix], Array]) -> "Approximation":
@@ -54,18 +54,22 @@ class Approximation:
     @property
     def core(self) -> tuple[Array, Array] | None:
         """What a `Solution` must keep of it."""
-        return (self.whitener, self.signs) if (self.signs < 0).any() else None
+        return (self.normalization, self.signs) if (self.signs < 0).any() else None
 
     def to_features(self, vectors: Array) -> Array:
-        return np.dot(self.whitener, vectors)
+        return np.dot(self.normalization, vectors)
 
     def from_features(self, vectors: Array) -> Array:
-        return np.dot(self.whitener.T, vectors)
+        return np.dot(self.normalization.T, vectors)
 
     def coordinates_of(self, weights: Array) -> Array:
         """The inverse of `to_features`."""
-        whitener = self.whitener
-        return np.linalg.lstsq(whitener, weights)[0] if whitener.ndim else weights / whitener
+        normalization = self.normalization
+        return (
+            np.linalg.lstsq(normalization, weights)[0]
+            if normalization.ndim
+            else weights / normalization
+        )
 
     def overlap(self, other: "Approximation") -> Array:
         """The inner products of its basis with that of other landmarks: Wᵀ K(L, L') W'."""
@@ -89,18 +93,20 @@ class Approximation:
         Whitening the sums and not the rows saves two thirds of the work, but multiplies their
         rounding by the condition number. So it is done where the `tolerance` allows.
         """
-        sizes = squared_norms(np.atleast_2d(self.whitener).T)
+        sizes = squared_norms(np.atleast_2d(self.normalization).T)
         rounding = epsilon(FLOAT64) * len(sizes) * sizes.max() / sizes.min()
-        if not (self.whitener.ndim and rounding < max(_HARMLESS, _SHARE_OF_TOLERANCE * tolerance)):
-            return feature_moments(matrix, self.features, self.whitener)
+        if not (
+            self.normalization.ndim and rounding < max(_HARMLESS, _SHARE_OF_TOLERANCE * tolerance)
+        ):
+            return feature_moments(matrix, self.features, self.normalization)
         raw = feature_moments(matrix, self.features, np.array(1.0))
 
-        def whitened(*sums: Array) -> Moments:
+        def normalized(*sums: Array) -> Moments:
             n_rows, mean, scatter = raw.finish(*sums)
             scatter = self.from_features(self.from_features(scatter).T)
             return Moments(n_rows, self.from_features(mean), scatter)
 
-        return raw._replace(finish=whitened)
+        return raw._replace(finish=normalized)
 
     def solution(self, values: Array, axes: Array, mean: Array) -> Solution:
         """From eigenvalues, axes Σ vᵢ f(xᵢ) and the mean of f."""

@@ -96,14 +96,14 @@ class LowRankFit(NamedTuple):
         )
 
 
-def iterates(problem: Problem, rank: int, method: str, is_nested: bool) -> bool:
+def iterates(problem: Problem, rank: int, method: str, is_triangular: bool) -> bool:
     """Decided by shapes alone, so that chunking and memory cannot change the answer."""
     if (
         not problem.kernel.base.positive_definite
         or _LEAST_BLOCKS * block_size(problem.n_components) > rank
     ):
         return False
-    least = max(subspace_ns(problem, rank, is_nested), costs.NOT_WORTH_SAVING_NS)
+    least = max(subspace_ns(problem, rank, is_triangular), costs.NOT_WORTH_SAVING_NS)
     is_cheaper = covariance_ns(problem, rank, problem.n_samples) > least
     return method == "iterative" or (method == "auto" and is_cheaper)
 
@@ -125,7 +125,7 @@ def low_rank_fit(
     sampling = matrix.importance_sample(n_drawn, turn, count)
     found = None
     with threads_for(rank):
-        if iterates(problem, rank, method, approximation.is_nested):
+        if iterates(problem, rank, method, approximation.is_triangular):
             width = block_size(count + SPARE_COMPONENTS // 2 + 1)
             found = yield from subspace_iteration(problem, approximation, width, sampling)
         if found is None:

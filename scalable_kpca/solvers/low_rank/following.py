@@ -7,8 +7,8 @@ from ...data.moments import Moments
 from ..problem import Problem
 from .approximation import Approximation
 from .landmarks import LandmarkRule
+from .normalization import Landmarks
 from .residual import diagonal_at
-from .whitening import Landmarks
 
 _NEW = 1 / 4  # of the landmarks, that one batch may replace
 _LOOKED_AT = 4000  # rows of a batch, or two for each new landmark
@@ -35,19 +35,21 @@ def widened(
     if rows.shape[0] > count:
         rows = rule.chosen(problem, rows, count)
     wider = Landmarks.of(problem, distinct_rows(stack([known, rows]))[0])
-    return wider if wider.is_nested else approximation
+    return wider if wider.is_triangular else approximation
 
 
-def _least_useful(whitener: Array, second_moment: Array, count: int) -> Array:
-    """Backward elimination. A row w of the whitener is what only its landmark spans.
+def _least_useful(normalization: Array, second_moment: Array, count: int) -> Array:
+    """Backward elimination. A row w of the normalization is what only its landmark spans.
 
     So that landmark's loss is wᵀM w / wᵀw, and without it the other rows lose their part along w.
     """
-    weighted = whitener @ second_moment
-    losses = np.einsum("ij,ij->i", weighted, whitener) / np.einsum("ij,ij->i", whitener, whitener)
+    weighted = normalization @ second_moment
+    losses = np.einsum("ij,ij->i", weighted, normalization) / np.einsum(
+        "ij,ij->i", normalization, normalization
+    )
     short = np.argsort(losses, kind="stable")[: _SHORTLIST * count]
-    A = whitener[short] @ whitener[short].T
-    B = weighted[short] @ whitener[short].T
+    A = normalization[short] @ normalization[short].T
+    B = weighted[short] @ normalization[short].T
     is_gone = np.zeros(len(short), bool)
     for _ in range(count):
         losses = B.diagonal() / np.maximum(A.diagonal(), TINY)
@@ -63,6 +65,6 @@ def narrowed(problem: Problem, wide: Approximation, moments: Moments, most: int)
     """With the `most` landmarks that hold most of these moments."""
     n_rows, mean, scatter = moments
     second_moment = scatter + n_rows * np.outer(mean, mean)
-    gone = _least_useful(wide.whitener, second_moment, wide.features.rank - most)
+    gone = _least_useful(wide.normalization, second_moment, wide.features.rank - most)
     kept = np.delete(np.arange(wide.features.rank), gone)
     return Landmarks.of(problem, wide.features.landmarks[kept])  # type: ignore[index]

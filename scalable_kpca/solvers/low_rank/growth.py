@@ -10,8 +10,8 @@ from ..driver import Steps
 from ..problem import Problem
 from .fit import Efforts, LowRankFit, low_rank_fit, pilot_fit, pilot_rows
 from .landmarks import LandmarkRule
+from .normalization import Landmarks
 from .residual import MOST_PIVOTS
-from .whitening import Landmarks
 
 _MOST_PILOTS = 2  # which give the rate at which the error falls
 _MOST_TURNS = 12  # in which even the least growth multiplies the landmarks by more than ten

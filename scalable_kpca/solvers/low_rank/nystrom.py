@@ -20,7 +20,7 @@ from .following import widened
 from .growth import Growth, nystrom
 from .kmeans import KMeans, SubspaceKMeans
 from .landmarks import LandmarkRule, RPCholesky, Uniform, checked_landmarks
-from .whitening import Landmarks
+from .normalization import Landmarks
 
 _CORRECTING_EFFORT = 0.5  # of a pass
 _AVERAGED_WHEN_SPARSE = "sqeuclidean", "cosine", "tanimoto"  # by Manhattan distance a mean is far

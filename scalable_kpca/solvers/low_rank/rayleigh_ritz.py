@@ -49,7 +49,7 @@ class RayleighRitz(NamedTuple):
         reference = self.reference
         n_missed = len(self.reference.values) - len(self.values)
         weights = sample.weights * min(1, len(sample.weights) / count)
-        later = sample.weights * np.maximum(weights - sample.own, 0) @ self.terms
+        later = sample.weights * np.maximum(weights - sample.multiplicities, 0) @ self.terms
         factors = np.pad(
             later / (sample.variance_factors @ self.terms + TINY), (0, n_missed), constant_values=1
         )
@@ -144,7 +144,7 @@ def _sampled_products(
     terms = np.column_stack([sample.weights[:, None] * vectors, noise])
     product = residual_product(matrix, approximation, terms)
     product -= diagonal[:, None] * terms
-    own = (sample.own * diagonal)[:, None] * vectors  # a row meets itself only once
+    own = (sample.multiplicities * diagonal)[:, None] * vectors  # a row meets itself only once
     return product[:, :width] + own, product[:, width:]
 
 

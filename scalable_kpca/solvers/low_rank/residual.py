@@ -9,7 +9,7 @@ import numpy as np
 
 from ...backends.base import Backend
 from ...data.arrays import FLOAT64, TINY, Array, Matrix, squared_norms
-from ...operators.covariance import whitened
+from ...operators.covariance import normalized
 from ...operators.gram import CentredGram
 from ...operators.importance import ImportanceSample
 from ...operators.mapping import RowMap
@@ -51,13 +51,13 @@ class RowValues:
     with_diagonal: bool = True
 
     def __call__(self, X: Matrix, backend: Backend) -> Array:
-        factors = self.approximation.whitener, self.approximation.signs, self.weights
-        whitener, signs, weights = map(backend.array, factors)
+        factors = self.approximation.normalization, self.approximation.signs, self.weights
+        normalization, signs, weights = map(backend.array, factors)
         out = np.zeros((X.shape[0], self.weights.shape[1] + 1))
         for rows, panel in _features(self.approximation, X, backend):
             out[rows, :-1] = backend.host(panel @ weights)
             if self.with_diagonal:
-                own = whitened(panel, whitener, backend, self.approximation.is_nested)
+                own = normalized(panel, normalization, backend, self.approximation.is_triangular)
                 out[rows, -1] = -backend.host(own**2 @ signs)
         if self.with_diagonal:
             out[:, -1] += self.approximation.features.kernel.diagonal(X)
@@ -170,7 +170,7 @@ class Residual(NamedTuple):
     def pivots(self, least_gain: float) -> Matrix:
         """Pivoted Cholesky of E: rows that each explain more than `least_gain`, best first."""
         matrix = self.matrix.copy()
-        share = self.sample.own / self.sample.weights
+        share = self.sample.multiplicities / self.sample.weights
         chosen: list[int] = []
         matrix[np.diag_indices_from(matrix)] /= share
         negligible = _SPENT * abs(matrix.diagonal()) + TINY

@@ -39,9 +39,9 @@ _SHARE_OF_TRACE = 1 / 10  # of the share that the trace loses, that leading eige
 _PASSES = 1.3, 1 / 50  # that are usual, and more for each component: late ones lie closer together
 
 
-def guessed_rank(problem: Problem, rank: int, is_nested: bool) -> int:
+def guessed_rank(problem: Problem, rank: int, is_triangular: bool) -> int:
     wanted = max(_GUESSED_FEATURES, _GUESSED_BLOCKS * block_size(problem.n_components))
-    return min(rank, wanted) if is_nested and not problem.is_wide else rank
+    return min(rank, wanted) if is_triangular and not problem.is_wide else rank
 
 
 def pilot_size(problem: Problem, rank: int, n_guessed: int) -> int:
@@ -50,8 +50,8 @@ def pilot_size(problem: Problem, rank: int, n_guessed: int) -> int:
     return problem.matrix.sample.capped(int(wanted), least=2 * n_guessed)
 
 
-def subspace_ns(problem: Problem, rank: int, is_nested: bool) -> float:
-    guessed = guessed_rank(problem, rank, is_nested)
+def subspace_ns(problem: Problem, rank: int, is_triangular: bool) -> float:
+    guessed = guessed_rank(problem, rank, is_triangular)
     width = block_size(problem.n_components)
     n_passes = _PASSES[0] + _PASSES[1] * problem.n_components
     products = n_passes * problem.pass_cost(problem.n_samples * rank, 2 * width + 2)
@@ -121,7 +121,7 @@ def _misses_an_axis(
         worst = sample.worst(count)
         outside = approximation.at(worst.rows, backend) - mean
         outside -= outside @ axes @ axes.T
-        weights = worst.own + (worst.weights - worst.own) / overstated
+        weights = worst.multiplicities + (worst.weights - worst.multiplicities) / overstated
         if worst._replace(weights=weights).norm(outside @ outside.T) < least:
             return False
     return True
@@ -142,7 +142,7 @@ def _axes(approximation: Approximation, block: Array, mean: Array) -> Axes:
 def _guess(problem: Problem, approximation: Approximation, width: int) -> Guess | None:
     """G = (N / n) S of n pilot rows. None if too few of them carry the last component."""
     rank = len(approximation.signs)
-    head = approximation.leading(guessed_rank(problem, rank, is_nested=True))
+    head = approximation.leading(guessed_rank(problem, rank, is_triangular=True))
     pilot = problem.on_sample(pilot_size(problem, rank, head.features.rank))
     (sampled,) = pilot.matrix.reduce(head.scatter(pilot.matrix, ROUGH))
     values, vectors = descending_eigh(sampled.scatter)

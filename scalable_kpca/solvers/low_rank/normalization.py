@@ -24,7 +24,7 @@ def _gram(kernel: ScaledKernel, X: Matrix, Y: Matrix, n_rows: int) -> Array:
     return kernel.in_float64().matrix(X, Y, cpu_backend(n_rows * Y.shape[0]))
 
 
-def _eigen_whitener(gram: Array, kernel: ScaledKernel) -> tuple[Array, Array]:
+def _eigen_normalization(gram: Array, kernel: ScaledKernel) -> tuple[Array, Array]:
     """W and signs with W diag(signs) Wᵀ = gram⁺."""
     values, vectors = np.linalg.eigh(gram)
     sizes = np.abs(values)
@@ -36,17 +36,19 @@ def _eigen_whitener(gram: Array, kernel: ScaledKernel) -> tuple[Array, Array]:
     return vectors[:, kept] / np.sqrt(sizes[kept]), np.sign(values[kept])
 
 
-def whitened(kernel: ScaledKernel, points: Matrix, n_rows: int) -> Approximation:
+def by_pseudo_inverse(kernel: ScaledKernel, points: Matrix, n_rows: int) -> Approximation:
     """With M = K(L, L)⁺, and no more features than that has rank."""
     features = KernelFeatures.of_rows(kernel, points)
-    return Approximation(features, *_eigen_whitener(_gram(kernel, points, points, n_rows), kernel))
+    return Approximation(
+        features, *_eigen_normalization(_gram(kernel, points, points, n_rows), kernel)
+    )
 
 
 def approximation_by(features: Features, n_rows: int) -> Approximation:
     """The one that a model with these features was fitted in."""
     if features.landmarks is None:
         return Approximation.without_landmarks(features)
-    return whitened(features.kernel, features.landmarks, n_rows)
+    return by_pseudo_inverse(features.kernel, features.landmarks, n_rows)
 
 
 def _inverse_factor(gram: Array, jitter: Array) -> Array:
@@ -107,37 +109,39 @@ class Landmarks(Approximation):
         features = KernelFeatures.of_rows(kernel, rows)
         gram = _gram(kernel, rows, rows, problem.n_samples)
         with suppress(LinAlgError):
-            whitener = _inverse_factor(gram, _jitter(kernel, gram.diagonal(), len(gram)))
-            return cls(features, whitener, np.ones(len(gram)), True, rows)
-        plain = whitened(kernel, rows, problem.n_samples)
-        core = (plain.whitener, plain.signs)
+            normalization = _inverse_factor(gram, _jitter(kernel, gram.diagonal(), len(gram)))
+            return cls(features, normalization, np.ones(len(gram)), True, rows)
+        plain = by_pseudo_inverse(kernel, rows, problem.n_samples)
+        core = (plain.normalization, plain.signs)
         if (plain.signs < 0).any() and rows.shape[0] < problem.n_samples:
             core = _fitted_core(problem, rows)
         return cls(features, *core, False, rows)
 
     def leading(self, count: int) -> "Landmarks":
-        if not self.is_nested or count >= len(self.signs):
+        if not self.is_triangular or count >= len(self.signs):
             return self
         kernel = self.features.kernel
         rows = self.rows[:count]
-        whitener = np.ascontiguousarray(self.whitener[:count, :count])
+        normalization = np.ascontiguousarray(self.normalization[:count, :count])
         features = KernelFeatures.of_rows(kernel, rows)
-        return Landmarks(features, whitener, self.signs[:count], True, rows)
+        return Landmarks(features, normalization, self.signs[:count], True, rows)
 
     def extended(self, problem: Problem, new: Matrix) -> "Landmarks":
         """These landmarks, and then `new`. The factor is not redone."""
         kernel = problem.kernel
         rows = stack([self.rows, new])
         with suppress(LinAlgError), threads_for(rows.shape[0]):
-            if self.is_nested:
+            if self.is_triangular:
                 gram = _gram(kernel, new, rows, problem.n_samples)
                 first = len(self.signs)
-                known = gram[:, :first] @ self.whitener
+                known = gram[:, :first] @ self.normalization
                 own = gram[:, first:]
                 jitter = _jitter(kernel, own.diagonal(), rows.shape[0])
                 corner = _inverse_factor(own - known @ known.T, jitter)
-                side = -(self.whitener @ known.T) @ corner
-                whitener = np.block([[self.whitener, side], [np.zeros(side.T.shape), corner]])
+                side = -(self.normalization @ known.T) @ corner
+                normalization = np.block(
+                    [[self.normalization, side], [np.zeros(side.T.shape), corner]]
+                )
                 features = KernelFeatures.of_rows(kernel, rows)
-                return Landmarks(features, whitener, np.ones(len(whitener)), True, rows)
+                return Landmarks(features, normalization, np.ones(len(normalization)), True, rows)
         return Landmarks.of(problem, rows)
