@@ -17,7 +17,7 @@ from ..data.sample import Sample
 from ..errors import AccuracyWarning, InputError, KernelPCAWarning, check_choice, check_count
 from ..estimators.kernel_pca import KernelPCA, model_of, runner_for, settings_of
 from ..estimators.validation import as_input, check_row_order, named_rows
-from ..kernels import Distance, Kernel
+from ..kernels import Kernel
 from ..kernels.names import kernel_name
 from ..model.fitting.settings import draw_seed
 from ..model.fitting.setup import describe, pose
@@ -308,7 +308,7 @@ def _environment(runner: Runner, device: Any) -> str:
 
 
 def _describe(kernel: Kernel) -> str:
-    if isinstance(kernel, Distance) and isinstance(kernel.metric, str):
-        return f"{kernel.metric} distance"
+    if kernel.distance_name:
+        return f"{kernel.distance_name} distance"
     gamma = f", gamma {kernel.gamma:.3g}" if hasattr(kernel, "gamma") else ""
     return f"{kernel_name(kernel) or 'custom'} kernel{gamma}"

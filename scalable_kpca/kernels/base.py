@@ -112,6 +112,16 @@ class Kernel(BaseEstimator):
         """Rough nanoseconds for one value. It sizes tasks and ranks routes."""
         return costs.NUMPY_VALUE_NS + 2 * costs.MULTIPLY_ADD_NS * n_features
 
+    @property
+    def distance_name(self) -> str | None:
+        """The name of the distance d, if this kernel is -d²/2."""
+        return None
+
+    @property
+    def requested_class(self) -> type["Kernel"]:
+        """The class that a user names to get this kernel."""
+        return type(self)
+
     def training_rows(self, rows: Rows) -> Rows:
         """The rows as this kernel needs them for a fit."""
         return rows

@@ -75,6 +75,10 @@ class Distance(Kernel):
         is_known = self.metric in ("braycurtis", "jaccard") and self.w is None
         return str(self.metric) if is_known else None
 
+    @property
+    def distance_name(self) -> str | None:
+        return None if callable(self.metric) else self.metric
+
     def check_parameters(self) -> None:
         if not callable(self.metric):
             check_choice("metric", self.metric, (*sorted(_OF_VALUES + _OF_MATCHES), "precomputed"))
@@ -143,6 +147,10 @@ class CdistDistance(Distance):
 
     not_zero_for_equal_rows = ()
     undefined_below_zero = ()
+
+    @property
+    def requested_class(self) -> type[Kernel]:
+        return Distance
 
 
 class PrecomputedDistance(Precomputed):

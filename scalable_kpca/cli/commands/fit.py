@@ -18,7 +18,6 @@ from ...estimators.kernel_pca import (
 from ...estimators.loading import load
 from ...estimators.novelty import NoveltyDetector
 from ...io.dataset import Dataset
-from ...kernels import Distance
 from ...kernels.names import kernel_name
 from ...model.fitting.fit import plan_fit
 from ...parallel import costs
@@ -60,7 +59,7 @@ def summary(fitted: KernelPCA | NoveltyDetector) -> dict[str, Any]:
         "standardize": bool(estimator.standardize),
         "whiten": model_of(estimator).whiten,
         "kernel": kernel_name(kernel),
-        "distance": kernel.metric if isinstance(kernel, Distance) else None,
+        "distance": kernel.distance_name,
         "gamma": estimator.gamma_ if hasattr(kernel, "gamma") else None,
         "solver": report.solver,
         "rank": report.rank,

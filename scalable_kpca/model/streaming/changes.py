@@ -12,7 +12,6 @@ from ...data.arrays import Matrix
 from ...data.moments import Moments
 from ...errors import InputError, SettingError
 from ...kernels import Kernel
-from ...kernels.distance import CdistDistance, Distance
 from ..fitted import Model, total_spread
 from ..fitting.settings import Settings
 
@@ -44,7 +43,7 @@ def _gives_same_values(leaf: Kernel, name: str, function: Any, rows: Matrix) -> 
 
 def _is_same_kernel(wanted: Kernel, used: Kernel, rows: Matrix) -> bool:
     """Apart from gamma, and from whatever else the fit has taken from the data."""
-    if type(wanted) is not (Distance if type(used) is CdistDistance else type(used)):
+    if type(wanted) is not used.requested_class:
         return False
     for name, value in wanted.get_params(deep=False).items():
         earlier = getattr(used, name)
