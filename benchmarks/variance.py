@@ -17,5 +17,6 @@ def variance_missed(X, gamma, scores, eigenvalues):
     basis = np.linalg.qr(scores - scores.mean(axis=0, dtype=float))[0]
     kernel = ScaledKernel(RBF(gamma), scaling=Scaling(is_sparse=sparse.issparse(X)))
     matrix = KernelMatrix.of(Rows.in_memory(X, runner := Runner()), kernel, runner)
-    (gram := CentredGram(matrix, 1)).reserve(count := basis.shape[1])
+    count = basis.shape[1]
+    gram = CentredGram(matrix, n_vectors=count)
     return 1 - (basis * (gram @ basis)).sum() / eigenvalues[:count].sum()

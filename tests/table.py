@@ -4,7 +4,7 @@ import pytest
 
 from scalable_kpca import KernelPCA
 from scalable_kpca.solvers import Nystrom, RandomFourier
-from scalable_kpca.solvers.table import SOLVERS
+from scalable_kpca.solvers.registry import SOLVERS
 
 EXACT = ["exact", "lanczos", "block_lanczos"]
 _SMALL = {"nystrom": Nystrom(120), "fourier": RandomFourier(400)}

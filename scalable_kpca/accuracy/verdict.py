@@ -87,14 +87,15 @@ class Reference(NamedTuple):
     def exact(cls, values: Array) -> "Reference":
         return cls(values, 0 * values, 0, np.zeros((len(values),) * 2), 0 * values)
 
-    def with_missed(self, missed: Array, beyond: float) -> "Reference":
+    def with_missed(self, missed: Array) -> "Reference":
         """With more eigenvalues, whose vectors lie outside the space."""
         extra = 0, len(missed)
-        values = np.append(self.values, missed)
-        residuals = np.pad(self.residuals, extra)
-        variances = np.pad(self.variances, extra)
-        stds = np.pad(self.residual_stds, extra)
-        return Reference(values, residuals, beyond, variances, stds)
+        return self._replace(
+            values=np.append(self.values, missed),
+            residuals=np.pad(self.residuals, extra),
+            variances=np.pad(self.variances, extra),
+            residual_stds=np.pad(self.residual_stds, extra),
+        )
 
 
 def tie_groups(values: Array) -> Array:

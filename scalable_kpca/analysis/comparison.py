@@ -19,13 +19,15 @@ from ..estimators.kernel_pca import KernelPCA, model_of, runner_for, settings_of
 from ..estimators.validation import as_input, check_row_order, named_rows
 from ..kernels import Kernel
 from ..kernels.names import kernel_name
+from ..model.fitting.description import describe
+from ..model.fitting.probe import pose
 from ..model.fitting.settings import draw_seed
-from ..model.fitting.setup import describe, pose
+from ..operators.gram import CentredGram
 from ..parallel import costs
 from ..parallel.runner import Runner
 from ..solvers import Solver
 from ..solvers.krylov import orthonormal
-from ..solvers.table import SOLVERS, checked_plan, make_solver
+from ..solvers.registry import SOLVERS, checked_plan, make_solver
 from . import measures
 from .provenance import machine, versions
 from .result import Comparison
@@ -149,7 +151,7 @@ class _Bench:
             return float(model.eigenvalues.sum())
         scores = model.projection.row_map(FLOAT64).collect(self.rows, self.runner)
         basis = orthonormal(scores - scores.mean(axis=0), scores[:, :0])
-        (gram := self.problem.gram(n_passes=1)).reserve(basis.shape[1])
+        gram = CentredGram(self.problem.matrix, n_vectors=basis.shape[1])
         return float((basis * gram.matmat(basis)).sum()) if basis.size else 0
 
     def run(

@@ -11,7 +11,7 @@ import pandas as pd
 from ..data.arrays import Array
 from ..parallel.memory import format_size
 from ..solvers.base import Solver, size_of
-from ..solvers.table import SOLVERS
+from ..solvers.registry import SOLVERS
 
 ERRORS = ("eigenvalue_error", "score_error", "variance_error", "subspace_error", "held_out_error")
 _HEADINGS = {"held_out_error": "held-out error", "variance_error": "variance missed"}

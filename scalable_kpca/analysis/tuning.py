@@ -15,8 +15,8 @@ from ..errors import InputError, KernelWarning, check_choice, check_number, warn
 from ..estimators.kernel_pca import KernelPCA, runner_for, settings_of
 from ..estimators.validation import check_row_order, named_rows
 from ..kernels import Kernel
+from ..model.fitting.description import describe
 from ..model.fitting.settings import Settings
-from ..model.fitting.setup import describe
 from .evidence import TuningDisplay, at_gamma
 from .parallel_analysis import Structure, find_structure
 from .targets import Target

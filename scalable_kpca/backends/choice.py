@@ -11,10 +11,15 @@ from .base import Backend
 
 
 def cpu_backend(
-    n_values: float, edge: int = costs.TILE_EDGE, room: float = costs.PANEL_BYTES
+    compiles: bool | None,
+    n_values: float,
+    edge: int = costs.TILE_EDGE,
+    room: float = costs.PANEL_BYTES,
 ) -> Backend:
-    """The faster code for this many kernel values, counting the time to load it."""
-    if n_values >= costs.WORTH_COMPILING_VALUES:
+    """Compiled code or numpy. If `compiles` is None, the faster for so many kernel values."""
+    if compiles is None:
+        compiles = n_values >= costs.WORTH_COMPILING_VALUES
+    if compiles:
         from .compiled import CompiledBackend, can_compile
 
         if can_compile():
@@ -27,7 +32,7 @@ def choose_backend(runner: Runner, n_values: float, row_bytes: float) -> Backend
     if runner.device is None:
         room = runner.budget.per_task / 2
         edge = tile_edge(room, row_bytes, costs.TILE_EDGE)
-        return cpu_backend(max(n_values, runner.fit_values), edge, min(room / 2, costs.PANEL_BYTES))
+        return cpu_backend(runner.compiles, n_values, edge, min(room / 2, costs.PANEL_BYTES))
     from .torch import TorchBackend
 
     room = costs.DEVICE_FRACTION * runner.device.free_bytes / runner.budget.n_threads

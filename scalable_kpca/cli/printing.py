@@ -63,6 +63,18 @@ def show(result: dict[str, Any] | str, as_json: bool) -> None:
     if isinstance(result, str) or as_json:
         print(json.dumps(result, allow_nan=False) if as_json else result, flush=True)
         return
+    for line in _lines(result):
+        print(line, flush=True)
+
+
+def _lines(result: dict[str, Any]) -> list[str]:
+    """Names and values in two columns. A table within the table is indented under its name."""
     shown = {name.replace("_", " "): value for name, value in result.items() if value is not None}
+    width = max(map(len, shown), default=0)
+    lines = []
     for name, value in shown.items():
-        print(f"{name:{max(map(len, shown))}}  {_readable(value)}", flush=True)
+        if isinstance(value, dict):
+            lines += [name, *(f"  {line}" for line in _lines(value))]
+        else:
+            lines.append(f"{name:{width}}  {_readable(value)}")
+    return lines

@@ -13,6 +13,12 @@ from .rows import Rows
 from .weights import rows_at
 
 
+def capped_sample(wanted: int, least: int, n_rows: int, row_bytes: float) -> int:
+    """`wanted` rows, cut to what exists and, down to `least`, to what a sample may weigh."""
+    by_size = max(least, int(costs.SAMPLE_BYTES / row_bytes))
+    return min(wanted, by_size, n_rows, costs.SAMPLE_ROWS)
+
+
 class Sample:
     def __init__(self, rows: Rows, runner: Runner, seed: int) -> None:
         self._rows = rows
@@ -40,9 +46,7 @@ class Sample:
         return rows_at(rows.weights, places, self._runner) if rows.weights else places
 
     def capped(self, wanted: int, least: int = 1) -> int:
-        """`wanted`, cut to what exists and, down to `least`, to what a sample may weigh."""
-        by_size = max(least, int(costs.SAMPLE_BYTES / self._rows.row_bytes))
-        return min(wanted, by_size, self._rows.n_rows, costs.SAMPLE_ROWS)
+        return capped_sample(wanted, least, self._rows.n_rows, self._rows.row_bytes)
 
     @property
     def pool_size(self) -> int:

@@ -34,9 +34,9 @@ from ..model.explaining.importances import importances
 from ..model.explaining.loadings import correlations
 from ..model.file import Saved, write_model
 from ..model.fitted import Model
+from ..model.fitting.finishing.signs import Scoring
 from ..model.fitting.fit import Fit, fit_model
 from ..model.fitting.settings import Settings, draw_seed
-from ..model.fitting.signs import Scoring
 from ..model.streaming.changes import check_settings
 from ..model.streaming.updating import update_model
 from ..operators.mapping import RowMap, apply_to_block
@@ -44,7 +44,7 @@ from ..operators.projection import AffineMap
 from ..parallel import costs
 from ..parallel.runner import Runner
 from ..parallel.threads import blas_threads
-from ..solvers.table import make_solver
+from ..solvers.registry import make_solver
 from ..storage.locations import locate
 from .validation import (
     as_input,

@@ -31,7 +31,7 @@ from ..data.names import find, listed, unique_names
 from ..data.rows import Rows
 from ..errors import InputError
 from ..model.encoding import Encoding
-from ..model.fitting.setup import output_dtype
+from ..model.fitting.description import output_dtype
 from ..parallel.runner import Runner
 
 

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from ..errors import ModelFileError, StoreError
 from ..kernels.names import kernel_entry, kernel_from
-from ..solvers.table import solver_entry, solver_from
+from ..solvers.registry import solver_entry, solver_from
 from ..storage.checksums import DAMAGE
 from ..storage.locations import Location
 from .archive import read_document, with_arrays, write_archive

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from ..data.arrays import Array
 from ..data.moments import Moments, merge
 from ..solvers.low_rank.approximation import Approximation
-from ..solvers.low_rank.residual import BOUNDING_ROWS, residual_range
+from ..solvers.low_rank.correction.residual import BOUNDING_ROWS, residual_range
+from ..solvers.planning.low_rank import residual_rows
 from ..solvers.problem import Problem
 from .witnesses import N_WITNESSES, Witnesses
 
@@ -45,7 +46,8 @@ class Stream:
         if features.is_exact:
             return cls(approximation, moments, trace)
         if features.landmarks is None:
-            missed, overshoot = residual_range(problem, approximation, sample)
+            most_rows = residual_rows(problem.workload)
+            missed, overshoot = residual_range(problem, approximation, sample, most_rows)
             return cls(approximation, moments, trace, missed, overshoot)
         return cls(approximation, moments, trace, witnesses=Witnesses.of(approximation, sample))
 

@@ -14,7 +14,7 @@ from ..backends.base import Backend
 from ..data.arrays import TINY, Array, Matrix, squared_norms, stack
 from ..operators.importance import ImportanceSample
 from ..solvers.low_rank.approximation import Approximation
-from ..solvers.low_rank.residual import Residual
+from ..solvers.low_rank.correction.residual import Residual
 
 N_WITNESSES = 600
 

@@ -114,40 +114,43 @@ class CentredGram(LinearOperator):
 
     Each product is one pass over the kernel, whatever its number of columns. Where rows have
     `weights`, H centres on their mean, and rows and columns are multiplied by their roots.
+
+    Parameters
+    ----------
+    n_passes : int
+        About so many products will be asked for.
+    n_vectors : int
+        Tasks are sized for products with so many columns.
+    kept_bytes : float
+        Each process keeps up to so many bytes of tiles from pass to pass.
+    keeps_whole : bool
+        Whether the driver keeps K as one array instead.
     """
 
-    def __init__(self, matrix: KernelMatrix, n_passes: int) -> None:
-        super().__init__(np.float64, (matrix.size, matrix.size))
+    def __init__(
+        self,
+        matrix: KernelMatrix,
+        n_passes: int = 1,
+        n_vectors: int = costs.USUAL_WIDTH,
+        kept_bytes: float = 0,
+        keeps_whole: bool = False,
+    ) -> None:
+        size = matrix.size
+        super().__init__(np.float64, (size, size))
         self._matrix = matrix
         self._runner = matrix.runner
         self._kernel = matrix.kernel
+        self._backend = matrix.backend(n_passes * size**2 / 2)
+        self._width = n_vectors
+        self._keeps_whole = keeps_whole
         self.features = KernelFeatures(matrix.kernel, matrix.rows.gather(matrix.runner))
-        # Tiles that are made once and kept do not repay the compiler's start-up.
-        kept = matrix.size**2 * matrix.kernel.dtype.itemsize < matrix.runner.budget.limit
-        slowness = costs.SPARSE_SLOWNESS if matrix.rows.is_sparse else 1
-        self.n_values = slowness * matrix.size**2 / 2 * (1 if kept else n_passes)
-        self._backend = matrix.backend(self.n_values)
         self.weights = matrix.rows.relative_weights(matrix.runner) if matrix.rows.weights else None
         self._row_means: Array | None = None
         self._kept: list[Any] | None = None
-        self._kept_fraction = 0.0
-        self._keeps_whole = False
-        self._width = 16
-
-    def reserve(self, n_vectors: int) -> None:
-        """Size tasks for products with this many columns. Call it before the first."""
-        self._width = n_vectors
-
-    def keep_tiles(self, budget: float) -> None:
-        """From the next pass on, keep up to `budget` bytes of tiles in each process."""
-        if self._runner.device is not None:  # it makes a tile about as fast as it reads one
-            return
-        size = self.shape[0]
-        edge = self._backend.edge
-        self._keeps_whole = size <= costs.WHOLE_GRAM_ROWS and costs.square_bytes(size, 1) <= budget
-        triangle = size * (size + min(edge, size)) / 2 * self._kernel.dtype.itemsize
+        tile_bytes = size * (size + min(self._backend.edge, size)) / 2 * self._kernel.dtype.itemsize
         # Workers do not get equal numbers of tasks, so each is filled halfway on average.
-        self._kept_fraction = min(1.0, budget * max(1, self._runner.n_processes / 2) / triangle)
+        room = kept_bytes * max(1, self._runner.n_processes / 2)
+        self._kept_fraction = min(1.0, room / tile_bytes)
 
     @property
     def row_means(self) -> Array:
@@ -254,7 +257,6 @@ class CentredGram(LinearOperator):
 
     def uncentred_product(self, vectors: Array) -> Array:
         """K @ vectors."""
-        self.reserve(vectors.shape[1])
         means = np.zeros(vectors.shape[1])
         return self._kernel.checked(self._tiled_product(vectors, means, Passes(), ""))
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..backends.base import Backend
-from ..backends.choice import choose_backend
+from ..backends.choice import choose_backend, cpu_backend
 from ..data.arrays import Array, Matrix
 from ..data.rows import Rows
 from ..data.sample import Sample
@@ -52,6 +52,10 @@ class KernelMatrix:
         """For a pass of this many kernel values, with this much working memory for each row."""
         return choose_backend(self.runner, n_values, self.rows.row_bytes + row_bytes)
 
+    def host_backend(self, n_points: int) -> Backend:
+        """For work in this process, beside a pass that compares each row with so many points."""
+        return cpu_backend(self.runner.compiles, self.size * n_points)
+
     def uncounted(self) -> "KernelMatrix":
         """This matrix, for work that is checkpointed but is not one of the solver's passes."""
         return replace(self, runner=self.runner.counting_in(self.runner.passes.uncounted()))
@@ -64,14 +68,6 @@ class KernelMatrix:
         """The matrix of some rows in memory. Its passes are silent, and not counted or kept."""
         runner = self.runner.on_driver()
         return KernelMatrix.of(Rows.in_memory(X, runner), self.kernel, runner, self.sample.seed)
-
-    def sampled_spectrum(self, count: int) -> tuple[Array, float]:
-        """The eigenvalues of `count` sampled rows, descending, and their rounding floor."""
-        X = self.sample.first(count)
-        gram = self.kernel.in_float64().matrix(X, X)
-        means = gram.mean(axis=0)
-        values = np.linalg.eigvalsh(gram - means - means[:, None] + means.mean())[::-1]
-        return values, self.kernel.rounding_floor(len(gram), values[0], abs(gram).mean())
 
     @cached_property
     def _pool(self) -> tuple[Masses, Array]:
@@ -118,10 +114,11 @@ class KernelMatrix:
             )
         return found
 
-    def importance_sample(self, count: int, turn: int = 0, served: int = 0) -> Reduction:
+    def importance_sample(self, count: int, draw: int = 0, n_components: int = 0) -> Reduction:
         """About `count` of all the rows, by their leverage, and the uncentred trace.
 
-        A checkpoint's sample will do, whatever its size, if it has `served` as many components.
+        Each number of `draw` gives another sample. A checkpoint's sample will do, whatever its
+        size, if it was drawn for as many components.
         """
 
         def all_rows() -> tuple[ImportanceSample, float]:
@@ -140,13 +137,13 @@ class KernelMatrix:
         if count >= self.size and is_held:
             return Reduction("weighing rows", None, (), 0, all_rows)
         weigh, masses = self._pool
-        seed = self.sample.seed_for(f"importance sample {turn}")
+        seed = self.sample.seed_for(f"importance sample {draw}")
         keeps_rows = self.rows.whole is None
         threshold = threshold_for(masses, count * len(masses) / self.size)
         rule = PrioritySample(threshold, count + count // 2, seed, keeps_rows)
         args = weigh, self.backend(self.size * N_ANCHORS)
         row_ns = weigh.leverage.rough.features.row_ns(self.rows, costs.USUAL_WIDTH)
-        key = seed, keeps_rows, served
+        key = seed, keeps_rows, n_components
         return Reduction("weighing rows", rule.of_block, args, row_ns, finish, rule.merge, key=key)
 
     def reduce(self, *reductions: Reduction) -> list[Any]:

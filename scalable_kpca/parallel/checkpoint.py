@@ -16,7 +16,7 @@ from ..storage.locations import Location
 from .progress import announce
 
 _MANIFEST = "checkpoint.json"
-_VERSION = 5
+_VERSION = 6
 _CSR = ("data", "indices", "indptr", "shape")
 
 

@@ -14,12 +14,10 @@ LOOKUP_NS = 3  # a precomputed value
 NUMPY_VALUE_NS = 20  # a kernel value from array code
 PYTHON_VALUE_NS = 5000  # a kernel value from a call of its own
 READ_BYTE_NS = 1
-FIT_OVERHEAD_NS = 3e7
 GPU_SPEED_UP = 300  # of a pass, over one core
 COMPILED_CODE_LOAD_NS = 1e9
 WORTH_COMPILING_VALUES = 3e7  # numpy makes this many kernel values while compiled code loads
 SPARSE_SLOWNESS = 8  # scipy makes that many times fewer from sparse rows
-LEAST_ROW_VALUES = 400  # kernel values that any fit makes for each row
 WORTH_STORING_VALUE_NS = 4  # above this, keeping a tile pays from the second pass on
 
 
@@ -39,10 +37,7 @@ def eigh_ns(size: float, count: float) -> float:
 
 # What is worth waiting for
 
-NOT_WORTH_SAVING_NS = 3e8  # below this the more exact of two routes is taken
 UNINTERRUPTIBLE_NS = 3e9  # a longer LAPACK call runs in a child process
-EXACT_FALLBACK_NS = 6e11  # the longest exact fit that `auto` turns to unasked,
-EXACT_FALLBACK_WITH_TOL_NS = 4e12  # and if the user named an accuracy
 COMPARED_FIT_NS = 3e10  # the longest fit that `compare` makes unasked,
 COMPARED_REFERENCE_NS = 2e11  # and the longest reference
 
@@ -55,7 +50,6 @@ LONGEST_CLUSTER_TASK_NS = 1e10
 LONGEST_WAVE_NS = 1e10  # of each thread's work, between two chances to save a checkpoint
 CHECKPOINT_SECONDS = 10  # between saves within a pass
 THREADED_ORDER = 1500  # smaller matrices are factored on one thread
-WHOLE_GRAM_ROWS = 1500  # up to here a product takes less time than scheduling a task
 
 # Memory, in bytes
 
@@ -90,8 +84,6 @@ SAMPLE_BYTES = 48_000_000
 POOL_ROWS, POOL_BYTES = 30_000, 4_000_000  # of a sample, that are searched for remote rows
 COUNTED_ROWS = 12_000  # among which copies are counted
 PROBE_ROWS = 200  # on which a kernel is tried before a fit
-IMPORTANCE_ROWS = 100_000  # that correct and judge an approximation
-LEAST_IMPORTANCE_NS = 1e7  # worth spending on them, however small the fit
 
 # Tiles
 

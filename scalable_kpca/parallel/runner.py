@@ -93,7 +93,8 @@ class Runner:
             threads = max(1, min(threads, limit // costs.LEAST_THREAD_BYTES))
         self.budget = Budget(limit, threads)
         self.n_slots = threads * self.n_processes
-        self.fit_values = 0.0  # the kernel values of the whole fit that this runner serves
+        # A fit's schedule says whether to use compiled code. Other work goes by its own length.
+        self.compiles: bool | None = None
         self.device: Device | None = None
         if device is not None:  # asked where tasks run, since a cluster's driver may have none
             (found,) = next(self._waves([([job(open_device, str(device))], [])], "", 0))
@@ -133,6 +134,12 @@ class Runner:
         """This runner, with another count of passes and another checkpoint."""
         other = copy.copy(self)
         other.passes = passes
+        return other
+
+    def compiling(self, compiles: bool | None) -> "Runner":
+        """This runner, with another choice between numpy and compiled code."""
+        other = copy.copy(self)
+        other.compiles = compiles
         return other
 
     def reserving(self, size: float) -> "Runner":

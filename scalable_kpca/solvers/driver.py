@@ -6,7 +6,7 @@ what it is sent back: its own choice or, on resuming, the earlier run's. What is
 is its arrays and flags, alone or in tuples, lists, dicts and this package's dataclasses.
 """
 
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import fields, is_dataclass, replace
 from typing import Any, TypeAlias, TypeVar
 
@@ -20,25 +20,40 @@ T = TypeVar("T")
 Steps: TypeAlias = Generator[Any, Any, T]
 
 
-def _mapped(state: Any, change: Any) -> Any:
+def _mapped(state: Any, change: Callable[[Any], Any]) -> Any:
     """A state with `change` of each array and flag in it."""
     if isinstance(state, np.ndarray | bool | np.bool_) or sparse.issparse(state):
         return change(state)
     if isinstance(state, tuple | list):
-        return getattr(state, "_make", type(state))([_mapped(part, change) for part in state])
+        # A named tuple is made from a list by `_make`.
+        make = getattr(state, "_make", type(state))
+        return make([_mapped(part, change) for part in state])
     if isinstance(state, dict):
         return {name: _mapped(part, change) for name, part in state.items()}
     # A user's dataclass may do anything when it is made, so it is never made again.
     is_ours = type(state).__module__.partition(".")[0] == __name__.partition(".")[0]
     if is_ours and is_dataclass(state) and not isinstance(state, type):
-        own = {each.name: _mapped(getattr(state, each.name), change) for each in fields(state)}
-        return replace(state, **own)
+        parts = {each.name: _mapped(getattr(state, each.name), change) for each in fields(state)}
+        return replace(state, **parts)
     return state
+
+
+def _arrays_in(state: Any) -> list[Any]:
+    arrays = []
+
+    def note(array: Any) -> Any:
+        arrays.append(array)
+        return array
+
+    _mapped(state, note)
+    return arrays
 
 
 def _with_arrays(state: Any, arrays: Iterator[Any]) -> Any:
     def change(old: Any) -> Any:
-        return np.asarray(new) if isinstance(new := next(arrays), np.floating) else new
+        new = next(arrays)
+        # An array without dimensions comes back from a checkpoint as a number.
+        return np.asarray(new) if isinstance(new, np.floating) else new
 
     return _mapped(state, change)
 
@@ -53,7 +68,7 @@ def drive(steps: Steps[T], problem: Problem) -> T:
         except StopIteration as end:
             return end.value
         if problem.passes.checkpoint:
-            _mapped(state, (arrays := list[Any]()).append)
+            arrays = _arrays_in(state)
             name = f"state {tokenize(history, type(state).__name__, len(arrays))}"
             saved = problem.passes.pin(name, arrays)
             history = tokenize(name, saved)

@@ -9,13 +9,24 @@ from ..accuracy.verdict import TIE
 from ..data.arrays import TINY, Array, descending_eigh, squared_norms
 from ..parallel.spans import round_up, spans
 
-_ORTHOGONAL = 1e-11  # a block that overlaps the basis by more is orthogonalised again
-_LEAST_NEW = 1e-2  # the squared length, outside the basis, that is safe to normalise
-_SPANNED = 1e-14  # a squared length outside it that is only rounding
-_GUARDS = 4, 1 / 8  # vectors beyond the wanted ones, which widen the gap: at least, and for each
-_LANES = 8  # widths that tiles multiply fastest are multiples of this
-_LEAST_GAP = 0.1  # of θ, that a preconditioner divides by: its own eigenvalues are only rough
-_ROTATED_ROWS = 4096  # at a time, so that a restart needs no second basis
+# Rayleigh-Ritz takes so many components beyond the wanted ones, which draw most on the next few.
+SPARE_COMPONENTS = 9
+
+# A block that overlaps the basis by more than this is orthogonalised again.
+_ORTHOGONAL = 1e-11
+# A unit vector's part outside the basis is safe to normalise if its squared length is this large.
+_LEAST_NEW = 1e-2
+# If its squared length is this small, that part is only rounding.
+_SPANNED = 1e-14
+# A block has guard vectors beyond the wanted ones, since they widen the gap.
+_LEAST_GUARDS = 4
+_GUARDS_PER_VECTOR = 1 / 8
+# Tiles multiply fastest by a multiple of so many vectors.
+_LANES = 8
+# A preconditioner's eigenvalues are only approximate, so it divides by no smaller relative gap.
+_LEAST_GAP = 0.1
+# A restart rotates so many rows at a time, so that it needs no second basis.
+_ROTATED_ROWS = 4096
 
 
 class Ritz(NamedTuple):
@@ -23,8 +34,8 @@ class Ritz(NamedTuple):
 
     values: Array
     vectors: Array
-    products: Array  # the operator times the vectors
-    residuals: Array  # norms
+    products: Array  # These are the operator times the vectors.
+    residuals: Array  # These are the norms of products - values · vectors.
 
     def residual_vectors(self) -> Array:
         return self.products - self.vectors * self.values
@@ -54,8 +65,8 @@ class Ritz(NamedTuple):
 
 def block_size(count: int) -> int:
     """`count` and some guard vectors, one short of a width that tiles multiply fastest."""
-    least, share = _GUARDS
-    return round_up(count + max(least, int(share * count)) + 1, _LANES) - 1
+    n_guards = max(_LEAST_GUARDS, int(_GUARDS_PER_VECTOR * count))
+    return round_up(count + n_guards + 1, _LANES) - 1
 
 
 def orthonormal(block: Array, basis: Array) -> Array:
@@ -109,12 +120,13 @@ class KrylovSpace:
         if len(self._compressed) + block.shape[1] > self._basis.shape[1]:
             self._restart()
         old = len(self._compressed)
-        if abs(overlap := self._basis[:, :old].T @ block).max(initial=0) > _ORTHOGONAL:
+        overlap = self._basis[:, :old].T @ block
+        if abs(overlap).max(initial=0) > _ORTHOGONAL:
             block = block - self._basis[:, :old] @ overlap
             sizes, directions = np.linalg.eigh(block.T @ block)
-            turn = directions[:, sizes > _LEAST_NEW] / np.sqrt(sizes[sizes > _LEAST_NEW])
-            block = block @ turn
-            image = (image - self._images[:, :old] @ overlap) @ turn
+            rotation = directions[:, sizes > _LEAST_NEW] / np.sqrt(sizes[sizes > _LEAST_NEW])
+            block = block @ rotation
+            image = (image - self._images[:, :old] @ overlap) @ rotation
         used = old + block.shape[1]
         self._basis[:, old:used] = block
         self._images[:, old:used] = image
@@ -145,6 +157,8 @@ def block_krylov(
 ) -> Iterator[Ritz]:
     """Yield the leading Ritz pairs after each application of the operator."""
     space = KrylovSpace(len(start), start.shape[1], most_vectors)
-    while (block := space.outside(start)).shape[1]:
-        yield (ritz := space.extend(block, apply(block)))
-        start = ritz.residual_vectors()
+    block = space.outside(start)
+    while block.shape[1] > 0:
+        ritz = space.extend(block, apply(block))
+        yield ritz
+        block = space.outside(ritz.residual_vectors())

@@ -1,6 +1,7 @@
 """The linear kernel as ordinary PCA, with each component accurate on its own scale."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
@@ -10,18 +11,30 @@ from ..data.moments import Moments
 from ..operators.covariance import feature_moments
 from ..operators.features import Coordinates, Features
 from ..operators.projection import Projection
-from ..parallel import costs
-from .base import Plan, Solution, StepwiseSolver, fits
+from .base import StepwiseSolver
 from .driver import Steps
+from .planning.exact import plan_pca
+from .planning.schedule import Plan
 from .problem import Problem
+from .solution import Solution
 
-_MOST_COLUMNS = 4096
 _EPS = epsilon(FLOAT64)
-_NULL = 32 * _EPS  # of the largest correlation eigenvalue: what rounding leaves of a zero
-_ROUNDING = 4 * _EPS  # of a correlation
-_GRADED = 1e-5  # below this ratio of eigenvalues, eigh would leave the last too few digits
-_COLLINEAR = 1e-6  # the ratio of correlation eigenvalues that calls for a second pass
-_REFINEMENTS = 3  # enough for columns whose scales are 1e48 apart
+# Rounding leaves this share of the correlations' largest eigenvalue where there should be zero.
+_NULL = 32 * _EPS
+_CORRELATION_ROUNDING = 4 * _EPS
+# Below this ratio of eigenvalues, eigh would leave the last one too few digits.
+_GRADED = 1e-5
+# Below this ratio of the correlations' eigenvalues, a second pass is needed.
+_COLLINEAR = 1e-6
+# So many refinements are enough for columns whose scales are 1e48 apart.
+_N_REFINEMENTS = 3
+
+
+class Root(NamedTuple):
+    """R with R Rᵀ = scatter and no null column, and the relative error of its singular values."""
+
+    factor: Array
+    error: float
 
 
 def _correlation_pairs(scatter: Array) -> tuple[Array, Array, Array]:
@@ -31,12 +44,11 @@ def _correlation_pairs(scatter: Array) -> tuple[Array, Array, Array]:
     return divisors, *descending_eigh(scatter / divisors / divisors[:, None])
 
 
-def _root(scatter: Array) -> tuple[Array, float]:
-    """R with R Rᵀ = scatter and no null column, and the relative error of its singular values."""
+def _root(scatter: Array) -> Root:
     lengths, values, vectors = _correlation_pairs(scatter)
-    real = values > _NULL * max(values[0], 1)
-    error = _ROUNDING * values[0] / values[real].min(initial=np.inf)
-    return lengths[:, None] * vectors[:, real] * np.sqrt(values[real]), float(error)
+    is_real = values > _NULL * max(values[0], 1)
+    error = _CORRELATION_ROUNDING * values[0] / values[is_real].min(initial=np.inf)
+    return Root(lengths[:, None] * vectors[:, is_real] * np.sqrt(values[is_real]), float(error))
 
 
 def _singular_pairs(root: Array) -> tuple[Array, Array]:
@@ -50,17 +62,15 @@ def _singular_pairs(root: Array) -> tuple[Array, Array]:
     sizes, vectors, _, work, _, _ = lapack.dgejsv(root, joba=2, jobu=0, jobv=3, jobr=0, jobp=0)
     # A rounding error in an axis still lets a huge column into a small component's scores. Making
     # the scores orthogonal, largest first, takes out sixteen digits of that each time.
-    for _ in range(_REFINEMENTS):
+    for _ in range(_N_REFINEMENTS):
         triangle = np.linalg.qr(root.T @ vectors).R
-        vectors = solve_triangular(
-            triangle / triangle.diagonal()[:, None], vectors.T, "T", check_finite=False
-        ).T
+        triangle /= triangle.diagonal()[:, None].copy()
+        vectors = solve_triangular(triangle, vectors.T, "T", check_finite=False).T
     return (sizes * (work[0] / work[1])) ** 2, vectors
 
 
-def principal_axes(
-    features: Features, moments: Moments, root: tuple[Array, float] | None = None
-) -> Solution:
+def principal_axes(features: Features, moments: Moments, root: Root | None = None) -> Solution:
+    """The eigenpairs of the moments' scatter matrix, or of the one that has this root."""
     factor, error = root or _root(moments.scatter)
     values, vectors = _singular_pairs(factor)
     mean = moments.mean
@@ -83,37 +93,42 @@ class LinearPCA(StepwiseSolver):
     advice = "Set standardize=True, or drop columns that nearly repeat others."
     is_exact = True
 
-    @classmethod
-    def serves(cls, problem: Problem, most_columns: int = _MOST_COLUMNS) -> bool:
-        is_narrow = problem.n_features <= min(most_columns, _MOST_COLUMNS)
-        return problem.kernel.base.is_linear and is_narrow and fits(cls(), problem)
-
     def plan(self, problem: Problem) -> Plan:
-        width = problem.n_features
-        time = costs.scatter_ns(problem.n_samples, width) + 2 * costs.eigh_ns(width, width)
-        return Plan(self.name, costs.scatter_bytes(width), 1, time)
+        return plan_pca(problem.workload)
 
     def steps(self, problem: Problem) -> Steps[Solution]:
-        features = Coordinates(problem.kernel.in_float64(), problem.n_features)
-        matrix = problem.matrix
-        (moments,) = matrix.reduce(feature_moments(matrix, features, features.scales()))
-        lengths, values, vectors = _correlation_pairs(moments.scatter)
-        n_possible = min(int(np.count_nonzero(moments.scatter.diagonal())), problem.n_samples - 1)
-        if not n_possible or values[n_possible - 1] > _COLLINEAR * values[0]:
-            return replace(principal_axes(features, moments), solver=self.name)
-        # Columns that nearly repeat each other cancel in a covariance. In a second pass they are
-        # subtracted first, row by row.
-        lengths, vectors = yield lengths, vectors
-        turn = vectors / lengths[:, None]
-        scatter = matrix.reduce(feature_moments(matrix, features, turn))[0].scatter
-        shift = features.kernel.scaling.shift
-        offsets = (
-            moments.mean + (0 if shift is None else shift / features.kernel.scaling.units)
-        ) ** 2
-        stored = epsilon(FLOAT32) if problem.rows.dtype == FLOAT32 else _NULL
-        noise = np.sqrt((stored * lengths) ** 2 + _EPS**2 * moments.n_rows * offsets)
-        real = scatter.diagonal() > squared_norms(turn.T * noise)
-        factor, error = _root(scatter[np.ix_(real, real)]) if real.any() else (np.empty((0, 0)), 0)
-        error += _ROUNDING / np.sqrt(scatter.diagonal()[real].min(initial=1))
-        root = lengths[:, None] * vectors[:, real] @ factor
-        return replace(principal_axes(features, moments, (root, error)), solver=self.name)
+        solution = yield from principal_components(problem)
+        return replace(solution, solver=self.name)
+
+
+def principal_components(problem: Problem) -> Steps[Solution]:
+    features = Coordinates(problem.kernel.in_float64(), problem.n_features)
+    matrix = problem.matrix
+    (moments,) = matrix.reduce(feature_moments(matrix, features, features.scales()))
+    lengths, values, vectors = _correlation_pairs(moments.scatter)
+    n_possible = min(int(np.count_nonzero(moments.scatter.diagonal())), problem.n_samples - 1)
+    if n_possible == 0 or values[n_possible - 1] > _COLLINEAR * values[0]:
+        return principal_axes(features, moments)
+
+    # Columns that nearly repeat each other cancel in a covariance. In a second pass they are
+    # subtracted first, row by row.
+    lengths, vectors = yield lengths, vectors
+    combinations = vectors / lengths[:, None]
+    (combined,) = matrix.reduce(feature_moments(matrix, features, combinations))
+    noise = _column_noise(problem, moments, lengths)
+    is_real = combined.scatter.diagonal() > squared_norms(combinations.T * noise)
+    scatter = combined.scatter[np.ix_(is_real, is_real)]
+    factor, error = _root(scatter) if is_real.any() else Root(scatter, 0)
+    error += _CORRELATION_ROUNDING / np.sqrt(scatter.diagonal().min(initial=1))
+    root = Root(lengths[:, None] * vectors[:, is_real] @ factor, error)
+    return principal_axes(features, moments, root)
+
+
+def _column_noise(problem: Problem, moments: Moments, lengths: Array) -> Array:
+    """The length of each column's rounding error: from how it was stored, and from its offset."""
+    scaling = problem.kernel.scaling
+    offsets = moments.mean
+    if scaling.shift is not None:
+        offsets = offsets + scaling.shift / scaling.units
+    stored = epsilon(FLOAT32) if problem.rows.dtype == FLOAT32 else _NULL
+    return np.hypot(stored * lengths, _EPS * np.sqrt(moments.n_rows) * offsets)

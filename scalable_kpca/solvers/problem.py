@@ -4,15 +4,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..backends.base import Backend
-from ..backends.choice import cpu_backend
+from ..accuracy.tolerances import Tolerances
 from ..data.arrays import Matrix
 from ..data.rows import Rows
 from ..operators.gram import CentredGram
 from ..operators.matrix import KernelMatrix
 from ..operators.scaled_kernel import ScaledKernel
-from ..parallel import costs
 from ..parallel.passes import Passes
+from .planning.arithmetic import basic_schedule
+from .planning.forecasts import pass_ns
+from .planning.schedule import Plan, Schedule
+from .planning.workload import Workload
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,10 @@ class Problem:
         The kernel links hardly any two rows.
     is_wide : bool
         The rows are one cloud that spreads over hundreds of dimensions, as embeddings do.
+    centring_cancels : bool
+        The kernel is so nearly constant that float32 would leave few digits after centring.
+    schedule, planned_by
+        The planner's choices for this fit, and the solver that they were made for.
     """
 
     matrix: KernelMatrix
@@ -53,6 +59,9 @@ class Problem:
     score_tol: float | None = None
     variance_tol: float | None = None
     is_wide: bool = False
+    centring_cancels: bool = False
+    schedule: Schedule | None = None
+    planned_by: object = None
 
     @property
     def rows(self) -> Rows:
@@ -84,45 +93,50 @@ class Problem:
         return self.matrix.value_ns
 
     @property
-    def tolerances(self) -> list[float]:
-        """Those that were given."""
-        return [each for each in (self.tol, self.score_tol, self.variance_tol) if each is not None]
+    def tolerances(self) -> Tolerances:
+        return Tolerances(self.tol, self.score_tol, self.variance_tol)
 
     @property
-    def has_tolerance(self) -> bool:
-        return any(self.tolerances)
+    def workload(self) -> Workload:
+        """The numbers that the planner goes by."""
+        rows = self.rows
+        runner = self.matrix.runner
+        return Workload(
+            n_rows=rows.n_rows,
+            n_columns=rows.n_columns,
+            n_components=self.n_components,
+            kernel=self.kernel.base,
+            tolerances=self.tolerances,
+            wants_all=self.wants_all,
+            max_iter=self.max_iter,
+            dtype=self.kernel.dtype,
+            sparse_row_values=rows.row_values if rows.is_sparse else None,
+            is_in_memory=rows.whole is not None,
+            spare_bytes=runner.budget.spare(0),
+            has_device=runner.device is not None,
+            speed_up=runner.speed_up,
+            is_narrow=self.is_narrow,
+            is_wide=self.is_wide,
+            centring_cancels=self.centring_cancels,
+        )
 
-    @property
-    def wants_all_digits(self) -> bool:
-        return min(self.tolerances, default=0) == 0
-
-    @property
-    def tolerance(self) -> float:
-        """The eigenvalue error at which they all hold, about. 0 for working precision."""
-        return 0 if self.wants_all_digits else 1 / self.error_over_tolerance(1, 1)
-
-    @property
-    def wants_only_variance(self) -> bool:
-        return self.tol is None and self.score_tol is None and bool(self.variance_tol)
-
-    def error_over_tolerance(
-        self, eigenvalue_error: float, score_error: float, variance_error: float | None = None
-    ) -> float:
-        """By what factor an eigenvalue error must fall for all the tolerances to hold."""
-        # It goes as the square of the scores' error, and bounds the variance that is missed.
-        missed = eigenvalue_error if variance_error is None else variance_error
-        by_scores = (score_error / self.score_tol) ** 2 if self.score_tol else 0
-        by_variance = missed / self.variance_tol if self.variance_tol else 0
-        return float(max(eigenvalue_error / self.tol if self.tol else 0, by_scores, by_variance))
+    def following(self, plan: Plan, planned_by: object = None) -> "Problem":
+        """This problem with a plan's schedule in force: its precision, back end and tolerances."""
+        schedule = plan.schedule or basic_schedule(self.workload, plan.solver, None)
+        compiles = None if schedule.back_end is None else schedule.back_end == "compiled"
+        kernel = replace(self.kernel, dtype=np.dtype(schedule.precision))
+        matrix = replace(self.matrix, kernel=kernel, runner=self.matrix.runner.compiling(compiles))
+        return replace(
+            self,
+            matrix=matrix,
+            tol=schedule.tolerances.tol,
+            schedule=schedule,
+            planned_by=planned_by,
+        )
 
     def pass_cost(self, n_values: float, n_vectors: float = 0) -> float:
         """Rough nanoseconds to make this many kernel values and multiply them by some vectors."""
-        work = n_values * self.value_cost + costs.product_ns(1, n_values, n_vectors)
-        return work / self.matrix.runner.speed_up
-
-    def host_backend(self, n_landmarks: int) -> Backend:
-        """For work in this process: compiled, if a pass at so many landmarks or the fit will be."""
-        return cpu_backend(max(self.n_samples * n_landmarks, self.matrix.runner.fit_values))
+        return pass_ns(self.workload, n_values, n_vectors)
 
     def spare_memory(self, needed: float) -> float:
         """The bytes of `memory_limit` left beside `needed`. Negative if it does not fit."""

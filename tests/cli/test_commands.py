@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -41,6 +42,8 @@ def test_a_dry_run_plans_and_writes_nothing(kpca):
     plan = kpca("fit x.npy -o model --solver exact --dry-run --json").json
     assert plan["solver"] == "exact" and plan["passes"] == 1
     assert plan["memory"] > 8 * 200**2
+    assert plan["schedule"]["route"] == "exact" and plan["schedule"]["precision"] == "float64"
+    assert re.search(r"(?m)^  rank +50$", kpca("fit x.npy --landmarks 50 --dry-run").out)
     np.save("long.npy", gaussian(20_000))
     dense, small = (
         kpca(f"fit long.npy --dry-run --json --threads 1 {flags}").json["expected_seconds"]

@@ -3,7 +3,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from scalable_kpca import KernelPCA, NoveltyDetector
 from scalable_kpca.solvers import RandomFourier
-from scalable_kpca.solvers.table import SOLVERS
+from scalable_kpca.solvers.registry import SOLVERS
 
 ESTIMATORS = [
     KernelPCA(),

@@ -28,17 +28,17 @@ def matrix():
 
 @pytest.mark.parametrize("budget", [0, 5e6, 1e9], ids=["made anew", "partly kept", "kept"])
 def test_the_centred_gram_matrix(matrix, budget):
-    gram, V, K = CentredGram(matrix, 2), gaussian(len(X), 5, 1) + 1, kernel_matrix(X, X)
-    gram.keep_tiles(budget)
+    gram = CentredGram(matrix, kept_bytes=budget)
+    V, K = gaussian(len(X), 5, 1) + 1, kernel_matrix(X, X)
     centred = K - K.mean(axis=0) - K.mean(axis=1)[:, None] + K.mean()
     for _ in range(2):
         assert_close(gram @ V, centred @ V, 1e-12)
     assert_close(gram.row_means, K.mean(axis=1), 1e-12)
 
 
-@pytest.mark.parametrize("fit_values", [0, np.inf], ids=["numpy", "compiled"])
-def test_the_scatter_of_features_and_its_product(matrix, fit_values):
-    matrix.runner.fit_values = fit_values
+@pytest.mark.parametrize("compiles", [False, True], ids=["numpy", "compiled"])
+def test_the_scatter_of_features_and_its_product(matrix, compiles):
+    matrix.runner.compiles = compiles
     points, W = gaussian(70, seed=1), gaussian(70, 3, 2)
     features, values = KernelFeatures(matrix.kernel, points), kernel_matrix(X, points)
     scatter = len(X) * np.cov(values.T, ddof=0)
@@ -59,7 +59,7 @@ def test_compiled_passes_on_each_side_of_a_change_of_layout(name, width):
     X, points, W = gaussian(700, width), gaussian(70, width, 1), gaussian(70, 3, 2)
     base = {"rbf": RBF, "laplacian": Laplacian, "poly": Polynomial}[name](gamma=1 / width)
     runner = Runner(2)
-    runner.fit_values = np.inf
+    runner.compiles = True
     matrix = KernelMatrix.of(Rows.in_memory(X, runner), ScaledKernel(base), runner)
     features = KernelFeatures(matrix.kernel, points)
     moments, (product, _) = matrix.reduce(

@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from scalable_kpca import CheckpointError
 from scalable_kpca.parallel import costs
-from scalable_kpca.solvers.table import SOLVERS
+from scalable_kpca.solvers.registry import SOLVERS
 
 from ..processes import family, is_running, started, wait_for
 from ..reference import Naive, assert_close, gaussian

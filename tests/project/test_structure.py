@@ -3,14 +3,14 @@ import re
 from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 
-import pytest
-
-from scalable_kpca.kernels.names import KERNELS
-from scalable_kpca.solvers.table import SOLVERS
+from scalable_kpca.kernels import Kernel
+from scalable_kpca.operators.features import Features
+from scalable_kpca.solvers import Solver
 
 from .manual import ROOT
 
 PACKAGE = ROOT / "scalable_kpca"
+COSTS = "scalable_kpca.parallel.costs"
 
 
 def imports():
@@ -73,15 +73,42 @@ def test_no_module_uses_another_s_private_names():
             assert place in defined[node.attr], f"{place} uses {node.attr}"
 
 
-@pytest.mark.parametrize(
-    ("folder", "kinds"), [("solvers", SOLVERS.values()), ("kernels", KERNELS.values())]
-)
-def test_no_one_outside_asks_for_the_class_of_a_solver_or_kernel(folder, kinds):
-    names = {kind.__name__ for kind in kinds}
-    for place, node in nodes(folder):
-        is_call = isinstance(node, ast.Call) and ast.unparse(node.func) == "isinstance"
-        if is_call or isinstance(node, ast.Compare):
-            assert not names & {getattr(each, "id", None) for each in ast.walk(node)}, place
+def family(base):
+    return {base.__name__}.union(*map(family, base.__subclasses__()))
+
+
+def asked_classes(node):
+    """The names that a test of type mentions: in isinstance, issubclass or a comparison."""
+    is_call = isinstance(node, ast.Call) and ast.unparse(node.func) in ("isinstance", "issubclass")
+    if is_call or isinstance(node, ast.Compare | ast.MatchClass):
+        return {getattr(each, "id", None) or getattr(each, "attr", None) for each in ast.walk(node)}
+    return set()
+
+
+def test_nothing_asks_which_solver_or_kernel_it_has():
+    """It may ask whether a user's argument is a `Solver` or a `Kernel` at all."""
+    kinds = (family(Solver) | family(Kernel) | family(Features)) - {"Solver", "Kernel"}
+    assert {"Distance", "CdistDistance", "LinearPCA", "Nystrom"} <= kinds
+    places = {str(place) for place, node in nodes() if kinds & asked_classes(node)}
+    # Kernels know each other: these files name them for a model file, and combine them.
+    assert places <= {"kernels/names.py", "kernels/base.py"}
+
+
+def test_only_the_planner_knows_what_work_costs():
+    readers = {name for name, targets in imports().items() if COSTS in targets}
+    in_solvers = {name for name in readers if name.startswith("scalable_kpca.solvers")}
+    assert in_solvers == {"scalable_kpca.solvers.planning.forecasts"}
+    # `Problem` passes these on to users' solvers, and `registry.py` words the refusal.
+    questions = {"pass_cost", "value_cost", "value_ns", "spare_memory", "budget"}
+    for place, node in nodes():
+        is_mathematics = place.parts[0] == "solvers" and place.parts[1] != "planning"
+        if is_mathematics and place.name not in ("problem.py", "registry.py"):
+            assert getattr(node, "attr", None) not in questions, place
+
+
+def test_a_folder_can_be_taken_in_at_a_glance():
+    for folder in PACKAGE.rglob("__init__.py"):
+        assert len(list(folder.parent.glob("[!_]*.py"))) <= 14, folder.parent
 
 
 def test_the_tests_mirror_the_folders():

@@ -3,7 +3,7 @@ import pytest
 from sklearn.decomposition import PCA
 
 from scalable_kpca import AccuracyWarning, KernelPCA
-from scalable_kpca.solvers import Nystrom
+from scalable_kpca.solvers import Auto, BlockLanczos, Nystrom, Solver
 
 from ..reference import (
     Naive,
@@ -111,3 +111,23 @@ def test_one_row_with_nearly_all_the_weight(weight):
     fitted.fit(rows[which], sample_weight=weights[which] / 40)
     truth = weighted_spectrum(kernel_matrix(rows, rows, gamma=0.1), weights)
     assert eigenvalue_error(fitted.eigenvalues_, truth) < 1e-3
+
+
+def test_a_default_fit_is_planned_once(large):
+    plans = []
+
+    class Watched(Auto):
+        def plan(self, problem):
+            plans.append(super().plan(problem))
+            return plans[-1]
+
+    report = rbf(Watched(), verbose=True).fit(large[0]).report_
+    assert [plan.schedule.route for plan in plans] == [report.solver]
+
+
+def test_a_solver_may_hand_its_problem_to_another(X):
+    class Delegating(Solver):
+        def solve(self, problem):
+            return BlockLanczos().solve(problem)
+
+    assert_close(rbf(Delegating()).fit_transform(X), Naive(X, 4).scores, 1e-8)

@@ -8,7 +8,7 @@ from ...analysis.figures import new_figure, save_picture
 from ...analysis.result import Comparison
 from ...data.moments import column_moments
 from ...errors import InputError
-from ...solvers.table import make_solver, sized_solver
+from ...solvers.registry import make_solver, sized_solver
 from ...storage.locations import locate
 from ..job import Job
 from ..printing import as_flags

@@ -22,7 +22,7 @@ from ...kernels.names import kernel_name
 from ...model.fitting.fit import plan_fit
 from ...parallel import costs
 from ...parallel.memory import format_size, limit_for
-from ...solvers.table import make_solver, sized_solver
+from ...solvers.registry import make_solver, sized_solver
 from ..job import Job
 from ..printing import note
 from .estimators import inner, make_estimator, suggest_scaling
@@ -102,6 +102,7 @@ def _dry_run(job: Job, estimator: KernelPCA, dataset: Dataset) -> dict[str, Any]
         "passes": plan.passes,
         "cores": cores,
         "expected_seconds": float(f"{costs.COMPILED_CODE_LOAD_NS / 1e9 + seconds:.2g}"),
+        "schedule": plan.schedule.summary() if plan.schedule else None,
     }
 
 

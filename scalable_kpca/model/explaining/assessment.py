@@ -13,12 +13,12 @@ from ...operators.features import KernelFeatures
 from ...operators.matrix import KernelMatrix
 from ...operators.projection import AffineMap
 from ...parallel.runner import Runner
-from ...solvers.assessment import errors_of_eigenvectors, errors_of_scores
-from ...solvers.base import normalised
+from ...solvers.error_estimates import errors_of_eigenvectors, errors_of_scores
 from ...solvers.linear import LinearPCA
 from ...solvers.low_rank.approximation import Approximation
 from ...solvers.low_rank.normalization import Landmarks
 from ...solvers.problem import Problem
+from ...solvers.solution import normalised
 from ..fitted import Model
 
 DEFAULT_SAMPLED_ROWS = 1000

@@ -4,8 +4,8 @@ import numpy as np
 
 from ...data.arrays import Array
 from ...errors import AccuracyWarning, KernelWarning, SettingError, warn
-from ...solvers.base import Solution, normalised, null_threshold
 from ...solvers.problem import Problem
+from ...solvers.solution import Solution, normalised, null_threshold
 from .indefinite import ALLOWED_ERROR
 from .settings import Settings
 

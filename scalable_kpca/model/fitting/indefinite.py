@@ -110,10 +110,11 @@ def _by_quadrature(problem: Problem) -> Negative:
     """The trace of max(-K̃, 0): within a dominant subspace, and by random probes outside it."""
     matrix = problem.matrix
     rng = problem.rng("negative part")
-    gram = CentredGram(replace(matrix, runner=matrix.runner.counting_in(Passes())), _N_STEPS)
-    gram.reserve(2 * _N_PROBES)
-    if problem.value_cost > costs.WORTH_STORING_VALUE_NS:
-        gram.keep_tiles(problem.spare_memory(_quadrature_bytes(problem)) / 2)
+    runner = matrix.runner.counting_in(Passes()).compiling(None)
+    kept_bytes = 0.0
+    if problem.value_cost > costs.WORTH_STORING_VALUE_NS and runner.device is None:
+        kept_bytes = problem.spare_memory(_quadrature_bytes(problem)) / 2
+    gram = CentredGram(replace(matrix, runner=runner), _N_STEPS, 2 * _N_PROBES, kept_bytes)
     basis, probes = rng.choice([-1.0, 1.0], (2, problem.n_samples, _N_PROBES))
     for _ in range(_N_POWERS):
         basis = np.linalg.qr(gram @ basis).Q

@@ -8,9 +8,10 @@ from ...data.arrays import FLOAT32, TINY
 from ...data.moments import Moments
 from ...errors import RoundingError
 from ...parallel import costs
-from ...solvers.base import Solution
 from ...solvers.linear import LinearPCA
+from ...solvers.planning.exact import suits_pca
 from ...solvers.problem import Problem
+from ...solvers.solution import Solution
 from .settings import Settings
 
 _TOLERABLE = 1e-3  # the relative rounding error of an eigenvalue, at most
@@ -25,7 +26,7 @@ def allowed_rounding(problem: Problem) -> float:
 def finer(settings: Settings, problem: Problem) -> tuple[Settings, Problem] | None:
     """The same fit by a route that keeps more digits, if there is one."""
     kernel = problem.kernel
-    if not settings.solver.has_fixed_features and LinearPCA.serves(problem):
+    if not settings.solver.has_fixed_features and suits_pca(problem.workload):
         return replace(settings, solver=LinearPCA()), problem
     # The values of a precomputed kernel are already rounded.
     if kernel.dtype == FLOAT32 and kernel.base.has_coordinates:

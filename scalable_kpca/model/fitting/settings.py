@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
+from ...accuracy.tolerances import Tolerances
 from ...errors import InputError, check_choice, check_count, check_number
 from ...kernels import Kernel
 from ...solvers.base import Solver
@@ -63,8 +64,7 @@ class Settings:
     @property
     def tolerances(self) -> dict[str, float]:
         """Those that are given."""
-        named = {name: getattr(self, name) for name in ("tol", "score_tol", "variance_tol")}
-        return {name: value for name, value in named.items() if value is not None}
+        return Tolerances(self.tol, self.score_tol, self.variance_tol).given
 
     @property
     def gamma_rules(self) -> list[Any]:

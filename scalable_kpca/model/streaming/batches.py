@@ -9,13 +9,15 @@ from ...data.moments import Moments
 from ...errors import SettingError
 from ...operators.matrix import KernelMatrix
 from ...parallel.runner import Runner
-from ...solvers.base import Solution, Solver
+from ...solvers.base import Solver
+from ...solvers.krylov import SPARE_COMPONENTS
 from ...solvers.low_rank.approximation import Approximation
 from ...solvers.low_rank.following import narrowed
 from ...solvers.low_rank.normalization import approximation_by
 from ...solvers.low_rank.nystrom import Nystrom
-from ...solvers.low_rank.rayleigh_ritz import SPARE_COMPONENTS
+from ...solvers.planning.low_rank import most_landmarks
 from ...solvers.problem import Problem
+from ...solvers.solution import Solution
 from ..fitted import Model
 from ..fitting.components import count_reaching
 from ..fitting.settings import Settings
@@ -39,7 +41,7 @@ def streaming_solver(solver: Solver, problem: Problem, count: int, rank: int) ->
     if solver.can_stream:
         return solver
     wanted = max(Nystrom().n_landmarks, _PER_COMPONENT * count)
-    return Nystrom(max(Nystrom.most_landmarks(problem, wanted), rank, 1))
+    return Nystrom(max(most_landmarks(problem.workload, wanted), rank, 1))
 
 
 def stream_of(model: Model, solver: Solver, runner: Runner) -> Stream:

@@ -4,9 +4,9 @@ import numpy as np
 
 from ...backends.base import Backend
 from ...data.arrays import Array
-from ...solvers.base import Solution, null_threshold
-from ...solvers.low_rank.rayleigh_ritz import SPARE_COMPONENTS
-from ...solvers.low_rank.residual import relative_errors
+from ...solvers.krylov import SPARE_COMPONENTS
+from ...solvers.low_rank.correction.residual import relative_errors
+from ...solvers.solution import Solution, null_threshold
 from ..fitting.indefinite import extrapolated
 from ..sums import Stream
 

@@ -13,14 +13,17 @@ from ...data.weights import Weighing, WeightlessError, as_weights
 from ...errors import InputError, SettingError, check_choice
 from ...operators.matrix import KernelMatrix
 from ...parallel.runner import Runner
-from ...solvers.auto import EXACT_BY_DEFAULT_ROWS, Auto
+from ...solvers.auto import Auto
 from ...solvers.base import fits
+from ...solvers.planning.routes import EXACT_BY_DEFAULT_ROWS
 from ...solvers.problem import Problem
-from ...solvers.table import checked_plan
+from ...solvers.registry import checked_plan
 from ..fitted import Model
-from ..fitting.fit import finish, solve_precisely
+from ..fitting.description import Description, describe
+from ..fitting.finishing.finish import finish, finish_stream
+from ..fitting.probe import pose
 from ..fitting.settings import Settings
-from ..fitting.setup import Description, describe, pose
+from ..fitting.solving import Solved, solve
 from ..sums import Stream
 from .axes import aligned
 from .batches import Added, solved, stream_of, streaming_solver, with_batch
@@ -84,10 +87,10 @@ def _first_batch(settings: Settings, rows: Rows, weights: Rows | None, runner: R
     problem = pose(settings, data)
     solver = streaming_solver(settings.solver, problem, settings.count or 0, 0)
     settings = replace(settings, solver=solver)
-    checked_plan(solver, problem)
+    problem = problem.following(checked_plan(solver, problem), solver)
     stream = Stream.of(problem, solver.start_stream(problem))
     solution, trace = solved(Added(stream, has_drifted=False), settings)
-    return finish(settings, data, problem, solution, trace, stream)[0]
+    return finish_stream(settings, data, Solved(problem, solution, trace), stream)
 
 
 def _continued(model: Model, rows: Rows, runner: Runner) -> Description:
@@ -145,8 +148,8 @@ def _refitted(model: Model, settings: Settings, kept: Settings, data: Descriptio
     problem = pose(settings, data)
     if not fits(settings.solver, problem):
         return None
-    problem, solution, trace = solve_precisely(settings, problem)
-    return finish(replace(kept, **exactly), data, problem, solution, trace)[0]
+    refitted, _ = finish(replace(kept, **exactly), data, solve(settings, problem))
+    return refitted
 
 
 def _streamed(model: Model, settings: Settings, kept: Settings, data: Description) -> Model:
@@ -165,4 +168,5 @@ def _streamed(model: Model, settings: Settings, kept: Settings, data: Descriptio
     earlier = earlier.weighted(model.mean_weight / data.mean_weight)
     added = with_batch(earlier, solver, problem, data.mean_weight)
     solution, trace = solved(added, replace(settings, solver=solver))
-    return finish(replace(kept, solver=solver), data, problem, solution, trace, added.stream)[0]
+    kept = replace(kept, solver=solver)
+    return finish_stream(kept, data, Solved(problem, solution, trace), added.stream)

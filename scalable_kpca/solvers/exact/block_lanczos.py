@@ -1,39 +1,50 @@
-"""Block Lanczos on the implicit Gram matrix."""
+"""Block Lanczos on the implicit Gram matrix.
+
+Each step extends a space by the preconditioned residuals of its Ritz vectors. Passes in float32
+take half the time, so they bring the vectors near. Exact passes then finish the work.
+"""
 
 from dataclasses import replace
 
 import numpy as np
 
-from ...data.arrays import TINY
+from ...data.arrays import TINY, Array
 from ...errors import check_count
 from ...operators.gram import CentredGram
-from ...parallel import costs
-from ..base import Plan, Solution, StepwiseSolver, gathered_bytes
+from ..base import StepwiseSolver
 from ..driver import Steps
-from ..krylov import KrylovSpace, Ritz, block_size
+from ..krylov import KrylovSpace, Ritz
+from ..low_rank.fit import LowRankFit
+from ..planning.exact import plan_block_lanczos
+from ..planning.schedule import Plan
 from ..problem import Problem
+from ..solution import Solution
 from .iterative import (
-    DEFAULT_MAX_ITER,
     floor_of,
     has_converged,
     is_settled,
+    krylov_sizes,
+    scheduled_gram,
     solution_from,
     working_residual,
 )
-from .warm_start import Start, warm_start
+from .warm_start import Start, start_from_fit, warm_start
 
-_WORK_BLOCKS = 7  # arrays the size of one block that are alive beside the basis
-_INNER_VECTORS = 80  # of the preconditioner, beyond which it gains no pass,
-_INNER_BLOCKS = 2, 4  # within these
-_BASIS_VECTORS = 96  # before a restart
-_ROUGH_FLOOR = 3e-4  # of the last eigenvalue, that float32's rounding may be
-_LOST = 1e-4  # of the residual that is wanted, that rounding may add to it
-_FIRST_GAIN = 0.02  # the factor by which the first preconditioned step usually cuts a residual
-_USUAL_PASSES = 2, 3, 6  # for a tol down to `_TIGHT_TOL`, for a tighter one, and for none
-_TIGHT_TOL = 1e-9
-_LEAST_DEPTH = 3, 4  # passes that show an unseen component: where the block is all, and otherwise
-_LEAST_LEAD = 1e-3  # that an unseen eigenvalue must have over the last one, to matter
-_CERTAINTY = 30  # how far above the noise of the start an unseen component must have grown
+# A preconditioner does the work of a long basis, so beside one a wide block keeps a short basis.
+_WIDE_BLOCK = 96
+_PRECONDITIONED_BLOCKS = 3
+# float32 is used only if its rounding is below this share of the last wanted eigenvalue.
+_MOST_FLOAT32_ROUNDING = 3e-4
+# The first preconditioned step usually leaves this share of a residual.
+_FIRST_GAIN = 0.02
+# A float32 correction may add this share of the wanted residual by rounding.
+_HARMLESS_SHARE = 1e-4
+# So many passes show a component that the start has missed. One fewer does, if the rest is null.
+_LEAST_DEPTH = 4
+# A missed eigenvalue matters if it lies this far above the last wanted one, relatively.
+_LEAST_LEAD = 1e-3
+# It is sure to show once it has grown so far above the noise of the start.
+_CERTAINTY = 30
 
 
 class BlockLanczos(StepwiseSolver):
@@ -56,130 +67,170 @@ class BlockLanczos(StepwiseSolver):
     def __init__(self, block_size: int | None = None) -> None:
         self.block_size = block_size
 
-    def _width(self, problem: Problem) -> int:
-        width = block_size(problem.n_components)
-        if self.block_size is not None:
-            width = max(check_count("block_size", self.block_size), problem.n_components + 1)
-        return min(width, problem.n_samples)
-
     def plan(self, problem: Problem) -> Plan:
-        size = problem.n_samples
-        width = self._width(problem)
-        memory = costs.vector_bytes(size, width) * (4 + _WORK_BLOCKS) + gathered_bytes(problem)
-        loose, tight, full = _USUAL_PASSES
-        passes = loose if problem.tolerance >= _TIGHT_TOL else tight if problem.tolerance else full
-        holds_all = _stores_tiles(problem) and 4 * size**2 < problem.spare_memory(memory)
-        evaluations = 1 if holds_all else passes
-        time = problem.pass_cost(evaluations * size**2 / 2, 2 * width * passes / evaluations)
-        return Plan(self.name, memory, passes, time + costs.FIT_OVERHEAD_NS)
+        if self.block_size is None:
+            return plan_block_lanczos(problem.workload)
+        return plan_block_lanczos(problem.workload, check_count("block_size", self.block_size))
 
     def steps(self, problem: Problem) -> Steps[Solution]:
-        size = problem.n_samples
-        width = self._width(problem)
-        plan = self.plan(problem)
-        # Spare memory goes to the preconditioner, then to a longer basis, then to kernel tiles.
-        block_bytes = costs.vector_bytes(size, width)
-        spare = max(0, problem.spare_memory(plan.memory)) / block_bytes
-        n_inner = int(min(spare / 2, np.clip(_INNER_VECTORS / width, *_INNER_BLOCKS)))
-        n_more = int(min((spare - n_inner) / 2, max(2, _BASIS_VECTORS // width - 2)))
-        gram = problem.gram(plan.passes)
-        gram.reserve(width)
-        if _stores_tiles(problem):
-            gram.keep_tiles((spare - n_inner - 2 * n_more) * block_bytes)
-
-        rough = _in_float32(problem, gram)
-        start = warm_start(rough, gram, width, n_inner * width)
-        rough_gram = gram
-        if rough is not problem and not _stores_tiles(problem):
-            (rough_gram := rough.gram()).reserve(width)
-        if start.precondition and width > _BASIS_VECTORS:  # it then does the work of a long basis
-            n_more = min(n_more, 1)
-        space = KrylovSpace(size, width, (2 + n_more) * width)
-        return (yield from _iterate(problem, gram, rough_gram, space, start))
+        return block_lanczos(self.scheduled(problem))
 
 
-def _iterate(
-    problem: Problem, gram: CentredGram, rough: CentredGram, space: KrylovSpace, start: Start
-) -> Steps[Solution]:
-    """Extend the space by the preconditioned residuals, until they are small.
+def block_lanczos(problem: Problem, earlier: LowRankFit | None = None) -> Steps[Solution]:
+    """The exact eigenpairs, starting from an earlier Nyström fit or else from a new one."""
+    sizes = krylov_sizes(problem)
+    gram = scheduled_gram(problem)
+    # The rows have now been gathered, so the start need not read them again.
+    rows = problem.rows.held_as(gram.features.points, problem.matrix.runner)
+    problem = replace(problem, matrix=replace(problem.matrix, rows=rows))
+    single = _in_float32(problem) if sizes.may_use_float32 else None
 
-    Passes over `rough`, in float32, take half the time. They serve until the vectors are good
-    enough, or as good as float32 allows. An exact pass then starts the space afresh, and they
-    serve again for corrections so small that their rounding is lost (iterative refinement).
-    """
-    most_passes = problem.max_iter or DEFAULT_MAX_ITER
-    count = problem.n_components
-    # An eigenvalue's error is about twice the square of its residual.
-    wanted = problem.tolerance**0.5 / 2
-    block = fresh = start.block
-    is_exact = rough is gram or start.residual <= wanted
-    is_refined = False
-    before = None
-    for depth in range(1, 1 + most_passes):
-        is_exact = yield is_exact or (depth == most_passes and not is_refined)
-        if is_exact and not is_refined:
-            block = fresh
-            is_refined = True
-            space.clear()
-        block = yield space.outside(block)
-        if not block.shape[1] and is_refined:  # nothing is left to search
+    assert sizes.start
+    if earlier is not None:
+        start = start_from_fit(problem, earlier, sizes.block_width, sizes.start)
+    else:
+        start = warm_start(single or problem, sizes.block_width, sizes.start)
+    if single and not _has_enough_digits(single, start):
+        single = None
+        if earlier is None:
+            start = warm_start(problem, sizes.block_width, sizes.start)
+
+    iteration = _Iteration(problem, start)
+    if single is None or sizes.kept != "nothing" or start.residual <= _wanted_residual(problem):
+        return (yield from _converge(iteration, gram, start.block, None))
+    single_gram = scheduled_gram(single)
+    block = yield from _approach(iteration, single_gram, start.block)
+    return (yield from _converge(iteration, gram, block, single_gram))
+
+
+def _in_float32(problem: Problem) -> Problem | None:
+    """The problem in float32. It is None if it is that already, or if the values would not fit."""
+    kernel = problem.kernel.in_float32(problem.rows.whole)
+    if kernel.dtype == problem.kernel.dtype:
+        return None
+    return replace(problem, matrix=replace(problem.matrix, kernel=kernel))
+
+
+def _has_enough_digits(single: Problem, start: Start) -> bool:
+    if start.values is None:
+        return False
+    floor = single.kernel.rounding_floor(single.n_samples, start.values[0], start.mean_norm)
+    return bool(floor <= _MOST_FLOAT32_ROUNDING * start.values[single.n_components - 1])
+
+
+def _wanted_residual(problem: Problem) -> float:
+    """An eigenvalue's relative error is about twice the square of its relative residual."""
+    return problem.tolerances.eigenvalue_error**0.5 / 2
+
+
+class _Iteration:
+    """A search space, and the one step that extends it."""
+
+    def __init__(self, problem: Problem, start: Start) -> None:
+        sizes = krylov_sizes(problem)
+        n_basis = sizes.basis_vectors
+        if start.precondition and sizes.block_width > _WIDE_BLOCK:
+            n_basis = min(n_basis, _PRECONDITIONED_BLOCKS * sizes.block_width)
+        self.problem = problem
+        self.space = KrylovSpace(problem.n_samples, sizes.block_width, n_basis)
+        self.precondition = start.precondition
+        self.n_passes = 0
+        self.most_passes = sizes.most_iterations
+        # Small residuals show that pairs are true. This says that they are also the first ones.
+        self.is_complete = start.is_complete
+
+    def step(self, block: Array, image: Array, gram: CentredGram) -> Ritz:
+        """Add a block with its image, which is as precise as `gram` is."""
+        ritz = self.space.extend(block, image)
+        self.n_passes += 1
+        if self.n_passes >= _revealing_depth(self.problem, gram, ritz):
+            self.is_complete = True
+        return ritz
+
+    def corrections(self, ritz: Ritz) -> Array:
+        residuals = ritz.residual_vectors()
+        return self.precondition(residuals, ritz.values) if self.precondition else residuals
+
+    def unsettled(self, corrections: Array, gram: CentredGram, ritz: Ritz) -> Array:
+        """The corrections that are still worth a pass."""
+        is_open = ~is_settled(self.problem, gram, ritz)
+        return corrections[:, is_open] if self.is_complete and is_open.any() else corrections
+
+
+def _approach(iteration: _Iteration, single: CentredGram, block: Array) -> Steps[Array]:
+    """Passes in float32, until the vectors are good enough or as good as float32 allows."""
+    problem = iteration.problem
+    vectors = block
+    earlier_residual = None
+    # The last pass that is allowed must be an exact one.
+    while iteration.n_passes < iteration.most_passes - 1:
+        block = yield iteration.space.outside(block)
+        if block.shape[1] == 0:
             break
-        ritz = space.extend(block, (gram if is_exact else rough) @ block)
-        known = gram if is_refined else rough
-        start.is_trusted |= depth >= _depth(problem, known, ritz)
-        if is_refined and start.is_trusted and has_converged(problem, gram, ritz):
+        ritz = iteration.step(block, single @ block, single)
+        corrections = iteration.corrections(ritz)
+        block = iteration.unsettled(corrections, single, ritz)
+        residual = _largest_residual(problem, ritz)
+        vectors = ritz.vectors
+        expected = residual
+        if iteration.precondition:
+            # The next step is then known well enough without its pass, and so is what it gains.
+            vectors = vectors + corrections
+            expected *= min(residual / earlier_residual, 1) if earlier_residual else _FIRST_GAIN
+        enough = max(_wanted_residual(problem), _relative_rounding(problem, single, ritz))
+        is_near = yield bool(iteration.is_complete and expected <= enough)
+        if is_near:
+            break
+        earlier_residual = residual
+    iteration.space.clear()
+    return vectors
+
+
+def _converge(
+    iteration: _Iteration, gram: CentredGram, block: Array, single: CentredGram | None
+) -> Steps[Solution]:
+    """Exact passes, until the tolerances are met.
+
+    A correction so small that its rounding is lost takes float32 again (iterative refinement).
+    """
+    problem = iteration.problem
+    harmless = max(working_residual(problem), _HARMLESS_SHARE * _wanted_residual(problem))
+    operator = gram
+    block = yield iteration.space.outside(block)
+    while True:
+        ritz = iteration.step(block, operator @ block, gram)
+        if iteration.is_complete and has_converged(problem, gram, ritz):
             return solution_from(problem, gram, ritz, converged=True)
-        block = ritz.residual_vectors()
-        is_open = ~is_settled(problem, known, ritz)
-        block = start.precondition(block, ritz.values) if start.precondition else block
-        residual = (ritz.residuals / (abs(ritz.values) + TINY))[:count].max()
-        rounding = floor_of(problem, rough, ritz.values) / (abs(ritz.values[count - 1]) + TINY)
-        if not is_refined:
-            # With a preconditioner, the step that the next pass would take needs no waiting for.
-            fresh = ritz.vectors + block if start.precondition else ritz.vectors
-            gain = (residual / before if before else _FIRST_GAIN) if start.precondition else 1
-            is_exact = start.is_trusted and min(gain, 1) * residual <= max(wanted, rounding)
-            before = residual
-        elif before:
-            is_exact = rounding * residual > max(working_residual(problem), _LOST * wanted)
-        block = block[:, is_open] if start.is_trusted and is_open.any() else block
-    is_searched = not block.shape[1] and has_converged(problem, gram, ritz)
-    return solution_from(problem, gram, ritz, is_searched)
+        if iteration.n_passes >= iteration.most_passes:
+            return solution_from(problem, gram, ritz, converged=False)
+        corrections = iteration.unsettled(iteration.corrections(ritz), gram, ritz)
+        block = yield iteration.space.outside(corrections)
+        if block.shape[1] == 0:  # Nothing is left to search.
+            return solution_from(problem, gram, ritz, has_converged(problem, gram, ritz))
+        if single is not None:
+            rounding = _relative_rounding(problem, single, ritz) * _largest_residual(problem, ritz)
+            is_lost = yield bool(rounding <= harmless)
+            operator = single if is_lost else gram
 
 
-def _in_float32(problem: Problem, gram: CentredGram) -> Problem:
-    """The problem at twice the speed, if passes are long and its digits reach every component."""
-    matrix = problem.matrix
-    kernel = problem.kernel
-    size = problem.n_samples
-    is_long = size**2 / 2 > 2 * costs.WORTH_COMPILING_VALUES
-    if not is_long or (coarse := kernel.in_float32(gram.features.points)).dtype == kernel.dtype:
-        return problem
-    rough = replace(matrix, kernel=coarse)
-    values, floor = rough.sampled_spectrum(max(costs.PROBE_ROWS, 4 * problem.n_components))
-    if floor > _ROUGH_FLOOR * values[problem.n_components - 1]:
-        return problem
-    rows = matrix.rows.held_as(gram.features.points, matrix.runner)
-    return replace(problem, matrix=replace(rough, rows=rows))
+def _largest_residual(problem: Problem, ritz: Ritz) -> float:
+    """The largest residual of a wanted pair, relative to its eigenvalue."""
+    return float((ritz.residuals / (abs(ritz.values) + TINY))[: problem.n_components].max())
 
 
-def _stores_tiles(problem: Problem) -> bool:
-    """Cheap tiles are made again faster than they are read, and on a device all are cheap."""
-    is_small = problem.n_samples <= costs.WHOLE_GRAM_ROWS
-    is_costly = problem.value_cost > costs.WORTH_STORING_VALUE_NS
-    return problem.matrix.runner.device is None and (is_small or is_costly)
+def _relative_rounding(problem: Problem, gram: CentredGram, ritz: Ritz) -> float:
+    return floor_of(gram, ritz.values) / (abs(ritz.values[problem.n_components - 1]) + TINY)
 
 
-def _depth(problem: Problem, gram: CentredGram, ritz: Ritz) -> float:
+def _revealing_depth(problem: Problem, gram: CentredGram, ritz: Ritz) -> float:
     """The passes after which a larger eigenvalue, unseen so far, would have grown out of the noise.
 
-    Small residuals show that the pairs are true, not that they are the first. Against the spectrum
-    below the block, a pass multiplies such a component as a Chebyshev polynomial grows.
+    Against the spectrum below the block, its component grows as a Chebyshev polynomial does.
     """
-    floor = floor_of(problem, gram, ritz.values)
+    floor = floor_of(gram, ritz.values)
     rest = ritz.values[-1]
     if rest <= floor or (ritz.residuals <= working_residual(problem) * rest + floor).all():
-        return _LEAST_DEPTH[0]
+        return _LEAST_DEPTH - 1
     unseen = ritz.values[problem.n_components - 1] * (1 + max(problem.tol or 0, _LEAST_LEAD))
     growth = np.arccosh(2 * unseen / rest - 1)
-    return max(_LEAST_DEPTH[1], np.arccosh(_CERTAINTY * problem.n_samples**0.5) / growth)
+    return max(_LEAST_DEPTH, np.arccosh(_CERTAINTY * problem.n_samples**0.5) / growth)

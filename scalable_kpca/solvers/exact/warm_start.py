@@ -6,105 +6,146 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...data.arrays import Array
-from ...operators.gram import CentredGram
-from ...operators.importance import ImportanceSample
-from ...parallel import costs
 from ...parallel.passes import Passes
 from ...parallel.threads import threads_for
-from ..base import normalised
 from ..krylov import davidson
-from ..low_rank.approximation import ROUGH, Approximation
-from ..low_rank.nystrom import Nystrom
-from ..low_rank.residual import Residual, diagonal_at
+from ..low_rank.approximation import GUESS_TOLERANCE, Approximation
+from ..low_rank.correction.products import diagonal_at
+from ..low_rank.correction.residual import Residual
+from ..low_rank.fit import LowRankFit
+from ..low_rank.nystrom import chosen_landmarks, rule_named
+from ..planning.schedule import StartSchedule
 from ..problem import Problem
+from ..solution import Solution, normalised
 
-_LANDMARKS_PER_ROOT = 4  # times √N, which costs a small part of one pass,
-_MOST_LANDMARKS = 1000  # beside those that many components or wide rows need
-_LANDMARKS_PER_VECTOR = 2.5  # with fewer, the last vectors are too rough to help
-_ROWS_PER_PART = 12  # drawn for each component's worth of variance that the start leaves out,
-_CHECKED_ROWS = 100, 6000  # within these
-_CHECKED_SHARE = 1 / 4  # of all rows, beyond which the check costs as much as it saves
-_CHECK_COPIES = 4  # of their kernel matrix
-_FELT = 0.2  # of ‖E‖, that the residual of a leading vector usually is
-_NOISE = 0.1  # in a start that is not trusted
-
-
-def _residual_norm(
-    problem: Problem,
-    landmarks: Approximation,
-    everyone: ImportanceSample,
-    errors: Array,
-    last: float,
-) -> float:
-    """‖K - K̂‖, or infinity if a sample is too dear that would show a part as large as `last`.
-
-    A cluster that no landmark fell in has large reconstruction `errors`, and a large E(x, x).
-    """
-    fewest, most = _CHECKED_ROWS
-    size = problem.n_samples
-    if not (landmarks.is_triangular and last > 0):
-        return np.inf
-    n_drawn = fewest + _ROWS_PER_PART * min(everyone.multiplicities @ errors / last, size)
-    drawn, _ = everyone.subsample(errors, int(n_drawn), problem.seed)
-    diagonal = diagonal_at(problem, landmarks, drawn.rows)
-    count = fewest + _ROWS_PER_PART * (drawn.weights @ abs(diagonal)) / last
-    if (
-        count > min(most, fewest + _CHECKED_SHARE * size)
-        or problem.spare_memory(costs.square_bytes(count, _CHECK_COPIES)) < 0
-    ):
-        return np.inf
-    with threads_for(int(count)):
-        residual = Residual.among(problem, landmarks, drawn, diagonal, int(count))
-        return float(residual.eigenvalues(np.empty((len(diagonal), 0)))[0])
+# The check draws so many rows for each component's worth of variance that the start leaves out.
+_ROWS_PER_COMPONENT = 12
+_LEAST_CHECKED_ROWS = 100
+# The residual of a leading vector is usually this share of ‖K - K̂‖.
+_USUAL_RESIDUAL = 0.2
+# A start that may have missed a component gets so much noise, which holds a little of every one.
+_NOISE = 0.1
 
 
-@dataclass
+@dataclass(frozen=True)
 class Start:
+    """The first block of an iteration, and what the Nyström fit behind it has shown.
+
+    Attributes
+    ----------
+    block : ndarray
+    is_complete : bool
+        Whether it is sure to hold a good part of every wanted component.
+    values, mean_norm
+        The fit's eigenvalues and the squared norm of its mean, if there was a fit.
+    residual : float
+        A guess at the largest residual, relative to its eigenvalue.
+    precondition : callable or None
+    """
+
     block: Array
-    is_trusted: bool  # whether it is sure enough not to have missed a component outright
-    residual: float = np.inf  # a guess at the largest, relative to its eigenvalue
+    is_complete: bool
+    values: Array | None = None
+    mean_norm: float = 0
+    residual: float = np.inf
     precondition: Callable[[Array, Array], Array] | None = None
 
 
-def warm_start(problem: Problem, gram: CentredGram, width: int, n_inner: int) -> Start:
-    """A Nyström fit: its first vectors start the iteration, and the next precondition it."""
+def warm_start(problem: Problem, width: int, sizes: StartSchedule) -> Start:
+    """A start from a new Nyström fit of rows that are in memory."""
+    if not sizes.start_landmarks:
+        return Start(_noise(problem, width), is_complete=width == problem.n_samples)
+    problem = _uncounted(problem)
+    with threads_for(sizes.start_landmarks):
+        landmarks = chosen_landmarks(
+            problem, rule_named(sizes.landmark_rule), sizes.start_landmarks
+        )
+        (moments,) = problem.matrix.reduce(landmarks.scatter(problem.matrix, GUESS_TOLERANCE))
+        solution = landmarks.eigenpairs(moments, width + sizes.preconditioner_vectors)
+    values, vectors, errors = _at_all_rows(problem, solution, width + sizes.preconditioner_vectors)
+    reach = _residual_norm(problem, landmarks, errors, values, sizes.checked_rows)
+    return _start(problem, width, values, vectors, solution.projection.mean_norm, reach)
+
+
+def start_from_fit(problem: Problem, fit: LowRankFit, width: int, sizes: StartSchedule) -> Start:
+    """A start from the Ritz vectors of a Nyström fit that has missed its tolerance."""
+    problem = _uncounted(problem)
+    n_ritz = len(fit.ritz.values)
+    count = max(width + sizes.preconditioner_vectors, n_ritz)
+    values, vectors, errors = _at_all_rows(problem, fit.uncorrected, count)
+    vectors[:, :n_ritz] = vectors[:, :n_ritz] @ fit.ritz.rotation
+    reach = _residual_norm(problem, fit.approximation, errors, values, sizes.checked_rows)
+    # The fit has not looked beyond its last eigenpair, so any other may be as large as that.
+    values = np.maximum(values, fit.uncorrected.eigenvalues.min(initial=np.inf))
+    return _start(problem, width, values, vectors, fit.uncorrected.projection.mean_norm, reach)
+
+
+def _uncounted(problem: Problem) -> Problem:
+    """The work of a start is no pass over the Gram matrix, and is too short to save."""
+    runner = problem.matrix.runner.counting_in(Passes())
+    return replace(problem, matrix=replace(problem.matrix, runner=runner))
+
+
+def _noise(problem: Problem, width: int) -> Array:
     size = problem.n_samples
-    count = width + n_inner
-    points = gram.features.points
-    noise = problem.rng("block lanczos").standard_normal((size, width)) / np.sqrt(size)
-    runner = problem.matrix.runner.counting_in(Passes())  # these are no passes over the kernel
-    runner.fit_values = max(runner.fit_values, gram.n_values)
-    matrix = replace(problem.matrix, rows=problem.rows.held_as(points, runner), runner=runner)
-    rough = replace(problem, matrix=matrix, n_components=count)
-    everyone = matrix.census(points)
-    by_size = min(_LANDMARKS_PER_ROOT * size**0.5, _MOST_LANDMARKS)
-    wanted = int(max(_LANDMARKS_PER_VECTOR * count, by_size)) + problem.is_wide * problem.n_features
-    if not count < (n_landmarks := Nystrom.most_landmarks(rough, wanted)) < size:
-        return Start(noise, is_trusted=width == size)
-    with threads_for(n_landmarks):
-        landmarks = Nystrom(n_landmarks).approximate(rough)
-        (moments,) = matrix.reduce(landmarks.scatter(matrix, ROUGH))
-        fit = normalised(landmarks.eigenpairs(moments, count), size, count)
-    values = fit.eigenvalues
-    projection = fit.projection
-    scored = projection.error_map("starting vectors").collect(matrix.rows, runner)
+    return problem.rng("block lanczos").standard_normal((size, width)) / np.sqrt(size)
 
-    # Small residuals say nothing of a component that the start is orthogonal to. No eigenvalue
-    # exceeds the fit's by more than ‖E‖ (Weyl), so the start takes all that could be wanted.
-    last = values[problem.n_components - 1]
-    reach = _residual_norm(problem, landmarks, everyone, scored[:, -1], last)
-    n_rivals = int((values + reach >= last).sum())
-    is_trusted = bool(reach < last / 2 and n_rivals < min(count, 2 * width))
 
+def _at_all_rows(problem: Problem, solution: Solution, count: int) -> tuple[Array, Array, Array]:
+    """A fit's eigenvalues, its unit eigenvectors, and each row's reconstruction error."""
+    matrix = problem.matrix
+    fit = normalised(solution, problem.n_samples, count)
+    scored = fit.projection.error_map("starting vectors").collect(matrix.rows, matrix.runner)
     vectors = scored[:, :-1]
-    vectors /= np.sqrt(np.where(values > 0, values, 1))
-    vectors *= np.sqrt(everyone.multiplicities)[:, None]
-    noise *= np.where(values[:width] > 0, 0 if is_trusted else _NOISE, 1)
-    noise += vectors[:, :width]
-    if not is_trusted:
-        return Start(noise, False)
-    block = np.hstack([noise, vectors[:, width:n_rivals]])
-    residual = _FELT * reach / last
-    return Start(
-        block, True, residual, davidson(values[width:], vectors[:, width:]) if n_inner else None
-    )
+    vectors /= np.sqrt(np.where(fit.eigenvalues > 0, fit.eigenvalues, 1))
+    vectors *= np.sqrt(matrix.rows.relative_weights(matrix.runner))[:, None]
+    return fit.eigenvalues, vectors, scored[:, -1]
+
+
+def _start(
+    problem: Problem, width: int, values: Array, vectors: Array, mean_norm: float, reach: float
+) -> Start:
+    """The first vectors start the iteration, and the next ones precondition it.
+
+    Small residuals say nothing of a component that the start is orthogonal to. But no eigenvalue
+    exceeds the fit's by more than `reach` (Weyl), so the start takes all that could be wanted.
+    """
+    last = values[problem.n_components - 1]
+    n_rivals = int((values + reach >= last).sum())
+    is_complete = bool(reach < last / 2 and n_rivals < min(len(values), 2 * width))
+
+    # Noise also stands in for the vectors that the fit lacks.
+    is_lacking = ~vectors[:, :width].any(axis=0)
+    block = _noise(problem, width)
+    block *= np.where(is_lacking, 1, 0 if is_complete else _NOISE)
+    block += vectors[:, :width]
+    if not is_complete:
+        return Start(block, False, values, mean_norm)
+    block = np.hstack([block, vectors[:, width:n_rivals]])
+    precondition = davidson(values[width:], vectors[:, width:]) if len(values) > width else None
+    return Start(block, True, values, mean_norm, _USUAL_RESIDUAL * reach / last, precondition)
+
+
+def _residual_norm(
+    problem: Problem, landmarks: Approximation, errors: Array, values: Array, most_rows: int
+) -> float:
+    """‖K - K̂‖, or infinity if too many rows are needed to show a part that would matter.
+
+    A cluster that no landmark fell in has large reconstruction `errors`, and a large E(x, x).
+    """
+    last = values[problem.n_components - 1]
+    if not landmarks.is_triangular or last <= 0:
+        return np.inf
+
+    def rows_to_show(variance: Array) -> int:
+        return int(_LEAST_CHECKED_ROWS + _ROWS_PER_COMPONENT * min(variance / last, len(errors)))
+
+    census = problem.matrix.census(problem.rows.whole)
+    drawn, _ = census.subsample(errors, rows_to_show(census.weights @ errors), problem.seed)
+    diagonal = diagonal_at(problem, landmarks, drawn.rows)
+    count = rows_to_show(drawn.weights @ abs(diagonal))
+    if count > most_rows:
+        return np.inf
+    with threads_for(count):
+        residual = Residual.among(problem, landmarks, drawn, diagonal, count)
+        return float(residual.eigenvalues(np.empty((len(diagonal), 0)))[0])

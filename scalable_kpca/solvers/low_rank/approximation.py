@@ -14,23 +14,37 @@ from ...operators.features import Features, MappedFeatures
 from ...operators.matrix import KernelMatrix
 from ...operators.projection import Projection
 from ...operators.reduction import Reduction
-from ..base import Solution
 from ..linear import principal_axes
 from ..problem import Problem
+from ..solution import Solution
 
-_HARMLESS = 1e-8  # a bound on the rounding, which is in fact some thousand times smaller
-_SHARE_OF_TOLERANCE = 1e-2  # that the bound may take
-ROUGH = 0.1  # the tolerance of a start or a guess
+# A start or a guess needs its eigenvalues only to this tolerance.
+GUESS_TOLERANCE = 0.1
+# Normalizing the sums adds rounding error. Its bound, which is some thousand times too large, may
+# reach this share of the tolerance, and is always harmless below the second number.
+_SHARE_OF_TOLERANCE = 1e-2
+_HARMLESS_ROUNDING = 1e-8
 
 
 @dataclass(frozen=True)
 class Approximation:
-    """k(x, y) ≈ f(x) diag(signs) f(y)ᵀ, where f(x) = features(x) @ normalization."""
+    """k(x, y) ≈ f(x) diag(signs) f(y)ᵀ, where f(x) = features(x) @ normalization.
+
+    Attributes
+    ----------
+    features : Features
+    normalization : ndarray
+        It is a matrix, or a number that stands for a multiple of the identity.
+    signs : ndarray
+        They are all 1, unless the kernel is indefinite.
+    is_triangular : bool
+        Whether the normalization is the inverse of a Cholesky factor.
+    """
 
     features: Features
-    normalization: Array  # a matrix, or a number for a multiple of the identity
+    normalization: Array
     signs: Array
-    is_triangular: bool = False  # whether the first j of f need only the first j features
+    is_triangular: bool = False
 
     @classmethod
     def from_map(cls, problem: Problem, function: Callable[[Matrix], Array]) -> "Approximation":
@@ -64,17 +78,14 @@ class Approximation:
 
     def coordinates_of(self, weights: Array) -> Array:
         """The inverse of `to_features`."""
-        normalization = self.normalization
-        return (
-            np.linalg.lstsq(normalization, weights)[0]
-            if normalization.ndim
-            else weights / normalization
-        )
+        if self.normalization.ndim == 0:
+            return weights / self.normalization
+        return np.linalg.lstsq(self.normalization, weights)[0]
 
     def overlap(self, other: "Approximation") -> Array:
         """The inner products of its basis with that of other landmarks: Wᵀ K(L, L') W'."""
         points = other.features.landmarks
-        backend = cpu_backend(self.features.rank * other.features.rank)
+        backend = cpu_backend(None, self.features.rank * other.features.rank)
         return other.from_features(self.at(points, backend)).T
 
     def at(self, X: Matrix, backend: Backend) -> Array:
@@ -83,21 +94,16 @@ class Approximation:
         panels = features.panels(X, backend)
         return np.concatenate([self.from_features(panel.T).T for _, panel in panels])
 
-    def leading(self, count: int) -> "Approximation":
-        """The approximation by its first `count` features, if they stand alone; otherwise all."""
-        return self
-
     def scatter(self, matrix: KernelMatrix, tolerance: float = 0) -> Reduction:
         """The mean of f, and S = Σ (f - mean)ᵀ (f - mean).
 
-        Whitening the sums and not the rows saves two thirds of the work, but multiplies their
+        Normalizing the sums and not the rows saves two thirds of the work, but multiplies their
         rounding by the condition number. So it is done where the `tolerance` allows.
         """
         sizes = squared_norms(np.atleast_2d(self.normalization).T)
         rounding = epsilon(FLOAT64) * len(sizes) * sizes.max() / sizes.min()
-        if not (
-            self.normalization.ndim and rounding < max(_HARMLESS, _SHARE_OF_TOLERANCE * tolerance)
-        ):
+        allowed = max(_HARMLESS_ROUNDING, _SHARE_OF_TOLERANCE * tolerance)
+        if self.normalization.ndim == 0 or rounding >= allowed:
             return feature_moments(matrix, self.features, self.normalization)
         raw = feature_moments(matrix, self.features, np.array(1.0))
 

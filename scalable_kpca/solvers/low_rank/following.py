@@ -2,19 +2,24 @@
 
 import numpy as np
 
-from ...data.arrays import TINY, Array, distinct_rows, stack
+from ...data.arrays import TINY, Array, distinct_rows, squared_norms, stack
 from ...data.moments import Moments
 from ..problem import Problem
 from .approximation import Approximation
+from .correction.products import diagonal_at
 from .landmarks import LandmarkRule
 from .normalization import Landmarks
-from .residual import diagonal_at
 
-_NEW = 1 / 4  # of the landmarks, that one batch may replace
-_LOOKED_AT = 4000  # rows of a batch, or two for each new landmark
-_WORSE = 1.25  # the factor by which a batch must be represented worse than earlier ones
-_ABOVE_ROUNDING = 100  # times the rounding floor, for a residual that landmarks could lessen
-_SHORTLIST = 2  # landmarks for each that goes. A loss hardly ever falls when others have gone
+# One batch may replace this share of the landmarks.
+_NEW_SHARE = 1 / 4
+# So many rows of a batch are looked at, or two for each new landmark if that is more.
+_POOL_ROWS = 4000
+# A batch gets landmarks if it is represented worse than earlier ones by this factor.
+_WORSE = 1.25
+# More landmarks can lessen a residual only if it is so many times the rounding floor.
+_ABOVE_ROUNDING = 100
+# A landmark's loss hardly ever falls when others go, so a shortlist of this factor is enough.
+_SHORTLIST = 2
 
 
 def widened(
@@ -23,11 +28,13 @@ def widened(
     """With more landmarks, among rows drawn by E(x, x), if its mean is above the `usual` one."""
     known = approximation.features.landmarks
     matrix = problem.matrix
-    count = max(most - approximation.features.rank, int(_NEW * most), 1)
-    pool = matrix.pool_sample(max(_LOOKED_AT, 2 * count), "following")
+    count = max(most - approximation.features.rank, int(_NEW_SHARE * most), 1)
+    pool = matrix.pool_sample(max(_POOL_ROWS, 2 * count), "following")
     residuals = diagonal_at(problem, approximation, pool.rows).clip(0)
     floor = problem.kernel.rounding_floor(1, 0, problem.kernel.diagonal(pool.rows).mean())
-    least = max(_WORSE * usual * (approximation.features.rank >= most), _ABOVE_ROUNDING * floor)
+    least = _ABOVE_ROUNDING * floor
+    if approximation.features.rank >= most:  # New landmarks would then displace old ones.
+        least = max(least, _WORSE * usual)
     if np.average(residuals, weights=pool.weights) <= least:
         return approximation
     n_candidates = min(rule.n_candidates(problem, count), max(len(residuals) // 2, 2 * count))
@@ -44,16 +51,15 @@ def _least_useful(normalization: Array, second_moment: Array, count: int) -> Arr
     So that landmark's loss is wᵀM w / wᵀw, and without it the other rows lose their part along w.
     """
     weighted = normalization @ second_moment
-    losses = np.einsum("ij,ij->i", weighted, normalization) / np.einsum(
-        "ij,ij->i", normalization, normalization
-    )
+    losses = np.einsum("ij,ij->i", weighted, normalization) / squared_norms(normalization)
     short = np.argsort(losses, kind="stable")[: _SHORTLIST * count]
     A = normalization[short] @ normalization[short].T
     B = weighted[short] @ normalization[short].T
     is_gone = np.zeros(len(short), bool)
     for _ in range(count):
         losses = B.diagonal() / np.maximum(A.diagonal(), TINY)
-        is_gone[j := np.where(is_gone, np.inf, losses).argmin()] = True
+        j = np.where(is_gone, np.inf, losses).argmin()
+        is_gone[j] = True
         parts = A[j] / A[j, j]
         change = B[j] - parts * B[j, j] / 2
         B -= np.column_stack([parts, change]) @ np.vstack([change, parts])

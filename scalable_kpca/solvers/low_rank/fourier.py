@@ -8,12 +8,12 @@ from scipy import sparse, special
 from ...data.arrays import Array
 from ...errors import InputError, SettingError, check_choice, check_count
 from ...operators.features import Features, FourierFeatures, frequencies_per_term
-from ...parallel import costs
 from ...parallel.spans import round_up, spans
-from ..base import Plan
+from ..planning.low_rank import plan_fourier
+from ..planning.schedule import Plan
 from ..problem import Problem
 from .approximation import Approximation
-from .fit import LowRankSolver
+from .solver import LowRankSolver
 
 _MOST_SOBOL_COLUMNS = 21_200
 
@@ -40,7 +40,7 @@ def _sobol(count: int, n_columns: int, rng: np.random.Generator) -> tuple[Array,
             f"Sobol points have at most {_MOST_SOBOL_COLUMNS} columns. Use sampling='orthogonal'."
         )
     points = qmc.Sobol(n_columns + 1, rng=rng).random_base2((count - 1).bit_length())[:count]
-    points += 2.0**-31  # the middle of each cell, so that none is 0
+    points += 2.0**-31  # This is the middle of each cell, so that none is 0.
     return special.ndtri(points[:, :-1]), points[:, -1]
 
 
@@ -91,12 +91,11 @@ class RandomFourier(LowRankSolver):
     @classmethod
     def ladder(cls, problem: Problem) -> list[Self]:
         settings = super().ladder(problem)
-        return settings[-1:] if _without_spectrum(problem) else settings  # to show why not
+        # One setting is enough to show why a kernel has no such features.
+        return settings[-1:] if _without_spectrum(problem) else settings
 
     def plan(self, problem: Problem) -> Plan:
-        plan = super().plan(problem)
-        frequencies = costs.vector_bytes(problem.n_features, self.rank(problem) / 2)  # always dense
-        return plan._replace(memory=plan.memory + costs.PREPARED_COPIES * frequencies)
+        return plan_fourier(problem.workload, self.request(problem))
 
     def can_continue(self, problem: Problem, features: Features) -> bool:
         return features.is_random and features.rank == self.rank(problem)
@@ -109,15 +108,15 @@ class RandomFourier(LowRankSolver):
         terms = problem.kernel.base.expanded()
         if count < len(terms):
             raise SettingError(f"Raise n_features to at least {2 * len(terms)}, two for each term.")
-        frequencies = []
-        for term, share in zip(
-            terms, frequencies_per_term(problem.kernel.base, count), strict=True
-        ):
-            frequencies.append(np.zeros((share, width)))
-            for leaf in term:  # a product's frequencies are sums of its factors'
+        # A sum of kernels shares out the frequencies, and a product adds those of its factors.
+        shares = frequencies_per_term(problem.kernel.base, count)
+        blocks = []
+        for term, share in zip(terms, shares, strict=True):
+            block = np.zeros((share, width))
+            for leaf in term:
                 if leaf.frequencies:
-                    own = leaf.frequencies(*sample(share, int(leaf.view_width(width)), rng))
-                    frequencies[-1] += own @ leaf.view_of(sparse.eye(width, format="csr")).T
-        return Approximation.without_landmarks(
-            FourierFeatures(problem.kernel, np.vstack(frequencies).T.copy())
-        )
+                    drawn = leaf.frequencies(*sample(share, int(leaf.view_width(width)), rng))
+                    block += drawn @ leaf.view_of(sparse.eye(width, format="csr")).T
+            blocks.append(block)
+        frequencies = np.vstack(blocks).T.copy()
+        return Approximation.without_landmarks(FourierFeatures(problem.kernel, frequencies))

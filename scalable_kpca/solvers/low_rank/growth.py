@@ -1,161 +1,169 @@
 """The approximate solver: fit, estimate the error, and add landmarks until it is small enough."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from ...data.arrays import Matrix, distinct_rows, epsilon, stack
 from ..driver import Steps
+from ..planning.routes import plan_growth, plan_resized
 from ..problem import Problem
-from .fit import Efforts, LowRankFit, low_rank_fit, pilot_fit, pilot_rows
+from .correction.residual import MOST_PIVOTS
+from .fit import LowRankFit, low_rank_fit, low_rank_sizes
 from .landmarks import LandmarkRule
 from .normalization import Landmarks
-from .residual import MOST_PIVOTS
 
-_MOST_PILOTS = 2  # which give the rate at which the error falls
-_MOST_TURNS = 12  # in which even the least growth multiplies the landmarks by more than ten
-_MOST_REPAIRS = 3  # turns in a row that only give landmarks to rare rows
-_REPAIRED = 0.7  # of its error, that such a turn may leave, or more landmarks are added
-_RATES = 0.9, 2.5  # the error falls as m to the power of minus this: on flat spectra, and usually
-_AIM = 0.5  # of the tolerance, since another pass costs more than some landmarks too many
-_LEAST_FACTOR = 1.25  # of one growth, to be worth a pass
-_MOST_FACTOR, _MOST_PILOT_FACTOR = 4, 2.5  # as far as a rate can be trusted
-_OVERLOOKED, _WEAK = 0.3, 0.01  # shares of the last eigenvalue, that a row without a landmark has
-_MOST_PIVOTS, _MOST_REPLACED = 1 / 4, 1 / 3  # shares of the landmarks: new ones, and all
-_MOSTLY = 1 / 2  # of the rows or landmarks, that must be copies for copies to be worth a cure
-_LEADING, _FAR_OFF = 30, 0.3  # components that are repaired with no tol, unless the error is this
+# The eigenvalue error falls as m ** -rate. The rate is lower where the spectrum is flat.
+_USUAL_RATE = 2.5
+_LEAST_RATE = 0.9
+# Growth aims at this share of the tolerance, since a pass costs more than some spare landmarks.
+_AIM = 0.5
+# Less growth than this is not worth a pass.
+_LEAST_GROWTH = 1.25
+# While growing, a row gets a landmark if it carries this share of the last wanted eigenvalue.
+_WEAK_SHARE = 0.01
+# Such rows may take this share of the new landmarks. The rule chooses the rest.
+_MOST_PIVOT_SHARE = 1 / 4
+
+# A repair gives landmarks to rows that carry this share of the last wanted eigenvalue.
+_OVERLOOKED_SHARE = 0.3
+_MOST_REPAIRS = 3
+# Repairs go on only while each leaves no more than this share of the error.
+_LEFT_BY_REPAIR = 0.7
+# Where there is no room for more landmarks, one repair may replace this share of them.
+_MOST_REPLACED_SHARE = 1 / 3
+# Without a tolerance only so many components are repaired, unless the error is as large as this.
+_N_LEADING = 30
+_LARGE_ERROR = 0.3
 
 
-def nystrom(problem: Problem, state: "Growth", method: str) -> Steps[LowRankFit | None]:
-    """The first fit that meets the tolerance or, failing that, the best, if it made any."""
-    best = None
-    growth = state.sized_on_a_sample(problem)
+class _Trial(NamedTuple):
+    n_landmarks: int
+    excess: float  # This is the error over the tolerance.
 
-    def badness(fit: LowRankFit) -> tuple[float, ...]:
-        return fit.error_over_tolerance(problem), *fit.errors(problem)
 
-    for turn in range(_MOST_TURNS):
-        if growth is None:
+def grown_fit(problem: Problem, landmarks: Landmarks, rule: LandmarkRule) -> Steps[LowRankFit]:
+    """The first fit that meets the tolerance or, once it may grow no further, the best one."""
+    trials = []
+    fit = yield from _repaired_fit(problem, landmarks, rule)
+    best = fit
+    while not fit.meets(problem):
+        sizes = low_rank_sizes(problem)
+        trials.append(_Trial(sizes.rank, fit.with_rows(sizes.forecast_rows).excess(problem)))
+        larger = _larger(problem, fit, rule, _landmarks_needed(trials))
+        if larger is None:
+            return best
+        problem, landmarks = larger
+        fit = yield from _repaired_fit(problem, landmarks, rule)
+        best = _better(problem, fit, best)
+    return fit
+
+
+def _better(problem: Problem, first: LowRankFit, second: LowRankFit) -> LowRankFit:
+    count = problem.n_components
+    return min(first, second, key=lambda fit: (fit.excess(problem), fit.errors(count)))
+
+
+def _landmarks_needed(trials: list[_Trial]) -> float:
+    """m (error / aim) ** (1 / rate), at the rate that the last two trials show."""
+    last = trials[-1]
+    if last.excess <= _AIM:
+        return _LEAST_GROWTH * last.n_landmarks
+    rate = _USUAL_RATE
+    if len(trials) > 1 and trials[-2].excess > 0:
+        earlier = trials[-2]
+        rate = np.log(earlier.excess / last.excess) / np.log(last.n_landmarks / earlier.n_landmarks)
+        rate = np.clip(rate, _LEAST_RATE, _USUAL_RATE)
+    return last.n_landmarks * max(_LEAST_GROWTH, (last.excess / _AIM) ** (1 / rate))
+
+
+def _larger(
+    problem: Problem, fit: LowRankFit, rule: LandmarkRule, n_needed: float
+) -> tuple[Problem, Landmarks] | None:
+    """The problem with a new schedule, and more landmarks. It is None if the planner says no."""
+    sizes = low_rank_sizes(problem)
+    if sizes.rank >= sizes.most_rank:
+        return None
+    rows = _all_distinct_rows(problem, fit)
+    if rows is not None and sizes.rank < rows.shape[0] <= min(n_needed, sizes.most_rank):
+        problem = problem.following(plan_resized(problem.workload, sizes, rows.shape[0]))
+        return problem, Landmarks.of(problem, rows)
+    _, n_distinct = problem.matrix.sample.distinct
+    plan = plan_growth(problem.workload, sizes, n_needed, n_distinct)
+    if plan is None:
+        return None
+    problem = problem.following(plan)
+    return problem, _filled(problem, fit, rule) or fit.approximation
+
+
+def _all_distinct_rows(problem: Problem, fit: LowRankFit) -> Matrix | None:
+    """They make the fit exact. It is None unless most rows are copies, and most were sampled."""
+    rows, n_distinct = problem.matrix.sample.distinct
+    if not n_distinct / 2 <= rows.shape[0] <= problem.n_samples / 2:
+        return None
+    # The importance sample holds the rare rows that a uniform one lacks.
+    return distinct_rows(stack([rows, fit.diagnosis.sample.rows]))[0]
+
+
+def _repaired_fit(problem: Problem, landmarks: Landmarks, rule: LandmarkRule) -> Steps[LowRankFit]:
+    """A fit at the scheduled size, made again while it shows rows that the rule passed over."""
+    fit = yield from low_rank_fit(problem, landmarks)
+    for _ in range(_MOST_REPAIRS):
+        repaired = None if fit.meets(problem) else _repaired(problem, fit, rule)
+        if repaired is None:
             break
-        fit = yield from low_rank_fit(problem, growth.landmarks, method, growth.efforts, turn)
-        if problem.has_tolerance and fit.error_over_tolerance(problem) <= 1:
-            return fit
-        needed = (
-            _REPAIRED * best.error_over_tolerance(problem) if best and growth.can_grow else np.inf
-        )
-        best = min(fit, best or fit, key=badness)
-        growth = growth.after(problem, fit, has_helped=best is fit and badness(fit)[0] <= needed)
-    return best
+        earlier = fit
+        fit = yield from low_rank_fit(problem, repaired)
+        if _better(problem, fit, earlier) is earlier:
+            return earlier
+        if fit.excess(problem) > _LEFT_BY_REPAIR * earlier.excess(problem):
+            break
+    return fit
 
 
-@dataclass(frozen=True)
-class Growth:
-    """The landmarks of the next fit, and how far they may still grow."""
+def _repaired(problem: Problem, fit: LowRankFit, rule: LandmarkRule) -> Landmarks | None:
+    """With landmarks for rows that the rule passed over, if there are such rows."""
+    sizes = low_rank_sizes(problem)
+    count = problem.n_components
+    error = fit.errors(count).eigenvalues
+    if error**2 < epsilon(problem.kernel.dtype):
+        return None
+    if fit.approximation.features.rank <= sizes.rank / 2:
+        return _filled(problem, fit, rule)  # The rule has met the same rows again and again.
+    if not problem.tolerances.has_limit and error < _LARGE_ERROR:
+        count = min(count, _N_LEADING)  # Some late component could always do with a landmark.
+    variance = _OVERLOOKED_SHARE * fit.ritz.value_number(count)
+    rows = fit.diagnosis.overlooked_rows(fit.ritz, variance)
+    if rows.shape[0] == MOST_PIVOTS and sizes.rank < sizes.most_rank:
+        return None  # So many are not rare rows, and growth will serve them better.
+    return _with_rows(problem, fit.approximation, rows)
 
-    landmarks: Landmarks
-    rule: LandmarkRule
-    size: int  # that was asked for; a rule may give fewer
-    most: int
-    efforts: Efforts
-    gives_up: Callable[[float], bool] = lambda size: False  # if so many would be needed
-    earlier: tuple[int, float] | None = None  # the last size, and its error over the tolerance
-    n_repairs: int = 0
 
-    @property
-    def can_grow(self) -> bool:
-        return self.size < self.most
+def _filled(problem: Problem, fit: LowRankFit, rule: LandmarkRule) -> Landmarks | None:
+    """As many landmarks as are scheduled, with the new ones where the residual is largest."""
+    n_known = fit.approximation.features.rank
+    n_new = max(1, low_rank_sizes(problem).rank - n_known)
+    variance = _WEAK_SHARE * fit.ritz.value_number(problem.n_components)
+    pivots = fit.diagnosis.overlooked_rows(fit.ritz, variance)[: int(_MOST_PIVOT_SHARE * n_new)]
+    count = n_new - pivots.shape[0]
+    candidates = fit.diagnosis.worst_rows(problem, rule.n_candidates(problem, count))
+    rows, _ = distinct_rows(candidates)
+    if rows.shape[0] > count:
+        rows = rule.beside(n_known).chosen(problem, candidates, count)
+    return _with_rows(problem, fit.approximation, stack([rows, pivots]))
 
-    def sized_on_a_sample(self, problem: Problem) -> "Growth | None":
-        """The relative error hardly depends on N, so pilot fits can take the first steps.
 
-        They spare a tight tolerance several full passes, and are only ever forecasts.
-        """
-        state: Growth | None = self
-        for turn in range(_MOST_PILOTS):
-            if state and state.can_grow and pilot_rows(problem, state.size):
-                fit = pilot_fit(problem, state.landmarks, turn)
-                if (ratio := fit.forecast(problem)) <= 1:
-                    break
-                state = state._larger(problem, fit, ratio, _MOST_PILOT_FACTOR)
-        return state and replace(state, earlier=None)
-
-    def after(self, problem: Problem, fit: LowRankFit, *, has_helped: bool) -> "Growth | None":
-        """Repeated rows, rare rows and too few landmarks each have their cure."""
-        state = replace(self, landmarks=fit.approximation)
-        if repaired := has_helped and state._repaired(problem, fit):
-            return replace(repaired, n_repairs=self.n_repairs + 1)
-        ratio = fit.forecast(problem)
-        return state._larger(problem, fit, ratio, _MOST_FACTOR) if self.can_grow else None
-
-    def _repaired(self, problem: Problem, fit: LowRankFit) -> "Growth | None":
-        """With landmarks for rows that the rule passed over, if there are such."""
-        error, *_ = fit.errors(problem)
-        count = problem.n_components
-        if self.n_repairs >= _MOST_REPAIRS or error**2 < epsilon(problem.kernel.dtype):
-            return None
-        if (
-            self.landmarks.features.rank <= _MOSTLY * self.size
-        ):  # it met the same rows again and again
-            return self._filled(problem, fit, self.size)
-        if not problem.has_tolerance and error < _FAR_OFF:
-            count = min(count, _LEADING)  # some late component could always do with a landmark
-        pivots = fit.ritz.overlooked(count, _OVERLOOKED)
-        are_few = pivots.shape[0] < MOST_PIVOTS or not self.can_grow
-        return self._with(problem, pivots) if are_few else None
-
-    def _larger(
-        self, problem: Problem, fit: LowRankFit, ratio: float, most_factor: float
-    ) -> "Growth | None":
-        """m ← m (error / aim)^(1 / rate)."""
-        rate = _RATES[1]
-        if self.earlier and self.earlier[0] < self.size:
-            size, earlier_ratio = self.earlier
-            rate = np.clip(np.log(earlier_ratio / ratio) / np.log(self.size / size), *_RATES)
-        needed = self.size * max(_LEAST_FACTOR, (ratio / _AIM) ** (1 / rate))
-        if exact := self._with_every_row(problem, fit, needed):
-            return exact
-        size = int(min(np.ceil(needed), most_factor * self.size, self.most))
-        _, n_distinct = problem.matrix.sample.distinct
-        if self.gives_up(min(needed, max(size, n_distinct))):
-            return None
-        larger = self._filled(problem, fit, size) or self
-        return replace(larger, size=size, earlier=(self.size, ratio), n_repairs=0)
-
-    def _filled(self, problem: Problem, fit: LowRankFit, size: int) -> "Growth | None":
-        """Up to `size`, with the new landmarks where the residual is largest."""
-        room = max(1, size - self.landmarks.features.rank)
-        pivots = fit.ritz.overlooked(problem.n_components, _WEAK)[: int(_MOST_PIVOTS * room)]
-        count = room - pivots.shape[0]
-        candidates = fit.ritz.worst_rows(problem, self.rule.n_candidates(problem, count))
-        if (rows := distinct_rows(candidates)[0]).shape[0] > count:
-            rows = self.rule.beside(self.landmarks.features.rank).chosen(problem, candidates, count)
-        return self._with(problem, stack([rows, pivots]))
-
-    def _with_every_row(
-        self, problem: Problem, fit: LowRankFit, affordable: float
-    ) -> "Growth | None":
-        """Rows that repeat need one landmark between them, so few distinct ones make it exact."""
-        rows, n_distinct = problem.matrix.sample.distinct
-        if not _MOSTLY * n_distinct <= rows.shape[0] <= _MOSTLY * problem.n_samples:
-            return None
-        rows = distinct_rows(stack([rows, fit.ritz.sample.rows]))[0]  # which has the rare ones
-        if not self.size < (size := rows.shape[0]) <= min(affordable, self.most):
-            return None
-        return replace(self, landmarks=Landmarks.of(problem, rows), size=size, earlier=None)
-
-    def _with(self, problem: Problem, rows: Matrix) -> "Growth | None":
-        """With these landmarks too, if any is new. At the limit they replace the last ones."""
-        known = distinct_rows(self.landmarks.rows)[0]
-        rows = distinct_rows(stack([known, rows]))[0][known.shape[0] :]
-        rank = self.landmarks.features.rank
-        n_new = rows.shape[0]
-        if not n_new:
-            return None
-        n_new = min(n_new, max(self.most - rank, int(_MOST_REPLACED * self.most), 1))
-        if (keep := max(1, min(rank, self.most - n_new))) < rank:
-            # They go first, where the next such rows will not replace them in turn.
-            landmarks = Landmarks.of(problem, stack([rows[:n_new], self.landmarks.rows[:keep]]))
-        else:
-            landmarks = self.landmarks.extended(problem, rows[:n_new])
-        return replace(self, landmarks=landmarks, size=max(self.size, keep + n_new))
+def _with_rows(problem: Problem, landmarks: Landmarks, rows: Matrix) -> Landmarks | None:
+    """With these landmarks too, if any is new. At the limit they replace the last ones."""
+    known, _ = distinct_rows(landmarks.rows)
+    new = distinct_rows(stack([known, rows]))[0][known.shape[0] :]
+    if new.shape[0] == 0:
+        return None
+    most = low_rank_sizes(problem).most_rank
+    rank = landmarks.features.rank
+    new = new[: max(most - rank, int(_MOST_REPLACED_SHARE * most), 1)]
+    n_kept = max(1, most - new.shape[0])
+    if n_kept >= rank:
+        return landmarks.extended(problem, new)
+    # The new ones go first, where the next repair will not replace them.
+    return Landmarks.of(problem, stack([new, landmarks.rows[:n_kept]]))

@@ -6,22 +6,32 @@ from scipy import sparse
 from ...backends.base import Backend
 from ...data.arrays import FLOAT32, TINY, Array, Matrix, descending_eigh, squared_norms
 from ...errors import InputError
-from ...parallel import costs
 from ...parallel.jobs import job
 from ...parallel.spans import extent, spans
 from ..problem import Problem
 from .landmarks import LandmarkRule
 
-_LLOYD_STEPS = 4  # later ones hardly improve a landmark
-_RESERVED = 1 / 50  # of the centres, in each step, for rows that no centre is near
-_ROWS_PER_TASK, _ROWS_PER_PRODUCT = 4096, 240  # so that their distances stay in cache
-_MEDIAN_ROWS = 101  # which give an origin that no fill value can drag away
-_NEAR = 0.1  # the quantile of the rows' lengths that is their unit,
-_FARTHEST = 300  # in which they are clipped, so that absurdly far ones do not take all the digits
-_DIMENSIONS = 0.4  # of the subspace, for each centre
-_LEAST_CENTRES = 0.2, 200  # a share of the landmarks, or so many, that the axes must leave over
-_SIGNIFICANT = 2  # times its noise, that the rest of a centre must be to be kept at all
-_AXIS_REACH = 0.03  # of gamma ‖x‖²: near enough to be linear, and far above rounding
+# Later steps would hardly improve a landmark.
+_LLOYD_STEPS = 4
+# Each step gives this share of the centres to rows that no centre is near.
+_RESERVED_SHARE = 1 / 50
+_ROWS_PER_TASK = 4096
+# The distances of so many rows stay in the cache.
+_ROWS_PER_PRODUCT = 240
+# The median of so many rows is an origin that no fill value can drag away.
+_MEDIAN_ROWS = 101
+# Rows are measured in this quantile of their lengths, and are clipped at so many such units.
+# Otherwise an absurdly far row would take all the digits.
+_UNIT_QUANTILE = 0.1
+_FARTHEST = 300
+_DIMENSIONS_PER_CENTRE = 0.4
+# Axes get landmarks only if that leaves this share of them as centres, or else so many.
+_LEAST_CENTRE_SHARE = 0.2
+_ENOUGH_CENTRES = 200
+# The part of a centre outside the subspace is kept only if it is so many times its noise.
+_SIGNIFICANT = 2
+# An axis landmark has this gamma ‖x‖². That is near enough to be linear, and far above rounding.
+_AXIS_REACH = 0.03
 
 
 def _nearest(points: Matrix, centres: Matrix, backend: Backend) -> tuple[Array, Array]:
@@ -52,14 +62,16 @@ def _lloyd(problem: Problem, points: Matrix, count: int) -> Array:
     number of threads. Here an assignment depends on nothing but the points.
     """
     norms = np.sqrt(squared_norms(points))
-    points /= np.quantile(norms[norms > 0], _NEAR).astype(FLOAT32) if norms.any() else 1
+    if norms.any():
+        points /= np.quantile(norms[norms > 0], _UNIT_QUANTILE).astype(FLOAT32)
     values = points.data if sparse.issparse(points) else points
     values.clip(-_FARTHEST, _FARTHEST, out=values)
-    points, size = points.astype(FLOAT32), points.shape[0]
+    points = points.astype(FLOAT32)
+    size = points.shape[0]
     runner = problem.matrix.runner.local()
-    backend = problem.host_backend(count)
-    pieces = spans(size, min(_ROWS_PER_TASK, -(-size // 2)))
-    n_reserved = int(_RESERVED * count)
+    backend = problem.matrix.host_backend(count)
+    pieces = spans(size, min(_ROWS_PER_TASK, (size + 1) // 2))
+    n_reserved = int(_RESERVED_SHARE * count)
     centres = points[: count - _LLOYD_STEPS * n_reserved]
     for steps_left in reversed(range(_LLOYD_STEPS)):
         jobs = [job(_nearest, points[piece], centres, backend) for piece in pieces]
@@ -75,6 +87,8 @@ def _lloyd(problem: Problem, points: Matrix, count: int) -> Array:
 class KMeans(LandmarkRule):
     """A few Lloyd steps from random rows, in which the farthest rows get centres of their own."""
 
+    kind = "kmeans"
+
     def choose(self, problem: Problem, candidates: Matrix, count: int) -> Matrix:
         if not problem.kernel.base.has_coordinates:
             raise InputError("k-means needs the rows themselves. Use landmarks='uniform'.")
@@ -82,12 +96,12 @@ class KMeans(LandmarkRule):
         points = candidates.astype(float)
         if not sparse.issparse(points):
             points -= np.median(points[:_MEDIAN_ROWS], axis=0)
-        if scale is not None:  # rounded, as its last digits depend on the chunking
+        if scale is not None:  # It is rounded, since its last digits depend on the chunking.
             points = points @ sparse.diags(1 / scale.astype(FLOAT32).astype(float))
         labels = _lloyd(problem, problem.kernel.base.view_of(points), count)
         if sparse.issparse(candidates):
             return _averaging(labels) @ candidates
-        # Measured from a member, so that a mean of equal fill values is that value.
+        # Rows are measured from a member, so that a mean of equal fill values is that value.
         members = candidates[np.unique(labels, return_index=True)[1]]
         return members + _averaging(labels) @ (candidates - members[labels])
 
@@ -100,28 +114,28 @@ class SubspaceKMeans(LandmarkRule):
     eigenvalues span most of the next. A plain mean of a few such rows is mostly noise.
     """
 
+    kind = "subspace"
+
     def __init__(self, n_known: int = 0) -> None:
         self.n_known = n_known
 
     def beside(self, n_known: int) -> LandmarkRule:
         return SubspaceKMeans(n_known)
 
-    def memory(self, problem: Problem, count: int) -> float:
-        return max(super().memory(problem, count), costs.scatter_bytes(problem.n_features))
-
     def choose(self, problem: Problem, candidates: Matrix, count: int) -> Matrix:
         kernel = problem.kernel
         width = problem.n_features
-        has_axes = not self.n_known and count - width >= min(
-            _LEAST_CENTRES[0] * count, _LEAST_CENTRES[1]
-        )
+        least_centres = min(_LEAST_CENTRE_SHARE * count, _ENOUGH_CENTRES)
+        has_axes = self.n_known == 0 and count - width >= least_centres
         n_axes = width if has_axes else 0
         reach = np.sqrt(_AXIS_REACH / kernel.base.coefficient(width))
         n_all_centres = count - n_axes + max(0, self.n_known - width)
         points = kernel.scaling(candidates)
         heights = kernel.base.profile(kernel.base.coefficient(width) * squared_norms(points))
         linear = np.multiply(heights[:, None], points, out=np.empty(points.shape, FLOAT32))
-        basis = descending_eigh(linear.T @ linear, 1 + int(_DIMENSIONS * n_all_centres))[1]
+        basis = descending_eigh(linear.T @ linear, 1 + int(_DIMENSIONS_PER_CENTRE * n_all_centres))[
+            1
+        ]
         centres = _centres_in(problem, points, basis.astype(float), count - n_axes)
         return kernel.scaling.inverse(np.vstack([reach * np.eye(n_axes, width), centres]))
 
@@ -137,5 +151,6 @@ def _centres_in(problem: Problem, points: Array, basis: Array, count: int) -> Ar
     lengths = squared_norms(outside) + TINY
     spreads = averaging @ (squared_norms(points) - squared_norms(coordinates)) - lengths
     noise = spreads / np.maximum(sizes - 1, 1)
-    shares = (1 - noise / lengths).clip(0, 1) * (sizes > 1) * (lengths > _SIGNIFICANT * noise)
+    is_significant = (sizes > 1) & (lengths > _SIGNIFICANT * noise)
+    shares = np.where(is_significant, (1 - noise / lengths).clip(0, 1), 0)
     return inside + shares[:, None] * outside

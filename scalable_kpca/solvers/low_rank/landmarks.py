@@ -1,7 +1,7 @@
 """Choosing Nyström's landmarks, from a bounded random sample of the rows."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -10,14 +10,15 @@ from sklearn.utils import check_array
 from ...data.arrays import FLOAT64, Array, Matrix, distinct_rows, squared_norms
 from ...data.inputs import check_unmasked
 from ...errors import InputError
-from ...parallel import costs
+from ..planning.low_rank import candidate_rows
+from ..planning.schedule import LandmarkChoice
 from ..problem import Problem
 
-_CANDIDATES = 10, 2000, 10_000  # for each landmark; the least; and the most beside the landmarks
-_PIVOT_CANDIDATES = 8  # for each landmark, as each takes a column of the factor
-_FEWEST_CANDIDATES = 2  # for each landmark, whatever the memory
-_PROPOSALS = 128  # pivots at a time, so that their columns are one matrix product
-_NEGLIGIBLE, _SPENT = 1e-12, 1e-11  # of k(x, x): what rounding may add, and what it may leave
+# RPCholesky proposes so many pivots at a time, so that their columns are one matrix product.
+_N_PROPOSALS = 128
+# Rounding may add the first of these shares of k(x, x) to a residual, and may leave the second.
+_ADDED_BY_ROUNDING = 1e-12
+_LEFT_BY_ROUNDING = 1e-11
 
 
 def checked_landmarks(landmarks: Any, problem: Problem) -> Matrix:
@@ -34,15 +35,15 @@ def checked_landmarks(landmarks: Any, problem: Problem) -> Matrix:
 class LandmarkRule(BaseEstimator, ABC):
     """A way to choose landmarks. Define `choose`, and pass it as `Nystrom(landmarks=...)`."""
 
+    kind: ClassVar[LandmarkChoice] = "custom"
+
     @abstractmethod
     def choose(self, problem: Problem, candidates: Matrix, count: int) -> Matrix:
         """At most `count` landmarks, in the units of X, given float64 rows to choose from."""
 
     def n_candidates(self, problem: Problem, count: int) -> int:
         """How many rows `choose` is given. They are in random order, and favour the tails."""
-        each, least, most = _CANDIDATES
-        wanted = int(np.clip(each * count, least, most + count))
-        return problem.matrix.sample.capped(wanted, least=_FEWEST_CANDIDATES * count)
+        return candidate_rows(problem.workload, count, self.kind)
 
     def candidates(self, problem: Problem, count: int) -> Matrix:
         return problem.matrix.pool_sample(self.n_candidates(problem, count), "landmarks").rows
@@ -59,17 +60,12 @@ class LandmarkRule(BaseEstimator, ABC):
         return self
 
     def memory(self, problem: Problem, count: int) -> float:
-        """The bytes that it needs."""
-        pool = problem.matrix.sample.pool_size
-        return (
-            max(costs.PREPARED_COPIES * self.n_candidates(problem, count), pool)
-            * problem.rows.row_bytes
-        )
+        """The bytes that `choose` needs, if they are more than a few copies of its candidates."""
+        return 0
 
 
 class Uniform(LandmarkRule):
-    def n_candidates(self, problem: Problem, count: int) -> int:
-        return problem.matrix.sample.capped(count, least=count)
+    kind = "uniform"
 
     def candidates(self, problem: Problem, count: int) -> Matrix:
         return problem.sample(count)
@@ -98,29 +94,20 @@ class RPCholesky(LandmarkRule):
     early if they leave nothing.
     """
 
-    def n_candidates(self, problem: Problem, count: int) -> int:
-        least = _FEWEST_CANDIDATES * count
-        wanted = min(_PIVOT_CANDIDATES * count + _CANDIDATES[1], costs.FACTOR_VALUES // count)
-        return problem.matrix.sample.capped(max(wanted, least), least=least)
-
-    def memory(self, problem: Problem, count: int) -> float:
-        return super().memory(problem, count) + costs.vector_bytes(
-            self.n_candidates(problem, count), count
-        )
+    kind = "rpcholesky"
 
     def choose(self, problem: Problem, candidates: Matrix, count: int) -> Matrix:
         kernel = problem.kernel.in_float64()
         rng = problem.rng("rpcholesky")
-        backend = problem.host_backend(count)
+        backend = problem.matrix.host_backend(count)
         remaining = np.maximum(kernel.diagonal(candidates), 0).astype(float)
-        negligible = _NEGLIGIBLE * remaining
-        spent = _SPENT * remaining
+        negligible = _ADDED_BY_ROUNDING * remaining
+        spent = _LEFT_BY_ROUNDING * remaining
         factor = np.empty((count, len(remaining)))
         pivots: list[int] = []
         while len(pivots) < count and remaining.any():
-            proposed = rng.choice(
-                len(remaining), min(count, _PROPOSALS), p=remaining / remaining.sum()
-            )
+            chances = remaining / remaining.sum()
+            proposed = rng.choice(len(remaining), min(count, _N_PROPOSALS), p=chances)
             done = factor[: len(pivots)]
             points = candidates[proposed]
             residual = kernel.matrix(points, points) - done[:, proposed].T @ done[:, proposed]
@@ -128,10 +115,10 @@ class RPCholesky(LandmarkRule):
             accepted, triangle = _accept(residual, thresholds, count - len(pivots))
             if not accepted:
                 break
+
             chosen = proposed[accepted]
-            columns = (
-                kernel.matrix(candidates, candidates[chosen], backend).T - done[:, chosen].T @ done
-            )
+            columns = kernel.matrix(candidates, candidates[chosen], backend).T
+            columns = columns - done[:, chosen].T @ done
             new = factor[len(pivots) : len(pivots) + len(chosen)]
             np.matmul(np.linalg.inv(triangle), columns, out=new)
             pivots.extend(chosen)

@@ -9,42 +9,52 @@ from ...data.arrays import Matrix
 from ...data.inputs import check_unmasked
 from ...errors import InputError, check_choice
 from ...operators.features import Coordinates, Features
-from ...parallel import costs
-from ..base import Plan, Solution, fits
 from ..driver import Steps
-from ..linear import LinearPCA
+from ..linear import principal_components
+from ..planning.exact import plan_pca, suits_pca
+from ..planning.low_rank import CORRECTING_PASSES, landmark_rule, most_landmarks
+from ..planning.schedule import LowRankRequest, Plan
 from ..problem import Problem
+from ..solution import Solution
 from .approximation import Approximation
-from .fit import LowRankFit, LowRankSolver, low_rank_fit
+from .fit import low_rank_fit, low_rank_sizes
 from .following import widened
-from .growth import Growth, nystrom
+from .growth import grown_fit
 from .kmeans import KMeans, SubspaceKMeans
 from .landmarks import LandmarkRule, RPCholesky, Uniform, checked_landmarks
 from .normalization import Landmarks
+from .solver import LowRankSolver
 
-_CORRECTING_EFFORT = 0.5  # of a pass
-_AVERAGED_WHEN_SPARSE = "sqeuclidean", "cosine", "tanimoto"  # by Manhattan distance a mean is far
-_ROWS_FOR_A_LANDMARK = 3
-_FEWEST_SUGGESTED = 100  # landmarks
-_SHRINK = 0.9  # the step by which landmarks are cut until they fit
-
-RULES: dict[str, type[LandmarkRule]] = {
+_RULES: dict[str, type[LandmarkRule]] = {
     "kmeans": KMeans,
     "rpcholesky": RPCholesky,
     "uniform": Uniform,
+    "subspace": SubspaceKMeans,
 }
+# A user may name these rules. Only the planner chooses the other.
+_NAMED_RULES = "kmeans", "rpcholesky", "uniform"
+# An indefinite kernel's first batch must have so many rows for each landmark.
+_ROWS_PER_LANDMARK = 3
+# Fewer landmarks than these are not suggested as a way to save memory.
+_FEWEST_SUGGESTED = 100
 
 
-def default_rule(problem: Problem) -> LandmarkRule:
-    kernel = problem.kernel.base
-    if not kernel.positive_definite:
-        return Uniform()
-    if problem.is_wide:
-        return SubspaceKMeans()
-    # A mean of rows is a good landmark only if the kernel still links it to them.
-    is_sparse_alike = kernel.pairing in _AVERAGED_WHEN_SPARSE
-    averaging_helps = is_sparse_alike if problem.rows.is_sparse else kernel.is_radial
-    return KMeans() if averaging_helps and not problem.is_narrow else RPCholesky()
+def rule_named(name: str) -> LandmarkRule:
+    return _RULES[name]()
+
+
+def chosen_landmarks(problem: Problem, rule: LandmarkRule, count: int) -> Landmarks:
+    if count == problem.n_samples:
+        return Landmarks.of(problem, problem.matrix.sample.everything().copy())
+    return Landmarks.of(problem, rule.chosen(problem, rule.candidates(problem, count), count))
+
+
+def first_landmarks(problem: Problem) -> tuple[Landmarks, LandmarkRule]:
+    """The landmarks that the schedule calls for, and the rule that chose them."""
+    sizes = low_rank_sizes(problem)
+    assert sizes.landmark_rule
+    rule = rule_named(sizes.landmark_rule)
+    return chosen_landmarks(problem, rule, sizes.rank), rule
 
 
 class Nystrom(LowRankSolver):
@@ -74,8 +84,7 @@ class Nystrom(LowRankSolver):
 
     name = "nystrom"
     size_option = "n_landmarks"
-    has_nested_features = True
-    correct: bool | str = "auto"  # for pickles that are older than the option
+    correct: bool | str = "auto"  # Pickles that are older than the option get this.
     advice = "Raise n_landmarks, or use solver='auto' or solver='block_lanczos'."
 
     def __init__(
@@ -95,101 +104,64 @@ class Nystrom(LowRankSolver):
         return not isinstance(self.landmarks, str | LandmarkRule)
 
     @classmethod
-    def most_landmarks(cls, problem: Problem, wanted: int) -> int:
-        """The most landmarks, up to `wanted`, that fit in memory. Zero if none do."""
-        while wanted and not fits(cls(wanted), problem):
-            wanted = int(_SHRINK * wanted)
-        return wanted
-
-    @classmethod
     def within_memory(cls, problem: Problem) -> Self | None:
-        count = cls.most_landmarks(problem, cls().n_landmarks)
+        count = most_landmarks(problem.workload, cls().n_landmarks)
         return cls(count) if count >= min(problem.n_components, _FEWEST_SUGGESTED) else None
 
     @classmethod
     def ladder(cls, problem: Problem) -> list[Self]:
         fewer = [each for each in super().ladder(problem) if each.n_landmarks < problem.n_samples]
-        return fewer or [cls(-(-problem.n_samples // 2))]
-
-    def _rule(self, problem: Problem) -> LandmarkRule:
-        if isinstance(self.landmarks, LandmarkRule):
-            return self.landmarks
-        check_choice("landmarks", self.landmarks, ("auto", *RULES))
-        return default_rule(problem) if self.landmarks == "auto" else RULES[self.landmarks]()
-
-    def _is_pca(self, problem: Problem) -> bool:
-        """Whether the axes can be the landmarks, which then span everything."""
-        return not self.has_fixed_features and LinearPCA.serves(problem, self.n_landmarks)
+        return fewer or [cls((problem.n_samples + 1) // 2)]
 
     def rank(self, problem: Problem) -> int:
-        if not isinstance(self.correct, bool | np.bool_):
-            check_choice("correct, unless it is True or False,", self.correct, ("auto",))
         if self.has_fixed_features:
             return self._given_landmarks(problem).shape[0]
         return min(super().rank(problem), problem.n_samples)
 
+    def request(self, problem: Problem) -> LowRankRequest:
+        request = super().request(problem)
+        if not self.has_fixed_features:
+            request = replace(request, landmark_rule=self._rule(problem).kind)
+        if self._corrects(problem):
+            request = replace(
+                request, first_sample_passes=CORRECTING_PASSES, most_sample_passes=CORRECTING_PASSES
+            )
+        return request
+
     def plan(self, problem: Problem) -> Plan:
         plan = super().plan(problem)
-        rank = self.rank(problem)
-        rule = None if self.has_fixed_features else self._rule(problem)
         if self._is_pca(problem):
-            return LinearPCA().plan(problem)._replace(solver=self.name)
-        if rule is None or rank == problem.n_samples:
-            return plan
-        choosing = 2 * rule.n_candidates(problem, rank) * rank * problem.value_cost
-        factoring = costs.product_ns(rank, rank, rank / 2)
-        correcting = problem.pass_cost(problem.n_samples * rank, 2 * problem.n_components)
-        time = plan.nanoseconds + choosing + factoring + correcting
-        return plan._replace(memory=max(plan.memory, rule.memory(problem, rank)), nanoseconds=time)
-
-    def _given_landmarks(self, problem: Problem) -> Matrix:
-        if not problem.kernel.base.has_coordinates:
-            check_unmasked(self.landmarks, "landmarks")
-            numbers = np.asarray(self.landmarks)
-            integers = numbers.ndim == 1 and numbers.size and numbers.dtype.kind in "iu"
-            if not integers or numbers.min() < 0 or numbers.max() >= problem.n_features - 1:
-                raise InputError("With a precomputed kernel, landmarks must be row numbers.")
-            return numbers
-        return checked_landmarks(self.landmarks, problem)
-
-    def _landmarks(self, problem: Problem) -> Matrix:
-        count = self.rank(problem)
+            return plan_pca(problem.workload)._replace(solver=self.name)
         if self.has_fixed_features:
-            given = self._given_landmarks(problem)
-            return problem.matrix.numbered(given) if given.ndim == 1 else given
-        if count == problem.n_samples:
-            return problem.matrix.sample.everything().copy()
-        rule = self._rule(problem)
-        return rule.chosen(problem, rule.candidates(problem, count), count)
+            return plan
+        rule_bytes = self._rule(problem).memory(problem, self.rank(problem))
+        return plan._replace(memory=max(plan.memory, rule_bytes))
 
     def approximate(self, problem: Problem) -> Landmarks:
-        return Landmarks.of(problem, self._landmarks(problem))
+        if not self.has_fixed_features:
+            return chosen_landmarks(problem, self._rule(problem), self.rank(problem))
+        given = self._given_landmarks(problem)
+        return Landmarks.of(problem, problem.matrix.numbered(given) if given.ndim == 1 else given)
 
     def steps(self, problem: Problem) -> Steps[Solution]:
+        problem = self.scheduled(problem)
         if self._is_pca(problem):
-            return replace((yield from LinearPCA().steps(problem)), solver=None)
-        corrects = not self.has_fixed_features if self.correct == "auto" else bool(self.correct)
-        if problem.wants_all or not corrects:
+            return (yield from principal_components(problem))
+        if not self._corrects(problem):
             return (yield from super().steps(problem))
         landmarks = self.approximate(problem)
-        effort = _CORRECTING_EFFORT
-        fit: LowRankFit | None
         if self.has_fixed_features:
-            fit = yield from low_rank_fit(problem, landmarks, self.method, (effort, effort))
-        else:  # it cannot grow, but rare rows may take the places of other landmarks
-            size = self.rank(problem)
-            state = Growth(landmarks, self._rule(problem), size, size, (effort, effort))
-            fit = yield from nystrom(problem, state, self.method)
-        assert fit
+            fit = yield from low_rank_fit(problem, landmarks)
+        else:  # Its schedule allows no growth, but rare rows may replace other landmarks.
+            fit = yield from grown_fit(problem, landmarks, self._rule(problem))
         return fit.solution(problem)
 
     def start_stream(self, problem: Problem) -> Approximation:
         if self._is_pca(problem):
-            return Approximation.without_landmarks(
-                Coordinates(problem.kernel.in_float64(), problem.n_features)
-            )
+            columns = Coordinates(problem.kernel.in_float64(), problem.n_features)
+            return Approximation.without_landmarks(columns)
         found = self.approximate(problem)
-        most = problem.n_samples // _ROWS_FOR_A_LANDMARK
+        most = problem.n_samples // _ROWS_PER_LANDMARK
         # An indefinite kernel's core holds for later rows only if it was fitted on spare ones.
         is_overfitted = (found.signs < 0).sum() > 1 and found.rows.shape[0] > most
         if is_overfitted and most >= 2 * problem.n_components and not self.has_fixed_features:
@@ -208,7 +180,37 @@ class Nystrom(LowRankSolver):
         is_definite = approximation.features.is_projection and (approximation.signs > 0).all()
         if self.has_fixed_features or not is_definite:
             return super().follow(problem, approximation, usual)
-        # A model file keeps only the name of a rule of the user's.
-        is_known = isinstance(self.landmarks, LandmarkRule) or self.landmarks in RULES
-        rule = self._rule(problem) if is_known else default_rule(problem)
+        rule = self.landmarks
+        if not isinstance(rule, LandmarkRule):
+            # A model file keeps only the name of a user's rule, so the default takes its place.
+            rule = rule_named(rule if rule in _NAMED_RULES else landmark_rule(problem.workload))
         return widened(problem, approximation, rule, self.n_landmarks, usual), self.n_landmarks
+
+    def _rule(self, problem: Problem) -> LandmarkRule:
+        if isinstance(self.landmarks, LandmarkRule):
+            return self.landmarks
+        check_choice("landmarks", self.landmarks, ("auto", *_NAMED_RULES))
+        if self.landmarks == "auto":
+            return rule_named(landmark_rule(problem.workload))
+        return rule_named(self.landmarks)
+
+    def _corrects(self, problem: Problem) -> bool:
+        if isinstance(self.correct, bool | np.bool_):
+            return bool(self.correct) and not problem.wants_all
+        check_choice("correct, unless it is True or False,", self.correct, ("auto",))
+        return not (self.has_fixed_features or problem.wants_all)
+
+    def _is_pca(self, problem: Problem) -> bool:
+        """Whether the axes can be the landmarks, which then span everything."""
+        return not self.has_fixed_features and suits_pca(problem.workload, self.n_landmarks)
+
+    def _given_landmarks(self, problem: Problem) -> Matrix:
+        if problem.kernel.base.has_coordinates:
+            return checked_landmarks(self.landmarks, problem)
+        check_unmasked(self.landmarks, "landmarks")
+        numbers = np.asarray(self.landmarks)
+        are_integers = numbers.ndim == 1 and numbers.size and numbers.dtype.kind in "iu"
+        # The last column of a precomputed kernel holds each row's number.
+        if not are_integers or numbers.min() < 0 or numbers.max() >= problem.n_features - 1:
+            raise InputError("With a precomputed kernel, landmarks must be row numbers.")
+        return numbers

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from ...backends.base import Backend
-from ...data.arrays import FLOAT32, FLOAT64, Array, DType, Matrix
-from ...data.moments import Moments
-from ...operators.matrix import KernelMatrix
-from ...operators.projection import AffineMap, Projection
-from ...parallel import costs
-from ...parallel.spans import spans
-from ...solvers.base import Solution
-from ..totals import total_of
+from ....backends.base import Backend
+from ....data.arrays import FLOAT32, FLOAT64, Array, DType, Matrix
+from ....data.moments import Moments
+from ....operators.matrix import KernelMatrix
+from ....operators.projection import AffineMap, Projection
+from ....parallel import costs
+from ....parallel.spans import spans
+from ....solvers.solution import Solution
+from ...totals import total_of
 
 # Entries this close to the largest are ties, as in symmetric data: the first one decides.
 _TIE = {FLOAT32: 1e-4, FLOAT64: 1e-6}

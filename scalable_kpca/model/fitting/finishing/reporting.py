@@ -6,15 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...accuracy.verdict import tie_groups
-from ...data.arrays import FLOAT32
-from ...errors import AccuracyWarning, warn
-from ...solvers.assessment import errors_of_eigenvectors
-from ...solvers.base import Solution, rounding_error
-from ...solvers.problem import Problem
-from ..fitted import Report
-from .settings import Settings
-from .setup import Description
+from ....accuracy.verdict import tie_groups
+from ....data.arrays import FLOAT32
+from ....errors import AccuracyWarning, warn
+from ....solvers.error_estimates import errors_of_eigenvectors
+from ....solvers.problem import Problem
+from ....solvers.solution import Solution, rounding_error
+from ...fitted import Report
+from ..description import Description
+from ..settings import Settings
 
 _USELESS = 0.9  # an error that nobody can have meant to accept
 
@@ -79,7 +79,7 @@ def judged(
         "score_tol": (score_error or 0, 100 * working),
         "variance_tol": (missed, working),
     }
-    is_judged = not (is_stream or problem.wants_all or problem.wants_only_variance)
+    is_judged = not (is_stream or problem.wants_all or problem.tolerances.wants_only_variance)
     met = solution.converged and (error < _USELESS or not is_judged)
     for name, tol in asked.items():
         value, least = found_errors[name]

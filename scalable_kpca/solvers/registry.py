@@ -5,7 +5,8 @@ from typing import Any
 
 from ..errors import InputError, MemoryLimitError
 from ..parallel.memory import format_size, limit_for
-from .base import Plan, Solver, size_of
+from .base import Solver, size_of
+from .planning.schedule import Plan
 from .problem import Problem
 
 SOLVERS: dict[str, type[Solver]] = {}
@@ -16,7 +17,7 @@ def register(namespace: dict[str, Any]) -> list[str]:
     """Enter the solvers of a public module in the table. Returns the names of all its classes."""
     classes = [each for each in namespace.values() if isinstance(each, type)]
     for kind in classes:
-        kind.__module__ = namespace["__name__"]  # so that pickles name only what is public
+        kind.__module__ = namespace["__name__"]  # Pickles then name only what is public.
         if issubclass(kind, Solver) and not isabstract(kind):
             SOLVERS[kind.name] = kind
     return [kind.__name__ for kind in classes]
@@ -60,20 +61,29 @@ def solver_from(entry: Any) -> Any:
     return SOLVERS[entry["name"]](**entry["options"]) if isinstance(entry, dict) else entry
 
 
+def _alternatives(problem: Problem) -> list[Solver]:
+    """The quickest exact solver that fits in memory, and the quickest approximate one."""
+    settings = [kind.within_memory(problem) for kind in SOLVERS.values()]
+    quickest = []
+    for is_exact in (True, False):
+        fitting = [each for each in settings if each and each.is_exact == is_exact]
+        if fitting:
+            quickest.append(min(fitting, key=lambda each: each.plan(problem).nanoseconds))
+    return quickest
+
+
+def _as_argument(solver: Solver) -> str:
+    if size_of(solver) == size_of(type(solver)()):
+        return f"solver='{solver.name}'"
+    return f"solver={type(solver).__name__}({size_of(solver)})"
+
+
 def checked_plan(solver: Solver, problem: Problem) -> Plan:
     """The solver's plan, or a refusal that names what would fit."""
     plan = solver.plan(problem)
-    if problem.spare_memory(plan.memory) >= 0:
+    if plan.fits(problem.workload.spare_bytes):
         return plan
-    fitting = [each for kind in SOLVERS.values() if (each := kind.within_memory(problem))]
-    fitting.sort(key=lambda each: each.plan(problem).nanoseconds, reverse=True)
-    fastest = {each.is_exact: each for each in fitting}
-    names = [
-        f"solver={type(each).__name__}({size_of(each)})"
-        if size_of(each) != size_of(type(each)())
-        else f"solver='{each.name}'"
-        for _, each in sorted(fastest.items(), reverse=True)
-    ]
+    names = [_as_argument(each) for each in _alternatives(problem)]
     remedy = f"use {' or '.join(names)}" if names else "ask for fewer components"
     raise MemoryLimitError(
         f"The {plan.solver} solver needs {format_size(limit_for(plan.memory))} for "

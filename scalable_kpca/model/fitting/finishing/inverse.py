@@ -2,22 +2,22 @@
 
 import numpy as np
 
-from ...backends.base import Backend
-from ...data.arrays import TINY, Array, Matrix, dense, distinct_rows, squared_norms
-from ...data.moments import Moments, merge
-from ...errors import InputError, MemoryLimitError
-from ...kernels import RBF
-from ...operators.covariance import panel_moments
-from ...operators.features import KernelFeatures
-from ...operators.matrix import KernelMatrix
-from ...operators.projection import AffineMap, Projection
-from ...operators.reduction import Reduction
-from ...operators.scaled_kernel import ScaledKernel
-from ...parallel import costs
-from ...parallel.devices import naming_a_full_device
-from ...parallel.memory import format_size, limit_for
-from ...solvers.low_rank.approximation import Approximation
-from ...solvers.low_rank.normalization import by_pseudo_inverse
+from ....backends.base import Backend
+from ....data.arrays import TINY, Array, Matrix, dense, distinct_rows, squared_norms
+from ....data.moments import Moments, merge
+from ....errors import InputError, MemoryLimitError
+from ....kernels import RBF
+from ....operators.covariance import panel_moments
+from ....operators.features import KernelFeatures
+from ....operators.matrix import KernelMatrix
+from ....operators.projection import AffineMap, Projection
+from ....operators.reduction import Reduction
+from ....operators.scaled_kernel import ScaledKernel
+from ....parallel import costs
+from ....parallel.devices import naming_a_full_device
+from ....parallel.memory import format_size, limit_for
+from ....solvers.low_rank.approximation import Approximation
+from ....solvers.low_rank.normalization import by_pseudo_inverse
 
 _MOST_LANDMARKS = 2000
 _LANDMARKS_WHEN_LARGE = 1000

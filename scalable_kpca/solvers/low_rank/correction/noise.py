@@ -1,0 +1,86 @@
+"""The statistics of a sampled Rayleigh-Ritz step: how much of what it has found is noise."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ....accuracy.verdict import entry_variances, norm_stds
+from ....data.arrays import TINY, Array
+from ....operators.importance import ImportanceSample
+from .rayleigh_ritz import RitzPairs, SampledRows
+
+# A vector with less of its squared length on the sample lies on rows that the sample lacks.
+_UNSEEN_LENGTH = 0.2
+# A squared residual norm is taken to be at least this share of its noise.
+_LEAST_SIGNAL = 0.1
+# The estimate of that noise has about this relative standard error.
+_NOISE_STD = 0.05
+# Beyond this share of a norm, its standard error means little.
+_MOST_STD = 0.5
+
+
+class SamplingNoise(NamedTuple):
+    """The residual norms of some Ritz pairs, and the sampling errors of all that was measured.
+
+    Attributes
+    ----------
+    residual_norms, residual_stds : ndarray
+        The norms without their noise, and their relative standard errors.
+    variances : ndarray
+        The variance of each entry of the true Gram matrix, in the basis of the Ritz vectors.
+    pair_shares : ndarray
+        The share of each value's variance that comes from which pairs of rows meet. The rest
+        comes from which rows were drawn.
+    row_terms : ndarray
+        What each row adds to each value's variance: (u(x) r(x))².
+    """
+
+    residual_norms: Array
+    residual_stds: Array
+    variances: Array
+    pair_shares: Array
+    row_terms: Array
+
+    @classmethod
+    def of(cls, pairs: RitzPairs, seen: SampledRows) -> "SamplingNoise":
+        weights = seen.sample.weights
+        factors = seen.sample.variance_factors
+        unrotated = seen.basis[:, :-1]
+        vectors = unrotated @ pairs.rotation
+        residuals = seen.residuals @ pairs.rotation
+        squared_noise = seen.noise**2 @ pairs.rotation**2
+
+        # Noise lengthens a measured residual, so its squared length is taken off.
+        level = weights @ squared_noise
+        squares = np.maximum(weights @ residuals**2 - level, _LEAST_SIGNAL * level)
+        stds = np.hypot(
+            norm_stds(weights, factors, residuals), _NOISE_STD * level / (squares + TINY)
+        )
+
+        # This formula counts the noise of each pair of rows at both of its ends.
+        variances = entry_variances(factors, vectors, residuals)
+        of_pairs = np.minimum(4 * factors @ (vectors**2 * squared_noise), variances.diagonal()) / 2
+        variances -= np.diag(of_pairs)
+        pair_shares = of_pairs / (variances.diagonal() + TINY)
+
+        # Nothing is known of a component that the sample lacks, so it may be wholly wrong.
+        is_unseen = weights @ unrotated**2 < _UNSEEN_LENGTH
+        unseen_values = np.where(is_unseen, pairs.uncorrected.eigenvalues, 0)
+        variances += np.diag(unseen_values**2 @ pairs.rotation**2)
+        stds = np.minimum(stds, _MOST_STD)
+        return cls(np.sqrt(squares), stds, variances, pair_shares, (vectors * residuals) ** 2)
+
+    def with_rows(self, sample: ImportanceSample, count: float) -> "SamplingNoise":
+        """A forecast of the noise, had the sample had `count` rows.
+
+        The variance from the rows falls by some factor, and that from the pairs by its square
+        (Hoeffding's decomposition).
+        """
+        weights = sample.weights * min(1, len(sample.weights) / count)
+        later_factors = sample.weights * np.maximum(weights - sample.multiplicities, 0)
+        by_rows = later_factors @ self.row_terms / (sample.variance_factors @ self.row_terms + TINY)
+        by_both = np.sqrt((1 - self.pair_shares) * by_rows + self.pair_shares * by_rows**2)
+        return self._replace(
+            residual_stds=self.residual_stds * np.sqrt(by_rows),
+            variances=self.variances * np.outer(by_both, by_both),
+        )

@@ -1,0 +1,182 @@
+"""Rayleigh-Ritz with the true kernel: the eigenpairs of Θ + UᵀE U, where E = K - K̂.
+
+The approximation gives its pairs (Θ, U) exactly. E is small, so an importance sample gives UᵀE U
+well enough. The same product gives the residuals, from which `noise.py` takes the error.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ....data.arrays import Array, Matrix, descending_eigh
+from ....operators.importance import ImportanceSample, hashed_uniform
+from ....operators.matrix import KernelMatrix
+from ....operators.projection import Projection
+from ...krylov import SPARE_COMPONENTS
+from ...problem import Problem
+from ...solution import Solution, null_threshold
+from ..approximation import Approximation
+from .products import RowValues, residual_product
+
+# A wanted vector may also draw on any whose eigenvalue is this share of the last wanted one.
+_CLOSE_SHARE = 0.6
+# Dividing by a smaller overlap would blow up what a few rows say.
+_LEAST_OVERLAP = 0.7
+# The sample is computed in float32 if its rounding floor is below this share of the tolerance.
+_ROUNDING_SHARE = 1 / 30
+
+
+class RitzPairs(NamedTuple):
+    """The corrected eigenpairs.
+
+    Attributes
+    ----------
+    uncorrected : Solution
+        The approximation's leading nonzero components, largest first.
+    rotation : ndarray
+        It takes their unit vectors to the Ritz vectors.
+    values : ndarray
+    mean_residual : float
+        The mean of E, which is what the true ‖μ‖² has over the approximation's.
+    floor : float
+        An eigenvalue up to this size counts as zero.
+    """
+
+    uncorrected: Solution
+    rotation: Array
+    values: Array
+    mean_residual: float
+    floor: float
+
+    def value_number(self, number: int) -> float:
+        """That Ritz value, counting from 1, or the last if there are fewer. With none it is 0."""
+        return float(self.values[:number][-1]) if len(self.values) else 0.0
+
+    def solution(self) -> Solution:
+        """Scores along the Ritz vectors, with the Ritz values as their sums of squares."""
+        projection = self.uncorrected.projection
+        theta = self.uncorrected.eigenvalues[:, None]
+        mixing = self.rotation * self.values / theta
+        projection = replace(
+            projection,
+            weights=projection.weights @ mixing,
+            offset=projection.offset @ mixing,
+            frame=np.sqrt(theta) * mixing,
+        )
+        return Solution(self.values, projection)
+
+    def unit_projection(self) -> Projection:
+        """The map from a row to its entries in the unit Ritz vectors."""
+        return self.solution().projection.times(1 / self.values)
+
+
+class SampledRows(NamedTuple):
+    """What Rayleigh-Ritz has seen at the rows of its sample.
+
+    Attributes
+    ----------
+    sample : ImportanceSample
+    diagonal : ndarray
+        E(x, x) for each row.
+    basis : ndarray
+        The columns are the approximation's unit vectors U, and then the constant vector.
+    residuals : ndarray
+        For each of U, the part of E u outside that basis.
+    noise : ndarray
+        For each of U, a vector of the size of the sampling error in its residual.
+    """
+
+    sample: ImportanceSample
+    diagonal: Array
+    basis: Array
+    residuals: Array
+    noise: Array
+
+
+def rayleigh_ritz(
+    problem: Problem, approximation: Approximation, solution: Solution, sample: ImportanceSample
+) -> tuple[RitzPairs, SampledRows]:
+    size = problem.n_samples
+    floor = null_threshold(solution, size)
+    leading = _leading(solution, problem.n_components, floor)
+    theta = leading.eigenvalues
+    width = len(theta)
+
+    # The constant vector joins the basis, so that the mean is corrected too.
+    matrix = _sample_matrix(problem, leading, sample.rows)
+    unit = leading.projection.times(1 / theta)
+    at_rows = RowValues(approximation, unit.weights).at(matrix)
+    diagonal = at_rows[:, -1].copy()
+    basis = np.column_stack([at_rows[:, :-1] - unit.offset, np.full(len(diagonal), size**-0.5)])
+    product, noise = _sampled_products(problem, matrix, approximation, sample, basis, diagonal)
+
+    # Over all rows the basis is orthonormal. Dividing by its overlap on the sample removes the
+    # part of the sampling error that lies in its own span.
+    weighted = basis.T * sample.weights
+    overlaps, directions = np.linalg.eigh(weighted @ basis)
+    inverse = directions / np.maximum(overlaps, _LEAST_OVERLAP) @ directions.T
+    regression = inverse @ weighted
+    coupling = regression @ product @ inverse
+    values, rotation = descending_eigh(np.diag(theta) + coupling[:width, :width])
+    if problem.kernel.base.positive_definite and approximation.features.is_projection:
+        values = np.maximum(values, theta)  # E is then positive, so only noise can lower a value.
+    pairs = RitzPairs(leading, rotation, values, coupling[width, width] / size, floor)
+
+    def outside(vectors: Array) -> Array:
+        return vectors - basis @ (regression @ vectors)
+
+    # The later vectors' noise was not probed, and is taken to be like the last that was.
+    probed = np.minimum(np.arange(width), noise.shape[1] - 1)
+    seen = SampledRows(
+        sample, diagonal, basis, outside(product[:, :width]), outside(noise)[:, probed]
+    )
+    return pairs, seen
+
+
+def _leading(solution: Solution, count: int, floor: float) -> Solution:
+    """The components that are wanted, and those close enough to mix with them."""
+    order = np.argsort(-solution.eigenvalues, kind="stable")
+    values = solution.eigenvalues[order]
+    n_close = int((values > _CLOSE_SHARE * values[:count][-1]).sum())
+    n_nonzero = int((values > floor).sum())
+    order = order[: min(max(count + SPARE_COMPONENTS, n_close), n_nonzero)]
+    return Solution(values[: len(order)], solution.projection.times(1, order))
+
+
+def _sample_matrix(problem: Problem, leading: Solution, rows: Matrix) -> KernelMatrix:
+    """The sample's kernel matrix, in float32 if that rounds far below the tolerance."""
+    matrix = problem.matrix.on_rows(rows)
+    values = leading.eigenvalues[: problem.n_components]
+    if len(values) == 0:
+        return matrix
+    single = matrix.kernel.in_float32(rows)
+    floor = single.rounding_floor(problem.n_samples, values[0], leading.projection.mean_norm)
+    if floor < _ROUNDING_SHARE * problem.tolerances.eigenvalue_error * values[-1]:
+        return replace(matrix, kernel=single)
+    return matrix
+
+
+def _sampled_products(
+    problem: Problem,
+    matrix: KernelMatrix,
+    approximation: Approximation,
+    sample: ImportanceSample,
+    vectors: Array,
+    diagonal: Array,
+) -> tuple[Array, Array]:
+    """E V at the sample's rows, and vectors of the size of its first columns' sampling error.
+
+    Those are the same sums with random signs (Rademacher's symmetrisation).
+    """
+    factors = sample.variance_factors
+    width = vectors.shape[1]
+    n_probed = min(width, problem.n_components + 2) if factors.any() else 1
+    signs = np.sign(hashed_uniform(sample.indices, problem.matrix.sample.seed_for("signs")) - 0.5)
+    noise = (np.sqrt(factors) * signs)[:, None] * vectors[:, :n_probed]
+    terms = np.column_stack([sample.weights[:, None] * vectors, noise])
+    product = residual_product(matrix, approximation, terms)
+    # A row meets itself only as often as it counts itself, however many others it stands for.
+    product -= diagonal[:, None] * terms
+    product[:, :width] += (sample.multiplicities * diagonal)[:, None] * vectors
+    return product[:, :width], product[:, width:]

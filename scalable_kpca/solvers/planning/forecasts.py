@@ -1,0 +1,82 @@
+"""How long each piece of a fit will take, and how much memory. Nothing is decided here.
+
+Times are nanoseconds on one core. This is the only file of the solvers that reads the costs.
+"""
+
+from ...parallel import costs
+from .workload import Workload
+
+# Any iterative fit takes about so long to start, whatever its size.
+OVERHEAD_NS = 3e7
+
+
+def pass_ns(work: Workload, n_values: float, n_vectors: float = 0) -> float:
+    """The time to make so many kernel values, and to multiply them by some vectors."""
+    return (n_values * work.value_ns + costs.product_ns(1, n_values, n_vectors)) / work.speed_up
+
+
+def scatter_ns(work: Workload, n_rows: float, rank: int) -> float:
+    """The time to make the features of so many rows, and to sum their outer products."""
+    return pass_ns(work, n_rows * rank) + costs.scatter_ns(n_rows, rank) / work.speed_up
+
+
+def eigh_ns(order: int, count: int) -> float:
+    return costs.eigh_ns(order, count)
+
+
+def pca_ns(work: Workload) -> float:
+    width = work.n_columns
+    return costs.scatter_ns(work.n_rows, width) + 2 * costs.eigh_ns(width, width)
+
+
+def factoring_ns(rank: int) -> float:
+    """The time to factor and invert the landmarks' own kernel matrix."""
+    return costs.product_ns(rank, rank, rank / 2)
+
+
+def normalizing_ns(rank: int) -> float:
+    """The time to turn one row's kernel values into features."""
+    return costs.product_ns(1, rank, rank)
+
+
+def repays_compiling(work: Workload, n_values: float) -> bool:
+    """Whether compiled code saves more time on so many kernel values than it takes to load."""
+    if work.is_sparse:
+        n_values *= costs.SPARSE_SLOWNESS
+    return n_values >= costs.WORTH_COMPILING_VALUES
+
+
+def repays_keeping(work: Workload) -> bool:
+    """Whether compiled code takes longer to make a tile than to read one that was kept."""
+    return work.value_ns > costs.WORTH_STORING_VALUE_NS
+
+
+def needs_interrupting(nanoseconds: float) -> bool:
+    """Whether a user would mind waiting so long for Ctrl-C to work."""
+    return nanoseconds >= costs.UNINTERRUPTIBLE_NS
+
+
+def vector_bytes(n_rows: float, n_vectors: float) -> float:
+    return costs.vector_bytes(n_rows, n_vectors)
+
+
+def scatter_bytes(rank: int) -> float:
+    return costs.scatter_bytes(rank)
+
+
+def points_bytes(n_points: float, row_bytes: float) -> float:
+    """The memory of points at which a kernel is evaluated, with their prepared copies."""
+    return costs.PREPARED_COPIES * n_points * row_bytes
+
+
+def pool_bytes(work: Workload) -> float:
+    """The memory of the sampled rows among which remote ones are sought."""
+    return min(costs.POOL_BYTES, costs.POOL_ROWS * work.row_bytes, work.n_rows * work.row_bytes)
+
+
+def gathered_bytes(work: Workload) -> float:
+    """The memory to hold the training rows, unless the caller already does."""
+    if work.is_in_memory:
+        return 0
+    # The blocks and their concatenation are alive at the same time.
+    return 2 * work.n_rows * work.row_values * work.dtype.itemsize
