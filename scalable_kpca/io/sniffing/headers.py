@@ -1,4 +1,4 @@
-"""Whether a first row of numbers names the columns, as years, wavelengths or masses do."""
+"""Whether a first row of numbers names the columns, as years or wavelengths do."""
 
 import re
 from contextlib import suppress
@@ -6,12 +6,38 @@ from contextlib import suppress
 import numpy as np
 
 from ...data.arrays import Array
+from ...parallel.spans import extent
 from .numbers import undecorated
 
-_FAR, _VERY_FAR = 3, 20  # ranges of the values below
-_LEAST_RUN = 4
-_UNLIKELY_RUN = 6  # so many values in a row are sorted by chance once in 360 times
+# A value is far from a column if it lies so many of the column's ranges outside it.
+_FAR = 3
+_VERY_FAR = 20
+# Few rows show little of the range, so a value must lie further out by this over their number.
+_RANGES_FOR_ONE_ROW = 10
+# A row lies outside the data if this share of its values does.
+_MOST_VALUES = 0.75
+# A column holds fractions if more than this share of its values are not whole.
+_MOSTLY_FRACTIONS = 0.85
+
+# A run is a stretch of values that only rises or only falls.
+_LONG_RUN = 4
+# So many values in a row are sorted by chance once in 360 times.
+_UNLIKELY_RUN = 6
+# The steps of an even run differ by no more than this share of the largest.
+_STEP_TOLERANCE = 0.15
+# A run stands out if less than this share of the rows below have it too.
+_RARELY_SORTED = 0.1
+
+# A row with fewer different values than these is seldom a header.
+_LEAST_NAMES = 4
+_LEAST_SORTED_NAMES = 3
+# It takes so many rows to show that codes are unlike them, and more for any weaker sign.
+_LEAST_ROWS_FOR_CODES = 4
 _ENOUGH_ROWS = 8
+
+_YEAR = re.compile(r"(1[6-9]|2[01])\d\d")
+_FIRST_YEAR = 1600
+_LAST_YEAR = 2199
 
 
 def _value(cell: str) -> float:
@@ -20,71 +46,144 @@ def _value(cell: str) -> float:
     return np.nan
 
 
-def _longest_run(values: Array) -> tuple[slice, float]:
-    """The longest stretch that only rises or only falls, and which of the two."""
-    runs = []
+def _longest_run(values: Array) -> tuple[slice, int]:
+    """The longest stretch that only rises or only falls, and the sign of its steps."""
+    # With NaN at both ends, the first and the last step break every run.
+    steps = np.diff(values, prepend=np.nan, append=np.nan)
+    runs = {}
     for sign in (1, -1):
-        ends = np.flatnonzero(~(sign * np.diff(values, prepend=np.nan, append=np.nan) > 0))
-        longest = int(np.diff(ends).argmax())
-        runs.append((slice(ends[longest], ends[longest + 1]), sign))
-    return max(runs, key=lambda run: run[0].stop - run[0].start)
+        breaks = np.flatnonzero(~(sign * steps > 0))
+        longest = int(np.diff(breaks).argmax())
+        runs[sign] = slice(breaks[longest], breaks[longest + 1])
+    sign = max(runs, key=lambda sign: extent(runs[sign]))
+    return runs[sign], sign
 
 
-def _outside(row: Array, data: Array, ranges: float) -> Array:
-    """Which values lie this many ranges beyond the others in their column."""
-    low = np.fmin.reduce(data)
-    high = np.fmax.reduce(data)
-    reach = (high - low) * (ranges + 10 / len(data))  # few rows show little of the range
-    return (row > high + reach) | (row < low - reach)
+class _Candidate:
+    """A row of numbers that may be a header, and how it compares with the data below it."""
 
+    def __init__(self, cells: list[str], row: Array, data: Array, has_words: bool) -> None:
+        self.cells = cells
+        self.row = row
+        self.data = data
+        self.has_words = has_words
+        self.is_whole = all(map(str.isdecimal, cells))
+        self.is_positions = cells == [str(number) for number in range(len(cells))]
 
-def _is_outside(row: Array, data: Array, ranges: float) -> bool:
-    return len(data) >= 2 and bool(_outside(row, data, ranges).mean() >= 0.75)
+        run, sign = _longest_run(row)
+        self.run_length = extent(run)
+        self.has_long_run = self.run_length >= _LONG_RUN
+        is_one_run = self.run_length == len(row)
+        is_half_a_run = 2 * self.run_length >= len(row)
+        self.is_sorted = is_one_run or (self.has_long_run and (has_words or is_half_a_run))
 
+        steps = np.diff(row[run])
+        self.is_even = (
+            self.is_sorted
+            and self.has_long_run
+            and np.ptp(steps) <= _STEP_TOLERANCE * abs(steps).max()
+        )
+        self.is_counting = (
+            is_one_run and len(row) >= _LEAST_SORTED_NAMES and self.is_whole and np.ptp(steps) == 0
+        )
 
-def _are_codes(cells: list[str], row: Array, data: Array) -> bool:
-    """Whole numbers, most of which lie outside their column's range or above fractions."""
-    if len(data) < _LEAST_RUN or not all(map(str.isdecimal, cells)):
+        self.is_sorted_below = (sign * np.diff(data[:, run]) > 0).all(axis=1)
+        self.order_stands_out = (
+            self.is_sorted and len(data) > 0 and self.is_sorted_below.mean() < _RARELY_SORTED
+        )
+
+    def _values_outside(self, n_ranges: float) -> Array:
+        """Which values lie this many ranges beyond the others in their column."""
+        low = np.fmin.reduce(self.data)
+        high = np.fmax.reduce(self.data)
+        reach = (high - low) * (n_ranges + _RANGES_FOR_ONE_ROW / len(self.data))
+        return (self.row > high + reach) | (self.row < low - reach)
+
+    def _is_outside(self, n_ranges: float) -> bool:
+        return len(self.data) >= 2 and bool(self._values_outside(n_ranges).mean() >= _MOST_VALUES)
+
+    def years_name_columns(self) -> bool | None:
+        """The verdict on a row of sorted years, which is a header unless the data is years too."""
+        data = self.data
+        if len(data) == 0:
+            return True
+        is_year = (data >= _FIRST_YEAR) & (data <= _LAST_YEAR) & (data % 1 == 0)
+        if not is_year.all():
+            return True
+        if self.is_counting or not self.is_sorted_below.all():
+            return None
         return False
-    is_odd = _outside(row, data, 0) | (np.mean(data % 1 > 0, axis=0) > 0.85)
-    return bool(is_odd.mean() >= 0.75 or _outside(row, data, _FAR).mean() >= 0.5)
+
+    def is_surely_a_header(self) -> bool:
+        is_far = self._is_outside(_FAR)
+        if self.has_words and (self.order_stands_out or is_far):
+            return True
+        if is_far and self.has_long_run and (self.order_stands_out or self.is_even):
+            return True
+        # pandas names columns 0, 1, 2 and so on, which could be data only above other whole rows.
+        return self.is_positions and self.is_counting and not (self.data % 1 == 0).all(axis=1).any()
+
+    def could_be_a_header(self) -> bool:
+        return (
+            self._has_unusual_order()
+            or self._is_whole_above_fractions()
+            or self._holds_codes()
+            or self._has_unusual_values()
+        )
+
+    def _has_unusual_order(self) -> bool:
+        is_all_data_sorted = len(self.data) > 0 and self.is_sorted_below.all()
+        if self.is_counting and not is_all_data_sorted:
+            return True
+        if not self.order_stands_out:
+            return False
+        if self.run_length >= _UNLIKELY_RUN or self.is_even:
+            return True
+        return self.has_long_run and self._is_outside(0)
+
+    def _is_whole_above_fractions(self) -> bool:
+        if not self.is_whole or len(self.data) < _ENOUGH_ROWS:
+            return False
+        could_be_names = len(set(self.cells)) >= _LEAST_NAMES or self.is_positions
+        return could_be_names and bool(np.mean(self.data % 1 > 0) > _MOSTLY_FRACTIONS)
+
+    def _holds_codes(self) -> bool:
+        """Whether these are distinct whole numbers, most of which are unlike their columns."""
+        are_distinct = len(set(self.cells)) == len(self.cells)
+        if not (self.is_whole and are_distinct) or len(self.data) < _LEAST_ROWS_FOR_CODES:
+            return False
+        is_above_fractions = np.mean(self.data % 1 > 0, axis=0) > _MOSTLY_FRACTIONS
+        is_unlike_column = self._values_outside(0) | is_above_fractions
+        is_half_far = self._values_outside(_FAR).mean() >= 1 / 2
+        return bool(is_unlike_column.mean() >= _MOST_VALUES or is_half_far)
+
+    def _has_unusual_values(self) -> bool:
+        n_distinct = len(set(self.cells))
+        least_names = _LEAST_SORTED_NAMES if self.is_sorted else _LEAST_NAMES
+        if n_distinct >= least_names and self._is_outside(_FAR):
+            return True
+        return n_distinct > 1 and len(self.data) >= _ENOUGH_ROWS and self._is_outside(_VERY_FAR)
 
 
 def names_columns(cells: list[str], below: list[list[str]], has_words: bool) -> bool | None:
-    """Given a row's numbers and the cells under them. None where it could be either."""
-    is_years = all(re.fullmatch(r"(1[6-9]|2[01])\d\d", cell) for cell in cells)
+    """Whether a row is a header, or None if it could be either a header or data.
+
+    `cells` are the numbers of the row, and `below` has the cells under them for each later row.
+    `has_words` says whether the row also has words, in columns that hold numbers further down.
+    """
+    are_years = all(map(_YEAR.fullmatch, cells))
+    if are_years and has_words:
+        return True
     row = np.array([_value(cell) for cell in cells])
-    if (is_years and has_words) or len(row) < 2 or not np.isfinite(row).any():
-        return is_years and has_words
+    if len(row) < 2 or not np.isfinite(row).any():
+        return False
+
     data = np.array([[_value(cell) for cell in each] for each in below]).reshape(-1, len(row))
-    run, sign = _longest_run(row)
-    length = run.stop - run.start
-    steps = np.diff(row[run])
-    is_sorted = length == len(row) or length >= max(_LEAST_RUN, 0 if has_words else len(row) / 2)
-    is_count = length == len(row) >= 3 and not np.ptp(steps) and all(map(str.isdecimal, cells))
-    others_sorted = (sign * np.diff(data[:, run]) > 0).all(axis=1)
-    are_years_below = len(data) > 0 and ((data >= 1600) & (data < 2200) & (data % 1 == 0)).all()
-    if is_years and is_sorted:
-        return not are_years_below or (None if is_count or not others_sorted.all() else False)
-    is_far = _is_outside(row, data, _FAR)
-    is_long = length >= _LEAST_RUN
-    stands_out = is_sorted and len(data) > 0 and others_sorted.mean() < 0.1
-    is_even = is_sorted and is_long and np.ptp(steps) <= 0.15 * abs(steps).max()
-    # Whole numbers above values that have fractions are written unlike them.
-    is_unlike = all(map(str.isdecimal, cells)) and len(data) > 1 and np.mean(data % 1 > 0) > 0.85
-    is_positions = cells == [str(number) for number in range(len(cells))]
-    if (has_words and (stands_out or is_far)) or (is_far and is_long and (stands_out or is_even)):
+    candidate = _Candidate(cells, row, data, has_words)
+    if are_years and candidate.is_sorted:
+        return candidate.years_name_columns()
+    if candidate.is_surely_a_header():
         return True
-    if is_positions and is_count and not (data % 1 == 0).all(axis=1).any():
-        return True
-    n_distinct = len(set(cells))
-    is_odd = length >= _UNLIKELY_RUN or is_even or (is_long and _is_outside(row, data, 0))
-    in_doubt = (
-        (is_count and not (len(data) and others_sorted.all()))
-        or (stands_out and is_odd)
-        or (is_unlike and len(data) >= _ENOUGH_ROWS and (n_distinct >= _LEAST_RUN or is_positions))
-        or (n_distinct == len(cells) and _are_codes(cells, row, data))
-        or (is_far and n_distinct >= (3 if is_sorted else _LEAST_RUN))
-        or (len(data) >= _ENOUGH_ROWS and n_distinct > 1 and _is_outside(row, data, _VERY_FAR))
-    )
-    return None if in_doubt else False
+    if candidate.could_be_a_header():
+        return None
+    return False
