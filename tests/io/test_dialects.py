@@ -12,6 +12,9 @@ import pyarrow as pa
 import pytest
 
 from scalable_kpca import load
+from scalable_kpca.io.table import WITH_UNITS
+
+from .refusals import error_of
 
 X = np.random.default_rng(0).normal(size=(30, 3)).round(3)
 WORDS = ["!", '"', "#", "%", "@", "the", ",", '"the', "##ing", "nan", *(f"w{n}" for n in range(20))]
@@ -26,7 +29,8 @@ def labelled(labels, separator=" "):
 
 
 def savetxt(**options):
-    np.savetxt(buffer := io.StringIO(), X, **options)
+    buffer = io.StringIO()
+    np.savetxt(buffer, X, **options)
     return buffer.getvalue()
 
 
@@ -34,10 +38,12 @@ def each_cell(spell, separator=","):
     return f"a{separator}b{separator}c\n" + lines((map(spell, row) for row in X), separator)
 
 
-BODY, ABC = lines(X), [*"abc"]
+BODY = lines(X)
+ABC = ["a", "b", "c"]
 GRACE = '# gmx\n@    title "Radius"\n@    xaxis  label "Time (ps)"\n@TYPE xy\n'
 LEGENDS = '@ legend 0.78, 0.8\n@ s0 legend "Rg"\n@ s1 legend "Rg X"\n'
 PLUMED = "#! FIELDS a b c\n#! SET min_b -pi\n"
+# Each case is the content of a file, and the names of its columns if it has any.
 SAVED = {
     "a comment of one word fewer": (savetxt(header="simulation output"), None),
     "the same without its space": (savetxt(header="simulation output", comments="#"), None),
@@ -59,7 +65,7 @@ SAVED = {
     "words and tabs": (labelled(WORDS, "\t"), None),
     "word2vec": ("30 3\n" + labelled(WORDS[::-1]).replace("\n", " \n"), None),
     "node2vec": ("30 3\n" + labelled(7 * np.arange(30) % 31), None),
-    "dollars": (each_cell(lambda value: f"{'-' * bool(value < 0)}${abs(value)}"), ABC),
+    "dollars": (each_cell(lambda value: f"-${-value}" if value < 0 else f"${value}"), ABC),
     "euros": (each_cell(lambda value: f"{value} €".replace(".", ","), ";"), ABC),
     "accounts": (each_cell(lambda value: f"$ ({-value})" if value < 0 else f"$ {value} "), ABC),
     "brackets": (each_cell(lambda value: f"({-value})" if value < 0 else value), ABC),
@@ -95,27 +101,30 @@ def test_every_word_keeps_its_row(fit):
 
 def test_quotes_as_words_far_apart_swallow_no_rows(fit):
     rows = [[f"w{n}", n % 7, n % 5, n % 3] for n in range(20_000)]
-    rows[15_000][0], rows[15_020][0] = '"', '"a'
+    rows[15_000][0] = '"'
+    rows[15_020][0] = '"a'
     assert fit(lines(rows, "\t"), "--kernel linear").json["n_samples"] == 20_000
 
 
 def test_fewer_vectors_than_were_declared_get_a_warning(fit):
-    assert "declares 500 rows, but has 30" in fit("500 3\n" + labelled(WORDS)).err
+    outcome = fit("500 3\n" + labelled(WORDS))
+    assert outcome.status == 0
+    assert re.search(r"warning:.*\b500\b.*\b30\b", outcome.err)
 
 
 @pytest.mark.parametrize(
-    ("cells", "message"),
+    ("cells", "named"),
     [
-        (["$1.5"] * 29 + ["€2.5"], "line 31 of data, column 'p': '€2.5' is not in $"),
-        (["3.1%"] * 29 + ["4.2"], "'4.2' is not in %"),
-        (["12.5 kg"] * 29 + ["300 g"], "numbers with units"),
-        (["USD 12.50"] * 30, "numbers with units"),
-        (["1.2K", "3.4M"] * 15, "numbers with units"),
+        (["$1.5"] * 29 + ["€2.5"], r"line 31 of data.*'p'.*'€2\.5'.*\$"),
+        (["3.1%"] * 29 + ["4.2"], r"line 31 of data.*'p'.*'4\.2'.*%"),
+        (["12.5 kg"] * 29 + ["300 g"], WITH_UNITS),
+        (["USD 12.50"] * 30, WITH_UNITS),
+        (["1.2K", "3.4M"] * 15, WITH_UNITS),
     ],
 )
-def test_amounts_that_cannot_be_compared_are_not_left_out_unasked(fit, cells, message):
-    refused = fit(content := "p,a,b,c\n" + labelled(cells, ","))
-    assert refused.status == 2 and message in refused.err and "--exclude" in refused.err
+def test_amounts_that_cannot_be_compared_are_not_left_out_unasked(fit, cells, named):
+    content = "p,a,b,c\n" + labelled(cells, ",")
+    assert re.search(f"{named}.*--exclude", error_of(fit(content)))
     assert fit(content, "--exclude p").json["columns"] == ABC
 
 
@@ -129,7 +138,7 @@ def test_codes_are_still_text(fit, cell):
 )
 def test_a_doubtful_encoding_is_named(fit, encoding, header):
     content = f"{header}\n{lines(X, ',')}".encode(encoding)
-    assert re.search("read as (cp1252|latin_1).*--encoding", fit(content).err)
+    assert re.search("(cp1252|latin_1).*--encoding", fit(content).err)
     told = fit(content, f"--encoding {encoding}")
     assert told.json["columns"] == header.split(",") and "--encoding" not in told.err
 
@@ -154,13 +163,11 @@ def test_a_windows_letter_far_down_decides_the_encoding(fit):
 )
 def test_every_flag_that_is_offered_gives_the_rows(fit, top):
     refused = fit(top + BODY)
-    offered = re.findall(r"pass (--[^.]*)\.", refused.err)
+    offered = re.findall(r"(--[^.]*)\.", refused.err)
     assert refused.status == 2 and offered
-    shapes = {
-        (each["n_samples"], each["n_features"])
-        for f in offered
-        for each in [fit(top + BODY, f).json]
-    }
+
+    results = [fit(top + BODY, flags).json for flags in offered]
+    shapes = {(result["n_samples"], result["n_features"]) for result in results}
     assert (30, 3) in shapes and shapes <= {(30, 3), (30, 2)}
 
 
@@ -172,6 +179,7 @@ def test_no_flag_is_offered_that_would_drop_good_rows(fit, row, cells):
 
 
 def test_names_in_a_comment_count_as_a_row_of_the_header(fit):
-    content = f"# a b c\n{lines([abs(X).sum(axis=0).round(3), *abs(X)])}"
+    totals = abs(X).sum(axis=0).round(3)
+    content = "# a b c\n" + lines([totals, *abs(X)])
     assert "--header-rows 2" in fit(content).err
     assert [fit(content, f"--header-rows {n}").json["n_samples"] for n in (1, 2)] == [31, 30]

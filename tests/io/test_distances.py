@@ -1,5 +1,6 @@
 """A matrix of distances gives the same coordinates and names, however it is written."""
 
+import re
 from itertools import product
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from ..reference import assert_close
+from .refusals import error_of
 
 SIZE = 16
 NAMES = [f"pond{number}" for number in range(SIZE)]
@@ -21,17 +23,20 @@ FIT = "-o model -k 2 --distance precomputed --scores scores.csv"
 def coordinates(distances):
     centring = np.eye(len(distances)) - 1 / len(distances)
     values, vectors = np.linalg.eigh(-0.5 * centring @ distances**2 @ centring)
-    return abs(vectors[:, :-3:-1] * values[:-3:-1] ** 0.5)
+    largest = [-1, -2]
+    return abs(vectors[:, largest] * values[largest] ** 0.5)
 
 
 def check_scores(distances=D, names=None):
     scores = pd.read_csv("scores.csv", dtype={"sample": str})
     assert_close(abs(scores.to_numpy()[:, -2:].astype(float)), coordinates(distances), 1e-7)
-    assert (scores.iloc[:, 0].tolist() if scores.shape[1] > 2 else None) == names
+    found_names = scores.iloc[:, 0].tolist() if scores.shape[1] > 2 else None
+    assert found_names == names
 
 
 def text_of(part, has_diagonal, names, top, separator="\t", end=""):
-    gap, lines = 0 if has_diagonal else 1, [top] if top else []
+    gap = 0 if has_diagonal else 1
+    lines = [top] if top else []
     for row, values in enumerate(D):
         kept = {"square": values, "lower": values[: row + 1 - gap], "upper": values[row + gap :]}
         if cells := [*names[row : row + 1], *map(str, kept[part])]:
@@ -49,10 +54,13 @@ NUMBERS = [str(number) for number in np.random.default_rng(1).permutation(900)[:
 def test_every_layout(kpca, part, has_diagonal, names, top):
     header = "\t".join(["", *names] if names else NAMES)
     above = {"nothing": "", "count": f"   {SIZE}", "header": header}[top]
-    Path("d.txt").write_text(text_of(part, has_diagonal, names, above, end="\t" * (top == "count")))
-    assert "--distance precomputed" in kpca("fit d.txt -o model").err
+    end = "\t" if top == "count" else ""
+    Path("d.txt").write_text(text_of(part, has_diagonal, names, above, end=end))
+
+    assert "--distance precomputed" in error_of(kpca("fit d.txt -o model"))
     assert kpca(f"fit d.txt {FIT}").status == 0
-    check_scores(names=names or (NAMES if top == "header" else None))
+    names_of_columns = NAMES if top == "header" else None
+    check_scores(names=names or names_of_columns)
 
 
 def test_phylip_breaks_its_rows_and_pads_its_names(kpca):
@@ -72,7 +80,7 @@ def test_plink_names_its_samples_in_a_file_beside(kpca):
     kpca(f"fit herd.mdist {FIT}")
     check_scores(names=NAMES)
     Path("herd.mdist").write_text("\n".join(Path("herd.mdist").read_text().splitlines()[:-1]))
-    assert "names 16 samples" in kpca(f"fit herd.mdist {FIT}").err
+    assert re.search(r"herd\.mdist\.id.*\b16\b.*\b15\b", error_of(kpca(f"fit herd.mdist {FIT}")))
 
 
 FRAME = pd.DataFrame(D, NAMES, NAMES)
@@ -87,7 +95,7 @@ WRITERS = {
 @pytest.mark.parametrize("name", WRITERS)
 def test_columns_are_matched_to_rows_by_name(kpca, name):
     WRITERS[name](FRAME)
-    assert "--distance precomputed" in kpca(f"fit {name} -o model").err
+    assert "--distance precomputed" in error_of(kpca(f"fit {name} -o model"))
     WRITERS[name](FRAME.iloc[:, ::-1])
     kpca(f"fit {name} {FIT}")
     check_scores(names=NAMES)
@@ -121,22 +129,25 @@ def test_a_short_line_and_a_list_of_pairs_are_named(kpca):
     lines = text_of("lower", False, NAMES, str(SIZE)).splitlines()
     lines[14] = lines[14].rpartition("\t")[0]
     Path("d.txt").write_text("\n".join(lines))
-    said = kpca(f"fit d.txt {FIT}").err
-    assert "Line 15" in said and "12 distances where 13 belong" in said
+    assert re.search(r"Line 15\b.*\b12\b.*\b13\b", error_of(kpca(f"fit d.txt {FIT}")))
+
     Path("d.txt").write_text("\n".join(lines[:9]))
-    assert "count of 16 samples, but the 8 rows" in kpca(f"fit d.txt {FIT}").err
+    assert re.search(r"d\.txt.*\b16\b.*\b8\b", error_of(kpca(f"fit d.txt {FIT}")))
+
     FRAME.stack().to_csv("pairs.csv", header=False)
-    assert "pivot" in kpca(f"fit pairs.csv {FIT}").err
+    assert re.search(r"\b256\b.*\b1\b.*--id-column", error_of(kpca(f"fit pairs.csv {FIT}")))
 
 
 def test_other_square_tables_are_still_features(kpca):
     rng = np.random.default_rng(0)
-    flows, edges = rng.random((SIZE, SIZE)) * (1 - np.eye(SIZE)), np.triu(D < 5, 1)
-    for table in (flows, (edges | edges.T) * 1.0):
+    flows = rng.random((SIZE, SIZE))
+    np.fill_diagonal(flows, 0)
+    edges = np.triu(D < 5, 1)
+    for table in (flows, (edges | edges.T).astype(float)):
         pd.DataFrame(table, NAMES, NAMES).to_csv("t.csv")
         assert kpca("fit t.csv -o model -k 2 --json").json["n_features"] == SIZE
     np.save("d.npy", D)
-    assert "--format npy" in kpca("fit d.npy -o model -k 2").err
+    assert "--format npy" in error_of(kpca("fit d.npy -o model -k 2"))
     assert kpca("fit d.npy -o model -k 2 --format npy --json").json["n_features"] == SIZE
 
 
@@ -155,6 +166,6 @@ def test_long_distances_with_a_thousands_separator(kpca, thousands, decimal):
     kpca(f"fit d.tsv {FIT}")
     check_scores(metres.to_numpy(), NAMES)
     metres.round().astype(int).map("{:,}".format).to_csv("d.tsv", sep="\t")
-    assert "--decimal" in kpca(f"fit d.tsv {FIT}").err
+    assert "--decimal" in error_of(kpca(f"fit d.tsv {FIT}"))
     kpca(f"fit d.tsv {FIT} --decimal .")
     check_scores(metres.round().to_numpy(), NAMES)

@@ -3,6 +3,7 @@
 import base64
 import gzip
 import os
+import re
 import uuid
 from pathlib import Path
 
@@ -17,12 +18,17 @@ import zarr
 from scipy import io, sparse
 from sklearn.datasets import dump_svmlight_file
 
-from scalable_kpca import InputError, KernelPCA, load
+from scalable_kpca import KernelPCA, load
 from scalable_kpca.data.arrays import dense
+from scalable_kpca.errors import NotFiniteError
+from scalable_kpca.io.partitions import FROM_FOLDERS
+from scalable_kpca.io.table import BOOLEAN
+
+from .refusals import error_of
 
 X = np.random.default_rng(0).uniform(0.1, 0.9, (24, 6)).round(3)
 X[np.arange(24), np.arange(24) % 6] = 0
-NAMES = [*"abcdef"]
+NAMES = list("abcdef")
 FRAME = pd.DataFrame(X, columns=NAMES)
 ROWS = [",".join(map(str, row)) for row in X]
 BODY = "\n".join(ROWS) + "\n"
@@ -36,29 +42,39 @@ def text(content):
     return lambda name: Path(name).write_text(content)
 
 
-def zipped(write):
-    return lambda name: (
-        write("plain.mtx"),
-        Path(name).write_bytes(gzip.compress(Path("plain.mtx").read_bytes())),
-    )
+def zipped(write_plain):
+    def write(name):
+        write_plain("plain.mtx")
+        Path(name).write_bytes(gzip.compress(Path("plain.mtx").read_bytes()))
+
+    return write
+
+
+def market_under_another_suffix(name):
+    io.mmwrite("m.mtx", sparse.coo_matrix(X))
+    os.rename("m.mtx", name)
 
 
 def table(**columns):
     return lambda name: pq.write_table(pa.table(columns), name)
 
 
-def files(**writers):
+def files(writers):
+    """A writer of a folder, given one for each file in it. The name may be a pattern within it."""
+
     def write(name):
-        for path, writer in writers.items():
-            (path := Path(name.partition("/")[0], path)).parent.mkdir(parents=True, exist_ok=True)
+        folder = Path(name).parts[0]
+        for relative, writer in writers.items():
+            path = Path(folder, relative)
+            path.parent.mkdir(parents=True, exist_ok=True)
             writer(path)
 
     return write
 
 
 def linked(name):
-    files(**{"1.parquet": FRAME[12:].to_parquet})("elsewhere")
-    files(**{"0.parquet": FRAME[:12].to_parquet})(name)
+    files({"1.parquet": FRAME[12:].to_parquet})("elsewhere")
+    files({"0.parquet": FRAME[:12].to_parquet})(name)
     os.symlink("../elsewhere", f"{name}/more")
 
 
@@ -71,22 +87,21 @@ def spark_vectors():
             "values": pa.list_(pa.float64()),
         }
     )
-    return pa.array(
-        [
-            (1, None, None, row) if n % 3 else (0, 6, row.nonzero()[0], row[row != 0])
-            for n, row in enumerate(X)
-        ],
-        kind,
-    )
+    vectors = []
+    for number, row in enumerate(X):
+        if number % 3 == 0:
+            indices = np.flatnonzero(row)
+            vectors.append({"type": 0, "size": 6, "indices": indices, "values": row[indices]})
+        else:
+            vectors.append({"type": 1, "values": row})
+    return pa.array(vectors, kind)
 
 
 def group(matrix, attributes, **more):
     def write(name):
         with h5py.File(name, "w") as file:
-            for key, value in {
-                k: getattr(matrix, k) for k in ("data", "indices", "indptr")
-            }.items():
-                file[f"X/{key}"] = value
+            for key in ("data", "indices", "indptr"):
+                file[f"X/{key}"] = getattr(matrix, key)
             file["X"].update(more)
             file["X"].attrs.update(attributes)
 
@@ -112,6 +127,7 @@ def svmlight(name):
     dump_svmlight_file(X, np.arange(24) % 3, name, zero_based=False, comment="made up")
 
 
+# Each of these writes X under the name that is its key.
 SAME = {
     "wavelengths.csv": text(f"{WAVES}\n{BODY}"),
     "falling wavenumbers.csv": text(f"4000,3990,3975,3950,3949,3900\n{BODY}"),
@@ -124,23 +140,20 @@ SAME = {
         f"n,{','.join(NAMES)}\n" + "".join(f"s,{r}\n" for r in ROWS) + "Total,1,1,1,1,1,1"
     ),
     "eclipses.csv": text(f"kind,{','.join(NAMES)}\n" + "".join(f"Total,{row}\n" for row in ROWS)),
-    "market.txt": lambda name: (
-        io.mmwrite("m.mtx", sparse.coo_matrix(X)),
-        os.rename("m.mtx", name),
-    ),
+    "market.txt": market_under_another_suffix,
     "dense market.gz": zipped(lambda name: io.mmwrite(name, X)),
     "svmlight.txt": svmlight,
     "svmlight.gz": zipped(svmlight),
     "arff.txt": text(ARFF),
     "arff.gz": zipped(text(ARFF)),
     "csv parts": files(
-        **{
+        {
             "2.csv": FRAME[:9].to_csv,
             "10.csv.gz": FRAME[9:][NAMES[::-1]].to_csv,
             "1.csv": FRAME[:0].to_csv,
         }
     ),
-    "split/x*": files(x0=text(CSV[: CSV.index(ROWS[9])]), x1=text("\n".join(ROWS[9:]))),
+    "split/x*": files({"x0": text(CSV[: CSV.index(ROWS[9])]), "x1": text("\n".join(ROWS[9:]))}),
     "list.parquet": table(id=range(24), score=X[:, 0], v=list(X)),
     "fixed list.parquet": table(id=range(24), v=pa.FixedSizeListArray.from_arrays(X.ravel(), 6)),
     "large list.parquet": lambda name: pl.DataFrame(
@@ -151,11 +164,11 @@ SAME = {
     "whole tags.parquet": table(**FRAME, tags=[[1] * 9] * 24),
     "spaces in ids.tsv": text(FRAME.rename(index="Sample {}".format).to_csv(sep="\t")),
     "job/**/*.parquet": files(
-        **{"0.parquet": FRAME.to_parquet, "_temporary/0/1.parquet": FRAME.to_parquet}
+        {"0.parquet": FRAME.to_parquet, "_temporary/0/1.parquet": FRAME.to_parquet}
     ),
     "linked": linked,
     "reordered": files(
-        **{"0": FRAME[:1].astype({"a": int}).to_parquet, "1": FRAME[1:][NAMES[::-1]].to_parquet}
+        {"0": FRAME[:1].astype({"a": int}).to_parquet, "1": FRAME[1:][NAMES[::-1]].to_parquet}
     ),
     "anndata.h5ad": group(sparse.csr_matrix(X), {"encoding-type": "csr_matrix", "shape": X.shape}),
     "by column.h5ad": group(
@@ -167,7 +180,7 @@ SAME = {
 }
 GAP = np.where(X[3, 2] == X, -9999, X)
 CODED = {"_FillValue": base64.b64encode(np.float64(-9999).tobytes()).decode()}
-# The file, what the message must say, and the flags that then give the table, if any do.
+# Each case has a writer, a pattern of what the message names, and any flags that then give X.
 REFUSED = {
     "masses.csv": (text(f"91,57,43,105,77,120\n{BODY}"), "--header", "--header"),
     "two masses.csv": (
@@ -176,11 +189,19 @@ REFUSED = {
         None,
     ),
     "minutes.csv": (text(f"0,0.1,0.2,0.3,0.5,0.9\n{BODY}"), "--header", "--header"),
-    "counted.txt": (text("2 3 4\n1,2 0:0.5 1:0.1 2:0.3\n3 0:0.2 1:0.4 2:0.6\n"), "svmlight", None),
-    "nested.parquet": (table(id=range(24), v=[[row] for row in X.tolist()]), "Flatten it", None),
+    "counted.txt": (
+        text("2 3 4\n1,2 0:0.5 1:0.1 2:0.3\n3 0:0.2 1:0.4 2:0.6\n"),
+        "svmlight.*--format",
+        None,
+    ),
+    "nested.parquet": (
+        table(id=range(24), v=[[row] for row in X.tolist()]),
+        r"'v'\D*--exclude",
+        None,
+    ),
     "coo.h5": (
         lambda name: h5py.File(name, "w").update({"X/values": X[:, 0], "X/indices": X[:, :2]}),
-        "sparse matrix",
+        r"\bX\b.*coo\.h5.*save_npz",
         None,
     ),
     "types.csv": (
@@ -208,28 +229,28 @@ REFUSED = {
     "signed.csv": (text(f"{CSV}Made by Ann\n"), "--skip-footer 1", "--skip-footer 1"),
     "sparse.arff": (
         text(ARFF.partition("@data")[0] + "@data\n{0 1.5, 6 1}\n"),
-        "Sparse rows",
+        r"sparse\.arff.*svmlight",
         None,
     ),
     "two lists.parquet": (table(u=list(2 * X), v=list(X)), "--columns", "--columns v"),
-    "ragged.parquet": (table(id=range(24), v=[*X[1:], [1.0]]), "different lengths", None),
+    "ragged.parquet": (table(id=range(24), v=[*X[1:], [1.0]]), r"'v'.*\b6\b.*\b1\b", None),
     "delta": (
-        files(**{"0.parquet": FRAME.to_parquet, "_delta_log/0.json": text("{}")}),
+        files({"0.parquet": FRAME.to_parquet, "_delta_log/0.json": text("{}")}),
         "Delta",
         None,
     ),
     "clash": (
-        files(**{"0": FRAME[:9].assign(z=1).to_parquet, "1": FRAME[9:].assign(z="x").to_parquet}),
-        "'z' is int64 in clash/0, but",
+        files({"0": FRAME[:9].assign(z=1).to_parquet, "1": FRAME[9:].assign(z="x").to_parquet}),
+        "'z'.*int64.*clash/0.*string.*clash/1",
         "--exclude z",
     ),
     "grown": (
-        files(**{"0": FRAME[:9].to_parquet, "1": FRAME[9:].assign(z=1).to_parquet}),
+        files({"0": FRAME[:9].to_parquet, "1": FRAME[9:].assign(z=1).to_parquet}),
         "column 'z'",
         "--exclude z",
     ),
-    "mixed": (files(**{"0.csv": FRAME.to_csv, "README.md": text("1 2 3")}), "README.md", None),
-    "shapeless.h5": (group(sparse.csr_matrix(X), {}), "other than CSR", None),
+    "mixed": (files({"0.csv": FRAME.to_csv, "README.md": text("1 2 3")}), "README.md", None),
+    "shapeless.h5": (group(sparse.csr_matrix(X), {}), r"\bX\b.*shapeless\.h5.*save_npz", None),
     "filled.h5": (packed(GAP, {"_FillValue": -9999}), "row 3", None),
     "filled.zarr": (packed(GAP, CODED), "row 3", None),
 }
@@ -237,7 +258,7 @@ REFUSED = {
 
 def fitted_rows(kpca, name, flags=""):
     outcome = kpca(f"fit -o model -k 2 {flags}", name)
-    assert outcome.status == 0 and "never written" not in outcome.err, outcome.err
+    assert outcome.status == 0, outcome.err
     return dense(load("model").X_fit_)
 
 
@@ -251,18 +272,21 @@ def test_the_rows_are_those_of_the_clean_table(kpca, name):
 
 @pytest.mark.parametrize("name", REFUSED)
 def test_a_refusal_names_its_cause_and_the_way_past_it(kpca, name):
-    write, message, flags = REFUSED[name]
+    write, named, flags = REFUSED[name]
     write(name)
-    outcome = kpca("fit -o model", name)
-    assert outcome.status == 2 and message in outcome.err, outcome.err
-    assert flags is None or (fitted_rows(kpca, name, flags) == X).all()
+    assert re.search(named, error_of(kpca("fit -o model", name)))
+    if flags is not None:
+        assert (fitted_rows(kpca, name, flags) == X).all()
 
 
 @pytest.mark.parametrize("seed", range(12))
 def test_rows_of_data_are_not_taken_for_a_header(kpca, seed):
     rng = np.random.default_rng(seed)
-    values = rng.lognormal(size=(rng.integers(5, 40), rng.integers(2, 12))).round(seed % 3 * 2)
-    values = values.cumsum(axis=1) if seed % 2 else values
+    shape = (rng.integers(5, 40), rng.integers(2, 12))
+    n_decimals = 2 * (seed % 3)
+    values = rng.lognormal(size=shape).round(n_decimals)
+    if seed % 2 == 1:
+        values = values.cumsum(axis=1)
     np.savetxt("x.csv", values, "%g", ",")
     assert fitted_rows(kpca, "x.csv") == pytest.approx(values, 1e-5)
 
@@ -272,7 +296,8 @@ def test_rows_of_data_are_not_taken_for_a_header(kpca, seed):
 )
 def test_whole_numbers_unlike_the_rest_are_asked_about(kpca, header, values):
     np.savetxt("x.csv", values, "%g", ",", header=header, comments="")
-    assert "--header. If it is data, pass --no-header" in kpca("fit x.csv -o model").err
+    error = error_of(kpca("fit x.csv -o model"))
+    assert re.search(f"{header.replace(',', ', ')}.*--header.*--no-header", error)
     np.savetxt("bare.csv", values, "%g", ",")
     for line in ("x.csv --header", "x.csv --no-header", "bare.csv"):
         assert kpca(f"fit {line} -o model").status == 0
@@ -307,11 +332,12 @@ def test_new_rows_that_would_be_misaligned_are_refused(kpca):
     table(v=list(X[:, :4]))("short.parquet")
     table(v=list(X))("long.parquet")
     kpca("fit short.parquet -o model")
-    assert "hold 6 values" in kpca("transform model long.parquet -o s.csv").err
+    assert re.search(r"'v'.*\b6\b.*\b4\b", error_of(kpca("transform model long.parquet -o s.csv")))
+
     svmlight("one.svm")
     dump_svmlight_file(X, np.zeros(24), "zero.svm")
     kpca("fit one.svm -o model")
-    assert "from 0, but" in kpca("transform model zero.svm -o s.csv").err
+    assert re.search(r"zero\.svm\D*0\D*1\D*$", error_of(kpca("transform model zero.svm -o s.csv")))
 
 
 def test_format_overrides_the_content(kpca):
@@ -329,18 +355,20 @@ def test_a_stray_byte_spoils_no_other_id(kpca):
 
 @pytest.mark.parametrize("name", ["x.csv", "x.parquet", "x.npy", "x.mtx"])
 def test_a_column_for_each_sample(kpca, name):
-    turned = FRAME.rename(index="s{}".format).T.rename_axis("gene").reset_index().assign(length=7)
-    turned.to_csv("x.csv", index=False)
-    turned.to_parquet("x.parquet")
+    genes = FRAME.rename(index="s{}".format).T.rename_axis("gene").reset_index().assign(length=7)
+    genes.to_csv("x.csv", index=False)
+    genes.to_parquet("x.parquet")
     np.save("x.npy", X.T)
     io.mmwrite("x.mtx", sparse.coo_matrix(X.T))
+
     is_table = name in ("x.csv", "x.parquet")
     flags = "--transpose --exclude length,f" if is_table else "--transpose"
-    assert (
-        fitted_rows(kpca, name, f"{flags} --scores s.csv") == X[:, : 5 if is_table else 6]
-    ).all()
+    expected = X[:, :5] if is_table else X
+    assert (fitted_rows(kpca, name, f"{flags} --scores s.csv") == expected).all()
+
     assert kpca(f"transform model {name} -o t.csv").status == 0
-    pd.testing.assert_frame_equal(pd.read_csv("t.csv"), scores := pd.read_csv("s.csv"), atol=1e-9)
+    scores = pd.read_csv("s.csv")
+    pd.testing.assert_frame_equal(pd.read_csv("t.csv"), scores, atol=1e-9)
     if is_table:
         assert list(load("model").feature_names_in_) == NAMES[:5] and scores["sample"][23] == "s23"
 
@@ -359,8 +387,9 @@ def test_a_code_in_a_folder_s_name_keeps_its_zeros(kpca, is_stored):
     codes = ["007"] * 8 + ["010"] * 8 + ["7"] * 8
     frame = FRAME.assign(g=codes)
     for code, part in frame.groupby("g"):
-        files(**{f"g={code}/0": part[[*NAMES, "g"] if is_stored else NAMES].to_parquet})("lake")
-    assert "level of g: 007, 7, 010." in kpca("fit lake -o model --categorical g").err
+        stored = part if is_stored else part[NAMES]
+        files({f"g={code}/0": stored.to_parquet})("lake")
+    assert "g: 007, 7, 010." in kpca("fit lake -o model --categorical g").err
     rows = fitted_rows(kpca, "lake", "--keep g --scores s.parquet")
     order = [np.flatnonzero((row == X).all(axis=1))[0] for row in rows]
     assert list(pd.read_parquet("s.parquet").g) == list(frame.g[order])
@@ -372,12 +401,12 @@ def test_a_numeric_key_gets_its_note_when_the_parts_store_it_too(kpca):
     pl.DataFrame(dict(FRAME.assign(year=np.arange(24) // 12))).write_parquet(
         "lake", partition_by="year"
     )
-    assert "a feature like any other: year" in kpca("fit lake -o model").err
+    assert f"{FROM_FOLDERS}: year" in kpca("fit lake -o model").err
 
 
 def test_a_folder_of_rows_without_a_key(kpca):
     FRAME.assign(g=pd.array([1] * 20 + [None] * 4)).to_parquet("lake", partition_cols=["g"])
-    assert "lacks 4 values" in kpca("fit lake -o model").err
+    assert re.search(r"\b4\b.*\b24\b.*'g'.*--missing", error_of(kpca("fit lake -o model")))
     kpca("fit lake -o model --keep g --scores s.parquet")
     assert pq.read_table("s.parquet")["g"].to_pylist() == [1] * 20 + [None] * 4
 
@@ -402,7 +431,7 @@ def test_booleans_are_ones_and_zeros_in_either_format(kpca):
     frame = FRAME[["a"]].assign(flag=X[:, 1] > 0.5)
     frame.to_csv("x.csv", index=False)
     frame.to_parquet("x.parquet")
-    assert "count as 1 and 0 in: flag" in kpca("fit x.csv -o model").err
+    assert f"{BOOLEAN}: flag" in kpca("fit x.csv -o model").err
     assert (fitted_rows(kpca, "x.csv") == frame).all(axis=None)
     assert (fitted_rows(kpca, "x.parquet", "--scores s.npy") == frame).all(axis=None)
     kpca("transform model x.csv -o t.npy")
@@ -413,5 +442,5 @@ def test_the_library_unpacks_stored_arrays_too(kpca):
     packed()("x.zarr")
     packed(GAP, CODED)("gap.zarr")
     assert KernelPCA(2).fit(zarr.open_array("x.zarr/v")).X_fit_ == pytest.approx(X)
-    with pytest.raises(InputError, match="NaN at row 3"):
+    with pytest.raises(NotFiniteError, match=r"NaN.*row 3\b"):
         KernelPCA(2).fit(zarr.open_array("gap.zarr/v"))

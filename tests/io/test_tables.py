@@ -1,6 +1,7 @@
 """A table as people save it gives the numbers of a clean one, or a message with the remedy."""
 
 import gzip
+import re
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,8 @@ import pytest
 from xopen import xopen
 
 from scalable_kpca import load
+
+from .refusals import error_of
 
 VALUES = np.array([[1234.5, -0.25, 3], [0.5, 20.75, 41], [-7.125, 1e6, 5], [12, 0.001, -6]])
 CLEAN = "a,b,é\n1234.5,-0.25,3\n0.5,20.75,41\n-7.125,1000000,5\n12,0.001,-6\n"
@@ -108,8 +111,7 @@ def test_a_workbook(kpca):
     ],
 )
 def test_what_is_ambiguous_names_the_flag_that_settles_it(fit, content, flags, first_row):
-    refused = fit(content)
-    assert refused.status == 2 and flags.split()[0] in refused.err
+    assert flags.split()[0] in error_of(fit(content))
     assert fit(content, flags).status == 0
     assert list(load("model").X_fit_[0]) == first_row
 
@@ -121,19 +123,23 @@ def test_notes_say_what_was_used_and_what_was_left_out(fit):
 
 
 @pytest.mark.parametrize(
-    ("line", "message"),
-    [("3,oops", "column 'b': 'oops'"), ("3,4,5", "3 fields"), ("3,inf", "infinite")],
+    ("line", "named"),
+    [
+        ("3,oops", r"line 100002\b.*'b'.*'oops'"),
+        ("3,4,5", r"line 100002\b.*\b3\b.*\b2\b.*--separator"),
+        ("3,inf", r"\binf.*line 100002\b.*'b'"),
+    ],
 )
-def test_a_fault_far_down_is_located(fit, line, message):
+def test_a_fault_far_down_is_located(fit, line, named):
     outcome = fit("a,b\n" + "1.5,2\n2,3\n" * 50_000 + f"{line}\n4,5\n", "--memory-limit 4MB")
-    assert outcome.status == 2 and "line 100002" in outcome.err and message in outcome.err
+    assert re.search(named, error_of(outcome))
 
 
 @pytest.mark.parametrize("n_above", [4, 100_000])
 @pytest.mark.parametrize(("before", "n_bytes"), [("", 100), ("3,4", 1), ("", 5_000_000)])
 def test_nul_bytes_are_named_and_located(fit, n_above, before, n_bytes):
     outcome = fit("a,b\n" + "1.5,2\n2,3\n" * (n_above // 2) + before + "\0" * n_bytes)
-    assert outcome.status == 2 and f"NUL bytes on line {n_above + 2}" in outcome.err
+    assert re.search(rf"NUL.*line {n_above + 2}\b", error_of(outcome))
 
 
 def test_line_breaks_in_quotes_survive_being_cut_into_blocks(fit):
@@ -147,8 +153,7 @@ def test_line_breaks_in_quotes_survive_being_cut_into_blocks(fit):
 def test_missing_values(fit, spelling):
     content = f"a,b\n1,2\n{spelling},3\n4,{spelling}\n5,7\n0,1\n"
     refused = fit(content, "--na-values=-200")
-    assert refused.status == 2
-    assert "lacks 2 values" in refused.err and "line 3 of data.CSV, column 'a'" in refused.err
+    assert re.search(r"\b2\b.*\b5\b.*line 3 of data\.CSV.*'a'.*--missing", error_of(refused))
     assert fit(content, "--na-values=-200 --missing drop --scores s.csv").json["dropped_rows"] == 2
     assert list(pd.read_csv("s.csv").input_row) == [0, 3, 4]
 
@@ -160,7 +165,7 @@ def test_transform_matches_columns_by_name(fit, kpca):
     assert kpca("transform model other.csv -o found.npy").status == 0
     assert np.load("found.npy") == pytest.approx(np.load("expected.npy"))
     Path("other.csv").write_text("a,é\n1,2\n")
-    assert "no column b" in kpca("transform model other.csv -o found.npy").err
+    assert re.search(r"\bb\b.*a, é", error_of(kpca("transform model other.csv -o found.npy")))
 
 
 def test_text_that_is_written_stays_text_in_a_spreadsheet(fit):
@@ -169,29 +174,30 @@ def test_text_that_is_written_stays_text_in_a_spreadsheet(fit):
 
 
 @pytest.mark.parametrize(
-    ("content", "message"),
+    ("content", "named"),
     [
+        # A file without rows has nothing to name, so only words tell these errors apart.
         (lambda: "", "no rows"),
-        (lambda: bytes(range(256)), "not a text table"),
-        (lambda: "a,b\n", "no rows below its header"),
-        (lambda: "A title\na;b;c", "no rows below its header"),
-        (lambda: "a,b\nx,y\nz,w\n", "No numeric column was found among: a, b."),
-        (lambda: "1" * 5_000_000, "limit of 4 MB"),
-        (lambda: "1," * 200_000, "limit is 100,000"),
-        (lambda: gzip.compress(CLEAN.encode())[:-20], "Check that it is whole"),
+        (lambda: "a,b\n", "no rows.*header"),
+        (lambda: "A title\na;b;c", "no rows.*header"),
+        (lambda: bytes(range(256)), r"NUL.*line 1\b.*--format"),
+        (lambda: "a,b\nx,y\nz,w\n", "a, b.*--categorical"),
+        (lambda: "1" * 5_000_000, "4 MB"),
+        (lambda: "1," * 200_000, "200,001.*100,000"),
+        (lambda: gzip.compress(CLEAN.encode())[:-20], r"data\.CSV.*--format"),
     ],
 )
-def test_refusals(fit, content, message):
-    outcome = fit(content())
-    assert outcome.status == 2 and message in outcome.err
+def test_refusals(fit, content, named):
+    assert re.search(named, error_of(fit(content())))
 
 
 def test_a_row_of_totals_gets_a_warning(kpca):
     rows = "name,a,b\nw,1.5,20\nx,2.5,31\ny,1.0,27\nz,2.0,22\n"
     Path("t.csv").write_text(rows)
-    assert "total" not in kpca("fit t.csv -o model -k 2").err
+    assert "--skip-footer" not in kpca("fit t.csv -o model -k 2").err
     Path("t.csv").write_text(rows + "Total,7.0,100\n")
-    assert "looks like a total" in kpca("fit t.csv -o model -k 2").err
+    notes = kpca("fit t.csv -o model -k 2").err
+    assert "'Total,7.0,100'" in notes and "--skip-footer 0" in notes
 
 
 @pytest.mark.parametrize("kind", ["gz", "bz2", "xz", "zst"])
@@ -206,5 +212,5 @@ def test_compression_is_told_by_content_and_damage_is_named(kpca, kind):
     for name in ("misnamed.csv.gz", f"plain.csv.{kind}"):
         assert kpca(f"fit {name} -o model -k 1 --json").json["n_samples"] == 400
     for damaged in (packed[:-200], packed[:20] + bytes(40) + packed[60:]):
-        Path("damaged").write_bytes(damaged)
-        assert "Check that it is whole" in kpca("fit damaged -o model -k 1").err
+        Path("spoilt").write_bytes(damaged)
+        assert re.search("spoilt.*--format", error_of(kpca("fit spoilt -o model -k 1")))
