@@ -1,5 +1,6 @@
 """Workbooks, MATLAB and ARFF files, and holes or damage that would read as numbers."""
 
+import re
 from pathlib import Path
 
 import h5py
@@ -13,6 +14,10 @@ import xlwt
 import zarr
 from scipy import io, sparse
 
+from scalable_kpca.io.parquet.footers import LEAST_RUN_BYTES
+from scalable_kpca.io.table import FORMULAS, SPELLED
+
+from .refusals import error_of
 from .test_shapes import ARFF, FRAME, NAMES, ROWS, X, fitted_rows, table, text
 
 TABLE = [NAMES, *X.tolist()]
@@ -26,7 +31,8 @@ def matlab(**options):
 def matlab_7_3(matrix):
     def write(name):
         with h5py.File(name, "w", userblock_size=512) as file:
-            file["n"], file["#refs#/a"] = [[24.0]], X[:5]
+            file["n"] = [[24.0]]
+            file["#refs#/a"] = X[:5]
             if sparse.issparse(matrix):
                 file.update({"X/data": matrix.data, "X/ir": matrix.indices, "X/jc": matrix.indptr})
                 file["X"].attrs["MATLAB_sparse"] = len(X)
@@ -39,7 +45,8 @@ def matlab_7_3(matrix):
 
 
 def old_workbook(name):
-    sheet = (book := xlwt.Workbook()).add_sheet("one")
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("one")
     for i, j in np.ndindex(25, 6):
         sheet.write(i, j, TABLE[i][j])
     book.save(name)
@@ -48,11 +55,13 @@ def old_workbook(name):
 def workbook(formulas=False, hidden=False):
     def write(name):
         book = openpyxl.Workbook()
-        for row in ["Measured in spring."], ["Year", 2024], ["Do not sort."]:
+        for row in (["Measured in spring."], ["Year", 2024], ["Do not sort."]):
             book.active.append(row)
         sheet = book.create_sheet("Data")
         for line, row in enumerate(TABLE, 1):
-            sheet.append(row + ["g" if line == 1 else f"=A{line}*B{line}"] * formulas)
+            sheet.append(row)
+            if formulas:
+                sheet[f"G{line}"] = "g" if line == 1 else f"=A{line}*B{line}"
         sheet.column_dimensions["B"].hidden = hidden
         book.save(name)
 
@@ -70,15 +79,16 @@ def hdf5(n_written=24, change=lambda file: None, **options):
 
 
 def loops(file):
-    file["g/up"], file["a"], file["b"] = map(h5py.SoftLink, ("/g", "/b", "/a"))
+    file["g/up"] = h5py.SoftLink("/g")
+    file["a"] = h5py.SoftLink("/b")
+    file["b"] = h5py.SoftLink("/a")
 
 
 def virtual(source):
     def write(name):
         hdf5()("part.h5")
-        (layout := h5py.VirtualLayout(X.shape, "f8"))[:] = h5py.VirtualSource(
-            source, "g/X", X.shape
-        )
+        layout = h5py.VirtualLayout(X.shape, "f8")
+        layout[:] = h5py.VirtualSource(source, "g/X", X.shape)
         with h5py.File(name, "w") as file:
             file.create_virtual_dataset("X", layout)
 
@@ -94,7 +104,8 @@ def unknown_filter(name):
 def sharded(n_written):
     def write(name):
         stored = zarr.create_array(name, shape=X.shape, dtype="f8", chunks=(5, 6), shards=(20, 6))
-        stored[:n_written], stored[20:] = X[:n_written], X[20:]
+        stored[:n_written] = X[:n_written]
+        stored[20:] = X[20:]
 
     return write
 
@@ -112,6 +123,7 @@ def spoiled_page(name):
 
 
 QUOTED_LEVELS = ARFF.replace("{0,1}", "{1,'y z',é}").replace(f"{ROWS[3]},1", f"{ROWS[3]},'y z'")
+# Each of these writes X under the name that is its key.
 SAME = {
     "five.mat": matlab(),
     "four.mat": matlab(format="4"),
@@ -135,35 +147,40 @@ SAME = {
         kind=pd.Categorical([1, 5] * 12), month=pd.period_range("2020", periods=24, freq="M")
     ).to_parquet,
 }
+# Each case has a writer, a pattern of what the message names, and any flags that then give X.
 REFUSED = {
-    "formulas.xlsx": (workbook(formulas=True), "formulas without values", "--exclude g"),
+    "formulas.xlsx": (workbook(formulas=True), FORMULAS, "--exclude g"),
     "zeros.xlsx": (
         lambda name: FRAME.assign(g="=B2*C2").to_excel(name, engine="xlsxwriter"),
-        "formulas without values",
+        FORMULAS,
         "--exclude g",
     ),
     "two.mat": (lambda name: io.savemat(name, {"X": X, "Y": X[:9]}), "--key", "--key X"),
-    "cells.mat": (lambda name: io.savemat(name, {"c": "text"}), "no matrix of numbers", None),
+    "cells.mat": (lambda name: io.savemat(name, {"c": "text"}), r"cells\.mat.*CSV", None),
     "broken.xls": (
         lambda name: Path(name).write_bytes(bytes.fromhex("d0cf11e0a1b11ae1") + bytes(999)),
-        "save it as .xlsx",
+        r"broken\.xls.*\.xlsx",
         None,
     ),
-    "half.h5": (hdf5(10, chunks=(5, 6)), "3 of the 5 chunks", None),
-    "empty.h5": (hdf5(0), "never written", None),
-    "netcdf.h5": (hdf5(22, fillvalue=NETCDF_FILL), "lacks 12 values", None),
-    "orphan.h5": (virtual("gone.h5"), "gone.h5, which is gone", None),
-    "filter.h5": (unknown_filter, "filter 32123", None),
-    "half.zarr": (sharded(10), "2 of the 5 chunks", None),
-    "page.parquet": (spoiled_page, "is damaged", None),
+    "half.h5": (hdf5(10, chunks=(5, 6)), r"\b3\b.*\b5\b.*half\.h5.*--no-markers", None),
+    "empty.h5": (hdf5(0), r"empty\.h5.*--no-markers", None),
+    "netcdf.h5": (hdf5(22, fillvalue=NETCDF_FILL), r"\b12\b.*row 22\b.*--missing", None),
+    "orphan.h5": (virtual("gone.h5"), r"orphan\.h5.*g/X.*gone\.h5", None),
+    "filter.h5": (unknown_filter, r"filter\.h5.*32123", None),
+    "half.zarr": (sharded(10), r"\b2\b.*\b5\b.*half\.zarr.*--no-markers", None),
+    "page.parquet": (spoiled_page, r"page\.parquet.*checksum", None),
     "twice.parquet": (
-        lambda name: pq.write_table(pa.table([*X.T[:3]], [*"aba"]), name),
-        "two columns named a",
+        lambda name: pq.write_table(pa.table(list(X.T[:3]), ["twin", "b", "twin"]), name),
+        r"twice\.parquet.*twin",
         None,
     ),
-    "prices.parquet": (table(**FRAME, p=["$1.50"] * 24), "numbers as text", "--exclude p"),
+    "prices.parquet": (table(**FRAME, p=["$1.50"] * 24), SPELLED, "--exclude p"),
     "long.arff": (text(ARFF.replace(ROWS[7], f"9,{ROWS[7]}")), "line 18", None),
-    "weighted.arff": (text(ARFF.replace(f"{ROWS[7]},1", f"{ROWS[7]},1,{{5}}")), "no weight", None),
+    "weighted.arff": (
+        text(ARFF.replace(f"{ROWS[7]},1", f"{ROWS[7]},1,{{5}}")),
+        r"weighted\.arff.*ARFF",
+        None,
+    ),
 }
 
 
@@ -175,29 +192,36 @@ def test_the_rows_are_those_of_the_clean_table(kpca, name):
 
 @pytest.mark.parametrize("name", REFUSED)
 def test_a_refusal_names_its_cause_and_the_way_past_it(kpca, name):
-    write, message, flags = REFUSED[name]
+    write, named, flags = REFUSED[name]
     write(name)
-    outcome = kpca("fit -o model", name)
-    assert outcome.status == 2 and message in outcome.err, outcome.err
-    assert flags is None or (fitted_rows(kpca, name, flags) == X).all()
+    assert re.search(named, error_of(kpca("fit -o model", name)))
+    if flags is not None:
+        assert (fitted_rows(kpca, name, flags) == X).all()
 
 
 def test_hidden_columns_are_read_with_a_warning(kpca):
     workbook(hidden=True)("x.xlsx")
-    assert "hidden rows or columns" in kpca("fit x.xlsx -o model").err
+    outcome = kpca("fit x.xlsx -o model")
+    assert outcome.status == 0
+    assert re.search(r"warning: x\.xlsx.*hidden", outcome.err)
 
 
-def test_an_index_that_pandas_keeps_as_a_range_is_an_id(kpca, monkeypatch):
-    monkeypatch.setattr("scalable_kpca.io.parquet.footers._RUN_BYTES", 0)
-    monkeypatch.setattr("scalable_kpca.io.parquet.footers._RUN_FOOTERS", 0)
-    FRAME.set_axis(pd.RangeIndex(100, 148, 2, name="id")).to_parquet("x.parquet", row_group_size=5)
+def test_an_index_that_pandas_keeps_as_a_range_is_an_id(kpca):
+    # Two row groups are made so large that the file is read in three runs.
+    padding = [b""] * 24
+    padding[0] = bytes(LEAST_RUN_BYTES)
+    padding[10] = bytes(LEAST_RUN_BYTES)
+    frame = FRAME.assign(padding=padding).set_axis(pd.RangeIndex(100, 148, 2, name="id"))
+    frame.to_parquet("x.parquet", row_group_size=5)
+
     assert (fitted_rows(kpca, "x.parquet", "--id-column id --scores s.csv") == X).all()
-    assert list(pd.read_csv("s.csv").id) == [*range(100, 148, 2)]
+    assert list(pd.read_csv("s.csv").id) == list(range(100, 148, 2))
 
 
 @pytest.mark.parametrize("name", ["x.csv", "x.parquet"])
 def test_a_level_that_stands_for_a_missing_one(kpca, name):
     frame = FRAME.assign(kind=["x", "y", "x", "unknown"] * 6)
-    (frame.to_csv if name == "x.csv" else frame.to_parquet)(name)
+    frame.to_csv("x.csv")
+    frame.to_parquet("x.parquet")
     rows = fitted_rows(kpca, name, "--categorical kind --na-values unknown --missing mean")
     assert rows[:4, 6:].tolist() == [[1, 0], [0, 1], [1, 0], [1, 0]]
