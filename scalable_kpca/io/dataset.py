@@ -14,53 +14,76 @@ from ..data.rows import Rows
 from ..data.sources import Batch, Source
 from ..errors import InputError
 from ..model.encoding import Encoding
+from ..parallel import costs
 from ..parallel.runner import Runner
 from .signatures import FileSignature
 
+# A note lists no more than this many names of columns.
+MOST_NAMES_IN_NOTE = 30
+
 
 class Roles(NamedTuple):
-    """The columns that are read beside the numeric features, as the file names them."""
+    """The columns that are read beside the numeric features, as the file names them.
+
+    Each of `weight`, `color` and `target` holds one name or none.
+    """
 
     ids: Sequence[str] = ()
     kept: Sequence[str] = ()
     categorical: Sequence[str] = ()
-    weight: Sequence[str] = ()  # one or none
-    color: Sequence[str] = ()  # the same
-    target: Sequence[str] = ()  # the same
+    weight: Sequence[str] = ()
+    color: Sequence[str] = ()
+    target: Sequence[str] = ()
 
     @property
     def carried(self) -> list[str]:
+        """The columns that are copied to the output."""
         return list(dict.fromkeys([*self.ids, *self.kept]))
 
     @property
     def labels(self) -> list[str]:
+        """The columns that have any role."""
         return list(dict.fromkeys(name for role in self for name in role))
 
 
 @dataclass(frozen=True)
 class Fragment(Source):
-    """Some consecutive rows of a file, as features."""
+    """Some consecutive rows of a file, as features.
+
+    Attributes
+    ----------
+    first_row
+        The number, in the whole input, of the reader's first row.
+    columns
+        The reader's columns that are features, or None if all of them are.
+    complete_among
+        If set, the fragment holds only those of these rows of the reader that lack no value.
+    """
 
     reader: Source
-    first_row: int  # the number, in the whole input, of the reader's first row
+    first_row: int
     encoding: Encoding = field(default_factory=Encoding)
-    columns: Sequence[int] | None = None  # of the reader's, if not all are features
-    complete_among: slice | None = None  # if set, it has those of these rows that lack no value
+    columns: Sequence[int] | None = None
+    complete_among: slice | None = None
 
     def batches(self, rows: slice, step: int, labels: Sequence[str] = ()) -> Iterator[Batch]:
         read = self.complete_among or rows
         n_complete = 0
         start = self.first_row + read.start
-        needed = {*labels, *(c.name for c in self.encoding.categories)}
+        needed = {*labels, *(category.name for category in self.encoding.categories)}
         for values, columns, _ in self.reader.batches(read, step, sorted(needed)):
-            values = values if self.columns is None else values[:, self.columns]
+            if self.columns is not None:
+                values = values[:, self.columns]
             values = self.encoding.features(values, columns)
             numbers = start + np.arange(values.shape[0])
             start = start + values.shape[0]
+
             if self.complete_among:
-                kept = np.delete(np.arange(len(numbers)), non_finite_entries(values)[0])
-                wanted = slice(max(0, rows.start - n_complete), max(0, rows.stop - n_complete))
-                kept, n_complete = kept[wanted], n_complete + len(kept)
+                incomplete, _, _ = non_finite_entries(values)
+                complete = np.delete(np.arange(len(numbers)), incomplete)
+                # Here `rows` counts the complete rows only.
+                kept = complete[max(0, rows.start - n_complete) : max(0, rows.stop - n_complete)]
+                n_complete += len(complete)
                 values = values[kept]
                 numbers = numbers[kept]
                 columns = {name: columns[name].take(kept) for name in labels}
@@ -68,16 +91,16 @@ class Fragment(Source):
                 yield Batch(values, columns, numbers)
 
     def without_features(self) -> "Fragment":
-        """Unless they decide which rows there are."""
-        return (
-            self
-            if self.complete_among
-            else Fragment(self.reader.without_features(), self.first_row)
-        )
+        """A fragment that reads only labels, unless the features decide which rows there are."""
+        if self.complete_among:
+            return self
+        return Fragment(self.reader.without_features(), self.first_row)
 
 
 @dataclass(frozen=True)
-class _Numbers(Source):
+class _Weights(Source):
+    """The label `name` of a fragment, as one column of numbers."""
+
     fragment: Fragment
     name: str
 
@@ -85,7 +108,7 @@ class _Numbers(Source):
         for batch in self.fragment.without_features().batches(rows, step, [self.name]):
             try:
                 numbers = batch.labels[self.name].cast(pa.float64(), safe=False)
-                yield Batch(numbers.to_numpy(False)[:, None])
+                yield Batch(numbers.to_numpy(zero_copy_only=False)[:, None])
             except pa.ArrowException as error:
                 raise InputError(
                     f"The weights in {self.name!r} must be numbers: {error}."
@@ -94,21 +117,34 @@ class _Numbers(Source):
 
 @dataclass(frozen=True)
 class Dataset:
-    """`rows` has a `Fragment` for each part. `on` gives rows that a runner's tasks can read."""
+    """The rows of an opened file, and what is known about them.
+
+    Attributes
+    ----------
+    rows
+        The source of each of its parts is a `Fragment`.
+    names
+        The names of the features. They are made up where the file has none.
+    locate
+        Says where the row with a given number is in the file.
+    blanks
+        How the file's format spells a missing level of a category.
+    """
 
     rows: Rows
-    names: list[str]  # of the features, even where the file names none
-    locate: Callable[[int], str]  # where a row is in the file
+    names: list[str]
+    locate: Callable[[int], str]
     roles: Roles
     notes: list[str] = field(default_factory=list)
     is_in_memory: bool = False
-    blanks: Sequence[str] = ()  # how its format spells a missing level
+    blanks: Sequence[str] = ()
     encoding: Encoding = field(default_factory=Encoding)
     n_dropped: int | None = None
     signatures: Sequence[FileSignature] = ()
     holds_distances: bool = False
 
     def on(self, runner: Runner) -> Rows:
+        """The rows, in a form that the runner's tasks can read."""
         if not (self.is_in_memory and runner.client):
             return self.rows
         parts = (replace(part, source=runner.broadcast(part.source)) for part in self.rows.parts)
@@ -127,46 +163,57 @@ class Dataset:
         return encoded.with_fragments(encoding=encoding._replace(na_values=encoded.missing_levels))
 
     def with_columns(self, places: Sequence[int]) -> "Dataset":
-        """With these of its features, in this order."""
+        """The dataset with only the features at these places, in this order."""
         names = [self.names[place] for place in places]
         rows = self.rows
-        for part in rows.parts[:1]:
-            own = part.source.columns or range(len(self.names))
-            rows = self.with_fragments(columns=[own[place] for place in places]).rows
+        if rows.parts:
+            in_reader = rows.parts[0].source.columns or range(len(self.names))
+            rows = self.with_fragments(columns=[in_reader[place] for place in places]).rows
         rows = replace(rows, n_columns=len(names), row_values=len(names) or 1)
-        return replace(
-            self, rows=replace(rows, column_names=rows.column_names and names), names=names
-        )
+        if rows.column_names:
+            rows = replace(rows, column_names=names)
+        return replace(self, rows=rows, names=names)
 
     def without(self, left_out: Sequence[int], why: str) -> "Dataset":
-        """Without these of its features, and with a note that says so."""
+        """The dataset without the features at these places, and with a note that says so."""
         if not left_out:
             return self
-        self.notes.append(f"Left out ({why}): {listed([self.names[n] for n in left_out], 30)}.")
-        return self.with_columns(sorted({*range(len(self.names))} - {*left_out}))
+        names = [self.names[place] for place in left_out]
+        self.notes.append(f"Left out ({why}): {listed(names, MOST_NAMES_IN_NOTE)}.")
+        return self.with_columns(sorted(set(range(len(self.names))) - set(left_out)))
+
+    def values_in_batches(self) -> Iterator[Array]:
+        """The features of all rows, read in this process, a few rows at a time."""
+        for part in self.rows.parts:
+            step = costs.BATCH_VALUES // self.rows.n_columns + 1
+            for batch in part.source.batches(slice(0, part.n_rows), step):
+                yield batch.values
 
     def weights(self, runner: Runner) -> Rows | None:
-        for name in self.roles.weight:
-            parts = (replace(part, source=_Numbers(part.source, name)) for part in self.rows.parts)
-            return replace(self, rows=Rows(tuple(parts), 1, FLOAT64, 1)).on(runner)
-        return None
+        if not self.roles.weight:
+            return None
+        name = self.roles.weight[0]
+        parts = (replace(part, source=_Weights(part.source, name)) for part in self.rows.parts)
+        return replace(self, rows=Rows(tuple(parts), 1, FLOAT64, 1)).on(runner)
 
     def labels_at(self, name: str, indices: Array, runner: Runner) -> Any:
-        """A label of the rows with these numbers, given in ascending order."""
+        """The label `name` of the rows with these numbers, which must be in ascending order."""
         rows = self.on(runner)
-        found = runner.run(
-            [
-                rows.job_on_sources(_labels_at, block, name, wanted - block.start)
-                for block in rows.blocks(runner, rows.read_ns)
-                if len(wanted := among(indices, block.start, block.stop))
-            ],
-            f"reading {name}",
-        )
-        return pa.concat_arrays(found)
+        jobs = []
+        for block in rows.blocks(runner, rows.read_ns):
+            wanted = among(indices, block.start, block.stop)
+            if len(wanted):
+                jobs.append(rows.job_on_sources(_labels_at, block, name, wanted - block.start))
+        return pa.concat_arrays(runner.run(jobs, f"reading {name}"))
+
+    def all_labels(self, name: str, runner: Runner) -> Any:
+        """The label `name` of every row."""
+        return self.labels_at(name, np.arange(self.rows.n_rows), runner)
 
     def series_at(self, name: str, indices: Array, runner: Runner) -> Any:
-        """The same for rows in any order, as a pandas series in which blanks are missing."""
-        found = self.labels_at(name, np.sort(indices), runner).take(indices.argsort().argsort())
+        """The label `name` of rows in any order, as a pandas series in which blanks are missing."""
+        ranks = indices.argsort().argsort()
+        found = self.labels_at(name, np.sort(indices), runner).take(ranks)
         labels = found.to_pandas().rename(name)
         return labels.mask(labels.isin(self.blanks or ["", "NA"]))
 

@@ -7,15 +7,18 @@ import numpy as np
 from ..data.arrays import Array
 from ..data.names import listed, unique_names
 from ..errors import InputError
-from ..parallel import costs
 from ..parallel.runner import Runner
 from ..storage.locations import Location
 from .dataset import Dataset
 from .options import ReadOptions
 
-_LEAST_SAMPLES = 4  # Fewer could be symmetric by chance.
-_TRIED_SAMPLES = 20
-_MOSTLY = 0.8  # In the matrix of a graph, most entries are 0.
+# A matrix of fewer samples could be symmetric by chance.
+_LEAST_SAMPLES = 4
+# Only a corner of this many samples is looked at.
+_CORNER_SIZE = 20
+# This tells distances from the matrix of a graph, in which most entries are 0.
+_LEAST_POSITIVE_SHARE = 0.8
+_SYMMETRY_TOLERANCE = 1e-3
 
 
 def not_features(path: Location, kind: str) -> InputError:
@@ -26,9 +29,9 @@ def not_features(path: Location, kind: str) -> InputError:
 
 
 def _in_order_of_rows(dataset: Dataset, id_column: str, runner: Runner) -> Dataset:
-    """Unless the rows and the columns have other names, when their order is all there is."""
-    ids = dataset.labels_at(id_column, np.arange(dataset.rows.n_rows), runner).to_pylist()
-    names = unique_names([*map(str, ids)])
+    """The dataset with its columns in the order of its rows, if both have the same names."""
+    ids = dataset.all_labels(id_column, runner).to_pylist()
+    names = unique_names([str(each) for each in ids])
     if names == dataset.names or sorted(names) != sorted(dataset.names):
         return dataset
     places = {name: place for place, name in enumerate(dataset.names)}
@@ -38,28 +41,32 @@ def _in_order_of_rows(dataset: Dataset, id_column: str, runner: Runner) -> Datas
 def looks_like_distances(corner: Array) -> bool:
     """Whether a matrix's top left is symmetric, 0 on the diagonal, and mostly positive."""
     size = len(corner)
-    is_symmetric = np.allclose(corner, corner.T, rtol=1e-3, equal_nan=True)
-    is_filled = (corner > 0).sum() > _MOSTLY * size * (size - 1) and not (corner < 0).any()
-    return bool(
-        size >= _LEAST_SAMPLES and is_symmetric and is_filled and not corner.diagonal().any()
-    )
+    if size < _LEAST_SAMPLES or corner.diagonal().any() or (corner < 0).any():
+        return False
+    is_symmetric = np.allclose(corner, corner.T, rtol=_SYMMETRY_TOLERANCE, equal_nan=True)
+    is_mostly_positive = (corner > 0).sum() > _LEAST_POSITIVE_SHARE * size * (size - 1)
+    return bool(is_symmetric and is_mostly_positive)
 
 
 def check_not_distances(dataset: Dataset, path: Location, kind: str) -> None:
     rows = dataset.rows
     if rows.parts and rows.n_rows == len(dataset.names) and not rows.is_sparse:
-        count = min(rows.parts[0].n_rows, _TRIED_SAMPLES)
-        if looks_like_distances(rows.parts[0].source[0:count][:, :count].astype(float)):
+        size = min(rows.parts[0].n_rows, _CORNER_SIZE)
+        corner = rows.parts[0].source[0:size][:, :size]
+        if looks_like_distances(corner.astype(float)):
             raise not_features(path, kind)
 
 
 def _without_gaps(dataset: Dataset) -> Dataset:
-    """Keeps columns between which no distance is missing. The other rows then still lack one."""
+    """Keep the columns of samples between which no distance is missing.
+
+    The rows of the other samples then still lack a distance, and so are dropped later.
+    """
     gaps = []
-    for part in dataset.rows.parts:
-        step = costs.BATCH_VALUES // dataset.rows.n_columns + 1
-        for values, *_ in part.source.batches(slice(0, part.n_rows), step):
-            gaps += [np.flatnonzero(np.isnan(row)) for row in values]
+    for values in dataset.values_in_batches():
+        gaps += [np.flatnonzero(np.isnan(row)) for row in values]
+
+    # The samples with the fewest gaps are kept first.
     is_kept = np.zeros(len(gaps), bool)
     for sample in sorted(range(len(gaps)), key=lambda sample: len(gaps[sample])):
         is_kept[sample] = not is_kept[gaps[sample]].any()
@@ -67,7 +74,7 @@ def _without_gaps(dataset: Dataset) -> Dataset:
 
 
 def as_distances(dataset: Dataset, options: ReadOptions, runner: Runner) -> Dataset:
-    """With a column for each row, in the same order. A model matches the columns by itself."""
+    """The dataset with a column for each row, in the same order, unless a model orders them."""
     dataset = replace(dataset, holds_distances=True)
     if options.model or dataset.rows.is_sparse:
         return dataset
@@ -75,8 +82,9 @@ def as_distances(dataset: Dataset, options: ReadOptions, runner: Runner) -> Data
         raise InputError(
             "A missing distance cannot be filled. Leave samples out with --missing drop."
         )
-    for id_column in dataset.roles.ids[:1]:
-        dataset = _in_order_of_rows(dataset, id_column, runner)
+    if dataset.roles.ids:
+        dataset = _in_order_of_rows(dataset, dataset.roles.ids[0], runner)
+
     n_rows = dataset.rows.n_rows
     names = dataset.names
     if n_rows == len(names):

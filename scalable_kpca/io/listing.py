@@ -14,6 +14,7 @@ from ..storage.locations import Location
 from ..storage.ownership import UNFINISHED
 
 _TABLE_LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi", "metadata/version-hint.text": "Iceberg"}
+_HADOOP_FOLDER_MARKER = "_$folder$"
 
 
 def _is_zarr(path: Location) -> bool:
@@ -21,7 +22,7 @@ def _is_zarr(path: Location) -> bool:
 
 
 def base_of(path: Location) -> Location:
-    """The folder below which names count, as hidden ones or as `key=value`."""
+    """The folder that a search starts from. Only names below it can be hidden or `key=value`."""
     if path.exists():
         return path if path.is_dir() else path.parent
     while any(glob.escape(each.name) != each.name for each in (path, *path.parents)):
@@ -30,19 +31,26 @@ def base_of(path: Location) -> Location:
 
 
 def _kind_of_table(folder: Location) -> str | None:
+    """The name of the table format that the folder is in, if it is in one."""
+    # A folder above the data may be one that the user cannot look into.
     with suppress(PermissionError, NotADirectoryError, FileNotFoundError, StoreError):
         for log, kind in _TABLE_LOGS.items():
             if (folder / log).exists():
                 return kind
         if any(each.name.endswith(".metadata.json") for each in (folder / "metadata").iterdir()):
             return "Iceberg"
-    return None  # as is a folder above the data that the user may not look into
+    return None
 
 
 def _matching(pattern: Any, base: Location) -> list[Any]:
-    if pattern.is_local:  # where only the folders that match need to be searched
-        found = map(Disk, glob.glob(str(pattern), recursive=True))
-        return [file for each in found for file in ([each] if each.is_file() else each.files())]
+    """The files that match the pattern, or that are in a folder which does."""
+    if pattern.is_local:
+        # On a disk, only the folders that match need to be searched.
+        files = []
+        for match in map(Disk, glob.glob(str(pattern), recursive=True)):
+            files += [match] if match.is_file() else match.files()
+        return files
+
     wanted = re.compile(glob_translate(pattern.path))
     return [
         file
@@ -51,36 +59,58 @@ def _matching(pattern: Any, base: Location) -> list[Any]:
     ]
 
 
+def _is_data(file: Any, base: Location) -> bool:
+    # Spark and pyarrow keep unfinished and auxiliary files under names that start like this.
+    is_hidden = any(part.startswith((".", "_")) for part in file.relative_to(base).parts)
+    return not is_hidden and not file.name.endswith(_HADOOP_FOLDER_MARKER)
+
+
+def _check_not_in_table(files: list[Location], base: Location) -> None:
+    folders = {file.absolute().parent for file in files}
+    for folder in {above for each in folders for above in (each, *each.parents)}:
+        # There can be thousands of partitions, and each look at one in a store is a request.
+        is_partition = "=" in folder.name and base.absolute() in folder.parents
+        if is_partition:
+            continue
+        if kind := _kind_of_table(folder):
+            raise InputError(
+                f"{folder} is a {kind} table, whose folder also holds deleted and replaced "
+                f"rows. Export its current version to plain Parquet with a {kind} reader, "
+                "and name that."
+            )
+
+
+def _check_distinct(files: list[Location]) -> None:
+    seen: dict[Location, Location] = {}
+    for file in files:
+        first = seen.setdefault(file.resolve(), file)
+        if first != file:
+            raise InputError(
+                f"{first} and {file} are one file, so its rows would count twice. "
+                "Remove the link, or name the parts with a pattern."
+            )
+
+
 def find_files(path: Location) -> list[Location]:
     """The one file or zarr store at `path`, or the parts of a folder or a pattern."""
     if path.is_file() or _is_zarr(path):
         return [path]
     if path.exists() and not path.is_dir():
         raise InputError(f"{path} is not a regular file. Save the data to one first.")
+
     base = base_of(path)
-    found = path.files() if path.is_dir() else _matching(path, base) if path != base else []
-    # As pyarrow and Spark do, which keep unfinished and auxiliary files under such names.
-    files = [f for f in {*found} if not any(part[0] in "._" for part in f.relative_to(base).parts)]
-    files = [file for file in files if not file.name.endswith("_$folder$")]  # Hadoop's markers
+    found: list[Any] = []
+    if path.is_dir():
+        found += path.files()
+    elif path != base:
+        found += _matching(path, base)
+    files = [file for file in set(found) if _is_data(file, base)]
+    files.sort(key=lambda file: natural_sort_key(str(file)))
+
     if not files:
         raise InputError(f"There is no data file at {path}. Check the path.")
     if any(file.name == UNFINISHED for file in files) or (base / UNFINISHED).exists():
         raise InputError(f"{path} is an unfinished output. Run the command that wrote it again.")
-    folders = {file.absolute().parent for file in files}
-    for folder in {above for each in folders for above in (each, *each.parents)}:
-        # There can be thousands of partitions, and each look at one in a store is a request.
-        is_partition = "=" in folder.name and base.absolute() in folder.parents
-        if kind := not is_partition and _kind_of_table(folder):
-            raise InputError(
-                f"{folder} is a {kind} table, whose folder also holds deleted and replaced "
-                f"rows. Export its current version to plain Parquet with a {kind} reader, "
-                "and name that."
-            )
-    seen: dict[Location, Location] = {}
-    for file in (files := sorted(files, key=lambda each: natural_sort_key(str(each)))):
-        if seen.setdefault(file.resolve(), file) != file:
-            raise InputError(
-                f"{seen[file.resolve()]} and {file} are one file, so its rows would count twice. "
-                "Remove the link, or name the parts with a pattern."
-            )
+    _check_not_in_table(files, base)
+    _check_distinct(files)
     return files

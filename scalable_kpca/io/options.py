@@ -10,55 +10,99 @@ from ..data.arrays import Array
 from ..estimators.kernel_pca import KernelPCA, model_of
 from ..model.encoding import USUAL_MISSING, Encoding
 
+# A value is usual if it is within this many standard deviations of its column's mean.
+_USUAL_DEVIATIONS = 3
+
 
 class Expected(NamedTuple):
-    """What a fitted model needs of a file."""
+    """What a fitted model needs of a file.
 
-    names: Sequence[str] | None  # of its numeric features
-    means: Sequence[float]  # of the same
+    Attributes
+    ----------
+    names, means, deviations
+        Each has an entry for every numeric feature. `names` is None if they had no names.
+    takes_amounts
+        Whether the kernel compares amounts, so that a column which the model lacks would change
+        every distance.
+    """
+
+    names: Sequence[str] | None
+    means: Sequence[float]
     encoding: Encoding
     deviations: Sequence[float] = ()
-    takes_amounts: bool = False  # so that a column which it lacks would change every distance
+    takes_amounts: bool = False
     takes_distances: bool = False
 
     @classmethod
     def by(cls, fitted: KernelPCA) -> "Expected":
         model = model_of(fitted)
-        names = getattr(fitted, "feature_names_in_", None)
         encoding = Encoding.of(model.encoding)
-        numeric = slice(fitted.n_features_in_ - len(encoding.level_names))
-        means = model.columns.mean[numeric]
-        deviations = model.columns.variance[numeric] ** 0.5
-        names = None if names is None else [*names[numeric]]
+        n_numeric = fitted.n_features_in_ - len(encoding.level_names)
+        names = getattr(fitted, "feature_names_in_", None)
         kernel = model.projection.kernel.base
-        takes = kernel.takes_amounts, not kernel.has_coordinates
-        return cls(names, means.tolist(), encoding, deviations.tolist(), *takes)
+        return cls(
+            names=None if names is None else list(names[:n_numeric]),
+            means=model.columns.mean[:n_numeric].tolist(),
+            encoding=encoding,
+            deviations=(model.columns.variance[:n_numeric] ** 0.5).tolist(),
+            takes_amounts=kernel.takes_amounts,
+            takes_distances=not kernel.has_coordinates,
+        )
 
     def usual_range(self) -> Array:
-        return self.means + np.outer([-3, 3], self.deviations)
+        """Two rows, with the lowest and the highest usual value of each numeric feature."""
+        return self.means + np.outer([-_USUAL_DEVIATIONS, _USUAL_DEVIATIONS], self.deviations)
 
 
 @dataclass(frozen=True)
 class ReadOptions:
+    """The flags for reading, and what the command knows about the file.
+
+    Attributes
+    ----------
+    key
+        The array to read of a container, or the sheet of a workbook.
+    distance
+        The metric that the rows will be compared by.
+    measured
+        Columns that are features, however much they look like ids.
+    metadata
+        The path of a second table, which has more columns for the same ids.
+    missing
+        One of "error", "drop", "mean" and "median".
+    no_markers
+        Whether numbers such as -999 are measurements.
+    first_index
+        The index of the first column in an svmlight file.
+    separator
+        The character between cells. A space stands for any run of white space.
+    is_monitored
+        Whether an odd row is an alarm, and so no fault of the file.
+    holds_labels
+        Whether the file may hold only labels and no numbers, as a sample sheet does.
+    known_names
+        The names that a header would have, if any are known.
+    """
+
     format: str | None = None
-    key: str | None = None  # an array of a container, or a sheet of a workbook
+    key: str | None = None
     transpose: bool | None = None
-    distance: str | None = None  # the metric that the rows are for
+    distance: str | None = None
     columns: Sequence[str] | None = None
     exclude: Sequence[str] = ()
     id_column: Sequence[str] = ()
     keep: Sequence[str] = ()
-    measured: Sequence[str] = ()  # features, however much they look like ids
+    measured: Sequence[str] = ()
     categorical: Sequence[str] = ()
     weight_column: str | None = None
     color: str | None = None
     target: str | None = None
-    metadata: str | None = None  # a second table, with more columns for the same ids
-    missing: str | None = None  # "error", "drop", "mean" or "median"
+    metadata: str | None = None
+    missing: str | None = None
     na_values: Sequence[str] = ()
-    no_markers: bool = False  # whether numbers such as -999 are measurements
-    first_index: int | None = None  # of an svmlight file's columns
-    separator: str | None = None  # " " stands for any run of white space
+    no_markers: bool = False
+    first_index: int | None = None
+    separator: str | None = None
     decimal: str | None = None
     thousands: str | None = None
     encoding: str | None = None
@@ -66,10 +110,10 @@ class ReadOptions:
     header_rows: int | None = None
     skip_rows: int | None = None
     skip_footer: int | None = None
-    is_monitored: bool = False  # whether an odd row is an alarm, and so no fault of the file
-    holds_labels: bool = False  # alone, as a sample sheet does, so that it may have no number
+    is_monitored: bool = False
+    holds_labels: bool = False
     labels_are_optional: bool = False
-    known_names: Sequence[str] | None = None  # that a header would have, if any are known
+    known_names: Sequence[str] | None = None
     model: Expected | None = None
 
     @property

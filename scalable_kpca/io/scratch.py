@@ -28,24 +28,35 @@ def write_labels(target: str, tables: Iterator[Any]) -> None:
 
 @dataclass(frozen=True)
 class Scratch(Source):
+    """Features in a raw file, and their labels in an Arrow file beside it.
+
+    `stored_as` gives the name in the Arrow file of each label that has another name there.
+    """
+
     file: RawFile
-    stored_as: Mapping[str, str] = field(default_factory=dict)  # labels under another name
+    stored_as: Mapping[str, str] = field(default_factory=dict)
 
     def batches(self, rows: slice, step: int, labels: Sequence[str] = ()) -> Iterator[Batch]:
-        table: Any = (
-            labels and pa.ipc.open_file(pa.memory_map(f"{self.file.path}.labels")).read_all()
-        )
-        for piece in spans(extent(rows), step):
-            piece = slice(rows.start + piece.start, rows.start + piece.stop)
-            columns = {name: table[self.stored_as.get(name, name)][piece] for name in labels}
-            yield Batch(self.file[piece], {name: columns[name].combine_chunks() for name in labels})
+        columns = self._whole_labels(labels)
+        for span in spans(extent(rows), step):
+            piece = slice(rows.start + span.start, rows.start + span.stop)
+            in_piece = {name: column[piece].combine_chunks() for name, column in columns.items()}
+            yield Batch(self.file[piece], in_piece)
+
+    def _whole_labels(self, names: Sequence[str]) -> dict[str, Any]:
+        if not names:
+            return {}
+        table = pa.ipc.open_file(pa.memory_map(f"{self.file.path}.labels")).read_all()
+        return {name: table[self.stored_as.get(name, name)] for name in names}
 
     def without_features(self) -> "Scratch":
         return replace(self, file=replace(self.file, shape=(self.file.shape[0], 0)))
 
 
 def _unpack(fragment: Fragment, file: RawFile, labels: Sequence[str]) -> bool:
-    if not Path(target := str(file.path)).parent.is_dir():  # this worker cannot see it
+    """Copy a fragment to the scratch folder. Returns False if this worker cannot see the folder."""
+    target = str(file.path)
+    if not Path(target).parent.is_dir():
         return False
     n_rows, width = file.shape
     with open(target, "wb") as out:
@@ -61,11 +72,12 @@ def _unpack(fragment: Fragment, file: RawFile, labels: Sequence[str]) -> bool:
 
 
 def with_short_row_groups(dataset: Dataset, runner: Runner, folder: Path) -> Dataset:
-    """Unpack the row groups that would leave cores idle, or a kill too much to lose."""
+    """Unpack row groups so long that cores would be idle, or that a killed run would lose much."""
     rows = dataset.rows
     longest = costs.LONGEST_ROW_GROUP
     if rows.n_rows * rows.row_bytes < costs.UNPACKED_BYTES:
         longest = min(longest, max(costs.SAMPLE_ROWS, rows.n_rows // runner.n_slots + 1))
+
     width = len(dataset.names)
     parts = list(rows.parts)
     files = {
@@ -73,9 +85,12 @@ def with_short_row_groups(dataset: Dataset, runner: Runner, folder: Path) -> Dat
         for number, part in enumerate(parts)
         if part.streams and part.row_group > longest
     }
-    jobs = [job(_unpack, parts[n].source, file, dataset.roles.labels) for n, file in files.items()]
+    labels = dataset.roles.labels
+    jobs = [job(_unpack, parts[number].source, file, labels) for number, file in files.items()]
     unpacked = runner.run(jobs, "unpacking long row groups")
+
     for (number, file), is_done in zip(files.items(), unpacked, strict=True):
         if is_done:
-            parts[number] = Part(replace(parts[number].source, reader=Scratch(file)), file.shape[0])
+            fragment = replace(parts[number].source, reader=Scratch(file))
+            parts[number] = Part(fragment, parts[number].n_rows)
     return replace(dataset, rows=replace(rows, parts=tuple(parts)))

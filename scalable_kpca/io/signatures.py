@@ -39,7 +39,7 @@ class FileSignature(NamedTuple):
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """Around a task's read: the file is the same, and is named if it cannot be decoded."""
+        """Check after a read that the file is unchanged, and name it if it cannot be decoded."""
         try:
             yield
         except (OSError, ValueError, RuntimeError, EOFError, zlib.error) as error:
@@ -50,5 +50,6 @@ class FileSignature(NamedTuple):
                 f"{self.path} is damaged: {str(error).strip().rstrip('.')}. Write it again, or "
                 "remove it."
             ) from error
-        if not self.is_folder:  # a store's many files are checked once, at the end
+        # A folder has many files, so it is checked only once, at the end of the run.
+        if not self.is_folder:
             self.check()

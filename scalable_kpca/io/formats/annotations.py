@@ -14,20 +14,26 @@ from ...errors import InputError
 from ...storage.locations import Location
 from ..plain_text import unzipped
 
-_MATRIX_OF_10X = re.compile(r"(.*)matrix\.mtx(?:\.gz)?")
+_MATRIX_OF_10X = re.compile(r"(?P<prefix>.*)matrix\.mtx(?:\.gz)?")
+# For each of AnnData's groups whose columns are genes, this gives the frame that names them.
+_GENE_FRAMES = {"X": "var", "layers": "var", "raw": "raw/var", "raw.X": "raw.var"}
 
 
 class Annotations(NamedTuple):
-    """Of one matrix. The first of its labels holds the rows' ids."""
+    """The names of a matrix's columns, and the labels of its rows.
+
+    The labels are Arrow columns, and the first of them holds the rows' ids.
+    """
 
     columns: Sequence[str] | None = None
-    labels: Mapping[str, Any] = {}  # Arrow columns
+    labels: Mapping[str, Any] = {}
     anndata_key: str | None = None
 
     def checked(self, shape: tuple[int, ...], path: object) -> "Annotations":
-        """With no name used twice."""
-        lengths = {len(label) for label in self.labels.values()}
-        if lengths - {shape[0]} or (self.columns is not None and len(self.columns) != shape[1]):
+        """These annotations with no name used twice. They must fit a matrix of this shape."""
+        labels_fit = all(len(label) == shape[0] for label in self.labels.values())
+        columns_fit = self.columns is None or len(self.columns) == shape[1]
+        if not (labels_fit and columns_fit):
             raise InputError(
                 f"The names of the rows or the columns in {path} do not fit its matrix of "
                 f"{shape[0]:,} x {shape[1]:,} values. Write them again, together."
@@ -45,13 +51,15 @@ def _as_arrow(values: Any) -> Any:
 
 
 def _column(node: Any, frame: Any) -> Any:
-    """One of an AnnData frame, or None if it is more than one value for each row."""
+    """A column of an AnnData frame, or None if it has more than one value for each row."""
     if hasattr(node, "shape"):
         if len(node.shape) != 1 or node.dtype.names:
             return None
         if "categories" not in node.attrs:
             return _as_arrow(node[:])
-        codes, levels = node[:], frame[node.attrs["categories"]]  # as anndata 0.7 writes them
+        # Version 0.7 of anndata keeps the levels elsewhere in the frame.
+        codes = node[:]
+        levels = frame[node.attrs["categories"]]
     elif "codes" in node:
         codes = node["codes"][:]
         levels = node["categories"]
@@ -65,13 +73,15 @@ def _column(node: Any, frame: Any) -> Any:
 
 def _frame(node: Any, index_name: str) -> dict[str, Any]:
     """The columns of `obs` or `var`, with the index first."""
-    if hasattr(node, "shape"):  # Before version 0.7, a frame was one array of records.
+    if hasattr(node, "shape"):
+        # Before version 0.7 of anndata, a frame was one array of records.
         records = node[:]
         columns = {name: records[name] for name in records.dtype.names}
         found = {name: _as_arrow(each) for name, each in columns.items() if each.ndim == 1}
     else:
         names = [node.attrs["_index"], *node.attrs.get("column-order", ())]
         found = {name: _column(node[name], node) for name in names}
+
     stored_name = next(iter(found))
     index = found.pop(stored_name).cast(pa.string())
     others = {name: column for name, column in found.items() if column is not None}
@@ -81,25 +91,33 @@ def _frame(node: Any, index_name: str) -> dict[str, Any]:
 
 def _of_anndata(root: Any, key: str) -> Annotations:
     group = key.partition("/")[0]
-    genes = {"X": "var", "layers": "var", "raw": "raw/var", "raw.X": "raw.var"}.get(group)
-    if not (genes or group in ("obsm", "obsp")):
+    if group in _GENE_FRAMES:
+        genes = _frame(root[_GENE_FRAMES[group]], "gene")
+        index = next(iter(genes.values()))
+        names = index.to_pylist() or None
+    elif group in ("obsm", "obsp"):
+        names = None
+    else:
         return Annotations()
-    names = genes and next(iter(_frame(root[genes], "gene").values())).to_pylist()
-    return Annotations(names or None, _frame(root["obs"], "cell"), None if key == "X" else key)
+    return Annotations(names, _frame(root["obs"], "cell"), None if key == "X" else key)
 
 
-def _genes(symbols: list[str], ids: list[str]) -> list[str]:
-    """Where genes share a symbol, only their ids tell them apart in any order."""
+def _gene_names(symbols: list[str], ids: list[str]) -> list[str]:
+    """Each gene's symbol or, where genes share one, its id, which tells them apart in any order."""
     n_uses = Counter(symbols)
-    return [name if n_uses[name] == 1 else own for name, own in zip(symbols, ids, strict=True)]
+    return [
+        symbol if n_uses[symbol] == 1 else gene_id
+        for symbol, gene_id in zip(symbols, ids, strict=True)
+    ]
 
 
 def _of_10x(group: Any) -> Annotations:
     labels = {"cell": _as_arrow(group["barcodes"][:])}
-    for symbols, ids in (("features/name", "features/id"), ("gene_names", "genes")):
-        if symbols in group and ids in group:
-            names = (_as_arrow(group[each][:]).to_pylist() for each in (symbols, ids))
-            return Annotations(_genes(*names), labels)
+    for symbols_key, ids_key in (("features/name", "features/id"), ("gene_names", "genes")):
+        if symbols_key in group and ids_key in group:
+            symbols = _as_arrow(group[symbols_key][:]).to_pylist()
+            ids = _as_arrow(group[ids_key][:]).to_pylist()
+            return Annotations(_gene_names(symbols, ids), labels)
     return Annotations(None, labels)
 
 
@@ -112,16 +130,12 @@ def _of_biom(root: Any) -> Annotations:
 
 
 def is_anndata(root: Any) -> bool:
-    return (
-        hasattr(root, "keys")
-        and "obs" in root
-        and "var" in root
-        and (
-            root.attrs.get("encoding-type") == "anndata"
-            or "_index" in root["obs"].attrs
-            or bool(getattr(getattr(root["obs"], "dtype", None), "names", None))
-        )
-    )
+    if not (hasattr(root, "keys") and "obs" in root and "var" in root):
+        return False
+    if root.attrs.get("encoding-type") == "anndata" or "_index" in root["obs"].attrs:
+        return True
+    # The oldest files have neither mark, and their frames are arrays of records.
+    return hasattr(root["obs"], "dtype") and bool(root["obs"].dtype.names)
 
 
 def is_biom(root: Any) -> bool:
@@ -129,7 +143,7 @@ def is_biom(root: Any) -> bool:
 
 
 def annotations_in(root: Any, key: str, node: Any) -> Annotations:
-    """Of the matrix `node`, which is at `key` in an HDF5 file or a zarr store."""
+    """The annotations of the matrix `node`, which is at `key` in an HDF5 file or a zarr store."""
     if is_anndata(root):
         return _of_anndata(root, key)
     if is_biom(root) and key == "sample/matrix":
@@ -139,20 +153,26 @@ def annotations_in(root: Any, key: str, node: Any) -> Annotations:
     return Annotations()
 
 
+def _lists_beside(matrix: Location, *stems: str) -> list[Location]:
+    """The .tsv files beside the matrix that have one of these stems, compressed or not."""
+    names = [f"{stem}.tsv{end}" for stem in stems for end in ("", ".gz")]
+    files: list[Location] = [matrix.with_name(name) for name in names]
+    return [file for file in files if file.is_file()]
+
+
 def lists_of_10x(matrix: Location) -> list[Location]:
     """The files of genes and of barcodes that Cell Ranger puts beside matrix.mtx, or none."""
-    if not (named := _MATRIX_OF_10X.fullmatch(matrix.name)):
+    match = _MATRIX_OF_10X.fullmatch(matrix.name)
+    if not match:
         return []
-    found: list[Location] = []
-    for stems in (("features", "genes"), ("barcodes",)):
-        names = [f"{named[1]}{stem}.tsv{end}" for stem in stems for end in ("", ".gz")]
-        beside: list[Location] = [matrix.with_name(name) for name in names]
-        found += [each for each in beside if each.is_file()][:1]
-    return found if len(found) == 2 else []
+    prefix = match["prefix"]
+    genes = _lists_beside(matrix, f"{prefix}features", f"{prefix}genes")
+    barcodes = _lists_beside(matrix, f"{prefix}barcodes")
+    return [genes[0], barcodes[0]] if genes and barcodes else []
 
 
 def _listed_in(path: Location) -> list[list[str]]:
-    """The first two columns, or the only one twice."""
+    """The first two columns of a .tsv file, or its only column twice."""
     with unzipped(path) as file:
         columns = csv.read_csv(
             pa.py_buffer(file.read()),
@@ -164,8 +184,11 @@ def _listed_in(path: Location) -> list[list[str]]:
 
 
 def annotations_beside(matrix: Location) -> Annotations:
-    """Of a Matrix Market file from 10x, which has a row for each gene."""
-    if not (lists := lists_of_10x(matrix)):
+    """The annotations of a Matrix Market file from 10x, which has a row for each gene."""
+    lists = lists_of_10x(matrix)
+    if not lists:
         return Annotations()
-    (ids, symbols), (barcodes, _) = map(_listed_in, lists)
-    return Annotations(barcodes, {"gene": pa.array(_genes(symbols, ids))})
+    genes_file, barcodes_file = lists
+    ids, symbols = _listed_in(genes_file)
+    barcodes, _ = _listed_in(barcodes_file)
+    return Annotations(barcodes, {"gene": pa.array(_gene_names(symbols, ids))})

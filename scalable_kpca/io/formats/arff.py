@@ -8,15 +8,17 @@ import arff
 import pyarrow as pa
 
 from ...errors import InputError
+from ...parallel.runner import Runner
 from ...storage.disk import Disk
 from ...storage.locations import Location
+from ..dataset import Dataset
 from ..options import ReadOptions
 from ..parquet.reader import read_as_parquet
 from ..plain_text import as_plain_text, decoded
-from ..table import Table, by_number
+from ..table import Selection, Table, by_number
 
 _NAME = r"""(?im)^(\s*@attribute +(?:'[^']*'|"[^"]*"|[^\s{]+)) *"""
-# What Weka reads, and the library would refuse or, for integers with fractions, round.
+# Weka reads these forms, but the library would refuse them, or round integers with fractions.
 _TIDYING = {
     rf"{_NAME}(?<= )integer\b.*": r"\1 real",
     rf"{_NAME}(?<= )date\b.*": r"\1 string",
@@ -25,15 +27,24 @@ _TIDYING = {
 }
 
 
-def read_arff(path: Location, options: ReadOptions, scratch: Path) -> Table:
-    plain = as_plain_text(path, options.encoding, scratch / "arff")
-    text = decoded(plain.path.read_bytes()).replace("\r", "")
-    head, *body = re.split(r"(?im)^(\s*@data\b)", text, maxsplit=1)
-    if re.search(r"(?m)^\s*\{", rows := "".join(body)):
+def _tidied(text: str, path: Location) -> str:
+    """The text of an ARFF file, in the form that the library reads."""
+    head, *body = re.split(r"(?im)^(\s*@data\b)", text.replace("\r", ""), maxsplit=1)
+    rows = "".join(body)
+    if re.search(r"(?m)^\s*\{", rows):
         raise InputError(f"Sparse rows, as in {path}, are not supported. Save it as svmlight.")
-    text = head.replace("\t", " ") + rows.replace("\t", " " if "," in rows else ",")
+
+    # Tabs separate the values where there are no commas, and are only padding otherwise.
+    rows = rows.replace("\t", " " if "," in rows else ",")
+    text = head.replace("\t", " ") + rows
     for pattern, replacement in _TIDYING.items():
         text = re.sub(pattern, replacement, text)
+    return text
+
+
+def read_arff(path: Location, options: ReadOptions, scratch: Path) -> Table:
+    plain = as_plain_text(path, options.encoding, scratch / "arff")
+    text = _tidied(decoded(plain.path.read_bytes()), path)
     try:
         found = arff.loads(text)
     except arff.ArffException as error:
@@ -41,14 +52,15 @@ def read_arff(path: Location, options: ReadOptions, scratch: Path) -> Table:
             f"Cannot read {path} as ARFF: {str(error).rstrip('.')}. Each row needs one value of "
             "the declared kind for each attribute, and no weight. Correct it, or save it as CSV."
         ) from error
-    columns = {
-        name: pa.array(
-            [row[n] for row in found["data"]], "f8" if kind in ("REAL", "NUMERIC") else "str"
-        )
-        for n, (name, kind) in enumerate(found["attributes"])
-    }
+
+    columns = {}
+    for place, (name, kind) in enumerate(found["attributes"]):
+        arrow_type = pa.float64() if kind in ("REAL", "NUMERIC") else pa.string()
+        columns[name] = pa.array([row[place] for row in found["data"]], arrow_type)
     table = read_as_parquet(pa.table(columns), Disk(scratch, "arff.parquet"), options)
-    return table._replace(
-        read=lambda *wanted: replace(table.read(*wanted), locate=by_number(path)),
-        notes=["Read as ARFF.", *plain.notes],
-    )
+
+    def read(selection: Selection, runner: Runner) -> Dataset:
+        # Messages must name the user's file, and not the Parquet copy.
+        return replace(table.read(selection, runner), locate=by_number(path))
+
+    return table._replace(read=read, notes=["Read as ARFF.", *plain.notes])

@@ -1,16 +1,14 @@
-"""Files that hold one numeric matrix: .npy, .npz, safetensors, Matrix Market and svmlight."""
+"""Files that hold one numeric matrix: .npy, .npz, safetensors and Matrix Market."""
 
 import json
 from dataclasses import dataclass
 from types import SimpleNamespace
 
 import numpy as np
-import pyarrow as pa
 from scipy import sparse
 
 from ...data.arrays import FLOAT32, Array, DType
 from ...data.inputs import RawFile, stored_rows
-from ...data.names import counted
 from ...errors import InputError
 from ...model.archive import npy_header
 from ...storage.locations import Location
@@ -20,8 +18,23 @@ from ..table import Table
 from .annotations import annotations_beside
 from .matrices import annotated, check_matrix, choose_key, in_memory, on_disk
 
-_TENSOR_TYPES = {"F16": "<f2", "F32": "<f4", "F64": "<f8", "BF16": "<u2", "BOOL": "?"}
-_TENSOR_TYPES |= {f"{kind}{8 * n}": f"<{kind.lower()}{n}" for kind in "IU" for n in (1, 2, 4, 8)}
+_TENSOR_TYPES = {
+    "BOOL": "?",
+    "BF16": "<u2",
+    "F16": "<f2",
+    "F32": "<f4",
+    "F64": "<f8",
+    "I8": "<i1",
+    "I16": "<i2",
+    "I32": "<i4",
+    "I64": "<i8",
+    "U8": "<u1",
+    "U16": "<u2",
+    "U32": "<u4",
+    "U64": "<u8",
+}
+# A safetensors file starts with the length of its header, in this many bytes.
+_LENGTH_BYTES = 8
 
 
 def _raw_file(
@@ -35,7 +48,7 @@ def _raw_file(
 
 @dataclass(frozen=True)
 class _Bfloat16:
-    """numpy lacks this type, which is the upper half of a float32."""
+    """Reads bfloat16, which numpy lacks. Each value is the upper half of a float32."""
 
     halves: RawFile
 
@@ -45,8 +58,10 @@ class _Bfloat16:
 
 def read_safetensors(path: Location, options: ReadOptions) -> Table:
     with path.open("rb") as file:
-        tensors = json.loads(file.read(min(path.size(), int.from_bytes(file.read(8), "little"))))
+        header_bytes = int.from_bytes(file.read(_LENGTH_BYTES), "little")
+        tensors = json.loads(file.read(min(path.size(), header_bytes)))
         offset = file.tell()
+
     shapes = {
         name: tuple(each["shape"]) for name, each in tensors.items() if name != "__metadata__"
     }
@@ -55,6 +70,7 @@ def read_safetensors(path: Location, options: ReadOptions) -> Table:
     start, _ = tensors[key]["data_offsets"]
     if kind not in _TENSOR_TYPES:
         raise InputError(f"{key} in {path} has the type {kind}. Save it as float32 or float16.")
+
     raw = _raw_file(path, offset + start, shapes[key], np.dtype(_TENSOR_TYPES[kind]))
     if kind == "BF16":
         widened = SimpleNamespace(shape=raw.shape, dtype=FLOAT32)
@@ -73,7 +89,10 @@ def read_npz(path: Location, options: ReadOptions) -> Table:
     with np.load(path.readable()) as arrays:
         if {"format", "data", "shape"} <= set(arrays.files):
             return in_memory(sparse.load_npz(path.readable()), path)
-        shapes = {name: npy_header(arrays.zip.open(f"{name}.npy"))[0] for name in arrays.files}
+        shapes = {}
+        for name in arrays.files:
+            shape, _, _ = npy_header(arrays.zip.open(f"{name}.npy"))
+            shapes[name] = shape
         return in_memory(arrays[choose_key(path, shapes, options.key)], path)
 
 
@@ -87,44 +106,3 @@ def read_matrix_market(path: Location, options: ReadOptions) -> Table:
     advice = "" if is_settled else " If its samples are the columns, pass --transpose."
     note = f"Read as Matrix Market, {X.shape[0]:,} x {X.shape[1]:,}.{advice}"
     return table._replace(notes=[note], has_samples_as_columns=bool(table.ids))
-
-
-def read_svmlight(path: Location, options: ReadOptions) -> Table:
-    from sklearn.datasets import load_svmlight_file
-
-    with unzipped(path) as file:
-        X, targets = load_svmlight_file(file, zero_based=True, multilabel=True)
-    # Columns are named by their index in the file, so that a later file which happens not to
-    # use index 0, or the last index, still lines up with the model.
-    first = 0 if (X.indices == 0).any() or options.first_index == 0 else 1
-    last = X.shape[1]
-    model = options.model
-    if options.first_index not in (None, first):
-        raise InputError(f"{path} uses the index 0. Leave out --first-index.")
-    by_index = not model or bool(model.names and all(name.isdecimal() for name in model.names))
-    notes = ["Read as svmlight."]
-    if model and model.names and by_index:
-        if first == 0 and model.names[0] == "1" and last <= int(model.names[-1]):
-            raise InputError(
-                f"{path} counts its columns from 0, but the model's file counted from 1. Write it "
-                "with the same base."
-            )
-        first = min(first, int(model.names[0]))
-        last = max(last, int(model.names[-1]) + 1)
-        if unknown := np.isin(X.indices, [*map(int, model.names)], invert=True).sum():
-            notes.append(
-                f"warning: Left out {counted(unknown, 'value')} in columns that the model lacks."
-            )
-    elif model:
-        if first and last <= len(model.means) and options.first_index is None:
-            raise InputError(
-                f"{path} uses neither index 0 nor {len(model.means)}, so its columns could be "
-                "counted from 0 or from 1. Pass --first-index 0 or --first-index 1."
-            )
-        last = max(last, first + len(model.means))
-    X.resize(X.shape[0], last)
-    is_single = all(len(each) == 1 for each in targets)
-    label = pa.array([t[0] if is_single else ",".join(f"{x:g}" for x in t) for t in targets])
-    names = [str(index) for index in range(first, last)]
-    table = in_memory(X[:, first:], path, names, {"label": label})
-    return table._replace(is_named=by_index, notes=notes)

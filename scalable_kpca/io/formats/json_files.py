@@ -22,6 +22,7 @@ _BIOM_FIELDS = {"rows", "columns", "data", "matrix_type"}
 
 
 def _document(path: Location) -> Any:
+    """The file's one JSON value, or the list of its values if it has one on each line."""
     with unzipped(path) as file:
         text = file.read()
     try:
@@ -40,6 +41,7 @@ def _biom(document: dict[str, Any], path: Location) -> Table:
         rows, columns, counts = X.reshape(-1, 3).T
         places = rows.astype(int), columns.astype(int)
         X = sparse.coo_matrix((counts, places), (len(taxa), len(samples)))
+
     described = pa.array([sample.get("metadata") or {} for sample in samples])
     labels = {"sample": pa.array([str(sample["id"]) for sample in samples])}
     labels |= {field.name: described.field(field.name) for field in described.type}
@@ -50,10 +52,11 @@ def read_json(path: Location, options: ReadOptions, scratch: Path) -> Table:
     document = _document(path)
     if isinstance(document, dict) and document.keys() >= _BIOM_FIELDS:
         return _biom(document, path)
-    kinds = {*map(type, document)} if isinstance(document, list) else set()
-    if kinds == {list}:
+
+    row_types = {type(row) for row in document} if isinstance(document, list) else set()
+    if row_types == {list}:
         return in_memory(np.array(document, float), path)
-    if kinds != {dict}:
+    if row_types != {dict}:
         raise InputError(
             f"{path} is JSON, but neither a list of rows nor a BIOM table. Convert its table, as "
             "with pandas.read_json(...).to_parquet(...)."

@@ -23,27 +23,36 @@ from ..signatures import FileSignature
 from ..table import LABEL, Reader, Selection, Table, by_number
 from .annotations import Annotations
 
-Labels = Mapping[str, Any]  # each a whole Arrow column, or the number of one of the matrix's own
+# Each label is a whole Arrow column, or the place of a column in the matrix.
+Labels = Mapping[str, Any]
 _NO_LABELS: Labels = {}
 
 
 def _column(values: Matrix, place: int) -> Any:
     column = dense(values[:, [place]])[:, 0]
-    kind = float if column.dtype.kind == "f" else column.dtype.name  # Arrow lacks some of numpy's
+    # Arrow lacks some of numpy's floats, and takes only the machine's byte order.
+    kind = float if column.dtype.kind == "f" else column.dtype.name
     return pa.array(column.astype(kind), from_pandas=True)
 
 
 @dataclass(frozen=True)
 class _Sliced(Source):
+    """A matrix that is read by slicing, with its labels.
+
+    No more than `most_rows` are read at once, since a task that wants only a few of the columns
+    still reads all of them.
+    """
+
     source: Any
     labels: Labels
-    most_rows: int  # at once, since a task that wants few of the columns still reads them all
+    most_rows: int
     signature: FileSignature | None = None
 
     def batches(self, rows: slice, step: int, labels: Sequence[str] = ()) -> Iterator[Batch]:
         for start in range(rows.start, rows.stop, self.most_rows):
             run = slice(start, min(start + self.most_rows, rows.stop))
-            with self.signature.reading() if self.signature else nullcontext():
+            guard = self.signature.reading() if self.signature else nullcontext()
+            with guard:
                 values = self.source[run]
             columns = {
                 name: _column(values, label) if isinstance(label, int) else label[run]
@@ -51,8 +60,9 @@ class _Sliced(Source):
                 if name in labels
             }
             for piece in spans(extent(run), step):
-                own = {name: column[piece] for name, column in columns.items()}
-                yield Batch(values if step >= extent(run) else values[piece], own)
+                in_piece = {name: column[piece] for name, column in columns.items()}
+                # Slicing would copy a sparse matrix, even to take all of it.
+                yield Batch(values if step >= extent(run) else values[piece], in_piece)
 
 
 def check_matrix(path: Location, shape: tuple[int, ...], dtype: Any) -> None:
@@ -62,33 +72,44 @@ def check_matrix(path: Location, shape: tuple[int, ...], dtype: Any) -> None:
 
 
 def choose_key(path: Location, shapes: dict[str, tuple[int, ...]], key: str | None) -> str:
-    matrices = [name for name, shape in shapes.items() if len(shape) == 2]
-    # MATLAB has no numbers or vectors but matrices of one row or column.
-    matrices = [name for name in matrices if min(shapes[name]) > 1] or matrices
+    """The array that `key` names or, without a key, the only matrix among these arrays."""
     if key is not None and key.strip("/") in shapes:
         return key.strip("/")
+
+    matrices = [name for name, shape in shapes.items() if len(shape) == 2]
+    # MATLAB keeps numbers and vectors as matrices of one row or column.
+    matrices = [name for name in matrices if min(shapes[name]) > 1] or matrices
     if key is None and len(matrices) == 1:
         return matrices[0]
-    ordered = sorted(shapes.items(), key=lambda item: len(item[1]) != 2)
-    if not (described := [f"{name} {shape}" for name, shape in ordered]):
+
+    if not shapes:
         raise InputError(f"{path} holds no matrix of numbers. Save the data as one, or as CSV.")
+    matrices_first = sorted(shapes, key=lambda name: len(shapes[name]) != 2)
+    described = [f"{name} {shapes[name]}" for name in matrices_first]
     raise InputError(f"{path} holds {listed(described)}. Name a matrix among them with --key.")
 
 
 def _table(
     width: int, read: Callable[..., Dataset], names: Sequence[str] | None, labels: Labels
 ) -> Table:
-    """The `labels` are more columns, after the matrix's own."""
-    own = names or [str(number) for number in range(width)]
+    """A table whose columns are those of a matrix, followed by the `labels`."""
+    matrix_names = names or [str(number) for number in range(width)]
 
     def read_with_labels(selection: Selection, runner: Runner) -> Dataset:
         if any(place >= width for place in selection.features):
-            raise InputError(f"{listed([*labels])} cannot be a feature. Take it out of --columns.")
-        wanted = {n: labels[n] if n in labels else own.index(n) for n in selection.roles.labels}
+            raise InputError(
+                f"{listed(list(labels))} cannot be a feature. Take it out of --columns."
+            )
+        wanted = {
+            name: labels[name] if name in labels else matrix_names.index(name)
+            for name in selection.roles.labels
+        }
         return read(selection, wanted, runner)
 
     unfit = dict.fromkeys(range(width, width + len(labels)), LABEL)
-    return Table([*own, *labels], read_with_labels, names is not None, unfit)
+    return Table(
+        [*matrix_names, *labels], read_with_labels, is_named=names is not None, unfit=unfit
+    )
 
 
 def on_disk(
@@ -96,14 +117,16 @@ def on_disk(
 ) -> Table:
     def read(selection: Selection, labels: Labels, runner: Runner) -> Dataset:
         (part,) = rows.parts
-        is_whole = selection.features == [*range(rows.n_columns)]
-        n_groups = runner.budget.per_task // (part.row_group * rows.row_bytes or 1) + 1
-        source = _Sliced(
-            part.source, labels, int(n_groups * part.row_group), FileSignature.of(path)
-        )
+        group_bytes = part.row_group * rows.row_bytes
+        n_groups = runner.budget.per_task // (group_bytes or 1) + 1
+        most_rows = int(n_groups * part.row_group)
+        source = _Sliced(part.source, labels, most_rows, FileSignature.of(path))
+
         readers = [Reader(source, part.n_rows, by_number(path))]
         dataset = selection.dataset(readers, rows.dtype, part.row_group)
-        return dataset if is_whole else dataset.with_fragments(columns=selection.features)
+        if selection.features == list(range(rows.n_columns)):
+            return dataset
+        return dataset.with_fragments(columns=selection.features)
 
     return _table(rows.n_columns, read, names, labels)
 
@@ -115,18 +138,30 @@ def in_memory(
     X = as_matrix(X)
 
     def read(selection: Selection, labels: Labels, runner: Runner) -> Dataset:
-        own = X if selection.features == [*range(X.shape[1])] else X[:, selection.features]
-        whole = {
-            n: _column(X, each) if isinstance(each, int) else each for n, each in labels.items()
+        uses_all_columns = selection.features == list(range(X.shape[1]))
+        features = X if uses_all_columns else X[:, selection.features]
+        whole_labels = {
+            name: _column(X, label) if isinstance(label, int) else label
+            for name, label in labels.items()
         }
+
+        # A cluster gets the matrix in parts that are small enough to send.
+        pieces = messages(features) if runner.client else [slice(0, X.shape[0])]
         readers = []
-        for rows in messages(own) if runner.client else [slice(0, X.shape[0])]:
-            columns = {name: column[rows] for name, column in whole.items()}
-            source = _Sliced(own[rows] if runner.client else own, columns, extent(rows))
-            readers.append(Reader(source, extent(rows), by_number(path, rows.start)))
+        for piece in pieces:
+            values = features[piece] if runner.client else features
+            columns = {name: column[piece] for name, column in whole_labels.items()}
+            source = _Sliced(values, columns, extent(piece))
+            readers.append(Reader(source, extent(piece), by_number(path, piece.start)))
+
         dataset = selection.dataset(readers, X.dtype)
-        held = {"row_values": stored_values(own) or 1, "is_sparse": sparse.issparse(X)}
-        return replace(dataset, rows=replace(dataset.rows, whole=own, **held), is_in_memory=True)
+        rows = replace(
+            dataset.rows,
+            whole=features,
+            row_values=stored_values(features) or 1,
+            is_sparse=sparse.issparse(X),
+        )
+        return replace(dataset, rows=rows, is_in_memory=True)
 
     return _table(X.shape[1], read, names, labels)
 
@@ -139,9 +174,12 @@ def annotated(X: Matrix | Rows, path: Any, annotations: Annotations) -> Table:
     else:
         columns, labels, _ = annotations.checked(X.shape, path)
         table = in_memory(X, path, columns, labels)
+
+    notes = []
     repeated = [name for name, count in Counter(annotations.columns or ()).items() if count > 1]
-    warning = (
-        f"warning: Columns that share a name are told apart by their order: {listed(repeated)}."
-    )
-    notes = [warning] if repeated else []
-    return table._replace(ids=[*labels][:1], anndata_key=annotations.anndata_key, notes=notes)
+    if repeated:
+        notes.append(
+            f"warning: Columns that share a name are told apart by their order: {listed(repeated)}."
+        )
+    ids = list(labels)[:1]
+    return table._replace(ids=ids, anndata_key=annotations.anndata_key, notes=notes)

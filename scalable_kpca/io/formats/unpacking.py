@@ -12,13 +12,16 @@ from ...storage.locations import Location
 
 def _data_files(names: list[str]) -> list[str]:
     paths = [PurePosixPath(name) for name in names if not name.endswith("/")]
-    visible = [path for path in paths if not any(part[0] in "._" for part in path.parts)]
-    # QIIME keeps the data in one folder, and its history in others.
-    is_artifact = any(path.parts[1:] == ("VERSION",) for path in visible)
-    return [str(path) for path in visible if not is_artifact or path.parts[1:2] == ("data",)]
+    paths = [path for path in paths if not any(part.startswith((".", "_")) for part in path.parts)]
+    # A QIIME artifact keeps its data in <id>/data, and its history in other folders.
+    is_artifact = any(path.parts[1:] == ("VERSION",) for path in paths)
+    if is_artifact:
+        paths = [path for path in paths if path.parts[1:2] == ("data",)]
+    return [str(path) for path in paths]
 
 
 def unpacked(path: Location, key: str | None, folder: Disk) -> Disk:
+    """Copy the file that `key` names, or the archive's only data file, into a new `folder`."""
     with zipfile.ZipFile(path.readable()) as archive:
         if any(name.endswith("/data.pkl") for name in archive.namelist()):
             raise InputError(
@@ -31,11 +34,13 @@ def unpacked(path: Location, key: str | None, folder: Disk) -> Disk:
                 f"{path} is a zip archive that holds {listed(names) or 'no file'}. Name one file "
                 "with --key, or unpack it."
             )
+
         folder.mkdir()
         target = folder / PurePosixPath(chosen[0]).name
         try:
             with archive.open(chosen[0]) as member, target.open("wb") as copy:
                 shutil.copyfileobj(member, copy)
-        except RuntimeError as error:  # It has a password, or a rare kind of compression.
+        except RuntimeError as error:
+            # The file has a password, or a rare kind of compression.
             raise InputError(f"Cannot open {chosen[0]} in {path}: {error}. Unpack it.") from error
     return target

@@ -12,24 +12,28 @@ from ..dataset import Dataset
 from ..options import ReadOptions
 from .screening import check_for_markers
 
-_FEW_CODES = 10  # beside so few numbers, a word is one more class
+# No more distinct numbers than this may be codes of classes, and then a word is one more class.
+_MOST_CLASS_CODES = 10
 
 
 def target_at(dataset: Dataset, options: ReadOptions, runner: Runner, indices: Array) -> pd.Series:
-    """Of those of these rows that have a value, indexed by their position in `indices`."""
+    """The target in those of these rows that have one, indexed by their position in `indices`."""
     (name,) = dataset.roles.target
     values = dataset.series_at(name, indices, runner)
     is_missing = values.isna() | values.astype(str).str.strip().isin(options.missing_spellings)
+
     if values.dtype.kind in "OU":
         numbers = pd.to_numeric(values.astype(object), errors="coerce")
         words = np.flatnonzero(numbers.isna() & ~is_missing)
-        if len(words) and numbers.nunique() > _FEW_CODES:
+        if not len(words):
+            values = numbers
+        elif numbers.nunique() > _MOST_CLASS_CODES:
             first = words[indices[words].argmin()]
             raise InputError(
                 f"The target {name!r} holds numbers, but also {values[first]!r}, in "
                 f"{dataset.locate(indices[first])}. Correct it, or name it in --na-values."
             )
-        values = values if len(words) else numbers
+
     is_missing |= values.isin(as_numbers(options.na_values))
     if is_missing.any() and options.missing in (None, "error"):
         raise InputError(
@@ -37,6 +41,7 @@ def target_at(dataset: Dataset, options: ReadOptions, runner: Runner, indices: A
             f"rows, such as {dataset.locate(indices[is_missing].min())}. Pass --missing drop, to "
             "score only the others."
         )
+
     values = values[~is_missing]
     if len(values) and values.dtype.kind in "iuf" and not options.no_markers:
         check_for_markers([name], None, ranges_of(values.to_numpy(float)[:, None]))
