@@ -3,6 +3,7 @@
 It only copies from the spool, which is all that a stopped run needs to keep.
 """
 
+import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -34,17 +35,23 @@ _KINDS = {
     ".csv": "csv",
     ".npy": "npy",
     ".zarr": "zarr",
-    **dict.fromkeys((".parquet", ".parq", ".pq"), "parquet"),
+    ".parquet": "parquet",
+    ".parq": "parquet",
+    ".pq": "parquet",
 }
 _MOST_PARTS = 2000
-_LEAST_CHUNKS = 2  # in one task
-_EVERY_CHUNK = {"write_empty_chunks": True}  # so that one which is absent shows a fault
+_LEAST_CHUNKS_PER_TASK = 2
 
 
 @dataclass(frozen=True)
 class Destination:
+    """Where results go.
+
+    Its `kind` is "csv", "parquet", "npy", "zarr", or "parts" for a folder of Parquet files.
+    """
+
     path: Location
-    kind: str  # "csv", "parquet", "npy", "zarr", or "parts" for a folder of Parquet
+    kind: str
 
     @classmethod
     def checked(cls, name: str) -> "Destination":
@@ -69,20 +76,20 @@ class Destination:
 
     @property
     def side_files(self) -> tuple[Location, Location] | None:
-        """An array cannot hold labels, so they go in a file beside it, which has a receipt."""
+        """The file for the labels of an array, which cannot hold them, and that file's receipt."""
+        if self.kind not in ("npy", "zarr"):
+            return None
         labels = self.path.with_name(f"{self.path.name}.rows.csv")
-        return (
-            (labels, labels.with_name(f"{labels.name}.receipt"))
-            if self.kind in ("npy", "zarr")
-            else None
-        )
+        return labels, labels.with_name(f"{labels.name}.receipt")
 
     def check_room_for_labels(self) -> None:
         if self.side_files is None:
             return
         labels, receipt = self.side_files
-        for file, is_own in ((labels, is_ours(labels, receipt)), (receipt, read_receipt(receipt))):
-            if (file.exists() or os.path.islink(str(file))) and not is_own:
+        is_replaceable = {labels: is_ours(labels, receipt), receipt: bool(read_receipt(receipt))}
+        for file in (labels, receipt):
+            is_taken = file.exists() or os.path.islink(str(file))
+            if is_taken and not is_replaceable[file]:
                 raise InputError(
                     f"The ids of {self.path} would go to {file}, but kpca did not write that file, "
                     "or it has changed since. Move it, or choose another output name."
@@ -92,10 +99,19 @@ class Destination:
 
 @dataclass(frozen=True)
 class Columns:
+    """The columns of the results.
+
+    Attributes
+    ----------
+    factors
+        What the spooled values have yet to be multiplied by.
+    formats
+        How a table shows a column, where that is not as a plain number.
+    """
+
     names: list[str]
     dtype: DType
-    factors: Array | None = None  # that the spooled values have yet to be multiplied by
-    # How a table shows a column, where that is not as a plain number.
+    factors: Array | None = None
     formats: Mapping[str, Callable[[Array], Any]] = field(default_factory=dict)
 
     def batches(
@@ -103,22 +119,23 @@ class Columns:
     ) -> Iterator[tuple[dict[str, Any], Array]]:
         for piece in pieces:
             for labels, values in piece.batches(rows):
-                yield (
-                    labels,
-                    values if self.factors is None else values * self.factors.astype(self.dtype),
-                )
+                if self.factors is not None:
+                    values = values * self.factors.astype(self.dtype)
+                yield labels, values
 
     def table(self, labels: dict[str, Any], values: Array) -> Any:
-        shown = (self.formats.get(name, np.ascontiguousarray) for name in self.names)
-        columns = [show(column) for show, column in zip(shown, values.T, strict=True)]
-        names = [name + "_" * (name in self.names) for name in labels]
-        return pa.table([*labels.values(), *columns], [*names, *self.names])
+        columns = []
+        for name, column in zip(self.names, values.T, strict=True):
+            show = self.formats.get(name, np.ascontiguousarray)
+            columns.append(show(column))
+        label_names = [f"{name}_" if name in self.names else name for name in labels]
+        return pa.table([*labels.values(), *columns], [*label_names, *self.names])
 
 
 def _write_part(
     columns: Columns, pieces: list[Piece], rows: slice, target: Location, output: Location
 ) -> None:
-    tables = (columns.table(*each) for each in columns.batches(pieces, rows))
+    tables = (columns.table(labels, values) for labels, values in columns.batches(pieces, rows))
     with naming_a_full_disk(output), saving(target) as draft:
         write_tables(draft, tables, as_csv=False)
 
@@ -136,47 +153,100 @@ def _write_chunks(
     output: Location,
     layout: _ZarrLayout,
 ) -> None:
-    """zarr encodes them in memory, and they are then saved like any other file."""
+    """Let zarr encode the chunks of these rows in memory, and save them like any other file."""
     files: dict[str, Any] = {}
-    options = {"dtype": columns.dtype, "zarr_format": 3, "config": _EVERY_CHUNK}
-    array = import_extra("zarr", "zarr").create_array(files, **layout._asdict(), **options)
+    array = import_extra("zarr", "zarr").create_array(
+        files,
+        shape=layout.shape,
+        chunks=layout.chunks,
+        dtype=columns.dtype,
+        zarr_format=3,
+        # Every chunk is written, so that one which is absent shows a fault.
+        config={"write_empty_chunks": True},
+    )
     array[rows] = np.concatenate([values for _, values in columns.batches(pieces, rows)])
+
     for name, content in files.items():
-        if rows.start == 0 or name.startswith("c/"):  # the first task writes the metadata too
+        is_chunk = name.startswith("c/")
+        # Only the first task writes the metadata.
+        if is_chunk or rows.start == 0:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             with naming_a_full_disk(output), saving(folder / name) as draft:
                 draft.write_bytes(content.to_bytes())
 
 
-def _write_parts(destination: Destination, columns: Columns, spool: Spool, runner: Runner) -> None:
-    shape = (spool.pieces[-1].stop, len(columns.names))
-    output = destination.path.resolve()
-    chunk = min(shape[0], max(1, costs.BATCH_VALUES // max(1, shape[1])))
-    if is_zarr := destination.kind == "zarr":  # whose tasks hold all of their chunks
-        parts = spans(shape[0], _LEAST_CHUNKS * chunk)
-        n_chunks = len(spans(shape[0], chunk)) if shape[1] else 0
-        names = ["zarr.json", *(f"c/{n}/0" for n in range(n_chunks))]
-    else:  # a Parquet part is streamed, and may grow
-        parts = spans(shape[0], chunk * max(_LEAST_CHUNKS, -(-shape[0] // (chunk * _MOST_PARTS))))
-        names = [f"part-{n:05}.parquet" for n in range(len(parts))]
+def _chunk_rows(n_rows: int, width: int) -> int:
+    return min(n_rows, max(1, costs.BATCH_VALUES // max(1, width)))
+
+
+def _write_zarr(path: Location, columns: Columns, spool: Spool, runner: Runner) -> None:
+    n_rows = spool.n_rows
+    width = len(columns.names)
+    chunk_rows = _chunk_rows(n_rows, width)
+    layout = _ZarrLayout(shape=(n_rows, width), chunks=(chunk_rows, max(1, width)))
+    n_chunks = math.ceil(n_rows / chunk_rows) if width else 0
+    names = ["zarr.json", *(f"c/{number}/0" for number in range(n_chunks))]
+
+    output = path.resolve()
     with replacing_folder(output, names) as folder:
         shared = runner.broadcast(columns)
-        jobs = []
-        for n, rows in enumerate(parts):
-            common = shared, spool.within(rows), rows
-            if is_zarr:
-                layout = _ZarrLayout(shape, (chunk, max(1, shape[1])))
-                jobs.append(job(_write_chunks, *common, folder, output, layout))
-            else:
-                jobs.append(job(_write_part, *common, folder / names[n], output))
-        runner.run(jobs, f"writing {destination.path}")
+        # A task holds all of its chunks in memory, so it gets few.
+        jobs = [
+            job(_write_chunks, shared, spool.within(rows), rows, folder, output, layout)
+            for rows in spans(n_rows, _LEAST_CHUNKS_PER_TASK * chunk_rows)
+        ]
+        runner.run(jobs, f"writing {path}")
+
+
+def _write_parts(path: Location, columns: Columns, spool: Spool, runner: Runner) -> None:
+    n_rows = spool.n_rows
+    chunk_rows = _chunk_rows(n_rows, len(columns.names))
+    # A Parquet part is streamed, so it may be as long as it takes to keep the parts few.
+    chunks_per_part = max(_LEAST_CHUNKS_PER_TASK, math.ceil(n_rows / (chunk_rows * _MOST_PARTS)))
+    parts = spans(n_rows, chunks_per_part * chunk_rows)
+    names = [f"part-{number:05}.parquet" for number in range(len(parts))]
+
+    output = path.resolve()
+    with replacing_folder(output, names) as folder:
+        shared = runner.broadcast(columns)
+        jobs = [
+            job(_write_part, shared, spool.within(rows), rows, folder / name, output)
+            for rows, name in zip(parts, names, strict=True)
+        ]
+        runner.run(jobs, f"writing {path}")
+
+
+def _write_one_file(destination: Destination, columns: Columns, spool: Spool) -> None:
+    def batches() -> Iterator[tuple[dict[str, Any], Array]]:
+        for piece in spool.pieces:
+            yield from columns.batches([piece], slice(0, spool.n_rows))
+            # The disk need not hold both the spool and the output, unless the run may resume.
+            if not spool.is_resumable:
+                piece.path.unlink()
+
+    with replacing(destination.path) as draft:
+        if destination.kind == "npy":
+            shape = (spool.n_rows, len(columns.names))
+            header = {"descr": columns.dtype.str, "fortran_order": False, "shape": shape}
+            with draft.open("wb") as file:
+                np.lib.format.write_array_header_1_0(file, header)
+                for _, values in batches():
+                    file.write(values.tobytes())
+        else:
+            tables = (columns.table(labels, values) for labels, values in batches())
+            write_tables(draft, tables, as_csv=destination.kind == "csv")
 
 
 def _write_labels(destination: Destination, tables: Iterable[Any] | None) -> Location | None:
-    """Those of an array. With none, an older file of ours is removed, as it is no longer true."""
+    """Write the labels of an array beside it, and return their file.
+
+    If there are no labels, an older file of ours is removed, since it is no longer true.
+    """
     if destination.side_files is None:
         return None
-    labels, receipt = (file.resolve() for file in destination.side_files)
+    labels_as_named, receipt = destination.side_files
+    labels = labels_as_named.resolve()
+    receipt = receipt.resolve()
     with together() as outputs:
         if tables is None:
             if is_ours(labels, receipt):
@@ -187,37 +257,22 @@ def _write_labels(destination: Destination, tables: Iterable[Any] | None) -> Loc
         with replacing(labels) as draft:
             write_tables(draft, tables, as_csv=True)
         outputs.receipts[labels] = receipt
-    return destination.side_files[0]
+    return labels_as_named
 
 
 def write_output(
     destination: Destination, columns: Columns, spool: Spool, runner: Runner
 ) -> Location | None:
     """Write one row for each in the spool. Returns the file of labels, if one was needed."""
-    kind = destination.kind
-    rows = slice(0, spool.pieces[-1].stop)
-    has_labels = bool(next(columns.batches(spool.pieces, rows))[0])
-    labels = (pa.table(each) for each, _ in columns.batches(spool.pieces, rows))
-    side_file = _write_labels(destination, labels if has_labels else None)
+    rows = slice(0, spool.n_rows)
+    first_labels, _ = next(columns.batches(spool.pieces, rows))
+    label_tables = (pa.table(labels) for labels, _ in columns.batches(spool.pieces, rows))
+    side_file = _write_labels(destination, label_tables if first_labels else None)
 
-    def batches() -> Iterator[tuple[dict[str, Any], Array]]:
-        for piece in spool.pieces:
-            yield from columns.batches([piece], rows)
-            if not spool.is_resumable:  # so that the disk need not hold both
-                piece.path.unlink()
-
-    if destination.is_by_workers:
-        _write_parts(destination, columns, spool, runner)
-        return side_file
-    with replacing(destination.path) as draft:
-        if kind == "npy":
-            with draft.open("wb") as file:
-                header = {"descr": columns.dtype.str, "fortran_order": False}
-                np.lib.format.write_array_header_1_0(
-                    file, header | {"shape": (rows.stop, len(columns.names))}
-                )
-                for _, values in batches():
-                    file.write(values.tobytes())
-        else:
-            write_tables(draft, (columns.table(*each) for each in batches()), kind == "csv")
+    if destination.kind == "zarr":
+        _write_zarr(destination.path, columns, spool, runner)
+    elif destination.kind == "parts":
+        _write_parts(destination.path, columns, spool, runner)
+    else:
+        _write_one_file(destination, columns, spool)
     return side_file
