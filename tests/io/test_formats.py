@@ -1,3 +1,5 @@
+"""Each format of input and of output gives the same scores."""
+
 from pathlib import Path
 
 import h5py
@@ -9,6 +11,7 @@ from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
 from ..reference import Naive, assert_close, gaussian
+from .refusals import error_of
 
 FIT = "fit {} -o model -k 3 --gamma 0.2 --scores {}"
 
@@ -26,7 +29,8 @@ def parts(X, folder):
 
 def hdf5(X, name):
     with h5py.File(name, "w") as file:
-        file["group/X"], file["labels"] = X, X[:, 0]
+        file["group/X"] = X
+        file["labels"] = X[:, 0]
 
 
 WRITERS = {
@@ -76,8 +80,13 @@ def test_ids_follow_their_rows_across_blocks(kpca, source, output):
     table.to_parquet("x.parquet", row_group_size=3000)
     flags = "--kernel linear --id-column key --missing drop --memory-limit 4MB"
     assert kpca(f"{FIT.format(source, output)} {flags} --landmarks 20").status == 0
-    labels = pd.read_csv("s.npy.rows.csv") if output == "s.npy" else pd.read_parquet(output)
-    scores = np.load(output) if output == "s.npy" else labels.filter(like="kernelpca")
+
+    if output == "s.npy":
+        labels = pd.read_csv("s.npy.rows.csv")
+        scores = np.load(output)
+    else:
+        labels = pd.read_parquet(output)
+        scores = labels.filter(like="kernelpca")
     kept = table.dropna()
     assert list(labels.key) == list(kept.key) and list(labels.input_row) == list(kept.index)
     centred = kept[[*"abc"]] - kept[[*"abc"]].mean()
@@ -88,11 +97,10 @@ def test_ids_follow_their_rows_across_blocks(kpca, source, output):
 def test_a_file_cut_short_is_refused(kpca, name, X):
     WRITERS[name](X, name)
     Path(name).write_bytes(Path(name).read_bytes()[:2000])
-    outcome = kpca(FIT.format(name, "s.npy"))
-    assert outcome.status == 2 and name in outcome.err
+    assert name in error_of(kpca(FIT.format(name, "s.npy")))
 
 
 def test_several_arrays_need_a_key(kpca, X):
     np.savez("x.npz", train=X, test=X[:9])
-    assert "--key" in kpca("fit x.npz -o model").err
+    assert "--key" in error_of(kpca("fit x.npz -o model"))
     assert kpca("fit x.npz -o model --key test --json").json["n_samples"] == 9

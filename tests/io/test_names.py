@@ -15,6 +15,7 @@ from sklearn.decomposition import PCA
 from scalable_kpca import InputError, KernelPCA, NoveltyDetector, load
 
 from ..reference import assert_close
+from .refusals import error_of
 
 COUNTS = pd.DataFrame(
     np.random.default_rng(0).poisson(np.arange(2, 20, 3), (30, 6)).astype(float),
@@ -40,7 +41,7 @@ def put_csr(group, frame):
         put(group, part, getattr(sparse.csr_matrix(frame), part))
 
 
-def put_anndata(root, frame, is_sparse):
+def put_anndata(root, frame, is_sparse=False):
     root.attrs["encoding-type"] = "anndata"
     if is_sparse:
         put_csr(root.create_group("X"), frame)
@@ -51,7 +52,8 @@ def put_anndata(root, frame, is_sparse):
         put(root.create_group(name), "_index", [*index])
         root[name].attrs["_index"] = "_index"
     root["obs"].attrs["column-order"] = ["kind"]
-    put(kind := root["obs"].create_group("kind"), "categories", ["B", "T"])
+    kind = root["obs"].create_group("kind")
+    put(kind, "categories", ["B", "T"])
     put(kind, "codes", [1, 0, 1] * 10)
 
 
@@ -62,9 +64,12 @@ def h5ad(name, frame, is_sparse=False):
 
 def hdf5_of_10x(name, frame):
     with h5py.File(name, "w") as file:
-        put_csr(matrix := file.create_group("matrix"), frame)
-        matrix["shape"], matrix["barcodes"] = frame.shape[::-1], frame.index.to_numpy("S9")
-        matrix["features/name"] = matrix["features/id"] = frame.columns.to_numpy("S9")
+        matrix = file.create_group("matrix")
+        put_csr(matrix, frame)
+        matrix["shape"] = frame.shape[::-1]
+        matrix["barcodes"] = frame.index.to_numpy("S9")
+        matrix["features/name"] = frame.columns.to_numpy("S9")
+        matrix["features/id"] = frame.columns.to_numpy("S9")
 
 
 def folder_of_10x(name, frame):
@@ -78,15 +83,15 @@ def folder_of_10x(name, frame):
 def biom(name, frame):
     with h5py.File(name, "w") as file:
         file.attrs["shape"] = frame.shape[::-1]
-        for axis, own in (("sample", frame), ("observation", frame.T)):
-            put_csr(file.create_group(f"{axis}/matrix"), own)
-            put(file, f"{axis}/ids", [*own.index])
+        for axis, oriented in (("sample", frame), ("observation", frame.T)):
+            put_csr(file.create_group(f"{axis}/matrix"), oriented)
+            put(file, f"{axis}/ids", list(oriented.index))
 
 
 WRITERS = {
     "h5ad": h5ad,
-    "sparse h5ad": lambda name, frame: h5ad(name, frame, True),
-    "zarr": lambda name, frame: put_anndata(zarr.open_group(name, mode="w"), frame, False),
+    "sparse h5ad": lambda name, frame: h5ad(name, frame, is_sparse=True),
+    "zarr": lambda name, frame: put_anndata(zarr.open_group(name, mode="w"), frame),
     "10x": hdf5_of_10x,
     "10x folder": folder_of_10x,
     "biom": biom,
@@ -112,7 +117,7 @@ def test_genes_are_matched_by_name_and_cells_are_the_ids(kpca, kind):
 
 
 def test_obs_is_kept_drawn_and_predicted(kpca):
-    h5ad("cells.h5ad", COUNTS, True)
+    h5ad("cells.h5ad", COUNTS, is_sparse=True)
     assert kpca(f"fit cells.h5ad {FIT} --keep kind --color kind --plot p.png").status == 0
     assert [*scores_in("scores.csv")["kind"]] == KINDS
     assert kpca("compare cells.h5ad -k 2 --solvers exact --target kind").status == 0
@@ -140,7 +145,10 @@ SHEETS = {
 @pytest.mark.parametrize("name", SHEETS)
 @pytest.mark.parametrize("data", ["classic", "sparse h5ad", "csv"])
 def test_a_sheet_in_another_order_is_joined(kpca, name, data):
-    WRITERS.get(data, lambda name, frame: frame.to_csv(name))("data", COUNTS)
+    if data == "csv":
+        COUNTS.to_csv("data")
+    else:
+        WRITERS[data]("data", COUNTS)
     SHEETS[name](name, SHEET[::-1])
     assert kpca(f"fit data {FIT} --metadata {name} --keep day").status == 0
     assert [*scores_in("scores.csv")["day"]] == [*SHEET["day"]]
@@ -152,14 +160,23 @@ def test_a_sheet_in_another_order_is_joined(kpca, name, data):
 def test_ids_that_do_not_match_are_named(kpca):
     COUNTS.to_csv("data.csv")
     SHEET.rename({"cell4": "Cell 4"}).to_csv("sheet.csv")
-    said = kpca(f"fit data.csv {FIT} --metadata sheet.csv").err
-    assert "no row for 1 id: cell4" in said and "lacks 1 id of sheet.csv: Cell 4" in said
+    fit = f"fit data.csv {FIT} --metadata sheet.csv"
+    outcome = kpca(fit)
+    warning = next(line for line in outcome.err.splitlines() if "cell4" in line)
+    assert outcome.status == 0 and "warning" in warning and "Cell 4" in outcome.err
     assert [*scores_in("scores.csv")["kind"].fillna("")] == [*KINDS[:4], "", *KINDS[5:]]
+
     SHEET.rename({"cell4": "cell5"}).to_csv("sheet.csv")
-    assert "several rows for cell5" in kpca(f"fit data.csv {FIT} --metadata sheet.csv").err
+    repeated = error_of(kpca(fit))
+    assert "sheet.csv" in repeated and "cell5" in repeated and "cell0" not in repeated
+
     SHEET.rename(str.upper).to_csv("sheet.csv")
-    assert "holds CELL0" in kpca(f"fit data.csv {FIT} --metadata sheet.csv").err
-    assert "already used" in kpca(f"fit data.csv {FIT} --metadata scores.csv").err
+    unmatched = error_of(kpca(fit))
+    assert "cell0" in unmatched and "CELL0" in unmatched and "--id-column" in unmatched
+
+    # This sheet would be joined, were it not also the output.
+    SHEET.to_csv("scores.csv")
+    assert "scores.csv" in error_of(kpca(f"fit data.csv {FIT} --metadata scores.csv"))
 
 
 class Annotated:
@@ -168,7 +185,8 @@ class Annotated:
     var_names = None
 
     def __init__(self, frame, convert):
-        self.X, self.var_names = convert(frame.to_numpy()), frame.columns
+        self.X = convert(frame.to_numpy())
+        self.var_names = frame.columns
 
 
 @pytest.mark.parametrize("convert", [np.asarray, sparse.csc_matrix])
@@ -177,17 +195,18 @@ def test_anndata_in_python(kpca, convert):
     assert [*fitted.feature_names_in_] == [*COUNTS]
     h5ad("cells.h5ad", COUNTS)
     kpca(f"fit cells.h5ad {FIT}")
-    turned = Annotated(COUNTS.iloc[:, ::-1], convert)
+    reordered = Annotated(COUNTS.iloc[:, ::-1], convert)
     for model in (fitted, load("model")):
-        assert_close(abs(model.transform(turned)), EXPECTED, 1e-7)
-        with pytest.raises(InputError, match="no column gene0"):
+        assert_close(abs(model.transform(reordered)), EXPECTED, 1e-7)
+        with pytest.raises(InputError, match="gene0"):
             model.transform(Annotated(COUNTS.iloc[:, 1:], convert))
     detector = NoveltyDetector(KernelPCA(2), 0.2).fit(Annotated(COUNTS, convert))
-    assert_close(detector.score_samples(turned), detector.score_samples(COUNTS), 1e-9)
+    assert_close(detector.score_samples(reordered), detector.score_samples(COUNTS), 1e-9)
 
 
 def test_the_objects_of_scikit_bio_and_biom():
-    skbio, biom = pytest.importorskip("skbio"), pytest.importorskip("biom")
+    skbio = pytest.importorskip("skbio")
+    biom = pytest.importorskip("biom")
     from scalable_kpca.kernels import Distance
 
     distances = skbio.diversity.beta_diversity("euclidean", COUNTS)
@@ -207,10 +226,11 @@ def test_numbered_samples_are_not_joined_to_the_sheets_row_numbers(kpca):
     fit = f"fit data.csv {FIT} --id-column site --metadata sheet.csv --keep day"
     sheet = pd.DataFrame({"SampleID": range(30, 0, -1), "day": range(30, 0, -1)})
     sheet.to_csv("sheet.csv")
-    assert "on 'SampleID'" in kpca(fit).err
+    assert "'SampleID'" in kpca(fit).err
     assert [*pd.read_csv("scores.csv")["day"][1:]] == [*range(1, 30)]
     sheet.rename(columns={"SampleID": "tube"}).to_csv("sheet.csv")
-    assert "could each hold the ids" in kpca(fit).err
+    error = error_of(kpca(fit))
+    assert "tube, day" in error and "'site'" in error
 
 
 def test_a_model_reads_each_format_the_right_way_round(kpca):
@@ -232,6 +252,6 @@ def test_a_model_goes_on_reading_the_layer_that_it_was_fitted_on(kpca):
     kpca(f"fit cells.h5ad {FIT} --key layers/counts")
     kpca("transform model cells.h5ad -o again.csv")
     scores_in("again.csv")
-    assert "--key" in kpca("transform model bare.h5ad -o again.csv").err
-    with pytest.raises(InputError, match="fitted on layers/counts"):
+    assert "--key" in error_of(kpca("transform model bare.h5ad -o again.csv"))
+    with pytest.raises(InputError, match="layers/counts"):
         load("model").transform(Annotated(COUNTS, np.asarray))

@@ -15,6 +15,7 @@ import pytest
 from sklearn.decomposition import PCA
 
 from ..reference import assert_close
+from .refusals import error_of
 
 # Each value is exact even in bfloat16.
 X = np.random.default_rng(0).integers(0, 50, (40, 5)) / 2
@@ -35,7 +36,9 @@ def zipped(members):
 
 
 def biom(kind, data):
-    taxa, samples = ([{"id": f"n{n}", "metadata": None} for n in range(size)] for size in X.T.shape)
+    n_samples, n_taxa = X.shape
+    taxa = [{"id": f"n{number}", "metadata": None} for number in range(n_taxa)]
+    samples = [{"id": f"n{number}", "metadata": None} for number in range(n_samples)]
     table = {"matrix_type": kind, "rows": taxa, "columns": samples, "data": data}
     Path("data").write_text(json.dumps(table, indent=1))
 
@@ -74,25 +77,25 @@ def tar():
         archive.add("t.csv")
 
 
+# Each key is a pattern for the format, the flag or the files that the error must name.
 NAMED = {
-    "pandas.read_json": lambda: FRAME.to_json("data"),
-    "not valid JSON": lambda: Path("data").write_text(FRAME.to_json(orient="records")[:-9]),
-    "a.csv, b.csv. Name one file with --key": lambda: zipped({"a.csv": CSV, "b.csv": CSV}),
-    "t.pdf in data is a PDF": lambda: zipped({"t.pdf": "%PDF-1.7"}),
+    "read_json": lambda: FRAME.to_json("data"),
+    "JSON.*--format": lambda: Path("data").write_text(FRAME.to_json(orient="records")[:-9]),
+    "a.csv, b.csv.*--key": lambda: zipped({"a.csv": CSV, "b.csv": CSV}),
+    "t.pdf in data.*PDF": lambda: zipped({"t.pdf": "%PDF-1.7"}),
     "PyTorch": lambda: zipped({"t/data.pkl": "", "t/version": "3"}),
     "pickle": lambda: Path("data").write_bytes(pickle.dumps(FRAME)),
     "Feather": lambda: FRAME.to_feather("data"),
     "SQLite": database,
-    "tar archive": tar,
+    " tar ": tar,
     "HTML": lambda: Path("data").write_text("<!DOCTYPE html>\n" + FRAME.to_html()),
 }
 
 
-@pytest.mark.parametrize("words", NAMED)
-def test_it_is_named(kpca, words):
-    NAMED[words]()
-    outcome = kpca("fit data -o model")
-    assert outcome.status == 2 and words in outcome.err
+@pytest.mark.parametrize("pattern", NAMED)
+def test_it_is_named(kpca, pattern):
+    NAMED[pattern]()
+    assert re.search(pattern, error_of(kpca("fit data -o model")))
 
 
 def test_flags_reach_the_file_in_an_archive(kpca):
@@ -131,8 +134,8 @@ def test_vectors_in_cells_are_the_features(kpca, spelling, beside, header):
 def test_a_vector_that_is_cut_short_is_named(kpca, cell):
     cells = [str(row) for row in X.tolist()]
     pd.DataFrame({"vector": [*cells[:7], cell, *cells[7:]]}).to_csv("t.csv")
-    said = kpca("fit t.csv -o model").err
-    assert "line 9" in said and "not a list of 5 numbers" in said
+    error = error_of(kpca("fit t.csv -o model"))
+    assert "line 9" in error and "'vector'" in error and "5 numbers" in error
 
 
 def test_no_fragment_of_a_file_is_fitted_or_offered(kpca):

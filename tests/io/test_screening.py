@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from ..reference import assert_close
+from .refusals import error_of
 
 RNG = np.random.default_rng(0)
 CLEAN = pd.DataFrame(RNG.normal(5, [1, 2, 3], (3000, 3)).round(4), columns=[*"abc"])
@@ -23,7 +24,8 @@ WRITERS = {
 @pytest.fixture(params=WRITERS)
 def fit(request, kpca):
     def run(table, *flags):
-        WRITERS[request.param](table, name := f"t.{request.param}")
+        name = f"t.{request.param}"
+        WRITERS[request.param](table, name)
         return kpca(f"fit {name} {FIT}", *flags)
 
     run.has_names = request.param != "npy"
@@ -38,10 +40,7 @@ def is_pca_of(table, outcome):
 
 def readings(outcome):
     """The flags that a refusal offers: for what is no measurement, and for what is one."""
-    assert outcome.status == 2
-    offered = re.findall(
-        r"--(?!missing)[a-z-]+(?:=\S+| (?!and)[^\s;.]+)?", outcome.err.split("error:")[1]
-    )
+    offered = re.findall(r"--(?!missing)[a-z-]+(?:=\S+| (?!and)[^\s;.]+)?", error_of(outcome))
     return map(shlex.split, offered)
 
 
@@ -57,18 +56,19 @@ def readings(outcome):
     ids=["counting", "with-steps", "shuffled", "falling", "one-repeat"],
 )
 def test_a_column_that_may_number_the_rows_is_asked_about(fit, numbers):
-    as_id, as_measurement = readings(fit(table := CLEAN.assign(sample=numbers)))
+    table = CLEAN.assign(sample=numbers)
+    as_id, as_measurement = readings(fit(table))
     is_pca_of(CLEAN, fit(table, *as_id))
     is_pca_of(table, fit(table, *as_measurement))
 
 
 @pytest.mark.parametrize("name", ["id", "customer_id", "userID", "index", "Row", "Unnamed: 0"])
 def test_a_column_that_is_named_as_an_id_is_left_out(fit, kpca, name):
-    outcome = fit(
-        table := CLEAN.assign(**{name: np.arange(3000) + 1 - 1000 * (np.arange(3000) > 999)})
-    )
+    starts_again = np.r_[1:1001, 1:2001]
+    table = CLEAN.assign(**{name: starts_again})
+    outcome = fit(table)
     if fit.has_names:
-        assert "Left out (an id" in outcome.err and outcome.json["columns"] == [*"abc"]
+        assert "--measured" in outcome.err and outcome.json["columns"] == [*"abc"]
         is_pca_of(CLEAN, outcome)
         assert kpca("transform model", next(Path().glob("t.*")), "-o", "s.npy").status == 0
         assert fit(table, "--measured", name).json["columns"] == [*table]
@@ -86,7 +86,7 @@ def test_a_marker_in_new_rows_stops_a_transform_but_not_a_monitor(kpca):
     CLEAN.to_csv("t.csv", index=False)
     CLEAN[:1].assign(b=-999).to_csv("new.csv", index=False)
     kpca("fit t.csv -o model --false-alarm-rate 0.01")
-    assert "--na-values=-999" in kpca("transform model new.csv -o s.csv").err
+    assert "--na-values=-999" in error_of(kpca("transform model new.csv -o s.csv"))
     assert kpca("score model new.csv -o s.csv --json").json["alarms"] == 1
 
 
@@ -95,15 +95,16 @@ def test_a_marker_in_new_rows_stops_a_transform_but_not_a_monitor(kpca):
 )
 def test_a_last_row_that_is_the_sum_of_the_others_is_left_out(fit, table):
     totalled = pd.concat([table, table.sum().round(2).to_frame().T])
-    is_pca_of(table, outcome := fit(totalled))
-    assert "sum of the others" in outcome.err
+    outcome = fit(totalled)
+    is_pca_of(table, outcome)
+    assert "--skip-footer 0" in outcome.err
     is_pca_of(totalled, fit(totalled, "--skip-footer", 0))
 
 
-@pytest.mark.parametrize("footer", [["sum", "mean"], ["sum", "sum"]])
-def test_what_may_be_a_total_is_asked_about(fit, footer):
+@pytest.mark.parametrize("last_row", ["mean", "sum"])
+def test_what_may_be_a_total_is_asked_about(fit, last_row):
     table = CLEAN[:200].abs()
-    totalled = pd.concat([table, 1.3 * table.agg(footer[0]).to_frame().T, table.agg([footer[1]])])
+    totalled = pd.concat([table, 1.3 * table.agg(["sum"]), table.agg([last_row])])
     as_total, as_measurement = readings(fit(totalled))
     is_pca_of(table, fit(totalled, *as_total))
     is_pca_of(totalled, fit(totalled, *as_measurement))
@@ -113,13 +114,18 @@ def test_what_may_be_a_total_is_asked_about(fit, footer):
 def test_a_total_in_any_place_of_a_long_table_is_not_fitted(fit, place):
     table = pd.concat([CLEAN] * 10)
     outcome = fit(pd.concat([table[:place], table.agg(["sum"]), table[place:]]))
-    assert "total" in outcome.err if outcome.status else outcome.json["n_samples"] == 30_000
+    if outcome.status:
+        assert re.search("--skip-footer|--header-rows", error_of(outcome))
+    else:
+        assert outcome.json["n_samples"] == 30_000
 
 
 def test_subtotals_are_not_fitted(fit):
     blocks = [CLEAN[start : start + 50] for start in (0, 50, 100)]
     table = pd.concat([part for block in blocks for part in (block, block.agg(["sum"]))])
-    assert "subtotal" in fit(table).err
+    error = error_of(fit(table))
+    # The first subtotal is row 50, counting from 0, which is line 52 below a header.
+    assert re.search("row 50|line 52", error) and "--skip-footer 0" in error
     is_pca_of(table, fit(table, "--skip-footer", 0))
 
 
@@ -137,27 +143,29 @@ def test_a_total_stops_a_calibration_but_is_an_alarm_to_a_monitor(kpca):
     CLEAN.to_csv("t.csv", index=False)
     pd.concat([CLEAN[:300], CLEAN[:300].agg(["sum", "mean"])]).to_csv("new.csv", index=False)
     kpca("fit t.csv -o model --false-alarm-rate 0.001")
-    assert "--skip-footer 2" in kpca("calibrate model new.csv -o model").err
+    assert "--skip-footer 2" in error_of(kpca("calibrate model new.csv -o model"))
     assert kpca("score model new.csv -o s.csv --json").json["n_samples"] == 302
 
 
 def test_a_name_that_a_measurement_could_have_is_asked_about(kpca):
     CLEAN.assign(ID=RNG.integers(20, 28, 3000)).to_csv("t.csv", index=False)
-    assert "--measured ID" in kpca(f"fit t.csv {FIT}").err
+    assert "--measured ID" in error_of(kpca(f"fit t.csv {FIT}"))
 
 
 def test_a_total_at_the_top_is_asked_about(kpca):
-    (totalled := pd.concat([CLEAN[:99].agg(["sum"]), CLEAN[:99]])).to_csv("t.csv", index=False)
-    for flags, table in zip(
-        readings(kpca(f"fit t.csv {FIT}")), (CLEAN[:99], totalled), strict=True
-    ):
-        is_pca_of(table, kpca(f"fit t.csv {FIT}", *flags))
+    table = CLEAN[:99]
+    totalled = pd.concat([table.agg(["sum"]), table])
+    totalled.to_csv("t.csv", index=False)
+    as_total, as_measurement = readings(kpca(f"fit t.csv {FIT}"))
+    is_pca_of(table, kpca(f"fit t.csv {FIT}", *as_total))
+    is_pca_of(totalled, kpca(f"fit t.csv {FIT}", *as_measurement))
 
 
 @pytest.mark.parametrize("header", [[310, 120, 270], [3, 1, 2], [7157, 4, 1956]])
 def test_a_header_of_whole_numbers_is_asked_about(kpca, header):
     CLEAN.set_axis(header, axis=1).to_csv("t.csv", index=False)
-    assert "--header. If it is data, pass --no-header" in kpca(f"fit t.csv {FIT}").err
+    error = error_of(kpca(f"fit t.csv {FIT}"))
+    assert "--header" in error and "--no-header" in error
     is_pca_of(CLEAN, kpca(f"fit t.csv {FIT} --header"))
 
 
@@ -180,15 +188,16 @@ def test_measurements_are_not_stopped(fit, table):
 
 
 def test_parts_give_the_same_features_and_labels_as_csv_and_as_parquet(kpca):
-    table, found = CLEAN[:60].assign(open=CLEAN.a[:60] > 5), []
+    table = CLEAN[:60].assign(open=CLEAN.a[:60] > 5)
     for kind in ("csv", "parquet"):
         for year, site in ((2020, "007"), (2022, "north")):
-            (folder := Path(kind, f"year={year}", f"site={site}")).mkdir(parents=True)
+            folder = Path(kind, f"year={year}", f"site={site}")
+            folder.mkdir(parents=True)
             WRITERS[kind](table, folder / f"part.{kind}")
         outcome = kpca(f"fit {kind} {FIT} --keep site --scores s.parquet")
         is_pca_of(pd.concat([table.assign(year=2020), table.assign(year=2022)]), outcome)
-        found.append((outcome.json["columns"], [*pd.read_parquet("s.parquet").site.unique()]))
-    assert found == [([*"abc", "open", "year"], ["007", "north"])] * 2
+        assert outcome.json["columns"] == ["a", "b", "c", "open", "year"]
+        assert list(pd.read_parquet("s.parquet").site.unique()) == ["007", "north"]
 
 
 @pytest.mark.parametrize("names", [["t", "p"], ["t ", "P"]])
@@ -201,29 +210,31 @@ def test_one_column_never_serves_two_of_the_model_s(kpca, names):
 
 def test_a_message_leaves_a_column_s_name_as_it_is(kpca):
     Path("t.csv").write_text("a,max_iter\n" + "1.5,2.5\n" * 9 + "1,oops\n2,3\n")
-    assert "column 'max_iter'" in kpca(f"fit t.csv {FIT}").err
+    assert "'max_iter'" in error_of(kpca(f"fit t.csv {FIT}"))
+
+
+def fit_with_counter(kpca, name, period):
+    CLEAN.assign(**{name: np.arange(3000) % period + 1}).to_csv("t.csv", index=False)
+    return kpca(f"fit t.csv {FIT}")
 
 
 @pytest.mark.parametrize(
-    ("name", "period", "outcome"),
-    [
-        ("Sample Number", 100, 3),
-        ("Frame", 3000, 3),
-        ("step", 4, 3),
-        ("t", 12, "--measured t"),
-        ("hour", 24, 4),
-    ],
+    ("name", "period", "n_features"),
+    [("Sample Number", 100, 3), ("Frame", 3000, 3), ("step", 4, 3), ("hour", 24, 4)],
 )
-def test_a_counter_may_start_again(kpca, name, period, outcome):
-    CLEAN.assign(**{name: np.arange(3000) % period + 1}).to_csv("t.csv", index=False)
-    said = kpca(f"fit t.csv {FIT}")
-    assert outcome in said.err if said.status else said.json["n_features"] == outcome
+def test_a_counter_may_start_again(kpca, name, period, n_features):
+    assert fit_with_counter(kpca, name, period).json["n_features"] == n_features
+
+
+def test_a_counter_whose_name_does_not_tell_is_asked_about(kpca):
+    assert "--measured t" in error_of(fit_with_counter(kpca, "t", 12))
 
 
 def test_a_constant_column_stops_a_distance_that_it_would_change(kpca):
     counts = pd.DataFrame(RNG.poisson(4, (30, 6)), columns=[*"abcdef"])
     counts.assign(label=0.03, numOtus=6, absent=0).to_csv("t.csv", index=False)
-    assert "--exclude label,numOtus;" in kpca("fit t.csv -o m -k 2 --distance braycurtis").err
+    error = error_of(kpca("fit t.csv -o m -k 2 --distance braycurtis"))
+    assert "--exclude label,numOtus" in error and "absent" not in error
     for flags in (
         "euclidean",
         "jaccard --exclude label,numOtus",
