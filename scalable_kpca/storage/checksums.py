@@ -11,13 +11,15 @@ import numpy as np
 from ..errors import StoreError
 from .locations import Location
 
+# Reading a damaged zip file can raise any of these.
 DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, OSError)
+_PIECE_BYTES = 2**20
 
 
 def checksum(path: Location) -> int:
     total = 0
     with path.open("rb") as file:
-        while piece := file.read(1 << 20):
+        while piece := file.read(_PIECE_BYTES):
             total = zlib.crc32(piece, total)
     return total
 
@@ -35,11 +37,12 @@ class SummingFile(io.BufferedWriter):
 
 
 def load_arrays(path: Location) -> dict[str, Any] | None:
-    """Those of an .npz file, or None if it is damaged."""
+    """The arrays of an .npz file, or None if the file is damaged."""
     try:
         with path.open("rb") as file, np.load(file) as arrays:
             # numpy trusts each array's header, and then may not read as far as its checksum.
-            return None if arrays.zip.testzip() else dict(arrays)
+            first_damaged = arrays.zip.testzip()
+            return None if first_damaged else dict(arrays)
     except StoreError:
         raise
     except (*DAMAGE, ValueError):

@@ -19,21 +19,45 @@ import psutil
 
 from ..errors import InputError
 
-# Whether a job on another machine lives cannot be seen, so there its age decides.
-_DRAFT_SECONDS = 7 * 24 * 3600
-_LOCK_SECONDS = 300  # more than publishing takes
-_CLOCK_SLACK = 2  # seconds, between the start of a process and the time in a name
-_LONGEST_PAUSE = 0.5  # seconds, between two looks at a lock
+# Whether a job on another machine lives cannot be seen, so the age of its claim decides.
+_DRAFT_LIFE_SECONDS = 7 * 24 * 3600
+# This is longer than publishing takes.
+_LOCK_LIFE_SECONDS = 300
+# A process may seem to have started this much later than the time in a name that it made.
+_CLOCK_SLACK_SECONDS = 2
+# A job that waits for a lock looks at it at least this often.
+_LONGEST_PAUSE_SECONDS = 0.5
 
-_CLAIM = re.compile(r"\.(.+)\.([0-9a-f]{8})-(\d+)-(\d+)-[0-9a-f]{8}\.(partial|lock)")
+# This matches the names that `hidden_sibling` makes.
+_CLAIM = re.compile(
+    r"\.(?P<name>.+)"
+    r"\.(?P<machine>[0-9a-f]{8})-(?P<process>\d+)-(?P<made_at>\d+)-[0-9a-f]{8}"
+    r"\.(?P<kind>partial|lock)"
+)
 
 
 class Claim(NamedTuple):
-    path: Any  # a Disk or a Url
-    name: str  # of what it is a draft or a lock
+    """A draft or a lock, and what its name says.
+
+    Attributes
+    ----------
+    path
+        Where the draft or the lock is, as a `Disk` or a `Url`.
+    name
+        The name of the output that it is for.
+    machine, process
+        The machine and the id of the process that made it.
+    made_at
+        When it was made, in seconds since the epoch.
+    kind
+        "partial" for a draft, or "lock".
+    """
+
+    path: Any
+    name: str
     machine: str
     process: int
-    seconds: int  # when it was made
+    made_at: int
     kind: str
 
     @property
@@ -42,11 +66,12 @@ class Claim(NamedTuple):
 
     def is_live(self) -> bool:
         if not self.is_here:
-            longest = _LOCK_SECONDS if self.kind == "lock" else _DRAFT_SECONDS
-            return time.time() - self.seconds < longest
+            life = _LOCK_LIFE_SECONDS if self.kind == "lock" else _DRAFT_LIFE_SECONDS
+            return time.time() - self.made_at < life
         try:
             process = psutil.Process(self.process)
-            is_same = process.create_time() <= self.seconds + _CLOCK_SLACK  # numbers are used again
+            # Process ids are used again, so a process that is younger than the claim is another.
+            is_same = process.create_time() <= self.made_at + _CLOCK_SLACK_SECONDS
             return is_same and process.status() != psutil.STATUS_ZOMBIE
         except psutil.NoSuchProcess:
             return False
@@ -55,13 +80,15 @@ class Claim(NamedTuple):
 
 
 def _machine() -> str:
-    """The same for processes that can see each other's numbers. Containers may share a name."""
+    """A tag that processes share if they can see each other's ids."""
+    # Containers may share a host name, and yet not see each other.
     namespace = ""
     with suppress(OSError):
         namespace = os.readlink("/proc/self/ns/pid")
     # Some clusters hide each user's processes from the others.
     user = os.getuid() if hasattr(os, "getuid") else ""
-    return f"{zlib.crc32(f'{socket.gethostname()} {namespace} {user}'.encode()):08x}"
+    description = f"{socket.gethostname()} {namespace} {user}"
+    return f"{zlib.crc32(description.encode()):08x}"
 
 
 def hidden_sibling(path: Any, kind: str = "partial") -> Any:
@@ -70,19 +97,27 @@ def hidden_sibling(path: Any, kind: str = "partial") -> Any:
 
 
 def claims_in(folder: Any) -> list[Claim]:
-    matches = ((path, _CLAIM.fullmatch(path.name)) for path in folder.iterdir())
-    return [
-        Claim(path, found[1], found[2], int(found[3]), int(found[4]), found[5])
-        for path, found in matches
-        if found
-    ]
+    claims = []
+    for path in folder.iterdir():
+        if found := _CLAIM.fullmatch(path.name):
+            claim = Claim(
+                path,
+                name=found["name"],
+                machine=found["machine"],
+                process=int(found["process"]),
+                made_at=int(found["made_at"]),
+                kind=found["kind"],
+            )
+            claims.append(claim)
+    return claims
 
 
 def clear_stale(folder: Any, name: str | None = None) -> None:
     """Remove the drafts and locks of `name`, or of anything, that killed runs left in `folder`."""
     for claim in claims_in(folder):
         if name in (None, claim.name) and not claim.is_live():
-            with suppress(PermissionError):  # another user's
+            # The claim may belong to another user.
+            with suppress(PermissionError):
                 claim.path.remove()
 
 
@@ -125,4 +160,4 @@ def holding(path: Any, *, waits: bool) -> Iterator[None]:
             logging.getLogger(__name__).info(f"Waiting for another job, which holds {path}.")
             has_said = True
         # The pause is random, so that two jobs that have met do not meet again.
-        time.sleep(random.SystemRandom().uniform(0, _LONGEST_PAUSE))
+        time.sleep(random.SystemRandom().uniform(0, _LONGEST_PAUSE_SECONDS))

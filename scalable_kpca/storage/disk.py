@@ -13,21 +13,25 @@ if sys.platform == "win32":
 else:
     from pathlib import PosixPath as LocalPath
 
+_PRIVATE_MODE = 0o600
+# `os.chown` leaves an owner or a group as it is if it is given this.
+_UNCHANGED = -1
+
 
 class Disk(LocalPath):
     is_local = True
 
     def identity(self) -> PurePath:
-        """The same for every spelling of one place."""
+        """A path that is the same for every spelling of this place."""
         return self.resolve()
 
     def signature(self) -> list[Any]:
-        """The size and the version, which a move keeps."""
+        """The size and the time of modification, which a move keeps."""
         status = self.lstat()
         return [status.st_size, status.st_mtime_ns]
 
     def version(self) -> list[Any]:
-        """A copy can keep the size and the time of modification, but not the time of change."""
+        """The size, the time of modification, and the time of change, which no copy can keep."""
         status = self.stat()
         return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
@@ -37,16 +41,17 @@ class Disk(LocalPath):
         return self.stat().st_size
 
     def files(self) -> list[Self]:
-        """All that are below this folder, through any links."""
+        """All the files below this folder, through any links."""
         walked = os.walk(self, followlinks=True)
         return [type(self)(top, name) for top, _, names in walked for name in names]
 
     def signatures(self) -> dict[str, list[Any]]:
-        """Of all that is below this folder, by name. A link is not followed."""
+        """The signature of each file below this folder, by name. A link is not followed."""
         found = {}
         for top, folders, names in os.walk(self):
             links = [name for name in folders if Path(top, name).is_symlink()]
-            for path in (type(self)(top, name) for name in [*names, *links]):
+            for name in names + links:
+                path = type(self)(top, name)
                 found[path.relative_to(self).as_posix()] = path.signature()
         return found
 
@@ -54,7 +59,7 @@ class Disk(LocalPath):
         return True
 
     def readable(self) -> Any:
-        """For a library that takes a name or a file, and reads a local one faster by its name."""
+        """What to give a library that takes a name or a file. It reads faster by the name."""
         return Path(self)
 
     def is_read_only(self) -> bool:
@@ -64,7 +69,7 @@ class Disk(LocalPath):
     def writing(self, *, is_private: bool = False, is_durable: bool = True) -> Iterator[Path]:
         """Yield a local path, and make what is written there this file."""
         if is_private:
-            self.touch(0o600)
+            self.touch(_PRIVATE_MODE)
         yield self
         if is_durable:
             with self.open("rb+") as file:
@@ -80,17 +85,20 @@ class Disk(LocalPath):
         """Take the owner, the group, the mode and the access lists of a file, if it exists."""
         if not old.exists():
             return
-        earlier = old.stat()
-        own = self.stat()
-        for owner, group in ((-1, earlier.st_gid), (earlier.st_uid, -1)):
-            with suppress(OSError, AttributeError):  # only root may give a file away
+        old_status = old.stat()
+        new_status = self.stat()
+        # Only root may give a file away, so the group is set apart from the owner.
+        for owner, group in ((_UNCHANGED, old_status.st_gid), (old_status.st_uid, _UNCHANGED)):
+            with suppress(OSError, AttributeError):
                 os.chown(self, owner, group)
-        with suppress(PermissionError):  # a file system without permissions
+        # Some file systems have no permissions.
+        with suppress(PermissionError):
             shutil.copystat(old, self)
-            os.utime(self, ns=(own.st_atime_ns, own.st_mtime_ns))
+            # `copystat` also copies the times, which must stay those of the new file.
+            os.utime(self, ns=(new_status.st_atime_ns, new_status.st_mtime_ns))
 
     def remove(self) -> None:
-        """This file or folder, if it is there."""
+        """Delete this file or folder, if it is there."""
         if self.is_dir():
             shutil.rmtree(self, ignore_errors=True)
         else:

@@ -11,7 +11,7 @@ from ..errors import InputError, NoRoomError, StoreError
 from .claims import clear_stale, drafting
 from .locations import Location
 from .ownership import check_replaceable
-from .publishing import Outputs, publish
+from .publishing import FolderDraft, Outputs, publish
 from .urls import upload_folder
 
 _waiting: ContextVar[Outputs | None] = ContextVar("outputs", default=None)
@@ -33,10 +33,14 @@ def naming_a_full_disk(path: Location | Path) -> Iterator[None]:
 @contextmanager
 def together() -> Iterator[Outputs]:
     """Hold back the outputs that are written inside, and publish all of them at the end."""
-    if (outputs := _waiting.get()) is not None:
+    outputs = _waiting.get()
+    if outputs is not None:
+        # Only the outermost `together` publishes.
         yield outputs
         return
-    token = _waiting.set(outputs := Outputs())
+
+    outputs = Outputs()
+    token = _waiting.set(outputs)
     with outputs.held:
         try:
             yield outputs
@@ -56,7 +60,8 @@ def replacing(path: Location) -> Iterator[Path]:
     """Yield a local path for an output file, which is then published as `path`."""
     path = path.resolve()
     with together() as outputs, naming_a_full_disk(path):
-        draft = outputs.files[path] = _new_draft(path, outputs)
+        draft = _new_draft(path, outputs)
+        outputs.files[path] = draft
         # What it replaces may be private, and so must the draft be.
         with draft.writing(is_private=path.exists()) as local:
             yield local
@@ -68,14 +73,14 @@ def replacing_folder(path: Location, names: list[str]) -> Iterator[Location]:
     path = path.resolve()
     with together() as outputs, naming_a_full_disk(path):
         draft = _new_draft(path, outputs)
-        outputs.folders[path] = draft, names
+        outputs.folders[path] = FolderDraft(draft, names)
         draft.mkdir(0o700)
         yield draft
 
 
 @contextmanager
 def saving(path: Location, *, is_durable: bool = True) -> Iterator[Path]:
-    """Yield a local path for a file of work in progress, which appears whole and waits for none."""
+    """Yield a local path for a file that appears whole at once, without waiting for `together`."""
     with drafting(path) as draft:
         with draft.writing(is_durable=is_durable) as local:
             yield local

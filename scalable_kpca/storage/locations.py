@@ -19,8 +19,10 @@ _CACHES = re.compile(r"^((simplecache|filecache|blockcache|cached)::)+")
 
 
 def locate(name: str | os.PathLike[str] | Url) -> Location:
+    if isinstance(name, Url):
+        return name
     if not isinstance(name, str):
-        return name if isinstance(name, Url) else Disk(name)
+        return Disk(name)
     name = _CACHES.sub("", name)
     if name.startswith(("file://", "local://")):
         return Disk(LocalFileSystem._strip_protocol(name))
@@ -28,7 +30,7 @@ def locate(name: str | os.PathLike[str] | Url) -> Location:
 
 
 def with_zarr(path: Location, use: Callable[[Any, Any], Any]) -> Any:
-    """`use(the zarr module, what to give it as the store)`. zarr makes its own requests."""
+    """Return `use(zarr, store)`. zarr makes its own requests, so their failures are named here."""
     zarr = import_extra("zarr", "zarr")
     if isinstance(path, Url):
         return path.ask("read", lambda *_: use(zarr, path.address))

@@ -7,9 +7,13 @@ from typing import Any
 from ..errors import InputError, StoreError
 from .locations import Location
 
-RECEIPT = "_kpca"  # of a folder, inside it; readers of Parquet skip a name that starts so
-UNFINISHED = "UNFINISHED.parquet"  # the receipt of a folder in mid-change, which fails such readers
+# A folder's receipt lies inside it. Readers of Parquet skip a name that starts with an underscore.
+RECEIPT = "_kpca"
+# While a folder is being changed its receipt has this name, on which readers of Parquet fail.
+UNFINISHED = "UNFINISHED.parquet"
 _KEY = "written by kpca"
+# The mark of a kind of file lies within so many bytes of its start.
+_HEAD_BYTES = 64
 
 
 def receipt_text(signatures: Mapping[str, Any]) -> str:
@@ -34,8 +38,11 @@ def is_ours(file: Location, receipt: Location) -> bool:
     return not file.exists() or listed[file.name] in (None, file.signature())
 
 
-def own_files(folder: Location) -> tuple[set[str], set[str]]:
-    """The names that are ours in a folder of ours, and the others. Refuses any other folder."""
+def ours_and_others(folder: Location) -> tuple[set[str], set[str]]:
+    """The names in a folder that its receipt lists, and the names that it does not.
+
+    A folder is refused if it has files but no receipt, or if a listed file has changed.
+    """
     listed = read_receipt(folder / UNFINISHED) or read_receipt(folder / RECEIPT)
     found = folder.signatures() if folder.exists() else {}
     if found and not listed:
@@ -56,10 +63,13 @@ def own_files(folder: Location) -> tuple[set[str], set[str]]:
 def check_replaceable(path: Location, *, as_folder: bool) -> None:
     if not path.exists():
         return
-    if as_folder and not path.is_dir():
-        raise InputError(f"Cannot write the folder {path}: a file has that name. Choose another.")
     if as_folder:
-        own_files(path)
+        if not path.is_dir():
+            raise InputError(
+                f"Cannot write the folder {path}: a file has that name. Choose another."
+            )
+        # This raises if the folder is not ours.
+        ours_and_others(path)
     elif not path.is_file():
         kind = "a folder" if path.is_dir() else "a pipe or a device"
         raise InputError(f"Cannot write {path}: it is {kind}. Give the name of a file.")
@@ -68,11 +78,11 @@ def check_replaceable(path: Location, *, as_folder: bool) -> None:
 
 
 def check_kind(path: Location, kind: str, suffixes: tuple[str, ...], mark: bytes) -> None:
-    """For an output that may have any name: a file there must be named so, or begin so."""
+    """Refuse to replace a file that has none of the `suffixes`, and no `mark` near its start."""
     if not path.is_file() or path.suffix.lower() in suffixes:
         return
     with path.open("rb") as file:
-        head = file.read(64)
+        head = file.read(_HEAD_BYTES)
     if head and mark not in head:
         raise InputError(
             f"{path} exists and is not {kind}, so it is not replaced. Choose another name, such as "

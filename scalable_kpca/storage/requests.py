@@ -4,15 +4,25 @@ import errno
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from http import HTTPStatus
 from typing import Any
 
 from ..errors import StoreError
 from .redaction import without_secrets
 
-_AT_ONCE = 32  # requests
-_PAUSES = (0.5, 1, 2, 4, 8)  # seconds before each further try
-_LONGEST_PAUSE = 60  # that a server may ask for
-_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
+_MOST_REQUESTS_AT_ONCE = 32
+_MOST_RETRIES = 5
+# The pause before a retry doubles each time, unless the server asks for another.
+_FIRST_PAUSE_SECONDS = 0.5
+_LONGEST_PAUSE_SECONDS = 60
+_TRANSIENT_STATUSES = (
+    HTTPStatus.REQUEST_TIMEOUT,
+    HTTPStatus.TOO_MANY_REQUESTS,
+    HTTPStatus.INTERNAL_SERVER_ERROR,
+    HTTPStatus.BAD_GATEWAY,
+    HTTPStatus.SERVICE_UNAVAILABLE,
+    HTTPStatus.GATEWAY_TIMEOUT,
+)
 _S3_PERMISSIONS = {
     "read": "s3:GetObject",
     "look for": "s3:GetObject and s3:ListBucket",
@@ -23,11 +33,11 @@ _S3_PERMISSIONS = {
 
 
 def concurrently(request: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
-    """For work that mostly waits for a store. The results are in order."""
+    """The result for each item, in order. Threads overlap the time spent waiting for a store."""
     items = list(items)
     if len(items) < 2:
         return [request(item) for item in items]
-    pool = ThreadPoolExecutor(_AT_ONCE)
+    pool = ThreadPoolExecutor(_MOST_REQUESTS_AT_ONCE)
     try:
         return list(pool.map(request, items))
     finally:
@@ -35,42 +45,52 @@ def concurrently(request: Callable[[Any], Any], items: Iterable[Any]) -> list[An
 
 
 def _web_cause(error: BaseException) -> BaseException:
-    """The HTTP file system calls any failure a missing file."""
-    return error.__cause__ if isinstance(error, FileNotFoundError) and error.__cause__ else error
+    """The real failure, since the HTTP file system calls any failure a missing file."""
+    if isinstance(error, FileNotFoundError) and error.__cause__:
+        return error.__cause__
+    return error
 
 
-def _may_pass(error: BaseException) -> bool:
+def _is_transient(error: BaseException) -> bool:
     import aiohttp
 
-    is_broken = aiohttp.ClientConnectionError | aiohttp.ClientPayloadError | TimeoutError
-    return isinstance(error, is_broken) or getattr(error, "status", None) in _PASSING_STATUSES
+    if isinstance(error, aiohttp.ClientConnectionError | aiohttp.ClientPayloadError | TimeoutError):
+        return True
+    return getattr(error, "status", None) in _TRANSIENT_STATUSES
 
 
-def from_the_web(request: Callable[[], Any]) -> Any:
-    """The other file systems try again by themselves, but that of HTTP does not."""
-    pauses = iter(_PAUSES)
+def _pause_seconds(error: BaseException, n_retries: int) -> float:
+    headers = getattr(error, "headers", None) or {}
+    asked = headers.get("Retry-After", "")
+    if asked.isdecimal():
+        return min(float(asked), _LONGEST_PAUSE_SECONDS)
+    return _FIRST_PAUSE_SECONDS * 2**n_retries
+
+
+def with_retries(request: Callable[[], Any]) -> Any:
+    """Make a request to a web server. The other file systems try again by themselves."""
+    n_retries = 0
     while True:
         try:
             return request()
         except Exception as error:
             cause = _web_cause(error)
-            pause = next(pauses, None)
-            if pause is None or not _may_pass(cause):
+            if n_retries == _MOST_RETRIES or not _is_transient(cause):
                 raise cause from None
-            asked = (getattr(cause, "headers", None) or {}).get("Retry-After", "")
-            time.sleep(min(float(asked), _LONGEST_PAUSE) if asked.isdecimal() else pause)
+            time.sleep(_pause_seconds(cause, n_retries))
+            n_retries += 1
 
 
 def cause_of(error: BaseException, has_secret: bool) -> str:
-    """Libraries quote a URL in pieces, so their words are left out if it has a secret."""
+    """An error in words. Libraries quote a URL in pieces, so a secret leaves only the status."""
     words = getattr(error, "status", "") if has_secret else error
     return without_secrets(f"{type(error).__name__} {words}").rstrip(" .")
 
 
 def explained(error: Exception, action: str, url: str, has_secret: bool) -> OSError:
-    """`url` is as it may be shown."""
+    """The error to raise for a failed request, with a remedy. `url` must be fit to be shown."""
     is_missing = isinstance(error, FileNotFoundError | NotADirectoryError)
-    if is_missing or getattr(error, "status", None) == 404:
+    if is_missing or getattr(error, "status", None) == HTTPStatus.NOT_FOUND:
         return FileNotFoundError(errno.ENOENT, "Not in the store", url)
     if type(error).__name__ == "NoCredentialsError":
         remedy = "Give the store's keys, or for a public bucket set FSSPEC_S3_ANON=true"

@@ -23,14 +23,28 @@ from .claims import drafting
 from .disk import Disk
 from .ranges import RangeReader
 from .redaction import without_secrets
-from .requests import cause_of, concurrently, explained, from_the_web
+from .requests import cause_of, concurrently, explained, with_retries
 
-_VERSIONS = ("ETag", "etag", "generation", "mtime", "last_modified", "Last-Modified", "created")
-_FOLDER_MARKS = "/", "_$folder$"  # the ends of empty objects that some writers leave for a prefix
+# Each kind of store gives an object's version under one of these keys. The best come first.
+_VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "last_modified", "Last-Modified", "created")
+# Some writers leave an empty object for a prefix, whose name has one of these endings.
+_FOLDER_MARKS = ("/", "_$folder$")
+
+# fsspec chains file systems with ::, as in zip://a.csv::s3://bucket/b.zip.
+_SCHEME = r"(?:\w+::)*[A-Za-z][\w+.-]+://"
+_REST_OF_CHAIN = r"::\w+://.*"
+_LAST_OF_CHAIN = re.compile(r"[^[]*?::(?!.*::)(?P<last>.+)")
+_WEB_QUERY = r"\?.*"
+# Outside a web address a ? may be a wildcard, so it begins a query only if a name and a = follow.
+_STORE_QUERY = r"\?[^/=]*=.*"
 
 
 def _signature(info: dict[str, Any]) -> list[Any]:
-    return [info["size"], next((str(info[key]) for key in _VERSIONS if info.get(key)), None)]
+    """The size and the version of an object. The version is None if the store gives none."""
+    for key in _VERSION_KEYS:
+        if info.get(key):
+            return [info["size"], str(info[key])]
+    return [info["size"], None]
 
 
 def _read_range(store: Any, name: str, start: int, stop: int) -> bytes:
@@ -41,24 +55,34 @@ def _read_range(store: Any, name: str, start: int, stop: int) -> bytes:
 
 @dataclass(frozen=True, repr=False)
 class Url:
-    """It holds no connection and no key of the user's settings, so it can be sent to workers."""
+    """A place in a store. It holds no connection and no key, so it can be sent to workers.
 
-    scheme: str  # with its ://
+    Attributes
+    ----------
+    scheme
+        The start of the URL, up to and including its "://".
+    path
+        The bucket or the host, and the name in it.
+    tail
+        A query, or the rest of a chain of file systems.
+    listed
+        The object's signature, if this URL came from a listing.
+    """
+
+    scheme: str
     path: str
-    tail: str = ""  # a query, or the rest of a chain
-    listed: list[Any] | None = field(default=None, compare=False)  # its signature in a listing
+    tail: str = ""
+    listed: list[Any] | None = field(default=None, compare=False)
 
     is_local = False
 
     @property
     def address(self) -> str:
-        """For a library, and never for a message."""
+        """The whole URL. It may hold a secret, so it is for a library and never for a message."""
         return self.scheme + self.path + self.tail
 
     def __repr__(self) -> str:
         return without_secrets(self.address)
-
-    # Names
 
     @property
     def name(self) -> str:
@@ -96,15 +120,17 @@ class Url:
 
     def identity(self) -> PurePath:
         """A file in an archive, as in zip://a.csv::b.zip, is at the place of that archive."""
-        if holder := re.fullmatch(r"[^[]*?::(?!.*::)(.+)", self.address):
-            inner = parse_url(holder[1])
-            return (inner or Disk(holder[1].removeprefix("file://"))).identity()
+        if chain := _LAST_OF_CHAIN.fullmatch(self.address):
+            archive = parse_url(chain["last"]) or Disk(chain["last"].removeprefix("file://"))
+            return archive.identity()
         store, name = self._store()
         if getattr(store, "local_file", False):
             return Disk(name).identity()
         return PurePath(type(store).__name__, name.lstrip("/"))
 
-    # Requests
+    @property
+    def _has_secret(self) -> bool:
+        return str(self) != self.address
 
     @property
     def _is_web(self) -> bool:
@@ -113,38 +139,39 @@ class Url:
     def _store(self) -> tuple[Any, str]:
         """The file system, and the name in it."""
         options = {}
-        if self._is_web:  # a server that compresses may take a range of the compressed bytes
-            own = fsspec.config.conf.get(self.scheme.removesuffix("://"), {}).get("headers", {})
-            options["headers"] = {"Accept-Encoding": "identity"} | own
+        if self._is_web:
+            settings = fsspec.config.conf.get(self.scheme.removesuffix("://"), {})
+            # A server that compresses may take a range of the compressed bytes.
+            options["headers"] = {"Accept-Encoding": "identity"} | settings.get("headers", {})
         try:
             return url_to_fs(self.address, **options)
         except ImportError as error:
             raise MissingExtraError(f"{self} needs a package that is missing. {error}") from None
         except Exception as error:
-            cause = cause_of(error, str(self) != self.address)
+            cause = cause_of(error, self._has_secret)
             raise InputError(f"Cannot open {self}: {cause}. Check the URL.") from None
 
     def ask(self, action: str, request: Callable[[Any, str], Any]) -> Any:
-        """`request(file system, name)`. Any failure comes out naming this URL and the action."""
+        """Return `request(file system, name)`. Any failure names this URL and the action."""
         store, name = self._store()
         try:
-            store.invalidate_cache()  # it would answer from an earlier listing
+            # The file system would otherwise answer from an earlier listing.
+            store.invalidate_cache()
             if self._is_web:
-                return from_the_web(lambda: request(store, name))
+                return with_retries(lambda: request(store, name))
             return request(store, name)
         except (InputError, StoreError):
             raise
         except Exception as error:
-            raise explained(error, action, str(self), str(self) != self.address) from None
-
-    # Looking
+            raise explained(error, action, str(self), self._has_secret) from None
 
     def _kind(self) -> str | None:
         if self.listed:
             return "file"
-        with suppress(FileNotFoundError):
+        try:
             return self.ask("look for", lambda store, name: store.info(name))["type"]
-        return None
+        except FileNotFoundError:
+            return None
 
     def exists(self) -> bool:
         return self._kind() is not None
@@ -156,7 +183,8 @@ class Url:
         return self._kind() == "directory"
 
     def is_read_only(self) -> bool:
-        return False  # a store says so only when it is written to
+        """A store says that it is read-only only when it is written to."""
+        return False
 
     def signature(self) -> list[Any]:
         """An object's size and version, as they are now."""
@@ -165,17 +193,19 @@ class Url:
     version = signature
 
     def listed_version(self) -> list[Any]:
-        """As it was in the listing that gave this URL, which saves a request."""
+        """The version in the listing that gave this URL, if there was one. That saves a request."""
         return self.listed or self.signature()
 
     def size(self) -> int:
-        if (size := self.listed_version()[0]) is None:
+        size, _ = self.listed_version()
+        if size is None:
             raise InputError(f"The server does not say how long {self} is. Download it first.")
         return size
 
     def signatures(self) -> dict[str, list[Any]]:
-        """Of all that is below this prefix, by name, from one listing."""
-        prefix = f"{self._store()[1].rstrip('/')}/".lstrip("/")
+        """The signature of each object below this prefix, by name, from one listing."""
+        _, folder = self._store()
+        prefix = f"{folder.rstrip('/')}/".lstrip("/")
         found = self.ask("list", lambda store, name: store.find(name, detail=True))
         return {
             key.lstrip("/").removeprefix(prefix): _signature(info)
@@ -184,22 +214,23 @@ class Url:
         }
 
     def files(self) -> list["Url"]:
-        """All that are below this prefix. Each knows its signature, if the listing tells it."""
-        found = [replace(self / name, listed=its) for name, its in self.signatures().items()]
+        """All the objects below this prefix. Each knows its signature, if the listing tells it."""
+        signatures = self.signatures()
+        found = [replace(self / name, listed=signatures[name]) for name in signatures]
+        # Some stores give other versions in a listing than they do for a single object.
         if found and found[0].listed != found[0].signature():
             return [replace(each, listed=None) for each in found]
         return found
 
     def iterdir(self) -> list["Url"]:
-        with suppress(FileNotFoundError):
+        try:
             keys = self.ask("list", lambda store, name: store.ls(name, detail=False))
-            return [self / PurePosixPath(key).name for key in keys]
-        return []
-
-    # Reading
+        except FileNotFoundError:
+            return []
+        return [self / PurePosixPath(key).name for key in keys]
 
     def fetch(self, start: int, stop: int) -> bytes:
-        """Exactly these bytes."""
+        """The bytes from `start` to `stop`. It is an error if the store sends more or fewer."""
         if start >= stop:
             return b""
         data = self.ask("read", partial(_read_range, start=start, stop=stop))
@@ -211,9 +242,11 @@ class Url:
         return data
 
     def _serves_ranges(self, store: Any, name: str, size: int) -> bool:
-        if not self._is_web:  # an object with a Content-Encoding comes whole, and decoded
+        """Whether a request for the second byte alone gets just that."""
+        if not self._is_web:
+            # An object with a Content-Encoding comes whole, and decoded.
             return len(_read_range(store, name, 1, 2)) == 1
-        # Such a file raises where a server ignores the range, and does not read all that it sends.
+        # If the server ignores the range, this file raises and does not read all that is sent.
         with store.open(name, size=size, cache_type="none") as file, suppress(ValueError):
             file.seek(1)
             return len(file.read(1)) == 1
@@ -221,16 +254,19 @@ class Url:
 
     def has_ranges(self) -> bool:
         """Whether a part of it can be read alone. If not, its stated size may be wrong too."""
-        size = self.listed_version()[0]
-        if size is None or size < 2:
-            return size is not None
+        size, _ = self.listed_version()
+        if size is None:
+            return False
+        if size <= 1:
+            return True
         return self.ask("read", lambda store, name: self._serves_ranges(store, name, size))
 
     def download(self, target: Path) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
         if self._is_web:
             self.ask("read", lambda store, name: store.get_file(name, str(target)))
-        else:  # `get_file` would stop at the stated size
+        else:
+            # `get_file` would stop at the stated size, which is too small for an encoded object.
             target.write_bytes(self.read_bytes())
 
     def read_bytes(self) -> bytes:
@@ -241,8 +277,6 @@ class Url:
 
     def readable(self) -> Any:
         return RangeReader(self.fetch, self.size())
-
-    # Writing
 
     def mkdir(self, *_: Any, **__: Any) -> None:
         """A prefix needs no making, and fsspec would make a bucket whose name is mistyped."""
@@ -256,44 +290,49 @@ class Url:
             self.ask("write", lambda store, name: store.put_file(str(local), name))
 
     def _moved(self, store: Any, name: str, source: str) -> bool:
-        """Where a store can rename or copy, this object changes at once."""
+        """Rename or copy `source` to `name` in one step. Return whether the store could."""
         can_rename = type(store).mv is not fsspec.AbstractFileSystem.mv
-        with suppress(NotImplementedError, FileExistsError):
-            if can_rename:  # such a store has real folders
+        try:
+            if can_rename:
+                # A store that can rename has real folders.
                 store.makedirs(name.rpartition("/")[0], exist_ok=True)
                 store.mv(source, name)
             else:
                 store.cp_file(source, name)
-            return True
-        return False
+        except (NotImplementedError, FileExistsError):
+            return False
+        return True
 
     def take(self, draft: "Url") -> None:
         """Put a draft in this place."""
-        source = draft._store()[1]
+        _, source = draft._store()
         if not self.ask("write", lambda store, name: self._moved(store, name, source)):
             with self.writing() as local:
                 draft.download(local)
 
     def inherit_permissions(self, old: "Url") -> None:
-        """Those of an object come from its store."""
+        """Do nothing, since an object's permissions come from its store."""
 
     def unlink(self, missing_ok: bool = True) -> None:
         def delete(store: Any, name: str) -> None:
-            with suppress(KeyError):  # which is how the memory store says that it is missing
+            # The memory store raises KeyError for a missing object.
+            with suppress(KeyError):
                 store.rm_file(name)
 
         with suppress(FileNotFoundError):
             self.ask("delete", delete)
 
     def remove(self) -> None:
-        """This object, or all below this prefix."""
-        with suppress(StoreError):  # which the work itself has met, or else does no harm
+        """Delete this object, or all the objects below this prefix."""
+        # If the store fails, either the work itself has met that, or a leftover does no harm.
+        with suppress(StoreError):
             kind = self._kind()
             if kind == "file":
                 self.unlink()
             elif kind == "directory":
                 concurrently(Url.unlink, [self / name for name in self.signatures()])
-                with suppress(FileNotFoundError):  # only real folders are still there
+                # A prefix goes with its last object, but a real folder stays.
+                with suppress(FileNotFoundError):
                     self.ask("delete", _remove_empty_folders)
 
 
@@ -308,7 +347,10 @@ def upload_folder() -> Disk:
 
 
 def parse_url(text: str) -> Url | None:
-    """In a web address a ? begins the query. Elsewhere it may be a part of a pattern."""
-    query = r"\?.*" if text.startswith("http") else r"\?[^/=]*=.*"
-    found = re.fullmatch(rf"((?:\w+::)*[A-Za-z][\w+.-]+://)(.*?)/*(::\w+://.*|{query})?", text)
-    return found and Url(found[1], found[2], found[3] or "")
+    """The URL that the text spells, or None if it is not one."""
+    query = _WEB_QUERY if text.startswith("http") else _STORE_QUERY
+    pattern = rf"(?P<scheme>{_SCHEME})(?P<path>.*?)/*(?P<tail>{_REST_OF_CHAIN}|{query})?"
+    found = re.fullmatch(pattern, text)
+    if found is None:
+        return None
+    return Url(found["scheme"], found["path"], found["tail"] or "")
