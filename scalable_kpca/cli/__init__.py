@@ -14,10 +14,15 @@ from .arguments import parse
 from .printing import InOwnWords, in_own_words, note, show
 from .signals import stopping_cleanly
 
-_MODULES = {
-    **dict.fromkeys(("fit", "info"), "fit"),
-    **dict.fromkeys(("transform", "score", "calibrate"), "applying"),
-    **dict.fromkeys(("update", "export"), "maintaining"),
+# A command is the function run_NAME of its module in `commands`.
+_MODULE_OF_COMMAND = {
+    "fit": "fit",
+    "info": "fit",
+    "transform": "applying",
+    "score": "applying",
+    "calibrate": "applying",
+    "update": "maintaining",
+    "export": "maintaining",
     "tune": "tuning",
     "compare": "comparing",
     "demo": "demo",
@@ -29,16 +34,24 @@ _USER_MISTAKES = (
     IsADirectoryError,
     PermissionError,
 )
+_EXIT_DONE = 0
+_EXIT_FAILURE = 1
+_EXIT_USER_MISTAKE = 2
+# As in a shell, a stop by a signal gives this status plus the signal's number.
+_EXIT_SIGNAL_BASE = 128
 
 
 def _run(args: Namespace) -> None:
     # Searching the libraries for garbage, as they load and again at exit, takes half a second.
     gc.disable()
-    module = import_module(f".commands.{_MODULES[args.command]}", __name__)
+    module = import_module(f".commands.{_MODULE_OF_COMMAND[args.command]}", __name__)
     gc.freeze()
     gc.enable()
-    with import_module(".job", __name__).running(args) as job:
-        result = getattr(module, f"run_{args.command}")(job)
+    from .job import running
+
+    run_command = getattr(module, f"run_{args.command}")
+    with running(args) as job:
+        result = run_command(job)
     show(result, args.json)
     if job.next_step:
         note(job.next_step)
@@ -57,21 +70,21 @@ def main(argv: Sequence[str] | None = None) -> int:
             _run(args)
     except KeyboardInterrupt as stop:
         note("Stopped.")
-        return 128 + getattr(stop, "number", signal.SIGINT)
+        return _EXIT_SIGNAL_BASE + getattr(stop, "number", signal.SIGINT)
     except BrokenPipeError:
-        sys.stdout = None  # whoever read our output has gone; do not flush to them again
-        return 1
+        # Whoever read our output has gone, so Python must not flush to them at exit.
+        sys.stdout = None
+        return _EXIT_FAILURE
     except Exception as error:
         if args.traceback:
             raise
-        expected = isinstance(error, (*_USER_MISTAKES, OSError))
-        note(
-            f"error: {in_own_words(error)}"
-            if expected
-            else f"error: {error!r}. Run with --traceback to see where."
-        )
-        return 2 if isinstance(error, _USER_MISTAKES) else 1
+        is_mistake = isinstance(error, _USER_MISTAKES)
+        if is_mistake or isinstance(error, OSError):
+            note(f"error: {in_own_words(error)}")
+        else:
+            note(f"error: {error!r}. Run with --traceback to see where.")
+        return _EXIT_USER_MISTAKE if is_mistake else _EXIT_FAILURE
     finally:
         logger.removeHandler(handler)
         logger.setLevel(logging.NOTSET)
-    return 0
+    return _EXIT_DONE

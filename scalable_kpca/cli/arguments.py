@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any, NoReturn
 
@@ -10,13 +11,11 @@ from ..storage.redaction import without_secrets
 
 _KERNELS = ("rbf", "laplacian", "matern", "poly", "sigmoid", "cosine", "linear", "chi2", "tanimoto")
 _QUEUES = ("slurm", "pbs", "sge", "lsf", "htcondor")
-# Set after parsing, so that a flag which was given can be told from one which was not.
-_DEFAULTS = {"degree": 3, "coef0": 1, "nu": 1.5, "jobs": 1, "kernel": "rbf"}
-_DEFAULTS |= {"components": 10, "gamma": "scale", "purpose": "structure"}
 _SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "bar": "|", "space": " "}
-_TABLES = ("csv", "parquet", "xlsx", "arff", "json")
-_FORMATS = (*_TABLES, "npy", "npz", "safetensors", "zarr", "hdf5", "matlab", "svmlight", "mtx")
-_SPELLINGS = {
+_TABLE_FORMATS = ("csv", "parquet", "xlsx", "arff", "json")
+_ARRAY_FORMATS = ("npy", "npz", "safetensors", "zarr", "hdf5", "matlab", "svmlight", "mtx")
+_FORMATS = _TABLE_FORMATS + _ARRAY_FORMATS
+_FORMAT_ALIASES = {
     "tsv": "csv",
     "text": "csv",
     "xls": "xlsx",
@@ -25,16 +24,61 @@ _SPELLINGS = {
     "libsvm": "svmlight",
     "matrixmarket": "mtx",
 }
-_MISSING = ("error", "drop", "mean", "median")
-_OF_SOME = (  # commands, but read for all
-    *("model", "data", "calibrate", "metadata", "output", "scores", "loadings", "plot", "report"),
-    *("checkpoint", "scratch", "dry_run", "memory_limit", "worker_memory", "worker_cores"),
-    *("components", "gamma", "importances", "tune", "gammas", "target", "purpose", "scoring"),
+_MISSING_RULES = ("error", "drop", "mean", "median")
+
+# These are set after parsing, so that a flag which was given can be told from one which was not.
+_LATE_DEFAULTS = {
+    "degree": 3,
+    "coef0": 1,
+    "nu": 1.5,
+    "jobs": 1,
+    "kernel": "rbf",
+    "components": 10,
+    "gamma": "scale",
+    "purpose": "structure",
+}
+# Shared code reads these for every command, so they are None where a command has no such flag.
+_ALWAYS_PRESENT = (
+    "model",
+    "data",
+    "calibrate",
+    "metadata",
+    "output",
+    "scores",
+    "loadings",
+    "importances",
+    "plot",
+    "report",
+    "checkpoint",
+    "scratch",
+    "dry_run",
+    "memory_limit",
+    "worker_memory",
+    "worker_cores",
+    "components",
+    "gamma",
+    "tune",
+    "gammas",
+    "target",
+    "purpose",
+    "scoring",
 )
-_DATA = (
+# Each of these flags has an effect only if another flag has one of certain values.
+_ONLY_WITH = {
+    "degree": ("kernel", ("poly",)),
+    "coef0": ("kernel", ("poly", "sigmoid")),
+    "nu": ("kernel", ("matern",)),
+    "jobs": ("cluster", _QUEUES),
+    "walltime": ("cluster", _QUEUES),
+    "queue": ("cluster", _QUEUES),
+    "account": ("cluster", _QUEUES),
+    "interface": ("cluster", _QUEUES),
+}
+
+_DATA_HELP = (
     "the path or URL of a table or an array; or a folder or quoted pattern of Parquet or CSV parts"
 )
-_OUT = "a .npy, .parquet, .csv or .zarr path, or a folder/ for Parquet parts"
+_OUT_HELP = "a .npy, .parquet, .csv or .zarr path, or a folder/ for Parquet parts"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -43,12 +87,13 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _typed(expected: str, convert: Callable[[str], Any], valid: Callable[[Any], bool]) -> Any:
+    """An argparse type that converts a flag's text, and says what is expected if that fails."""
+
     def parse(text: str) -> Any:
-        try:
-            if valid(value := convert(text)):
+        with suppress(ValueError):
+            value = convert(text)
+            if valid(value):
                 return value
-        except ValueError:
-            pass
         raise argparse.ArgumentTypeError(f"expected {expected}, got {text!r}")
 
     return parse
@@ -69,7 +114,9 @@ _gamma = _typed(
     lambda value: isinstance(value, str) or value > 0,
 )
 _gammas = _typed(
-    "positive numbers", lambda text: [*map(float, text.split(","))], lambda values: min(values) > 0
+    "positive numbers",
+    lambda text: [float(each) for each in text.split(",")],
+    lambda values: min(values) > 0,
 )
 _separator = _typed(
     "one character, or tab or space",
@@ -84,27 +131,37 @@ def _names(text: str) -> tuple[str, ...]:
 
 def _format(text: str) -> str:
     name = "".join(filter(str.isalnum, text.lower()))
-    return _SPELLINGS.get(name, name)
+    return _FORMAT_ALIASES.get(name, name)
 
 
-_EITHER = argparse.BooleanOptionalAction
-_TYPES = {"N": _count, "T": _amount, "R": _rate, "SECONDS": _amount, "A,B": _names, "X,Y": _names}
+_YES_OR_NO = argparse.BooleanOptionalAction
+_TYPE_OF_PLACEHOLDER = {
+    "N": _count,
+    "T": _amount,
+    "R": _rate,
+    "SECONDS": _amount,
+    "A,B": _names,
+    "X,Y": _names,
+}
 
 
 def _flag(group: Any, usage: str, help: str, **more: Any) -> None:
     """Add `--name VALUE`, whose placeholder gives its type; or `--name` alone, a switch."""
-    words = usage.split()
-    if words[-1].startswith("-"):
-        group.add_argument(*words, help=help, **{"action": "store_true"} | more)
+    names = usage.split()
+    options: dict[str, Any]
+    if names[-1].startswith("-"):
+        options = {"action": "store_true"}
     else:
-        value = {"metavar": words[-1], "type": _TYPES.get(words[-1])}
-        group.add_argument(*words[:-1], help=help, **value | more)
+        placeholder = names.pop()
+        options = {"metavar": placeholder, "type": _TYPE_OF_PLACEHOLDER.get(placeholder)}
+    options.update(more)
+    group.add_argument(*names, help=help, **options)
 
 
-def _add_fit(parser: argparse.ArgumentParser) -> None:
+def _add_fit_outputs(parser: argparse.ArgumentParser) -> None:
     add = partial(_flag, parser)
     add("-o --output MODEL", "the model file to write")
-    add("--scores OUT", f"also write the scores, to {_OUT}")
+    add("--scores OUT", f"also write the scores, to {_OUT_HELP}")
     add("--loadings OUT", "also write each column's correlation with each component")
     add("--importances OUT", "also write how much each component depends on each column")
     add("--plot FILE", "also draw the scores, as .png, .svg or .pdf")
@@ -122,7 +179,8 @@ def _add_target(group: Any) -> None:
 
 
 def _add_tuning(parser: argparse.ArgumentParser, *, is_optional: bool) -> None:
-    add = partial(_flag, group := parser.add_argument_group("tuning"))
+    group = parser.add_argument_group("tuning")
+    add = partial(_flag, group)
     if is_optional:
         add("--tune", "first choose -k and --gamma, as kpca tune does")
     purposes = "structure (default), or picture for two components that keep neighbours together"
@@ -134,7 +192,7 @@ def _add_tuning(parser: argparse.ArgumentParser, *, is_optional: bool) -> None:
 def _add_kernel(parser: argparse.ArgumentParser, *, is_tuned: bool = False) -> None:
     group = parser.add_argument_group("kernel")
     add = partial(_flag, group)
-    either = partial(_flag, group.add_mutually_exclusive_group())
+    add_exclusive = partial(_flag, group.add_mutually_exclusive_group())
     if not is_tuned:
         count = "the number of components, or a share of the variance such as 0.9 (default: 10)"
         add("-k --components --n-components N", count, type=_components)
@@ -143,9 +201,9 @@ def _add_kernel(parser: argparse.ArgumentParser, *, is_tuned: bool = False) -> N
             "how narrow the kernel is: a number, scale or median (default: scale)",
             type=_gamma,
         )
-    either("--kernel K", f"{', '.join(_KERNELS)} (default: rbf)", choices=_KERNELS)
+    add_exclusive("--kernel K", f"{', '.join(_KERNELS)} (default: rbf)", choices=_KERNELS)
     metrics = "a metric of scipy, such as braycurtis or jaccard, or precomputed"
-    either("--distance METRIC", f"find principal coordinates instead: {metrics}")
+    add_exclusive("--distance METRIC", f"find principal coordinates instead: {metrics}")
     add("--degree D", "the degree of the poly kernel (default: 3)", type=_amount)
     add("--coef0 C", "the constant term of the poly and sigmoid kernels (default: 1)", type=float)
     add(
@@ -183,9 +241,9 @@ def _add_columns(parser: argparse.ArgumentParser) -> None:
     add("--metadata FILE", "a table, joined on the ids, for --keep, --color and the like to use")
     add("--measured A,B", "fit these columns, although they look like ids", action="extend")
     add("--categorical A,B", "fit these as one 0/1 column for each value", action="extend")
-    rules = f"{', '.join(_MISSING)} (default: error, or the model's fill values)"
-    add("--missing RULE", f"what to do about a missing value: {rules}", choices=_MISSING)
-    add("--transpose", "the file has a column for each sample", action=_EITHER)
+    rules = f"{', '.join(_MISSING_RULES)} (default: error, or the model's fill values)"
+    add("--missing RULE", f"what to do about a missing value: {rules}", choices=_MISSING_RULES)
+    add("--transpose", "the file has a column for each sample", action=_YES_OR_NO)
 
 
 def _add_reading(parser: argparse.ArgumentParser) -> None:
@@ -199,9 +257,10 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
         "--separator CHAR", "what separates the columns: a character, tab or space", type=_separator
     )
     add("--decimal CHAR", "the decimal mark: . or ,", choices=(".", ","))
-    add("--thousands CHAR", "the thousands separator; '' for none", choices=("", *".,' _"))
+    marks = ("", ".", ",", "'", " ", "_")
+    add("--thousands CHAR", "the thousands separator; '' for none", choices=marks)
     add("--encoding NAME", "the text encoding, such as utf-16-le or shift_jis")
-    add("--header", "whether the first row names the columns", action=_EITHER)
+    add("--header", "whether the first row names the columns", action=_YES_OR_NO)
     add("--header-rows N", "how many lines the header has; the first gives the names")
     add("--skip-rows N", "skip this many lines at the top", type=_natural)
     add("--skip-footer N", "skip this many lines at the end", type=_natural)
@@ -212,12 +271,14 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
 def _add_computing(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("where to compute (default: threads of this process)")
     add = partial(_flag, group)
-    where = partial(_flag, group.add_mutually_exclusive_group())
-    where("--threads N", "use this many threads (default: one for each core)")
-    where("--workers N", "start a local cluster of N processes")
-    where("--scheduler ADDRESS", "use a running dask scheduler")
-    where("--scheduler-file FILE", "use the running dask scheduler that this file describes")
-    where("--cluster KIND", f"submit worker jobs to {', '.join(_QUEUES)}", choices=_QUEUES)
+    add_exclusive = partial(_flag, group.add_mutually_exclusive_group())
+    add_exclusive("--threads N", "use this many threads (default: one for each core)")
+    add_exclusive("--workers N", "start a local cluster of N processes")
+    add_exclusive("--scheduler ADDRESS", "use a running dask scheduler")
+    add_exclusive(
+        "--scheduler-file FILE", "use the running dask scheduler that this file describes"
+    )
+    add_exclusive("--cluster KIND", f"submit worker jobs to {', '.join(_QUEUES)}", choices=_QUEUES)
     add("--jobs N", "how many jobs --cluster submits, and cancels at the end (default: 1)")
     add("--worker-cores N", "cores for each job or local worker")
     add("--worker-memory SIZE", "memory for each job or local worker, such as 8GB")
@@ -231,12 +292,130 @@ def _add_computing(parser: argparse.ArgumentParser) -> None:
     add("--memory-limit SIZE", "working memory for each process, such as 500MB")
 
 
-_ONLY_WITH = {
-    "degree": ("kernel", ("poly",)),
-    "coef0": ("kernel", ("poly", "sigmoid")),
-    "nu": ("kernel", ("matern",)),
-    **dict.fromkeys(("jobs", "walltime", "queue", "account", "interface"), ("cluster", _QUEUES)),
-}
+def _add_data_and_computing(parser: argparse.ArgumentParser) -> None:
+    _add_columns(parser)
+    _add_reading(parser)
+    _add_computing(parser)
+
+
+def _add_checkpoint(parser: argparse.ArgumentParser) -> None:
+    _flag(parser, "--checkpoint DIR", "save progress here; the same command then resumes")
+
+
+def _add_new_alarm_rate(parser: argparse.ArgumentParser) -> None:
+    rate = "the rate for a new limit (default: the model's, or 0.01)"
+    _flag(parser, "--false-alarm-rate R", rate)
+
+
+def _add_report(parser: argparse.ArgumentParser) -> None:
+    _flag(parser, "--report FILE.html", "also write a page with pictures")
+
+
+def _new_command(commands: Any, usage: str, summary: str) -> argparse.ArgumentParser:
+    """Add a command with the flags that all have. `usage` gives its name and its operands."""
+    name, _, operands = usage.partition(" ")
+    parser = commands.add_parser(name, help=summary, allow_abbrev=False)
+    parser.description = f"{summary[0].upper()}{summary[1:]}."
+    parser.usage = f"kpca {usage} [options]"
+    if operands.startswith("MODEL"):
+        parser.add_argument("model", metavar="MODEL", help="a file written by kpca fit")
+    if "DATA" in operands:
+        parser.add_argument("data", metavar="DATA", help=_DATA_HELP)
+    _flag(parser, "--json", "print the result as one JSON object")
+    _flag(parser, "-q --quiet", "show no progress")
+    _flag(parser, "--traceback", "show where an error arose")
+    return parser
+
+
+def _define_fit(commands: Any) -> None:
+    summary = "fit a model, and optionally write the scores"
+    parser = _new_command(commands, "fit DATA -o MODEL", summary)
+    _add_fit_outputs(parser)
+    _add_kernel(parser)
+    _add_tuning(parser, is_optional=True)
+    _add_solver(parser)
+    _add_checkpoint(parser)
+    _add_data_and_computing(parser)
+
+
+def _define_transform(commands: Any) -> None:
+    parser = _new_command(commands, "transform MODEL DATA -o OUT", "write the scores of rows")
+    _flag(parser, "-o --output OUT", _OUT_HELP, required=True)
+    _add_checkpoint(parser)
+    _add_data_and_computing(parser)
+
+
+def _define_score(commands: Any) -> None:
+    summary = "write how novel each row is, and alarms"
+    parser = _new_command(commands, "score MODEL DATA -o OUT", summary)
+    add = partial(_flag, parser)
+    add("-o --output OUT", _OUT_HELP, required=True)
+    _add_checkpoint(parser)
+    add("--calibrate NORMAL", "set the alarm limit on this file of normal rows")
+    add("--top N", "name the N columns most to blame for an alarm")
+    add("--plot FILE", "also draw a control chart")
+    _add_new_alarm_rate(parser)
+    _add_data_and_computing(parser)
+
+
+def _define_calibrate(commands: Any) -> None:
+    summary = "set a model's alarm limit on normal rows"
+    parser = _new_command(commands, "calibrate MODEL DATA -o MODEL", summary)
+    output = "the model file to write, which may be the same one"
+    _flag(parser, "-o --output MODEL", output, required=True)
+    _add_new_alarm_rate(parser)
+    _add_data_and_computing(parser)
+
+
+def _define_update(commands: Any) -> None:
+    summary = "add rows to a model, without the earlier ones"
+    parser = _new_command(commands, "update MODEL DATA", summary)
+    add = partial(_flag, parser)
+    add_exclusive = partial(_flag, parser.add_mutually_exclusive_group())
+    add("-o --output MODEL", "the model file to write (default: replace the old one)")
+    add_exclusive("--weight-column C", "the column of the rows' weights (default: the model's)")
+    add_exclusive("--no-weights", "count each row once, although the model has weights")
+    add("--calibrate NORMAL", "set the alarm limit anew, on this file of normal rows")
+    add("--new-axes", "let the columns follow the components, and not stay as they were")
+    add("--keep-gamma", "go on even if the new rows would call for another gamma")
+    _add_new_alarm_rate(parser)
+    _add_data_and_computing(parser)
+
+
+def _define_export(commands: Any) -> None:
+    parser = _new_command(commands, "export MODEL -o MODEL.onnx", "write a model as an ONNX file")
+    _flag(parser, "-o --output MODEL.onnx", "the file to write", required=True)
+
+
+def _define_tune(commands: Any) -> None:
+    parser = _new_command(commands, "tune DATA", "choose gamma and the number of components")
+    _flag(parser, "--plot FILE", "also draw the evidence")
+    _add_kernel(parser, is_tuned=True)
+    _add_tuning(parser, is_optional=False)
+    _add_data_and_computing(parser)
+
+
+def _define_compare(commands: Any) -> None:
+    parser = _new_command(commands, "compare DATA", "measure time, memory and error of each solver")
+    add = partial(_flag, parser)
+    add("--solvers A,B", "which to compare, such as lanczos,nystrom:500 (default: all)")
+    add("--seeds N", "fit each approximate solver this many times (default: 1)", default=1)
+    add("--plot FILE", "also draw error against time, as .png, .svg or .pdf")
+    _add_target(parser)
+    _add_kernel(parser)
+    _add_report(parser)
+    _add_data_and_computing(parser)
+
+
+def _define_info(commands: Any) -> None:
+    _new_command(commands, "info MODEL", "describe a model file")
+
+
+def _define_demo(commands: Any) -> None:
+    parser = _new_command(commands, "demo", "show what kernel PCA does, and what each solver costs")
+    _flag(parser, "--plot FILE", "where to save the picture (default: kpca-demo.png)")
+    _add_report(parser)
+    _add_computing(parser)
 
 
 def _check_tuning(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
@@ -251,10 +430,8 @@ def _check_tuning(parser: argparse.ArgumentParser, args: argparse.Namespace) -> 
         parser.error("--distance has no gamma, so leave --gamma out")
 
 
-def parse(words: list[str]) -> argparse.Namespace:
-    """With no flag that would have no effect. One that the command lacks counts as not given."""
-    parser = make_parser()
-    args = parser.parse_args(words, argparse.Namespace(words=words, **dict.fromkeys(_OF_SOME)))
+def _check_companions(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
+    """Refuse a flag that has an effect only with another, if that other is missing."""
     for name, (other, values) in _ONLY_WITH.items():
         if getattr(args, name, None) is not None and getattr(args, other) not in values:
             parser.error(f"--{name} has an effect only with --{other} {'|'.join(values)}")
@@ -262,11 +439,20 @@ def parse(words: list[str]) -> argparse.Namespace:
         if getattr(args, name) and not (args.workers or args.cluster):
             flag = name.replace("_", "-")
             parser.error(f"--{flag} has an effect only with --workers or --cluster")
+
+
+def parse(words: list[str]) -> argparse.Namespace:
+    """The parsed command line, with its defaults. A flag that would have no effect is an error."""
+    parser = make_parser()
+    blank = argparse.Namespace(words=words, **dict.fromkeys(_ALWAYS_PRESENT))
+    args = parser.parse_args(words, blank)
+    _check_companions(parser, args)
     _check_tuning(parser, args)
+
     if args.command == "update":
         args.output = args.output or args.model
-    for name, value in _DEFAULTS.items():
-        if getattr(args, name, value) is None:
+    for name, value in _LATE_DEFAULTS.items():
+        if hasattr(args, name) and getattr(args, name) is None:
             setattr(args, name, value)
     return args
 
@@ -280,80 +466,14 @@ def make_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"kpca {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-
-    def command(name: str, summary: str, usage: str) -> argparse.ArgumentParser:
-        sub = commands.add_parser(name, help=summary, allow_abbrev=False)
-        sub.description = f"{summary[0].upper()}{summary[1:]}."
-        sub.usage = f"kpca {name} {usage}[options]"
-        if usage.startswith("MODEL"):
-            sub.add_argument("model", metavar="MODEL", help="a file written by kpca fit")
-        if "DATA" in usage:
-            sub.add_argument("data", metavar="DATA", help=_DATA)
-        _flag(sub, "--json", "print the result as one JSON object")
-        _flag(sub, "-q --quiet", "show no progress")
-        _flag(sub, "--traceback", "show where an error arose")
-        return sub
-
-    fit = command("fit", "fit a model, and optionally write the scores", "DATA -o MODEL ")
-    _add_fit(fit)
-    _add_kernel(fit)
-    _add_tuning(fit, is_optional=True)
-    _add_solver(fit)
-
-    transform = command("transform", "write the scores of rows", "MODEL DATA -o OUT ")
-    score = command("score", "write how novel each row is, and alarms", "MODEL DATA -o OUT ")
-    for sub in (transform, score):
-        _flag(sub, "-o --output OUT", _OUT, required=True)
-    for sub in (fit, transform, score):
-        _flag(sub, "--checkpoint DIR", "save progress here; the same command then resumes")
-    _flag(score, "--calibrate NORMAL", "set the alarm limit on this file of normal rows")
-    _flag(score, "--top N", "name the N columns most to blame for an alarm")
-    _flag(score, "--plot FILE", "also draw a control chart")
-    calibrate = command(
-        "calibrate", "set a model's alarm limit on normal rows", "MODEL DATA -o MODEL "
-    )
-    _flag(
-        calibrate,
-        "-o --output MODEL",
-        "the model file to write, which may be the same one",
-        required=True,
-    )
-    update = command("update", "add rows to a model, without the earlier ones", "MODEL DATA ")
-    _flag(update, "-o --output MODEL", "the model file to write (default: replace the old one)")
-    weights = partial(_flag, update.add_mutually_exclusive_group())
-    weights("--weight-column C", "the column of the rows' weights (default: the model's)")
-    weights("--no-weights", "count each row once, although the model has weights")
-    _flag(update, "--calibrate NORMAL", "set the alarm limit anew, on this file of normal rows")
-    _flag(update, "--new-axes", "let the columns follow the components, and not stay as they were")
-    _flag(update, "--keep-gamma", "go on even if the new rows would call for another gamma")
-    export = command("export", "write a model as an ONNX file", "MODEL -o MODEL.onnx ")
-    _flag(export, "-o --output MODEL.onnx", "the file to write", required=True)
-    for sub in (score, calibrate, update):
-        _flag(
-            sub, "--false-alarm-rate R", "the rate for a new limit (default: the model's, or 0.01)"
-        )
-
-    tune = command("tune", "choose gamma and the number of components", "DATA ")
-    _flag(tune, "--plot FILE", "also draw the evidence")
-    _add_kernel(tune, is_tuned=True)
-    _add_tuning(tune, is_optional=False)
-
-    compare = command("compare", "measure time, memory and error of each solver", "DATA ")
-    _flag(compare, "--solvers A,B", "which to compare, such as lanczos,nystrom:500 (default: all)")
-    _flag(
-        compare, "--seeds N", "fit each approximate solver this many times (default: 1)", default=1
-    )
-    _flag(compare, "--plot FILE", "also draw error against time, as .png, .svg or .pdf")
-    _add_target(compare)
-    _add_kernel(compare)
-    command("info", "describe a model file", "MODEL ")
-    demo = command("demo", "show what kernel PCA does, and what each solver costs", "")
-    _flag(demo, "--plot FILE", "where to save the picture (default: kpca-demo.png)")
-    for sub in (compare, demo):
-        _flag(sub, "--report FILE.html", "also write a page with pictures")
-    for sub in (fit, transform, score, calibrate, update, tune, compare):
-        _add_columns(sub)
-        _add_reading(sub)
-    for sub in (fit, transform, score, calibrate, update, tune, compare, demo):
-        _add_computing(sub)
+    _define_fit(commands)
+    _define_transform(commands)
+    _define_score(commands)
+    _define_calibrate(commands)
+    _define_update(commands)
+    _define_export(commands)
+    _define_tune(commands)
+    _define_compare(commands)
+    _define_info(commands)
+    _define_demo(commands)
     return parser

@@ -23,11 +23,27 @@ from .signals import stop_for
 
 _LOOPBACK = "127.0.0.1"
 # Scheduler and workers open HTTP ports even with no dashboard, so those are bound as well.
-_SCHEDULER = {"dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"}
+_SCHEDULER_OPTIONS = {"dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"}
+
+# These are the defaults of --wait, with --cluster and without it.
+_QUEUE_PATIENCE_SECONDS = 3600
+_USUAL_PATIENCE_SECONDS = 120
+# Once one job's worker has come, the other jobs are waited for only so long.
 _GRACE_SECONDS = 10
-_ASKING_SECONDS = 60  # between questions to the queue, which other users share
-_EMPTY = "There has been no worker for {:g} s. Check the queue and the jobs' logs, or raise --wait."
-_PAUSED = (
+_POLL_SECONDS = 0.2
+_LEAST_CONNECT_SECONDS = 1
+_MOST_CONNECT_SECONDS = 30
+# The workers are looked at so many times within the patience, but at intervals within these bounds.
+_LOOKS_PER_PATIENCE = 4
+_LEAST_LOOK_SECONDS = 0.1
+_MOST_LOOK_SECONDS = 5
+# Other users share the queue, so it is asked about lost jobs only so often.
+_QUEUE_LOOK_SECONDS = 60
+
+_NO_WORKER = (
+    "There has been no worker for {:g} s. Check the queue and the jobs' logs, or raise --wait."
+)
+_ALL_PAUSED = (
     "Every worker has been paused for {:g} s, for lack of memory. Raise --worker-memory, or lower "
     "--memory-limit."
 )
@@ -39,16 +55,18 @@ _SETTINGS = {
     # dask also sets MALLOC_TRIM_THRESHOLD_, under which every tile's buffer is mapped afresh.
     "distributed.nanny.pre-spawn-environ": {
         "MALLOC_TRIM_THRESHOLD_": None,
-        **{f"{library}_NUM_THREADS": 1 for library in ("OMP", "MKL", "OPENBLAS")},
+        "OMP_NUM_THREADS": 1,
+        "MKL_NUM_THREADS": 1,
+        "OPENBLAS_NUM_THREADS": 1,
     },
-    # Those pages ask for no login, and show logs and tasks.
+    # dask's web pages ask for no login, and show logs and tasks.
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
 }
 
 
-def _unless_the_user_s(settings: dict[str, Any]) -> dict[str, Any]:
-    """Those that still have dask's own default."""
+def _not_set_by_user(settings: dict[str, Any]) -> dict[str, Any]:
+    """The settings for which dask still has its default."""
     defaults = dask.config.merge(*dask.config.defaults)
     return {
         name: value
@@ -67,8 +85,9 @@ def _local_cluster(args: Namespace, security: Any) -> Any:
         memory_limit=memory,
         host=_LOOPBACK,
         dashboard_address=None,
-        scheduler_kwargs=dict(_SCHEDULER),
-        silence_logs=logging.CRITICAL,  # errors of tasks come back as exceptions
+        scheduler_kwargs=dict(_SCHEDULER_OPTIONS),
+        # The errors of tasks come back as exceptions, so they need no log.
+        silence_logs=logging.CRITICAL,
         security=security,
         protocol="tls://" if security else "tcp://",
     )
@@ -80,18 +99,21 @@ def _start(args: Namespace, stack: ExitStack, on_rejection: Callable[[str], None
 
     from .security import CloseHttpPort, encrypting
 
-    if args.cluster:  # which loads its settings
+    if args.cluster:
+        # The import adds dask-jobqueue's settings to those of dask.
         import_extra("dask_jobqueue", "jobqueue")
     tls = stack.enter_context(encrypting(args))
-    settings = _unless_the_user_s(_SETTINGS) | tls
+    settings = _not_set_by_user(_SETTINGS) | tls
     stack.enter_context(dask.config.set(settings))
     security = Security() if tls else None
-    cluster = stack.enter_context(
-        job_cluster(args, on_rejection, _SCHEDULER, security, settings)
-        if args.cluster
-        else _local_cluster(args, security)
-    )
+
+    if args.cluster:
+        cluster = job_cluster(args, on_rejection, _SCHEDULER_OPTIONS, security, settings)
+    else:
+        cluster = _local_cluster(args, security)
+    stack.enter_context(cluster)
     client = stack.enter_context(Client(cluster))
+
     if not dask.config.get("distributed.scheduler.http.routes"):
         client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.http_server.stop())
     if not dask.config.get("distributed.worker.http.routes"):
@@ -113,11 +135,11 @@ def _join(args: Namespace, stack: ExitStack, patience: float) -> Any:
                 f"{args.scheduler_file} did not appear in {patience:g} s. "
                 "Start the scheduler, or raise --wait."
             )
-        time.sleep(0.2)
+        time.sleep(_POLL_SECONDS)
+
+    timeout = max(_LEAST_CONNECT_SECONDS, min(patience, _MOST_CONNECT_SECONDS))
     try:
-        client = Client(
-            args.scheduler, scheduler_file=args.scheduler_file, timeout=max(1, min(patience, 30))
-        )
+        client = Client(args.scheduler, scheduler_file=args.scheduler_file, timeout=timeout)
     except OSError as error:
         raise ConnectionError(
             f"No scheduler answers at {args.scheduler or args.scheduler_file}. Check that it runs."
@@ -133,20 +155,27 @@ def _join(args: Namespace, stack: ExitStack, patience: float) -> Any:
 def _watching(client: Any, patience: float, has_jobs: bool) -> Iterator[None]:
     """Stop the work if the cluster stays empty or paused, where dask would wait for ever."""
     done = threading.Event()
+    interval = patience / _LOOKS_PER_PATIENCE
+    look_seconds = min(_MOST_LOOK_SECONDS, max(_LEAST_LOOK_SECONDS, interval))
+    queue_look_seconds = min(_QUEUE_LOOK_SECONDS, interval)
 
     def watch() -> None:
-        last_seen = last_asked = time.monotonic()
+        last_seen = time.monotonic()
+        last_asked = last_seen
         states = set()
-        while not done.wait(min(5, max(0.1, patience / 4))):
-            with suppress(Exception):  # a scheduler that does not answer has no workers for us
+        while not done.wait(look_seconds):
+            # A scheduler that does not answer has no workers for us.
+            with suppress(Exception):
                 workers = client.scheduler_info(n_workers=-1)["workers"].values()
                 states = {worker["status"] for worker in workers}
-                last_seen = time.monotonic() if "running" in states else last_seen
-                if has_jobs and time.monotonic() - last_asked > min(_ASKING_SECONDS, patience / 4):
+                if "running" in states:
+                    last_seen = time.monotonic()
+                if has_jobs and time.monotonic() - last_asked > queue_look_seconds:
                     last_asked = time.monotonic()
                     drop_lost_jobs(client.cluster, {worker["name"] for worker in workers})
             if time.monotonic() - last_seen > patience and not done.is_set():
-                stop_for(TimeoutError((_PAUSED if "paused" in states else _EMPTY).format(patience)))
+                message = _ALL_PAUSED if "paused" in states else _NO_WORKER
+                stop_for(TimeoutError(message.format(patience)))
                 return
 
     try:
@@ -157,7 +186,7 @@ def _watching(client: Any, patience: float, has_jobs: bool) -> Iterator[None]:
 
 
 def _silence_dask() -> None:
-    """What matters comes back as an exception. dask logs what a stop cancels, up to the exit."""
+    """Drop dask's logs, which list all that a stop cancels. What matters comes as an exception."""
     libraries = ("distributed", "tornado", "asyncio", "dask_jobqueue")
     # Some of dask's modules have handlers of their own.
     modules = [name for name in logging.root.manager.loggerDict if name.startswith(libraries)]
@@ -165,6 +194,26 @@ def _silence_dask() -> None:
         logger = logging.getLogger(name)
         logger.handlers = [logging.NullHandler()]
         logger.propagate = False
+
+
+def _patience_seconds(args: Namespace) -> float:
+    """How long the command may go without a worker."""
+    if args.wait is not None:
+        return args.wait
+    return _QUEUE_PATIENCE_SECONDS if args.cluster else _USUAL_PATIENCE_SECONDS
+
+
+def _wait_for_workers(args: Namespace, client: Any, patience: float) -> None:
+    if not client.nthreads():
+        note(f"Waiting up to {patience:g} s for workers.")
+    # This loop needs no deadline, since `_watching` stops the command.
+    while not client.nthreads():
+        time.sleep(_POLL_SECONDS)
+
+    if args.cluster:
+        deadline = time.monotonic() + _GRACE_SECONDS
+        while len(client.nthreads()) < args.jobs and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
 
 
 @contextmanager
@@ -176,12 +225,13 @@ def computing(args: Namespace) -> Iterator[None]:
     from distributed import KilledWorker
     from distributed.comm.core import CommClosedError
 
-    patience = args.wait if args.wait is not None else 3600 if args.cluster else 120
+    patience = _patience_seconds(args)
     has_begun = False
 
     def on_rejection(message: str) -> None:
         text = f"The queue rejected a job: {message}"
-        if has_begun:  # a busy controller is no reason to give up the work that is done
+        if has_begun:
+            # A busy controller is no reason to give up the work that is done.
             note(f"warning: {text}")
         else:
             stop_for(
@@ -191,16 +241,13 @@ def computing(args: Namespace) -> Iterator[None]:
     with ExitStack() as stack:
         if not args.traceback:
             _silence_dask()
-        is_ours = args.workers or args.cluster
-        client = _start(args, stack, on_rejection) if is_ours else _join(args, stack, patience)
-        stack.enter_context(_watching(client, patience, bool(args.cluster)))
-        if not client.nthreads():
-            note(f"Waiting up to {patience:g} s for workers.")
-        while not client.nthreads():
-            time.sleep(0.2)
-        deadline = time.monotonic() + _GRACE_SECONDS
-        while args.cluster and len(client.nthreads()) < args.jobs and time.monotonic() < deadline:
-            time.sleep(0.2)
+        if args.workers or args.cluster:
+            client = _start(args, stack, on_rejection)
+        else:
+            client = _join(args, stack, patience)
+        stack.enter_context(_watching(client, patience, has_jobs=bool(args.cluster)))
+        _wait_for_workers(args, client, patience)
+
         threads = client.nthreads()
         has_begun = True
         note(

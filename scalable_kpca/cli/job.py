@@ -33,25 +33,46 @@ from .places import may_be_remote, private_folder
 from .printing import note
 from .writing import Writer
 
-_WRITE_MODELS = ("fit", "calibrate", "update")
-_WRITE_ROWS = ("transform", "score")
+_MODEL_COMMANDS = ("fit", "calibrate", "update")
+_ROW_COMMANDS = ("transform", "score")
+# A model's name must not look like that of a table in one of these formats.
+_TABLE_FORMATS = ("csv", "parquet", "npy", "zarr", "xlsx")
+_MEGABYTE = 10**6
 
 
 @dataclass
 class Job:
+    """What a command works with.
+
+    Attributes
+    ----------
+    args
+        The parsed command line.
+    writer
+        The writer of a result for each row, if the command has such an output.
+    held
+        The contexts, such as a cluster, that stay open until the outputs are to be published.
+    next_step
+        A suggestion to print below the result.
+    """
+
     args: Namespace
-    writer: Writer | None  # of a result for each row
-    held: ExitStack  # until the outputs are published
-    next_step: str = ""  # to suggest below the result
+    writer: Writer | None
+    held: ExitStack
+    next_step: str = ""
 
     @property
     def options(self) -> dict[str, Any]:
-        """Those of an estimator that say how it runs."""
+        """The parameters of an estimator that say how it runs."""
         args = self.args
         # A plan for a cluster is made here, where there may be no such device.
         device = None if args.dry_run and may_be_remote(args) else args.device
-        sizes = {"n_jobs": args.threads, "memory_limit": args.memory_limit}
-        return sizes | {"verbose": not args.quiet, "device": device}
+        return {
+            "n_jobs": args.threads,
+            "memory_limit": args.memory_limit,
+            "verbose": not args.quiet,
+            "device": device,
+        }
 
     @cached_property
     def runner(self) -> Runner:
@@ -67,14 +88,17 @@ class Job:
 
     def read(self, location: str, fitted: KernelPCA | None = None, **more: Any) -> Dataset:
         """Open a data file; with a `fitted` estimator, as the columns that it expects."""
-        options = self.read_options(model=fitted and Expected.by(fitted), **more)
+        expected = Expected.by(fitted) if fitted else None
+        options = self.read_options(model=expected, **more)
         runner = self.runner
         scratch = self.held.enter_context(private_folder(self.args))
         dataset = open_dataset(location, options, runner, scratch)
         for text in dataset.notes:
             note(text)
+
         self.held.enter_context(_watching(dataset, runner))
-        if fitted and dataset.rows.check_ranges:  # a fit does so in its own first read
+        # A fit checks the ranges in its first read. Other commands need a pass for that.
+        if fitted and dataset.rows.check_ranges:
             column_moments(dataset.on(runner), runner)
         if self.writer and not options.labels_are_optional:
             self.writer.check_room_for(dataset)
@@ -83,48 +107,50 @@ class Job:
 
 @contextmanager
 def _watching(dataset: Dataset, runner: Runner) -> Iterator[None]:
+    """Locate any values that are not finite, and at the end check that no file has changed."""
     try:
         yield
     except NotFiniteError:
-        # Only now is it worth a pass to count them and to find their place in the file.
+        # Only now is it worth a pass to count such values and to find their place in the file.
         gather_statistics(dataset, runner, "error")
         raise
     concurrently(FileSignature.check, dataset.signatures)
 
 
 def _check_sizes(args: Namespace) -> None:
-    least = {"memory_limit": costs.LEAST_LIMIT_BYTES, "worker_memory": costs.LEAST_WORKER_BYTES}
-    for name, bound in least.items():
-        if (size := getattr(args, name)) is not None and parse_size(size) < bound:
-            flag = f"--{name.replace('_', '-')}"
+    for flag, size, least in (
+        ("--memory-limit", args.memory_limit, costs.LEAST_LIMIT_BYTES),
+        ("--worker-memory", args.worker_memory, costs.LEAST_WORKER_BYTES),
+    ):
+        if size is not None and parse_size(size) < least:
             raise InputError(
                 f"{flag} {size} means {parse_size(size):,} bytes. Raise {flag} to at least "
-                f"{bound // 10**6}MB, the least that works, and give its unit, as in 4GB."
+                f"{least // _MEGABYTE}MB, the least that works, and give its unit, as in 4GB."
             )
 
 
-def _check_outputs(args: Namespace) -> None:
-    """None may replace an input or another output, and each must be possible to write."""
+def _check_no_overlap(args: Namespace) -> None:
+    """No output may replace, hold or lie in an input or another output."""
     inputs = (locate(each) for each in (args.data, args.calibrate, args.metadata) if each)
     taken = {file.identity() for each in inputs for file in find_files(each)}
-    if args.model and args.command not in _WRITE_MODELS:
+    if args.model and args.command not in _MODEL_COMMANDS:
         taken.add(locate(args.model).identity())
-    tables = args.scores, args.loadings, args.importances
-    for output in filter(None, (args.output, *tables, args.plot, args.report)):
+
+    outputs = (args.output, args.scores, args.loadings, args.importances, args.plot, args.report)
+    for output in filter(None, outputs):
         path = locate(output).identity()
         if any(each.is_relative_to(path) or path.is_relative_to(each) for each in taken):
             raise InputError(
                 f"{output} is already used in this command. Choose another output name."
             )
         taken.add(path)
-    if args.output and args.command in _WRITE_MODELS:
-        if SUFFIXES.get(locate(args.output).suffix.lower()) in (
-            "csv",
-            "parquet",
-            "npy",
-            "zarr",
-            "xlsx",
-        ):
+
+
+def _check_outputs(args: Namespace) -> None:
+    """Check that the model, the picture and the page can be written under their names."""
+    if args.output and args.command in _MODEL_COMMANDS:
+        suffix = locate(args.output).suffix.lower()
+        if SUFFIXES.get(suffix) in _TABLE_FORMATS:
             raise InputError(
                 f"-o names the model file, such as model.kpca. For a table like {args.output}, use "
                 f"kpca fit --scores {args.output}, or kpca score."
@@ -138,7 +164,7 @@ def _check_outputs(args: Namespace) -> None:
 
 
 def _revises_its_model(args: Namespace) -> bool:
-    if not (args.model and args.command in _WRITE_MODELS):
+    if not (args.model and args.command in _MODEL_COMMANDS):
         return False
     return locate(args.model).identity() == locate(args.output).identity()
 
@@ -147,14 +173,16 @@ def _revises_its_model(args: Namespace) -> bool:
 def running(args: Namespace) -> Iterator[Job]:
     """All outputs that are written inside appear together at the end, or none does."""
     _check_sizes(args)
+    _check_no_overlap(args)
     _check_outputs(args)
-    name = args.output if args.command in _WRITE_ROWS else args.scores
+
+    row_output = args.output if args.command in _ROW_COMMANDS else args.scores
     with ExitStack() as spools:
-        writer = name and Writer(Destination.checked(name), args, spools)
+        writer = Writer(Destination.checked(row_output), args, spools) if row_output else None
         with together() as outputs, ExitStack() as held:
             if _revises_its_model(args):
                 model = locate(args.model).resolve()
                 outputs.revised[model] = digest_of(model)
-            yield Job(args, writer or None, held)
+            yield Job(args, writer, held)
         if writer and writer.spool:
             writer.spool.folder.remove()

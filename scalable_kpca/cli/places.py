@@ -19,14 +19,16 @@ def may_be_remote(args: Namespace) -> bool:
 
 @contextmanager
 def private_folder(args: Namespace, parent: str | None = None) -> Iterator[Disk]:
-    """One that lasts for this run, and that workers can see."""
+    """Yield a new folder that lasts for this run, and that workers can see."""
+    # A command without -o counts as writing a file in the working folder.
     output = locate(args.output or "report").resolve()
-    beside = output.parent if output.is_local else Path.cwd()
+    output_folder = output.parent if output.is_local else Path.cwd()
     # Other machines cannot see this one's temporary folder, but must see where outputs go.
-    usual = beside if may_be_remote(args) else tempfile.gettempdir()
+    usual = output_folder if may_be_remote(args) else tempfile.gettempdir()
     chosen = parent or args.scratch or usual
     if not locate(chosen).is_local:
         raise InputError("--scratch takes a folder on a disk, and no URL. Name one.")
+
     place = Disk(os.path.expandvars(str(chosen))).expanduser().resolve() / "kpca"
     if not place.parent.is_dir():
         raise InputError(f"There is no folder {place.parent}. Make it, or name another.")

@@ -19,13 +19,15 @@ class Stopped(KeyboardInterrupt):
 
 def stop_for(reason: Exception) -> None:
     """From any thread, end the command with this error."""
-    if signal.getsignal(signal.SIGTERM) is _stop:  # else it is already ending, or has ended
+    # Under any other handler the command is already ending, or has ended.
+    if signal.getsignal(signal.SIGTERM) is _stop:
         _reasons.append(reason)
         signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
 
 
 def _stop(number: int, frame: object) -> None:
-    for each in _STOPPING:  # a second signal must not cut the clean-up short
+    # A second signal must not cut the clean-up short.
+    for each in _STOPPING:
         signal.signal(each, signal.SIG_IGN)
     raise Stopped(number)
 

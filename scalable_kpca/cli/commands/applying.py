@@ -1,7 +1,7 @@
 """`kpca transform`, `kpca score` and `kpca calibrate`."""
 
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from ...estimators.novelty import NoveltyDetector, alarm_map, detector_around
 from ...io.dataset import Dataset
 from ...io.writing.scores import Columns
 from ...io.writing.spool import Summary
-from ...model.monitoring.limits import STATISTICS
+from ...operators.mapping import RowMap
 from ...storage.locations import locate
 from ...storage.redaction import without_secrets
 from ..job import Job
@@ -23,32 +23,55 @@ from ..printing import note
 from .estimators import inner
 
 _NO_LIMIT = "No alarm limit is set. Run kpca calibrate, or pass --calibrate FILE."
+_TITLE_OF_STATISTIC = {"reconstruction": "reconstruction error", "t2": "T²"}
+_ERROR_COLUMN = 0
+# This column holds the monitored statistic, which is written as whether it is over the limit.
+_ALARM_COLUMN = 2
+
+
+class _Novelty(NamedTuple):
+    """What `kpca score` computes for each row, and how it is written and drawn.
+
+    Attributes
+    ----------
+    row_map
+        The map from rows to their statistics.
+    blamed_columns
+        The names of the output's columns that say which features are most to blame for an alarm.
+    charted_column, title
+        The column that the control chart shows, and its name there.
+    limit
+        The alarm limit, if one is set.
+    """
+
+    row_map: RowMap
+    blamed_columns: list[str]
+    charted_column: int
+    title: str
+    limit: float | None
 
 
 def _written(job: Job, dataset: Dataset) -> dict[str, Any]:
-    n_rows = dataset.rows.n_rows
-    n_dropped = dataset.n_dropped
     return {
         "output": without_secrets(job.args.output),
-        "n_samples": n_rows,
-        "dropped_rows": n_dropped,
+        "n_samples": dataset.rows.n_rows,
+        "dropped_rows": dataset.n_dropped,
     }
 
 
 def loaded(job: Job) -> KernelPCA | NoveltyDetector:
-    inner(fitted := load(job.args.model)).set_params(**job.options)
+    """The command's model, set to run as the flags say."""
+    fitted = load(job.args.model)
+    inner(fitted).set_params(**job.options)
     return fitted
 
 
 def run_transform(job: Job) -> dict[str, Any]:
     assert job.writer
     estimator = inner(loaded(job))
-    job.writer.write_scores(estimator, dataset := job.read(job.args.data, estimator))
+    dataset = job.read(job.args.data, estimator)
+    job.writer.write_scores(estimator, dataset)
     return _written(job, dataset) | {"n_components": estimator.n_components_}
-
-
-def _named(names: list[str], places: Array) -> Array:
-    return np.array([*names, ""], dtype=object)[places.astype(int)]
 
 
 def calibrated(job: Job, fitted: KernelPCA | NoveltyDetector, location: str) -> NoveltyDetector:
@@ -60,43 +83,80 @@ def calibrated(job: Job, fitted: KernelPCA | NoveltyDetector, location: str) -> 
 
 
 def run_calibrate(job: Job) -> dict[str, Any]:
-    (detector := calibrated(job, loaded(job), job.args.data)).save(job.args.output)
-    limit = {"alarm_threshold": detector.threshold_, "false_alarm_rate": detector.false_alarm_rate}
-    return {"output": without_secrets(job.args.output)} | limit
+    detector = calibrated(job, loaded(job), job.args.data)
+    detector.save(job.args.output)
+    return {
+        "output": without_secrets(job.args.output),
+        "alarm_threshold": detector.threshold_,
+        "false_alarm_rate": detector.false_alarm_rate,
+    }
+
+
+def _named(names: list[str], places: Array) -> Array:
+    """The name at each place. The place -1 stands for no column, and gets an empty name."""
+    return np.array([*names, ""], dtype=object)[places.astype(int)]
+
+
+def _with_alarms(detector: NoveltyDetector, n_blamed: int) -> _Novelty:
+    blamed = ["top_column"] + [f"top_column_{rank}" for rank in range(2, n_blamed + 1)]
+    return _Novelty(
+        alarm_map(detector, n_blamed),
+        blamed_columns=blamed,
+        charted_column=_ALARM_COLUMN,
+        title=_TITLE_OF_STATISTIC[detector.statistic],
+        limit=detector.threshold_,
+    )
+
+
+def _without_alarms(estimator: KernelPCA) -> _Novelty:
+    return _Novelty(
+        model_of(estimator).statistics_map(FLOAT64),
+        blamed_columns=[],
+        charted_column=_ERROR_COLUMN,
+        title=_TITLE_OF_STATISTIC["reconstruction"],
+        limit=None,
+    )
+
+
+def _output_columns(novelty: _Novelty, dataset: Dataset) -> Columns:
+    names = ["reconstruction_error", "t2"]
+    formats: dict[str, Any] = {}
+    if novelty.limit is not None:
+        names += ["alarm", *novelty.blamed_columns]
+        formats["alarm"] = partial(np.less, novelty.limit)
+        for name in novelty.blamed_columns:
+            formats[name] = partial(_named, dataset.names)
+    return Columns(names, FLOAT64, formats=formats)
 
 
 def run_score(job: Job) -> dict[str, Any]:
     assert job.writer
     args = job.args
     fitted = loaded(job)
-    names = ["reconstruction_error", "t2"]
     if args.false_alarm_rate and not args.calibrate:
         raise InputError("--false-alarm-rate needs normal rows for the limit: --calibrate FILE.")
     estimator = inner(fitted)
-    fitted = calibrated(job, fitted, args.calibrate) if args.calibrate else fitted
+    if args.calibrate:
+        fitted = calibrated(job, fitted, args.calibrate)
+
     if isinstance(fitted, NoveltyDetector):
-        n_blamed = min(args.top or 1, estimator.n_features_in_)
-        column = 2
-        title = ("reconstruction error", "T²")[STATISTICS.index(fitted.statistic)]
-        row_map = alarm_map(fitted, n_blamed)
-        limit = fitted.threshold_
-        names += ["alarm", "top_column", *(f"top_column_{n + 2}" for n in range(n_blamed - 1))]
+        novelty = _with_alarms(fitted, n_blamed=min(args.top or 1, estimator.n_features_in_))
     elif args.top:
         raise InputError(f"--top explains alarms. {_NO_LIMIT}")
     else:
-        row_map = model_of(estimator).statistics_map(FLOAT64)
-        limit = None
-        column = 0
-        title = "reconstruction error"
+        novelty = _without_alarms(estimator)
         note(_NO_LIMIT)
+    limit = novelty.limit
+
     dataset = job.read(args.data, estimator, is_monitored=True)
     n_rows = dataset.rows.n_rows
-    summary = Summary(partial(ranges_of, bin_width(n_rows), column, limit), merge_ranges)
-    ranges = job.writer.compute(row_map, dataset, job.runner, summary).summary
-    formats: dict[str, Any] = dict.fromkeys(names[3:], partial(_named, dataset.names))
-    formats["alarm"] = partial(np.less, limit or 0)
-    job.writer.write(Columns(names, FLOAT64, formats=formats), job.runner)
+    ranges_of_block = partial(ranges_of, bin_width(n_rows), novelty.charted_column, limit)
+    summary = Summary(ranges_of_block, merge_ranges)
+    ranges = job.writer.compute(novelty.row_map, dataset, job.runner, summary).summary
+    job.writer.write(_output_columns(novelty, dataset), job.runner)
     if args.plot:
-        save_picture(control_chart(ranges, n_rows, title, limit), locate(args.plot))
-    n_alarms = None if limit is None else int(ranges[:, 3].sum())
+        save_picture(control_chart(ranges, n_rows, novelty.title, limit), locate(args.plot))
+
+    _, _, _, alarms_in_bin = ranges.T
+    n_alarms = None if limit is None else int(alarms_in_bin.sum())
     return _written(job, dataset) | {"alarm_threshold": limit, "alarms": n_alarms}

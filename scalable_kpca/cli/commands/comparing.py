@@ -14,6 +14,8 @@ from ..job import Job
 from ..printing import as_flags
 from .estimators import make_estimator, suggest_scaling, target_options
 
+_FIGURE_INCHES = (6, 4.6)
+
 
 def as_json(comparison: Comparison) -> dict[str, Any]:
     runs = json.loads(comparison.to_frame().to_json(orient="records", double_precision=15))
@@ -25,21 +27,24 @@ def _sized_solver(text: str) -> Any:
     name, _, size = text.partition(":")
     if not size:
         return make_solver(name)
-    if not (size.isdecimal() and (solver := sized_solver(name, int(size)))):
+    solver = sized_solver(name, int(size)) if size.isdecimal() else None
+    if solver is None:
         raise InputError(f"Cannot read {text!r} in --solvers. A size goes as in nystrom:500.")
     return solver
 
 
 def run_compare(job: Job) -> dict[str, Any] | str:
     args = job.args
-    solvers = [_sized_solver(text) for text in job.args.solvers or ()]
-    rows = (dataset := job.read(args.data)).on(job.runner)
+    solvers = [_sized_solver(text) for text in args.solvers or ()]
+    dataset = job.read(args.data)
+    rows = dataset.on(job.runner)
     suggest_scaling(args, column_moments(rows, job.runner), dataset)
     comparison = compare(
         make_estimator(job), rows, solvers, n_seeds=args.seeds, **target_options(job, dataset)
     )
+
     if args.plot:
-        axes = new_figure((6, 4.6), in_pyplot=False).add_subplot()
+        axes = new_figure(_FIGURE_INCHES, in_pyplot=False).add_subplot()
         save_picture(comparison.plot("error", ax=axes).figure_, locate(args.plot))
     if args.report:
         comparison.to_html(args.report, title=f"Kernel PCA of {locate(args.data).name}")

@@ -24,9 +24,13 @@ from ..printing import as_flags, note
 from .comparing import as_json
 
 _N_RING_ROWS = 100_000
+# The plots in the terminal show so many rows, on a grid of so many characters.
+_N_PLOTTED_ROWS = 700
 _WIDTH = 36
 _HEIGHT = 15
-_MAKER = "kpca demo"  # in the picture's metadata, so that only our own is replaced unasked
+_FIGURE_INCHES = (10, 4.4)
+# This goes in the picture's metadata, so that only a picture of the demo is replaced unasked.
+_MAKER = "kpca demo"
 _NEXT = """\
 3. Next, on a table of your own (CSV, Parquet, .npy and more):
 
@@ -35,23 +39,24 @@ _NEXT = """\
 
 
 def _as_text(scores: Array, is_inner: Array) -> list[str]:
+    """A scatter plot of two components, as lines of text."""
+    in_unit_square = (scores - scores.min(axis=0)) / np.ptp(scores, axis=0)
+    x, y = np.round(in_unit_square * [_WIDTH - 1, _HEIGHT - 1]).astype(int).T
     cells = np.full((_HEIGHT, _WIDTH), " ")
-    x, y = (
-        ((scores - scores.min(axis=0)) / np.ptp(scores, axis=0) * [_WIDTH - 1, _HEIGHT - 1])
-        .round()
-        .astype(int)
-        .T
-    )
     cells[_HEIGHT - 1 - y, x] = np.where(is_inner, "#", ".")
     return ["".join(line) for line in cells]
 
 
 def _picture_path(args: Namespace) -> Location | None:
-    """The one asked for, or the usual one if it can be drawn and written."""
-    if args.plot or args.json or not find_spec("matplotlib"):
-        return args.plot and locate(args.plot)
+    """The path that was asked for, or else the usual one if a picture can be written there."""
+    if args.plot:
+        return locate(args.plot)
+    if args.json or not find_spec("matplotlib"):
+        return None
+
+    path = locate("kpca-demo.png")
     try:
-        check_picture(path := locate("kpca-demo.png"))
+        check_picture(path)
     except InputError:
         return None
     if path.exists() and _MAKER.encode() not in path.read_bytes():
@@ -63,34 +68,40 @@ def _picture_path(args: Namespace) -> Location | None:
     return path
 
 
+def _draw_rings(fits: dict[str, KernelPCA], X: Array, is_inner: Array, picture: Location) -> None:
+    figure = new_figure(_FIGURE_INCHES, in_pyplot=False)
+    labels = np.where(is_inner, "inner ring", "outer ring")
+    for ax, (name, fit) in zip(figure.subplots(1, 2), fits.items(), strict=True):
+        ScoresDisplay.from_estimator(fit, X, labels, ax=ax).ax_.set_title(name)
+    figure.axes[0].get_legend().remove()
+    metadata = {"Creator": _MAKER} if picture.suffix == ".png" else None
+    save_picture(figure, picture, metadata=metadata)
+
+
 def _rings(job: Job, picture: Location | None) -> str:
     X, is_inner = make_circles(_N_RING_ROWS, factor=0.3, noise=0.05, random_state=0)
     fits = {
         "linear PCA": KernelPCA(2, **job.options).fit(X),
         "kernel PCA": KernelPCA(2, kernel="rbf", gamma=4, random_state=0, **job.options).fit(X),
     }
-    panels = [_as_text(fit.transform(X[:700]), is_inner[:700]) for fit in fits.values()]
+    plotted = slice(_N_PLOTTED_ROWS)
+    panels = [_as_text(fit.transform(X[plotted]), is_inner[plotted]) for fit in fits.values()]
     report = fits["kernel PCA"].report_
+    matrix_gigabytes = X.itemsize * _N_RING_ROWS**2 / 1e9
+
     lines = [
         "1. Why kernel PCA? The first two components of two rings, one (#) inside the other (.):\n",
         "      ".join(name.center(_WIDTH) for name in fits).rstrip(),
         *("  |   ".join(pair).rstrip() for pair in zip(*panels, strict=True)),
         "\nNo straight line parts them on the left. On the right, the first component alone does.",
         f"These are {_N_RING_ROWS:,} rows, whose kernel matrix would take "
-        f"{8 * _N_RING_ROWS**2 / 1e9:.0f} GB. The fit took {report.seconds:.1f} s,",
+        f"{matrix_gigabytes:.0f} GB. The fit took {report.seconds:.1f} s,",
         f"and estimates its own eigenvalue error: {report.estimated_error:.0e}.",
     ]
-    if picture is None:
-        return "\n".join(lines)
-    figure = new_figure((10, 4.4), in_pyplot=False)
-    labels = np.where(is_inner, "inner ring", "outer ring")
-    for ax, (name, fit) in zip(figure.subplots(1, 2), fits.items(), strict=True):
-        ScoresDisplay.from_estimator(fit, X, labels, ax=ax).ax_.set_title(name)
-    figure.axes[0].get_legend().remove()
-    save_picture(
-        figure, picture, metadata={"Creator": _MAKER} if picture.suffix == ".png" else None
-    )
-    return "\n".join([*lines, f"The picture is also in {picture}."])
+    if picture is not None:
+        _draw_rings(fits, X, is_inner, picture)
+        lines.append(f"The picture is also in {picture}.")
+    return "\n".join(lines)
 
 
 def _comparisons(job: Job) -> Iterator[tuple[str, Comparison]]:
@@ -107,7 +118,7 @@ def _comparisons(job: Job) -> Iterator[tuple[str, Comparison]]:
 
 def run_demo(job: Job) -> dict[str, Any] | str:
     args = job.args
-    picture = _picture_path(job.args)
+    picture = _picture_path(args)
     results = {}
 
     def say(text: str) -> None:

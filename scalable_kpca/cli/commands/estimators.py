@@ -15,20 +15,26 @@ from ...kernels import Distance
 from ..job import Job
 from ..printing import note
 
-_UNEVEN_SCALES = 30
+# --standardize is suggested if the widest column is so many times as wide as a narrow one.
+_UNEVEN_SCALE_RATIO = 30
+# A few nearly constant columns, such as an image's corners, are no reason to rescale. So the narrow
+# column is the one at this quantile.
+_NARROW_QUANTILE = 0.25
 
 
 def make_estimator(job: Job, **more: Any) -> KernelPCA:
     args = job.args
-    kernel = {name: getattr(args, name) for name in ("kernel", "gamma", "degree", "coef0")}
     if args.distance:
         kernel = {"kernel": Distance(args.distance)}
+    else:
+        kernel = {name: getattr(args, name) for name in ("kernel", "gamma", "degree", "coef0")}
+    options = kernel | job.options | more
     return KernelPCA(
         args.components,
         kernel_params={"nu": args.nu} if args.kernel == "matern" else None,
         standardize=args.standardize,
         random_state=args.seed,
-        **kernel | job.options | more,
+        **options,
     )
 
 
@@ -36,9 +42,9 @@ def suggest_scaling(args: Namespace, columns: Moments, dataset: Dataset) -> None
     deviation = np.sqrt(columns.variance)
     if args.standardize or args.distance or dataset.rows.is_sparse or not deviation.any():
         return
-    # A few nearly constant columns, such as an image's corners, are no reason to rescale.
-    ratio = deviation.max() / np.quantile(deviation[deviation > 0], 0.25, method="lower")
-    if ratio > _UNEVEN_SCALES:
+    narrow = np.quantile(deviation[deviation > 0], _NARROW_QUANTILE, method="lower")
+    ratio = deviation.max() / narrow
+    if ratio > _UNEVEN_SCALE_RATIO:
         note(
             f"Column scales differ by a factor of {ratio:,.0f}, so "
             f"{dataset.names[deviation.argmax()]!r} outweighs the small ones. "
@@ -47,10 +53,11 @@ def suggest_scaling(args: Namespace, columns: Moments, dataset: Dataset) -> None
 
 
 def target_options(job: Job, dataset: Dataset) -> dict[str, Any]:
-    """Those of `tune` and `compare`, which fetch the target's values for the rows they sample."""
+    """The arguments by which `tune` and `compare` fetch the target of the rows that they sample."""
     fetcher = partial(target_at, dataset, job.read_options(), job.runner)
     return {"y": fetcher if dataset.roles.target else None, "scoring": job.args.scoring}
 
 
 def inner(fitted: KernelPCA | NoveltyDetector) -> KernelPCA:
+    """The KernelPCA inside a detector, or the model itself if it is no detector."""
     return fitted.estimator_ if isinstance(fitted, NoveltyDetector) else fitted

@@ -26,10 +26,15 @@ from ...storage.drafts import replacing
 from ...storage.locations import locate
 from ..printing import note
 
-_SAMPLED_ROWS = 5000
-_N_COMPONENTS = 5
-_N_COLUMNS = 3
-_WORTH_NAMING = 0.2
+# Loadings that are only printed come from a sample of rows. Wide rows make it smaller.
+_MOST_SAMPLED_ROWS = 5000
+_LEAST_SAMPLED_ROWS = 200
+
+_MOST_DESCRIBED_COMPONENTS = 5
+_MOST_NAMED_COLUMNS = 3
+# So many columns are named if they correlate at all. A further one needs a strong correlation.
+_N_ALWAYS_NAMED = 2
+_STRONG_CORRELATION = 0.2
 
 
 def check_explanations(args: Namespace) -> None:
@@ -43,14 +48,15 @@ def check_explanations(args: Namespace) -> None:
 
 
 def _write_measure(measure: Any, name: str, estimator: KernelPCA, dataset: Dataset) -> Array:
-    """One with a row for each column and a column for each component, over all the rows."""
+    """Write and return a measure of all the data, with a value for each column and component."""
     runner = runner_for(estimator)
     scoring = model_of(estimator).scoring.scores_alone()
-    rows = Weighing.of(dataset.weights(runner), runner).applied_to(dataset.on(runner), runner)
+    weighing = Weighing.of(dataset.weights(runner), runner)
+    rows = weighing.applied_to(dataset.on(runner), runner)
     values = measure(scoring, rows, runner)
-    table = pa.table(
-        [dataset.names, *values.T.copy()], ["column", *estimator.get_feature_names_out()]
-    )
+
+    header = ["column", *estimator.get_feature_names_out()]
+    table = pa.table([dataset.names, *values.T.copy()], header)
     with replacing(locate(name)) as draft:
         write_tables(draft, [table], as_csv=name.lower().endswith(".csv"))
     return values
@@ -62,12 +68,13 @@ def write_importances(args: Namespace, estimator: KernelPCA, dataset: Dataset) -
 
 
 def loadings_of(args: Namespace, estimator: KernelPCA, dataset: Dataset, sample: Sample) -> Array:
-    """Of all rows if they are to be written, and otherwise of those that the fit has sampled."""
+    """The loadings: from all rows if they are to be written, and else from the fit's sample."""
     if args.loadings:
         return _write_measure(correlations, args.loadings, estimator, dataset)
     runner = runner_for(estimator).on_driver()
     scoring = model_of(estimator).scoring.scores_alone()
-    count = min(_SAMPLED_ROWS, int(costs.POOL_BYTES / dataset.rows.row_bytes) + 200)
+    n_affordable = int(costs.POOL_BYTES / dataset.rows.row_bytes)
+    count = min(_MOST_SAMPLED_ROWS, _LEAST_SAMPLED_ROWS + n_affordable)
     # The fit has added each row's number to a precomputed matrix, as one more column.
     sampled = sample.first(count)[:, : len(dataset.names)]
     return correlations(scoring, Rows.in_memory(sampled, runner), runner)
@@ -76,33 +83,37 @@ def loadings_of(args: Namespace, estimator: KernelPCA, dataset: Dataset, sample:
 def leading_columns(loadings: Array, names: list[str]) -> list[dict[str, float]]:
     """For each leading component, the columns that go most with it."""
     found = []
-    for column in np.nan_to_num(loadings.T[:_N_COMPONENTS]):
-        order = np.argsort(-abs(column), kind="stable")[:_N_COLUMNS]
-        named = [
-            place
-            for rank, place in enumerate(order)
-            if abs(column[place]) > (rank > 1) * _WORTH_NAMING
-        ]
-        found.append({names[place]: round(float(column[place]), 2) for place in named})
+    for component in np.nan_to_num(loadings.T[:_MOST_DESCRIBED_COMPONENTS]):
+        strongest = np.argsort(-abs(component), kind="stable")[:_MOST_NAMED_COLUMNS]
+        named = {}
+        for rank, place in enumerate(strongest):
+            least = 0 if rank < _N_ALWAYS_NAMED else _STRONG_CORRELATION
+            if abs(component[place]) > least:
+                named[names[place]] = round(float(component[place]), 2)
+        found.append(named)
     return found
 
 
 def in_words(columns: list[dict[str, float]], shares: Array) -> dict[str, Any]:
     lines = {}
     for number, (found, share) in enumerate(zip(columns, shares, strict=False), start=1):
-        if named := ", ".join(f"{name} {value:+.2f}" for name, value in found.items()):
+        if found:
+            named = ", ".join(f"{name} {value:+.2f}" for name, value in found.items())
             lines[f"component {number} ({share:.1%})"] = f"correlates with {named}"
     return lines
 
 
 def draw_scores(args: Namespace, estimator: KernelPCA, dataset: Dataset, shares: Any) -> None:
-    rows = dataset.on(runner := runner_for(estimator))
+    runner = runner_for(estimator)
+    rows = dataset.on(runner)
     shown, scores = sampled_scores(model_of(estimator).scoring, rows, runner)
     color = None
     for name in dataset.roles.color:
         if name in dataset.names:
             note(f"{name} colours the picture and is also a feature. If it is a label, --keep it.")
         color = dataset.series_at(name, shown, runner)
+
     display = ScoresDisplay(scores, estimator.explained_variance_ratio_, color, rows.n_rows, shares)
-    display.plot(figure=(figure := new_figure(display.figure_size, in_pyplot=False)))
+    figure = new_figure(display.figure_size, in_pyplot=False)
+    display.plot(figure=figure)
     save_picture(figure, locate(args.plot))

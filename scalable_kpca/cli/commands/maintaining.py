@@ -43,7 +43,8 @@ def _keep_gammas(estimator: KernelPCA) -> None:
 
 def run_update(job: Job) -> dict[str, Any]:
     args = job.args
-    estimator = inner(fitted := loaded(job))
+    fitted = loaded(job)
+    estimator = inner(fitted)
     if not hasattr(estimator, "partial_fit"):
         raise InputError("A model of a precomputed matrix cannot be updated. Fit it again.")
     if not args.calibrate and (isinstance(fitted, NoveltyDetector) or args.false_alarm_rate):
@@ -51,29 +52,38 @@ def run_update(job: Job) -> dict[str, Any]:
             "An alarm limit holds only for the model that it was set on. Pass --calibrate FILE, "
             "with normal rows that are not in this update."
         )
+
     if args.keep_gamma:
         _keep_gammas(estimator)
     dataset = job.read(args.data, estimator, weight_column=_weight_column(args, estimator))
     weights = dataset.weights(job.runner) or 1
+
+    # --new-axes is for this update alone, so the model's setting is put back afterwards.
     keep_axes = estimator.keep_axes
-    estimator.set_params(keep_axes=False if args.new_axes else keep_axes)
+    if args.new_axes:
+        estimator.set_params(keep_axes=False)
     estimator.partial_fit(dataset.on(job.runner), sample_weight=weights)
-    estimator.set_params(keep_axes=keep_axes)  # the flag is for this update alone
+    estimator.set_params(keep_axes=keep_axes)
+
     if args.weight_column and estimator.encoding_:
         keep_encoding(estimator, estimator.encoding_ | {"weight_column": dataset.roles.weight[0]})
-    fitted = calibrated(job, fitted, args.calibrate) if args.calibrate else fitted
+    if args.calibrate:
+        fitted = calibrated(job, fitted, args.calibrate)
     fitted.save(args.output)
     return summary(fitted) | {"dropped_rows": dataset.n_dropped}
 
 
 def run_export(job: Job) -> dict[str, Any]:
-    if (path := locate(job.args.output)).suffix.lower() != ".onnx":
+    path = locate(job.args.output)
+    if path.suffix.lower() != ".onnx":
         raise InputError(f"-o names the ONNX file. End {path} in .onnx.")
     check_writable(path)
-    found = load(job.args.model).to_onnx()
+
+    exported = load(job.args.model).to_onnx()
     with replacing(path) as draft:
-        draft.write_bytes(found.SerializeToString())
-    inputs, outputs = (
-        [each.name for each in ends] for ends in (found.graph.input, found.graph.output)
-    )
-    return {"output": str(path), "inputs": inputs, "outputs": outputs}
+        draft.write_bytes(exported.SerializeToString())
+    return {
+        "output": str(path),
+        "inputs": [each.name for each in exported.graph.input],
+        "outputs": [each.name for each in exported.graph.output],
+    }

@@ -21,14 +21,23 @@ def tuned(job: Job, estimator: KernelPCA, dataset: Dataset) -> Tuning:
     return tune(estimator, rows, args.gammas, purpose=args.purpose, **target_options(job, dataset))
 
 
-def _fit_command(args: Namespace, tuning: Tuning) -> str:
-    own = ArgumentParser(add_help=False, allow_abbrev=False)
+def _without_tuning_flags(words: list[str]) -> list[str]:
+    parser = ArgumentParser(add_help=False, allow_abbrev=False)
     for flag in ("--plot", "--gammas", "--purpose", "--target", "--scoring"):
-        own.add_argument(flag)
-    words = ["kpca", "fit", *own.parse_known_args(args.words[1:])[1]]
-    words += ["--keep", args.target] if args.target else []  # or it would become a feature
+        parser.add_argument(flag)
+    _, other_words = parser.parse_known_args(words)
+    return other_words
+
+
+def _fit_command(args: Namespace, tuning: Tuning) -> str:
+    """The `kpca fit` command that reads the data as this one did, and uses what it chose."""
+    words = ["kpca", "fit", *_without_tuning_flags(args.words[1:])]
+    if args.target:
+        # The target would otherwise become a feature.
+        words += ["--keep", args.target]
     words += ["-o", "model.kpca", "-k", str(tuning.n_components)]
-    words += [] if tuning.gamma is None else ["--gamma", f"{tuning.gamma:.3g}"]
+    if tuning.gamma is not None:
+        words += ["--gamma", f"{tuning.gamma:.3g}"]
     if tuning.estimator.whiten:
         words.append("--whiten")
     if tuning.estimator.variance_tol:
@@ -43,14 +52,18 @@ def run_tune(job: Job) -> dict[str, Any] | str:
     if not args.standardize:
         suggest_scaling(args, column_moments(dataset.on(job.runner), job.runner), dataset)
     tuning = tuned(job, estimator, dataset)
+
     if args.plot:
         axes = new_figure(SIZE, in_pyplot=False).add_subplot()
         save_picture(tuning.plot(ax=axes).figure_, locate(args.plot))
     if args.json:
-        chosen = {
-            name: getattr(tuning, name) for name in ("gamma", "n_components", "metric", "score")
+        return {
+            "gamma": tuning.gamma,
+            "n_components": tuning.n_components,
+            "metric": tuning.metric,
+            "score": tuning.score,
+            "evidence": tuning.to_frame().to_dict("records"),
         }
-        return chosen | {"evidence": tuning.to_frame().to_dict("records")}
     if tuning.n_components:
         job.next_step = f"Next: {_fit_command(args, tuning)}"
     return str(tuning)
