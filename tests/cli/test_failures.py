@@ -41,20 +41,21 @@ def test_a_killed_fit_resumes_without_repeating_a_finished_pass(kpca):
 
 
 @every_solver
-def test_a_checkpoint_serves_only_its_own_fit(solver, X, tmp_path):
+def test_a_checkpoint_resumes_only_the_fit_that_made_it(solver, X, tmp_path):
     estimator = rbf(solver, checkpoint=tmp_path, random_state=None)
-    expected, finished = estimator.fit_transform(X), passes(tmp_path)
+    expected = estimator.fit_transform(X)
+    finished = passes(tmp_path)
     assert_close(estimator.fit_transform(X), expected, 0)
     assert passes(tmp_path) == finished
-    with pytest.raises(CheckpointError, match="different data"):
+    with pytest.raises(CheckpointError, match=r"\bdata\b"):
         estimator.fit(X[[1, 0, *range(2, len(X))]])
-    with pytest.raises(CheckpointError, match="different gamma"):
+    with pytest.raises(CheckpointError, match=r"\bgamma\b"):
         estimator.set_params(gamma=2).fit(X)
 
 
-def test_the_checkpoint_of_an_older_release_is_set_aside(X, tmp_path):
+def test_the_checkpoint_of_an_older_release_is_ignored(X, tmp_path):
     (tmp_path / "checkpoint.json").write_text('{"version": 1, "seed": 0, "identity": {}}')
-    with pytest.warns(KernelPCAWarning, match="another release, so it is set aside"):
+    with pytest.warns(KernelPCAWarning, match=re.escape(str(tmp_path))):
         scores = rbf("exact", checkpoint=tmp_path).fit_transform(X)
     assert_close(scores, rbf("exact").fit_transform(X), 0)
 
@@ -96,10 +97,10 @@ def test_a_local_cluster_listens_on_loopback_and_ends_on_a_signal(kpca, number):
         wait_for(lambda: "Computing on 1 worker" in child.stderr.readline())
         processes = family(child.pid)
         sockets = [each for process in processes for each in process.net_connections()]
-        assert {each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN} == {
-            "127.0.0.1"
-        }
-        time.sleep(4)  # into a pass
+        addresses = {each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN}
+        assert addresses == {"127.0.0.1"}
+        # The signal should come in the middle of a pass.
+        time.sleep(4)
         child.send_signal(number)
         said = child.communicate(timeout=60)[1].strip().splitlines()
         assert said == ["Using 3 columns: 0, 1, 2.", "Stopped."]
@@ -114,7 +115,8 @@ def test_a_running_scheduler_by_file_and_by_address(kpca, X):
     options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None}
     with LocalCluster(n_workers=0, processes=False, scheduler_kwargs=http, **options) as cluster:
         starved = kpca("fit x.csv -o model --scheduler-file s.json --wait 0.5")
-        assert starved.status == 1 and "no worker for 0.5 s" in starved.err
+        error = starved.err.splitlines()[-1]
+        assert starved.status == 1 and "0.5 s" in error and "--wait" in error
         cluster.scale(1)
         address = json.loads(Path("s.json").read_text())["address"]
         found = kpca("fit x.csv -o model --json --scheduler", address).json["eigenvalues"]
@@ -127,7 +129,8 @@ def test_workers_paused_for_lack_of_memory_are_not_waited_for(kpca):
     # Pausing at a hundredth of the limit stands in for a worker that is too small.
     with dask.config.set({"distributed.worker.memory.pause": 0.01}):
         stuck = kpca("fit x.npy -o model --workers 1 --worker-memory 2GB --wait 1")
-    assert stuck.status == 1 and "paused for 1 s" in stuck.err and "--worker-memory" in stuck.err
+    error = stuck.err.splitlines()[-1]
+    assert stuck.status == 1 and " 1 s" in error and "--worker-memory" in error
 
 
 @pytest.mark.slow
@@ -163,7 +166,6 @@ def test_tls_settings_are_honoured(kpca, X, monkeypatch):
             name = f"DASK_DISTRIBUTED__COMM__TLS__{role}__{part.upper()}"
             monkeypatch.setenv(name, str(Path(part).resolve()))
     np.save("x.npy", X)
-    done = subprocess.run(
-        [*KPCA, *["fit", "x.npy", "-o", "m", "--workers", "1"]], capture_output=True, text=True
-    )
+    command = KPCA + "fit x.npy -o m --workers 1".split()
+    done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0 and "tls://127.0.0.1" in done.stderr

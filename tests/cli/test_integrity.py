@@ -3,6 +3,7 @@
 import errno
 import os
 import threading
+import time
 from pathlib import Path
 
 import h5py
@@ -25,8 +26,22 @@ FIT = "fit data -o model -k 3 --id-column id --landmarks 20 --scores"
 
 
 def before(monkeypatch, owner, name, action):
+    """Run `action` before each call of the function `name` of `owner`."""
     real = getattr(owner, name)
-    monkeypatch.setattr(owner, name, lambda *args, **more: (action(), real(*args, **more))[1])
+
+    def call(*args, **more):
+        action()
+        return real(*args, **more)
+
+    monkeypatch.setattr(owner, name, call)
+
+
+def assert_refused(outcome, *named):
+    """The command ended with the status of a user's mistake, and its error names these things."""
+    assert outcome.status == 2, outcome.err
+    error = outcome.err[outcome.err.index("error: ") :]
+    for name in named:
+        assert name in error
 
 
 def shuffle_keeping_size_and_time(path="data/3.parquet"):
@@ -40,8 +55,8 @@ def shuffle_keeping_size_and_time(path="data/3.parquet"):
 def test_a_part_that_changes_during_a_run_is_named(kpca, monkeypatch, change, moment):
     write_parts(2000)
     before(monkeypatch, writing, moment, change)
-    outcome = kpca(f"{FIT} s.parquet")
-    assert outcome.status == 2 and "3.parquet has changed or gone" in outcome.err
+    # Only the word tells this error from that of a damaged file, whose remedy is another.
+    assert_refused(kpca(f"{FIT} s.parquet"), "3.parquet", "changed")
     assert os.listdir() == ["data"]
 
 
@@ -51,8 +66,7 @@ def test_a_damaged_part_is_named(kpca, place):
     data = bytearray(Path("data/5.parquet").read_bytes())
     data[place] = b"\xff" * len(data[place])
     Path("data/5.parquet").write_bytes(data)
-    outcome = kpca(f"{FIT} s.parquet")
-    assert outcome.status == 2 and "5.parquet is damaged" in outcome.err
+    assert_refused(kpca(f"{FIT} s.parquet"), "5.parquet", "damaged")
 
 
 def full_disk():
@@ -65,16 +79,18 @@ def test_outputs_appear_together_or_not_at_all(kpca, monkeypatch, output):
     Path("m.kpca").write_text("older")
     before(monkeypatch, scores, "write_tables", full_disk)
     outcome = kpca(f"{FIT} {output} -o m.kpca")
-    assert outcome.status == 1 and "Nothing older was changed" in outcome.err
+    assert outcome.status == 1 and os.strerror(errno.ENOSPC) in outcome.err
+    assert str(Path(output).resolve()) in outcome.err
     assert Path("m.kpca").read_text() == "older" and sorted(os.listdir()) == ["data", "m.kpca"]
 
 
-def test_only_a_folder_of_our_own_parts_is_replaced(kpca):
+def test_only_a_folder_that_kpca_wrote_is_replaced(kpca):
     write_parts(500)
     assert kpca(f"{FIT} s/").status == kpca(f"{FIT} s").status == 0
     Path("other").mkdir()
     Path("other/thesis.tex").touch()
-    assert "did not write" in kpca(f"{FIT} other/").err and Path("other/thesis.tex").exists()
+    assert_refused(kpca(f"{FIT} other/"), "error: other")
+    assert Path("other/thesis.tex").exists()
 
 
 def hdf5(X):
@@ -82,27 +98,31 @@ def hdf5(X):
         file.create_dataset("X", data=X, chunks=(30_000, 8), compression="lzf")
 
 
-def parquet(group):
-    return lambda X: (
-        pd.DataFrame(X)
-        .add_prefix("x")
-        .to_parquet("x.parquet", row_group_size=group, use_dictionary=False)
-    )
+def parquet(rows_per_group):
+    def write(X):
+        table = pd.DataFrame(X).add_prefix("x")
+        table.to_parquet("x.parquet", row_group_size=rows_per_group, use_dictionary=False)
+
+    return write
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "write"),
     [
-        *(("x.parquet", parquet(group)) for group in (500, 75_000, 150_000)),
+        ("x.parquet", parquet(500)),
+        ("x.parquet", parquet(75_000)),
+        ("x.parquet", parquet(150_000)),
         ("x.zarr", lambda X: zarr.create_array("x.zarr", data=X, chunks=(30_000, 4))),
         ("x.h5", hdf5),
     ],
 )
 def test_a_job_reads_its_input_three_times(kpca, name, write):
-    write(X := gaussian(150_000, 8))
+    X = gaussian(150_000, 8)
+    write(X)
+    # A first fit loads the libraries, whose bytes must not be counted.
     np.save("small.npy", X[:99])
-    kpca("fit small.npy -o model --landmarks 20 --scores s.npy")  # which reads the libraries
+    kpca("fit small.npy -o model --landmarks 20 --scores s.npy")
     line = f"fit {name} -o model -k 1 --landmarks 20 --memory-limit 16MB --threads 2 --scores s.npy"
     kpca(line)
     start = psutil.Process().io_counters().read_chars
@@ -116,11 +136,13 @@ def test_workers_write_parts_and_the_driver_single_files(kpca, monkeypatch, outp
     write_parts(600)
     http = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
     options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None}
-    writers, real = set(), claims.hidden_sibling
+    writers = set()
+    real = claims.hidden_sibling
 
     def noted(path, kind):
         if path.suffix == ".arrow":
-            writers.add(threading.current_thread() is threading.main_thread())
+            is_driver = threading.current_thread() is threading.main_thread()
+            writers.add("driver" if is_driver else "worker")
         return real(path, kind)
 
     monkeypatch.setattr(claims, "hidden_sibling", noted)
@@ -129,7 +151,7 @@ def test_workers_write_parts_and_the_driver_single_files(kpca, monkeypatch, outp
         assert kpca(line, cluster.scheduler_address).status == 0
     read = {"s/": pd.read_parquet, "s.csv": pd.read_csv, "s.zarr": zarr.open_array}[output]
     assert_close(np.array(read(output))[:, -3:], Naive(gaussian(600), 3, gamma=0.2).scores, 1e-9)
-    assert writers == {output == "s.csv"}
+    assert writers == {"driver" if output == "s.csv" else "worker"}
 
 
 @pytest.mark.slow
@@ -145,9 +167,8 @@ def test_a_scheduler_that_dies_gives_a_message(kpca):
         started(KPCA + line.split()) as child,
     ):
         wait_for(lambda: "Computing on" in child.stderr.readline())
-        threading.Event().wait(4)
+        time.sleep(4)
         scheduler.kill()
         said = child.communicate(timeout=100)[1]
-    assert child.returncode == 1 and "The scheduler has gone" in said and "Traceback" not in said, (
-        said
-    )
+    assert child.returncode == 1, said
+    assert "--checkpoint" in said and "Traceback" not in said, said

@@ -7,13 +7,27 @@ import numpy as np
 import pytest
 from distributed.deploy.spec import ProcessInterface
 
-REQUESTS = {
-    "slurm": ("sbatch", "#SBATCH --gres=gpu:1"),
-    "pbs": ("qsub", ":ngpus=1"),
-    "sge": ("qsub", "#$ -l gpu=0.125"),
-    "lsf": ("bsub", '#BSUB -gpu "num=1"'),
-    "htcondor": ("condor_submit", "request_gpus = 1"),
+from .test_integrity import assert_refused
+
+SUBMIT_COMMANDS = {
+    "slurm": "sbatch",
+    "pbs": "qsub",
+    "sge": "qsub",
+    "lsf": "bsub",
+    "htcondor": "condor_submit",
 }
+SYSTEMS = list(SUBMIT_COMMANDS)
+GPU_REQUESTS = {
+    "slurm": "#SBATCH --gres=gpu:1",
+    "pbs": ":ngpus=1",
+    "sge": "#$ -l gpu=0.125",
+    "lsf": '#BSUB -gpu "num=1"',
+    "htcondor": "request_gpus = 1",
+}
+
+
+def assert_no_worker_came(outcome):
+    assert outcome.status == 1 and "--wait" in outcome.err, outcome.err
 
 
 @pytest.fixture
@@ -29,25 +43,26 @@ def script(kpca, monkeypatch, X):
 
     def submitted(system, flags):
         np.save("x.npy", X)
-        Path(REQUESTS[system][0]).touch(0o755)
+        Path(SUBMIT_COMMANDS[system]).touch(0o755)
         monkeypatch.setenv("PATH", str(Path.cwd()), prepend=":")
         monkeypatch.setattr(Job, "start", record)
         with dask.config.set({"jobqueue.lsf.use-stdin": True}):
             outcome = kpca(f"fit x.npy -o m --cluster {system} --interface lo --wait 0.3 {flags}")
-        assert "no worker" in outcome.err
+        assert_no_worker_came(outcome)
         return scripts[0]
 
     return submitted
 
 
-@pytest.mark.parametrize("system", REQUESTS)
+@pytest.mark.parametrize("system", SYSTEMS)
 def test_a_device_asks_the_queue_for_a_gpu(system, script):
     found = script(system, "--device cuda --worker-cores 8")
-    assert REQUESTS[system][1] in found and "--nworkers" not in found
+    assert GPU_REQUESTS[system] in found and "--nworkers" not in found
 
 
 def test_settings_from_the_environment_are_kept(script):
-    import dask_jobqueue  # noqa: F401  (for its defaults)
+    # The import adds dask-jobqueue's defaults to dask's settings.
+    import dask_jobqueue  # noqa: F401
 
     site = {
         name.replace("-", "_"): value for name, value in dask.config.get("jobqueue.slurm").items()
@@ -58,7 +73,7 @@ def test_settings_from_the_environment_are_kept(script):
     assert "module load python" in found and "#SBATCH --qos=low" in found
 
 
-def test_the_site_s_own_request_for_a_gpu_stands(script):
+def test_the_site_s_request_for_a_gpu_stands(script):
     with dask.config.set({"jobqueue.slurm.job-extra-directives": ["--gres=gpu:a100:1"]}):
         assert script("slurm", "--device cuda").count("--gres") == 1
 
@@ -95,7 +110,7 @@ def test_pbs_gets_one_statement_of_chunks(site, expected, script):
     assert expected in found and found.count("select=") + found.count("nodes=") == 1
 
 
-# From each system's manual: sbatch(1), PBS Pro's qsub, Grid Engine's qsub(1), bsub, condor_submit.
+# These follow the manuals of sbatch, PBS Pro's qsub, Grid Engine's qsub, bsub and condor_submit.
 DIRECTIVES = {
     "slurm": [
         "#SBATCH -n 1",
@@ -120,8 +135,8 @@ DIRECTIVES = {
 }
 
 
-@pytest.mark.parametrize("system", REQUESTS)
-def test_cores_memory_and_time_are_asked_for_in_the_system_s_own_syntax(system, script):
+@pytest.mark.parametrize("system", SYSTEMS)
+def test_cores_memory_and_time_are_asked_for_in_the_system_s_syntax(system, script):
     time = "" if system == "htcondor" else "--walltime 26:30:10"
     with dask.config.set({"jobqueue.lsf.lsf-units": "mb"}):
         found = script(system, f"--worker-cores 4 --worker-memory 8GiB {time}")
@@ -129,30 +144,32 @@ def test_cores_memory_and_time_are_asked_for_in_the_system_s_own_syntax(system, 
     assert "--nthreads 4" in found and "--nworkers" not in found
 
 
-@pytest.mark.parametrize("system", REQUESTS)
+@pytest.mark.parametrize("system", SYSTEMS)
 def test_a_rejected_submission_fails_at_once_with_the_queue_s_words(system, kpca, monkeypatch, X):
     np.save("x.npy", X)
-    (submit := Path(REQUESTS[system][0])).write_text("#!/bin/sh\necho No such queue >&2; exit 1")
+    submit = Path(SUBMIT_COMMANDS[system])
+    submit.write_text("#!/bin/sh\necho No such queue >&2; exit 1")
     submit.chmod(0o755)
     monkeypatch.setenv("PATH", str(Path.cwd()), prepend=":")
     outcome = kpca(f"fit x.npy -o m --cluster {system} --interface lo --wait 60")
-    assert outcome.status == 2 and "rejected a job: No such queue" in outcome.err
+    assert_refused(outcome, "No such queue", "--queue")
+    assert "stderr" not in outcome.err
 
 
-@pytest.mark.parametrize("system", REQUESTS)
+@pytest.mark.parametrize("system", SYSTEMS)
 def test_jobs_are_encrypted_and_keep_http_off_the_network(system, script):
     found = script(system, "")
     assert "tls://" in found and "TLS__WORKER__KEY=" in found and not list(Path().rglob("*.pem"))
     assert "--dashboard-address 127.0.0.1:0" in found
 
 
-def test_the_user_s_own_settings_reach_the_jobs(script):
-    own = {
+def test_the_user_s_settings_reach_the_jobs(script):
+    settings = {
         "jobqueue.slurm.job-script-prologue": ["module load python"],
         "jobqueue.slurm.worker-extra-args": ["--lifetime", "1h"],
         "distributed.worker.http.routes": ["distributed.http.health"],
     }
-    with dask.config.set(own):
+    with dask.config.set(settings):
         found = script("slurm", "--no-tls")
     assert "module load python" in found and "--lifetime 1h" in found
     assert "tcp://" in found and "TLS" not in found and "ROUTES" not in found
@@ -176,5 +193,5 @@ def test_slurm_jobs_on_another_cluster_wait_and_are_cancelled_there(answer, kpca
         Path(name).write_text(f"#!/bin/sh\n{text}\n")
         Path(name).chmod(0o755)
     monkeypatch.setenv("PATH", str(Path.cwd()), prepend=":")
-    assert "no worker" in kpca("fit x.npy -o m --cluster slurm --interface lo --wait 6").err
+    assert_no_worker_came(kpca("fit x.npy -o m --cluster slurm --interface lo --wait 6"))
     assert Path("calls").read_text().split() == ["submitted", "cancelled"]

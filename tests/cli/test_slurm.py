@@ -14,13 +14,13 @@ from ..reference import assert_close, gaussian
 
 HERE = Path(__file__).parent
 ABSENT = [name for name in ("slurmctld", "slurmd", "sbatch", "munged") if not shutil.which(name)]
-
+CAN_RUN_SLURM = not ABSENT and os.geteuid() == 0
 
 pytestmark = [
     pytest.mark.slow,
     pytest.mark.xdist_group("slurm"),
     pytest.mark.skipif(
-        bool(ABSENT or os.geteuid()) and not os.environ.get("KPCA_REQUIRE_SLURM"),
+        not CAN_RUN_SLURM and not os.environ.get("KPCA_REQUIRE_SLURM"),
         reason=f"not installed: {', '.join(ABSENT)}" if ABSENT else "Slurm's daemons need root",
     ),
 ]
@@ -64,7 +64,8 @@ def test_batch_workers_open_only_to_this_run_s_key(kpca):
         PYTHONPATH={HERE.parents[1]} python look.py $! $job
         kill $! && wait
     """)
-    answers = done.stdout.split()  # of the scheduler, the nanny and the worker
+    # The scheduler, the nanny and the worker each have a port.
+    answers = done.stdout.split()
     assert len(answers) >= 3 and set(answers) == {"TLS"}, done.stderr
     assert not os.listdir("a folder")
 
@@ -90,7 +91,7 @@ def test_the_sbatch_script_of_the_manual_fits_through_slurm_and_leaves_no_job(kp
     manual = (HERE.parents[1] / "docs" / "clusters.md").read_text()
     Path("fit.sbatch").write_text(re.search(r"```sh\n(#!.*?)```", manual, re.DOTALL)[1])
     Path("data").mkdir()
-    table = pd.DataFrame(gaussian(9000), columns=[*"abc"]).rename_axis("id").reset_index()
+    table = pd.DataFrame(gaussian(9000), columns=["a", "b", "c"]).rename_axis("id").reset_index()
     table.to_parquet("data/part.parquet", row_group_size=2000)
     kpca("fit data -o local --standardize --id-column id --solver nystrom --scores local.parquet")
 

@@ -14,10 +14,11 @@ from scalable_kpca.kernels import RBF, Laplacian
 
 from ..io.model_kinds import FRAME, RELEASED
 from ..reference import assert_close, gaussian, kernel_matrix, weighted_spectrum
+from .test_integrity import assert_refused
 
 X = abs(gaussian(300))
 WEIGHTS = np.where(X[:, 0] > 1, 50.0, 1.0)
-TABLE = pd.DataFrame(X, columns=[*"abc"]).assign(w=WEIGHTS)
+TABLE = pd.DataFrame(X, columns=["a", "b", "c"]).assign(w=WEIGHTS)
 
 
 @pytest.fixture
@@ -39,7 +40,7 @@ def test_the_weight_column_is_remembered(kpca, files):
     assert_spectrum(load("model"), WEIGHTS)
 
 
-def test_so_is_one_that_an_update_first_names(kpca, files):
+def test_a_weight_column_that_an_update_first_names_is_remembered(kpca, files):
     kpca("fit 0.csv -o model -k 2 --gamma 0.3 --exclude w")
     kpca("update model 1.csv --weight-column w")
     kpca("update model 2.csv")
@@ -52,8 +53,7 @@ def test_rows_without_the_weights_count_once_only_on_request(kpca, files):
     with pytest.raises(InputError, match="sample_weight"):
         load("model").partial_fit(TABLE.drop(columns="w"))
     assert kpca("transform model plain.csv -o scores.npy").status == 0
-    refused = kpca("update model plain.csv")
-    assert refused.status == 2 and "--no-weights" in refused.err
+    assert_refused(kpca("update model plain.csv"), "--no-weights")
     assert kpca("update model plain.csv --no-weights").status == 0
     assert_spectrum(load("model"), np.r_[WEIGHTS[:100], np.ones(100)])
 
@@ -67,7 +67,7 @@ def test_a_distance_does_not_take_the_weights_for_a_column_that_it_lacks(kpca, f
 def test_weights_of_a_release_that_kept_no_name_are_asked_for(kpca):
     shutil.copy(RELEASED / "v0.3.0" / "weight_column.kpca", "model")
     FRAME.assign(w=3).to_csv("more.csv", index=False)
-    assert "--weight-column" in kpca("update model more.csv").err
+    assert_refused(kpca("update model more.csv"), "--weight-column")
     assert kpca("update model more.csv --weight-column w").status == 0
 
 
@@ -90,10 +90,10 @@ def test_new_axes_are_for_one_update(kpca, files):
     ids=str,
 )
 def test_the_gammas_of_a_kernel_object_can_be_kept(options, kpca):
-    features = TABLE[[*"abc"]]
+    features = TABLE[["a", "b", "c"]]
     KernelPCA(2, **options).fit(features).save("model")
     (3 * features).to_csv("wider.csv", index=False)
-    assert "--keep-gamma" in kpca("update model wider.csv").err
+    assert_refused(kpca("update model wider.csv"), "--keep-gamma")
     assert kpca("update model wider.csv --keep-gamma --json").json["n_samples"] == 600
 
 
@@ -115,8 +115,8 @@ def test_a_job_stops_if_another_has_updated_its_model_meanwhile(line, model, kpc
     with monkeypatch.context() as patch:
         patch.setattr("scalable_kpca.cli.commands.applying.load", load_and_be_overtaken)
         late = kpca(line.format(model))
-    assert late.status == 2 and "again" in late.err
+    assert_refused(late, model)
     assert_spectrum(load(model), np.ones(200))
     assert kpca(f"update {model} 2.csv").status == 0
     assert_spectrum(load(model), np.ones(300))
-    assert not [*Path().glob(".*")] and len(fsspec.filesystem("memory").store) <= 1
+    assert not list(Path().glob(".*")) and len(fsspec.filesystem("memory").store) <= 1

@@ -70,7 +70,8 @@ def place(request, tmp_path_factory):
     if request.param == "s3":
         yield Place("s3://bucket/b", request.getfixturevalue("s3").store, "bucket/b")
     elif request.param == "memory":
-        yield Place("memory://b", memory := fsspec.filesystem("memory"), "/b")
+        memory = fsspec.filesystem("memory")
+        yield Place("memory://b", memory, "/b")
         memory.store.clear()
         memory.pseudo_dirs[:] = [""]
     else:

@@ -12,7 +12,8 @@ class ArrowStore(ArrowFSWrapper):
     """The wrapper behind hdfs://, on this disk. It has real folders, and files with no commit."""
 
     protocol = "arrow"
-    fsid = "arrow"  # the wrapper's own asks for the host of an HDFS cluster
+    # The wrapper's `fsid` would ask for the host of an HDFS cluster.
+    fsid = "arrow"
 
     def __init__(self, **options):
         super().__init__(pyarrow.fs.LocalFileSystem())
@@ -39,8 +40,8 @@ class BareStore(AbstractFileSystem):
     protocol = "bare"
 
     def info(self, path, **options):
-        status, is_file = Path(path).stat(), Path(path).is_file()
-        kind = "file" if is_file else "directory"
+        status = Path(path).stat()
+        kind = "file" if Path(path).is_file() else "directory"
         return {"name": path, "type": kind, "size": status.st_size, "etag": status.st_mtime_ns}
 
     def ls(self, path, detail=True, **options):

@@ -14,8 +14,15 @@ SIGNATURE = "s1gnature"
 
 class Server:
     def __init__(self, application):
-        self.application, self.log, self.address = application, [], None
-        self.refusal = lambda request: None  # a status, for a request that is to fail
+        self.application = application
+        self.log = []
+        self.address = None
+        # This gives a status for a request that is to fail, and None for any other.
+        self.refusal = lambda request: None
+
+    def refuse(self, status, is_refused):
+        """From now on, answer with this status to each request for which `is_refused` holds."""
+        self.refusal = lambda request: status if is_refused(request) else None
 
     def __call__(self, environ, start_response):
         request = Request(environ)
@@ -35,7 +42,8 @@ class Server:
 @contextmanager
 def serving(application):
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
-    listener = make_server("127.0.0.1", 0, server := Server(application), threaded=True)
+    server = Server(application)
+    listener = make_server("127.0.0.1", 0, server, threaded=True)
     server.address = f"127.0.0.1:{listener.port}"
     threading.Thread(target=listener.serve_forever, args=(0.02,), daemon=True).start()
     try:
@@ -52,7 +60,8 @@ def signed_files(*, has_ranges):
     def application(request):
         if request.args.get("sig") != SIGNATURE:
             return Response(status=403)
-        if not (path := Path(request.path[1:]).absolute()).is_file():
+        path = Path(request.path.removeprefix("/")).absolute()
+        if not path.is_file():
             return Response(status=404)
         return send_file(path, request.environ, "application/octet-stream", conditional=has_ranges)
 

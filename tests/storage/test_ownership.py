@@ -1,6 +1,5 @@
 """Only what is ours and idle, or was named by the user, is ever deleted or replaced."""
 
-import errno
 import os
 import stat
 from concurrent.futures import ThreadPoolExecutor
@@ -13,13 +12,14 @@ import zarr
 
 from scalable_kpca import InputError, load
 from scalable_kpca.cli import writing
+from scalable_kpca.errors import NoRoomError
 from scalable_kpca.io.text import parsing
 from scalable_kpca.io.writing import scores, spool
 from scalable_kpca.parallel.checkpoint import Checkpoint
 from scalable_kpca.storage import claims
 from scalable_kpca.storage.locations import locate
 
-from ..cli.test_integrity import before
+from ..cli.test_integrity import assert_refused, before, full_disk
 from ..cli.test_resuming import READERS, stop_after, write_parts
 from ..reference import assert_close, gaussian
 
@@ -51,21 +51,28 @@ def test_another_command_leaves_a_running_job_alone(kpca, monkeypatch, host):
 
 def test_a_second_job_on_one_checkpoint_stops(kpca, monkeypatch):
     kpca(FIT)
-    line, outcomes = "transform model data -o s.csv --id-column id --checkpoint saved", []
+    line = "transform model data -o s.csv --id-column id --checkpoint saved"
+    outcomes = []
 
     def second_job():
         with ThreadPoolExecutor(1) as pool, monkeypatch.context() as other:
-            other.setattr("signal.signal", lambda *args: None)  # only a main thread may call it
+            # Only the main thread may set a signal's handler.
+            other.setattr("signal.signal", lambda *args: None)
             outcomes.append(pool.submit(kpca, line).result())
 
     before(monkeypatch, writing, "write_output", second_job)
-    assert kpca(line).status == 0 and "Another job" in outcomes[0].err
+    assert kpca(line).status == 0
+    assert_refused(outcomes[0], "saved/rows-")
 
 
 def test_a_draft_that_vanishes_does_not_cost_the_older_output(kpca, monkeypatch):
     kpca(FIT)
     older = contents()
-    before(monkeypatch, writing, "write_output", lambda: next(Path().glob(".model*l")).unlink())
+
+    def delete_draft():
+        next(Path().glob(".model.*.partial")).unlink()
+
+    before(monkeypatch, writing, "write_output", delete_draft)
     assert kpca(f"{FIT} --scores s.csv").status == 1 and contents() == older
 
 
@@ -112,12 +119,12 @@ def test_what_is_not_ours_is_refused_and_kept(kpca, prepare, line):
     assert kpca(f"{FIT} {line}").status == 2 and contents() == older
 
 
-def test_a_model_or_a_page_replaces_only_its_own_kind(kpca):
+def test_a_model_or_a_page_replaces_only_a_file_of_its_kind(kpca):
     assert kpca(FIT).status == kpca(FIT).status == 0
     Path("thesis").write_text("mine")
     for line in ("calibrate model data -o", "compare data --solvers exact --report"):
         assert kpca(line, "thesis").status == 2
-    with pytest.raises(InputError, match="not a model file"):
+    with pytest.raises(InputError, match=r"thesis.*\.kpca"):
         load("model").save("thesis")
     assert Path("thesis").read_text() == "mine"
     assert kpca("calibrate model data -o alarms.csv").status == 2
@@ -134,7 +141,8 @@ def test_ids_beside_an_array_are_removed_only_if_they_are_ours(kpca):
 
 
 def test_a_replaced_output_keeps_its_permissions(kpca):
-    kpca(line := f"{FIT} --scores s/ --loadings l.csv")
+    line = f"{FIT} --scores s/ --loadings l.csv"
+    kpca(line)
     modes = {"model": 0o600, "l.csv": 0o664, "s": 0o750, "s/part-00000.parquet": 0o640}
     for name, mode in modes.items():
         os.chmod(name, mode)
@@ -149,30 +157,31 @@ def spoil(path):
 
 
 @pytest.mark.parametrize(
-    ("output", "step", "saved"),
-    [
-        ("s.parquet", (spool, "_scores_to_disk"), "saved/rows-*/*.arrow"),
-        ("s/", (scores, "_write_part"), "saved/rows-*/*.arrow"),
-    ],
+    ("output", "module", "step"),
+    [("s.parquet", spool, "_scores_to_disk"), ("s/", scores, "_write_part")],
 )
-def test_saved_scores_that_are_damaged_are_done_again(kpca, monkeypatch, output, step, saved):
+def test_saved_scores_that_are_damaged_are_done_again(kpca, monkeypatch, output, module, step):
     monkeypatch.setattr("scalable_kpca.parallel.costs.BATCH_VALUES", 150)
     kpca(f"{FIT} --scores {output}")
-    expected, line = READERS[output](), f"transform model data -o {output} --id-column id"
-    stop_after(monkeypatch, *step, 1)
+    expected = READERS[output]()
+    line = f"transform model data -o {output} --id-column id"
+    stop_after(monkeypatch, module, step, 1)
     assert kpca(f"{line} --checkpoint saved --threads 1").status == 130
-    spoil(next(Path().glob(saved)))
+    spoil(next(Path().glob("saved/rows-*/*.arrow")))
     assert kpca(f"{line} --checkpoint saved").status == 0
     assert_close(READERS[output](), expected, 1e-12)
 
 
 def test_no_damage_to_a_saved_pass_is_misread():
-    store, values = Checkpoint(locate("saved"), {}, 0, False), [np.arange(900.0), None, np.eye(2)]
-    store.save(path := store.path("pass", "one", 0), values)
+    store = Checkpoint(locate("saved"), {}, 0, False)
+    values = [np.arange(900.0), None, np.eye(2)]
+    path = store.path("pass", "one", 0)
+    store.save(path, values)
     data = path.read_bytes()
     for place in [*range(200), *range(len(data) - 700, len(data))]:
         path.write_bytes(data[:place] + bytes([data[place] ^ 8]) + data[place + 1 :])
-        np.testing.assert_equal(store.load(path) or values, values)
+        if loaded := store.load(path):
+            np.testing.assert_equal(loaded, values)
 
 
 def test_outputs_of_one_name_in_two_folders_share_a_checkpoint(kpca, monkeypatch):
@@ -181,16 +190,16 @@ def test_outputs_of_one_name_in_two_folders_share_a_checkpoint(kpca, monkeypatch
         Path(folder).mkdir()
     np.save("other.npy", gaussian(50))
     stop_after(monkeypatch, spool, "_scores_to_disk", 1)
-    assert kpca(line := "transform model data -o a/s.npy --checkpoint saved").status == 130
+    line = "transform model data -o a/s.npy --checkpoint saved"
+    assert kpca(line).status == 130
     assert kpca("transform model other.npy -o b/s.npy --checkpoint saved").status == 0
     assert "Resumed" in kpca(line).err
 
 
 def test_a_full_disk_is_not_blamed_on_the_input(kpca, monkeypatch):
-    def full_disk():
-        raise OSError(errno.ENOSPC, "No space left on device")
-
     np.savetxt("x.csv", gaussian(), delimiter=",")
     before(monkeypatch, parsing.Parser, "parse", full_disk)
     outcome = kpca("fit x.csv -o model")
-    assert outcome.status == 1 and "No room" in outcome.err and "--format" not in outcome.err
+    assert outcome.status == 1 and "--format" not in outcome.err
+    with pytest.raises(NoRoomError):
+        kpca("fit x.csv -o model --traceback")

@@ -8,6 +8,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -20,25 +21,29 @@ from scalable_kpca.storage.disk import Disk
 from scalable_kpca.storage.locations import locate
 from scalable_kpca.storage.urls import Url
 
+from ..cli.test_integrity import assert_refused
 from ..cli.test_resuming import write_parts
 from ..reference import assert_close, gaussian
 
 N_ROWS = 60
-TABLE = pd.DataFrame(gaussian(N_ROWS), columns=[*"abc"])
+TABLE = pd.DataFrame(gaussian(N_ROWS), columns=["a", "b", "c"])
 READERS = {
     "s/": lambda folder: pd.read_parquet(folder / "s").to_numpy()[:, 1:],
     "s.zarr": lambda folder: zarr.open_array(folder / "s.zarr", mode="r")[:],
     "s.npy": lambda folder: np.load(folder / "s.npy"),
     "s.csv": lambda folder: pd.read_csv(folder / "s.csv").to_numpy()[:, 1:],
 }
-DEAD_PROCESS = 2**22 + 1  # above any number that Linux gives
+FOLDERS = ("s/", "s.zarr")
+# Linux gives no process an id as high as this.
+DEAD_PROCESS = 2**22 + 1
 
 
 @pytest.fixture(autouse=True)
 def data(kpca, monkeypatch, tmp_path_factory):
     # Some tests pose as a dead process, whose drafts tests in other processes would clear.
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path_factory.mktemp("temporary")))
-    monkeypatch.setattr("scalable_kpca.parallel.costs.BATCH_VALUES", 45)  # for several parts
+    # Small batches make a folder of several parts.
+    monkeypatch.setattr("scalable_kpca.parallel.costs.BATCH_VALUES", 45)
     write_parts(N_ROWS, 1)
 
 
@@ -59,12 +64,17 @@ def assert_never_old_beside_new(place, output):
     return True
 
 
+def leftovers(place):
+    """The drafts, the locks and the marks of unfinished folders."""
+    return [name for name in place.names() if "/." in f"/{name}" or "UNFINISHED" in name]
+
+
 @pytest.mark.parametrize("output", READERS)
 def test_outputs_are_written_and_replaced(kpca, place, output):
     assert kpca(fit(place, output, 5), "--loadings", f"{place}/l.csv").status == 0
     assert kpca(fit(place, output, 3)).status == 0
     assert assert_never_old_beside_new(place, output) and place.read("l.csv")
-    assert not [name for name in place.names() if "/." in f"/{name}" or "UNFINISHED" in name]
+    assert not leftovers(place)
 
 
 class Killed(BaseException):
@@ -73,7 +83,9 @@ class Killed(BaseException):
 
 def kill_at(step, patch):
     """From that change of its publishing on, nothing that the command does has any effect."""
-    changes, publish, lock = itertools.count(), drafts.publish, threading.Lock()
+    changes = itertools.count()
+    publish = drafts.publish
+    lock = threading.Lock()
     state = {"is_publishing": False, "is_dead": False}
 
     def guarded(change):
@@ -94,29 +106,31 @@ def kill_at(step, patch):
     for kind, name in itertools.product((Disk, Url), ("take", "unlink", "remove")):
         patch.setattr(kind, name, guarded(getattr(kind, name)))
     patch.setattr(drafts, "publish", noted)
-    patch.setattr(claims, "os", type("os", (), vars(claims.os) | {"getpid": lambda: DEAD_PROCESS}))
+    os_of_dead_process = SimpleNamespace(**vars(claims.os))
+    os_of_dead_process.getpid = lambda: DEAD_PROCESS
+    patch.setattr(claims, "os", os_of_dead_process)
+
+
+def notes_name(output):
+    """Where the user keeps a file: inside the output if that is a folder, and else beside it."""
+    return f"{output.rstrip('/')}/_notes" if output in FOLDERS else "notes"
 
 
 def assert_a_rerun_recovers(kpca, place, output):
     is_whole = assert_never_old_beside_new(place, output)
     assert kpca(fit(place, output, 2)).status == 0
     assert assert_never_old_beside_new(place, output) and load(f"{place}/m").n_components_ == 2
-    assert place.read(f"{output.rstrip('/')}/_notes" if output in FOLDERS else "notes") == b"mine"
-    assert not [name for name in place.names() if "/." in f"/{name}" or "UNFINISHED" in name]
+    assert place.read(notes_name(output)) == b"mine"
+    assert not leftovers(place)
     return is_whole
-
-
-FOLDERS = "s/", "s.zarr"
 
 
 def begin(kpca, place, output):
     assert kpca(fit(place, output, 2)).status == 0
-    place.write(f"{output.rstrip('/')}/_notes" if output in FOLDERS else "notes", b"mine")
+    place.write(notes_name(output), b"mine")
 
 
-@pytest.mark.parametrize(
-    "output", ["s/", *(pytest.param(name, marks=pytest.mark.slow) for name in ("s.zarr", "s.npy"))]
-)
+@pytest.mark.parametrize("output", ["s/", "s.zarr", "s.npy"])
 @pytest.mark.slow
 def test_a_rerun_recovers_from_a_kill_at_any_step(kpca, place, output, monkeypatch):
     if place.url.startswith("s3") and output != "s/":
@@ -154,11 +168,12 @@ sys.exit(main(sys.argv[2:]))
 
 @pytest.mark.slow
 @pytest.mark.parametrize("place", ["disk"], indirect=True)
-def test_so_it_does_when_the_process_really_dies(kpca, place):
+def test_a_rerun_recovers_when_the_process_really_dies(kpca, place):
     begin(kpca, place, "s/")
     for step in itertools.count():
         command = [sys.executable, "-c", KILLING, str(step), *fit(place, "s/", 3).split()]
-        if (status := subprocess.run(command, capture_output=True).returncode) == 0:
+        status = subprocess.run(command, capture_output=True).returncode
+        if status == 0:
             break
         assert status == -9
         assert_a_rerun_recovers(kpca, place, "s/")
@@ -169,19 +184,20 @@ def test_an_unfinished_folder_is_no_input(kpca, place):
     assert kpca(fit(place, "s/", 2)).status == 0
     place.write("s/UNFINISHED.parquet", b"{}")
     for name in ("s/", "s/part-*"):
-        assert "unfinished output" in kpca(f"fit {place}/{name} -o other").err
+        # The mark is no valid part either, so only this word tells the two errors apart.
+        assert_refused(kpca(f"fit {place}/{name} -o other"), f"{place}/s", "unfinished")
 
 
 def test_only_what_is_ours_is_replaced(kpca, place):
     line = f"fit {place.upload('data')} -o m --id-column id --scores"
     place.write("theirs/thesis.tex", b"a")
     place.write("s.npy.rows.csv", b"a")
-    assert "did not write" in kpca(f"{line} {place}/theirs/").err
-    assert "did not write" in kpca(f"{line} {place}/s.npy").err
-    assert "already used" in kpca(f"{line} {place}//data/0.parquet").err
+    assert_refused(kpca(f"{line} {place}/theirs/"), f"{place}/theirs")
+    assert_refused(kpca(f"{line} {place}/s.npy"), f"{place}/s.npy.rows.csv")
+    assert_refused(kpca(f"{line} {place}//data/0.parquet"), f"{place}//data/0.parquet")
     assert kpca(f"{line} {place}/s/").status == 0
     place.write("s/part-00000.parquet", b"edited")
-    assert "has changed" in kpca(f"{line} {place}/s/").err
+    assert_refused(kpca(f"{line} {place}/s/"), f"{place}/s/part-00000.parquet")
 
 
 def test_a_save_that_is_stopped_leaves_the_old_model(place, monkeypatch):
@@ -220,7 +236,10 @@ def test_what_another_machine_left_is_cleared_in_time(kpca, place, monkeypatch):
         return name
 
     recent = left_behind("partial", 3600)
-    left_behind("partial", 8 * 24 * 3600), left_behind("lock", 600), left_behind("lock", 299)
+    left_behind("partial", 8 * 24 * 3600)
+    left_behind("lock", 600)
+    # This lock is still live for a second, so the first fit has to wait for it.
+    left_behind("lock", 299)
     place.write(".m.abc.partial", b"")
     assert kpca(f"fit data -o {place}/m --id-column id").status == 0
     assert kpca(f"fit data -o {place}/m --id-column id").status == 0

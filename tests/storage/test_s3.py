@@ -16,6 +16,7 @@ import zarr
 from scalable_kpca import load
 from scalable_kpca.storage.urls import Url
 
+from ..cli.test_integrity import assert_refused
 from ..cli.test_resuming import write_parts
 from ..processes import KPCA, started, wait_for
 from ..reference import assert_close, gaussian
@@ -28,13 +29,14 @@ def write_hdf5(name, X):
         file.create_dataset("X", data=X, chunks=(30_000, 8))
 
 
+def write_parquet(name, X):
+    table = pd.DataFrame(X).add_prefix("x")
+    table.to_parquet(name, row_group_size=60_000, use_dictionary=False)
+
+
 WRITERS = {
     "x.npy": np.save,
-    "x.parquet": lambda name, X: (
-        pd.DataFrame(X)
-        .add_prefix("x")
-        .to_parquet(name, row_group_size=60_000, use_dictionary=False)
-    ),
+    "x.parquet": write_parquet,
     "x.zarr": lambda name, X: zarr.create_array(name, data=X, chunks=(30_000, 8)),
     "x.h5": write_hdf5,
 }
@@ -42,10 +44,12 @@ WRITERS = {
 
 @pytest.mark.parametrize("name", WRITERS)
 def test_each_byte_is_read_once_a_pass(kpca, s3, name):
-    WRITERS[name](name, X := gaussian(600_000, 8))
+    X = gaussian(600_000, 8)
+    WRITERS[name](name, X)
     s3.store.put(name, f"bucket/{name}", recursive=True)
     flags = "-o model -k 2 --landmarks 20 --threads 2 --scores s.npy --json"
-    expected, scores = kpca(f"fit {name} {flags}").json, np.load("s.npy")
+    expected = kpca(f"fit {name} {flags}").json
+    scores = np.load("s.npy")
     s3.log.clear()
     result = kpca(f"fit s3://bucket/{name} {flags}").json
     n_requests, n_bytes = s3.sent(f"/bucket/{name}")
@@ -74,7 +78,8 @@ def test_a_killed_job_resumes_from_the_store_on_workers(kpca, s3):
 
 
 def test_a_zarr_output_leaves_no_noise(kpca, s3):
-    np.save("x.npy", X := gaussian(500))
+    X = gaussian(500)
+    np.save("x.npy", X)
     command = [*KPCA, *"fit x.npy -o m -k 2 -q --scores s3://bucket/s.zarr".split()]
     for _ in range(2):
         result = subprocess.run(command, capture_output=True, text=True, check=True)
@@ -87,12 +92,12 @@ def test_failures_are_retried_and_a_lasting_one_names_the_url(kpca, s3):
     np.save("x.npy", gaussian(500))
     s3.store.put("x.npy", "bucket/x.npy")
     refusals = [503, 503]
-    s3.refusal = lambda request: request.range and refusals and refusals.pop()
+    s3.refusal = lambda request: refusals.pop() if request.range and refusals else None
     assert kpca("fit s3://bucket/x.npy -o s3://bucket/m -k 2").status == 0 and not refusals
-    s3.refusal = lambda request: request.range and request.path == "/bucket/x.npy" and 503
+    s3.refuse(503, lambda request: request.range and request.path == "/bucket/x.npy")
     failed = kpca("fit s3://bucket/x.npy -o s3://bucket/m -k 3")
-    assert failed.status == 1 and "A request for s3://bucket/x.npy failed" in failed.err
-    s3.refusal = lambda request: "s.csv" in request.path and request.method == "PUT" and 403
+    assert failed.status == 1 and "s3://bucket/x.npy" in failed.err.splitlines()[-1]
+    s3.refuse(403, lambda request: "s.csv" in request.path and request.method == "PUT")
     assert "s3://bucket/s.csv" in kpca("transform s3://bucket/m x.npy -o s3://bucket/s.csv").err
     assert s3.store.ls("bucket") == ["bucket/m", "bucket/x.npy"]
     assert load("s3://bucket/m").n_components_ == 2
@@ -105,8 +110,7 @@ def test_a_mistyped_bucket_is_not_made_and_keys_in_a_url_are_not_shown(kpca, s3)
         "-o m --checkpoint s3://bukket/c",
         "-o m --scores s3://bukket/s/",
     ):
-        result = kpca(f"fit x.npy {flags}")
-        assert result.status == 2 and "s3://bukket/" in result.err
+        assert_refused(kpca(f"fit x.npy {flags}"), "s3://bukket/")
     assert not s3.store.exists("bukket") and not Path("m").exists()
     message = kpca("fit s3://name:pass/word@bucket/x.npy -o m").err
     assert "s3://bucket/x.npy" in message and "pass" not in message and "word" not in message
@@ -125,7 +129,7 @@ def test_a_mistyped_bucket_is_not_made_and_keys_in_a_url_are_not_shown(kpca, s3)
 def test_a_missing_permission_is_named(permission, is_refused, kpca, s3):
     np.save("x.npy", gaussian(500))
     s3.store.put("x.npy", "bucket/x.npy")
-    s3.refusal = lambda request: is_refused(request) and 403
+    s3.refuse(403, is_refused)
     outcome = kpca("fit s3://bucket/x.npy -o s3://bucket/m -k 2")
     assert outcome.status and permission in outcome.err
 
@@ -137,30 +141,32 @@ def test_a_public_bucket_is_read_as_the_message_says(kpca, s3, monkeypatch):
         for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
             without_keys.delenv(name)
         command = [*KPCA, "fit", "s3://bucket/x.npy", "-o", "m"]
-        assert (
-            "FSSPEC_S3_ANON=true" in subprocess.run(command, capture_output=True, text=True).stderr
-        )
+        refused = subprocess.run(command, capture_output=True, text=True)
+        assert "FSSPEC_S3_ANON=true" in refused.stderr
         without_keys.setenv("FSSPEC_S3_ANON", "true")
         assert subprocess.run(command, capture_output=True).returncode == 0
 
 
 def test_a_part_costs_few_requests_and_none_waits_for_another_on_the_driver(kpca, s3, monkeypatch):
-    in_turn, ask = [], Url.ask
+    sequential = []
+    ask = Url.ask
 
     def counted(url, *args):
         is_in_task = any(
             "dask" in Path(frame.filename).parts for frame in traceback.extract_stack()
         )
         if threading.current_thread() is threading.main_thread() and not is_in_task:
-            in_turn.append(url)
+            sequential.append(url)
         return ask(url, *args)
 
     def requests_for(n_parts):
         write_parts(20 * n_parts, n_parts)
         s3.store.put("data", f"bucket/{n_parts}", recursive=True)
-        s3.log.clear(), in_turn.clear(), shutil.rmtree("data")
+        shutil.rmtree("data")
+        s3.log.clear()
+        sequential.clear()
         assert kpca(f"fit s3://bucket/{n_parts}/ -o m -k 2 --id-column id --threads 2").status == 0
-        return np.array([len(s3.log), len(in_turn)])
+        return np.array([len(s3.log), len(sequential)])
 
     monkeypatch.setattr(Url, "ask", counted)
     in_all, one_by_one = (requests_for(30) - requests_for(10)) / 20

@@ -21,13 +21,14 @@ from scalable_kpca.io.writing import spool
 from scalable_kpca.storage.ranges import RangeReader
 from scalable_kpca.storage.redaction import without_secrets
 
+from ..cli.test_integrity import assert_refused
 from ..cli.test_resuming import stop_after, write_parts
 from ..reference import Naive, assert_close, gaussian
 from .servers import SIGNATURE, serving, signed_files
 
 FIT = "-k 3 --gamma 0.2 --json"
 X = gaussian(300)
-TABLE = pd.DataFrame(X, columns=[*"abc"])
+TABLE = pd.DataFrame(X, columns=["a", "b", "c"])
 TRUTH = Naive(X, 3, gamma=0.2)
 
 
@@ -69,7 +70,8 @@ def test_a_prefix_or_a_pattern_is_one_table(kpca, place, name):
     place.write("data/_SUCCESS", b"")
     place.write("data-old/0.parquet", b"not ours")
     if "://" in place.url:
-        place.write("data/year_$folder$", b"")  # as Hadoop leaves beside a prefix
+        # Hadoop leaves such an object beside a prefix.
+        place.write("data/year_$folder$", b"")
     result = kpca(f"fit {place}/{name} -o m --id-column id {FIT}").json
     assert_close(result["eigenvalues"], TRUTH.values, 1e-9)
 
@@ -81,16 +83,18 @@ in_memory = pytest.mark.parametrize("place", ["memory"], indirect=True)
 def test_a_delta_table_and_links_to_other_files_are_refused(kpca, place):
     write_parts(300)
     place.write("data/_delta_log/0.json", b"{}")
-    assert "Delta table" in kpca(f"fit {place.upload('data')} -o m").err
+    assert_refused(kpca(f"fit {place.upload('data')} -o m"), f"{place}/data", "Delta")
     write_hdf5("x.h5")
     with h5py.File("linked.h5", "w") as file:
-        file["group/X"], file["Y"] = 2 * X, h5py.ExternalLink("x.h5", "group/X")
-    assert "in other files" in kpca(f"fit {place.upload('linked.h5')} --key Y -o m").err
+        file["group/X"] = 2 * X
+        file["Y"] = h5py.ExternalLink("x.h5", "group/X")
+    outcome = kpca(f"fit {place.upload('linked.h5')} --key Y -o m")
+    assert_refused(outcome, f"{place}/linked.h5", " Y ", "HDF5")
 
 
 @pytest.mark.parametrize("place", ["bare"], indirect=True)
 @pytest.mark.parametrize("name", ["x.csv", "x.parquet", "fortran.npy"])
-def test_an_object_that_is_served_decoded_is_read_whole(kpca, place, name):
+def test_an_object_that_the_store_decodes_is_read_whole(kpca, place, name):
     WRITERS[name](name)
     place.write(f"encoded-{name}", gzip.compress(Path(name).read_bytes()))
     result = kpca(f"fit {place}/encoded-{name} -o m {FIT}").json
@@ -100,7 +104,7 @@ def test_an_object_that_is_served_decoded_is_read_whole(kpca, place, name):
 
 
 @pytest.mark.parametrize("place", ["bare"], indirect=True)
-def test_one_among_other_parts_is_never_cut_short(kpca, place):
+def test_a_decoded_object_among_other_parts_is_never_cut_short(kpca, place):
     text = TABLE.to_csv(index=False).encode()
     place.write("data/a.csv", text)
     place.write("data/encoded.csv", gzip.compress(text))
@@ -121,12 +125,14 @@ def test_a_job_resumes_from_a_checkpoint(kpca, place, monkeypatch):
     assert not [name for name in place.names() if name.startswith("s/")]
     resumed = kpca(line).err
     assert "checkpoint: feature covariance" in resumed and f"% of {place}/s." in resumed
-    assert_close(*map(pd.read_parquet, (place.copied_to("copy") / "s", "expected")), 1e-9)
+    found = pd.read_parquet(place.copied_to("copy") / "s")
+    assert_close(found, pd.read_parquet("expected"), 1e-9)
 
 
 def test_an_input_that_changes_stops_the_job(kpca, place, monkeypatch):
     np.save("x.npy", X)
-    url, real = place.upload("x.npy"), spool._scores_to_disk
+    url = place.upload("x.npy")
+    real = spool._scores_to_disk
 
     def changing(*args):
         np.save("x.npy", -X)
@@ -134,7 +140,7 @@ def test_an_input_that_changes_stops_the_job(kpca, place, monkeypatch):
         return real(*args)
 
     monkeypatch.setattr(spool, "_scores_to_disk", changing)
-    assert f"{url} has changed" in kpca(f"fit {url} -o {place}/m --scores {place}/s.csv").err
+    assert_refused(kpca(f"fit {url} -o {place}/m --scores {place}/s.csv"), url)
     assert place.names() == {"x.npy"}
 
 
@@ -145,15 +151,18 @@ def test_an_input_that_changes_stops_the_job(kpca, place, monkeypatch):
 def test_no_spelling_of_the_input_lets_it_be_overwritten(kpca, spelling):
     TABLE.to_csv("x.csv", index=False)
     kpca("fit x.csv -o m")
-    older, other = Path("x.csv").read_bytes(), spelling.format(Path("x.csv").absolute())
-    for line in (f"transform m {other} -o x.csv", f"transform m x.csv -o {other}"):
-        assert "already used" in kpca(line).err and Path("x.csv").read_bytes() == older
+    older = Path("x.csv").read_bytes()
+    other = spelling.format(Path("x.csv").absolute())
+    for data, output in ((other, "x.csv"), ("x.csv", other)):
+        assert_refused(kpca(f"transform m {data} -o {output}"), f"error: {output}")
+        assert Path("x.csv").read_bytes() == older
     assert kpca(f"transform m {other} -o s.csv").status == 0
 
 
-def test_nor_the_archive_that_holds_it(kpca):
+def test_the_archive_that_holds_the_input_is_not_overwritten(kpca):
     TABLE.to_csv("x.kpca", index=False, compression={"method": "zip", "archive_name": "x.csv"})
-    assert "already used" in kpca(f"fit zip://x.csv::file://{Path.cwd()}/x.kpca -o x.kpca").err
+    outcome = kpca(f"fit zip://x.csv::file://{Path.cwd()}/x.kpca -o x.kpca")
+    assert_refused(outcome, "error: x.kpca")
 
 
 @pytest.mark.parametrize("has_ranges", [True, False])
@@ -164,7 +173,8 @@ def test_a_signed_url_is_read_and_never_shown(kpca, name, has_ranges):
         url = f"http://me:{SIGNATURE}@{server.address}/{name}?sig={SIGNATURE}"
         result = kpca(f"fit {url} -o m --scores s.csv --checkpoint saved {FIT}")
     assert_close(result.json["eigenvalues"], TRUTH.values, 1e-9)
-    if not has_ranges:  # once to learn that, and once to keep it
+    if not has_ranges:
+        # One request shows that there are no ranges, and one downloads the file.
         assert [method for method, _, _ in server.log].count("GET") == 2
     written = [path.read_bytes() for path in Path().rglob("*") if path.is_file()]
     assert SIGNATURE.encode() not in b"".join([*written, (result.out + result.err).encode()])
@@ -203,25 +213,31 @@ def test_every_request_to_a_web_server_is_tried_again(kpca, status, monkeypatch)
 
 def test_a_failure_names_the_url_and_no_secret(kpca, monkeypatch):
     monkeypatch.setattr("time.sleep", lambda seconds: None)
-    np.save("x.npy", X + 5 * (X[:, :1] > 0))  # two clusters, so that tune has a fit to suggest
+    # The rows form two clusters, so that tune has a fit to suggest.
+    np.save("x.npy", np.where(X[:, :1] > 0, X + 5, X))
+
+    def check(line, status, *named):
+        outcome = kpca(line)
+        assert outcome.status == status and SIGNATURE not in outcome.out + outcome.err
+        assert all(name in outcome.err for name in named), outcome.err
+
     with serving(signed_files(has_ranges=True)) as server:
-        shown = f"http://{server.address}/x.npy"
-        url = f"{shown}?sig={SIGNATURE}"
-        results = {
-            "kpca fit": kpca(f"tune {url} --gammas 0.1,0.2"),
-            "unrecognized": kpca(f"fit x.npy {url}"),
-            "Cannot write": kpca(f"fit x.npy -o {url.replace('x.npy', 'm')}"),
-            "no data file": kpca(f"fit {url.replace('x.npy', 'y.npy')} -o m"),
-            "403": kpca(f"fit {url}x -o m"),
-            "Cannot open": kpca(f"fit nowhere://me:{SIGNATURE}@b/x -o m"),
-        }
-        server.refusal = lambda request: request.range and 503
-        results[f"{shown} failed: ClientResponseError 503"] = kpca(f"fit {url} -o m")
-        with pytest.raises(OSError, match="503") as raised:
+        site = f"http://{server.address}"
+        query = f"?sig={SIGNATURE}"
+        shown = f"{site}/x.npy"
+        url = shown + query
+        check(f"tune {url} --gammas 0.1,0.2", 0, "kpca fit", shown)
+        check(f"fit x.npy {url}", 2, shown)
+        check(f"fit x.npy -o {site}/m{query}", 2, f"{site}/m")
+        check(f"fit {site}/y.npy{query} -o m", 2, f"{site}/y.npy")
+        check(f"fit {url}x -o m", 1, shown, " 403")
+        check(f"fit nowhere://me:{SIGNATURE}@b/x -o m", 2, "nowhere://b/x")
+
+        server.refuse(503, lambda request: request.range)
+        check(f"fit {url} -o m", 1, shown, " 503")
+        with pytest.raises(OSError, match=" 503") as raised:
             load(url)
     assert SIGNATURE not in str(raised.getrepr(style="no", chain=True))
-    for expected, (_, out, err) in results.items():
-        assert expected in err and SIGNATURE not in out + err
 
 
 @pytest.mark.parametrize(
@@ -242,7 +258,8 @@ def test_what_is_shown_of_a_url(text, shown):
 
 
 def test_reading_on_takes_few_requests_and_few_spare_bytes():
-    data, fetched = np.random.default_rng(0).bytes(8_000_000), []
+    data = np.random.default_rng(0).bytes(8_000_000)
+    fetched = []
 
     def fetch(start, stop):
         fetched.append(stop - start)
