@@ -28,7 +28,7 @@ from .iterative import (
     solution_from,
     working_residual,
 )
-from .warm_start import Start, start_from_fit, warm_start
+from .warm_start import Start, warm_start
 
 # A preconditioner does the work of a long basis, so beside one a wide block keeps a short basis.
 _WIDE_BLOCK = 96
@@ -86,14 +86,10 @@ def block_lanczos(problem: Problem, earlier: LowRankFit | None = None) -> Steps[
     single = _in_float32(problem) if sizes.may_use_float32 else None
 
     assert sizes.start
-    if earlier is not None:
-        start = start_from_fit(problem, earlier, sizes.block_width, sizes.start)
-    else:
-        start = warm_start(single or problem, sizes.block_width, sizes.start)
+    start = warm_start(single or problem, sizes.block_width, sizes.start, earlier)
     if single and not _has_enough_digits(single, start):
         single = None
-        if earlier is None:
-            start = warm_start(problem, sizes.block_width, sizes.start)
+        start = warm_start(problem, sizes.block_width, sizes.start, earlier)
 
     iteration = _Iteration(problem, start)
     if single is None or sizes.kept != "nothing" or start.residual <= _wanted_residual(problem):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...data.arrays import Array
+from ...data.arrays import FLOAT64, Array
 from ...parallel.passes import Passes
 from ...parallel.threads import threads_for
 from ..krylov import davidson
@@ -16,7 +16,7 @@ from ..low_rank.fit import LowRankFit
 from ..low_rank.nystrom import chosen_landmarks, rule_named
 from ..planning.schedule import StartSchedule
 from ..problem import Problem
-from ..solution import Solution, normalised
+from ..solution import normalised
 
 # The check draws so many rows for each component's worth of variance that the start leaves out.
 _ROWS_PER_COMPONENT = 12
@@ -51,33 +51,37 @@ class Start:
     precondition: Callable[[Array, Array], Array] | None = None
 
 
-def warm_start(problem: Problem, width: int, sizes: StartSchedule) -> Start:
-    """A start from a new Nyström fit of rows that are in memory."""
-    if not sizes.start_landmarks:
+def warm_start(
+    problem: Problem, width: int, sizes: StartSchedule, earlier: LowRankFit | None = None
+) -> Start:
+    """A start for rows in memory, from a Nyström fit that has missed its tolerance or a new one."""
+    problem = _uncounted(problem)
+    matrix = problem.matrix
+    count = width + sizes.preconditioner_vectors
+    if earlier is not None:
+        landmarks = earlier.approximation
+        moments = earlier.moments
+    elif sizes.start_landmarks:
+        with threads_for(sizes.start_landmarks):
+            rule = rule_named(sizes.landmark_rule)
+            landmarks = chosen_landmarks(problem, rule, sizes.start_landmarks)
+            (moments,) = matrix.reduce(landmarks.scatter(matrix, GUESS_TOLERANCE))
+    else:
         return Start(_noise(problem, width), is_complete=width == problem.n_samples)
-    problem = _uncounted(problem)
-    with threads_for(sizes.start_landmarks):
-        landmarks = chosen_landmarks(
-            problem, rule_named(sizes.landmark_rule), sizes.start_landmarks
-        )
-        (moments,) = problem.matrix.reduce(landmarks.scatter(problem.matrix, GUESS_TOLERANCE))
-        solution = landmarks.eigenpairs(moments, width + sizes.preconditioner_vectors)
-    values, vectors, errors = _at_all_rows(problem, solution, width + sizes.preconditioner_vectors)
-    reach = _residual_norm(problem, landmarks, errors, values, sizes.checked_rows)
-    return _start(problem, width, values, vectors, solution.projection.mean_norm, reach)
+    with threads_for(landmarks.features.rank):
+        fit = normalised(landmarks.eigenpairs(moments, count), problem.n_samples, count)
 
-
-def start_from_fit(problem: Problem, fit: LowRankFit, width: int, sizes: StartSchedule) -> Start:
-    """A start from the Ritz vectors of a Nyström fit that has missed its tolerance."""
-    problem = _uncounted(problem)
-    n_ritz = len(fit.ritz.values)
-    count = max(width + sizes.preconditioner_vectors, n_ritz)
-    values, vectors, errors = _at_all_rows(problem, fit.uncorrected, count)
-    vectors[:, :n_ritz] = vectors[:, :n_ritz] @ fit.ritz.rotation
-    reach = _residual_norm(problem, fit.approximation, errors, values, sizes.checked_rows)
-    # The fit has not looked beyond its last eigenpair, so any other may be as large as that.
-    values = np.maximum(values, fit.uncorrected.eigenvalues.min(initial=np.inf))
-    return _start(problem, width, values, vectors, fit.uncorrected.projection.mean_norm, reach)
+    values = fit.eigenvalues
+    scored = fit.projection.error_map("starting vectors").collect(matrix.rows, matrix.runner)
+    vectors = scored[:, :-1]
+    vectors /= np.sqrt(np.where(values > 0, values, 1))
+    if earlier is not None:
+        # The true kernel has already rotated the leading ones nearer to the answer.
+        ritz = earlier.ritz.unit_projection().times(1, slice(count)).row_map(FLOAT64)
+        vectors[:, : ritz.width] = ritz.collect(matrix.rows, matrix.runner)
+    vectors *= np.sqrt(matrix.rows.relative_weights(matrix.runner))[:, None]
+    reach = _residual_norm(problem, landmarks, scored[:, -1], values, sizes.checked_rows)
+    return _start(problem, width, values, vectors, fit.projection.mean_norm, reach)
 
 
 def _uncounted(problem: Problem) -> Problem:
@@ -89,17 +93,6 @@ def _uncounted(problem: Problem) -> Problem:
 def _noise(problem: Problem, width: int) -> Array:
     size = problem.n_samples
     return problem.rng("block lanczos").standard_normal((size, width)) / np.sqrt(size)
-
-
-def _at_all_rows(problem: Problem, solution: Solution, count: int) -> tuple[Array, Array, Array]:
-    """A fit's eigenvalues, its unit eigenvectors, and each row's reconstruction error."""
-    matrix = problem.matrix
-    fit = normalised(solution, problem.n_samples, count)
-    scored = fit.projection.error_map("starting vectors").collect(matrix.rows, matrix.runner)
-    vectors = scored[:, :-1]
-    vectors /= np.sqrt(np.where(fit.eigenvalues > 0, fit.eigenvalues, 1))
-    vectors *= np.sqrt(matrix.rows.relative_weights(matrix.runner))[:, None]
-    return fit.eigenvalues, vectors, scored[:, -1]
 
 
 def _start(
@@ -115,9 +108,8 @@ def _start(
     is_complete = bool(reach < last / 2 and n_rivals < min(len(values), 2 * width))
 
     # Noise also stands in for the vectors that the fit lacks.
-    is_lacking = ~vectors[:, :width].any(axis=0)
     block = _noise(problem, width)
-    block *= np.where(is_lacking, 1, 0 if is_complete else _NOISE)
+    block *= np.where(values[:width] > 0, 0 if is_complete else _NOISE, 1)
     block += vectors[:, :width]
     if not is_complete:
         return Start(block, False, values, mean_norm)

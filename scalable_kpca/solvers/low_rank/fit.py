@@ -8,6 +8,7 @@ import numpy as np
 from ...accuracy.tolerances import Errors
 from ...accuracy.verdict import ErrorEstimate, Reference, judge
 from ...data.arrays import Array
+from ...data.moments import Moments
 from ...operators.reduction import Reduction
 from ...parallel.threads import threads_for
 from ..driver import Steps
@@ -45,7 +46,7 @@ class LowRankFit(NamedTuple):
     approximation : Approximation
         It is the one that was fitted, which on resuming is the earlier run's.
     uncorrected : Solution
-    trace, iteration_error : float
+    moments, trace, iteration_error
         These are as in `Eigenpairs`.
     ritz, noise, diagnosis
         These are the corrected pairs, their sampling error, and what the features miss.
@@ -53,6 +54,7 @@ class LowRankFit(NamedTuple):
 
     approximation: Any
     uncorrected: Solution
+    moments: Moments
     trace: float
     iteration_error: float
     ritz: RitzPairs
@@ -141,14 +143,16 @@ def low_rank_fit(problem: Problem, approximation: Approximation) -> Steps[LowRan
     draw = problem.passes.count
     sampling = problem.matrix.importance_sample(sizes.drawn_rows, draw, problem.n_components)
     with threads_for(approximation.features.rank):
-        sample, trace, error = yield from _eigenpairs(problem, approximation, sampling)
+        sample, moments, trace, error = yield from _eigenpairs(problem, approximation, sampling)
         n_rows = sizes.first_sample_rows
         while True:
             rows = sample.take(n_rows) if n_rows < sizes.drawn_rows else sample.drawn
             ritz, seen = rayleigh_ritz(problem, approximation, sample.solution, rows)
             noise = SamplingNoise.of(ritz, seen)
             diagnosis = Diagnosis.of(problem, approximation, ritz, seen, sizes.residual_rows)
-            fit = LowRankFit(approximation, sample.solution, trace, error, ritz, noise, diagnosis)
+            fit = LowRankFit(
+                approximation, sample.solution, moments, trace, error, ritz, noise, diagnosis
+            )
             n_needed = _rows_needed(problem, fit, n_rows, sizes.most_sample_rows)
             if n_needed is None:
                 return fit
@@ -172,7 +176,7 @@ def _eigenpairs(
     scatter = approximation.scatter(problem.matrix, tolerance)
     moments, (drawn, trace) = problem.matrix.reduce(scatter, sampling)
     solution = approximation.eigenpairs(moments, count + _MOST_SPARE)
-    return Eigenpairs(TwoPhaseSample(problem, drawn, solution), trace, 0)
+    return Eigenpairs(TwoPhaseSample(problem, drawn, solution), moments, trace, 0)
 
 
 def _rows_needed(problem: Problem, fit: LowRankFit, n_rows: int, most: int) -> int | None:

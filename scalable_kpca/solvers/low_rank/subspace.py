@@ -47,6 +47,8 @@ class Eigenpairs(NamedTuple):
     ----------
     sample : TwoPhaseSample
         It holds the eigenpairs, and the rows that were drawn during the first pass.
+    moments : Moments
+        The mean and the scatter matrix of f. After iteration, that is the corrected guess.
     trace : float
         The trace of the uncentred Gram matrix.
     error : float
@@ -54,6 +56,7 @@ class Eigenpairs(NamedTuple):
     """
 
     sample: TwoPhaseSample
+    moments: Moments
     trace: float
     error: float
 
@@ -91,7 +94,8 @@ def subspace_iteration(
     basis = axes.block
     guess_error = _guess_error(problem, guess, basis, images)
     for n_passes in range(1, 1 + _MOST_PASSES):
-        ritz = corrected_guess(guess.scatter, basis, images, vectors)
+        scatter = corrected_guess(guess.scatter, basis, images)
+        ritz = _leading_pairs(scatter, vectors)
         vectors = ritz.vectors
         # Only the part of each eigenvalue that lies outside the basis is still guessed.
         seen, _ = descending_eigh(basis.T @ images, count)
@@ -109,22 +113,18 @@ def subspace_iteration(
     sample = TwoPhaseSample(problem, drawn, solution)
     if _misses_an_axis(approximation, sample, vectors, mean, ritz.values[count - 1]):
         return None
-    return Eigenpairs(sample, trace, float(error))
+    return Eigenpairs(sample, Moments(problem.n_samples, mean, scatter), trace, float(error))
 
 
-def corrected_guess(guess: Array, basis: Array, images: Array, start: Array) -> Ritz:
-    """The leading pairs of G + D Bᵀ + B Dᵀ, which equals S on the basis B, given S B."""
+def corrected_guess(guess: Array, basis: Array, images: Array) -> Array:
+    """G + D Bᵀ + B Dᵀ, which equals S on the basis B, given S B."""
     gap = images - guess @ basis
     gap -= basis @ (basis.T @ gap) / 2
-
-    def corrected(block: Array) -> Array:
-        return guess @ block + gap @ (basis.T @ block) + basis @ (gap.T @ block)
-
-    return _leading_pairs(corrected, start)
+    return guess + np.hstack([gap, basis]) @ np.hstack([basis, gap]).T
 
 
-def _leading_pairs(apply: Any, start: Array) -> Ritz:
-    steps = block_krylov(apply, start, _INNER_STEPS * start.shape[1])
+def _leading_pairs(matrix: Array, start: Array) -> Ritz:
+    steps = block_krylov(matrix.dot, start, _INNER_STEPS * start.shape[1])
     *_, last = islice(steps, _INNER_STEPS)
     return last
 
@@ -149,7 +149,7 @@ def _guess(small: Problem, approximation: Approximation, width: int, n_rows: int
         return None
     (sampled,) = small.matrix.reduce(approximation.scatter(small.matrix, GUESS_TOLERANCE))
     start = small.rng("guess").standard_normal((rank, width))
-    ritz = _leading_pairs(sampled.scatter.dot, start)
+    ritz = _leading_pairs(sampled.scatter, start)
     row_variance = np.trace(sampled.scatter) / sampled.n_rows
     if ritz.values[small.n_components - 1] <= _LEAST_CARRIERS * row_variance:
         return None

@@ -34,10 +34,12 @@ _LEAST_PASSES = 20
 # Sparse rows are made dense for PCA, which only a narrow table repays.
 _SPARSE_PCA_COLUMNS = 512
 
-# A narrow table needs about 16 / ∛tol landmarks.
-_LANDMARKS_AT_UNIT_TOL = 16
+# A narrow table needs about 10 / tol ** 0.4 landmarks.
+_LANDMARKS_AT_UNIT_TOL = 10
+_TOL_EXPONENT = 0.4
+# The first fit has no fewer landmarks than these, and no more unless the components need them.
 _LEAST_FIRST_LANDMARKS = 96
-_MOST_FIRST_LANDMARKS = 768
+_MOST_FIRST_LANDMARKS = 1024
 # A component needs more landmarks for its eigenvalue than for its share of the variance.
 _LANDMARKS_PER_EIGENVALUE = 6
 _LANDMARKS_PER_VARIANCE = 2.5
@@ -75,7 +77,8 @@ def plan_exact(work: Workload) -> Plan:
 def _first_landmarks(work: Workload) -> int:
     count = work.n_components
     # The scores of a fit whose eigenvalues are wholly wrong are taken to be half wrong.
-    by_tolerance = _LANDMARKS_AT_UNIT_TOL * work.tolerances.excess(Errors(1, 0.5, 1)) ** (1 / 3)
+    excess = work.tolerances.excess(Errors(1, 0.5, 1))
+    by_tolerance = _LANDMARKS_AT_UNIT_TOL * excess**_TOL_EXPONENT
     if work.tolerances.wants_only_variance:
         by_components = _LANDMARKS_PER_VARIANCE * count
     else:
@@ -85,7 +88,7 @@ def _first_landmarks(work: Workload) -> int:
     if has_axis_landmarks(work):
         n_axes = work.n_columns
         wanted = max(wanted, _WIDE_FACTOR * by_tolerance, _WIDE_LANDMARKS_PER_COLUMN * n_axes)
-    wanted = n_axes + min(int(wanted), _MOST_FIRST_LANDMARKS + 2 * count)
+    wanted = n_axes + int(min(wanted, max(_MOST_FIRST_LANDMARKS, _LANDMARKS_PER_VARIANCE * count)))
     return min(max(most_landmarks(work, wanted), 2 * count), work.n_rows)
 
 
