@@ -11,7 +11,7 @@ from scipy import sparse
 
 from ..parallel import costs
 from ..parallel.jobs import Job, job
-from ..parallel.passes import Steps
+from ..parallel.passes import ResumablePass
 from ..parallel.runner import Runner
 from ..parallel.spans import even_spans, extent, spans
 from .arrays import Array, DType, Matrix, among, on_host, stack
@@ -213,7 +213,7 @@ class Rows:
         combine: Callable[..., Any],
         row_ns: float,
         row_bytes: float = 0,
-    ) -> Steps:
+    ) -> ResumablePass:
         """A pass that combines a job for each block, and that can start at any row."""
 
         def from_row(first: int) -> Iterator[tuple[int, float, Any]]:

@@ -17,24 +17,35 @@ from .progress import announce
 
 _MANIFEST = "checkpoint.json"
 _VERSION = 6
-_CSR = ("data", "indices", "indptr", "shape")
+_CSR_PARTS = ("data", "indices", "indptr", "shape")
+# A file's name holds this many characters of its fit's token.
+_FIT_TOKEN_LENGTH = 12
+# Before the data has been read, a file's name holds this in their place.
+_UNBOUND = "first"
 
 
 def _packed(values: Sequence[Any]) -> dict[str, Any]:
     arrays: dict[str, Any] = {}
     for number, value in enumerate(values):
         if sparse.issparse(value):
-            arrays |= {f"{number} {part}": getattr(value.tocsr(), part) for part in _CSR}
+            matrix = value.tocsr()
+            for part in _CSR_PARTS:
+                arrays[f"{number} {part}"] = getattr(matrix, part)
         elif value is not None:
             arrays[str(number)] = value
-    return arrays | {"count": len(values)}  # last, so that it is lost with any other
+    # The count is written last, so that a file that has lost any array has lost it too.
+    arrays["count"] = len(values)
+    return arrays
 
 
 def _unpacked(arrays: Any, number: int) -> Any:
     if f"{number} data" in arrays:
-        *parts, shape = (arrays[f"{number} {part}"] for part in _CSR)
-        return sparse.csr_matrix(tuple(parts), tuple(shape))
-    return arrays[str(number)][()] if str(number) in arrays else None
+        data, indices, indptr, shape = (arrays[f"{number} {part}"] for part in _CSR_PARTS)
+        return sparse.csr_matrix((data, indices, indptr), tuple(shape))
+    if str(number) not in arrays:
+        return None
+    # An empty index turns an array of no dimensions back into a number, and keeps any other.
+    return arrays[str(number)][()]
 
 
 def make_folder(folder: Location) -> Location:
@@ -84,10 +95,12 @@ class Checkpoint:
         return fresh
 
     def _require(self, identity: dict[str, str]) -> None:
+        """Add these tokens to the manifest, or refuse them if it has others of their names."""
         known = self._manifest["identity"]
-        if differing := [
-            key for key in identity if known.setdefault(key, identity[key]) != identity[key]
-        ]:
+        for key, token in identity.items():
+            known.setdefault(key, token)
+        differing = [key for key, token in identity.items() if known[key] != token]
+        if differing:
             raise CheckpointError(
                 f"The checkpoint in {self.folder} was made with different {', '.join(differing)}. "
                 "Use another folder, or delete this one to start again."
@@ -98,9 +111,9 @@ class Checkpoint:
     def bind(self, fingerprint: str) -> None:
         """Tie every later piece to the data's values, which are known after the first read."""
         self._require({"data": fingerprint})
-        self._fit = tokenize(_VERSION, self._manifest)[:12]
+        self._fit = tokenize(_VERSION, self._manifest)[:_FIT_TOKEN_LENGTH]
         ours = {name for name in self._unused if f"-{self._fit}-" in name}
-        if any("-first-" not in name for name in self._unused - ours):
+        if any(f"-{_UNBOUND}-" not in name for name in self._unused - ours):
             self.say(f"Some files in {self.folder} belong to another fit, and are not used.")
         self._unused = ours
 
@@ -109,10 +122,11 @@ class Checkpoint:
 
     def path(self, kind: str, name: str, inputs: object) -> Location:
         token = tokenize(_VERSION, self._fit or self.seed, inputs)
-        return self.folder / f"{kind}-{self._fit or 'first'}-{name.replace(' ', '_')}-{token}.npz"
+        fit = self._fit or _UNBOUND
+        return self.folder / f"{kind}-{fit}-{name.replace(' ', '_')}-{token}.npz"
 
     def has_other(self, path: Location) -> bool:
-        """Whether an earlier run saved a step of this name that has found no use, once only."""
+        """Whether an earlier run left an unused step of this name. It is true only once."""
         prefix = path.name.rpartition("-")[0]
         others = {name for name in self._unused if name.startswith(prefix)}
         self._unused -= others
@@ -122,7 +136,8 @@ class Checkpoint:
         self._unused.discard(path.name)
         if not path.exists():
             return None
-        if "count" not in (arrays := load_arrays(path) or {}):
+        arrays = load_arrays(path)
+        if not arrays or "count" not in arrays:
             self.say(f"{path} is damaged, so that step is done again.")
             return None
         return [_unpacked(arrays, number) for number in range(arrays["count"])]

@@ -1,24 +1,41 @@
-"""The constants of time and memory. Times are rough nanoseconds on one core, in float64.
+"""The constants of time and memory. Times are approximate nanoseconds on one core, in float64.
 
 They size tasks and rank routes. No clock is read, so a fit does not depend on the machine's load.
 """
 
-# Arithmetic
+# --- Arithmetic ---
 
-MULTIPLY_ADD_NS = 0.05  # inside a matrix product
-DIFFERENCE_NS = 0.25  # a term of a distance that no matrix product gives
-SCIPY_TERM_NS = 1  # the same, in scipy's cdist
-PROFILE_NS = 1.2  # a compiled profile as simple as exp
-PROFILE_STEP_NS = 0.3  # each further operation in it
-LOOKUP_NS = 3  # a precomputed value
-NUMPY_VALUE_NS = 20  # a kernel value from array code
-PYTHON_VALUE_NS = 5000  # a kernel value from a call of its own
+# This is the time of one multiply-add inside a matrix product.
+MULTIPLY_ADD_NS = 0.05
+# This is the time of one term of a distance that no matrix product gives.
+DIFFERENCE_NS = 0.25
+# This is the time of one term of a distance in scipy's cdist.
+SCIPY_TERM_NS = 1
+# A compiled profile as simple as exp takes this long for one value.
+PROFILE_NS = 1.2
+# Each further operation in a compiled profile adds this much.
+PROFILE_STEP_NS = 0.3
+# A precomputed kernel value takes this long to look up.
+LOOKUP_NS = 3
+# A kernel value takes this long in array code.
+NUMPY_VALUE_NS = 20
+# A kernel value takes this long if it needs a Python call to itself.
+PYTHON_VALUE_NS = 5000
 READ_BYTE_NS = 1
-GPU_SPEED_UP = 300  # of a pass, over one core
+# A pass is this many times faster on a GPU than on one core.
+GPU_SPEED_UP = 300
 COMPILED_CODE_LOAD_NS = 1e9
-WORTH_COMPILING_VALUES = 3e7  # numpy makes this many kernel values while compiled code loads
-SPARSE_SLOWNESS = 8  # scipy makes that many times fewer from sparse rows
-WORTH_STORING_VALUE_NS = 4  # above this, keeping a tile pays from the second pass on
+# numpy makes this many kernel values in the time that compiled code takes to load.
+WORTH_COMPILING_VALUES = 3e7
+# scipy makes kernel values from sparse rows this many times slower than numpy from dense ones.
+SPARSE_SLOWNESS = 8
+# If a kernel value takes longer than this, keeping a tile pays from the second pass on.
+WORTH_STORING_VALUE_NS = 4
+
+# A symmetric product AᵀA gets through this many of its terms in a nanosecond.
+_SCATTER_TERMS_PER_NS = 35
+# The dense eigensolver takes n² (n + 3k) steps for k eigenpairs, and this many in a nanosecond.
+_EIGH_STEPS_PER_NS = 12
 
 
 def product_ns(n_rows: float, n_inner: float, n_columns: float) -> float:
@@ -26,89 +43,138 @@ def product_ns(n_rows: float, n_inner: float, n_columns: float) -> float:
 
 
 def scatter_ns(n_rows: float, n_columns: float) -> float:
-    """Of AᵀA, which is symmetric."""
-    return n_rows * n_columns**2 / 35
+    """The time to form AᵀA, which is symmetric."""
+    return n_rows * n_columns**2 / _SCATTER_TERMS_PER_NS
 
 
 def eigh_ns(size: float, count: float) -> float:
-    """Of `count` eigenpairs of a dense symmetric matrix."""
-    return size**2 * (size + 3 * count) / 12
+    """The time to find `count` eigenpairs of a dense symmetric matrix."""
+    return size**2 * (size + 3 * count) / _EIGH_STEPS_PER_NS
 
 
-# What is worth waiting for
+# --- What is worth waiting for ---
 
-UNINTERRUPTIBLE_NS = 3e9  # a longer LAPACK call runs in a child process
-COMPARED_FIT_NS = 3e10  # the longest fit that `compare` makes unasked,
-COMPARED_REFERENCE_NS = 2e11  # and the longest reference
+# A longer LAPACK call runs in a child process, where it can be interrupted.
+UNINTERRUPTIBLE_NS = 3e9
+# `compare` makes no longer a fit than this, unless the user names its solver.
+COMPARED_FIT_NS = 3e10
+# `compare` makes no longer a reference fit than this unasked.
+COMPARED_REFERENCE_NS = 2e11
 
-# Tasks. Local ones stay short, so that Ctrl-C is prompt; a cluster's grow, so its graph is small.
+# --- Tasks ---
 
 SHORTEST_TASK_NS = 4e6
 USUAL_TASK_NS = 1.5e8
+# Local tasks stay short, so that Ctrl-C is prompt.
 LONGEST_LOCAL_TASK_NS = 4e8
+# A cluster's tasks grow longer, so that its graph stays small.
 LONGEST_CLUSTER_TASK_NS = 1e10
-LONGEST_WAVE_NS = 1e10  # of each thread's work, between two chances to save a checkpoint
-CHECKPOINT_SECONDS = 10  # between saves within a pass
-THREADED_ORDER = 1500  # smaller matrices are factored on one thread
+# Each thread works no longer than this between two chances to save a checkpoint.
+LONGEST_WAVE_NS = 1e10
+# Within a pass, so many seconds go by between saves.
+CHECKPOINT_SECONDS = 10
+# A matrix of a smaller order is factored on one thread.
+THREADED_ORDER = 1500
 
-# Memory, in bytes
+# --- Memory ---
 
-LIBRARY_BYTES = 320_000_000  # Python and the libraries, before any data
-UNUSED_MAP_BYTES = 400_000_000  # that the compiler and the threads have yet to map
-COLUMN_BYTES = 100  # for its statistics and scaling, in the driver and in each thread
-DEFAULT_LIMIT_FRACTION = 0.5  # of the rest: workers start to spill at 60% of their limit
-TASKS_FRACTION = 0.25  # of the limit, for running tasks; the solver has the rest
-HELD_FRACTION = 1 / 16  # of the limit, for finished results, and as much for sampled rows
-DEVICE_FRACTION = 0.3  # of a device's free memory, for running tasks, and as much for rows
+# Python and the libraries take this much before there is any data.
+LIBRARY_BYTES = 320_000_000
+# The compiler and the threads have yet to map this much, which `ulimit` counts even if unused.
+UNUSED_MAP_BYTES = 400_000_000
+# The statistics and the scaling of a column take this much, in the driver and in each thread.
+COLUMN_BYTES = 100
+# The default limit is this share of what the libraries leave, since workers spill from 60% on.
+DEFAULT_LIMIT_FRACTION = 0.5
+# Running tasks have this share of the limit, and the solver has the rest.
+TASKS_FRACTION = 0.25
+# Finished results may take this share of the limit, and sampled rows as much again.
+HELD_FRACTION = 1 / 16
+# Running tasks may take this share of a device's free memory, and stored rows as much again.
+DEVICE_FRACTION = 0.3
 LEAST_THREAD_BYTES = 2_000_000
-LEAST_LIMIT_BYTES = 1_000_000  # of the command line: a task's smallest tile, and a tiny solver
-LEAST_WORKER_BYTES = 400_000_000  # below this, the libraries alone make a worker pause
-HELD_RESULT_BYTES = 64_000_000  # for each process
-MESSAGE_BYTES = 4_000_000  # dask warns about graphs above 10 MB
+# The command takes no lower a limit than this, which holds the smallest tile and a tiny solver.
+LEAST_LIMIT_BYTES = 1_000_000
+# With less than this, the libraries alone make a worker pause.
+LEAST_WORKER_BYTES = 400_000_000
+# The finished results that wait for the driver may take this much for each process.
+HELD_RESULT_BYTES = 64_000_000
+# Data goes to a cluster in pieces of this size, since dask warns about graphs above 10 MB.
+MESSAGE_BYTES = 4_000_000
+# A task works on no more than this of its rows at a time.
 BLOCK_BYTES = 32_000_000
-TRIAL_BYTES = 200_000_000  # of one gamma's fit in `tune`
-FETCHED_BYTES = 128_000_000  # of Parquet, that a task takes from a store at once
-LONGEST_ROW_GROUP = 4_000_000  # a longer row group is unpacked, so that tasks can share it,
-UNPACKED_BYTES = 2_000_000_000  # and in less data than this, any that would leave a core idle
+# The fit of one gamma in `tune` takes about this much.
+TRIAL_BYTES = 200_000_000
+# A task fetches up to this much of a Parquet file from a store at once.
+FETCHED_BYTES = 128_000_000
+# A row group with more rows than this is unpacked, so that tasks can share it.
+LONGEST_ROW_GROUP = 4_000_000
+# In less data than this, any row group that would leave a core idle is unpacked too.
+UNPACKED_BYTES = 2_000_000_000
 TEXT_BLOCK_BYTES = 8_000_000
-PANEL_BYTES = 4_000_000  # of points that a task prepares at once
-PREPARED_COPIES = 4  # of points that a kernel is evaluated at: as given, scaled and laid out
-CACHED_VALUES = 32_768  # that a loop sweeps several times
-BATCH_VALUES = 500_000  # that a loop holds at once
-FACTOR_VALUES = 8_000_000  # in a Cholesky factor of sampled rows
-NORMAL_ROW_VALUES = 2_000_000  # that a detector stores
+# A task prepares this much of the points that a kernel is evaluated at, at one time.
+PANEL_BYTES = 4_000_000
+# The points that a kernel is evaluated at are held so many times: as given, scaled and laid out.
+PREPARED_COPIES = 4
+# So many values stay in cache while a loop sweeps them several times.
+CACHED_VALUES = 32_768
+# A loop over batches holds so many values at once.
+BATCH_VALUES = 500_000
+# A Cholesky factor of sampled rows may have so many values.
+FACTOR_VALUES = 8_000_000
+# A detector stores no more than so many values of its normal rows.
+NORMAL_ROW_VALUES = 2_000_000
+
+# --- Samples ---
 
 # Samples are fixed, not a fraction of the limit, so that the answer does not depend on the limit.
 SAMPLE_ROWS = 100_000
 SAMPLE_BYTES = 48_000_000
-POOL_ROWS, POOL_BYTES = 30_000, 4_000_000  # of a sample, that are searched for remote rows
-COUNTED_ROWS = 12_000  # among which copies are counted
-PROBE_ROWS = 200  # on which a kernel is tried before a fit
+# The pool is the part of a sample that is searched for remote rows.
+POOL_ROWS = 30_000
+POOL_BYTES = 4_000_000
+# Copies of rows are counted in a sample of this size.
+COUNTED_ROWS = 12_000
+# A kernel is tried on so many rows before a fit.
+PROBE_ROWS = 200
 
-# Tiles
+# --- Tiles ---
 
-TILE_MULTIPLE = 48  # so that the compiled product has no ragged edge
-TILE_EDGE = 576  # large enough to hide Python's cost, small enough to stay in cache
+# The side of a tile is a multiple of this, so that the compiled product has no ragged edge.
+TILE_MULTIPLE = 48
+# This is large enough to hide Python's cost, and small enough to stay in cache.
+TILE_EDGE = 576
 DEVICE_TILE_EDGE = 9216
-USUAL_WIDTH = 16  # vectors that a tile is multiplied by: ten components and some to spare
-FUSED_COLUMNS = 128  # with more, a tile is better made by BLAS
-THIN_COLUMNS = 64  # once both the inner dimension and the width pass this, BLAS repays its copies
+# A tile is usually multiplied by so many vectors: ten components and some to spare.
+USUAL_WIDTH = 16
+# With more columns than this, a tile is better made by BLAS than by the fused loop.
+FUSED_COLUMNS = 128
+# BLAS repays its copies once both the inner dimension and the width of a product pass this.
+THIN_COLUMNS = 64
+
+_FLOAT64_BYTES = 8
+# A task holds so many float64 arrays of a tile's size, counting temporaries.
+_TILE_COPIES = 4
+# It holds so many arrays of the size of one side's rows.
+_TILE_ROW_COPIES = 6
+# A scatter matrix comes with its normalization, its eigenvectors and LAPACK's work space.
+_SCATTER_COPIES = 10
 
 
 def tile_bytes(edge: int, row_bytes: float) -> float:
-    """A tile with a few float64 temporaries of its size, and the rows that it is made from."""
-    return 32 * edge**2 + 6 * edge * row_bytes
+    """The memory of a tile, its temporaries, and the rows that it is made from."""
+    return square_bytes(edge, _TILE_COPIES) + _TILE_ROW_COPIES * edge * row_bytes
 
 
 def square_bytes(size: float, copies: float) -> float:
-    """Of some float64 matrices of this order."""
-    return 8 * copies * size**2
+    """The memory of some float64 matrices of this order."""
+    return _FLOAT64_BYTES * copies * size**2
 
 
 def scatter_bytes(rank: float) -> float:
-    """Of a scatter matrix, with its normalization, its eigenvectors and LAPACK's work space."""
-    return square_bytes(rank, 10)
+    """The memory to hold and to decompose a scatter matrix."""
+    return square_bytes(rank, _SCATTER_COPIES)
 
 
 def vector_bytes(n_rows: float, n_vectors: float) -> float:
-    return 8 * n_rows * n_vectors
+    return _FLOAT64_BYTES * n_rows * n_vectors

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from ..errors import InputError, MemoryLimitError, import_extra
 from .memory import process_memory
 
-_FULL = re.compile("out of memory|_ALLOC_FAILED")
+_FULL_DEVICE_MESSAGE = re.compile("out of memory|_ALLOC_FAILED")
 
 
 class Device(NamedTuple):
@@ -27,12 +27,14 @@ class Device(NamedTuple):
 
 @contextmanager
 def naming_a_full_device() -> Iterator[None]:
-    """torch has one error for its own allocator, and others for CUDA's and for cuBLAS's."""
+    """Turn the errors of a full device, from torch, CUDA or cuBLAS, into a `MemoryLimitError`."""
     try:
         yield
     except RuntimeError as error:
         torch = sys.modules.get("torch")
-        if torch and (isinstance(error, torch.OutOfMemoryError) or _FULL.search(str(error))):
+        if torch is None:
+            raise
+        if isinstance(error, torch.OutOfMemoryError) or _FULL_DEVICE_MESSAGE.search(str(error)):
             raise MemoryLimitError(
                 "The device has no free memory. Wait for the jobs that use it, name another "
                 "device, or give this fit a lower memory_limit."
@@ -45,13 +47,15 @@ def torch_device(name: str) -> Any:
     """The `torch.device` of this name, if this process can compute on it."""
     torch = import_extra("torch", "gpu")
     try:
-        # The current CUDA device is each thread's own, so its index is taken once, from a tensor.
+        # Each thread has a current CUDA device, so its index is taken once, from a tensor.
         with naming_a_full_device():
             probe = torch.ones(1, device=torch.device(name))
             probe.cpu()
-    except (RuntimeError, AssertionError, ImportError) as error:  # torch raises all three
+    except (RuntimeError, AssertionError, ImportError) as error:
+        # Which of these torch raises depends on the kind of device and on how it was built.
+        cause = str(error).splitlines()[0].rstrip(".")
         raise InputError(
-            f"device='{name}' cannot be used: {str(error).splitlines()[0].rstrip('.')}. The number "
+            f"device='{name}' cannot be used: {cause}. The number "
             f"of CUDA devices that torch {torch.__version__} sees where the work runs is "
             f"{torch.cuda.device_count()}. Name one of them, install a torch built for your GPU, "
             "or leave device unset."
@@ -62,12 +66,15 @@ def torch_device(name: str) -> Any:
 def open_device(name: str) -> Device:
     device = torch_device(name)
     torch = import_extra("torch", "gpu")
-    if device.type != "cuda":  # the others share the host's memory
+    # Other kinds of device share the host's memory.
+    if device.type != "cuda":
         return Device(name, process_memory() // 2)
-    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+
+    allocated = torch.cuda.memory_allocated(device)
+    cached = torch.cuda.memory_reserved(device) - allocated
     free, total = torch.cuda.mem_get_info(device)
     allowed = total * torch.cuda.get_per_process_memory_fraction(device.index)
-    return Device(name, int(min(free + cached, allowed - torch.cuda.memory_allocated(device))))
+    return Device(name, int(min(free + cached, allowed - allocated)))
 
 
 def _visible_devices() -> tuple[str, str | None]:
@@ -75,6 +82,6 @@ def _visible_devices() -> tuple[str, str | None]:
 
 
 def shared_among(device: Device, client: Any) -> Device:
-    """With one worker's share of its memory. Those that see the same devices all find it free."""
+    """The device with one worker's share of its memory, since each worker finds all of it free."""
     counts = Counter(client.run(_visible_devices).values())
     return device._replace(free_bytes=device.free_bytes // max(counts.values(), default=1))

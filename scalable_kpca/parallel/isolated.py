@@ -4,13 +4,16 @@ import os
 import pickle
 import subprocess
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
 from typing import Any
 
 from ..errors import MemoryLimitError
 from .threads import blas_threads
+
+# This protocol writes a large array without a copy of it.
+_PROTOCOL = 5
 
 
 def call_in_child(
@@ -23,8 +26,9 @@ def call_in_child(
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, env=environment) as child:
         assert child.stdin and child.stdout
         try:
+            # The child reads the call first, and then items until it meets None.
             for message in chain([(function, args, n_threads)], items, [None]):
-                pickle.dump(message, child.stdin, protocol=5)
+                pickle.dump(message, child.stdin, protocol=_PROTOCOL)
             child.stdin.flush()
             result = pickle.load(child.stdout)
         except (BrokenPipeError, EOFError) as error:
@@ -41,13 +45,19 @@ def call_in_child(
     return result
 
 
+def _received_items() -> Iterator[Any]:
+    while (item := pickle.load(sys.stdin.buffer)) is not None:
+        yield item
+
+
 def serve() -> None:
+    """The child's side of `call_in_child`. It sends back the result, or else the error."""
     with suppress(KeyboardInterrupt):
         function, args, n_threads = pickle.load(sys.stdin.buffer)
         try:
             with blas_threads(n_threads):
-                result = function(iter(lambda: pickle.load(sys.stdin.buffer), None), *args)
+                result = function(_received_items(), *args)
         except Exception as error:
             result = error
-        pickle.dump(result, sys.stdout.buffer, protocol=5)
+        pickle.dump(result, sys.stdout.buffer, protocol=_PROTOCOL)
         sys.stdout.buffer.flush()

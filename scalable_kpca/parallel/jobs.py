@@ -14,6 +14,7 @@ from .devices import naming_a_full_device
 from .spans import spans
 from .threads import blas_threads, one_torch_thread
 
+# A tree of sums combines so many results in each task.
 _FAN_IN = 4
 
 
@@ -28,7 +29,7 @@ class Job:
 
 @contextmanager
 def task_settings() -> Iterator[None]:
-    # Repeated in each task because the driver's limit does not reach a cluster's workers.
+    """Limit the threads of each task, since the driver's limit does not reach a cluster."""
     # Overflow is reported by whoever checks the result, with its cause.
     unwarned = np.errstate(over="ignore", invalid="ignore")
     with blas_threads(1), one_torch_thread(), naming_a_full_device(), unwarned:
@@ -42,7 +43,8 @@ def _call(function: Callable[..., Any], *args: Any) -> Any:
 
 def job(function: Callable[..., Any], *args: Any, name: str = "") -> Job:
     """A call to make later. Arguments that are jobs or futures are replaced by their results."""
-    key = f"{(name or funcname(function)).strip('_')}-{uuid.uuid4().hex}"
+    prefix = (name or funcname(function)).strip("_")
+    key = f"{prefix}-{uuid.uuid4().hex}"
     inputs = [TaskRef(arg.key) if isinstance(arg, Job) else arg for arg in args]
     parents = tuple(arg for arg in args if isinstance(arg, Job))
     return Job(key, {key: Task(key, _call, function, *inputs)}, parents)

@@ -21,22 +21,22 @@ _CGROUP_FILES = ("{}/memory.max", "{}/memory.high", "memory/{}/memory.limit_in_b
 
 
 def format_size(size: float) -> str:
-    """In the decimal units that `memory_limit` takes."""
+    """A number of bytes, in the decimal units that `memory_limit` takes."""
     return re.sub(r"(?<=\d)(?=[A-Za-z])", " ", tqdm.format_sizeof(size, "B"))
 
 
 def parse_size(size: object) -> int:
-    try:
-        parsed = parse_bytes(size) if isinstance(size, str | Real) else 0  # type: ignore[arg-type]
-    except (ValueError, OverflowError):
-        parsed = 0
+    parsed = 0
+    if isinstance(size, str | Real):
+        with suppress(ValueError, OverflowError):
+            parsed = parse_bytes(size)  # type: ignore[arg-type]
     if parsed < 1:
         raise SettingError(f'memory_limit must be bytes or text such as "500MB", got {size!r}.')
     return parsed
 
 
 def _cgroup_limits() -> Iterator[int]:
-    """Of this process's control group and those above it. Slurm sets its limit on a nested one."""
+    """The limits of this process's control group and of those above it, where Slurm sets one."""
     with suppress(OSError):
         for line in Path("/proc/self/cgroup").read_text().splitlines():
             group = PurePosixPath(line.split(":", 2)[2].lstrip("/"))
@@ -50,7 +50,8 @@ def process_memory() -> int:
     """What this process may use: the least of physical memory, its cgroups and its rlimit."""
     limits = [psutil.virtual_memory().total, *_cgroup_limits()]
     if hasattr(psutil, "RLIMIT_RSS"):
-        limits.append(psutil.Process().rlimit(psutil.RLIMIT_RSS)[1])
+        _, hard_limit = psutil.Process().rlimit(psutil.RLIMIT_RSS)
+        limits.append(hard_limit)
     return min(limit for limit in limits if limit > 0)
 
 
@@ -60,9 +61,11 @@ def unmapped_memory() -> float:
         return math.inf
     process = psutil.Process()
     room = math.inf
-    for kind, used in ((psutil.RLIMIT_AS, "vms"), (psutil.RLIMIT_DATA, "data")):
-        if (limit := process.rlimit(kind)[0]) > 0:
-            room = min(room, limit - getattr(process.memory_info(), used) - costs.UNUSED_MAP_BYTES)
+    for kind, measure in ((psutil.RLIMIT_AS, "vms"), (psutil.RLIMIT_DATA, "data")):
+        soft_limit, _ = process.rlimit(kind)
+        if soft_limit > 0:
+            used = getattr(process.memory_info(), measure)
+            room = min(room, soft_limit - used - costs.UNUSED_MAP_BYTES)
     return max(room, costs.LEAST_LIMIT_BYTES)
 
 
@@ -89,6 +92,7 @@ def limit_for(needed: float) -> float:
 
 def tile_edge(room: float, row_bytes: float, best: int) -> int:
     """The side of the largest tile, up to `best`, that fits in `room` bytes."""
-    edges = range(best, costs.TILE_MULTIPLE, -costs.TILE_MULTIPLE)
-    fitting = (edge for edge in edges if costs.tile_bytes(edge, row_bytes) <= room)
-    return next(fitting, costs.TILE_MULTIPLE)
+    for edge in range(best, costs.TILE_MULTIPLE, -costs.TILE_MULTIPLE):
+        if costs.tile_bytes(edge, row_bytes) <= room:
+            return edge
+    return costs.TILE_MULTIPLE

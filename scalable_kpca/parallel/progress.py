@@ -9,12 +9,18 @@ from dataclasses import dataclass, field
 
 from tqdm import tqdm
 
-_SECONDS_BETWEEN_LINES = 15
+# A log gets a line about a running pass no more often than this.
+SECONDS_BETWEEN_LINES = 15
 _SHORTEST_LOGGED_SECONDS = 1
-_TELLING_SECONDS = 0.3  # of a pass, before its pace says anything
-_LONG_SECONDS = 10
+# A pass must run this long before its pace says anything.
+WARM_UP_SECONDS = 0.3
+# A longer wait gets a bar and advice unasked.
+LONG_WAIT_SECONDS = 10
 
-ADVICE = logging.getLogger("scalable_kpca.advice")  # whose messages name parameters
+_BAR_LAYOUT = "{desc}: {percentage:3.0f}%|{bar}| {elapsed} spent, {remaining} left"
+
+# The messages of this logger name parameters, which the command rewords as flags.
+ADVICE = logging.getLogger("scalable_kpca.advice")
 
 
 def announce(text: str, shown: bool) -> None:
@@ -23,16 +29,18 @@ def announce(text: str, shown: bool) -> None:
 
 
 def _log_lines(label: str, total: int) -> Callable[[], None]:
-    started = written = time.monotonic()
+    """A function to call after each step, which now and then writes a line."""
+    started = time.monotonic()
+    written = started
     done = 0
 
     def advance() -> None:
         nonlocal done, written
-        done = done + 1
+        done += 1
         now = time.monotonic()
         if done == total and now - started >= _SHORTEST_LOGGED_SECONDS:
             print(f"{label}: done in {now - started:.1f} s", file=sys.stderr, flush=True)
-        elif done < total and now - written > _SECONDS_BETWEEN_LINES:
+        elif done < total and now - written > SECONDS_BETWEEN_LINES:
             written = now
             left = tqdm.format_interval((now - started) * (total - done) / done)
             print(f"{label}: {done / total:.0%}, {left} left", file=sys.stderr, flush=True)
@@ -50,10 +58,12 @@ class Wait:
 
     started: float = field(default_factory=time.monotonic)
     is_long: bool = False
-    advice: str = ""  # given once, when the wait proves long
+    # The advice is given once, when the wait proves long.
+    advice: str = ""
 
     def expect(self, seconds_left: float) -> None:
-        self.is_long |= time.monotonic() - self.started + seconds_left > _LONG_SECONDS
+        if time.monotonic() - self.started + seconds_left > LONG_WAIT_SECONDS:
+            self.is_long = True
         if self.is_long and self.advice:
             ADVICE.warning(self.advice)
             self.advice = ""
@@ -67,33 +77,35 @@ def progress(
 
     Unless `verbose`, there is a bar only where someone watches, once the `wait` proves long.
     """
-    if not (wait and total):
+    if wait is None or total == 0:
         yield lambda: None
         return
-    layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed} spent, {remaining} left"
+
     started = time.monotonic()
     done = 0
-    show = None
+    open_bars = ExitStack()
+    show = _log_lines(label, total) if verbose and not is_watched() else None
+
+    def open_bar() -> Callable[[], None]:
+        bar = tqdm(
+            desc=label or "working",
+            total=total,
+            initial=done - 1,
+            bar_format=_BAR_LAYOUT,
+            leave=False,
+        )
+        return open_bars.enter_context(bar).update
 
     def advance() -> None:
         nonlocal done, show
-        done = done + 1
+        done += 1
         spent = time.monotonic() - started
-        if spent > _TELLING_SECONDS:
+        if spent > WARM_UP_SECONDS:
             wait.expect(spent * (total - done) / done)
-        if not show and spent > _TELLING_SECONDS and (verbose or wait.is_long) and is_watched():
-            bar = tqdm(
-                desc=label or "working",
-                total=total,
-                initial=done - 1,
-                bar_format=layout,
-                leave=False,
-            )
-            show = bars.enter_context(bar).update
-        if show:
+            if show is None and (verbose or wait.is_long) and is_watched():
+                show = open_bar()
+        if show is not None:
             show()
 
-    if verbose and not is_watched():
-        show = _log_lines(label, total)
-    with ExitStack() as bars:
+    with open_bars:
         yield advance

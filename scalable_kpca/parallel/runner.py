@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 import dask
@@ -24,10 +24,24 @@ from .jobs import Job, add, graph_of, job, reduce_tree
 from .memory import Budget, parse_size, process_memory, unmapped_memory
 from .passes import Passes
 from .progress import Wait, is_watched, progress
-from .spans import spans
+from .spans import ceil_div, spans
 from .threads import blas_threads
 
-_Wave = tuple[list[Job], list[Job]]  # jobs whose results are wanted, and those that mark progress
+# Tasks grow beyond their usual length rather than give each thread more than so many in a pass.
+_MOST_TASKS_PER_THREAD = 64
+# However much the libraries take, this share of the memory is counted as free.
+_LEAST_FREE_SHARE = 1 / 4
+# Large tasks do not cut the local threads to fewer than this.
+_LEAST_NARROWED_THREADS = 2
+# The next wave is always queued, so that no worker waits for the slowest task of this one.
+_QUEUED_WAVES = 2
+
+
+class _Wave(NamedTuple):
+    """Jobs that run together. The results of `jobs` are wanted, and `steps` mark progress."""
+
+    jobs: list[Job]
+    steps: list[Job]
 
 
 def _active_client() -> Any:
@@ -54,6 +68,15 @@ def _count_threads(n_jobs: int | None) -> int:
     return n_jobs if n_jobs > 0 else max(1, CPU_COUNT + 1 + n_jobs)
 
 
+def _memory_limit(asked: object, available: float) -> int:
+    """The limit that was asked for or else the default, cut to what `ulimit` leaves."""
+    if asked is None:
+        available = min(available, unmapped_memory() + costs.LIBRARY_BYTES)
+        free = max(available - costs.LIBRARY_BYTES, _LEAST_FREE_SHARE * available)
+        asked = costs.DEFAULT_LIMIT_FRACTION * free
+    return int(min(parse_size(asked), unmapped_memory()))
+
+
 def _join(*pieces: bytes) -> Any:
     return pickle.loads(b"".join(pieces))
 
@@ -75,44 +98,50 @@ class Runner:
         self.client = _active_client()
         self.verbose = bool(verbose)
         self.passes = Passes()
-        self.wait = Wait() if verbose or (verbose is None and is_watched()) else None
-        threads = _count_threads(n_jobs)
-        available: float = process_memory()
-        self.n_processes = 1
-        self.local_threads = threads
-        if self.client is not None:
+        may_show_progress = is_watched() if verbose is None else verbose
+        self.wait = Wait() if may_show_progress else None
+
+        self.local_threads = _count_threads(n_jobs)
+        if self.client is None:
+            self.n_processes = 1
+            limit = _memory_limit(memory_limit, process_memory())
+            threads = max(1, min(self.local_threads, limit // costs.LEAST_THREAD_BYTES))
+        else:
             workers = list(self.client.scheduler_info(n_workers=-1)["workers"].values())
             self.n_processes = max(1, len(workers))
+            worker_limits = [each["memory_limit"] for each in workers if each["memory_limit"]]
+            limit = _memory_limit(memory_limit, min([process_memory(), *worker_limits]))
             threads = max((worker["nthreads"] for worker in workers), default=1)
-            available = min([available, *filter(None, (w["memory_limit"] for w in workers))])
-        available = min(available, unmapped_memory() + costs.LIBRARY_BYTES)
-        default = costs.DEFAULT_LIMIT_FRACTION * max(available - costs.LIBRARY_BYTES, available / 4)
-        limit = parse_size(default if memory_limit is None else memory_limit)
-        limit = int(min(limit, unmapped_memory()))
-        if self.client is None:
-            threads = max(1, min(threads, limit // costs.LEAST_THREAD_BYTES))
         self.budget = Budget(limit, threads)
         self.n_slots = threads * self.n_processes
-        # A fit's schedule says whether to use compiled code. Other work goes by its own length.
+
+        # A fit's schedule says whether to use compiled code. Other work goes by its length.
         self.compiles: bool | None = None
         self.device: Device | None = None
-        if device is not None:  # asked where tasks run, since a cluster's driver may have none
-            (found,) = next(self._waves([([job(open_device, str(device))], [])], "", 0))
-            self.device = found if self.client is None else shared_among(found, self.client)
-            if found.kind == "mps":  # which is not safe under threads
+        if device is not None:
+            self.device = self._find_device(str(device))
+            # Apple's GPU is not safe under threads.
+            if self.device.kind == "mps":
                 self.n_slots = self.n_processes
+
+    def _find_device(self, name: str) -> Device:
+        """Ask for a device where tasks run, since a cluster's driver may have none."""
+        wave = _Wave([job(open_device, name)], steps=[])
+        (found,) = next(self._waves([wave], label="", n_steps=0))
+        return found if self.client is None else shared_among(found, self.client)
 
     @property
     def speed_up(self) -> float:
-        """Of a pass on this runner's processor, over one core."""
+        """How many times faster a pass is on this runner's processor than on one core."""
         return costs.GPU_SPEED_UP if self.device and self.device.kind != "cpu" else 1
 
     def task_nanoseconds(self, total: float) -> float:
         """How much of `total` work to put in a task."""
         longest = costs.LONGEST_CLUSTER_TASK_NS if self.client else costs.LONGEST_LOCAL_TASK_NS
-        wanted = min(longest, max(costs.USUAL_TASK_NS, total / (64 * self.n_slots)))
-        n_rounds = -(-total // (wanted * self.n_slots))
-        return max(costs.SHORTEST_TASK_NS, total / (max(1, n_rounds) * self.n_slots))
+        wanted = max(costs.USUAL_TASK_NS, total / (_MOST_TASKS_PER_THREAD * self.n_slots))
+        # The work is cut into whole rounds of a task for each thread, so that none is idle.
+        n_rounds = max(1, ceil_div(total, min(longest, wanted) * self.n_slots))
+        return max(costs.SHORTEST_TASK_NS, total / (n_rounds * self.n_slots))
 
     def local(self) -> "Runner":
         """A quiet runner on this process's threads, for small work on a sample."""
@@ -125,8 +154,9 @@ class Runner:
         return local
 
     def on_driver(self) -> "Runner":
-        """For work on rows that the driver holds: quiet, uncounted, and off the cluster."""
-        other = (self.local() if self.client else self).counting_in(Passes())
+        """A runner for rows that the driver holds: quiet, uncounted, and off the cluster."""
+        off_cluster = self.local() if self.client else self
+        other = off_cluster.counting_in(Passes())
         other.verbose = False
         return other
 
@@ -158,7 +188,7 @@ class Runner:
         narrowed = copy.copy(self)
         if self.client is None and bytes_per_task:
             fitting = int(costs.TASKS_FRACTION * self.budget.limit / bytes_per_task)
-            narrowed.n_slots = max(1, min(self.n_slots, max(2, fitting)))
+            narrowed.n_slots = max(1, min(self.n_slots, max(_LEAST_NARROWED_THREADS, fitting)))
         return narrowed
 
     def broadcast(self, value: Any) -> Any:
@@ -185,7 +215,7 @@ class Runner:
         return list(self.stream(jobs, label, result_bytes=0))
 
     def total(self, jobs: list[Job], label: str, combine: Callable[..., Any] = add) -> Any:
-        ((_, total),) = self.sums(jobs, label, combine, len(jobs))
+        [(_, total)] = self.sums(jobs, label, combine, len(jobs))
         return total
 
     def sums(
@@ -193,7 +223,7 @@ class Runner:
     ) -> Iterator[tuple[int, Any]]:
         """Combine each `size` jobs where they run. Yields the number done, and that group's sum."""
         groups = spans(len(jobs), size)
-        waves = (([reduce_tree(jobs[group], combine)], jobs[group]) for group in groups)
+        waves = (_Wave([reduce_tree(jobs[group], combine)], jobs[group]) for group in groups)
         for group, (total,) in zip(groups, self._waves(waves, label, len(jobs)), strict=True):
             yield group.stop, total
 
@@ -201,19 +231,24 @@ class Runner:
         """How many jobs of a pass to combine before the driver sees their sum."""
         if self.passes.checkpoint is None:
             return n_jobs
-        return self._slots() * int(max(1, min(most_rounds, costs.LONGEST_WAVE_NS / job_ns)))
+        n_rounds = int(max(1, min(most_rounds, costs.LONGEST_WAVE_NS / job_ns)))
+        return n_rounds * self._slots()
 
     def held_at_once(self, result_bytes: float) -> int:
         """How many results of this size may wait for the driver."""
-        held = min(
+        room = min(
             costs.HELD_FRACTION * self.budget.limit, costs.HELD_RESULT_BYTES * self.n_processes
         )
-        return max(1, int(held / max(result_bytes, 1)) // self._slots()) * self._slots()
+        n_fitting = int(room / max(result_bytes, 1))
+        n_slots = self._slots()
+        n_rounds = max(1, n_fitting // n_slots)
+        return n_rounds * n_slots
 
     def stream(self, jobs: list[Job], label: str, result_bytes: float) -> Iterator[Any]:
         """Yield results in order, holding only a few at a time."""
-        waves = (jobs[wave] for wave in spans(len(jobs), self.held_at_once(result_bytes)))
-        for results in self._waves(((wave, wave) for wave in waves), label, len(jobs)):
+        groups = spans(len(jobs), self.held_at_once(result_bytes))
+        waves = (_Wave(jobs[group], steps=jobs[group]) for group in groups)
+        for results in self._waves(waves, label, len(jobs)):
             yield from results
 
     def _slots(self) -> int:
@@ -223,21 +258,24 @@ class Runner:
     def _waves(self, waves: Iterable[_Wave], label: str, n_steps: int) -> Iterator[Any]:
         with progress(label, n_steps, self.verbose, self.wait) as advance:
             if self.client is None:
-                yield from (self._on_threads(*wave, advance) for wave in waves)
+                for wave in waves:
+                    yield self._on_threads(wave, advance)
             else:
                 yield from self._on_cluster(waves, advance)
 
-    def _on_threads(self, jobs: list[Job], steps: list[Job], advance: Callable[[], object]) -> Any:
-        counted = {step.key for step in steps}
+    def _on_threads(self, wave: _Wave, advance: Callable[[], object]) -> Any:
+        counted = {step.key for step in wave.steps}
 
         def after_task(key: object, *_: object) -> None:
             if key in counted:
                 advance()
 
-        graph = graph_of(jobs)
-        keys = [each.key for each in jobs]
+        graph = graph_of(wave.jobs)
+        keys = [each.key for each in wave.jobs]
+        # dask takes a callback as the tuple (start, start_state, pretask, posttask, finish).
+        counting = (None, None, None, after_task, None)
         # Naming the callbacks keeps dask from swapping its global set, which is not thread-safe.
-        callbacks = [*Callback.active, (None, None, None, after_task, None)]
+        callbacks = [*Callback.active, counting]
         with blas_threads(1):
             if len(graph) == 1 or self.n_slots == 1:
                 return dask.local.get_sync(graph, keys, callbacks=callbacks)
@@ -251,14 +289,17 @@ class Runner:
     def _on_cluster(self, waves: Iterable[_Wave], advance: Callable[[], object]) -> Iterator[Any]:
         from distributed import as_completed
 
-        def submit(number: int, jobs: list[Job], steps: list[Job]) -> tuple[int, list[Any]]:
-            wanted = jobs + [job(_finished, step) for step in steps if self.wait]
+        def submit(number: int, wave: _Wave) -> tuple[int, list[Any]]:
+            """The number of results, and their futures followed by those that mark progress."""
+            wanted = list(wave.jobs)
+            if self.wait:
+                wanted += [job(_finished, step) for step in wave.steps]
             keys = [each.key for each in wanted]
-            return len(jobs), self.client.get(graph_of(wanted), keys, sync=False, priority=-number)
+            futures = self.client.get(graph_of(wanted), keys, sync=False, priority=-number)
+            return len(wave.jobs), futures
 
-        # The next wave is always queued, so that no worker waits for the slowest of this one.
-        submitted = (submit(number, *wave) for number, wave in enumerate(waves))
-        queued = deque(islice(submitted, 2))
+        submitted = (submit(number, wave) for number, wave in enumerate(waves))
+        queued = deque(islice(submitted, _QUEUED_WAVES))
         try:
             while queued:
                 n_results, futures = queued[0]
@@ -266,7 +307,7 @@ class Runner:
                 # Waiting in `gather` instead would leave a traceback behind when it is stopped.
                 for done in as_completed(futures):
                     if done.status != "finished":
-                        done.result()
+                        done.result()  # This raises the task's error.
                     if done.key in marks:
                         advance()
                 yield self.client.gather(futures[:n_results])

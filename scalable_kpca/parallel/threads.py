@@ -7,17 +7,21 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 
-import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the pools are listed)
+# The BLAS of scipy must be loaded before the pools are listed.
+import scipy.linalg  # noqa: F401
 from threadpoolctl import LibController, ThreadpoolController
 
 from . import costs
 
 _lock = threading.Lock()
+# These are the limits that are in force, of which the least applies.
 _requests: list[int] = []
+# Each pool had so many threads before there was any limit.
 _original: list[int] = []
 
 
-if hasattr(os, "register_at_fork"):  # a child must not inherit the lock while it is held
+# A child must not inherit the lock while it is held.
+if hasattr(os, "register_at_fork"):
     os.register_at_fork(
         before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
     )
@@ -52,10 +56,12 @@ def blas_threads(limit: int) -> Iterator[None]:
 
 
 def one_torch_thread() -> AbstractContextManager[object]:
-    """torch runs on OpenMP, whose limit is each thread's own, and is not that of BLAS."""
-    if not sys.modules.get("torch"):
+    """Limit torch in this thread. It runs on OpenMP, where each thread has a separate limit."""
+    torch = sys.modules.get("torch")
+    if torch is None:
         return nullcontext()
-    sys.modules["torch"].get_num_threads()  # its first call in a thread would undo the limit
+    # The first call of torch in a thread would undo the limit, so it is made beforehand.
+    torch.get_num_threads()
     return _openmp().limit(limits=1)
 
 
@@ -65,5 +71,5 @@ def _openmp() -> ThreadpoolController:
 
 
 def threads_for(order: int) -> AbstractContextManager[None]:
-    """For algebra on matrices of this order. Idle BLAS threads spin, and slow the next pass."""
+    """Keep algebra on small matrices to one thread, since idle ones spin and slow the next pass."""
     return blas_threads(1) if order < costs.THREADED_ORDER else nullcontext()

@@ -20,8 +20,8 @@ def shown(monkeypatch, caplog):
     """Gives the bars and the advice of a fit on a terminal, where so many seconds are long."""
 
     def run(estimator, long_seconds, stream=Terminal):
-        monkeypatch.setattr(progress, "_TELLING_SECONDS", 0)
-        monkeypatch.setattr(progress, "_LONG_SECONDS", long_seconds)
+        monkeypatch.setattr(progress, "WARM_UP_SECONDS", 0)
+        monkeypatch.setattr(progress, "LONG_WAIT_SECONDS", long_seconds)
         monkeypatch.setattr(sys, "stderr", stream())
         estimator.fit(gaussian(600))
         return sys.stderr.getvalue(), caplog.messages
@@ -30,7 +30,7 @@ def shown(monkeypatch, caplog):
 
 
 def test_a_log_shows_the_time_left_only_when_asked(capsys, monkeypatch):
-    monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", 0)
+    monkeypatch.setattr(progress, "SECONDS_BETWEEN_LINES", 0)
     rbf("exact").fit(gaussian(600))
     assert capsys.readouterr() == ("", "")
     rbf("exact", verbose=True).fit(gaussian(600))
@@ -57,6 +57,6 @@ def test_short_quiet_and_unwatched_fits_show_nothing(shown):
 
 
 def test_the_command_names_a_flag(kpca, monkeypatch):
-    monkeypatch.setattr(progress, "_LONG_SECONDS", 0)
+    monkeypatch.setattr(progress, "LONG_WAIT_SECONDS", 0)
     np.save("x.npy", gaussian(600))
     assert "--variance-tol 1e-2" in kpca("fit x.npy -o model -k 50").err
