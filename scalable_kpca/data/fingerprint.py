@@ -7,6 +7,9 @@ from ..parallel import costs
 from ..parallel.spans import spans
 from .arrays import Array, Matrix
 
+# Digests are added modulo this, so that a sum of them can be saved as an int64.
+DIGEST_MODULUS = 2**63
+
 
 def mix_bits(bits: Array) -> Array:
     """The SplitMix64 finaliser: each input bit affects every output bit."""
@@ -28,5 +31,6 @@ def block_digest(block: Matrix, start: int) -> int:
             values = block[piece].ravel()
             places = np.arange(values.size)
         places = (places + (start + piece.start) * n_columns).astype(np.uint64)
-        total += int(mix_bits(mix_bits(places) ^ values.astype(np.float64).view(np.uint64)).sum())
-    return total % 2**63
+        value_bits = values.astype(np.float64).view(np.uint64)
+        total += int(mix_bits(mix_bits(places) ^ value_bits).sum())
+    return total % DIGEST_MODULUS

@@ -15,9 +15,12 @@ from ..parallel.jobs import Job, job
 from ..parallel.runner import Runner
 from ..storage.locations import Location, locate
 from ..storage.requests import concurrently
-from .arrays import Array, DType, Matrix, is_tensor
+from .arrays import FLOAT32, Array, DType, Matrix, is_tensor
 from .packing import Unpacked, packing_of
 from .rows import Part, Rows
+
+# These are numpy's codes for booleans, signed and unsigned integers, and floats.
+_NUMERIC_KINDS = "biuf"
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,8 @@ class RawFile:
     order: Literal["C", "F"] = "C"
 
     def __getitem__(self, rows: slice) -> Array:
-        if not self.shape[1]:  # an empty file cannot be mapped
+        # An empty file cannot be mapped.
+        if self.shape[1] == 0:
             return np.empty(self.shape, self.dtype)[rows]
         if getattr(self.path, "is_local", True):
             whole = np.memmap(str(self.path), self.dtype, "r", self.offset, self.shape, self.order)
@@ -44,14 +48,16 @@ class RawFile:
         """The rows are one run of values or, in Fortran order, one in each column."""
         height, width = self.shape
         size = self.dtype.itemsize
-        n_runs, per_row = (1, width) if self.order == "C" else (width, 1)
+        n_runs = 1 if self.order == "C" else width
+        per_row = width // n_runs
 
         def run(number: int) -> Array:
             start = self.offset + size * (number * height + rows.start * per_row)
             count = len(rows) * per_row
             return np.frombuffer(url.fetch(start, start + size * count), self.dtype)
 
-        return np.concatenate(concurrently(run, range(n_runs))).reshape(-1, width, order=self.order)
+        runs = concurrently(run, range(n_runs))
+        return np.concatenate(runs).reshape(-1, width, order=self.order)
 
 
 def _raw_file(X: Any) -> RawFile | None:
@@ -61,18 +67,24 @@ def _raw_file(X: Any) -> RawFile | None:
     root: Any = X
     while isinstance(root.base, np.ndarray):
         root = root.base
-    contiguous = X.flags.c_contiguous or X.flags.f_contiguous
-    if not (contiguous and isinstance(root.base, mmap.mmap) and os.path.isfile(X.filename or "")):
+    is_contiguous = X.flags.c_contiguous or X.flags.f_contiguous
+    if not (is_contiguous and isinstance(root.base, mmap.mmap)):
         return None
+    if not os.path.isfile(X.filename or ""):
+        return None
+
     if X.flags.writeable:
         root.flush()
     offset = root.offset + X.ctypes.data - root.ctypes.data
     file = RawFile(str(X.filename), offset, X.shape, X.dtype, "C" if X.flags.c_contiguous else "F")
+
     # The name may since have been given to another file.
-    same = os.path.getsize(str(file.path)) == root.base.size() and all(
-        np.array_equal(file[end], X[end], equal_nan=True) for end in (slice(1), slice(-1, None))
-    )
-    return file if same else None
+    if os.path.getsize(str(file.path)) != root.base.size():
+        return None
+    for end_row in (slice(1), slice(-1, None)):
+        if not np.array_equal(file[end_row], X[end_row], equal_nan=True):
+            return None
+    return file
 
 
 @dataclass(frozen=True)
@@ -83,7 +95,8 @@ class Hdf5File:
 
     def __getitem__(self, rows: slice) -> Array:
         with import_extra("h5py", "hdf5").File(self.path.readable(), "r") as file:
-            return file[self.key][:, rows].T if self.is_transposed else file[self.key][rows]
+            array = file[self.key]
+            return array[:, rows].T if self.is_transposed else array[rows]
 
 
 @dataclass(frozen=True)
@@ -116,7 +129,8 @@ def stored_rows(source: Any, array: Any) -> Rows:
     if packing := packing_of(array):
         source = Unpacked(source, packing)
         dtype = packing.dtype
-    return Rows((Part(source, n_rows, chunks[0]),), width, dtype, width)
+    part = Part(source, n_rows, row_group=chunks[0])
+    return Rows((part,), width, dtype, row_values=width)
 
 
 def numeric_values(partition: Any, dtype: DType) -> Array:
@@ -125,7 +139,9 @@ def numeric_values(partition: Any, dtype: DType) -> Array:
 
 def as_dask_array(X: Any) -> Any:
     """A dask array or dataframe as an array with whole rows in each block."""
-    X = X.data if hasattr(type(X), "dims") else X  # from under xarray's labels
+    is_xarray = hasattr(type(X), "dims")
+    if is_xarray:
+        X = X.data
     if "dask.dataframe" in sys.modules and hasattr(X, "columns"):
         check_numeric_columns(X)
         dtype = np.dtype(np.float32 if (X.dtypes == np.float32).all() else np.float64)
@@ -139,32 +155,37 @@ def as_dask_array(X: Any) -> Any:
 
 
 def check_numeric_columns(X: Any) -> None:
-    if text := [str(name) for name, kind in X.dtypes.items() if kind.kind not in "biuf"]:
+    text = [str(name) for name, dtype in X.dtypes.items() if dtype.kind not in _NUMERIC_KINDS]
+    if text:
         raise InputError(f"These columns are not numeric: {', '.join(text)}. Drop them first.")
 
 
 def check_numeric(dtype: DType) -> None:
-    if dtype.kind not in "biuf":
+    if dtype.kind not in _NUMERIC_KINDS:
         raise InputError(f"The data has type {dtype}. Convert it to real numbers first.")
 
 
 def as_matrix(block: Any) -> Matrix:
     """An array with NaN for masked entries, or a CSR matrix with each entry stored once."""
     if not sparse.issparse(block):
-        masked = np.ma.isMaskedArray(block) and np.ma.is_masked(block)
-        return block.astype(float).filled(np.nan) if masked else np.asarray(block)
-    if not (block := sparse.csr_matrix(block)).has_canonical_format:
+        if isinstance(block, np.ma.MaskedArray) and np.ma.is_masked(block):
+            return block.astype(float).filled(np.nan)
+        return np.asarray(block)
+
+    block = sparse.csr_matrix(block)
+    if not block.has_canonical_format:
         block = block.astype(np.result_type(block.dtype, np.float32))
         block.sum_duplicates()
     return block
 
 
 def check_unmasked(values: Any, name: str = "X") -> None:
-    """For any argument, since numpy drops a mask, even from the rows in a list."""
+    """Refuse masked values in an argument, since numpy drops a mask, even from rows in a list."""
     if isinstance(values, list | tuple) and any(map(np.ma.isMaskedArray, values)):
         values = np.ma.array(values)
     if np.ma.isMaskedArray(values) and np.ma.is_masked(values):
-        place = ", column ".join(map(str, np.argwhere(np.atleast_1d(values.mask))[0]))
+        first_masked = np.argwhere(np.atleast_1d(values.mask))[0]
+        place = ", column ".join(map(str, first_masked))
         raise NotFiniteError(
             f"Input {name} is masked at row {place} (counting from 0). Drop such rows, as with "
             "numpy.ma.compress_rows, or impute the values."
@@ -172,24 +193,31 @@ def check_unmasked(values: Any, name: str = "X") -> None:
 
 
 def as_pandas(X: Any) -> Any:
-    """Any other data frame that is in memory, so that one set of rules serves them all."""
+    """Convert a data frame of another library, so that one set of rules serves them all."""
     kind = type(X)
-    if hasattr(kind, "redundant_form"):  # scikit-bio's DistanceMatrix
+    is_scikit_bio_matrix = hasattr(kind, "redundant_form")
+    if is_scikit_bio_matrix:
         return X.to_data_frame()
-    if hasattr(kind, "iloc") or not (
-        hasattr(kind, "__arrow_c_stream__") and hasattr(kind, "columns")
-    ):
+    is_pandas = hasattr(kind, "iloc")
+    is_arrow_table = hasattr(kind, "__arrow_c_stream__") and hasattr(kind, "columns")
+    if is_pandas or not is_arrow_table:
         return X
     import pyarrow as pa
 
     return pa.table(X).to_pandas()
 
 
+def _is_biom_table(X: Any) -> bool:
+    return hasattr(type(X), "matrix_data")
+
+
 def annotated_columns(X: Any) -> list[str] | None:
     """The genes of an AnnData object, or the taxa of a BIOM table. None for anything else."""
     if hasattr(type(X), "var_names"):
-        return [*map(str, X.var_names)]
-    return [*map(str, X.ids("observation"))] if hasattr(type(X), "matrix_data") else None
+        return [str(name) for name in X.var_names]
+    if _is_biom_table(X):
+        return [str(name) for name in X.ids("observation")]
+    return None
 
 
 def anndata_part(X: Any, key: str) -> Any:
@@ -204,8 +232,8 @@ def anndata_part(X: Any, key: str) -> Any:
 
 
 def annotated_matrix(X: Any) -> Any:
-    """The matrix of either, with a row for each cell or sample."""
-    if hasattr(type(X), "matrix_data"):
+    """The matrix of an AnnData object or a BIOM table, with a row for each cell or sample."""
+    if _is_biom_table(X):
         return X.matrix_data.T
     if X.X is None:
         raise InputError("This AnnData object has no X. Pass one of its layers, or one of obsm.")
@@ -217,7 +245,9 @@ def from_tensor(X: Any) -> Array:
     if str(X.layout) != "torch.strided":
         raise InputError("A sparse tensor cannot be used. Pass X.to_dense(), or a scipy matrix.")
     # numpy lacks most of torch's narrow floating-point types.
-    return (X.float() if X.is_floating_point() and X.itemsize < 4 else X).numpy(force=True)
+    if X.is_floating_point() and X.itemsize < FLOAT32.itemsize:
+        X = X.float()
+    return X.numpy(force=True)
 
 
 def _count_rows(block: Matrix) -> int:
@@ -233,9 +263,12 @@ def _from_dask(X: Any, runner: Runner, keep_numbers: bool) -> Rows:
     X = as_dask_array(X)
     keys = [row[0] for row in X.__dask_keys__()]
     graph = dict(X.__dask_optimize__(X.__dask_graph__(), keys))
+
     # A shuffle gives each part the same rows every time, but in the order that they arrive.
-    shuffles = keep_numbers and any("barrier" in str(key) for key in graph)
-    chunks = [job(_sorted_rows if shuffles else as_matrix, Job(key, graph)) for key in keys]
+    must_sort = keep_numbers and any("barrier" in str(key) for key in graph)
+    convert = _sorted_rows if must_sort else as_matrix
+    chunks = [job(convert, Job(key, graph)) for key in keys]
+
     counts = X.chunks[0]
     if np.isnan(counts).any():
         counts = runner.run([job(_count_rows, chunk) for chunk in chunks], "counting rows")
@@ -243,21 +276,24 @@ def _from_dask(X: Any, runner: Runner, keep_numbers: bool) -> Rows:
     return Rows(parts, X.shape[1], X.dtype, X.shape[1], is_sparse=sparse.issparse(X._meta))
 
 
+def _from_stored(X: Any, runner: Runner) -> Rows:
+    # An open HDF5 file cannot be sent to a cluster, so its tasks open the file themselves.
+    if runner.client is not None and hasattr(X, "file"):
+        return stored_rows(Hdf5File(locate(X.file.filename).absolute(), X.name), X)
+    return stored_rows(_Stored(X), X)
+
+
 def as_rows(X: Any, runner: Runner, keep_numbers: bool = False) -> Rows:
     """Describe `X` without reading it. Values are checked as tasks read them.
 
-    With `keep_numbers`, a row has the same number in every pass, though perhaps not its own.
+    With `keep_numbers`, a row has the same number in every pass, even if dask shuffles `X`.
     """
     if isinstance(X, Rows):
         rows = X
     elif is_dask(X):
         rows = _from_dask(X, runner, keep_numbers)
     elif is_stored(X):
-        is_open_file = runner.client is not None and hasattr(X, "file")  # which cannot be sent
-        source = (
-            Hdf5File(locate(X.file.filename).absolute(), X.name) if is_open_file else _Stored(X)
-        )
-        rows = stored_rows(source, X)
+        rows = _from_stored(X, runner)
     elif (file := _raw_file(X)) is not None:
         rows = stored_rows(file, X)
     else:
@@ -284,12 +320,14 @@ def non_finite_entries(block: Matrix) -> tuple[Array, Array, Array]:
 
 
 def check_finite(block: Matrix, start: int, where: str = "") -> None:
-    if is_tensor(block):  # rows are checked before they are stored on a device
+    # Rows are checked before they are stored on a device.
+    if is_tensor(block):
         return
     values = block.data if sparse.issparse(block) else block
     if values.dtype.kind == "f" and not np.isfinite(values).all():
-        row, column, value = (each[0] for each in non_finite_entries(block))
+        rows, columns, bad_values = non_finite_entries(block)
+        kind = "NaN" if np.isnan(bad_values[0]) else "infinity"
         raise NotFiniteError(
-            f"Input X contains {'NaN' if np.isnan(value) else 'infinity'} at row {start + row}"
-            f"{where}, column {column} (counting from 0). Drop or impute such values."
+            f"Input X contains {kind} at row {start + rows[0]}{where}, column {columns[0]} "
+            "(counting from 0). Drop or impute such values."
         )

@@ -15,16 +15,23 @@ from ..parallel.passes import Passes
 from ..parallel.runner import Runner
 from ..parallel.spans import spans
 from .arrays import Array, Matrix, among, stack
-from .fingerprint import block_digest
+from .fingerprint import DIGEST_MODULUS, block_digest
 from .inputs import check_finite
 from .markers import ranges_of
 from .rows import Block, Rows, pick
+
+# A variance below this share of the squared mean is the rounding error of a constant column.
+_ROUNDING_VARIANCE = 1e-28
+_LEAST_PIECE_ROWS = 8
+# A read that also hashes the values takes this many times as long.
+_HASHING_SLOWNESS = 3
 
 
 class Moments(NamedTuple):
     """A mean, and the sum of squared deviations from it: by column, or as a full matrix."""
 
-    n_rows: float  # or their weight
+    # If the rows have weights, this is their sum.
+    n_rows: float
     mean: Array
     scatter: Array
 
@@ -54,8 +61,13 @@ def merge(*parts: Sequence[Any]) -> Moments:
 def _dense_moments(X: Array, weights: Array | None) -> Moments:
     # Measured from the first row, a constant column has a variance of exactly zero.
     centred = np.subtract(X, X[0], dtype=np.float64)
-    total = len(X) if weights is None else weights.sum()
-    mean = (np.einsum("ij->j", centred) if weights is None else weights @ centred) / total
+    if weights is None:
+        total = len(X)
+        mean = np.einsum("ij->j", centred) / total
+    else:
+        total = weights.sum()
+        mean = weights @ centred / total
+
     centred -= mean
     weighted = centred if weights is None else weights[:, None] * centred
     return Moments(total, X[0] + mean, np.einsum("ij,ij->j", weighted, centred))
@@ -66,10 +78,26 @@ def block_moments(block: Matrix, weights: Array | None = None) -> Moments:
     if sparse.issparse(block):
         total = n_rows if weights is None else weights.sum()
         mean, variance = mean_variance_axis(block.astype(np.float64), axis=0, weights=weights)
-        return Moments(total, mean, total * np.where(variance > 1e-28 * mean**2, variance, 0))
-    pieces = spans(n_rows, max(8, costs.CACHED_VALUES // n_columns))
-    parts = (_dense_moments(block[s], None if weights is None else weights[s]) for s in pieces)
-    return reduce(_merge_two, parts)
+        variance = np.where(variance > _ROUNDING_VARIANCE * mean**2, variance, 0)
+        return Moments(total, mean, total * variance)
+
+    def of_piece(piece: slice) -> Moments:
+        return _dense_moments(block[piece], None if weights is None else weights[piece])
+
+    pieces = spans(n_rows, max(_LEAST_PIECE_ROWS, costs.CACHED_VALUES // n_columns))
+    return reduce(_merge_two, map(of_piece, pieces))
+
+
+class _Look(NamedTuple):
+    """What the first read finds in some rows. It is flat, so that a checkpoint can save it."""
+
+    n_rows: float
+    mean: Array
+    scatter: Array
+    digest: int
+    picked: Matrix
+    # These are the `ranges_of` the rows, or 0 if nobody checks them.
+    ranges: Any
 
 
 def _first_look(
@@ -79,18 +107,20 @@ def _first_look(
     hashed: bool,
     with_ranges: bool,
     weights: Array | None = None,
-) -> tuple[Any, ...]:
+) -> _Look:
     check_finite(block, start)
     digest = block_digest(block, start) if hashed else 0
     ranges = ranges_of(block) if with_ranges else 0
-    return *block_moments(block, weights), digest, pick(block, start, wanted), ranges
+    return _Look(*block_moments(block, weights), digest, pick(block, start, wanted), ranges)
 
 
-def _merge_looks(*parts: Sequence[Any]) -> tuple[Any, ...]:
-    digest = sum(int(part[3]) for part in parts) % 2**63
-    picked = stack([part[4] for part in parts])
-    ranges = np.min([part[5] for part in parts], axis=0)
-    return *merge(*(part[:3] for part in parts)), digest, picked, ranges
+def _merge_looks(*parts: Sequence[Any]) -> _Look:
+    looks = [_Look(*part) for part in parts]
+    moments = reduce(_merge_two, (Moments(look.n_rows, look.mean, look.scatter) for look in looks))
+    digest = sum(int(look.digest) for look in looks) % DIGEST_MODULUS
+    picked = stack([look.picked for look in looks])
+    ranges = np.min([look.ranges for look in looks], axis=0)
+    return _Look(*moments, digest, picked, ranges)
 
 
 def first_look(rows: Rows, runner: Runner, indices: Array) -> tuple[Moments, Matrix, str]:
@@ -110,18 +140,21 @@ def first_look(rows: Rows, runner: Runner, indices: Array) -> tuple[Moments, Mat
 
     # Only a signature can show, without a read, that the rows are still those that were saved.
     passes = runner.passes.uncounted() if rows.signature else Passes()
-    steps = rows.steps(runner, label, job_for, _merge_looks, (1 + 2 * hashed) * rows.read_ns)
-    _, mean, scatter, digest, picked, ranges = passes.total(
-        label, (rows.signature, len(indices)), steps, _merge_looks
-    )
+    row_ns = _HASHING_SLOWNESS * rows.read_ns if hashed else rows.read_ns
+    steps = rows.steps(runner, label, job_for, _merge_looks, row_ns)
+    look = _Look(*passes.total(label, (rows.signature, len(indices)), steps, _merge_looks))
+
     if rows.check_ranges:
-        rows.check_ranges(ranges, mean * rows.n_rows)
-    if not np.isfinite(scatter).all():
-        column = np.argmin(np.isfinite(scatter))
+        rows.check_ranges(look.ranges, look.mean * rows.n_rows)
+    if not np.isfinite(look.scatter).all():
+        column = np.argmin(np.isfinite(look.scatter))
         raise InputError(f"Values in column {column} overflow when squared. Rescale the column.")
-    fingerprint = f"{rows.n_rows} x {rows.n_columns} {rows.dtype} {digest:016x}"
-    return Moments(rows.n_rows, mean, scatter), picked[np.argsort(order)], fingerprint
+
+    moments = Moments(rows.n_rows, look.mean, look.scatter)
+    fingerprint = f"{rows.n_rows} x {rows.n_columns} {rows.dtype} {look.digest:016x}"
+    return moments, look.picked[np.argsort(order)], fingerprint
 
 
 def column_moments(rows: Rows, runner: Runner) -> Moments:
-    return first_look(rows, runner.counting_in(Passes()), np.empty(0, int))[0]
+    moments, _, _ = first_look(rows, runner.counting_in(Passes()), np.empty(0, int))
+    return moments

@@ -6,20 +6,32 @@ from collections.abc import Sequence
 
 from ..errors import InputError
 
+# A message cuts a name this long, or one that cannot be printed, to the shorter length.
+_LONG_NAME = 60
+_CUT_NAME = 57
+_MOST_LISTED_COLUMNS = 40
+
+
+def _shown(name: str) -> str:
+    if name.isprintable() and len(name) < _LONG_NAME:
+        return name
+    return repr(name[:_CUT_NAME])
+
 
 def listed(names: Sequence[str], most: int = 12) -> str:
-    shown = [
-        name if name.isprintable() and len(name) < 60 else repr(name[:57]) for name in names[:most]
-    ]
-    return ", ".join(shown) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+    text = ", ".join(_shown(name) for name in names[:most])
+    if len(names) > most:
+        text += f" and {len(names) - most:,} more"
+    return text
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    ending = "" if count == 1 else "s"
+    return f"{count:,} {noun}{ending}"
 
 
 def folded(name: str) -> str:
-    """Without letter case, padding, a comment's mark, or zeros at the end of a number."""
+    """A name without letter case, padding, a comment's mark, or zeros at the end of a number."""
     name = " ".join(name.split()).casefold().removeprefix("#")
     return re.sub(r"^(\d+)(?:\.0*|(\.\d*[1-9])0*)$", r"\1\2", name)
 
@@ -40,22 +52,28 @@ def find(wanted: Sequence[str], names: Sequence[str], whose: str) -> list[int]:
     exact = {name: position for position, name in enumerate(names)}
     if all(name in exact for name in wanted):
         return [exact[name] for name in wanted]
+
+    # A column that has one wanted name exactly can match no other.
+    claimed = set(wanted)
     loose: dict[str, list[int]] = {}
-    claimed = set(wanted)  # a column that has one wanted name exactly serves no other
     for position, name in enumerate(names):
         if name not in claimed:
             loose.setdefault(folded(name), []).append(position)
-    found = [[exact[name]] if name in exact else loose.get(folded(name), []) for name in wanted]
-    if absent := [name for name, places in zip(wanted, found, strict=True) if not places]:
+    matches = {
+        name: [exact[name]] if name in exact else loose.get(folded(name), []) for name in wanted
+    }
+
+    absent = [name for name in wanted if not matches[name]]
+    if absent:
         raise InputError(
             f"The data has no column {listed(absent)}, which {whose}. "
-            f"Its columns are: {listed(names, 40)}."
+            f"Its columns are: {listed(names, _MOST_LISTED_COLUMNS)}."
         )
-    matches = dict(zip(wanted, found, strict=True))
     n_uses = Counter(places[0] for places in matches.values())
-    if unclear := [name for name, own in matches.items() if len(own) > 1 or n_uses[own[0]] > 1]:
+    unclear = [name for name, places in matches.items() if len(places) > 1 or n_uses[places[0]] > 1]
+    if unclear:
         raise InputError(
             f"Several columns match {listed(unclear)} apart from letter case or padding. Give "
             "the columns exactly those names."
         )
-    return [places[0] for places in found]
+    return [matches[name][0] for name in wanted]

@@ -9,7 +9,7 @@ import numpy as np
 from ..errors import InputError
 from .arrays import FLOAT32, FLOAT64, Array, DType
 
-# What netCDF leaves where nothing was written, even in a variable that names no _FillValue.
+# netCDF leaves one of these where nothing was written, even in a variable that has no _FillValue.
 _NETCDF_FILLS = (9.969209968386869e36, -32767, 65535, -(2**31) + 1, 2**32 - 1, -(2**63) + 2)
 
 
@@ -21,32 +21,42 @@ class Packing(NamedTuple):
 
 
 def _numbers(attribute: Any) -> Array:
-    is_coded = isinstance(attribute, str) and attribute.endswith("=")  # as xarray does in zarr 3
-    return (
-        np.frombuffer(base64.b64decode(attribute), "<f8")
-        if is_coded
-        else np.ravel(attribute).astype(float)
-    )
+    # In zarr 3, xarray writes a float in base64.
+    if isinstance(attribute, str) and attribute.endswith("="):
+        return np.frombuffer(base64.b64decode(attribute), "<f8")
+    return np.ravel(attribute).astype(float)
+
+
+def _attributes(array: Any) -> dict[str, Any]:
+    """The attributes of an array, with its _FillValue even if that is kept elsewhere."""
+    attributes = dict(getattr(array, "attrs", {}))
+    is_xarray_in_zarr_2 = "_ARRAY_DIMENSIONS" in attributes
+    if is_xarray_in_zarr_2 and getattr(array, "fill_value", None) is not None:
+        attributes.setdefault("_FillValue", array.fill_value)
+
+    may_be_netcdf = array.dtype.kind == "f" or "DIMENSION_LIST" in attributes
+    if may_be_netcdf and getattr(array, "fillvalue", 0) in _NETCDF_FILLS:
+        attributes.setdefault("_FillValue", array.fillvalue)
+    return attributes
 
 
 def packing_of(array: Any) -> Packing | None:
-    attributes = dict(getattr(array, "attrs", {}))
-    if "_ARRAY_DIMENSIONS" in attributes and getattr(array, "fill_value", None) is not None:
-        attributes.setdefault("_FillValue", array.fill_value)  # where xarray keeps it in zarr 2
-    is_netcdf = array.dtype.kind == "f" or "DIMENSION_LIST" in attributes
-    if is_netcdf and (fill := getattr(array, "fillvalue", 0)) in _NETCDF_FILLS:
-        attributes.setdefault("_FillValue", fill)
+    """How to unpack an array, or None if its stored numbers are its values."""
+    attributes = _attributes(array)
     if array.dtype.kind == "i" and "true" in str(attributes.get("_Unsigned")).lower():
         raise InputError("The array is marked _Unsigned. Open it with xarray, and save its values.")
-    marks = [
-        _numbers(attributes[name]) for name in ("_FillValue", "missing_value") if name in attributes
-    ]
-    missing = np.concatenate([[], *marks])
+
+    missing = np.empty(0)
+    for name in ("_FillValue", "missing_value"):
+        if name in attributes:
+            missing = np.append(missing, _numbers(attributes[name]))
     scale = _numbers(attributes.get("scale_factor", 1))
     offset = _numbers(attributes.get("add_offset", 0))
     if np.isnan(missing).all() and (scale == 1).all() and not offset.any():
         return None
-    missing = missing.astype(array.dtype) if array.dtype.kind == "f" else missing
+
+    if array.dtype.kind == "f":
+        missing = missing.astype(array.dtype)
     return Packing(missing, scale, offset, FLOAT32 if array.dtype == FLOAT32 else FLOAT64)
 
 

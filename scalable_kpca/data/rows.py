@@ -14,16 +14,35 @@ from ..parallel.jobs import Job, job
 from ..parallel.passes import ResumablePass
 from ..parallel.runner import Runner
 from ..parallel.spans import even_spans, extent, spans
-from .arrays import Array, DType, Matrix, among, on_host, stack
+from .arrays import FLOAT64, Array, DType, Matrix, among, on_host, stack
 from .sources import Converted, Numbered, Only, Source, Without, as_source
+
+# A stored entry of a sparse row is a float64 and an int32, which is as much as so many values.
+_VALUES_PER_SPARSE_ENTRY = 1.5
+# Each thread runs only a few tasks between saves, since a slow disk can outlast the arithmetic.
+_MOST_ROUNDS_BETWEEN_SAVES = 4
+# This stands for no bytes in a divisor.
+_NEGLIGIBLE_BYTES = 1e-9
 
 
 @dataclass(frozen=True)
 class Part:
-    source: Any  # a Source or an array, or a job or future that gives one
+    """Consecutive rows that come from one source.
+
+    Attributes
+    ----------
+    source
+        A `Source` or an array, or a job or a future that gives one.
+    row_group
+        So many rows are decoded together, and a cut among them reads them twice.
+    streams
+        Whether the source can go through its rows without holding them all.
+    """
+
+    source: Any
     n_rows: int
-    row_group: int = 1  # rows that are decoded together, so that a cut among them reads them twice
-    streams: bool = False  # whether its source can go through them without holding them all
+    row_group: int = 1
+    streams: bool = False
 
 
 class Block(NamedTuple):
@@ -41,32 +60,45 @@ class Reads:
     count: float = 0
 
 
+def _read(sources: Sequence[Any], pieces: Sequence[slice], step: int) -> Iterator[Matrix]:
+    """The rows of a block, a step at a time. A block of several pieces is a single step."""
+    batches = (
+        batch.values
+        for source, piece in zip(sources, pieces, strict=True)
+        for batch in as_source(source).batches(piece, step)
+    )
+    if len(pieces) == 1:
+        yield from batches
+    else:
+        yield stack(list(batches))
+
+
 def _on_block(
     function: Callable[..., Any],
     combine: Callable[..., Any] | None,
     block: tuple[int, int, int],
     pieces: tuple[slice, ...],
     weights: Array | None,
-    *rest: Any,
+    *sources_and_args: Any,
 ) -> Any:
+    """The task of `Rows.job`. Each source is an argument, so that a job's result can replace it."""
     start, _, step = block
-    sources = rest[: len(pieces)]
-    args = rest[len(pieces) :]
+    sources = sources_and_args[: len(pieces)]
+    args = sources_and_args[len(pieces) :]
 
     def results() -> Iterator[Any]:
-        first = start
-        read = (
-            (batch.values for batch in as_source(source).batches(piece, step))
-            for source, piece in zip(sources, pieces, strict=True)
-        )
-        for rows in next(read) if len(pieces) == 1 else [stack([x for each in read for x in each])]:
-            own = slice(first - start, first - start + rows.shape[0])
-            yield function(
-                rows, first, *args, **{} if weights is None else {"weights": weights[own]}
-            )
-            first += rows.shape[0]
+        n_done = 0
+        for rows in _read(sources, pieces, step):
+            if weights is None:
+                yield function(rows, start + n_done, *args)
+            else:
+                step_weights = weights[n_done : n_done + rows.shape[0]]
+                yield function(rows, start + n_done, *args, weights=step_weights)
+            n_done += rows.shape[0]
 
-    return stack(list(results())) if combine is None else reduce(combine, results())
+    if combine is None:
+        return stack(list(results()))
+    return reduce(combine, results())
 
 
 def _as_read(block: Matrix, start: int) -> Matrix:
@@ -74,10 +106,12 @@ def _as_read(block: Matrix, start: int) -> Matrix:
 
 
 def flat(column: Array, start: int, unit: float = 1) -> Array:
+    """A block of one column as a vector, in this unit."""
     return column[:, 0].astype(float) / unit
 
 
 def pick(block: Matrix, start: int, indices: Array) -> Matrix:
+    """The rows of a block whose numbers are among these ascending ones."""
     return on_host(block[among(indices, start, start + block.shape[0]) - start])
 
 
@@ -93,20 +127,28 @@ class Rows:
     parts: tuple[Part, ...]
     n_columns: int
     dtype: DType
-    row_values: float  # stored values in a row: fewer than its columns if sparse
+    # A sparse row stores fewer values than it has columns.
+    row_values: float
     is_sparse: bool = False
-    whole: Matrix | None = None  # the data itself, if it is in this process's memory
+    # This is the data itself, if it is in this process's memory.
+    whole: Matrix | None = None
     column_names: Sequence[str] | None = None
-    signature: str | None = None  # changes whenever the values may have, if they come from files
-    weights: "Rows | None" = None  # one positive column, unless all rows weigh the same
+    # Rows that come from files have a signature, which changes whenever their values may have.
+    signature: str | None = None
+    # The weights are one positive column, or None if all rows weigh the same.
+    weights: "Rows | None" = None
     mean_weight: float = 1.0
-    n_copies: int | None = None  # the sum of the weights, if they are whole numbers
-    check_ranges: Callable[..., None] | None = None  # given `markers.ranges_of`, and the sums
+    # This is the sum of the weights, if they are whole numbers.
+    n_copies: int | None = None
+    # The first read calls this with `markers.ranges_of` all rows, and the sums of the columns.
+    check_ranges: Callable[..., None] | None = None
     reads: Reads = field(default_factory=Reads, compare=False)
-    _starts: Array = field(init=False, compare=False)  # of each part, and then the end
+    # These are the number of each part's first row, and then the number of rows.
+    _starts: Array = field(init=False, compare=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "_starts", np.cumsum([0, *(part.n_rows for part in self.parts)]))
+        lengths = [part.n_rows for part in self.parts]
+        object.__setattr__(self, "_starts", np.cumsum([0, *lengths]))
 
     @classmethod
     def in_memory(cls, X: Matrix, runner: Runner) -> "Rows":
@@ -122,7 +164,7 @@ class Rows:
 
     @property
     def row_bytes(self) -> float:
-        return 8 * self.row_values
+        return FLOAT64.itemsize * self.row_values
 
     @property
     def read_ns(self) -> float:
@@ -143,6 +185,7 @@ class Rows:
         stored_bytes = self.row_values * self.dtype.itemsize
         step = max(1, int(np.ceil(room / (2 * stored_bytes + row_bytes))))
         size = max(1, min(int(np.ceil(by_time)), step))
+
         blocks: list[slice] = []
         # Blocks end where parts and row groups do, so that a pass reads each byte once.
         for start, part in zip(self._starts.tolist(), self.parts, strict=False):
@@ -153,11 +196,11 @@ class Rows:
             if blocks and high - blocks[-1].start <= size:
                 blocks[-1] = slice(blocks[-1].start, high)
                 continue
-            held = result_bytes + (0 if part.streams else stored_bytes)
-            unit = min(part.row_group, max(size, int(2 * runner.budget.per_task / (held or 1e-9))))
-            cuts = even_spans(part.n_rows, max(unit, size // unit * unit), unit)
-            cuts = [slice(max(low, start + s.start), min(high, start + s.stop)) for s in cuts]
-            blocks += [cut for cut in cuts if extent(cut) > 0]
+            held_bytes = result_bytes if part.streams else result_bytes + stored_bytes
+            for cut in _cuts(part, size, held_bytes, runner):
+                wanted = slice(max(low, start + cut.start), min(high, start + cut.stop))
+                if extent(wanted) > 0:
+                    blocks.append(wanted)
         return [Block(block.start, block.stop, step) for block in blocks]
 
     def _pieces(self, block: Block) -> tuple[tuple[slice, ...], list[Any]]:
@@ -165,9 +208,10 @@ class Rows:
         pieces = []
         sources = []
         index = int(np.searchsorted(self._starts, block.start, side="right")) - 1
-        while (start := int(self._starts[index])) < block.stop:
+        while self._starts[index] < block.stop:
+            start = int(self._starts[index])
             part = self.parts[index]
-            index = index + 1
+            index += 1
             if part.n_rows:
                 stop = min(block.stop - start, part.n_rows)
                 pieces.append(slice(max(block.start - start, 0), stop))
@@ -188,9 +232,9 @@ class Rows:
 
         If `weighted`, and the rows differ in weight, it also gets `weights`, whose mean is 1.
         """
-        weights = (
-            self.weights.job(flat, block, self.mean_weight) if weighted and self.weights else None
-        )
+        weights = None
+        if weighted and self.weights:
+            weights = self.weights.job(flat, block, self.mean_weight)
         pieces, sources = self._pieces(block)
         name = name or function.__name__
         return job(
@@ -219,10 +263,11 @@ class Rows:
         def from_row(first: int) -> Iterator[tuple[int, float, Any]]:
             blocks = self.blocks(runner, row_ns, row_bytes, slice(first, None))
             longest = max(block.stop - block.start for block in blocks)
-            # A few at most, since a slow disk can take far longer than the arithmetic.
-            size = runner.between_saves(len(blocks), longest * row_ns, most_rounds=4)
-            for n_done, total in runner.sums(list(map(make_job, blocks)), label, combine, size):
-                yield blocks[n_done - 1].stop, blocks[n_done - 1].stop / self.n_rows, total
+            size = runner.between_saves(len(blocks), longest * row_ns, _MOST_ROUNDS_BETWEEN_SAVES)
+            jobs = [make_job(block) for block in blocks]
+            for n_done, total in runner.sums(jobs, label, combine, size):
+                reached = blocks[n_done - 1].stop
+                yield reached, reached / self.n_rows, total
 
         return from_row
 
@@ -232,23 +277,23 @@ class Rows:
             return self.whole[indices]
         order = np.argsort(indices)
         ascending = indices[order]
-        jobs = [
-            self.job(pick, block, wanted)
-            for block in self.blocks(runner, self.read_ns)
-            if len(wanted := among(ascending, block.start, block.stop))
-        ]
+        jobs = []
+        for block in self.blocks(runner, self.read_ns):
+            wanted = among(ascending, block.start, block.stop)
+            if len(wanted):
+                jobs.append(self.job(pick, block, wanted))
         return stack(runner.run(jobs, "sampling rows"))[np.argsort(order)]
 
     def gather(self, runner: Runner) -> Matrix:
-        return self.take(np.arange(self.n_rows), runner) if self.whole is None else self.whole
+        if self.whole is not None:
+            return self.whole
+        return self.take(np.arange(self.n_rows), runner)
 
     def relative_weights(self, runner: Runner) -> Array:
-        """Of all rows, with a mean of 1."""
-        return (
-            flat(self.weights.gather(runner), 0, self.mean_weight)
-            if self.weights
-            else np.ones(self.n_rows)
-        )
+        """The weights of all rows, with a mean of 1."""
+        if self.weights is None:
+            return np.ones(self.n_rows)
+        return flat(self.weights.gather(runner), 0, self.mean_weight)
 
     def held_as(self, X: Matrix, runner: Runner) -> "Rows":
         """These rows, with their weights, now that they have been gathered into `X`."""
@@ -272,21 +317,23 @@ class Rows:
             return self
         parts = []
         for start, part in zip(self._starts, self.parts, strict=False):
-            if len(own := among(dropped, start, start + part.n_rows) - start):
-                source = _wrap(Without, part.source, own)
-                part = replace(part, source=source, n_rows=part.n_rows - len(own))
+            places = among(dropped, start, start + part.n_rows) - start
+            if len(places):
+                source = _wrap(Without, part.source, places)
+                part = replace(part, source=source, n_rows=part.n_rows - len(places))
             parts.append(part)
-        signature = self.signature and tokenize(self.signature, dropped)
+        signature = tokenize(self.signature, dropped) if self.signature else None
         return replace(self, parts=tuple(parts), whole=None, signature=signature)
 
     def only(self, kept: Array) -> "Rows":
         """The rows with these numbers, given in ascending order."""
-        parts = tuple(
-            replace(part, source=_wrap(Only, part.source, own, part.streams), n_rows=len(own))
-            for start, part in zip(self._starts, self.parts, strict=False)
-            if len(own := among(kept, start, start + part.n_rows) - start)
-        )
-        return replace(self, parts=parts, whole=None, signature=None)
+        parts = []
+        for start, part in zip(self._starts, self.parts, strict=False):
+            places = among(kept, start, start + part.n_rows) - start
+            if len(places):
+                source = _wrap(Only, part.source, places, part.streams)
+                parts.append(replace(part, source=source, n_rows=len(places)))
+        return replace(self, parts=tuple(parts), whole=None, signature=None)
 
     def converted(self, is_sparse: bool) -> "Rows":
         """These rows, made sparse or dense a block at a time."""
@@ -308,14 +355,32 @@ class Rows:
         return Rows(parts, self.n_columns + 1, self.dtype, self.n_columns + 1, reads=self.reads)
 
 
+def _cuts(part: Part, size: int, held_bytes: float, runner: Runner) -> list[slice]:
+    """Cut a part into blocks of about `size` rows, and between its row groups if memory allows.
+
+    A task holds `held_bytes` for each row of its block.
+    """
+    n_fitting = int(2 * runner.budget.per_task / (held_bytes or _NEGLIGIBLE_BYTES))
+    unit = min(part.row_group, max(size, n_fitting))
+    n_units = max(1, size // unit)
+    return even_spans(part.n_rows, n_units * unit, unit)
+
+
 def stored_values(X: Matrix) -> float:
-    return 1.5 * X.nnz / max(1, X.shape[0]) + 1 if sparse.issparse(X) else X.shape[1]
+    """The size of an average row, in float64 values."""
+    if sparse.issparse(X):
+        return _VALUES_PER_SPARSE_ENTRY * X.nnz / max(1, X.shape[0]) + 1
+    return X.shape[1]
 
 
 def messages(X: Matrix) -> list[slice]:
     """Pieces of a matrix that are small enough to send to a cluster."""
-    return spans(X.shape[0], max(1, int(costs.MESSAGE_BYTES / (8 * stored_values(X) or 1))))
+    row_bytes = max(1, FLOAT64.itemsize * stored_values(X))
+    return spans(X.shape[0], max(1, int(costs.MESSAGE_BYTES / row_bytes)))
 
 
 def _wrap(wrapper: Callable[..., Source], source: Any, *args: Any) -> Any:
-    return wrapper(source, *args) if hasattr(source, "__getitem__") else job(wrapper, source, *args)
+    """`wrapper(source, *args)`, which is a job if the source is still a job or a future."""
+    if hasattr(source, "__getitem__"):
+        return wrapper(source, *args)
+    return job(wrapper, source, *args)

@@ -12,6 +12,9 @@ from .moments import Moments, first_look
 from .rows import Rows
 from .weights import rows_at
 
+_LEAST_POOL_ROWS = 200
+_SEED_LIMIT = 2**62
+
 
 def capped_sample(wanted: int, least: int, n_rows: int, row_bytes: float) -> int:
     """`wanted` rows, cut to what exists and, down to `least`, to what a sample may weigh."""
@@ -20,6 +23,8 @@ def capped_sample(wanted: int, least: int, n_rows: int, row_bytes: float) -> int
 
 
 class Sample:
+    """A random sample of the rows, which is fetched as far as it is needed."""
+
     def __init__(self, rows: Rows, runner: Runner, seed: int) -> None:
         self._rows = rows
         self._runner = runner
@@ -31,28 +36,30 @@ class Sample:
         return np.random.default_rng([self.seed, zlib.crc32(purpose.encode())])
 
     def seed_for(self, purpose: str) -> int:
-        return int(self.rng(purpose).integers(2**62))
+        return int(self.rng(purpose).integers(_SEED_LIMIT))
 
     @cached_property
     def indices(self) -> Array:
-        """With weights, a sample of the rows' copies, so that it needs no weights itself."""
+        """The numbers of the sampled rows. They are drawn by weight, and so need no weights."""
         rows = self._rows
         rng = self.rng("sample")
+        if rows.weights is None:
+            return rng.choice(rows.n_rows, min(rows.n_rows, costs.SAMPLE_ROWS), replace=False)
+
         places: Array
-        if not (size := rows.n_copies if rows.weights else rows.n_rows):
-            places = rng.random(costs.SAMPLE_ROWS) * rows.mean_weight * rows.n_rows
+        if rows.n_copies:
+            places = rng.choice(rows.n_copies, min(rows.n_copies, costs.SAMPLE_ROWS), replace=False)
         else:
-            places = rng.choice(size, min(size, costs.SAMPLE_ROWS), replace=False)
-        return rows_at(rows.weights, places, self._runner) if rows.weights else places
+            places = rng.random(costs.SAMPLE_ROWS) * rows.mean_weight * rows.n_rows
+        return rows_at(rows.weights, places, self._runner)
 
     def capped(self, wanted: int, least: int = 1) -> int:
         return capped_sample(wanted, least, self._rows.n_rows, self._rows.row_bytes)
 
     @property
     def pool_size(self) -> int:
-        return self.capped(
-            int(np.clip(costs.POOL_BYTES / self._rows.row_bytes, 200, costs.POOL_ROWS))
-        )
+        n_fitting = costs.POOL_BYTES / self._rows.row_bytes
+        return self.capped(int(np.clip(n_fitting, _LEAST_POOL_ROWS, costs.POOL_ROWS)))
 
     def first(self, count: int) -> Matrix:
         if self._rows.whole is not None:
@@ -66,18 +73,18 @@ class Sample:
 
     @cached_property
     def distinct(self) -> tuple[Matrix, float]:
-        """Its distinct rows, and how many the data may have."""
+        """The distinct rows of the sample, and how many the data may have."""
         return distinct_rows(self.first(self.capped(costs.COUNTED_ROWS)), self._rows.n_rows)
 
     def everything(self) -> Matrix:
-        """All the rows, in their own order. There must be no more than a sample may have."""
+        """All the rows, in the order of the data. There must be no more than a sample may have."""
         if self._rows.whole is not None or self._rows.weights:
             return self._rows.gather(self._runner)
         return self.first(self._rows.n_rows)[np.argsort(self.indices)]
 
     @property
     def _usual_count(self) -> int:
-        """Each fetch reads the whole source, so it takes what later steps will want as well."""
+        """The rows to fetch at once. A fetch reads the whole source, so it looks ahead."""
         room = int(costs.HELD_FRACTION * self._runner.budget.limit / self._rows.row_bytes)
         return self.capped(max(room, self.pool_size))
 

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from .arrays import Array, Matrix, dense
 
+# Shorter rows are stored by column: numpy's loops follow the memory, and short loops are slow.
 _SHORT_ROW = 24
 
 
@@ -27,22 +28,27 @@ class Scaling:
         return 1 if self.scale is None else self.scale
 
     def raw(self, X: Matrix) -> Matrix:
-        """`X` in its own type, unless it must be scaled."""
+        """`X` in the type that it came in, unless it must be scaled."""
         if self.shift is not None or self.scale is not None:
             return self(X)
         return sparse.csr_matrix(X) if self.is_sparse else dense(X)
 
     def __call__(self, X: Matrix) -> Matrix:
         """A scaled float64 copy of `X`, sparse if and only if the training data was."""
-        if self.is_sparse:
-            X = sparse.csr_matrix(X, dtype=np.float64, copy=True)
-            X.sum_duplicates()
-            if self.shift is not None:  # it is zero but in columns that are nearly all filled
-                X = X - sparse.csr_matrix(np.ones((X.shape[0], 1))) @ sparse.csr_matrix(self.shift)
-            if self.scale is not None:
-                X.data /= self.scale[X.indices]
-            return X
-        # numpy's loops follow the memory, and those along a short row are slow.
+        return self._sparse_copy(X) if self.is_sparse else self._dense_copy(X)
+
+    def _sparse_copy(self, X: Matrix) -> Matrix:
+        X = sparse.csr_matrix(X, dtype=np.float64, copy=True)
+        X.sum_duplicates()
+        if self.shift is not None:
+            # The rows stay sparse, since only columns that are nearly full have a shift.
+            ones = sparse.csr_matrix(np.ones((X.shape[0], 1)))
+            X = X - ones @ sparse.csr_matrix(self.shift)
+        if self.scale is not None:
+            X.data /= self.scale[X.indices]
+        return X
+
+    def _dense_copy(self, X: Matrix) -> Array:
         X = np.array(dense(X), dtype=float, order="F" if X.shape[1] < _SHORT_ROW else "C")
         if self.shift is not None:
             X -= self.shift

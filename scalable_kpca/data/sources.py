@@ -13,8 +13,10 @@ from .arrays import Array, Matrix, among, dense, stack
 
 class Batch(NamedTuple):
     values: Matrix
-    labels: Mapping[str, Any] = {}  # Arrow arrays, from the same read
-    numbers: Any = None  # of its rows in the whole input, where the source knows them
+    # The labels are Arrow arrays, from the same read as the values.
+    labels: Mapping[str, Any] = {}
+    # These are the numbers of the rows in the whole input, where the source knows them.
+    numbers: Any = None
 
 
 class Source:
@@ -36,7 +38,8 @@ class _Sliceable(Source):
 
     def batches(self, rows: slice, step: int, labels: Sequence[str] = ()) -> Iterator[Batch]:
         block = self.array[rows]
-        for piece in spans(extent(rows), step):  # slicing would copy a whole sparse block
+        for piece in spans(extent(rows), step):
+            # A slice of all of a sparse block would copy it.
             yield Batch(block if extent(rows) <= step else block[piece])
 
 
@@ -46,9 +49,12 @@ def as_source(rows: Any) -> Source:
 
 
 def _numbered(source: Any, rows: slice, step: int) -> Iterator[tuple[int, int, Matrix]]:
+    """Each batch of a source as its first row, the row after its last, and its values."""
     start = rows.start
-    for block, *_ in as_source(source).batches(rows, step):
-        yield start, (start := start + block.shape[0]), block
+    for batch in as_source(source).batches(rows, step):
+        stop = start + batch.values.shape[0]
+        yield start, stop, batch.values
+        start = stop
 
 
 @dataclass(frozen=True)
@@ -59,9 +65,10 @@ class Without(Source):
     dropped: Array
 
     def batches(self, rows: slice, step: int, labels: Sequence[str] = ()) -> Iterator[Batch]:
+        # In the source, a row lies further on by the number of dropped rows before it.
         ends = np.array([rows.start, rows.stop - 1])
-        shifted = self.dropped - np.arange(len(self.dropped))
-        first, last = (ends + np.searchsorted(shifted, ends, side="right")).tolist()
+        n_kept_before = self.dropped - np.arange(len(self.dropped))
+        first, last = (ends + np.searchsorted(n_kept_before, ends, side="right")).tolist()
         for start, stop, block in _numbered(self.source, slice(first, last + 1), step):
             kept = np.delete(np.arange(stop - start), among(self.dropped, start, stop) - start)
             if len(kept):
@@ -74,7 +81,8 @@ class Only(Source):
 
     source: Any
     kept: Array
-    streams: bool  # whether the source can go through its rows without holding them all
+    # This says whether the source can go through its rows without holding them all.
+    streams: bool
 
     def batches(self, rows: slice, step: int, labels: Sequence[str] = ()) -> Iterator[Batch]:
         kept = self.kept[rows]
@@ -83,8 +91,9 @@ class Only(Source):
         for piece in spans(length, length if self.streams else step):
             piece = slice(first + piece.start, first + piece.stop)
             for start, stop, block in _numbered(self.source, piece, step):
-                if len(own := among(kept, start, stop)):
-                    yield Batch(block[own - start])
+                wanted = among(kept, start, stop)
+                if len(wanted):
+                    yield Batch(block[wanted - start])
 
 
 @dataclass(frozen=True)
@@ -96,7 +105,8 @@ class Numbered(Source):
 
     def batches(self, rows: slice, step: int, labels: Sequence[str] = ()) -> Iterator[Batch]:
         for start, stop, block in _numbered(self.source, rows, step):
-            numbers = self.first + np.arange(start, stop, dtype=np.result_type(block.dtype, "f4"))
+            dtype = np.result_type(block.dtype, np.float32)
+            numbers = self.first + np.arange(start, stop, dtype=dtype)
             yield Batch(np.column_stack([dense(block), numbers]))
 
 
