@@ -24,5 +24,6 @@ __all__ = [
     "Tanimoto",
 ]
 
-for _name in __all__:  # so that pickles name only what is public
+# Pickles then name this module, and not the files that the classes happen to be in.
+for _name in __all__:
     globals()[_name].__module__ = __name__

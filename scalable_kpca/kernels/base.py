@@ -17,6 +17,26 @@ from ..parallel import costs
 from ..parallel.spans import spans
 from .columns import checked_scales, positions_of, viewed
 
+# These claims may no longer be true once a subclass redefines `profile`.
+_CLAIMS_OF_PROFILE = ("positive_definite", "is_gaussian", "is_linear", "frequencies")
+# If it redefines `__call__`, nor may these.
+_CLAIMS_OF_PAIRING = ("ignores_shifts", "is_radial", "pairing", "diagonal", "value_ns")
+_CLAIMS_BY_METHOD = {
+    "profile": _CLAIMS_OF_PROFILE,
+    "__call__": _CLAIMS_OF_PROFILE + _CLAIMS_OF_PAIRING,
+}
+# Without a formula for it, the diagonal is read from Gram matrices of so many rows.
+_DIAGONAL_BLOCK_ROWS = 32
+
+
+def _is_outdated(cls: type, claim: str, method: str) -> bool:
+    """Whether `cls` inherits a claim from a class that had another definition of the method."""
+    claimant = next((each for each in cls.__mro__ if claim in vars(each)), object)
+    definition = getattr(claimant, method, None)
+    if definition is None or getattr(definition, "__isabstractmethod__", False):
+        return False
+    return definition is not getattr(cls, method)
+
 
 class Kernel(BaseEstimator):
     """A symmetric function k(x, y). A subclass need only define `__call__`.
@@ -66,18 +86,12 @@ class Kernel(BaseEstimator):
     columns: Any = None
     length_scale: Any = None
     was_given_a_view: bool = False
-    adapted: ClassVar[tuple[str, ...]] = ()  # parameters that `adapt` sets where they are None
-    takes_raw_rows: bool = False  # in their own type, where nothing has scaled them
-    __array_ufunc__ = None  # so that a numpy number times a kernel is a kernel
-
-    # What may no longer be true once a subclass redefines each of these.
-    _CLAIMS: ClassVar = {
-        "profile": ("positive_definite", "is_gaussian", "is_linear", "frequencies"),
-        "__call__": (
-            *("positive_definite", "is_gaussian", "is_linear", "frequencies"),
-            *("ignores_shifts", "is_radial", "pairing", "diagonal", "value_ns"),
-        ),
-    }
+    # `adapt` sets these parameters, where they are None.
+    adapted: ClassVar[tuple[str, ...]] = ()
+    # If so, the kernel gets rows in the type that they came in, unless they must be scaled.
+    takes_raw_rows: bool = False
+    # This makes a numpy number times a kernel a kernel.
+    __array_ufunc__ = None
 
     def __init__(self, columns: Any = None) -> None:
         self.columns = columns
@@ -85,15 +99,9 @@ class Kernel(BaseEstimator):
 
     def __init_subclass__(cls, **kwargs: object) -> None:
         super().__init_subclass__(**kwargs)
-
-        def owner(name: str) -> type:
-            return next((each for each in cls.__mro__ if name in vars(each)), object)
-
-        for definition, claims in cls._CLAIMS.items():
+        for method, claims in _CLAIMS_BY_METHOD.items():
             for claim in claims:
-                meant = getattr(owner(claim), definition, None)
-                is_open = meant is None or getattr(meant, "__isabstractmethod__", False)
-                if not is_open and meant is not getattr(cls, definition):
+                if _is_outdated(cls, claim, method):
                     setattr(cls, claim, vars(Kernel)[claim])
 
     @abstractmethod
@@ -103,7 +111,8 @@ class Kernel(BaseEstimator):
 
     def diagonal(self, X: Matrix) -> Array:
         """k(x, x) for each row of `X`."""
-        return np.concatenate([np.diagonal(self(X[s], X[s])) for s in spans(X.shape[0], 32)])
+        blocks = spans(X.shape[0], _DIAGONAL_BLOCK_ROWS)
+        return np.concatenate([np.diagonal(self(X[rows], X[rows])) for rows in blocks])
 
     def check_parameters(self) -> None:
         """Raise `InputError` if a parameter is out of range."""
@@ -139,8 +148,10 @@ class Kernel(BaseEstimator):
     @property
     def own_view(self) -> tuple[Any, Any]:
         """`columns` and `length_scale`, unless a subclass has those names for its own use."""
-        is_ours = self.was_given_a_view or type(self).__init__.__module__.startswith(__package__)
-        return (self.columns, self.length_scale) if is_ours else (None, None)
+        has_built_in_init = type(self).__init__.__module__.startswith(__package__)
+        if self.was_given_a_view or has_built_in_init:
+            return self.columns, self.length_scale
+        return None, None
 
     def view_of(self, X: Matrix) -> Matrix:
         """Its columns of `X`, each over its length scale."""
@@ -151,11 +162,12 @@ class Kernel(BaseEstimator):
         return min(n_features, len(columns)) if isinstance(columns, list) else n_features
 
     def seen_columns(self, n_columns: int) -> Array:
-        """A mask of those that any part of it sees."""
+        """A mask of the columns that any part of this kernel sees."""
         seen = np.zeros(n_columns, bool)
         for leaf in self.leaf_kernels():
-            columns, _ = leaf.own_view
-            seen[slice(None) if columns is None else columns] |= leaf.pairing != "constant"
+            if leaf.pairing != "constant":
+                columns, _ = leaf.own_view
+                seen[slice(None) if columns is None else columns] = True
         return seen
 
     @property
@@ -167,7 +179,8 @@ class Kernel(BaseEstimator):
         if self.sees_whole_rows:
             return self
         other = copy(self)
-        other.columns = other.length_scale = None
+        other.columns = None
+        other.length_scale = None
         return other
 
     def bound_to(self, names: Sequence[str] | None, n_columns: int) -> Self:
@@ -189,7 +202,10 @@ class Kernel(BaseEstimator):
         return [[self]]
 
     def __add__(self, other: Any) -> "Kernel":
-        return self if np.isscalar(other) and other == 0 else Sum(self, _as_kernel(other))
+        # The built-in `sum` starts from 0.
+        if np.isscalar(other) and other == 0:
+            return self
+        return Sum(self, _as_kernel(other))
 
     def __mul__(self, other: Any) -> "Kernel":
         return Product(self, _as_kernel(other))
@@ -210,7 +226,8 @@ def _as_kernel(term: Any) -> Kernel:
 class Constant(Kernel):
     """k(x, y) = value: what a number in a sum or a product becomes."""
 
-    positive_definite = ignores_shifts = True
+    positive_definite = True
+    ignores_shifts = True
     pairing = "constant"
 
     def __init__(self, value: float = 1) -> None:
@@ -234,7 +251,8 @@ class Constant(Kernel):
 
 class _Combination(Kernel):
     pairing = "combination"
-    combine: ClassVar[Callable[[Any, Any], Any]]  # in place
+    # It combines the values of the two parts in place, in those of the first.
+    combine: ClassVar[Callable[[Any, Any], Any]]
 
     def __init__(self, k1: Kernel, k2: Kernel) -> None:
         self.k1 = k1

@@ -11,22 +11,29 @@ from ..data.inputs import check_unmasked
 from ..errors import InputError
 
 
-def positions_of(columns: Any, names: Sequence[Any] | None, n_columns: int) -> list[int]:
-    """From names, positions, a slice of positions or a mask."""
-    check_unmasked(columns, "columns")
-    wanted = (
-        columns
-        if isinstance(columns, slice)
-        else np.atleast_1d(np.asarray(columns, object)).tolist()
-    )
-    if isinstance(wanted, list) and (text := [each for each in wanted if isinstance(each, str)]):
-        places = {name: place for place, name in enumerate(() if names is None else names)}
-        if absent := [name for name in text if name not in places]:
+def _without_names(columns: Any, names: Sequence[Any] | None) -> Any:
+    """A choice of columns as a slice or a list, with a position in place of each name."""
+    if isinstance(columns, slice):
+        return columns
+    wanted = np.atleast_1d(np.asarray(columns, object)).tolist()
+    wanted_names = [each for each in wanted if isinstance(each, str)]
+    if not wanted_names:
+        return wanted
+
+    places = {} if names is None else {name: place for place, name in enumerate(names)}
+    for name in wanted_names:
+        if name not in places:
             raise InputError(
-                f"The kernel's columns include {absent[0]!r}, which X does not name. Pass a data "
+                f"The kernel's columns include {name!r}, which X does not name. Pass a data "
                 "frame that has it, or give positions."
             )
-        wanted = [places[each] if isinstance(each, str) else each for each in wanted]
+    return [places[each] if isinstance(each, str) else each for each in wanted]
+
+
+def positions_of(columns: Any, names: Sequence[Any] | None, n_columns: int) -> list[int]:
+    """The positions of columns that are given as names, positions, a slice or a mask."""
+    check_unmasked(columns, "columns")
+    wanted = _without_names(columns, names)
     try:
         found = np.arange(n_columns)[wanted].tolist()
     except (IndexError, TypeError) as error:
@@ -57,14 +64,21 @@ def checked_scales(length_scale: Any, n_columns: int) -> Array:
 
 
 def viewed(X: Matrix, columns: Any, length_scale: Any) -> Matrix:
+    """These columns of `X`, each over its length scale. None leaves either step out."""
     check_unmasked(X)
     if columns is not None:
         names = getattr(X, "columns", None)
-        X = X if sparse.issparse(X) or is_tensor(X) else np.asarray(X)
-        X = (X.tocsr() if sparse.issparse(X) else X)[:, positions_of(columns, names, X.shape[1])]
+        if sparse.issparse(X):
+            X = X.tocsr()
+        elif not is_tensor(X):
+            X = np.asarray(X)
+        X = X[:, positions_of(columns, names, X.shape[1])]
     if length_scale is None:
         return X
+
     factors = 1 / checked_scales(length_scale, np.shape(X)[1])
     if sparse.issparse(X):
         return sparse.csr_matrix(X.multiply(factors))
-    return X * X.new_tensor(factors) if is_tensor(X) else np.asarray(X) * factors
+    if is_tensor(X):
+        return X * X.new_tensor(factors)
+    return np.asarray(X) * factors

@@ -15,12 +15,27 @@ from .base import Kernel
 from .external import Precomputed
 
 _OF_VALUES = (
-    *("braycurtis", "canberra", "chebyshev", "cityblock", "correlation", "cosine", "euclidean"),
-    *("jensenshannon", "mahalanobis", "minkowski", "seuclidean", "sqeuclidean"),
+    "braycurtis",
+    "canberra",
+    "chebyshev",
+    "cityblock",
+    "correlation",
+    "cosine",
+    "euclidean",
+    "jensenshannon",
+    "mahalanobis",
+    "minkowski",
+    "seuclidean",
+    "sqeuclidean",
 )
 _OF_PRESENCES = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
 _OF_MATCHES = (*_OF_PRESENCES, "hamming")
-_OPTIONS = {"p": "minkowski", "V": "seuclidean", "VI": "mahalanobis"}
+_METRIC_OF_OPTION = {"p": "minkowski", "V": "seuclidean", "VI": "mahalanobis"}
+
+# An eigenvalue of the correlation matrix below this share of the largest counts as zero.
+_SINGULAR_SHARE = 1e-12
+# A given distance may be off by this share of the largest, as rounding in a file would leave it.
+_ROUNDING_SHARE = 1e-3
 
 
 class Distance(Kernel):
@@ -38,7 +53,8 @@ class Distance(Kernel):
     """
 
     adapted = ("V", "VI")
-    not_zero_for_equal_rows: tuple[str, ...] = ("russellrao",)  # in scipy's cdist
+    # With these metrics scipy's cdist puts a row at some distance from itself.
+    not_zero_for_equal_rows: tuple[str, ...] = ("russellrao",)
     undefined_below_zero: tuple[str, ...] = ("braycurtis", "jensenshannon")
 
     def __init__(
@@ -82,7 +98,7 @@ class Distance(Kernel):
     def check_parameters(self) -> None:
         if not callable(self.metric):
             check_choice("metric", self.metric, (*sorted(_OF_VALUES + _OF_MATCHES), "precomputed"))
-        for name, metric in _OPTIONS.items():
+        for name, metric in _METRIC_OF_OPTION.items():
             if getattr(self, name) is not None and self.metric != metric:
                 raise InputError(f"{name} applies only to the metric {metric!r}. Leave it unset.")
         if not self.has_coordinates and (self.columns is not None or self.w is not None):
@@ -93,8 +109,9 @@ class Distance(Kernel):
         if self.metric == "seuclidean" and self.V is None:
             self.V = np.where(variances > 0, variances, 1)
         if self.metric == "mahalanobis" and self.VI is None:
-            units = np.outer(*2 * [np.sqrt(np.where(variances > 0, variances, 1))])
-            self.VI = pinvh(covariance() / units, rtol=1e-12) / units
+            deviations = np.sqrt(np.where(variances > 0, variances, 1))
+            units = np.outer(deviations, deviations)
+            self.VI = pinvh(covariance() / units, rtol=_SINGULAR_SHARE) / units
 
     def check_amounts(self, X: Matrix) -> None:
         if self.metric in self.undefined_below_zero and X.size and X.min() < 0:
@@ -105,10 +122,12 @@ class Distance(Kernel):
             )
 
     def __call__(self, X: Matrix, Y: Matrix) -> Array:
-        X, Y = (dense(self.view_of(each)).astype(float) for each in (X, Y))
+        X = dense(self.view_of(X)).astype(float)
+        Y = dense(self.view_of(Y)).astype(float)
         self.check_amounts(X)
         self.check_amounts(Y)
-        given = {name: getattr(self, name) for name in (*_OPTIONS, "w")}
+
+        given = {name: getattr(self, name) for name in (*_METRIC_OF_OPTION, "w")}
         options = {name: value for name, value in given.items() if value is not None}
         if self.metric in _OF_PRESENCES:
             X = X != 0
@@ -117,6 +136,7 @@ class Distance(Kernel):
             distances = cdist(X, Y, self.metric, **options)
         except (ValueError, TypeError) as error:
             raise InputError(f"{self!r} does not suit X: {error}. Check its options.") from error
+
         # scipy leaves 0/0, or the root of a rounding error, between some rows that are alike.
         left, right = np.nonzero(~np.isfinite(distances))
         if not np.allclose(_proportions(X[left]), _proportions(Y[right])):
@@ -132,9 +152,9 @@ class Distance(Kernel):
     def value_ns(self, n_features: float) -> float:
         if callable(self.metric):
             return costs.PYTHON_VALUE_NS
-        column_ns = {"braycurtis": costs.DIFFERENCE_NS, "jaccard": costs.MULTIPLY_ADD_NS}
-        each = column_ns.get(str(self.pairing), costs.SCIPY_TERM_NS)
-        return costs.NUMPY_VALUE_NS + each * self.view_width(n_features)
+        by_pairing = {"braycurtis": costs.DIFFERENCE_NS, "jaccard": costs.MULTIPLY_ADD_NS}
+        column_ns = by_pairing.get(str(self.pairing), costs.SCIPY_TERM_NS)
+        return costs.NUMPY_VALUE_NS + column_ns * self.view_width(n_features)
 
 
 def _proportions(X: Array) -> Array:
@@ -143,7 +163,7 @@ def _proportions(X: Array) -> Array:
 
 
 class CdistDistance(Distance):
-    """What a model before format version 4 was fitted with, and must go on scoring with."""
+    """The distance that models before format version 4 were fitted with, and still score with."""
 
     not_zero_for_equal_rows = ()
     undefined_below_zero = ()
@@ -154,10 +174,11 @@ class CdistDistance(Distance):
 
 
 class PrecomputedDistance(Precomputed):
-    """What `Distance("precomputed")` is fitted as."""
+    """The kernel that `Distance("precomputed")` is fitted as."""
 
     def of_entries(self, entries: Any) -> Any:
-        return entries * entries * -0.5  # in operators that ONNX values have too
+        # This uses only operators that ONNX values have too.
+        return entries * entries * -0.5
 
     def training_rows(self, rows: Rows) -> Rows:
         if rows.is_sparse:
@@ -168,8 +189,9 @@ class PrecomputedDistance(Precomputed):
 
     def diagonal(self, X: Matrix) -> Array:
         values = super().diagonal(X)
-        largest = X[:, :-1].max(initial=0)
-        if X.min() < -1e-3 * largest or (-2 * values > (1e-3 * largest) ** 2).any():
+        allowance = _ROUNDING_SHARE * X[:, :-1].max(initial=0)
+        squared_self_distances = -2 * values
+        if X.min() < -allowance or (squared_self_distances > allowance**2).any():
             raise InputError(
                 "Distances are never negative, and are 0 from a row to itself. If X holds "
                 "similarities, convert them to distances, or in Python use kernel='precomputed'."

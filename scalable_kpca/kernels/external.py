@@ -14,13 +14,17 @@ from .base import Kernel
 
 
 class _Table:
-    """The values among the training rows that are known so far."""
+    """The values among the training rows that are known so far, in an upper triangle."""
 
     def __init__(self, rows: Matrix) -> None:
         size = rows.shape[0]
         self.numbers = {row_key(row): number for number, row in enumerate(each_row(rows))}
         self.values = np.zeros((size, size))
         self.is_known = np.zeros((size, size), bool)
+
+    def numbers_of(self, rows: list[Any]) -> Array:
+        """The number of each row in the table, or -1 if it is not a training row."""
+        return np.array([self.numbers.get(row_key(row), -1) for row in rows])
 
 
 class Pairwise(Kernel):
@@ -37,34 +41,41 @@ class Pairwise(Kernel):
 
     @property
     def takes_raw_rows(self) -> bool:  # type: ignore[override]
-        return not hasattr(self.metric, "diag")
+        is_of_gaussian_processes = hasattr(self.metric, "diag")
+        return not is_of_gaussian_processes
 
     def remember(self, rows: Matrix | None) -> None:
         self._table = None if rows is None else _Table(rows)
 
-    def _values(self, left: list[Any], right: list[Any], pairs: tuple[Array, Array]) -> Array:
-        """For the rows at these pairs of places."""
-        numbers = self._table.numbers if self._table else {}
-        i, j = (
-            np.array([numbers.get(row_key(row), -1) for row in rows])[places]
-            for rows, places in zip((left, right), pairs, strict=True)
-        )
-        values = np.empty(len(i))
-        is_known = np.zeros(len(i), bool)
+    def _values(
+        self, left: list[Any], right: list[Any], left_places: Array, right_places: Array
+    ) -> Array:
+        """k(left[i], right[j]) for each pair of places i and j."""
+        values = np.empty(len(left_places))
         table = self._table
-        is_tabled, i, j = np.minimum(i, j) >= 0, np.minimum(i, j), np.maximum(i, j)
-        if table:
-            is_known = is_tabled & table.is_known[i, j]
-            values[is_known] = table.values[i, j][is_known]
+        if table is None:
+            for pair, (i, j) in enumerate(zip(left_places, right_places, strict=True)):
+                values[pair] = self.metric(left[i], right[j], **self.options)
+            return values
+
+        left_numbers = table.numbers_of(left)[left_places]
+        right_numbers = table.numbers_of(right)[right_places]
+        lower = np.minimum(left_numbers, right_numbers)
+        higher = np.maximum(left_numbers, right_numbers)
+        is_tabled = lower >= 0
+        is_known = is_tabled & table.is_known[lower, higher]
+        values[is_known] = table.values[lower, higher][is_known]
+
         for n in np.flatnonzero(~is_known):
-            place = i[n], j[n]
-            if table and is_tabled[n] and table.is_known[place]:  # its mirror image came first
-                values[n] = table.values[place]
+            entry = lower[n], higher[n]
+            # The mirror image of this pair may have come earlier in this loop.
+            if is_tabled[n] and table.is_known[entry]:
+                values[n] = table.values[entry]
                 continue
-            values[n] = self.metric(left[pairs[0][n]], right[pairs[1][n]], **self.options)
-            if table and is_tabled[n]:
-                table.values[place] = values[n]
-                table.is_known[place] = True
+            values[n] = self.metric(left[left_places[n]], right[right_places[n]], **self.options)
+            if is_tabled[n]:
+                table.values[entry] = values[n]
+                table.is_known[entry] = True
         return values
 
     def __call__(self, X: Matrix, Y: Matrix) -> Array:
@@ -72,13 +83,15 @@ class Pairwise(Kernel):
             return pairwise_kernels(X, Y, metric=self.metric, **self.options)
         left = each_row(X)
         right = each_row(Y)
-        pairs = np.divmod(np.arange(len(left) * len(right)), len(right))
-        return self._values(left, right, pairs).reshape(len(left), len(right))
+        left_places, right_places = np.divmod(np.arange(len(left) * len(right)), len(right))
+        return self._values(left, right, left_places, right_places).reshape(len(left), len(right))
 
     def diagonal(self, X: Matrix) -> Array:
         if not self.takes_raw_rows:
             return super().diagonal(X)
-        return self._values(rows := each_row(X), rows, (np.arange(len(rows)),) * 2)
+        rows = each_row(X)
+        places = np.arange(len(rows))
+        return self._values(rows, rows, places, places)
 
     def value_ns(self, n_features: float) -> float:
         return costs.PYTHON_VALUE_NS if self.takes_raw_rows else super().value_ns(n_features)

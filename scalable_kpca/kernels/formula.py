@@ -12,29 +12,23 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-_ARITHMETIC = (
-    "add",
-    "subtract",
-    "multiply",
-    "divide",
-    "negative",
-    "absolute",
-    "maximum",
-    "minimum",
-)
-_FUNCTIONS = ("exp", "tanh", "cos", "sin")
+_OPERATORS = ("add", "subtract", "multiply", "divide", "negative")
 _UNDEFINED_BELOW_ZERO = ("sqrt", "log", "log1p", "power")
-OPERATIONS = (*_ARITHMETIC, *_FUNCTIONS, *_UNDEFINED_BELOW_ZERO)
+FUNCTIONS = ("absolute", "maximum", "minimum", "exp", "tanh", "cos", "sin", *_UNDEFINED_BELOW_ZERO)
+OPERATIONS = (*_OPERATORS, *FUNCTIONS)
+# These ufuncs are recorded as powers.
+_EXPONENTS = {"square": 2, "reciprocal": -1}
+# A whole power up to this is recorded as a product.
 _LONGEST_UNROLLED_POWER = 16
-# The derivatives of each operation by its operands, given those and its result.
+# Each of these gives an operation's derivatives by its operands, from those and its result.
 _PARTIALS: dict[str, Callable[..., tuple[Any, ...]]] = {
     "add": lambda a, b, result: (1, 1),
     "subtract": lambda a, b, result: (1, -1),
     "multiply": lambda a, b, result: (b, a),
     "divide": lambda a, b, result: (1 / b, -result / b),
     "power": lambda a, b, result: (b * a ** (b - 1), result * np.log(a)),
-    "maximum": lambda a, b, result: (a >= b, a < b),
-    "minimum": lambda a, b, result: (a <= b, a > b),
+    "maximum": lambda a, b, result: (np.where(a >= b, 1, 0), np.where(a < b, 1, 0)),
+    "minimum": lambda a, b, result: (np.where(a <= b, 1, 0), np.where(a > b, 1, 0)),
     "negative": lambda a, result: (-1,),
     "absolute": lambda a, result: (np.sign(a),),
     "exp": lambda a, result: (result,),
@@ -66,18 +60,20 @@ class Formula(NamedTuple):
         constants = [(np.float64(each), None) for each in self.constants]
         operations = {name: partial(_by_chain_rule, name) for name in OPERATIONS}
         with np.errstate(all="ignore"):
-            return evaluate(self.steps, (argument, 1.0), constants, operations)[1]
+            _, slopes = evaluate(self.steps, (argument, 1.0), constants, operations)
+        return slopes
 
 
 def _by_chain_rule(name: str, *operands: tuple[Any, Any]) -> tuple[Any, Any]:
-    """On pairs of a value and its derivative, which for a constant is None."""
+    """Apply an operation to pairs of a value and its derivative, which for a constant is None."""
     values, slopes = zip(*operands, strict=True)
     result = getattr(np, name)(*values)
-    terms = zip(_PARTIALS[name](*values, result), slopes, strict=True)
-    # A term that is clipped flat stays flat, even under a root.
-    return result, sum(
-        np.where(inner == 0, 0, outer * inner) for outer, inner in terms if inner is not None
-    )
+    slope: Any = 0
+    for outer, inner in zip(_PARTIALS[name](*values, result), slopes, strict=True):
+        if inner is not None:
+            # A term that is clipped flat stays flat, even under a root.
+            slope = slope + np.where(inner == 0, 0, outer * inner)
+    return result, slope
 
 
 def evaluate(
@@ -85,13 +81,21 @@ def evaluate(
 ) -> Any:
     """Follow the steps, with values of any kind that `operations` takes."""
     values = [argument]
-    for name, *operands in map(str.split, steps):
-        inputs = [(values if each[0] == "v" else constants)[int(each[1:])] for each in operands]
+
+    def value_of(operand: str) -> Any:
+        number = int(operand[1:])
+        return values[number] if operand.startswith("v") else constants[number]
+
+    for step in steps:
+        name, *operands = step.split()
+        inputs = [value_of(operand) for operand in operands]
         values.append(operations[name](*inputs))
     return values[-1]
 
 
 class _Symbol(NDArrayOperatorsMixin):
+    """Stands for the result of the last step so far, and records what is done with it."""
+
     def __init__(self, steps: list[str], constants: list[float]) -> None:
         self.steps = steps
         self.constants = constants
@@ -108,11 +112,13 @@ class _Symbol(NDArrayOperatorsMixin):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         name = ufunc.__name__
-        if name in ("square", "reciprocal"):
-            name, inputs = "power", (*inputs, 2 if name == "square" else -1)
-        if name == "power" and isinstance(power := inputs[1], Real):
-            if abs(power) in range(1, _LONGEST_UNROLLED_POWER + 1):
-                product: Any = reduce(operator.mul, [self] * int(abs(float(power))))
+        if name in _EXPONENTS:
+            inputs = (*inputs, _EXPONENTS[name])
+            name = "power"
+        if name == "power" and isinstance(inputs[1], Real):
+            power = float(inputs[1])
+            if power.is_integer() and 1 <= abs(power) <= _LONGEST_UNROLLED_POWER:
+                product: Any = reduce(operator.mul, [self] * int(abs(power)))
                 return 1 / product if power < 0 else product
             if power == 0.5:
                 return np.sqrt(self)

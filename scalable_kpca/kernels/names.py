@@ -48,16 +48,16 @@ def make_kernel(kernel: Any, options: dict[str, Any] | None = None, **offered: A
         made = KERNELS[kernel]()
         made.set_params(**{name: offered[name] for name in made.get_params() if name in offered})
         if isinstance(made, Matern):
-            made.set_params(**options or {})
+            made.set_params(**(options or {}))
     else:
         raise InputError(
             f"Unknown kernel {kernel!r}. Use one of {', '.join(KERNELS)}, a callable or a Kernel "
             "object. For a metric of scipy, use kernels.Distance."
         )
     made.check_parameters()
-    return (
-        PrecomputedDistance() if isinstance(made, Distance) and not made.has_coordinates else made
-    )
+    if isinstance(made, Distance) and not made.has_coordinates:
+        return PrecomputedDistance()
+    return made
 
 
 def kernel_name(kernel: object) -> str | None:
@@ -71,7 +71,8 @@ def _option_entry(value: Any) -> Any:
     if isinstance(value, Kernel):
         return kernel_entry(value)
     if isinstance(value, slice):
-        return {"slice": [each and int(each) for each in (value.start, value.stop, value.step)]}
+        bounds = value.start, value.stop, value.step
+        return {"slice": [None if bound is None else int(bound) for bound in bounds]}
     if np.ndim(value):
         return [_option_entry(each) for each in value]
     return value.item() if isinstance(value, np.generic) else value
@@ -86,22 +87,20 @@ def _option_from(entry: Any) -> Any:
 def kernel_entry(kernel: Any) -> dict[str, Any]:
     """A kernel in plain values or, if it is the user's code, with that code as "object"."""
     if name := kernel_name(kernel):
-        return {
-            "name": name,
-            "options": {
-                key: _option_entry(each) for key, each in kernel.get_params(deep=False).items()
-            },
-        }
+        parameters = kernel.get_params(deep=False)
+        options = {key: _option_entry(value) for key, value in parameters.items()}
+        return {"name": name, "options": options}
     if isinstance(kernel, Pairwise):
         return {"object": kernel.metric, "options": kernel.options}
     return {"object": kernel, "options": None}
 
 
 def kernel_from(entry: dict[str, Any]) -> Any:
+    """The kernel that `kernel_entry` has described."""
     if "name" in entry:
-        kernel = _SAVED[entry["name"]](
-            **{key: _option_from(each) for key, each in entry["options"].items()}
-        )
+        kind = _SAVED[entry["name"]]
+        parameters = {key: _option_from(value) for key, value in entry["options"].items()}
+        kernel = kind(**parameters)
         kernel.check_parameters()
         return kernel
     options = entry["options"]

@@ -35,7 +35,8 @@ class RadialKernel(ProfileKernel):
         super().__init__(columns)
         self.gamma = gamma
         self.length_scale = length_scale
-        self.was_given_a_view |= length_scale is not None
+        if length_scale is not None:
+            self.was_given_a_view = True
 
 
 class RBF(RadialKernel):
@@ -82,10 +83,12 @@ class Matern(RadialKernel):
         r = np.sqrt(4 * self.nu * t)
         if self.nu == 0.5:
             return np.exp(-r)
-        return (1 + r if self.nu == 1.5 else 1 + r * (1 + r * (1 / 3))) * np.exp(-r)
+        if self.nu == 1.5:
+            return (1 + r) * np.exp(-r)
+        return (1 + r * (1 + r * (1 / 3))) * np.exp(-r)
 
     def frequencies(self, normal: Array, uniform: Array) -> Array:
-        # Student's t with 2 nu degrees of freedom.
+        # The spectral density is Student's t with 2 nu degrees of freedom.
         mixing = special.gammaincinv(self.nu, uniform) / self.nu
         return normal * np.sqrt(2 * self.coefficient(normal.shape[1]) / mixing)[:, None]
 
@@ -100,5 +103,5 @@ class Laplacian(RadialKernel):
         return np.exp(-t)
 
     def frequencies(self, normal: Array, uniform: Array) -> Array:
-        # Independent Cauchy coordinates.
+        # The spectral density has independent Cauchy coordinates.
         return self.coefficient(normal.shape[1]) * np.tan(np.pi * (special.ndtr(normal) - 0.5))

@@ -11,12 +11,14 @@ from .base import Kernel
 
 
 def tanimoto_in_place(products: Any, left_norms: Any, right_norms: Any) -> None:
-    """From x·y and the squared norms."""
+    """Turn the products x·y into values of the kernel, given the squared norms."""
     union = left_norms[:, None] + right_norms
     union -= products
-    if left_norms.min() == 0 == right_norms.min():
-        products += (is_empty := union == 0)
-        union += is_empty
+    if left_norms.min() == 0 and right_norms.min() == 0:
+        # Two zero rows are alike.
+        is_empty = union == 0
+        products[is_empty] = 1
+        union[is_empty] = 1
     products /= union
 
 
@@ -28,7 +30,8 @@ class Tanimoto(Kernel):
 
     def __call__(self, X: Matrix, Y: Matrix) -> Array:
         X, Y = check_pairwise_arrays(self.view_of(X), self.view_of(Y), dtype=np.float64)
-        tanimoto_in_place(values := dense(X @ Y.T), squared_norms(X), squared_norms(Y))
+        values = dense(X @ Y.T)
+        tanimoto_in_place(values, squared_norms(X), squared_norms(Y))
         return values
 
     def diagonal(self, X: Matrix) -> Array:
