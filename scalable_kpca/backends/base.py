@@ -16,6 +16,8 @@ from ..parallel import costs
 
 # Below exp of these, values are flushed to zero: subnormal numbers slow products a hundredfold.
 SMALLEST_EXPONENT = {FLOAT32: -60.0, FLOAT64: -600.0}
+# The compiled products take so many rows at a time, so a tile's height is a multiple of it.
+BLOCK_ROWS = 6
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Backend:
     edge: int = costs.TILE_EDGE
     room: float = costs.PANEL_BYTES
 
-    # Whether its calls only queue work, so that reading any value waits for all that is queued.
+    # If so, its calls only queue work, and reading any value waits for all that is queued.
     runs_ahead: ClassVar[bool] = False
 
     def array(self, values: Any, dtype: DType = FLOAT64) -> Any:
@@ -61,8 +63,10 @@ class Backend:
         """Raise if `what`, which is Python code on numpy arrays, cannot run here."""
 
     def panel_height(self, width: int) -> int:
-        """Rows in a tile that has `width` columns."""
-        return min(2 * self.edge, max(self.edge // 3, self.edge**2 // width // 6 * 6))
+        """The rows in a tile that has `width` columns, and about the area of a square one."""
+        height = self.edge**2 // width
+        height -= height % BLOCK_ROWS
+        return min(2 * self.edge, max(self.edge // 3, height))
 
     def product(self, A: Any, B: Any, out: Any) -> None:
         if sparse.issparse(A) or sparse.issparse(B):
@@ -87,22 +91,25 @@ class Backend:
             out[...] = cdist(X, Y, pairing)
 
     def apply_profile(self, kernel: ProfileKernel, formula: Formula | None, tile: Any) -> None:
-        if formula is None or formula.steps:
+        is_identity = formula is not None and not formula.steps
+        if not is_identity:
             if kernel.is_radial:
                 np.maximum(tile, 0, out=tile)
             with np.errstate(over="ignore", invalid="ignore"):
                 tile[...] = kernel.profile(tile)
-        if kernel.is_radial and tile.min() < (tiny := np.exp(SMALLEST_EXPONENT[tile.dtype])):
-            tile[abs(tile) < tiny] = 0
+        if kernel.is_radial:
+            tiny = np.exp(SMALLEST_EXPONENT[tile.dtype])
+            if tile.min() < tiny:
+                tile[abs(tile) < tiny] = 0
 
     def tanimoto(self, products: Any, left_norms: Any, right_norms: Any) -> None:
         tanimoto_in_place(products, left_norms, right_norms)
 
-    def cos_sin(self, turns: Any, out: Any) -> None:
-        """out = [cos(2π turns), sin(2π turns)], side by side."""
-        angles = 2 * np.pi * (turns - np.rint(turns))
-        np.cos(angles, out=out[:, : turns.shape[1]])
-        np.sin(angles, out=out[:, turns.shape[1] :])
+    def cos_sin(self, cycles: Any, out: Any) -> None:
+        """out = [cos(2π cycles), sin(2π cycles)], side by side."""
+        angles = 2 * np.pi * (cycles - np.rint(cycles))
+        np.cos(angles, out=out[:, : cycles.shape[1]])
+        np.sin(angles, out=out[:, cycles.shape[1] :])
 
     def fused(self, tiles: Any, n_columns: int, n_vectors: int) -> Any:
         """Something with the method `products` of `tiles` that never stores a tile, or None."""

@@ -16,16 +16,18 @@ _FunctionCache: Any = caching.FunctionCache
 
 @cache
 def _sources() -> bytes:
-    """numba watches only the file of the function, and not those that write its code."""
+    """The files that write compiled code. numba itself watches only that of the function."""
     return b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 
 
 def _seal(data: bytes, codegen: Any) -> bytes:
-    # Unlike processors that share a folder can write over each other's files.
+    # The seal names the processor, since different ones that share a folder can swap files.
     return hashlib.sha1(data + _sources() + str(codegen.magic_tuple()).encode()).digest()
 
 
 class _Sealed(_Contents):
+    """Compiled code, saved with a hash that shows whether it is whole and still applies."""
+
     def reduce(self, cres: Any) -> Any:
         data = dumps(super().reduce(cres))
         return data, _seal(data, cres.codegen)
@@ -43,18 +45,23 @@ class _Cache(_FunctionCache):
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
             found = super().load_overload(sig, target_context)
-        except Exception:  # a broken pickle can raise anything
+        except Exception:
+            # A broken pickle can raise anything. The index is emptied, so that new code is saved.
             with suppress(OSError):
-                self.flush()  # so that the code, compiled anew, can be saved
+                self.flush()
             return None
-        return found if found and tuple(found.signature.args) == tuple(sig) else None
+        if found and tuple(found.signature.args) == tuple(sig):
+            return found
+        return None
 
     def save_overload(self, sig: Any, data: Any) -> None:
-        with suppress(Exception):  # a full disk, or a broken index
+        # The disk may be full, or the index broken.
+        with suppress(Exception):
             super().save_overload(sig, data)
 
 
 def cached(dispatcher: Any) -> Any:
-    with suppress(RuntimeError, OSError):  # no folder is writable
+    """A function of numba's with this cache, or with none if no folder is writable."""
+    with suppress(RuntimeError, OSError):
         dispatcher._cache = _Cache(dispatcher.py_func)
     return dispatcher

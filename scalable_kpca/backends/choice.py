@@ -47,7 +47,8 @@ def fits_on_device(rows: Rows, runner: Runner, copies: int = 1) -> bool:
     if runner.device is None or runner.device.kind == "cpu":
         return False
     room = costs.DEVICE_FRACTION * runner.device.free_bytes * runner.n_processes
-    return copies * rows.n_rows * rows.row_values * max(4, rows.dtype.itemsize) <= room
+    value_bytes = max(FLOAT32.itemsize, rows.dtype.itemsize)
+    return copies * rows.n_rows * rows.row_values * value_bytes <= room
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,7 @@ def to_device(block: Matrix, backend: Backend) -> OnDevice:
 
 def resident(rows: Rows, runner: Runner) -> Rows:
     """The rows, kept on the device if they fit there. Otherwise each pass streams them."""
-    if not fits_on_device(rows, runner, copies=2):  # an exact solver keeps a copy of its own
+    # An exact solver keeps a second copy.
+    if not fits_on_device(rows, runner, copies=2):
         return rows
     return rows.stored_as(to_device, runner, choose_backend(runner, 0, rows.row_bytes))

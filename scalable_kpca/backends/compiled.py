@@ -23,12 +23,24 @@ from ..parallel import costs
 from .base import Backend
 from .caching import cached
 from .fused import MOST_VECTORS, FusedTiles, aligned, sweep
-from .microkernel import STRIP_VECTORS, apply_profile, strip_product, thin_product
+from .microkernel import AVX512_BYTES, STRIP_VECTORS, apply_profile, strip_product, thin_product
 from .tiles import ProfileTiles
 from .vectors import OPERATIONS
 
-_STRIP_BYTES = 2_000_000  # beyond these a dense strip of a sparse matrix no longer stays in cache
-_STRIP_VECTOR_COST = 0.7  # of a vector in such a strip, over that of one pair of stored values
+# A larger dense strip of a sparse matrix no longer stays in cache.
+_STRIP_BYTES = 2_000_000
+# A vector in such a strip costs this much, where one pair of stored values costs 1.
+_STRIP_VECTOR_COST = 0.7
+# The Manhattan distance of sparse rows is a sum that cancels, and serves only smaller values.
+_LARGEST_CANCELLING_VALUE = 1e3
+
+_AVX_BYTES = 32
+_NARROWEST_VECTOR_BYTES = 16
+
+# A compiled loop takes a sparse matrix as the tuple of `_parts`, which has these places.
+_VALUES = 0
+_INDICES = 1
+_STARTS = 2
 
 
 def can_compile() -> bool:
@@ -39,14 +51,18 @@ def can_compile() -> bool:
 def host_vector_bytes() -> int:
     """The width of this processor's vectors: AVX-512, AVX2, or 128 bits as on ARM."""
     features = binding.get_host_cpu_features()
-    return 64 if features.get("avx512f") else 32 if features.get("avx") else 16
+    if features.get("avx512f"):
+        return AVX512_BYTES
+    if features.get("avx"):
+        return _AVX_BYTES
+    return _NARROWEST_VECTOR_BYTES
 
 
 def _compile(function: Callable[..., Any], spec: object = None, reorders: bool = False) -> Any:
-    if spec is not None:  # numba names cached code after the function, which must then differ
-        function.__qualname__ = (
-            f"{function.__name__}_{hashlib.sha1(str(spec).encode()).hexdigest()[:12]}"
-        )
+    if spec is not None:
+        # numba names cached code after the function, so each spec needs another name.
+        digest = hashlib.sha1(str(spec).encode()).hexdigest()[:12]
+        function.__qualname__ = f"{function.__name__}_{digest}"
     # Reassociation lets a sum be vectorised, but would undo the range reductions.
     allowed = {"contract", "reassoc"} if reorders else {"contract"}
     options: dict[str, Any] = {"nogil": True, "fastmath": allowed, "error_model": "numpy"}
@@ -56,16 +72,20 @@ def _compile(function: Callable[..., Any], spec: object = None, reorders: bool =
 
 def _half_angle_series(dtype: DType, n_terms: int) -> tuple[Any, ...]:
     """Taylor coefficients in t² of cos(πt) and of sin(πt) / t, highest first."""
-    return tuple(
-        tuple(
-            dtype.type((-1) ** n * math.pi ** (2 * n + odd) / math.factorial(2 * n + odd))
-            for n in reversed(range(n_terms))
-        )
-        for odd in (0, 1)
-    )
+
+    def coefficient(n: int, degree: int) -> Any:
+        return dtype.type((-1) ** n * math.pi**degree / math.factorial(degree))
+
+    terms = range(n_terms - 1, -1, -1)
+    cosine = tuple(coefficient(n, 2 * n) for n in terms)
+    sine = tuple(coefficient(n, 2 * n + 1) for n in terms)
+    return cosine, sine
 
 
-_COS_SIN = {FLOAT32: _half_angle_series(FLOAT32, 7), FLOAT64: _half_angle_series(FLOAT64, 11)}
+_COS_SIN = {
+    FLOAT32: _half_angle_series(FLOAT32, n_terms=7),
+    FLOAT64: _half_angle_series(FLOAT64, n_terms=11),
+}
 
 
 @_compile
@@ -103,14 +123,16 @@ def _fused_loop(spec: str) -> Any:
 
 
 @_compile
-def _cos_sin(turns: Array, out: Array, cosine: Any, sine: Any) -> None:
-    width = turns.shape[1]
-    for i in range(turns.shape[0]):
-        row = turns[i]
+def _cos_sin(cycles: Array, out: Array, cosine: Any, sine: Any) -> None:
+    width = cycles.shape[1]
+    for i in range(cycles.shape[0]):
+        row = cycles[i]
         cosines = out[i, :width]
         sines = out[i, width:]
         for j in range(width):
-            t = row[j] - np.rint(row[j])  # in turns, the range reduction is exact
+            # The range reduction is exact, since the angle is in cycles and not in radians.
+            t = row[j] - np.rint(row[j])
+            # The series give the half angle, which the last two lines double.
             c = _horner(t * t, cosine)
             s = t * _horner(t * t, sine)
             cosines[j] = (c - s) * (c + s)
@@ -119,6 +141,7 @@ def _cos_sin(turns: Array, out: Array, cosine: Any, sine: Any) -> None:
 
 @partial(_compile, reorders=True)
 def _lift(X: Array, shift: Array, times: Array, out: Array, norms: Array) -> None:
+    """out = [x, ‖x‖², 1] and norms = ‖x‖², for each row x of (X - shift) * times."""
     width = X.shape[1]
     for i in range(X.shape[0]):
         row = out[i]
@@ -147,18 +170,20 @@ def _distances(X: Array, Yt: Array, squared: bool, out: Array) -> None:
 
 @_compile
 def _sparse_pairs(A: Any, B: Any, manhattan: bool, out: Array) -> None:
-    """A @ B for CSR matrices, each as (values, columns, starts), visiting only shared columns.
+    """A @ B for CSR matrices, each as its `_parts`, visiting only shared columns.
 
     With `manhattan`, what those columns take off the sum of the two rows' absolute values.
     """
     for i in range(out.shape[0]):
         row = out[i]
         row[:] = 0
-        for p in range(A[2][i], A[2][i + 1]):
-            x = A[0][p]
-            k = A[1][p]
-            for q in range(B[2][k], B[2][k + 1]):
-                y, j = B[0][np.uint64(q)], np.uint32(B[1][np.uint64(q)])  # unsigned, so unchecked
+        for p in range(A[_STARTS][i], A[_STARTS][i + 1]):
+            x = A[_VALUES][p]
+            k = A[_INDICES][p]
+            for q in range(B[_STARTS][k], B[_STARTS][k + 1]):
+                # numba need not check whether an unsigned index counts from the end.
+                y = B[_VALUES][np.uint64(q)]
+                j = np.uint32(B[_INDICES][np.uint64(q)])
                 row[j] += abs(x - y) - abs(x) - abs(y) if manhattan else x * y
 
 
@@ -170,8 +195,8 @@ def _strip_loop(n_bytes: int) -> Any:
             part = out[:, first : first + strip.shape[1]]
             strip.fill(0)
             for j in range(part.shape[1]):
-                for q in range(B[2][first + j], B[2][first + j + 1]):
-                    strip[B[1][q], j] += B[0][q]
+                for q in range(B[_STARTS][first + j], B[_STARTS][first + j + 1]):
+                    strip[B[_INDICES][q], j] += B[_VALUES][q]
             strip_product(A, strip, part, n_bytes)
 
     return _compile(by_strips, n_bytes)
@@ -191,10 +216,15 @@ def _parts(matrix: Any) -> tuple[Array, Array, Array]:
 
 
 def _is_thin(A: Any, B: Any, out: Array) -> bool:
+    """Whether the compiled product can multiply these, and does so faster than BLAS."""
     if sparse.issparse(A) or sparse.issparse(B) or A.dtype != B.dtype:
         return False
     contiguous = B.flags.c_contiguous and out.flags.c_contiguous
     return contiguous and B.shape[1] > 1 and min(B.shape) <= costs.THIN_COLUMNS
+
+
+def _is_near_origin(X: Any, Y: Any) -> bool:
+    return max(abs(X).max(), abs(Y).max()) < _LARGEST_CANCELLING_VALUE
 
 
 def _can_emit(formula: Formula | None) -> TypeGuard[Formula]:
@@ -203,7 +233,8 @@ def _can_emit(formula: Formula | None) -> TypeGuard[Formula]:
 
 @dataclass(frozen=True)
 class CompiledBackend(Backend):
-    vector_bytes: int | None = None  # by default, those of the processor that runs the task
+    # By default, the vectors are those of the processor that runs the task.
+    vector_bytes: int | None = None
 
     @property
     def _n_bytes(self) -> int:
@@ -214,7 +245,8 @@ class CompiledBackend(Backend):
             return None
         height, width = X.shape
         X = np.ascontiguousarray(X).view(np.ndarray)
-        X.flags.writeable = False  # so that one compiled loop serves mapped files too
+        # numba would compile one loop for writable arrays, and another for mapped files.
+        X.flags.writeable = False
         shift = np.zeros(width) + (0 if scaling.shift is None else scaling.shift)
         out = np.empty((height, width + 2), dtype)
         norms = np.empty(height)
@@ -225,8 +257,11 @@ class CompiledBackend(Backend):
         """Sparse points that share many columns stay CSC, and are multiplied by vectors."""
         strip_bytes = values.shape[0] * STRIP_VECTORS * self._n_bytes
         if sparse.issparse(values) and strip_bytes <= _STRIP_BYTES:
-            shares = np.bincount((values := values.tocsc()).indices) / values.shape[1]
-            if shares @ shares * self._n_bytes / dtype.itemsize > _STRIP_VECTOR_COST * shares.sum():
+            values = values.tocsc()
+            # Each column of the data is filled in this share of the points.
+            shares = np.bincount(values.indices) / values.shape[1]
+            pairs_cost = shares @ shares * self._n_bytes / dtype.itemsize
+            if pairs_cost > _STRIP_VECTOR_COST * shares.sum():
                 return values.astype(dtype, copy=False)
         return self.array(values, dtype)
 
@@ -248,8 +283,7 @@ class CompiledBackend(Backend):
             super().add_product(A, B, total)
 
     def distances(self, X: Any, Yt: Any, pairing: str, out: Array) -> None:
-        # The sum cancels, so it serves only rows that are near the origin.
-        if pairing == "cityblock" and sparse.issparse(X) and max(abs(X).max(), abs(Yt).max()) < 1e3:
+        if pairing == "cityblock" and sparse.issparse(X) and _is_near_origin(X, Yt):
             _sparse_pairs(_parts(X), _parts(Yt), True, out)
             out += np.asarray(abs(X).sum(axis=1))
             out += np.asarray(abs(Yt).sum(axis=0))
@@ -268,15 +302,13 @@ class CompiledBackend(Backend):
     def tanimoto(self, products: Array, left_norms: Array, right_norms: Array) -> None:
         _tanimoto(products, left_norms, right_norms)
 
-    def cos_sin(self, turns: Array, out: Array) -> None:
-        _cos_sin(turns, out, *_COS_SIN[out.dtype])
+    def cos_sin(self, cycles: Array, out: Array) -> None:
+        _cos_sin(cycles, out, *_COS_SIN[out.dtype])
 
     def fused(self, tiles: Any, n_columns: int, n_vectors: int) -> FusedTiles | None:
-        if (
-            not isinstance(tiles, ProfileTiles)
-            or tiles.scaling.is_sparse
-            or n_vectors > MOST_VECTORS
-        ):
+        if not isinstance(tiles, ProfileTiles):
+            return None
+        if tiles.scaling.is_sparse or n_vectors > MOST_VECTORS:
             return None
         pairing = "product" if tiles.by_product else tiles.kernel.pairing
         is_wide = tiles.by_product and n_columns > costs.FUSED_COLUMNS

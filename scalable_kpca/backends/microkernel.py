@@ -7,27 +7,32 @@ few columns, that copy costs as much as the arithmetic. These blocks read operan
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from .base import BLOCK_ROWS
 from .vectors import Vectors
 
-Value = Any  # of LLVM
-STRIP_VECTORS = 4  # sums in flight, which hide the latency of one
+# This is a value of LLVM: the result of an instruction, or a constant.
+Value = Any
+AVX512_BYTES = 64
+# A strip is so many vectors wide, since so many sums in flight hide the latency of one.
+STRIP_VECTORS = 4
+# A block of a thin product has this many rows where it is only one vector wide.
+_NARROW_BLOCK_ROWS = 8
 
 
 class Blocks(Vectors):
     """Emits loops and blocks of products, on vectors of `n_bytes`."""
 
     def __init__(self, builder: Any, bits: int, n_bytes: int) -> None:
-        self.width = 8 * n_bytes // bits
-        super().__init__(builder, bits, self.width)
-        # Sums may fill 24 of AVX-512's 32 registers, and 12 of 16 otherwise.
-        self.n_across = 4 if n_bytes == 64 else 2
+        super().__init__(builder, bits, lanes=8 * n_bytes // bits)
+        # A block is so many vectors wide. Its sums fill 24 of AVX-512's 32 registers, or 12 of 16.
+        self.n_across = 4 if n_bytes == AVX512_BYTES else 2
 
     def offset(self, *terms: Any) -> Value:
         """A sum of integers, and of tuples that stand for products."""
@@ -43,6 +48,7 @@ class Blocks(Vectors):
         return total
 
     def at(self, pointer: Value, *terms: Any) -> Value:
+        """The address that lies `offset(*terms)` items after `pointer`."""
         return self.builder.gep(pointer, [self.offset(*terms)], inbounds=True)
 
     @contextmanager
@@ -56,24 +62,26 @@ class Blocks(Vectors):
         b = self.offset(b)
         return self.builder.select(self.builder.icmp_signed("<", a, b), a, b)
 
+    def round_down(self, number: Value, multiple: int) -> Value:
+        return self.builder.sub(number, self.builder.srem(number, self.offset(multiple)))
+
     def mask(self, count: Value) -> Value:
-        """Of the first `count` lanes."""
+        """A mask of the first `count` lanes."""
         word = ir.IntType(32)
-        kind = ir.VectorType(word, self.width)
-        count = self.builder.trunc(self.least(count, self.width), word)
+        kind = ir.VectorType(word, self.lanes)
+        count = self.builder.trunc(self.least(count, self.lanes), word)
         first = self.builder.insert_element(kind(ir.Undefined), count, word(0))
         counts = self.builder.shuffle_vector(first, first, kind(None))
-        return self.builder.icmp_signed("<", kind([*range(self.width)]), counts)
+        return self.builder.icmp_signed("<", kind(list(range(self.lanes))), counts)
 
     def _masked(self, name: str, kind: Any, result: Any, *args: Value) -> Value:
-        name = f"llvm.masked.{name}.v{self.width}{kind.element.intrinsic_name}.p0"
+        name = f"llvm.masked.{name}.v{self.lanes}{kind.element.intrinsic_name}.p0"
         signature = ir.FunctionType(result, [each.type for each in args])
-        return self.builder.call(
-            cgutils.get_or_insert_function(self.builder.module, signature, name), args
-        )
+        function = cgutils.get_or_insert_function(self.builder.module, signature, name)
+        return self.builder.call(function, args)
 
     def load(self, pointer: Value, mask: Value = None) -> Value:
-        kind = ir.VectorType(pointer.type.pointee, self.width)
+        kind = ir.VectorType(pointer.type.pointee, self.lanes)
         pointer = self.builder.bitcast(pointer, kind.as_pointer())
         if mask is None:
             return self.builder.load(pointer, align=1)
@@ -81,9 +89,11 @@ class Blocks(Vectors):
 
     def store(self, value: Value, pointer: Value, add: bool = False, mask: Value = None) -> None:
         """Write a vector, or add it. The memory may hold float64 where the vector is float32."""
-        kind = ir.VectorType(pointer.type.pointee, self.width)
-        value = value if value.type == kind else self.builder.fpext(value, kind)
-        value = self.builder.fadd(value, self.load(pointer, mask)) if add else value
+        kind = ir.VectorType(pointer.type.pointee, self.lanes)
+        if value.type != kind:
+            value = self.builder.fpext(value, kind)
+        if add:
+            value = self.builder.fadd(value, self.load(pointer, mask))
         pointer = self.builder.bitcast(pointer, kind.as_pointer())
         if mask is None:
             self.builder.store(value, pointer, align=1)
@@ -102,9 +112,15 @@ class Blocks(Vectors):
         mask: Value = None,
         place: Callable[[Value], Value] = lambda k: k,
     ) -> Iterator[tuple[int, int, Value]]:
-        """Yield (row, first column, Σ row[k] * columns[place(k)]), summed in registers."""
+        """Yield (row, first column, Σ row[k] * columns[place(k)]), summed in registers.
+
+        `rows` point to the rows of the left factor, whose entries are `row_step` apart. `columns`
+        points to the right factor, whose rows are `column_step` apart, and of which `n_vectors`
+        vectors are read. `term(left, right, total)` takes the place of a multiply-add.
+        """
         builder = self.builder
-        firsts = range(0, n_vectors * self.width, self.width)
+        add_term = term or self.multiply_add
+        firsts = range(0, n_vectors * self.lanes, self.lanes)
         sums = [[cgutils.alloca_once_value(builder, self.type(None)) for _ in firsts] for _ in rows]
         with self.loop(0, depth) as k:
             line = self.at(columns, (place(k), column_step))
@@ -112,36 +128,41 @@ class Blocks(Vectors):
             for row, row_sums in zip(rows, sums, strict=True):
                 left = self.broadcast(builder.load(self.at(row, (k, row_step))))
                 for factor, total in zip(right, row_sums, strict=True):
-                    builder.store(
-                        (term or self.multiply_add)(left, factor, builder.load(total)), total
-                    )
+                    builder.store(add_term(left, factor, builder.load(total)), total)
         for i, row_sums in enumerate(sums):
             for j, total in zip(firsts, row_sums, strict=True):
                 yield i, j, builder.load(total)
 
 
 def are_contiguous(*kinds: Any) -> bool:
-    """Vectors are loaded along rows, so code for any other layout must not compile."""
+    """Whether these arrays are stored by rows, as they must be for vectors to be loaded."""
     return all(kind.layout == "C" for kind in kinds)
 
 
-def arrays_of(context: Any, builder: Any, kinds: Sequence[Any], args: Sequence[Value]) -> list[Any]:
-    """Of each numba array: its data, its shape, and its strides in items."""
+class ArrayParts(NamedTuple):
+    """A numba array as values of LLVM. The strides count items, not bytes."""
+
+    data: Value
+    shape: list[Value]
+    strides: list[Value]
+
+
+def arrays_of(
+    context: Any, builder: Any, kinds: Sequence[Any], args: Sequence[Value]
+) -> list[ArrayParts]:
+    """The parts of the first arguments, which are numba arrays of these kinds."""
     arrays = [
         context.make_array(kind)(context, builder, arg)
         for kind, arg in zip(kinds, args, strict=False)
     ]
-    return [
-        (
-            each.data,
-            cgutils.unpack_tuple(builder, each.shape),
-            [
-                builder.sdiv(step, each.itemsize)
-                for step in cgutils.unpack_tuple(builder, each.strides)
-            ],
-        )
-        for each in arrays
-    ]
+    found = []
+    for array in arrays:
+        data = array.data
+        shape = cgutils.unpack_tuple(builder, array.shape)
+        byte_strides = cgutils.unpack_tuple(builder, array.strides)
+        strides = [builder.sdiv(stride, array.itemsize) for stride in byte_strides]
+        found.append(ArrayParts(data, shape, strides))
+    return found
 
 
 def _thin_product(_: Any, A: Any, B: Any, C: Any, add: Any, n_bytes: Any) -> Any:
@@ -151,36 +172,39 @@ def _thin_product(_: Any, A: Any, B: Any, C: Any, add: Any, n_bytes: Any) -> Any
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         code = Blocks(builder, A.dtype.bitwidth, n_bytes.literal_value)
-        (a, (n_rows, depth), a_steps), (b, (_, width), b_steps), (c, _, c_steps) = arrays_of(
-            context, builder, (A, B, C), args
-        )
-        pair = code.offset(2 * code.width)
-        paired = builder.sub(width, builder.srem(width, pair))
+        a, b, c = arrays_of(context, builder, (A, B, C), args)
+        _, _, _, should_add, _ = args
+        n_rows, depth = a.shape
+        _, width = b.shape
+        # The columns up to here are taken two vectors at a time, and the rest under a mask.
+        paired = code.round_down(width, 2 * code.lanes)
 
-        def columns(first: Any, last: Any, height: int, n_vectors: int, adds: bool) -> None:
-            with (
-                code.loop(0, n_rows, height) as i,
-                code.loop(first, last, n_vectors * code.width) as j,
-            ):
-                # Past the edge the last row is repeated, and its sums are dropped.
-                numbers = [
-                    code.least(code.offset(i, r), code.offset(n_rows, -1)) for r in range(height)
-                ]
-                rows = [code.at(a, (number, a_steps[0])) for number in numbers]
-                mask = code.mask(builder.sub(width, j)) if n_vectors == 1 else None
-                for r, q, total in code.block(
-                    rows, a_steps[1], code.at(b, j), b_steps[0], n_vectors, depth, mask=mask
-                ):
-                    with builder.if_then(
-                        builder.icmp_signed("<", code.offset(i, r), n_rows), likely=True
-                    ):
-                        code.store(total, code.at(c, (numbers[r], c_steps[0]), j, q), adds, mask)
+        def emit_block(i: Value, j: Value, height: int, n_vectors: int, adds: bool) -> None:
+            # Past the edge the last row is repeated, and its sums are dropped.
+            numbers = [
+                code.least(code.offset(i, r), code.offset(n_rows, -1)) for r in range(height)
+            ]
+            rows = [code.at(a.data, (number, a.strides[0])) for number in numbers]
+            mask = code.mask(builder.sub(width, j)) if n_vectors == 1 else None
+            columns = code.at(b.data, j)
+            sums = code.block(
+                rows, a.strides[1], columns, b.strides[0], n_vectors, depth, mask=mask
+            )
+            for r, q, total in sums:
+                is_inside = builder.icmp_signed("<", code.offset(i, r), n_rows)
+                with builder.if_then(is_inside, likely=True):
+                    code.store(total, code.at(c.data, (numbers[r], c.strides[0]), j, q), adds, mask)
 
-        with builder.if_else(args[3]) as branches:
+        def emit_columns(first: Any, last: Any, height: int, n_vectors: int, adds: bool) -> None:
+            step = n_vectors * code.lanes
+            with code.loop(0, n_rows, height) as i, code.loop(first, last, step) as j:
+                emit_block(i, j, height, n_vectors, adds)
+
+        with builder.if_else(should_add) as branches:
             for branch, adds in zip(branches, (True, False), strict=True):
                 with branch:
-                    columns(0, paired, 6, 2, adds)
-                    columns(paired, width, 8, 1, adds)
+                    emit_columns(0, paired, BLOCK_ROWS, n_vectors=2, adds=adds)
+                    emit_columns(paired, width, _NARROW_BLOCK_ROWS, n_vectors=1, adds=adds)
 
     return types.void(A, B, C, types.boolean, n_bytes), generate
 
@@ -196,10 +220,9 @@ def _strip_product(_: Any, A: Any, strip: Any, C: Any, n_bytes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         code = Blocks(builder, strip.dtype.bitwidth, n_bytes.literal_value)
         parts = arrays_of(context, builder, A.types, cgutils.unpack_tuple(builder, args[0]))
-        values, columns, starts = (data for data, _, _ in parts)
-        (b, _, b_steps), (c, (n_rows, width), c_steps) = arrays_of(
-            context, builder, (strip, C), args[1:]
-        )
+        values, columns, starts = (part.data for part in parts)
+        b, c = arrays_of(context, builder, (strip, C), args[1:])
+        n_rows, width = c.shape
 
         def integer(pointer: Value, *terms: Any) -> Value:
             return builder.sext(builder.load(code.at(pointer, *terms)), cgutils.intp_t)
@@ -209,11 +232,10 @@ def _strip_product(_: Any, A: Any, strip: Any, C: Any, n_bytes: Any) -> Any:
             row = code.at(values, first)
             depth = builder.sub(integer(starts, i, 1), first)
             place = partial(integer, columns, first)
-            for _, q, total in code.block(
-                [row], 1, b, b_steps[0], STRIP_VECTORS, depth, place=place
-            ):
+            sums = code.block([row], 1, b.data, b.strides[0], STRIP_VECTORS, depth, place=place)
+            for _, q, total in sums:
                 mask = code.mask(code.offset(width, -q))
-                code.store(total, code.at(c, (i, c_steps[0]), q), mask=mask)
+                code.store(total, code.at(c.data, (i, c.strides[0]), q), mask=mask)
 
     return types.void(A, strip, C, n_bytes), generate
 
@@ -222,22 +244,29 @@ strip_product: Any = intrinsic(prefer_literal=True)(_strip_product)
 
 
 def _apply_profile(_: Any, values: Any, constants: Any, spec: Any) -> Any:
-    """In place. `spec` is the bytes in a vector and then the formula's steps, joined by ";"."""
+    """Apply a profile to `values` in place.
+
+    `spec` is the bytes in a vector and then the formula's steps, joined by semicolons.
+    """
     if not isinstance(spec, types.StringLiteral):
         return None
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         n_bytes, *steps = spec.literal_value.split(";")
         code = Blocks(builder, values.dtype.bitwidth, int(n_bytes))
-        (data, (size,), _), (numbers, _, _) = arrays_of(context, builder, (values, constants), args)
-        profile = code.profile(steps, numbers)
-        whole = builder.sub(size, builder.srem(size, code.offset(code.width)))
-        for first, last, mask in (
-            (0, whole, None),
-            (whole, size, code.mask(builder.sub(size, whole))),
-        ):
-            with code.loop(first, last, code.width) as i:
-                code.store(profile(code.load(code.at(data, i), mask)), code.at(data, i), mask=mask)
+        array, numbers = arrays_of(context, builder, (values, constants), args)
+        (size,) = array.shape
+        profile = code.profile(steps, numbers.data)
+
+        def emit_range(first: Any, last: Any, mask: Value = None) -> None:
+            with code.loop(first, last, code.lanes) as i:
+                result = profile(code.load(code.at(array.data, i), mask))
+                code.store(result, code.at(array.data, i), mask=mask)
+
+        whole = code.round_down(size, code.lanes)
+        remainder = code.mask(builder.sub(size, whole))
+        emit_range(0, whole)
+        emit_range(whole, size, remainder)
 
     return types.void(values, constants, spec), generate
 

@@ -11,7 +11,7 @@ from scipy import sparse
 from ..data.arrays import FLOAT32, FLOAT64, Array, DType, Matrix, is_tensor
 from ..data.scaling import Scaling
 from ..errors import InputError, SettingError
-from ..kernels.formula import OPERATIONS, Formula, evaluate
+from ..kernels.formula import FUNCTIONS, OPERATIONS, Formula, evaluate
 from ..kernels.pairings import ProfileKernel
 from ..parallel.devices import torch_device
 from ..parallel.spans import spans
@@ -19,7 +19,10 @@ from .base import Backend
 
 _DTYPES = {FLOAT32: torch.float32, FLOAT64: torch.float64}
 _OPERATIONS = {name: getattr(torch, name.replace("power", "pow")) for name in OPERATIONS}
+# So many terms are summed in float32 before they join a float64 total.
 _LONGEST_FLOAT32_SUM = 2048
+# A narrow tile may be this many times as high as a square one.
+_MOST_HEIGHT_IN_EDGES = 8
 
 
 def _tensor(values: Any) -> torch.Tensor:
@@ -32,14 +35,16 @@ def _tensor(values: Any) -> torch.Tensor:
     values = np.asarray(values)
     if values.dtype not in _DTYPES:
         values = values.astype(FLOAT64)
+    # torch takes neither a read-only array nor one that runs backwards.
     if not values.flags.writeable or min(values.strides, default=0) < 0:
-        values = values.copy()  # torch takes neither
+        values = values.copy()
     return torch.from_numpy(values)
 
 
 def _is_reduced(device: torch.device) -> bool:
     """Whether the program has let torch round the factors of float32 products, as to TF32."""
-    if device.type not in ("cuda", "cpu"):  # the setting reaches no other
+    # The setting reaches no other kind of device.
+    if device.type not in ("cuda", "cpu"):
         return False
     library: Any = torch.backends.cuda if device.type == "cuda" else torch.backends.mkldnn
     return library.matmul.fp32_precision not in ("none", "ieee")
@@ -60,7 +65,7 @@ class TorchBackend(Backend):
         tensor = _tensor(values)
         if self._home(FLOAT64) != self._home(FLOAT32):
             tensor = tensor.cpu().to(_DTYPES[dtype])
-        # Moved first, since a device converts faster than the host.
+        # It is moved first, since a device converts faster than the host.
         return tensor.to(self._home(dtype)).to(_DTYPES[dtype]).contiguous()
 
     def empty(self, shape: int | tuple[int, ...], dtype: DType) -> Any:
@@ -88,11 +93,11 @@ class TorchBackend(Backend):
         raise InputError(
             f"{what!r} is Python code, which cannot run on device='{self.device}'. Leave device "
             "unset, use a named kernel, or give a RadialKernel or an InnerProductKernel a "
-            f"profile made of operators and numpy's {', '.join(OPERATIONS[5:])}."
+            f"profile made of operators and numpy's {', '.join(FUNCTIONS)}."
         )
 
     def panel_height(self, width: int) -> int:
-        return max(1, min(8 * self.edge, self.edge**2 // width))
+        return max(1, min(_MOST_HEIGHT_IN_EDGES * self.edge, self.edge**2 // width))
 
     def product(self, A: Any, B: Any, out: Any) -> None:
         if A.dtype == torch.float32 and _is_reduced(A.device):
@@ -118,7 +123,8 @@ class TorchBackend(Backend):
             elif pairing == "sqeuclidean":
                 out.addcmul_(gap, gap)
             else:
-                out.addcdiv_(gap.square_(), (x[:, None] + y).clamp_(min=torch.finfo(x.dtype).tiny))
+                tiny = torch.finfo(x.dtype).tiny
+                out.addcdiv_(gap.square_(), (x[:, None] + y).clamp_(min=tiny))
 
     def apply_profile(self, kernel: ProfileKernel, formula: Formula | None, tile: Any) -> None:
         if formula is None:
@@ -129,16 +135,16 @@ class TorchBackend(Backend):
                 "with standardize=True, or leave device unset."
             )
         else:
-            # They are filled in on the device, since a copy from the host would wait for it.
+            # The constants are filled in on the device, since a copy from the host would wait.
             constants = [tile.new_full((), each) for each in formula.constants]
             tile[...] = evaluate(formula.steps, tile, constants, _OPERATIONS)
 
     def tanimoto(self, products: Any, left_norms: Any, right_norms: Any) -> None:
-        # Without a look for empty rows, which would wait for the device.
+        # It does not first look for empty rows, since that would wait for the device.
         union = (left_norms[:, None] + right_norms).sub_(products)
         products[...] = torch.where(union == 0, 1, products / union)
 
-    def cos_sin(self, turns: Any, out: Any) -> None:
-        angles = (turns - turns.round()).mul_(2 * math.pi)
-        out[:, : turns.shape[1]] = angles.cos()
-        out[:, turns.shape[1] :] = angles.sin()
+    def cos_sin(self, cycles: Any, out: Any) -> None:
+        angles = (cycles - cycles.round()).mul_(2 * math.pi)
+        out[:, : cycles.shape[1]] = angles.cos()
+        out[:, cycles.shape[1] :] = angles.sin()
