@@ -45,10 +45,10 @@ def test_exp_gives_zero_rather_than_subnormal_numbers(backend, dtype):
 
 
 def test_cos_and_sin_are_right_across_their_range(backend, dtype):
-    turns = np.append(np.linspace(-2, 2, 100_001), np.logspace(-9, 6, 1000)).astype(dtype)[None]
-    out = np.empty((1, 2 * turns.size), dtype)
-    backend.cos_sin(turns, out)
-    angles = 2 * np.pi * np.fmod(turns.astype(float), 1)
+    cycles = np.append(np.linspace(-2, 2, 100_001), np.logspace(-9, 6, 1000)).astype(dtype)[None]
+    out = np.empty((1, 2 * cycles.size), dtype)
+    backend.cos_sin(cycles, out)
+    angles = 2 * np.pi * np.fmod(cycles.astype(float), 1)
     assert_allclose(out, np.hstack([np.cos(angles), np.sin(angles)]), atol=8 * np.finfo(dtype).eps)
 
 
@@ -57,8 +57,11 @@ def test_cos_and_sin_are_right_across_their_range(backend, dtype):
 )
 def test_products_handle_ragged_edges(backend, dtype, shape):
     rng = np.random.default_rng(0)
-    A, B = rng.random(shape[:2]).astype(dtype), rng.random(shape[1:]).astype(dtype)
-    expected, out = A.astype(float) @ B, np.empty((shape[0], shape[2]), dtype)
+    height, depth, width = shape
+    A = rng.random((height, depth)).astype(dtype)
+    B = rng.random((depth, width)).astype(dtype)
+    expected = A.astype(float) @ B
+    out = np.empty((height, width), dtype)
     backend.product(A, B, out)
     assert_allclose(out, expected, rtol=30 * np.finfo(dtype).eps)
     for factor in (A, np.asfortranarray(A)):
@@ -70,11 +73,15 @@ def test_products_handle_ragged_edges(backend, dtype, shape):
 @pytest.mark.parametrize(("kernel", "name"), [(RBF(0.2), "rbf"), (Laplacian(0.2), "laplacian")])
 @pytest.mark.parametrize("n_vectors", [1, 37])
 def test_kernel_products_over_ragged_strips_and_far_rows(backend, dtype, kernel, name, n_vectors):
-    X, Y = gaussian(1500, 5), gaussian(701, 5, 1)
-    X[600:620] += 1e4  # one strip cannot be trusted to working precision
-    U, V = gaussian(len(X), n_vectors, 2), gaussian(len(Y), n_vectors, 3)
+    X = gaussian(1500, 5)
+    Y = gaussian(701, 5, 1)
+    # The strip that holds these rows cannot be trusted to working precision.
+    X[600:620] += 1e4
+    U = gaussian(len(X), n_vectors, 2)
+    V = gaussian(len(Y), n_vectors, 3)
     tiles = ScaledKernel(kernel, np.dtype(dtype)).tiles(replace(backend, room=1))
-    K, tolerance = kernel_matrix(X, Y, name, 0.2), 3e-6 if dtype == np.float32 else 1e-11
+    K = kernel_matrix(X, Y, name, 0.2)
+    tolerance = 3e-6 if dtype == np.float32 else 1e-11
     direct, mirrored = tiles.products(X, Y, V, U)
     assert_close(direct, K @ V, tolerance)
     assert_close(mirrored, K.T @ U, tolerance)
@@ -86,8 +93,10 @@ def test_kernel_products_over_ragged_strips_and_far_rows(backend, dtype, kernel,
 
 
 def test_sparse_products_and_distances(backend, dtype):
-    A, B = (sparse.random(*shape, 0.1, "csr", dtype, rng=0) for shape in ((50, 70), (70, 30)))
-    backend.product(A, B, out := np.ones((50, 30), dtype))
+    A = sparse.random(50, 70, 0.1, "csr", dtype, rng=0)
+    B = sparse.random(70, 30, 0.1, "csr", dtype, rng=0)
+    out = np.ones((50, 30), dtype)
+    backend.product(A, B, out)
     assert_allclose(out, A.toarray() @ B.toarray(), rtol=10 * np.finfo(dtype).eps)
     backend.distances(A, -B, "cityblock", out)
     assert_allclose(
@@ -105,7 +114,8 @@ def test_tanimoto_tiles_of_sparse_and_of_crowded_bits(backend, dtype, density, n
     bits = np.random.default_rng(0).random((90, 50)) < density
     bits[0] = False
     kernel = ScaledKernel(Tanimoto(), np.dtype(dtype), Scaling(is_sparse=True))
-    found = kernel.matrix(X := sparse.csr_matrix(bits * 1.0), X[:n_points], backend)
+    X = sparse.csr_matrix(bits.astype(float))
+    found = kernel.matrix(X, X[:n_points], backend)
     assert_allclose(found, 1 - cdist(bits, bits[:n_points], "jaccard"), atol=np.finfo(dtype).eps)
 
 

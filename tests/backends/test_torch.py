@@ -13,7 +13,7 @@ from distributed.protocol import deserialize, serialize
 from scipy import sparse, special
 from sklearn.metrics.pairwise import pairwise_kernels
 
-from scalable_kpca import InputError, KernelPCA, NoveltyDetector, load
+from scalable_kpca import InputError, KernelPCA, MemoryLimitError, NoveltyDetector, load
 from scalable_kpca.backends.choice import choose_backend, resident, to_device
 from scalable_kpca.data.arrays import is_tensor
 from scalable_kpca.data.rows import Rows
@@ -43,7 +43,10 @@ def products(kernel, X, Y, V, U, backend, dtype):
 @cases
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 3e-6), ("float64", 1e-12)])
 def test_products_over_ragged_tiles(kernel, named, dtype, tolerance, torch_device):
-    X, Y, V, U = gaussian(333, 5), gaussian(2500, 5, 1), gaussian(2500, 19, 2), gaussian(333, 19, 3)
+    X = gaussian(333, 5)
+    Y = gaussian(2500, 5, 1)
+    V = gaussian(2500, 19, 2)
+    U = gaussian(333, 19, 3)
     V[:, 3] *= 1e-20
     direct, mirrored = products(kernel, X, Y, V, U, backend_on(torch_device, 240), dtype)
     K = kernel_matrix(X, Y, **named)
@@ -60,7 +63,8 @@ class Cauchy(RadialKernel):
 
 @pytest.mark.parametrize("n_columns", [1, 4, 20, 41, 42])
 def test_far_rows_keep_their_digits_under_a_profile_with_a_long_tail(n_columns, torch_device):
-    X, V = gaussian(700, n_columns), abs(gaussian(700, 2))
+    X = gaussian(700, n_columns)
+    V = abs(gaussian(700, 2))
     X[:40] += 3000
     X[40] = 1e20
     K = 300 / (1 + 0.1 * ((X[:, None] - X) ** 2).sum(axis=2))
@@ -69,10 +73,10 @@ def test_far_rows_keep_their_digits_under_a_profile_with_a_long_tail(n_columns, 
 
 
 def test_a_long_sum_of_float32_tiles_has_no_bias(torch_device):
-    X, Y = 0.1 * gaussian(8, 2), gaussian(2_000_000, 2)
-    tiles = ScaledKernel(Cauchy(0.1), np.dtype("float32")).tiles(
-        backend := backend_on(torch_device)
-    )
+    X = 0.1 * gaussian(8, 2)
+    Y = gaussian(2_000_000, 2)
+    backend = backend_on(torch_device)
+    tiles = ScaledKernel(Cauchy(0.1), np.dtype("float32")).tiles(backend)
     found = backend.host(tiles.products(X, Y, np.ones((len(Y), 1)), None)[0])[:, 0]
     expected = [(300 / (1 + 0.1 * ((x - Y) ** 2).sum(axis=1))).sum() for x in X]
     assert_close(found, expected, 5e-7)
@@ -154,16 +158,18 @@ class Bessel(RadialKernel):
 
 @every_solver
 def test_what_a_device_cannot_serve_is_refused(solver, torch_device, X):
-    with pytest.raises(InputError, match=r"Sparse rows.*toarray"):
+    with pytest.raises(InputError, match=r"device.*toarray"):
         rbf(solver, device=torch_device).fit(sparse.csr_matrix(X))
-    for kernel in [] if solver == "fourier" else [np.dot, Bessel()]:
-        with pytest.raises(InputError, match=r"Python code.*Leave device unset"):
+    if solver == "fourier":
+        return
+    for kernel, name in ((np.dot, "dot"), (Bessel(), "Bessel")):
+        with pytest.raises(InputError, match=f"(?s){name}.*device='{torch_device}'"):
             rbf(solver, kernel=kernel, device=torch_device).fit(X[:30])
 
 
 @pytest.mark.parametrize("name", ["cuda:99", "gpu", "meta"])
 def test_a_missing_device_is_named(name, torch_device, X):
-    with pytest.raises(InputError, match=f"device='{name}' cannot be used.*leave device unset"):
+    with pytest.raises(InputError, match=f"device='{name}'.*torch"):
         KernelPCA(2, device=name).fit(X)
 
 
@@ -206,7 +212,8 @@ def test_a_task_runs_torch_on_one_thread(torch_device):
 def test_rows_on_a_device_can_move_between_workers(torch_device, X):
     held = to_device(X, choose_backend(Runner(device=torch_device), 0, 24))
     header, frames = serialize(held)
-    assert header["serializer"] == "pickle"  # dask's own way with a tensor calls .numpy()
+    # The serializer that dask has for a tensor would call .numpy(), which a GPU refuses.
+    assert header["serializer"] == "pickle"
     assert (deserialize(header, frames)[5:9].cpu().numpy() == X[5:9]).all()
 
 
@@ -222,7 +229,7 @@ def test_a_full_device_is_not_blamed_on_the_installation(kind, words, torch_devi
     def full(*args, **options):
         raise getattr(sys.modules["torch"], kind)(words)
 
-    with monkeypatch.context() as patch, pytest.raises(MemoryError, match="no free memory"):
+    with monkeypatch.context() as patch, pytest.raises(MemoryLimitError, match="device"):
         patch.setattr("torch.ones", full)
         devices.torch_device.__wrapped__(str(torch_device))
     monkeypatch.setattr("torch.matmul", full)
@@ -236,16 +243,18 @@ def test_a_full_device_is_not_blamed_on_the_installation(kind, words, torch_devi
 def test_nothing_waits_for_the_device_in_the_loop_over_tiles(kernel, torch_device):
     import torch
 
-    calls, waits = [], {"item", "__float__", "__int__", "__bool__", "new_tensor", "to", "cpu"}
+    calls = []
+    waits = {"item", "__float__", "__int__", "__bool__", "new_tensor", "to", "cpu"}
 
     class Recording(torch.overrides.TorchFunctionMode):
         def __torch_function__(self, function, types, args=(), options=None):
-            result = function(*args, **options or {})
+            result = function(*args, **(options or {}))
             if function.__name__ != "to" or result is not args[0]:
                 calls.append(function.__name__)
             return result
 
-    X, V = abs(gaussian(300)).astype("f4"), gaussian(300, 2)
+    X = abs(gaussian(300)).astype("f4")
+    V = gaussian(300, 2)
     tiles = ScaledKernel(kernel, X.dtype).tiles(backend_on(torch_device, 48))
     with Recording():
         tiles.products(X, X, V, V)

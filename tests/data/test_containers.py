@@ -15,6 +15,7 @@ import zarr
 from scipy import sparse
 
 from scalable_kpca import InputError, NoveltyDetector, compare, load, tune
+from scalable_kpca.errors import NotFiniteError
 from scalable_kpca.kernels import RBF
 from scalable_kpca.solvers import Nystrom
 
@@ -24,8 +25,10 @@ from ..table import rbf
 
 @pytest.mark.parametrize("form", ["csr", "csc", "coo", "dask"])
 def test_duplicate_sparse_entries_add_up(form, X):
-    layout = np.tile(np.repeat(np.arange(3), 2), len(X)), np.arange(len(X) + 1) * 6
-    halves = sparse.csr_matrix((np.repeat(X / 2, 2, axis=1).ravel(), *layout))
+    values = np.repeat(X / 2, 2, axis=1).ravel()
+    columns = np.tile([0, 0, 1, 1, 2, 2], len(X))
+    starts = 6 * np.arange(len(X) + 1)
+    halves = sparse.csr_matrix((values, columns, starts))
     if form == "dask":
         data = da.from_array(halves, (70, 3), asarray=False)
     else:
@@ -40,9 +43,9 @@ def test_masked_values_are_missing(X):
     fitted = rbf("exact").fit(masked)
     masked[17, 2] = np.ma.masked
     for use in (fitted.fit, fitted.transform, fitted.reconstruction_error):
-        with pytest.raises(InputError, match="masked at row 17, column 2"):
+        with pytest.raises(NotFiniteError, match="row 17, column 2"):
             use(masked)
-    with pytest.raises(InputError, match="row 17, column 2"):
+    with pytest.raises(NotFiniteError, match="row 17, column 2"):
         fitted.fit(da.from_array(masked, 50))
     assert_close(fitted.eigenvalues_, Naive(X, 4).values, 1e-10)
 
@@ -71,11 +74,12 @@ def test_stored_arrays_are_read_in_blocks(store, tmp_path):
 
 
 def test_xarray(X):
-    labelled, expected = xr.DataArray(X, dims=["time", "sensor"]), Naive(X, 4).scores
+    labelled = xr.DataArray(X, dims=["time", "sensor"])
+    expected = Naive(X, 4).scores
     for data in (labelled, labelled.chunk(time=70, sensor=2)):
         assert_close(rbf("exact").fit_transform(data), expected, 1e-9)
         assert_close(rbf("exact").fit(data).transform(data), expected, 1e-9)
-    with pytest.raises(InputError, match="rows by columns"):
+    with pytest.raises(InputError, match=r"\(1, 200, 3\)"):
         rbf("exact").fit(labelled.expand_dims("run"))
 
 
@@ -88,23 +92,28 @@ def reordered(frame, how):
 
 
 def test_scores_keep_their_index_after_a_shuffle():
-    frame = pd.DataFrame(gaussian(600), columns=[*"abc"])
-    fitted, expected = rbf("exact").set_output(transform="pandas"), Naive(frame.values, 4).scores
+    frame = pd.DataFrame(gaussian(600), columns=list("abc"))
+    fitted = rbf("exact").set_output(transform="pandas")
+    expected = Naive(frame.values, 4).scores
     for use in (fitted.fit_transform, fitted.transform):
         assert_close(use(reordered(frame, "shuffle")).sort_index(), expected, 1e-9)
 
 
 @pytest.mark.parametrize("how", ["shuffle", "merge"])
 def test_a_detector_never_calibrates_on_its_training_rows(how):
-    frame = pd.DataFrame(gaussian(600), columns=[*"abc"])
+    frame = pd.DataFrame(gaussian(600), columns=list("abc"))
     detector = NoveltyDetector(rbf("exact"), 0.1, random_state=0).fit(reordered(frame, how))
-    trained, normal = detector.estimator_.X_fit_[:, 0], detector._limit.normal_rows[:, 0]
+    trained = detector.estimator_.X_fit_[:, 0]
+    normal = detector._limit.normal_rows[:, 0]
     assert len(normal) > 100 and len(set(trained)) == 450
     assert not np.isin(normal, trained).any()
 
 
 def masked(values):
-    return np.ma.masked_array(values, np.arange(np.size(values)).reshape(np.shape(values)) == 1)
+    """The values, with the second one masked."""
+    mask = np.zeros(np.shape(values), bool)
+    mask.flat[1] = True
+    return np.ma.masked_array(values, mask)
 
 
 @pytest.mark.parametrize(
@@ -122,7 +131,7 @@ def masked(values):
     ],
 )
 def test_a_masked_value_is_never_used(use, X):
-    with pytest.raises(InputError, match="masked"):
+    with pytest.raises(NotFiniteError, match=r"row (1|0, column 1)\b"):
         use(X)
 
 
@@ -140,7 +149,7 @@ def test_every_kind_of_frame_gives_the_same_features(kind, kpca, X):
     fitted = rbf("exact").fit(FRAMES[kind](frame))
     assert_close(fitted.eigenvalues_, Naive(frame.to_numpy(float), 4).values, 1e-10)
     assert list(fitted.feature_names_in_) == list(frame)
-    with pytest.raises(InputError, match="not numeric: day"):
+    with pytest.raises(InputError, match=r"\bday\b"):
         rbf("exact").fit(FRAMES[kind](frame.assign(day=pd.Timestamp("2020-01-01"))))
 
     frame = frame.assign(site=["north", "south"] * 100, dims=frame.dims.mask(X[:, 1] > 1, -999))

@@ -25,8 +25,10 @@ def test_column_statistics_over_many_blocks(data):
 
 @layouts
 def test_rows_are_found_by_number_after_others_are_dropped(data):
-    runner, dropped = Runner(2, "1MB"), np.array([0, 6, 7, 8, 20_006, 29_999])
-    rows, kept = as_rows(data, runner).without(dropped), np.delete(X, dropped, axis=0)
+    runner = Runner(2, "1MB")
+    dropped = np.array([0, 6, 7, 8, 20_006, 29_999])
+    rows = as_rows(data, runner).without(dropped)
+    kept = np.delete(X, dropped, axis=0)
     sample = Sample(rows, runner, seed=0)
     assert (sample.first(500) == kept[sample.indices[:500]]).all()
     assert (rows.gather(runner) == kept).all()

@@ -35,7 +35,9 @@ def test_each_pair_is_evaluated_once(solver):
 @pytest.mark.parametrize("dtype", ["int64", "uint8", "bool", "float32"])
 def test_rows_keep_their_type(solver, dtype):
     X = np.random.default_rng(0).integers(0, 2, (60, 4)).astype(dtype)
-    X += np.int64(2**60) if dtype == "int64" else X.dtype.type(0)  # which a float would round
+    if dtype == "int64":
+        # A float would round values this large to the same number.
+        X += 2**60
 
     def matches(a, b):
         assert a.dtype == b.dtype == dtype

@@ -56,9 +56,8 @@ def test_eigenvalues(solver, case):
 def test_called_saved_and_on_a_device(case, device, tmp_path):
     kernel, K = CASES[case]
     assert_close(kernel(FRAME, FRAME), K, 1e-10)
-    (fitted := rbf("block_lanczos", kernel=kernel, device=device).fit(FRAME)).save(
-        tmp_path / "model"
-    )
+    fitted = rbf("block_lanczos", kernel=kernel, device=device).fit(FRAME)
+    fitted.save(tmp_path / "model")
     assert_close(fitted.eigenvalues_, spectrum(K), 1e-9)
     for again in (load(tmp_path / "model"), pickle.loads(pickle.dumps(fitted))):
         assert_close(again.transform(FRAME), fitted.transform(FRAME), 1e-9)
@@ -86,21 +85,20 @@ def test_fourier_features_serve_sums_and_products_that_have_a_spectrum():
     K = (2 * SCALED + 1) * (kernel_matrix(BITS, BITS, "laplacian", 0.3) + 0.3)
     fitted = rbf(RandomFourier(1500), kernel=kernel).fit(FRAME)
     assert_close(fitted.eigenvalues_, spectrum(K), 0.15)
-    with pytest.raises(InputError, match="Tanimoto has no Fourier features"):
+    with pytest.raises(InputError, match=r"solver='fourier'.*Tanimoto"):
         rbf("fourier", kernel=CASES["sum"][0]).fit(FRAME)
 
 
-def test_each_part_settles_its_gamma_on_its_own_columns():
+def test_each_part_settles_its_gamma_on_the_columns_that_it_sees():
     kernel = RBF(columns=[0]) + RBF("scale", columns=[1]) + RBF(7, columns=[1])
-    first, second = NUMBERS[:, :1], NUMBERS[:, 1:]
+    first = NUMBERS[:, :1]
+    second = NUMBERS[:, 1:]
     median = np.median(cdist(first, first, "sqeuclidean")[np.triu_indices(160, 1)])
-    K = sum(
-        kernel_matrix(x, x, gamma=g)
-        for x, g in ((first, 1 / median), (second, 1 / second.var()), (second, 7))
-    )
-    assert_close(
-        rbf("exact", kernel=kernel, gamma="median").fit(NUMBERS).eigenvalues_, spectrum(K), 1e-9
-    )
+    K = kernel_matrix(first, first, gamma=1 / median)
+    K += kernel_matrix(second, second, gamma=1 / second.var())
+    K += kernel_matrix(second, second, gamma=7)
+    fitted = rbf("exact", kernel=kernel, gamma="median").fit(NUMBERS)
+    assert_close(fitted.eigenvalues_, spectrum(K), 1e-9)
     assert kernel.k1.k1.gamma is None
 
 
@@ -109,31 +107,27 @@ class Cauchy(Kernel):
         return 1 / (1 + cdist(X, Y, "sqeuclidean"))
 
 
-def test_a_kernel_of_one_s_own_takes_columns_too():
+def test_a_user_s_kernel_takes_columns_too():
     K = 1 / (1 + cdist(BITS, BITS, "sqeuclidean"))
-    assert_close(
-        rbf("exact", kernel=Cauchy(slice(2, None)) * 2).fit(FRAME).eigenvalues_,
-        spectrum(2 * K),
-        1e-9,
-    )
-    assert_close(
-        rbf("exact", kernel=Cauchy(slice(2, None))).fit(FRAME).eigenvalues_, spectrum(K), 1e-9
-    )
+    kernel = Cauchy(slice(2, None))
+    assert_close(rbf("exact", kernel=kernel * 2).fit(FRAME).eigenvalues_, spectrum(2 * K), 1e-9)
+    assert_close(rbf("exact", kernel=kernel).fit(FRAME).eigenvalues_, spectrum(K), 1e-9)
 
 
-class OwnNames(Kernel):
+class SameNames(Kernel):
     def __init__(self, length_scale=2, columns=(2, 0)):
-        self.length_scale, self.columns, self.width = length_scale, columns, 1
+        self.length_scale = length_scale
+        self.columns = columns
+        self.width = 1
 
     def __call__(self, X, Y):
-        return np.exp(
-            -cdist(X[:, self.columns], Y[:, self.columns], "sqeuclidean") / self.length_scale
-        )
+        distances = cdist(X[:, self.columns], Y[:, self.columns], "sqeuclidean")
+        return np.exp(-distances / self.length_scale)
 
 
 def test_a_kernel_keeps_attributes_of_the_same_names_to_itself(X):
     K = kernel_matrix(X[:, [2, 0]], X[:, [2, 0]], gamma=0.5)
-    assert_close(rbf("block_lanczos", kernel=OwnNames()).fit(X).eigenvalues_, spectrum(K), 1e-9)
+    assert_close(rbf("block_lanczos", kernel=SameNames()).fit(X).eigenvalues_, spectrum(K), 1e-9)
 
 
 def test_a_large_term_takes_no_frequencies_from_a_small_one():
@@ -156,29 +150,26 @@ def test_a_checkpoint_knows_which_columns_the_names_meant(tmp_path):
 
 
 def test_length_scales_equal_scaled_columns_in_denoising_and_comparison():
-    scales, plain = np.array([5, 0.2]), NUMBERS / [5, 0.2]
+    scales = np.array([5, 0.2])
+    plain = NUMBERS / scales
     fitted = rbf("exact", kernel=RBF(length_scale=scales)).fit(NUMBERS)
     assert_close(fitted.denoise(NUMBERS), rbf("exact").fit(plain).denoise(plain) * scales, 1e-5)
-    assert (
-        compare(rbf("auto", kernel=CASES["sum"][0]), FRAME, "lanczos")
-        .to_frame()
-        .eigenvalue_error[0]
-        < 1e-9
-    )
+    comparison = compare(rbf("auto", kernel=CASES["sum"][0]), FRAME, "lanczos")
+    assert comparison.to_frame().eigenvalue_error[0] < 1e-9
 
 
 @pytest.mark.parametrize(
-    ("make", "message"),
+    ("make", "named"),
     [
-        (lambda: RBF(columns=["absent"]), "'absent', which X does not name"),
-        (lambda: RBF(columns=[14]), "14 columns"),
-        (lambda: RBF(columns=slice(20, None)), "at least one"),
-        (lambda: RBF(length_scale=[1, 2]), "each of the kernel's 14"),
-        (lambda: RBF(length_scale=0), "positive"),
-        (lambda: -1 * RBF(), "positive numbers"),
-        (lambda: RBF(-1) + RBF(), "gamma must be"),
+        (lambda: RBF(columns=["absent"]), "columns.*'absent'"),
+        (lambda: RBF(columns=[14]), r"columns=\[14\].*\b14\b"),
+        (lambda: RBF(columns=slice(20, None)), r"columns=slice\(20,"),
+        (lambda: RBF(length_scale=[1, 2]), r"length_scale.*\b14\b.*\[1, 2\]"),
+        (lambda: RBF(length_scale=0), r"length_scale.*\b0\b"),
+        (lambda: -1 * RBF(), r"kernel.* -1\b"),
+        (lambda: RBF(-1) + RBF(), r"gamma.* -1\b"),
     ],
 )
-def test_refusals(make, message):
-    with pytest.raises(InputError, match=message):
+def test_refusals(make, named):
+    with pytest.raises(InputError, match=named):
         rbf("exact", kernel=make()).fit(FRAME)

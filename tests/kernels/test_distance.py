@@ -25,7 +25,8 @@ OF_PRESENCES = ["dice", "jaccard", "rogerstanimoto", "sokalsneath", "yule"]
 
 def counts(n_rows=150, seed=0):
     """Species along two gradients."""
-    rng, optima = np.random.default_rng(seed), np.random.default_rng(9).normal(size=(30, 2))
+    rng = np.random.default_rng(seed)
+    optima = np.random.default_rng(9).normal(size=(30, 2))
     sites = rng.normal(size=(n_rows, 2)) * [1, 0.6]
     return rng.poisson(0.3 + 8 * np.exp(-cdist(sites, optima, "sqeuclidean"))).astype(float)
 
@@ -33,10 +34,9 @@ def counts(n_rows=150, seed=0):
 def gower(D, count=3):
     """The coordinates, their shares of the positive eigenvalues, and how to place new rows."""
     centring = np.eye(len(D)) - 1 / len(D)
-    values, vectors = (
-        each[..., ::-1] for each in np.linalg.eigh(centring @ (-(D**2) / 2) @ centring)
-    )
-    top, axes = values[:count], vectors[:, :count]
+    values, vectors = np.linalg.eigh(centring @ (-(D**2) / 2) @ centring)
+    top = values[::-1][:count]
+    axes = vectors[:, ::-1][:, :count]
     axes = axes * np.sign(axes[abs(axes).argmax(axis=0), range(count)])
 
     def place(new):
@@ -53,7 +53,8 @@ def pcoa(metric, solver="auto", **options):
 def test_each_metric_gives_gower_s_coordinates(metric):
     X = counts()
     expected, shares, _ = gower(squareform(pdist(X > 0 if metric in OF_PRESENCES else X, metric)))
-    assert_close((model := pcoa(metric)).fit_transform(X), expected, 1e-7)
+    model = pcoa(metric)
+    assert_close(model.fit_transform(X), expected, 1e-7)
     assert model.explained_variance_ratio_ == pytest.approx(shares, 1e-7)
     assert_close(model.transform(X[:1]), expected[:1], 1e-6)
 
@@ -62,7 +63,8 @@ def test_each_metric_gives_gower_s_coordinates(metric):
 @pytest.mark.parametrize("convert", [sparse.csr_matrix, da.from_array, np.float32, np.int32])
 @pytest.mark.parametrize("solver", ["exact", "lanczos", "block_lanczos", Nystrom(150)], ids=str)
 def test_every_solver_and_container_places_new_rows_alike(metric, convert, solver):
-    X, new = counts(), counts(20, seed=1)
+    X = counts()
+    new = counts(20, seed=1)
     seen = (lambda X: X > 0) if metric == "jaccard" else np.asarray
     _, _, place = gower(squareform(pdist(seen(X), metric)))
     found = pcoa(metric, solver).fit(convert(X)).transform(convert(new))
@@ -95,7 +97,8 @@ def test_mahalanobis_distances_use_the_covariance_of_all_rows():
 
 def test_an_approximation_states_its_error():
     X = counts(1500)
-    fitted, exact = pcoa("braycurtis", Nystrom(100)).fit(X), pcoa("braycurtis").fit(X)
+    fitted = pcoa("braycurtis", Nystrom(100)).fit(X)
+    exact = pcoa("braycurtis").fit(X)
     error = abs(fitted.eigenvalues_ / exact.eigenvalues_ - 1).max()
     assert error < 3 * fitted.report_.estimated_error < 0.1
 
@@ -126,11 +129,15 @@ def test_options_functions_and_negative_values(X):
 
 @pytest.mark.parametrize("metric", ["braycurtis", "mahalanobis", "precomputed"])
 def test_a_saved_model_places_rows_on_the_same_axes(metric, tmp_path):
-    X, new = counts(), counts(9, seed=1)
+    X = counts()
+    new = counts(9, seed=1)
     if metric == "precomputed":
-        X, new = cdist(X, X, "braycurtis"), cdist(new, X, "braycurtis")
-        assert_close(pcoa(metric).fit(X).transform(new), gower(X)[2](new), 1e-7)
-    (model := pcoa(metric).fit(X)).save(tmp_path / "model")
+        new = cdist(new, X, "braycurtis")
+        X = cdist(X, X, "braycurtis")
+        _, _, place = gower(X)
+        assert_close(pcoa(metric).fit(X).transform(new), place(new), 1e-7)
+    model = pcoa(metric).fit(X)
+    model.save(tmp_path / "model")
     for restored in (load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
         assert_close(restored.transform(new), model.transform(new), 1e-12)
         assert_close(restored.fit_transform(X), model.transform(X), 1e-7)
@@ -147,25 +154,26 @@ def test_cross_validation_cuts_a_distance_matrix_both_ways():
 
 
 @pytest.mark.parametrize(
-    ("model", "X", "message"),
+    ("model", "X", "named"),
     [
-        (pcoa("bray"), counts(), "metric must be one of.*'braycurtis'"),
-        (pcoa("jaccard", p=2), counts(), "only to the metric 'minkowski'"),
-        (pcoa("jaccard").set_params(standardize=True), counts(), "0 means absent"),
-        (pcoa("cosine"), counts() * (np.arange(150) > 0)[:, None], "undefined for some rows"),
-        (pcoa("precomputed"), counts(), "must be square"),
-        (pcoa("precomputed"), counts() @ counts().T, "similarities"),
+        (pcoa("bray"), counts(), "metric.*'braycurtis'.*'bray'"),
+        (pcoa("jaccard", p=2), counts(), r"\bp\b.*'minkowski'"),
+        (pcoa("jaccard").set_params(standardize=True), counts(), "standardize=True"),
+        (pcoa("cosine"), np.vstack([np.zeros(30), counts()[1:]]), "cosine"),
+        (pcoa("precomputed"), counts(), "150 x 30"),
+        (pcoa("precomputed"), counts() @ counts().T, "kernel='precomputed'"),
         (pcoa("precomputed"), np.triu(cdist(counts(), counts())), "symmetric"),
     ],
 )
-def test_bad_input_is_named(model, X, message):
-    with pytest.raises(InputError, match=message):
+def test_bad_input_is_named(model, X, named):
+    with pytest.raises(InputError, match=named):
         model.fit(X)
 
 
 def test_the_command_line(kpca):
     X = counts(60)
-    expected, shares, _ = gower(D := cdist(X, X, "braycurtis"))
+    D = cdist(X, X, "braycurtis")
+    expected, shares, _ = gower(D)
     names = [f"site{n}" for n in range(60)]
     pd.DataFrame(X.astype(int), names).add_prefix("otu").T.to_csv("otus.tsv", sep="\t")
     pd.DataFrame(D, names, names).to_csv("distances.tsv", sep="\t")
@@ -176,9 +184,12 @@ def test_the_command_line(kpca):
         said = kpca(f"fit {given} -k 3 -o model --scores s.npy --json").json
         assert said["explained_variance_ratio"] == pytest.approx(shares)
         assert_close(np.load("s.npy"), expected, 1e-7)
-    assert "Use loadings" in kpca("fit otus.tsv -o m --distance jaccard --importances i.csv").err
+
+    refusal = kpca("fit otus.tsv -o m --distance jaccard --importances i.csv")
+    assert refusal.status == 2 and "loadings" in refusal.err
     kpca("fit distances.tsv --distance precomputed -o model")
-    assert "cannot be updated" in kpca("update model distances.tsv").err
+    refusal = kpca("update model distances.tsv")
+    assert refusal.status == 2 and "precomputed" in refusal.err
 
 
 @pytest.mark.parametrize("flag", ["", "--transpose"])
@@ -191,12 +202,14 @@ def test_numbered_species_and_new_ones(kpca, flag):
         else:
             table.to_csv(name, sep="\t", index_label="site")
 
-    write("old.tsv", X := counts(60))
+    X = counts(60)
+    write("old.tsv", X)
     write("new.tsv", np.column_stack([X, X[:, 0]]))
     expected = gower(cdist(X, X, "braycurtis"))[0]
     kpca(f"fit old.tsv {flag} --distance braycurtis -k 3 -o model --scores s.npy")
     assert_close(np.load("s.npy"), expected, 1e-7)
-    assert "The model lacks 4210" in kpca("transform model new.tsv -o n.npy").err
+    refusal = kpca("transform model new.tsv -o n.npy")
+    assert refusal.status == 2 and "4210" in refusal.err and "--exclude" in refusal.err
     kpca("transform model new.tsv -o n.npy --exclude 4210")
     assert_close(np.load("n.npy"), expected, 1e-7)
 
@@ -227,7 +240,7 @@ def test_a_model_of_an_earlier_release_keeps_the_distance_that_it_was_fitted_wit
 def test_bray_curtis_refuses_one_negative_value(solver, convert):
     spoiled = counts().astype(float)
     spoiled[97, 3] = -0.5
-    with pytest.raises(InputError, match=r"X holds -0\.5"):
+    with pytest.raises(InputError, match=r"braycurtis.*-0\.5"):
         pcoa("braycurtis", solver).fit(convert(spoiled))
-    with pytest.raises(InputError, match=r"X holds -0\.5"):
+    with pytest.raises(InputError, match=r"braycurtis.*-0\.5"):
         pcoa("braycurtis", solver).fit(convert(counts())).transform(convert(spoiled))

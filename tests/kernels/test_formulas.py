@@ -34,7 +34,8 @@ cases = pytest.mark.parametrize(("kernel", "named"), CASES, ids=[repr(k) for k, 
 @cases
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
 def test_values_and_diagonal(kernel, named, form):
-    X, Y = gaussian(50, 5), gaussian(33, 5, seed=1)
+    X = gaussian(50, 5)
+    Y = gaussian(33, 5, seed=1)
     assert_close(kernel(form(X), form(Y)), kernel_matrix(X, Y, **named), 1e-13)
     assert_close(kernel.diagonal(form(X)), kernel_matrix(X, X, **named).diagonal(), 1e-13)
 
@@ -71,5 +72,5 @@ def test_a_kernel_written_by_a_user(X):
 
 
 def test_an_unsupported_smoothness_is_refused(X):
-    with pytest.raises(InputError, match=r"nu must be 0\.5"):
+    with pytest.raises(InputError, match=r"\bnu\b.*0\.5"):
         KernelPCA(2, kernel="matern", kernel_params={"nu": 2}).fit(X)

@@ -27,6 +27,9 @@ from ..table import every_solver, rbf
 
 pytestmark = pytest.mark.xdist_group("cluster")
 
+# The keys of the tasks of a pass begin with one of these.
+PASS_TASKS = ("block_pro", "block_cov")
+
 
 @pytest.fixture(scope="module")
 def cluster():
@@ -44,7 +47,8 @@ def cluster():
 @pytest.mark.slow
 @every_solver
 def test_every_solver_equals_its_local_result(solver, cluster):
-    X = gaussian(3200 if "lanczos" in solver else 1600)  # a smaller pass would be one task
+    # A smaller pass would be one task.
+    X = gaussian(3200 if "lanczos" in solver else 1600)
     expected = rbf(solver, 2).fit_transform(X)
     with Client(cluster):
         with get_task_stream() as tasks:
@@ -53,12 +57,14 @@ def test_every_solver_equals_its_local_result(solver, cluster):
     assert_close(scores, expected, 1e-8)
     steps = [str(task["key"]).partition("-")[0] for task in tasks.data]
     assert sum(step.startswith("block_") for step in steps) >= 2
-    assert "lanczos" not in solver or steps.count("block_product") > fitted.report_.passes
+    if "lanczos" in solver:
+        assert steps.count("block_product") > fitted.report_.passes
 
 
 @pytest.mark.slow
 def test_wide_rows_equal_their_local_result(cluster):
-    expected = rbf(Nystrom(200)).fit_transform(X := embeddings(2000, 120))
+    X = embeddings(2000, 120)
+    expected = rbf(Nystrom(200)).fit_transform(X)
     with Client(cluster):
         scores = rbf(Nystrom(200)).fit_transform(da.from_array(X, (700, 120))).compute()
     assert_close(scores, expected, 1e-6)
@@ -70,7 +76,7 @@ def test_both_workers_do_the_passes(solver, n_rows, cluster):
     with Client(cluster) as client, get_task_stream() as tasks:
         client.wait_for_workers(2)
         rbf(solver, tol=1e-3).fit(gaussian(n_rows))
-    passes = [task for task in tasks.data if task["key"].startswith(("block_pro", "block_cov"))]
+    passes = [task for task in tasks.data if task["key"].startswith(PASS_TASKS)]
     assert len({task["worker"] for task in passes}) == 2
 
 
@@ -108,10 +114,13 @@ def test_what_is_built_on_a_fit_equals_its_local_result(cluster, X):
 
 @pytest.mark.slow
 def test_a_pass_over_the_gram_matrix_sends_the_driver_each_row_once(cluster, monkeypatch):
-    X, gathered, gather = gaussian(9000), [], Client.gather
+    X = gaussian(9000)
+    gathered = []
+    gather = Client.gather
 
     def counted(client, *args, **options):
-        gathered.append(len(pickle.dumps(results := gather(client, *args, **options))))
+        results = gather(client, *args, **options)
+        gathered.append(len(pickle.dumps(results)))
         return results
 
     monkeypatch.setattr(Client, "gather", counted)
@@ -141,18 +150,23 @@ def test_a_worker_is_killed_and_another_added_in_mid_fit(solver, n_rows, cluster
     expected = rbf(solver, tol=None if n_rows > 7000 else 1e-8).fit(X)
     with Client(cluster) as client:
         client.wait_for_workers(2)
-        pids, killed = client.run(os.getpid), []
+        pids = client.run(os.getpid)
+        killed = []
 
         def busy_worker():
-            working = [(w, t) for w, tasks in client.processing().items() for t in tasks]
-            return next((w for w, t in working if t.startswith(("block_pro", "block_cov"))), None)
+            for worker, tasks in client.processing().items():
+                if any(task.startswith(PASS_TASKS) for task in tasks):
+                    return worker
+            return None
 
         def disturb():
-            os.kill(pid := pids[wait_for(busy_worker)], signal.SIGKILL)
+            pid = pids[wait_for(busy_worker)]
+            os.kill(pid, signal.SIGKILL)
             killed.append(pid)
             cluster.scale(3)
 
-        (thread := threading.Thread(target=disturb)).start()
+        thread = threading.Thread(target=disturb)
+        thread.start()
         fitted = rbf(solver, tol=expected.tol).fit(X)
         assert killed
         thread.join()

@@ -18,7 +18,8 @@ from ..table import rbf
 
 
 def peak(estimator, X, **options):
-    estimator.fit(X, **options)  # which loads the compiler
+    # The first fit loads the compiler, which is not to be counted.
+    estimator.fit(X, **options)
     tracemalloc.start()
     try:
         estimator.fit(X, **options)
@@ -34,13 +35,14 @@ def test_wide_sparse_rows_keep_to_the_limit_or_are_refused(kernel, solver):
     columns = np.random.default_rng(0).zipf(1.3, 12_000) % 2**18
     X = sparse.csr_matrix((np.ones(12_000), (np.arange(12_000) // 10, columns)), (1200, 2**18))
     estimator = rbf(solver, kernel=kernel, gamma="scale", memory_limit="20MB", n_jobs=1)
-    with pytest.raises(MemoryLimitError, match="262,144 columns need"):
+    with pytest.raises(MemoryLimitError, match=r"262,144.*memory_limit"):
         estimator.fit(X)
     assert peak(estimator.set_params(memory_limit="54MB"), X) < 54e6
 
 
 def test_rows_of_weight_zero_are_left_out_without_a_copy():
-    X, estimator = gaussian(40_000, 150), rbf(Nystrom(30), 2, memory_limit="25MB", n_jobs=1)
+    X = gaussian(40_000, 150)
+    estimator = rbf(Nystrom(30), 2, memory_limit="25MB", n_jobs=1)
     assert peak(estimator, X, sample_weight=np.arange(40_000) % 100 > 0) < 25e6 < X.nbytes
 
 
@@ -74,7 +76,9 @@ def test_a_full_or_broken_cache_of_compiled_code_changes_nothing(tmp_path):
         ("*.nbc", lambda data: data[:1000] + bytes(2000) + data[3000:]),
         ("*.nbi", lambda data: data[:100]),
     ):
-        for path in (files := list(Path(tmp_path).rglob(pattern))):
+        files = list(Path(tmp_path).rglob(pattern))
+        for path in files:
             path.write_bytes(spoil(path.read_bytes()))
         assert files and python(fit, **cache).stdout == full.stdout
-    assert "data saved" not in python(fit, NUMBA_DEBUG_CACHE="1", **cache).stdout  # it has healed
+    # The cache has healed, so nothing is compiled and saved again.
+    assert "data saved" not in python(fit, NUMBA_DEBUG_CACHE="1", **cache).stdout

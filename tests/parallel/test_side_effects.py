@@ -21,7 +21,8 @@ from ..table import every_solver, rbf
 
 
 def test_concurrent_fits_are_right_and_leave_settings_as_they_were():
-    X, names = gaussian(600), [*SOLVERS] * 2
+    X = gaussian(600)
+    names = list(SOLVERS) * 2
     expected = [rbf(name).fit_transform(X) for name in names]
 
     def settings():
@@ -36,7 +37,8 @@ def test_concurrent_fits_are_right_and_leave_settings_as_they_were():
 
 @every_solver
 def test_several_blas_threads_give_the_same_fit(solver):
-    X = gaussian(1600)  # so many rows that the dense algebra uses them
+    # With fewer rows the dense algebra would keep to one thread.
+    X = gaussian(1600)
     with threadpool_limits(2):
         found = rbf(solver).fit_transform(X)
     assert_close(found, rbf(solver).fit_transform(X), 1e-8)
@@ -113,12 +115,12 @@ def test_a_fit_needs_neither_the_compiler_nor_its_cache(environment):
     assert subprocess.run(command, env=os.environ | environment).returncode == 0
 
 
-def test_a_lambda_kernel_has_a_checkpoint_of_its_own(tmp_path):
+def test_a_checkpoint_tells_one_lambda_kernel_from_another(tmp_path):
     X = gaussian(40)
     fitted = rbf(
         "exact", 2, kernel=lambda x, y: np.exp(-((x - y) ** 2).sum() / 3), checkpoint=tmp_path
     )
     for _ in range(2):
         assert_close(fitted.fit(X).eigenvalues_, Naive(X, 2).values, 1e-10)
-    with pytest.raises(CheckpointError, match="different kernel"):
+    with pytest.raises(CheckpointError, match=r"\bkernel\."):
         fitted.set_params(kernel=lambda x, y: x @ y).fit(X)
