@@ -168,8 +168,8 @@ def check_numeric(dtype: DType) -> None:
 def as_matrix(block: Any) -> Matrix:
     """An array with NaN for masked entries, or a CSR matrix with each entry stored once."""
     if not sparse.issparse(block):
-        if isinstance(block, np.ma.MaskedArray) and np.ma.is_masked(block):
-            return block.astype(float).filled(np.nan)
+        if np.ma.isMaskedArray(block) and np.ma.is_masked(block):
+            return np.ma.filled(block.astype(float), np.nan)
         return np.asarray(block)
 
     block = sparse.csr_matrix(block)
