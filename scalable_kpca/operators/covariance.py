@@ -16,7 +16,8 @@ from .matrix import KernelMatrix
 from .projection import AffineMap
 from .reduction import Reduction
 
-_NORMALIZED_AT_ONCE = 192  # columns
+# A triangular normalization is applied to so many columns at a time.
+_NORMALIZED_COLUMNS = 192
 
 
 def panel_moments(panels: Iterable[Any], backend: Backend, weights: Array | None = None) -> Moments:
@@ -26,21 +27,23 @@ def panel_moments(panels: Iterable[Any], backend: Backend, weights: Array | None
     # Summing about the first panel's mean avoids both cancellation and a merge for each panel.
     origin = first.mean(0)
     n_rows = 0
-    shape = (first.shape[1],) * 2
-    total = backend.zeros(shape[0])
-    scatter = backend.zeros(shape)
-    square = backend.empty(shape, FLOAT64)
+    width = first.shape[1]
+    total = backend.zeros(width)
+    scatter = backend.zeros((width, width))
+    square = backend.empty((width, width), FLOAT64)
+
     for panel in chain([first], panels):
         panel -= origin
         if weights is None:
             total += panel.sum(0)
         else:
-            own = backend.array(weights[n_rows : n_rows + len(panel)])
-            total += own @ panel
-            panel *= own[:, None] ** 0.5
+            panel_weights = backend.array(weights[n_rows : n_rows + len(panel)])
+            total += panel_weights @ panel
+            panel *= panel_weights[:, None] ** 0.5
         n_rows += len(panel)
         backend.product(panel.T, panel, square)
         scatter += square
+
     weight = n_rows if weights is None else float(weights.sum())
     backend.product(total[:, None], total[None] / weight, square)
     scatter -= square
@@ -54,7 +57,7 @@ def normalized(panel: Any, normalization: Any, backend: Backend, is_triangular: 
     if not is_triangular:
         return panel @ normalization
     out = backend.empty((len(panel), normalization.shape[1]), FLOAT64)
-    for group in spans(normalization.shape[1], _NORMALIZED_AT_ONCE):
+    for group in spans(normalization.shape[1], _NORMALIZED_COLUMNS):
         out[:, group] = panel[:, : group.stop] @ normalization[: group.stop, group]
     return out
 
@@ -78,10 +81,11 @@ def _block_covariance(
 
 def feature_moments(matrix: KernelMatrix, features: Features, normalization: Array) -> Reduction:
     """The mean and scatter matrix of `features(rows) @ normalization`, in float64."""
-    rank, factor = (
-        features.rank,
-        1 if normalization.ndim else normalization,
-    )  # a number is applied afterwards
+    rank = features.rank
+    # A matrix is applied to each panel. A number is cheaper to apply once, to the result.
+    is_number = normalization.ndim == 0
+    panel_normalization = None if is_number else normalization
+    factor = normalization if is_number else 1
 
     def finish(_: float, mean: Array, scatter: Array) -> Moments:
         return Moments(matrix.size, factor * mean, factor**2 * features.kernel.checked(scatter))
@@ -90,7 +94,7 @@ def feature_moments(matrix: KernelMatrix, features: Features, normalization: Arr
     # Each task's result is a rank x rank matrix, so tasks are made longer than usual.
     row_ns = features.row_ns(matrix.rows, rank / 4)
     task_bytes = costs.square_bytes(rank, 3)
-    args = features, normalization if normalization.ndim else None, backend
+    args = features, panel_normalization, backend
     label = "feature covariance"
     return Reduction(label, _block_covariance, args, row_ns, finish, merge, task_bytes=task_bytes)
 
@@ -122,13 +126,15 @@ def _block_scatter_product(
 ) -> tuple[Array, Array]:
     dtype = features.kernel.dtype
     width = axes.shape[1]
+    # The scores get a further column of ones, whose product with the features is their sum.
     padded = backend.array(np.column_stack([axes, np.zeros(len(axes))]), dtype)
-    first = backend.array(np.append(-centre, 1))  # a column of ones sums the features
+    offsets = backend.array(np.append(-centre, 1))
     total = backend.zeros(padded.shape)
     score_sums = backend.zeros(padded.shape[1])
+
     for rows, panel in features.panels(block, backend):
-        scores = backend.empty((len(panel), len(first)), FLOAT64)
-        scores[...] = first
+        scores = backend.empty((len(panel), len(offsets)), FLOAT64)
+        scores[...] = offsets
         backend.add_product(panel, padded, scores)
         if weights is not None:
             scores *= backend.array(weights[rows, None])

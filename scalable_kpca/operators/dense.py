@@ -45,10 +45,12 @@ def centred_eigenpairs(
         K[columns, rows] = block.T
     row_means = _centre_in_place(K, weights)
     diagonal = K.diagonal().copy()
+
     # K.T is in Fortran order, which lets LAPACK work in place.
     options = {"overwrite_a": True, "check_finite": False, "driver": "evr"}
     values, vectors = eigh(K.T, subset_by_index=(size - count, size - 1), **options)
-    if len(values) < count:  # bisection loses pairs in a tight cluster; the full solver does not
+    if len(values) < count:
+        # Bisection loses pairs in a tight cluster, and the full solver does not.
         _restore_upper_triangle(K, diagonal)
         values, vectors = eigh(K.T, **options)
     return values[-count:], vectors[:, -count:], row_means

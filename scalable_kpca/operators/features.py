@@ -15,20 +15,33 @@ from ..parallel import costs
 from ..parallel.spans import extent, spans
 from .scaled_kernel import ScaledKernel
 
-_MOST_TURNS = {FLOAT32: 100, FLOAT64: 1e10}  # beyond these a phase has too few digits
+# Beyond so many cycles, a phase in each precision has too few digits left.
+_MOST_CYCLES = {FLOAT32: 100, FLOAT64: 1e10}
+# The usual wavelength is judged by the frequencies along so many columns.
+_WAVELENGTH_COLUMNS = 64
 
 Filler = Callable[[Matrix, Any], None]
 
 
 @dataclass(frozen=True)
 class Features:
-    """A map from each row to `rank` numbers."""
+    """A map from each row to `rank` numbers.
+
+    Attributes
+    ----------
+    is_exact : bool
+        Whether the features' inner products are the kernel itself.
+    is_projection : bool
+        Whether they project φ(x) on a span, so that their inner products can only fall short.
+    is_random : bool
+        Whether their inner products are the kernel plus noise.
+    """
 
     kernel: ScaledKernel
 
-    is_exact: ClassVar[bool] = False  # whether their inner products are the kernel itself
-    is_projection: ClassVar[bool] = False  # of φ(x) on a span, so that they can only fall short
-    is_random: ClassVar[bool] = False  # whether their inner products are the kernel plus noise
+    is_exact: ClassVar[bool] = False
+    is_projection: ClassVar[bool] = False
+    is_random: ClassVar[bool] = False
 
     @property
     def rank(self) -> int:
@@ -36,16 +49,16 @@ class Features:
 
     @property
     def landmarks(self) -> Matrix | None:
-        """The rows that they are kernel values at, if they are."""
+        """The rows at which the kernel is evaluated, or None for other kinds of features."""
         return None
 
     @property
     def has_preimages(self) -> bool:
-        """Whether `linear_axes` or `ascent` serves their kernel."""
+        """Whether `linear_axes` or `ascent` applies to the kernel."""
         return False
 
     def entry(self) -> dict[str, Any]:
-        """What a model's document holds of them."""
+        """What a model's document holds of the features."""
         return {"points": self.landmarks, "frequencies": None}
 
     def scales(self) -> Array:
@@ -53,7 +66,7 @@ class Features:
         return np.array(1.0)
 
     def detached_from(self, X: Matrix) -> Self:
-        """These features, with their own copy of `X` if they hold the caller's."""
+        """These features, with a copy of `X` if they hold the caller's."""
         return self
 
     def prepared(self) -> "Features":
@@ -77,13 +90,13 @@ class Features:
         raise NotImplementedError
 
     def derivatives(self, X: Matrix, weights: Array) -> Array:
-        """Of `times`, by each scaled column: an array of rows x columns x those of `weights`."""
+        """The derivatives of `times` by each scaled column, as rows x columns x outputs."""
         Z = dense(self.kernel.scaling(X))
         bare = self.of_scaled_rows()
         return by_differences(lambda Z: bare.times(Z, weights, Backend()), Z, Z)
 
     def row_ns(self, rows: Rows, n_vectors: float) -> float:
-        """The rough cost, for one row, of its features and their product with some vectors."""
+        """The estimated time, for one row, of its features and their product with some vectors."""
         value_ns = self.kernel.base.value_ns(rows.row_values)
         return self.rank * value_ns + costs.product_ns(1, self.rank, n_vectors)
 
@@ -95,7 +108,8 @@ class Features:
         fill = self.filler(backend)
         buffer = backend.empty((min(height, X.shape[0]), self.rank), self.kernel.dtype)
         for rows in spans(X.shape[0], height):
-            fill(X[rows], panel := buffer[: extent(rows)])
+            panel = buffer[: extent(rows)]
+            fill(X[rows], panel)
             yield rows, panel
 
     def times(self, X: Matrix, weights: Array, backend: Backend) -> Array:
@@ -167,17 +181,22 @@ class KernelFeatures(Features):
         if not weights.shape[1]:
             return np.zeros((X.shape[0], 0))
         # The points may be all the training rows, so they are prepared a group at a time.
-        fitting = int(backend.room * self.rank / (32 * max(1, self.points.size)))
+        n_in_memory = int(backend.room * self.rank / (32 * max(1, self.points.size)))
         tiles = self.kernel.tiles(backend)
         total = None
-        for group in spans(self.rank, max(2 * backend.edge, fitting)):
+        for group in spans(self.rank, max(2 * backend.edge, n_in_memory)):
             part, _ = tiles.products(X, self.points[group], weights[group], None)
-            total = part if total is None else total.__iadd__(part)
+            if total is None:
+                total = part
+            else:
+                total += part
         return self.kernel.checked(backend.host(total))
 
 
 @dataclass(frozen=True)
 class _Prepared(Features):
+    """Features whose filler has been made once, for many calls."""
+
     width: int
     fill: Filler
 
@@ -223,11 +242,15 @@ class Coordinates(Features):
 
 
 def frequencies_per_term(kernel: Kernel, count: int) -> list[int]:
-    """A constant term of a sum needs one, and the others share alike."""
+    """How many of `count` frequencies each term of a sum gets.
+
+    A constant term needs one, and the others share the rest alike.
+    """
     varies = [any(leaf.pairing != "constant" for leaf in term) for term in kernel.expanded()]
-    n_varying = sum(varies) or 1
-    shares = iter(np.array_split(np.arange(count - len(varies) + n_varying), n_varying))
-    return [len(next(shares)) if each else 1 for each in varies]
+    n_varying = max(varies.count(True), 1)
+    n_constant = len(varies) - n_varying
+    shares = iter(np.array_split(np.arange(count - n_constant), n_varying))
+    return [len(next(shares)) if is_varying else 1 for is_varying in varies]
 
 
 @dataclass(frozen=True)
@@ -254,47 +277,66 @@ class FourierFeatures(Features):
         terms = self.kernel.base.expanded()
         heights = [np.prod([leaf.diagonal(origin)[0] for leaf in term]) for term in terms]
         counts = frequencies_per_term(self.kernel.base, self.rank // 2)
-        scales = np.tile(np.repeat(np.sqrt(np.divide(heights, counts)), counts), 2)
-        return np.diag(scales) if np.ptp(scales) else np.array(scales[0])
+        by_frequency = np.repeat(np.sqrt(np.divide(heights, counts)), counts)
+        scales = np.tile(by_frequency, 2)  # A frequency has a cosine and a sine.
+        if np.ptp(scales) == 0:
+            return np.array(scales[0])
+        return np.diag(scales)
 
     def ascent(self, Z: Array, values: Array, targets: Array) -> Array:
         cos, sin = np.hsplit(values, 2)
-        a, b = np.hsplit(targets, 2)
-        return (b * cos - a * sin) @ self.frequencies.T / (2 * self.kernel.base.gamma)
+        cos_targets, sin_targets = np.hsplit(targets, 2)
+        slopes = sin_targets * cos - cos_targets * sin
+        return slopes @ self.frequencies.T / (2 * self.kernel.base.gamma)
 
     def derivatives(self, X: Matrix, weights: Array) -> Array:
         phases = self.kernel.scaling(X) @ self.frequencies
         cos = np.cos(phases)
         sin = np.sin(phases)
-        pairs = zip(*np.hsplit(weights.T, 2), strict=True)
-        return np.stack([(b * cos - a * sin) @ self.frequencies.T for a, b in pairs], axis=2)
+        by_output = []
+        for column in weights.T:
+            cos_weights, sin_weights = np.split(column, 2)
+            slopes = sin_weights * cos - cos_weights * sin
+            by_output.append(slopes @ self.frequencies.T)
+        return np.stack(by_output, axis=2)
 
-    def _far_turns(self, X: Matrix, wavelength: float) -> Array:
-        """A huge value is folded to one that is still far, and leaves the other columns digits."""
+    def _usual_wavelength(self) -> float:
+        frequency = float(np.median(abs(self.frequencies[:_WAVELENGTH_COLUMNS])))
+        if frequency == 0:
+            frequency = abs(self.frequencies).max() or 1
+        return 2 * np.pi / frequency
+
+    def _phases_of_far_rows(self, X: Matrix, wavelength: float) -> Array:
+        """The phases, in cycles, of rows with values so large that they need float64.
+
+        A huge value is folded to one that is still far, and leaves the other columns some digits.
+        """
         scaled = self.kernel.scaling(X)
         values = scaled.data if self.kernel.scaling.is_sparse else scaled
-        np.fmod(values, float(np.float32(_MOST_TURNS[FLOAT64] * wavelength)), out=values)
-        turns = scaled @ (self.frequencies / (2 * np.pi))
-        return turns - np.rint(turns)
+        farthest = float(np.float32(_MOST_CYCLES[FLOAT64] * wavelength))
+        np.fmod(values, farthest, out=values)
+        cycles = scaled @ (self.frequencies / (2 * np.pi))
+        return cycles - np.rint(cycles)
 
     def filler(self, backend: Backend) -> Filler:
         dtype = self.kernel.dtype
-        per_turn = backend.array(self.frequencies / (2 * np.pi), dtype)
-        buffer = backend.empty((0, per_turn.shape[1]), dtype)
-        wavelength = (
-            2 * np.pi / (np.median(abs(self.frequencies[:64])) or abs(self.frequencies).max() or 1)
-        )
+        n_frequencies = self.frequencies.shape[1]
+        cycles_per_unit = backend.array(self.frequencies / (2 * np.pi), dtype)
+        wavelength = self._usual_wavelength()
+        buffer = backend.empty((0, n_frequencies), dtype)
 
         def fill(X: Matrix, out: Any) -> None:
             nonlocal buffer
             if len(buffer) < len(out):
-                buffer = backend.empty((len(out), per_turn.shape[1]), dtype)
+                buffer = backend.empty((len(out), n_frequencies), dtype)
+            phases = buffer[: len(out)]
+
             scaled = backend.scaled(X, self.kernel.scaling)
-            if abs(scaled).max() < _MOST_TURNS[dtype] * wavelength:
-                backend.product(backend.array(scaled, dtype), per_turn, buffer[: len(out)])
+            if abs(scaled).max() < _MOST_CYCLES[dtype] * wavelength:
+                backend.product(backend.array(scaled, dtype), cycles_per_unit, phases)
             else:
-                buffer[: len(out)] = backend.array(self._far_turns(X, wavelength), dtype)
-            backend.cos_sin(buffer[: len(out)], out)
+                phases[...] = backend.array(self._phases_of_far_rows(X, wavelength), dtype)
+            backend.cos_sin(phases, out)
 
         return fill
 

@@ -32,22 +32,35 @@ class _Block(NamedTuple):
         return self.rows == self.columns
 
 
+def _halves(strips: list[slice]) -> tuple[list[slice], list[slice]]:
+    middle = len(strips) // 2
+    return strips[:middle], strips[middle:]
+
+
 def _upper_triangle(rows: list[slice], columns: list[slice]) -> list[_Block]:
-    """Its blocks, quarter by quarter, so that neighbours share strips and their sum is small."""
-    if not (rows and columns) or columns[-1].start < rows[0].start:
+    """The blocks on and above the diagonal.
+
+    They come quarter by quarter, so that neighbours share strips and their sum is small.
+    """
+    if not rows or not columns or columns[-1].start < rows[0].start:
         return []
     if len(rows) == len(columns) == 1:
         return [_Block(rows[0], columns[0])]
-    halves = ((each[: len(each) // 2], each[len(each) // 2 :]) for each in (rows, columns))
-    return [block for quarter in itertools.product(*halves) for block in _upper_triangle(*quarter)]
+    blocks = []
+    for some_rows, some_columns in itertools.product(_halves(rows), _halves(columns)):
+        blocks += _upper_triangle(some_rows, some_columns)
+    return blocks
 
 
 def _add_strips(*parts: Sequence[Any]) -> list[Any]:
-    """Add sums that each list the starts of some strips, and then those strips."""
+    """Add partial products. Each is a list: the starts of some strips, and then those strips."""
     strips: dict[int, Array] = {}
     for starts, *values in parts:
         for start, strip in zip(starts, values, strict=True):
-            strips[start] = strips[start] + strip if start in strips else strip
+            if start in strips:
+                strips[start] = strips[start] + strip
+            else:
+                strips[start] = strip
     return [list(strips), *strips.values()]
 
 
@@ -61,13 +74,16 @@ def _store_tiles(
     """The first `fraction` of a block's tiles, in one allocation."""
     tiles = kernel.tiles(backend)
     places = tiles.places(X.shape[0], Y.shape[0], symmetric)
-    ends = np.cumsum([0, *(extent(i) * extent(j) for i, j in places)]).tolist()
-    places = places[: np.searchsorted(ends, fraction * ends[-1], side="right") - 1]
-    store = backend.empty(ends[len(places)], kernel.dtype)
+    sizes = [extent(rows) * extent(columns) for rows, columns in places]
+    bounds = np.cumsum([0, *sizes]).tolist()
+    n_kept = np.searchsorted(bounds, fraction * bounds[-1], side="right") - 1
+
+    store = backend.empty(bounds[n_kept], kernel.dtype)
     kept = []
-    for n, tile in enumerate(tiles.at(X, Y, places)):
-        kept.append(store[ends[n] : ends[n + 1]].reshape(tile.shape))
-        kept[-1][...] = tile
+    for n, tile in enumerate(tiles.at(X, Y, places[:n_kept])):
+        stored = store[bounds[n] : bounds[n + 1]].reshape(tile.shape)
+        stored[...] = tile
+        kept.append(stored)
     return kept
 
 
@@ -99,10 +115,11 @@ def _block_product(
     right = centred(V)
     left = right if symmetric else centred(U)
     direct, mirrored = kernel.tiles(backend).products(X, Y, right, left, symmetric, kept)
-    if symmetric and mirrored is not None:
+    if not symmetric:
+        return [starts, backend.host(direct), backend.host(mirrored)]
+    if mirrored is not None:
         direct += mirrored
-    parts = [direct] if symmetric else [direct, mirrored]
-    return [starts[: len(parts)], *map(backend.host, parts)]
+    return [starts[:1], backend.host(direct)]
 
 
 def _block_values(kernel: ScaledKernel, backend: Backend, X: Matrix, Y: Matrix) -> Array:
@@ -144,9 +161,12 @@ class CentredGram(LinearOperator):
         self._width = n_vectors
         self._keeps_whole = keeps_whole
         self.features = KernelFeatures(matrix.kernel, matrix.rows.gather(matrix.runner))
-        self.weights = matrix.rows.relative_weights(matrix.runner) if matrix.rows.weights else None
+        self.weights = None
+        if matrix.rows.weights:
+            self.weights = matrix.rows.relative_weights(matrix.runner)
         self._row_means: Array | None = None
         self._kept: list[Any] | None = None
+
         tile_bytes = size * (size + min(self._backend.edge, size)) / 2 * self._kernel.dtype.itemsize
         # Workers do not get equal numbers of tasks, so each is filled halfway on average.
         room = kept_bytes * max(1, self._runner.n_processes / 2)
@@ -181,11 +201,13 @@ class CentredGram(LinearOperator):
             # One GPU runs one task at a time, and each block's result crosses to the host.
             runner = runner.with_one_thread()
             room = min(room, backend.room)
+
         value_ns = (self._matrix.value_ns + costs.product_ns(1, 2, self._width)) / runner.speed_up
         by_time = np.sqrt(runner.task_nanoseconds(value_ns * size**2 / 2) / value_ns)
         longest = int(np.ceil(max(room / row_bytes, backend.edge)))
         side = min(int(np.ceil(max(by_time, backend.edge))), longest)
         (side,) = runner.passes.pin("strip", [side], lambda earlier: earlier <= 2 * longest)
+
         strips = even_spans(size, int(side), costs.TILE_MULTIPLE)
         return _upper_triangle(strips, strips), self._points(strips), value_ns * side**2
 
@@ -197,10 +219,17 @@ class CentredGram(LinearOperator):
         strips = spans(self.shape[0], side)
         blocks = _upper_triangle(strips, strips)
         points = self._points(strips)
-        common = self._runner.broadcast(self._kernel), self._backend
-        jobs = [job(_block_values, *common, points[i.start], points[j.start]) for i, j in blocks]
+
+        kernel = self._runner.broadcast(self._kernel)
+        jobs = [
+            job(_block_values, kernel, self._backend, points[rows.start], points[columns.start])
+            for rows, columns in blocks
+        ]
         results = self._runner.stream(jobs, "Gram matrix", costs.square_bytes(side, 1))
-        return ((*block, values) for block, values in zip(blocks, results, strict=True))
+        return (
+            (block.rows, block.columns, values)
+            for block, values in zip(blocks, results, strict=True)
+        )
 
     @cached_property
     def _whole(self) -> Array:
@@ -211,7 +240,8 @@ class CentredGram(LinearOperator):
         return upper.T
 
     def _whole_product(self, vectors: Array, means: Array) -> tuple[Array]:
-        vectors = np.pad(vectors, [(0, 0), (0, len(means) - vectors.shape[1])]) - means
+        n_added = len(means) - vectors.shape[1]
+        vectors = np.pad(vectors, [(0, 0), (0, n_added)]) - means
         if len(means) == 1:
             return (blas.dsymv(1.0, self._whole, vectors[:, 0], lower=True)[:, None],)
         return (blas.dsymm(1.0, self._whole, vectors, lower=True),)
@@ -220,21 +250,29 @@ class CentredGram(LinearOperator):
         runner = self._runner
         blocks, points, _ = self._tasks
         kernel = runner.broadcast(self._kernel)
-        common = [
-            (kernel, self._backend, points[b.rows.start], points[b.columns.start], b.on_diagonal)
-            for b in blocks
-        ]
+        tile_args = []
+        for block in blocks:
+            X = points[block.rows.start]
+            Y = points[block.columns.start]
+            tile_args.append((kernel, self._backend, X, Y, block.on_diagonal))
+
         if self._kept is None and self._kept_fraction > 0:
-            jobs = [job(_store_tiles, *args, self._kept_fraction) for args in common]
-            self._kept = runner.keep(jobs, "storing kernel tiles")
-        strips = {b.rows.start: runner.broadcast(vectors[b.rows]) for b in blocks if b.on_diagonal}
-        places = ((b.rows.start, b.columns.start) for b in blocks)
-        return [
-            job(_block_product, *args, kept, strips[i], strips[j], means, (i, j))
-            for args, (i, j), kept in zip(
-                common, places, self._kept or [[]] * len(blocks), strict=True
-            )
-        ]
+            storing = [job(_store_tiles, *args, self._kept_fraction) for args in tile_args]
+            self._kept = runner.keep(storing, "storing kernel tiles")
+        kept_tiles = self._kept or [[] for _ in blocks]
+
+        strips = {
+            block.rows.start: runner.broadcast(vectors[block.rows])
+            for block in blocks
+            if block.on_diagonal
+        }
+        jobs = []
+        for block, args, kept in zip(blocks, tile_args, kept_tiles, strict=True):
+            starts = block.rows.start, block.columns.start
+            U = strips[block.rows.start]
+            V = strips[block.columns.start]
+            jobs.append(job(_block_product, *args, kept, U, V, means, starts))
+        return jobs
 
     def _tiled_product(
         self, vectors: Array, means: Array, passes: Passes, label: str, key: object = None
@@ -245,9 +283,10 @@ class CentredGram(LinearOperator):
         def from_block(first: int) -> Iterator[tuple[int, float, Any]]:
             jobs = self._product_jobs(vectors, means)[first:]
             size = runner.between_saves(len(jobs), block_ns, most_rounds=np.inf)
-            if runner.client is None:  # where the driver's one sum takes less memory than a tree
-                strips = costs.vector_bytes(2 * extent(blocks[0].rows), len(means))
-                size = min(size, runner.held_at_once(strips))
+            if runner.client is None:
+                # Here the driver's one running sum takes less memory than a tree of sums would.
+                result_bytes = costs.vector_bytes(2 * extent(blocks[0].rows), len(means))
+                size = min(size, runner.held_at_once(result_bytes))
             for n_done, total in runner.sums(jobs, label, _add_strips, size):
                 yield first + n_done, (first + n_done) / len(blocks), total
 
@@ -260,17 +299,30 @@ class CentredGram(LinearOperator):
         means = np.zeros(vectors.shape[1])
         return self._kernel.checked(self._tiled_product(vectors, means, Passes(), ""))
 
+    def _vectors_and_means(self, given: Array, with_row_sums: bool) -> tuple[Array, Array]:
+        """The vectors for a product with K, and the means that the tasks take from them.
+
+        `with_row_sums` adds a column whose product is the weighted sum of each row of K.
+        """
+        size = len(given)
+        if self.weights is None:
+            # BLAS takes column means far faster than `mean` does.
+            means = np.full(size, 1 / size) @ given
+            if with_row_sums:
+                means = np.append(means, -1.0)  # The tasks make a column of ones from it.
+            return given, means
+
+        roots = np.sqrt(self.weights)[:, None]
+        vectors = roots * given - np.outer(self.weights / size, roots.T @ given)
+        if with_row_sums:
+            vectors = np.column_stack([vectors, self.weights])
+        return vectors, np.zeros(vectors.shape[1])
+
     def _matmat(self, given: Array) -> Array:
-        vectors = given
         size, width = given.shape
-        weights = np.full(size, 1 / size)  # BLAS takes column means far faster than `mean` does
-        means = np.append(weights @ vectors, [-1.0] if self._row_means is None else [])
-        if self.weights is not None:
-            weights = self.weights / size
-            roots = np.sqrt(self.weights)[:, None]
-            vectors = roots * vectors - np.outer(weights, roots.T @ vectors)
-            vectors = np.column_stack([vectors, self.weights])[:, : len(means)]
-            means = 0 * means
+        with_row_sums = self._row_means is None
+        vectors, means = self._vectors_and_means(given, with_row_sums)
+
         passes = self._runner.passes
         label = f"kernel pass {passes.count + 1}"
         if self._keeps_whole:
@@ -278,12 +330,16 @@ class CentredGram(LinearOperator):
             (product,) = passes.run(label, inputs, lambda: self._whole_product(vectors, means))
         else:
             product = self._tiled_product(vectors, means, passes, label, given)
+
+        shares = np.full(size, 1 / size) if self.weights is None else self.weights / size
         with np.errstate(invalid="ignore", over="ignore"):
-            means = self._kernel.checked(weights @ product)
-        if self._row_means is None:
+            product_means = self._kernel.checked(shares @ product)
+        if with_row_sums:
             self._row_means = product[:, -1] / size
-        product -= means
-        return product[:, :width] if self.weights is None else roots * product[:, :width]
+        product -= product_means
+        if self.weights is None:
+            return product[:, :width]
+        return np.sqrt(self.weights)[:, None] * product[:, :width]
 
     def _adjoint(self) -> "CentredGram":
         return self

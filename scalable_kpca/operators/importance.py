@@ -1,8 +1,8 @@
 """Samples that do not miss the few rows that matter.
 
 Three rows in 300,000 can carry a leading component, and a uniform sample of bounded size holds
-none of them. So each row has a mass, and is kept with chance min(1, mass / τ). Dividing by that
-chance makes every sum over the sample unbiased (Horvitz and Thompson).
+none of them. So each row has an importance, and is kept with chance min(1, importance / τ).
+Dividing by that chance makes every sum over the sample unbiased (Horvitz and Thompson).
 """
 
 from dataclasses import dataclass
@@ -13,54 +13,77 @@ import numpy as np
 from ..backends.base import Backend
 from ..data.arrays import TINY, Array, Matrix, on_host, stack
 from ..data.fingerprint import mix_bits
-from .leverage import Masses
+from .leverage import ImportanceRule
+
+# Of a hash of 64 bits, a float64 can hold so many.
+_MANTISSA_BITS = 53
+# This divisor stands in for zero. `TINY` would make a large importance overflow.
+_LEAST_COUNT = 1e-100
 
 
 def hashed_uniform(numbers: Array, seed: int) -> Array:
     """A uniform number in (0, 1] for each row number, whatever block the row is in."""
     salt = mix_bits(np.array([seed % 2**63], np.uint64))
-    return ((mix_bits(mix_bits(numbers.astype(np.uint64)) ^ salt) >> 11) + 1) * 2.0**-53
+    hashes = mix_bits(mix_bits(numbers.astype(np.uint64)) ^ salt)
+    mantissas = hashes >> (64 - _MANTISSA_BITS)
+    return (mantissas + 1) * 2.0**-_MANTISSA_BITS
 
 
-def threshold_for(masses: Array, count: float) -> float:
-    """The τ at which chances of min(1, mass / τ) choose about `count` rows."""
-    if count >= len(masses):
+def threshold_for(importances: Array, count: float) -> float:
+    """The τ at which chances of min(1, importance / τ) choose about `count` rows."""
+    if count >= len(importances):
         return 0.0
-    ascending = np.sort(masses)
-    n_uncertain = count - np.arange(len(masses))[::-1]
-    candidates = np.cumsum(ascending) / np.maximum(n_uncertain, 1e-100)
-    return float(candidates[(candidates >= ascending) & (n_uncertain > 0)][-1])
+    # Each candidate is the τ at which the rows after it are certain, and the others fill the count.
+    ascending = np.sort(importances)
+    n_certain = np.arange(len(importances))[::-1]
+    n_uncertain = count - n_certain
+    candidates = np.cumsum(ascending) / np.maximum(n_uncertain, _LEAST_COUNT)
+    is_consistent = (candidates >= ascending) & (n_uncertain > 0)
+    return float(candidates[is_consistent][-1])
 
 
 class ImportanceSample(NamedTuple):
-    """Rows that stand for all rows: Σ weightᵢ f(rowᵢ) estimates the sum of f over them all."""
+    """Rows that stand for all rows: Σ weightᵢ f(rowᵢ) estimates the sum of f over them all.
+
+    Attributes
+    ----------
+    rows : matrix
+    weights : ndarray
+    indices : ndarray
+        Numbers that tell the rows apart, whatever their order.
+    multiplicities : ndarray
+        How often each row itself counts. The rest of its weight is that of other rows.
+    """
 
     rows: Matrix
     weights: Array
-    indices: Array  # numbers that tell them apart, whatever the order
-    multiplicities: Array  # How often each row itself counts. The rest of its weight is others'.
+    indices: Array
+    multiplicities: Array
 
     @property
     def variance_factors(self) -> Array:
         """The sampling variance of such a sum is about Σ factorᵢ f(rowᵢ)²."""
         return np.maximum(self.weights * (self.weights - self.multiplicities), 0)
 
-    def subsample(self, masses: Array, count: int, seed: int) -> tuple["ImportanceSample", Array]:
-        """A Poisson subsample of about `count` rows, by these masses, and where they are."""
-        masses = self.weights * (masses + TINY)
-        threshold = threshold_for(masses, count)
-        places = np.flatnonzero(masses >= threshold * hashed_uniform(self.indices, seed))
-        weights = self.weights[places] * np.maximum(1, threshold / masses[places])
-        rows, _, indices, own = self
-        return ImportanceSample(rows[places], weights, indices[places], own[places]), places
+    def subsample(
+        self, importances: Array, count: int, seed: int
+    ) -> tuple["ImportanceSample", Array]:
+        """A Poisson subsample of about `count` rows, and their places in this sample."""
+        importances = self.weights * (importances + TINY)
+        threshold = threshold_for(importances, count)
+        places = np.flatnonzero(importances >= threshold * hashed_uniform(self.indices, seed))
+        weights = self.weights[places] * np.maximum(1, threshold / importances[places])
+        chosen = ImportanceSample(
+            self.rows[places], weights, self.indices[places], self.multiplicities[places]
+        )
+        return chosen, places
 
     def weighted(self, gram: Array) -> Array:
         """A matrix among these rows, rescaled in place to have about the spectrum among all."""
         roots = np.sqrt(self.weights)
         gram *= np.outer(roots, roots)
-        gram[np.diag_indices_from(gram)] *= (
-            self.multiplicities / self.weights
-        )  # a row meets itself only once
+        # A row meets only itself on the diagonal, and not the rows that it stands for.
+        gram[np.diag_indices_from(gram)] *= self.multiplicities / self.weights
         return gram
 
     def norm(self, gram: Array) -> float:
@@ -69,23 +92,26 @@ class ImportanceSample(NamedTuple):
 
 
 class _Kept(NamedTuple):
+    """The rows that are kept of some blocks, and the trace over all the rows of those blocks."""
+
     indices: Array
-    masses: Array
-    own: Array
+    importances: Array
+    multiplicities: Array
     threshold: float
-    trace: float  # of all the rows that were looked at
+    trace: float
     rows: Matrix | None
 
 
 @dataclass(frozen=True)
 class PrioritySample:
-    """Keeps the rows whose priority, mass / uniform, is above τ (Duffield, Lund and Thorup).
+    """Keeps the rows whose priority, importance / uniform, is above τ (Duffield, Lund and Thorup).
 
-    The samples of blocks merge, so it can ride on any pass.
+    The samples of blocks merge, so it can ride on any pass. τ starts at `threshold`, and rises so
+    that no more than `most` rows are kept, as it must if the rows are unlike those that set it.
     """
 
     threshold: float
-    most: int  # τ rises beyond this many, as it must if the rows are unlike those that set it
+    most: int
     seed: int
     keeps_rows: bool
 
@@ -93,26 +119,37 @@ class PrioritySample:
         self,
         block: Matrix,
         start: int,
-        weigh: Masses,
+        rule: ImportanceRule,
         backend: Backend,
         weights: Array | None = None,
     ) -> _Kept:
-        masses, diagonal = weigh(block, backend)
-        own = np.ones(len(masses)) if weights is None else weights
-        masses, numbers = own * masses, start + np.arange(len(masses))
-        kept = np.flatnonzero(masses > self.threshold * hashed_uniform(numbers, self.seed))
+        importances, diagonal = rule(block, backend)
+        if weights is None:
+            weights = np.ones(len(importances))
+        importances = weights * importances
+        trace = float(weights @ diagonal)
+
+        indices = start + np.arange(len(importances))
+        kept = np.flatnonzero(importances > self.threshold * hashed_uniform(indices, self.seed))
         rows = on_host(block[kept]) if self.keeps_rows else None
-        trace = float(own @ diagonal)
-        return self.merge((numbers[kept], masses[kept], own[kept], self.threshold, trace, rows))
+        sample = _Kept(indices[kept], importances[kept], weights[kept], self.threshold, trace, rows)
+        return self.merge(sample)  # One block may already hold too many.
 
     def merge(self, *parts: Any) -> _Kept:
         samples = [_Kept(*part) for part in parts]
-        indices, masses, own = (np.concatenate([each[n] for each in parts]) for n in range(3))
-        priorities = masses / hashed_uniform(indices, self.seed)
+        indices = np.concatenate([each.indices for each in samples])
+        importances = np.concatenate([each.importances for each in samples])
+        multiplicities = np.concatenate([each.multiplicities for each in samples])
+        trace = sum(each.trace for each in samples)
+
+        priorities = importances / hashed_uniform(indices, self.seed)
         threshold = max(each.threshold for each in samples)
         if len(indices) > self.most:
-            threshold = max(threshold, -np.partition(-priorities, self.most)[self.most])
+            first_left_out = -np.partition(-priorities, self.most)[self.most]
+            threshold = max(threshold, first_left_out)
+
         kept = np.flatnonzero(priorities > threshold)
-        rows = stack([each.rows for each in samples])[kept] if self.keeps_rows else None
-        trace = sum(each.trace for each in samples)
-        return _Kept(indices[kept], masses[kept], own[kept], threshold, trace, rows)
+        rows = None
+        if self.keeps_rows:
+            rows = stack([each.rows for each in samples])[kept]
+        return _Kept(indices[kept], importances[kept], multiplicities[kept], threshold, trace, rows)

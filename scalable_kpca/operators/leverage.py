@@ -11,20 +11,36 @@ from .mapping import RowMap
 from .projection import Projection
 from .scaled_kernel import ScaledKernel
 
-N_ANCHORS = 48  # rows in that PCA; every row of a pass is compared with each
-_N_COMPONENTS = 15  # with the mean, a width that tiles multiply fastest
-_ABOVE_ROUNDING = 100  # times the rounding floor, for a value that is divided by
-_USUAL = 0.95  # the quantile at which means are clipped, or a huge row would hide large ones
-_UNIFORM_SHARE = 0.35  # of a sample, so that no row's chance is small
-_SHARES = np.array([0.15, 0.5])  # of the rest: by leverage, and by reconstruction error
-_LARGEST = 1e100  # so that sums of masses stay finite
+# The pilot PCA is of so many rows. Every row of a pass is compared with each of them.
+N_ANCHORS = 48
+# Together with the mean, so many components make a width that tiles multiply fastest.
+_N_COMPONENTS = 15
+# A value is divided by only if it is so many times the rounding floor.
+_ABOVE_ROUNDING = 100
+# Values are clipped at this quantile before they are averaged, or a huge row would hide large ones.
+_CLIPPING_QUANTILE = 0.95
+# This share of a sample is drawn uniformly, so that no row's chance is small.
+_UNIFORM_SHARE = 0.35
+# The rest is drawn by leverage and by reconstruction error.
+_LEVERAGE_SHARE = 0.15
+_ERROR_SHARE = 0.5
+# Importances are capped here, so that their sums stay finite.
+_LARGEST = 1e100
 
 
 @dataclass(frozen=True)
 class Leverage:
-    """A row matters if it lies far out along the rough components, or far from their span."""
+    """A row matters if it lies far out along the pilot PCA's components, or far from their span.
 
-    rough: Projection  # gives scores of unit variance
+    Attributes
+    ----------
+    pilot : Projection
+        The kernel PCA of the anchor rows.
+    variances : ndarray
+        The variance of each of its components' scores.
+    """
+
+    pilot: Projection
     variances: Array
 
     @classmethod
@@ -37,44 +53,58 @@ class Leverage:
         kept = values > _ABOVE_ROUNDING * kernel.rounding_floor(size, values[0], means.mean())
         weights = vectors[:, kept] / np.sqrt(values[kept])
         features = KernelFeatures.of_rows(kernel, anchors)
-        rough = Projection(
-            features, weights, means @ weights, np.full(size, 1 / size), means.mean()
-        )
-        return cls(rough, values[kept] / size)
+        mean_weights = np.full(size, 1 / size)
+        pilot = Projection(features, weights, means @ weights, mean_weights, means.mean())
+        return cls(pilot, values[kept] / size)
 
     def __call__(self, X: Matrix, backend: Backend) -> Array:
         """Three columns: the leverage T², the reconstruction error and k(x, x)."""
-        rough = self.rough
-        diagonal = self.rough.kernel.diagonal(X)
-        weights = np.column_stack([rough.weights, rough.mean_weights])
-        products = rough.features.times(X, weights, backend)
-        squares = (products[:, :-1] - rough.offset) ** 2
-        from_mean = diagonal - 2 * products[:, -1] + rough.mean_norm
-        inside, explained = (squares @ np.column_stack([1 / self.variances, self.variances**0])).T
-        return np.column_stack([inside, np.abs(from_mean - explained), diagonal])
+        pilot = self.pilot
+        diagonal = pilot.kernel.diagonal(X)
+        weights = np.column_stack([pilot.weights, pilot.mean_weights])
+        products = pilot.features.times(X, weights, backend)
+        squares = (products[:, :-1] - pilot.offset) ** 2
+        from_mean = diagonal - 2 * products[:, -1] + pilot.mean_norm
+
+        factors = np.column_stack([1 / self.variances, np.ones(len(self.variances))])
+        leverage, explained = (squares @ factors).T
+        return np.column_stack([leverage, np.abs(from_mean - explained), diagonal])
 
     def row_map(self) -> RowMap:
-        return RowMap(self, self.rough.features, 3, FLOAT64, "weighing rows")
+        return RowMap(self, self.pilot.features, 3, FLOAT64, "weighing rows")
 
 
 @dataclass(frozen=True)
-class Masses:
-    """Leverage as one number for each row, near 1 for a usual row."""
+class ImportanceRule:
+    """Gives each row one number, its importance, which is near 1 for a usual row.
+
+    Attributes
+    ----------
+    leverage : Leverage
+        It measures the rows. `measures` below are its three columns.
+    usual : ndarray
+        The leverage and the reconstruction error of a usual row.
+    """
 
     leverage: Leverage
     usual: Array
 
     @classmethod
-    def scaled_to(cls, leverage: Leverage, scored: Array) -> "Masses":
-        clipped = np.minimum(abs(scored), np.quantile(abs(scored), _USUAL, axis=0))
-        inside, outside, diagonal = clipped.mean(axis=0)
-        noise = _ABOVE_ROUNDING * leverage.rough.kernel.rounding_floor(1, diagonal, diagonal)
-        return cls(leverage, np.array([inside, max(outside, noise)]).clip(1 / _LARGEST))
+    def scaled_to(cls, leverage: Leverage, measures: Array) -> "ImportanceRule":
+        """The rule by which the rows with these measures are usual."""
+        sizes = abs(measures)
+        clipped = np.minimum(sizes, np.quantile(sizes, _CLIPPING_QUANTILE, axis=0))
+        usual_leverage, usual_error, diagonal = clipped.mean(axis=0)
+        noise = _ABOVE_ROUNDING * leverage.pilot.kernel.rounding_floor(1, diagonal, diagonal)
+        usual = np.array([usual_leverage, max(usual_error, noise)])
+        return cls(leverage, usual.clip(1 / _LARGEST))
 
-    def of(self, scored: Array) -> Array:
-        return _UNIFORM_SHARE + np.minimum(scored[:, :2] / self.usual, _LARGEST) @ _SHARES
+    def of(self, measures: Array) -> Array:
+        """The importances of the rows with these measures."""
+        ratios = np.minimum(measures[:, :2] / self.usual, _LARGEST)
+        return _UNIFORM_SHARE + ratios @ np.array([_LEVERAGE_SHARE, _ERROR_SHARE])
 
     def __call__(self, X: Matrix, backend: Backend) -> tuple[Array, Array]:
-        """Each row's mass, and k(x, x)."""
-        scored = self.leverage(X, backend)
-        return self.of(scored), scored[:, 2]
+        """Each row's importance, and k(x, x)."""
+        measures = self.leverage(X, backend)
+        return self.of(measures), measures[:, 2]

@@ -30,11 +30,21 @@ class AffineMap:
 
 @dataclass(frozen=True)
 class Projection(AffineMap):
-    """Scores, and the training mean μ in feature space that they are measured from."""
+    """Scores, and the training mean μ in feature space that they are measured from.
 
-    mean_weights: Array  # <φ(x), μ> = features(x) @ mean_weights
-    mean_norm: float  # ‖μ‖²
-    frame: Array | None = None  # the axes in an orthonormal basis, if they are not orthogonal
+    Attributes
+    ----------
+    mean_weights : ndarray
+        They give ⟨φ(x), μ⟩ as features(x) @ mean_weights.
+    mean_norm : float
+        The squared norm ‖μ‖².
+    frame : ndarray or None
+        The axes in an orthonormal basis, if they are not orthogonal.
+    """
+
+    mean_weights: Array
+    mean_norm: float
+    frame: Array | None = None
 
     def times(self, factors: Array | float, columns: Array | slice = slice(None)) -> "Projection":
         """Keep these components, each multiplied by its factor."""
@@ -55,7 +65,9 @@ class Projection(AffineMap):
         if self.frame is None:
             return scores
         gram = self.frame.T @ self.frame
-        return scores @ np.linalg.inv(gram + np.diag(gram.diagonal() == 0))  # null axes score 0
+        # A null axis has scores of 0, so any length will do that makes the matrix invertible.
+        np.fill_diagonal(gram, np.where(gram.diagonal() == 0, 1, gram.diagonal()))
+        return scores @ np.linalg.inv(gram)
 
     def scores_alone(self) -> AffineMap:
         return AffineMap(self.features, self.weights, self.offset)
@@ -65,7 +77,7 @@ class Projection(AffineMap):
         weights = np.column_stack([self.weights, self.mean_weights])
         products = self.features.times(X, weights, backend)
         scores = products[:, :-1] - self.offset
-        # The kernel's own k(x, x): what lies outside the landmarks' span is part of the error.
+        # The exact k(x, x) is used, since what lies outside the landmarks' span is error too.
         from_mean = self.kernel.diagonal(X) - 2 * products[:, -1] + self.mean_norm
         inside = np.einsum("ij,ij->i", scores, self.coefficients(scores))
         return np.column_stack([scores, np.maximum(from_mean - inside, 0)])

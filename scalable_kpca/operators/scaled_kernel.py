@@ -13,12 +13,13 @@ from ..kernels import Kernel
 from ..parallel import costs
 from ..parallel.spans import spans
 
-_FLOAT32_DECADES = 30  # on either side of 1, with some to spare for sums
+# float32 holds values so many decades on either side of 1, with some to spare for sums.
+_FLOAT32_DECADES = 30
 
 
 @dataclass(frozen=True)
 class ScaledKernel:
-    """base(scaling(x), scaling(y)), evaluated in `dtype`. It takes rows in the input's own units.
+    """base(scaling(x), scaling(y)), evaluated in `dtype`. It takes rows in the input's units.
 
     Attributes
     ----------
@@ -36,8 +37,9 @@ class ScaledKernel:
         return replace(self, dtype=FLOAT64)
 
     def in_float32(self, X: Matrix) -> "ScaledKernel":
-        """At twice the speed, if float32 has the range for its values among these rows."""
-        has_range = self.base.is_radial  # a tile of far rows turns to float64 by itself
+        """This kernel in float32, which is twice as fast, if that has the range for these rows."""
+        # A radial kernel always has: a tile of far rows is computed in float64 by itself.
+        has_range = self.base.is_radial
         if self.base.pairing == "tanimoto":
             norms = squared_norms(self.base.view_of(self.scaling(X)))
             has_range = abs(np.log10(norms[norms > 0])).max(initial=0) < _FLOAT32_DECADES
@@ -53,9 +55,8 @@ class ScaledKernel:
         if self.base.takes_raw_rows:
             return bare.diagonal(self.scaling.raw(X))
         if self.base.is_radial:
-            return np.full(
-                X.shape[0], bare.diagonal(np.zeros((1, int(self.base.view_width(X.shape[1])))))[0]
-            )
+            origin = np.zeros((1, int(self.base.view_width(X.shape[1]))))
+            return np.full(X.shape[0], bare.diagonal(origin)[0])
         pieces = spans(X.shape[0], max(costs.TILE_EDGE, costs.CACHED_VALUES // X.shape[1]))
         return np.concatenate([bare.diagonal(view(self.scaling(X[piece]))) for piece in pieces])
 
