@@ -2,4 +2,5 @@
 
 from ..aliases import old_class
 
-__getattr__ = old_class  # a module of this name held classes that old pickles refer to
+# Old pickles refer to classes in a module of this name.
+__getattr__ = old_class

@@ -16,7 +16,10 @@ from ..storage.locations import Location
 from ..storage.ownership import check_kind
 
 _DOCUMENT = "model.json"
-_LARGEST_DOCUMENT = 64_000_000
+_MOST_DOCUMENT_BYTES = 64_000_000
+# An archive that would unpack to more than so many times its size, and some bytes more, is refused.
+_MOST_COMPRESSION = 100
+_SPARE_BYTES = 1_000_000
 
 
 def check_archive_path(path: Location) -> None:
@@ -31,8 +34,9 @@ def write_archive(path: Location, document: dict[str, Any]) -> None:
     def lift(value: Any, name: str) -> Any:
         if sparse.issparse(value):
             csr = value.tocsr()
-            parts = {"data": csr.data, "indices": csr.indices, "indptr": csr.indptr}
-            return {"$csr": lift(parts | {"shape": [*map(int, csr.shape)]}, name)}
+            shape = [int(length) for length in csr.shape]
+            parts = {"data": csr.data, "indices": csr.indices, "indptr": csr.indptr, "shape": shape}
+            return {"$csr": lift(parts, name)}
         if isinstance(value, np.ndarray):
             members[f"{name}.npy"] = value
             return {"$array": f"{name}.npy"}
@@ -52,10 +56,9 @@ def write_archive(path: Location, document: dict[str, Any]) -> None:
 def npy_header(file: Any) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     """The shape, Fortran order and type of an open .npy file, which is left at its data."""
     major, _ = np.lib.format.read_magic(file)
-    read = (
-        np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
-    )
-    return read(file)
+    if major == 1:
+        return np.lib.format.read_array_header_1_0(file)
+    return np.lib.format.read_array_header_2_0(file)
 
 
 def _read_array(archive: zipfile.ZipFile, name: str) -> Array:
@@ -77,8 +80,8 @@ def read_document(path: Location, archive: zipfile.ZipFile, n_bytes: int) -> Any
     if _DOCUMENT not in archive.namelist():
         return None
     unpacked = sum(info.file_size for info in archive.infolist())
-    too_large = unpacked > min(process_memory(), 100 * n_bytes + 1_000_000)
-    if too_large or archive.getinfo(_DOCUMENT).file_size > _LARGEST_DOCUMENT:
+    most_unpacked = min(process_memory(), _MOST_COMPRESSION * n_bytes + _SPARE_BYTES)
+    if unpacked > most_unpacked or archive.getinfo(_DOCUMENT).file_size > _MOST_DOCUMENT_BYTES:
         raise ModelFileError(
             f"{path} is too large to open: it claims {format_size(unpacked)} unpacked, from "
             f"{format_size(n_bytes)} on disk, with {format_size(process_memory())} of "
@@ -88,12 +91,14 @@ def read_document(path: Location, archive: zipfile.ZipFile, n_bytes: int) -> Any
 
 
 def with_arrays(value: Any, archive: zipfile.ZipFile) -> Any:
+    """A part of the document, with the arrays that it refers to read into their places."""
     if not isinstance(value, dict):
         return value
     if "$array" in value:
         return _read_array(archive, value["$array"])
     value = {key: with_arrays(item, archive) for key, item in value.items()}
-    if (csr := value.get("$csr")) is None:
+    csr = value.get("$csr")
+    if csr is None:
         return value
     matrix = sparse.csr_matrix((csr["data"], csr["indices"], csr["indptr"]), tuple(csr["shape"]))
     matrix.check_format(full_check=True)

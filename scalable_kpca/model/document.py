@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from .. import __version__
-from ..data.arrays import FLOAT32, FLOAT64
+from ..data.arrays import FLOAT32, FLOAT64, Array
 from ..data.moments import Moments
 from ..data.scaling import Scaling
 from ..errors import ModelFileError
@@ -28,7 +28,6 @@ from .witnesses import Witnesses
 
 VERSION = 4
 _SUMS = "diagonal_sum", "missed", "overshoot", "known", "unknown", "n_fitted", "fitted_trace_error"
-_WITNESS_KEYS = "rows", "weights", "own", "features"
 _DTYPES = {"float32": FLOAT32, "float64": FLOAT64}
 
 
@@ -48,32 +47,94 @@ def _map_entry(affine: AffineMap) -> dict[str, Any]:
 
 
 def _expect(name: str, array: Any, *shape: int) -> Any:
+    """Return `array`, if it is None or has this shape."""
     if array is not None and array.shape != shape:
         raise ValueError(f"{name} has shape {array.shape}, not {shape}")
     return array
 
 
-def _map_from(entry: dict[str, Any], n_inputs: int, n_outputs: int) -> tuple[Features, Any, Any]:
-    shift, scale = (_expect(name, entry[name], n_inputs) for name in ("shift", "scale"))
+def _features_from(entry: dict[str, Any], n_inputs: int) -> Features:
+    shift = _expect("shift", entry["shift"], n_inputs)
+    scale = _expect("scale", entry["scale"], n_inputs)
     base = kernel_from(entry["kernel"])
     rank = len(entry["weights"])
     kernel = ScaledKernel(base, _DTYPES[entry["precision"]], Scaling(shift, scale, entry["sparse"]))
-    features: Features
     if "object" in entry:
-        features = MappedFeatures(kernel, entry["object"], rank)
-    elif entry["points"] is None and entry["frequencies"] is None:
-        features = Coordinates(kernel, n_inputs)
-    elif (points := entry["points"]) is None:
-        frequencies = _expect("frequencies", entry["frequencies"], n_inputs, rank // 2)
-        features = FourierFeatures(kernel, frequencies)
-    else:
+        return MappedFeatures(kernel, entry["object"], rank)
+
+    points = entry["points"]
+    if points is not None:
         width = n_inputs if base.has_coordinates else points.shape[1]
-        features = KernelFeatures(kernel, _expect("points", points, rank, width))
+        return KernelFeatures(kernel, _expect("points", points, rank, width))
+
+    frequencies = entry["frequencies"]
+    if frequencies is not None:
+        return FourierFeatures(kernel, _expect("frequencies", frequencies, n_inputs, rank // 2))
+    return Coordinates(kernel, n_inputs)
+
+
+def _map_from(entry: dict[str, Any], n_inputs: int, n_outputs: int) -> AffineMap:
+    features = _features_from(entry, n_inputs)
     weights = _expect("weights", entry["weights"], features.rank, n_outputs)
-    return features, weights, _expect("offset", entry["offset"], n_outputs)
+    offset = _expect("offset", entry["offset"], n_outputs)
+    return AffineMap(features, weights, offset)
 
 
-def _stream_entry(stream: Stream) -> dict[str, Any]:
+def _projection_entry(projection: Projection) -> dict[str, Any]:
+    return _map_entry(projection) | {
+        "mean_weights": projection.mean_weights,
+        "mean_norm": projection.mean_norm,
+        "frame": projection.frame,
+    }
+
+
+def _projection_from(entry: dict[str, Any], n_columns: int, count: int) -> Projection:
+    affine = _map_from(entry, n_columns, count)
+    mean_weights = _expect("mean_weights", entry["mean_weights"], affine.features.rank)
+    mean_norm = float(entry["mean_norm"])
+    frame = entry.get("frame")
+    if frame is not None:
+        _expect("frame", frame, len(frame), count)
+    return Projection(
+        affine.features, affine.weights, affine.offset, mean_weights, mean_norm, frame
+    )
+
+
+def _inverse_entry(inverse: AffineMap | None, alpha: float | None) -> dict[str, Any] | None:
+    if inverse is None:
+        return None
+    return _map_entry(inverse) | {"alpha": alpha}
+
+
+def _witnesses_entry(witnesses: Witnesses | None) -> dict[str, Any] | None:
+    if witnesses is None:
+        return None
+    return {
+        "rows": witnesses.rows,
+        "weights": witnesses.weights,
+        "own": witnesses.multiplicities,
+        "features": witnesses.features,
+    }
+
+
+def _witnesses_from(
+    entry: dict[str, Any] | None, features: Features, size: int
+) -> Witnesses | None:
+    if not entry:
+        return None
+    count = len(entry["weights"])
+    width = features.entry()["points"].shape[1]
+    return Witnesses(
+        rows=_expect("witnesses", entry["rows"], count, width),
+        weights=entry["weights"],
+        multiplicities=_expect("witnesses' own weights", entry["own"], count),
+        features=_expect("witnesses' features", entry["features"], count, size),
+    )
+
+
+def _stream_entry(stream: Stream | None) -> dict[str, Any] | None:
+    if stream is None:
+        return None
     return {
         "whitener": stream.approximation.normalization,
         "signs": stream.approximation.signs,
@@ -84,29 +145,23 @@ def _stream_entry(stream: Stream) -> dict[str, Any]:
     }
 
 
-def _witnesses_entry(witnesses: Witnesses | None) -> dict[str, Any] | None:
-    return None if witnesses is None else dict(zip(_WITNESS_KEYS, witnesses, strict=True))
-
-
-def _stream_from(entry: dict[str, Any], features: Features, n_rows: int) -> Stream:
+def _stream_from(entry: dict[str, Any] | None, features: Features, n_rows: int) -> Stream | None:
+    if not entry:
+        return None
     size = len(entry["signs"])
     mean = _expect("mean", entry["mean"], size)
-    scatter = entry["scatter"]
-    moments = Moments(n_rows, mean, _expect("scatter", scatter, size, size))
+    scatter = _expect("scatter", entry["scatter"], size, size)
     approximation = Approximation(features, entry["whitener"], entry["signs"])
-    if (known := entry.get("known")) is not None:
+    known = entry.get("known")
+    if known is not None:
         _expect("known", known, size, known.shape[-1])
+
     sums = {name: entry[name] for name in _SUMS if name in entry}
-    if approximation.can_overshoot:  # before version 4, one sum served for both directions
+    if approximation.can_overshoot:
+        # A file before version 4 has one sum for both directions.
         sums.setdefault("overshoot", sums.get("missed", 0))
-    witnesses = None
-    if entry.get("witnesses"):
-        witnesses = Witnesses(*(entry["witnesses"][key] for key in _WITNESS_KEYS))
-        count = len(witnesses.weights)
-        _expect("witnesses", witnesses.rows, count, features.entry()["points"].shape[1])
-        _expect("witnesses' own weights", witnesses.multiplicities, count)
-        _expect("witnesses' features", witnesses.features, count, size)
-    return Stream(approximation, moments, witnesses=witnesses, **sums)
+    witnesses = _witnesses_from(entry.get("witnesses"), features, size)
+    return Stream(approximation, Moments(n_rows, mean, scatter), witnesses=witnesses, **sums)
 
 
 def _origin_from(document: dict[str, Any], columns: Moments, kernel: ScaledKernel) -> Origin:
@@ -115,22 +170,46 @@ def _origin_from(document: dict[str, Any], columns: Moments, kernel: ScaledKerne
     # Before version 4, a stream shows that it began with a fit only in these two ways.
     stream = document["stream"] or {}
     is_fit = not stream or stream.get("known") is not None or bool(document.get("encoding"))
-    return Origin(is_fit, stream.get("spread") or total_spread(columns, kernel), {})
+    spread = stream.get("spread") or total_spread(columns, kernel)
+    return Origin(is_fit, spread, choices={})
 
 
-def _spare_from(entry: dict[str, Any], rank: int) -> tuple[Any, Any]:
+def _spare_entry(spare: tuple[Array, Array] | None) -> dict[str, Any] | None:
+    if spare is None:
+        return None
+    eigenvalues, weights = spare
+    return {"eigenvalues": eigenvalues, "weights": weights}
+
+
+def _spare_from(entry: dict[str, Any] | None, rank: int) -> tuple[Array, Array] | None:
+    if not entry:
+        return None
     values = entry["eigenvalues"]
     return values, _expect("spare weights", entry["weights"], rank, len(values))
 
 
-def _core_from(entry: dict[str, Any], rank: int) -> tuple[Any, Any]:
+def _core_entry(core: tuple[Array, Array] | None) -> dict[str, Any] | None:
+    if core is None:
+        return None
+    normalization, signs = core
+    return {"whitener": normalization, "signs": signs}
+
+
+def _core_from(entry: dict[str, Any] | None, rank: int) -> tuple[Array, Array] | None:
+    if not entry:
+        return None
     signs = entry["signs"]
     return _expect("whitener", entry["whitener"], rank, len(signs)), signs
 
 
+def _report_from(entry: dict[str, Any]) -> Report:
+    ties = tuple(tuple(group) for group in entry.get("ties", ()))
+    fields: dict[str, Any] = entry | {"ties": ties}
+    return Report(**fields)
+
+
 def model_document(model: Model) -> dict[str, Any]:
     """Any code of the user's that the model needs stands in it under the key "object"."""
-    own = {name: getattr(model.projection, name) for name in ("mean_weights", "mean_norm", "frame")}
     return {
         "version": VERSION,
         "written_by": __version__,
@@ -149,12 +228,12 @@ def model_document(model: Model) -> dict[str, Any]:
         "mean_weight": model.mean_weight,
         "encoding": model.encoding,
         "whiten": model.whiten,
-        "spare": model.spare and {"eigenvalues": model.spare[0], "weights": model.spare[1]},
-        "core": model.core and {"whitener": model.core[0], "signs": model.core[1]},
+        "spare": _spare_entry(model.spare),
+        "core": _core_entry(model.core),
         "report": asdict(model.report),
-        "projection": _map_entry(model.projection) | own,
-        "inverse": model.inverse and _map_entry(model.inverse) | {"alpha": model.alpha},
-        "stream": model.stream and _stream_entry(model.stream),
+        "projection": _projection_entry(model.projection),
+        "inverse": _inverse_entry(model.inverse, model.alpha),
+        "stream": _stream_entry(model.stream),
     }
 
 
@@ -167,7 +246,10 @@ def check_version(document: dict[str, Any], source: object) -> None:
 
 
 def _as_before_version_4(kernel: dict[str, Any]) -> dict[str, Any]:
-    """Russell-Rao was then not 0 from a row to itself, and Bray-Curtis took negative values."""
+    """A kernel's entry, changed so that it means what it meant before version 4.
+
+    Russell-Rao was then not 0 from a row to itself, and Bray-Curtis took negative values.
+    """
     name = kernel.get("name")
     options = kernel["options"]
     if name in ("sum", "product"):
@@ -181,36 +263,40 @@ def model_from(document: dict[str, Any]) -> Model:
     n_rows = int(document["n_samples"])
     count = len(document["eigenvalues"])
     n_columns = len(document["column_means"])
+
     entry = document["projection"]
     if document["version"] < 4:
         entry = entry | {"kernel": _as_before_version_4(entry["kernel"])}
-    inverse = document["inverse"]
-    features, weights, offset = _map_from(entry, n_columns, count)
-    mean = _expect("mean_weights", entry["mean_weights"], features.rank), float(entry["mean_norm"])
-    if (frame := entry.get("frame")) is not None:
-        _expect("frame", frame, len(frame), count)
+    projection = _projection_from(entry, n_columns, count)
+    features = projection.features
+
+    inverse = None
+    alpha = None
+    if document["inverse"]:
+        inverse = _map_from(document["inverse"], count, n_columns)
+        alpha = document["inverse"]["alpha"]
+
     scatter = _expect("column_scatter", document["column_scatter"], n_columns)
     columns = Moments(n_rows, document["column_means"], scatter)
-    report = document["report"]
     return Model(
-        projection=Projection(features, weights, offset, *mean, frame),
+        projection=projection,
         eigenvalues=_expect("eigenvalues", document["eigenvalues"], count),
         trace=float(document["trace"]),
         columns=columns,
         gamma=float(document["gamma"]),
         dtype=_DTYPES[document["dtype"]],
-        report=Report(**report | {"ties": tuple(map(tuple, report.get("ties", ())))}),
+        report=_report_from(document["report"]),
         origin=_origin_from(document, columns, features.kernel),
         rotation=_expect("rotation", document.get("rotation"), count, count),
         row_weights=_expect("row_weights", document.get("row_weights"), n_rows),
         eigenvectors=_expect("eigenvectors", document["eigenvectors"], n_rows, count),
-        inverse=inverse and AffineMap(*_map_from(inverse, count, n_columns)),
-        alpha=inverse and inverse["alpha"],
-        stream=document["stream"] and _stream_from(document["stream"], features, n_rows),
+        inverse=inverse,
+        alpha=alpha,
+        stream=_stream_from(document["stream"], features, n_rows),
         rows=_expect("rows", document.get("rows"), n_rows, n_columns),
         mean_weight=float(document.get("mean_weight", 1)),
         encoding=document.get("encoding"),
-        core=_core_from(document["core"], features.rank) if document.get("core") else None,
+        core=_core_from(document.get("core"), features.rank),
         whiten=bool(document.get("whiten")),
-        spare=_spare_from(document["spare"], features.rank) if document.get("spare") else None,
+        spare=_spare_from(document.get("spare"), features.rank),
     )

@@ -13,19 +13,21 @@ from ..data.names import find, folded, unique_names
 from ..errors import InputError, KernelPCAWarning, warn
 
 USUAL_MISSING = (
-    *("", "NA", "na", "N/A", "n/a", "NaN", "nan", "NAN", "-nan", "null", "NULL", "Null"),
-    *("None", "?", "#N/A", "#NA", "<NA>", "***", "****"),
-)
+    "", "NA", "na", "N/A", "n/a", "NaN", "nan", "NAN", "-nan", "null", "NULL", "Null",
+    "None", "?", "#N/A", "#NA", "<NA>", "***", "****",
+)  # fmt: skip
+_MOST_SHOWN_LEVELS = 12
 
 
 def as_numbers(spellings: Sequence[str]) -> tuple[float, ...]:
-    """Those that are numbers, so that -200 also matches -200.0."""
+    """The values of those spellings that are numbers, so that -200 also matches -200.0."""
     written = (text.replace(",", ".") for text in spellings)
     number = r"[+-]?\d+\.?\d*([eE][+-]?\d+)?"
     return tuple(float(text) for text in written if re.fullmatch(number, text))
 
 
 def _as_level(value: Any) -> str:
+    """A value as text, in which 1.0 is the same level as 1, and True the same as true."""
     text = re.sub(r"^(-?\d+)\.0*$", r"\1", str(value))
     return text.lower() if text.lower() in ("true", "false") else text
 
@@ -36,28 +38,36 @@ class Category(NamedTuple):
     commonest: str = ""
 
     def found_in(self, column: Any, na_values: Sequence[str]) -> tuple[list[str], Array]:
-        """An Arrow column's levels as text, whatever its type, and each row's; -1 if missing."""
+        """An Arrow column's levels as text, and the number of each row's level or -1 if missing."""
         if column.type.num_fields:
             raise InputError(
                 f"A column of type {column.type} has no levels. Take it out of --categorical."
             )
         coded = getattr(column, "storage", column).dictionary_encode()
-        levels = [*map(_as_level, coded.dictionary.to_pylist())]
-        is_kept = ~np.isin(levels, [*{*map(_as_level, na_values)} - {*self.levels}])
-        places = np.append(np.where(is_kept, np.cumsum(is_kept) - 1, -1), -1)
-        return [*compress(levels, is_kept)], places[coded.indices.fill_null(-1).to_numpy()]
+        levels = [_as_level(value) for value in coded.dictionary.to_pylist()]
+        missing = {_as_level(value) for value in na_values} - set(self.levels)
+        is_kept = ~np.isin(levels, list(missing))
+
+        # A null has the index -1, and so takes the code that is appended here.
+        codes = np.append(np.where(is_kept, np.cumsum(is_kept) - 1, -1), -1)
+        indices = coded.indices.fill_null(-1).to_numpy()
+        return list(compress(levels, is_kept)), codes[indices]
 
     def of_new_levels(self, new: Sequence[str], rows: str) -> str:
-        shown = ", ".join(new[:12]) + " and more" * (len(new) > 12)
+        """The warning that these rows have levels which the model has not seen."""
+        shown = ", ".join(new[:_MOST_SHOWN_LEVELS])
+        if len(new) > _MOST_SHOWN_LEVELS:
+            shown += " and more"
         return (
             f"The model has not seen these levels of {self.name}: {shown}. So all columns of "
             f"{self.name} are 0 in {rows}."
         )
 
     def one_hot(self, column: Any, na_values: Sequence[str], fills: bool) -> Array:
-        """A level that is not among `levels` is 0 in every column."""
+        """A column for each of `levels`. Any other level is 0 in every column."""
         found, codes = self.found_in(column, na_values)
         places = {level: n for n, level in enumerate(self.levels)}
+        # A missing value has the code -1, and so takes the commonest level, which comes last.
         numbers = np.array([places.get(level, -1) for level in [*found, self.commonest]])[codes]
         columns = (numbers[:, None] == np.arange(len(self.levels))).astype(np.float32)
         if not fills:
@@ -66,21 +76,43 @@ class Category(NamedTuple):
 
 
 class Encoding(NamedTuple):
+    """What was done to a file's columns before the fit.
+
+    Attributes
+    ----------
+    name_column : sequence of str
+        Before transposing, the column that named the features.
+    not_samples : sequence of str
+        Before transposing, the columns that were excluded.
+    positions : sequence of int, or None
+        Where the numeric features stand, if the file named none.
+    fills : sequence of float, or None
+        What replaces a missing value of each numeric feature.
+    categories : sequence of Category
+        Their one-hot columns follow the numeric ones.
+    weight_column : str or None
+        The column of weights, which an update reads too.
+    anndata_key : str or None
+        The matrix that was fitted, if it was not X.
+    """
+
     transpose: bool = False
-    name_column: Sequence[str] = ()  # before transposing, the column that named the features,
-    not_samples: Sequence[str] = ()  # and those that were excluded
+    name_column: Sequence[str] = ()
+    not_samples: Sequence[str] = ()
     na_values: Sequence[str] = ()
     no_markers: bool = False
-    positions: Sequence[int] | None = None  # of the numeric features, if the file named none
+    positions: Sequence[int] | None = None
     n_file_columns: int | None = None
-    fills: Sequence[float] | None = None  # for a missing value of each numeric feature
-    categories: Sequence[Category] = ()  # their columns follow the numeric ones
-    weight_column: str | None = None  # which an update reads too
-    anndata_key: str | None = None  # the matrix that was fitted, if it was not X
+    fills: Sequence[float] | None = None
+    categories: Sequence[Category] = ()
+    weight_column: str | None = None
+    anndata_key: str | None = None
 
     @classmethod
     def of(cls, entry: Mapping[str, Any] | None) -> "Encoding":
-        found = cls(**entry or {})
+        if not entry:
+            return cls(categories=[])
+        found = cls(**entry)
         return found._replace(categories=[Category(*each) for each in found.categories])
 
     def entry(self) -> dict[str, Any]:
@@ -90,10 +122,16 @@ class Encoding(NamedTuple):
     def level_names(self) -> list[str]:
         return [f"{each.name}={level}" for each in self.categories for level in each.levels]
 
+    @property
+    def _changes_numbers(self) -> bool:
+        """Whether it fills gaps, or takes some numbers for missing values."""
+        return self.fills is not None or bool(as_numbers(self.na_values))
+
     def weights_in(self, X: Any) -> Any:
         """The column of a data frame that the model takes its weights from."""
-        names = [*map(folded, map(str, getattr(X, "columns", ())))]
-        if (wanted := folded(self.weight_column or "")) not in names:
+        names = [folded(str(name)) for name in getattr(X, "columns", ())]
+        wanted = folded(self.weight_column or "")
+        if wanted not in names:
             raise InputError(
                 f"The model takes its weights from the column {self.weight_column!r}, which X "
                 "lacks. Add it, or pass sample_weight; 1 counts every row once."
@@ -101,45 +139,60 @@ class Encoding(NamedTuple):
         return X[X.columns[names.index(wanted)]]
 
     def applied_to(self, frame: Any, names: Sequence[str] | None) -> Any:
-        """The features with these names, of a pandas frame that has the file's own columns."""
+        """The features with these names, of a pandas frame that has the file's columns."""
         import pandas as pd
-        import pyarrow as pa
 
-        own = unique_names([*map(str, frame.columns)])
-        categorical = [c.name for c in self.categories]
-        if names is None:
-            is_whole = self.positions is not None and len(own) == self.n_file_columns
-            places = (
-                [*(self.positions or ()), *find(categorical, own, "")]
-                if is_whole
-                else [*range(len(own))]
-            )
-        elif self.categories and {*self.level_names} <= {*own}:  # it has been encoded already
-            if self.fills is None and not as_numbers(self.na_values):
+        columns = unique_names([str(name) for name in frame.columns])
+        is_encoded = bool(self.categories) and set(self.level_names) <= set(columns)
+        if names is not None and is_encoded:
+            if not self._changes_numbers:
                 return frame
             return pd.DataFrame(self.filled(frame[names].to_numpy()), frame.index, names)
-        else:
-            wanted = [*names[: len(names) - len(self.level_names)], *categorical]
-            places = find(wanted, own, "the model was fitted on")
-        width = len(places) - len(categorical)
-        missing = [*USUAL_MISSING, *self.na_values]
+
+        places = self._places(columns, names)
+        n_numeric = len(places) - len(self.categories)
+        labels = self._labels(frame, places[n_numeric:])
+        numbers = self._numbers(frame.iloc[:, places[:n_numeric]])
+        return pd.DataFrame(self.features(numbers, labels), frame.index, names)
+
+    def _places(self, columns: Sequence[str], names: Sequence[str] | None) -> Sequence[int]:
+        """Where the numeric features stand among these columns, and then the categories."""
+        categorical = [category.name for category in self.categories]
+        if names is not None:
+            numeric = names[: len(names) - len(self.level_names)]
+            return find([*numeric, *categorical], columns, "the model was fitted on")
+        if self.positions is not None and len(columns) == self.n_file_columns:
+            return [*self.positions, *find(categorical, columns, "")]
+        return list(range(len(columns)))
+
+    def _labels(self, frame: Any, places: Sequence[int]) -> dict[str, Any]:
+        """Each category's column as an Arrow array, with a warning if it has new levels."""
+        import pyarrow as pa
+
         labels = {}
-        for each, place in zip(self.categories, places[width:], strict=True):
-            labels[each.name] = pa.array(frame.iloc[:, place].astype(object), from_pandas=True)
-            if new := sorted(
-                {*each.found_in(labels[each.name], self.na_values)[0]} - {*each.levels}
-            ):
-                warn(each.of_new_levels(new, "their rows"), KernelPCAWarning)
-        numeric = frame.iloc[:, places[:width]]
-        if any(kind.kind not in "biuf" for kind in numeric.dtypes):
-            numeric = numeric.mask(numeric.isin(missing)).apply(pd.to_numeric)
-        dtype = np.float32 if (numeric.dtypes == np.float32).all() else float
-        values = self.features(numeric.to_numpy(dtype, na_value=np.nan), labels)
-        return pd.DataFrame(values, frame.index, names)
+        for category, place in zip(self.categories, places, strict=True):
+            column = pa.array(frame.iloc[:, place].astype(object), from_pandas=True)
+            found, _ = category.found_in(column, self.na_values)
+            new = sorted(set(found) - set(category.levels))
+            if new:
+                warn(category.of_new_levels(new, "their rows"), KernelPCAWarning)
+            labels[category.name] = column
+        return labels
+
+    def _numbers(self, frame: Any) -> Array:
+        """A frame's values as floats, with NaN for any text that means a missing value."""
+        import pandas as pd
+
+        if any(dtype.kind not in "biuf" for dtype in frame.dtypes):
+            is_missing = frame.isin([*USUAL_MISSING, *self.na_values])
+            frame = frame.mask(is_missing).apply(pd.to_numeric)
+        dtype = np.float32 if (frame.dtypes == np.float32).all() else float
+        return frame.to_numpy(dtype, na_value=np.nan)
 
     def _filled(self, values: Matrix) -> Matrix:
         dtype = np.result_type(values.dtype, np.float32)
-        if (marks := as_numbers(self.na_values)) and not sparse.issparse(values):
+        marks = as_numbers(self.na_values)
+        if marks and not sparse.issparse(values):
             values = np.where(np.isin(values, np.array(marks, dtype)), np.nan, values)
         if self.fills is not None:
             values = np.where(np.isnan(values), np.array(self.fills, dtype), values)
@@ -147,17 +200,19 @@ class Encoding(NamedTuple):
 
     def filled(self, features: Matrix) -> Matrix:
         """An array of the model's features, with its markers made missing and its gaps filled."""
-        if self.fills is None and not as_numbers(self.na_values):
+        if not self._changes_numbers:
             return features
         width = features.shape[1] - len(self.level_names)
         return np.concatenate([self._filled(features[:, :width]), features[:, width:]], axis=1)
 
     def features(self, values: Matrix, labels: Mapping[str, Any]) -> Matrix:
-        """With markers made missing, missing values filled, and categories one-hot."""
+        """The features: markers made missing, missing values filled, and categories one-hot."""
         values = self._filled(values)
-        fills = self.fills is not None
         if not self.categories:
             return values
-        return np.hstack(
-            [values, *(c.one_hot(labels[c.name], self.na_values, fills) for c in self.categories)]
-        )
+        fills = self.fills is not None
+        one_hots = [
+            category.one_hot(labels[category.name], self.na_values, fills)
+            for category in self.categories
+        ]
+        return np.hstack([values, *one_hots])

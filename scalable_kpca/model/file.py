@@ -20,6 +20,7 @@ from .document import check_version, model_document, model_from
 from .fitted import Model
 
 _FORMAT = "scalable_kpca model"
+_ZIP_MAGIC = b"PK"
 # These describe the machine of one run, so a loaded model takes their defaults.
 RUN_OPTIONS = ("n_jobs", "memory_limit", "checkpoint", "verbose", "device")
 
@@ -40,7 +41,9 @@ def _plain_option(value: Any) -> Any:
     if value is None or np.isscalar(value) or sparse.issparse(value):
         return value
     array = np.asarray(value)
-    return type(value).__name__ if array.dtype == object else array  # of code, only its name
+    if array.dtype == object:  # It may be code, of which a file holds only the name.
+        return type(value).__name__
+    return array
 
 
 def _parameters_entry(parameters: dict[str, Any]) -> dict[str, Any]:
@@ -49,16 +52,19 @@ def _parameters_entry(parameters: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(entry["kernel"], str):
         entry["kernel"] = kernel_entry(entry["kernel"])
     if not isinstance(entry["solver"], str):
-        entry["solver"] = solver = solver_entry(entry["solver"])
+        solver = solver_entry(entry["solver"])
         if isinstance(solver, dict):
             solver["options"] = {
                 name: _plain_option(each) for name, each in solver["options"].items()
             }
+        entry["solver"] = solver
     return entry
 
 
 def _holds_code(entry: Any) -> bool:
-    return isinstance(entry, dict) and ("object" in entry or any(map(_holds_code, entry.values())))
+    if not isinstance(entry, dict):
+        return False
+    return "object" in entry or any(_holds_code(value) for value in entry.values())
 
 
 def write_model(path: Location, saved: Saved) -> None:
@@ -96,12 +102,19 @@ def damaged(path: Location, cause: Exception) -> ModelFileError:
     return ModelFileError(f"{path} is damaged ({cause!r}). Restore it from a copy, or fit again.")
 
 
+def _open_seekable(path: Location) -> Any:
+    """A zip is read from its end, so a file that cannot be read in ranges is fetched whole."""
+    if path.has_ranges():
+        return path.open("rb")
+    return io.BytesIO(path.read_bytes())
+
+
 def read_model(path: Location) -> Saved:
     foreign = ModelFileError(
         f"{path} is not a scalable_kpca model. Give a file written by save() or `kpca fit`."
     )
-    with path.open("rb") if path.has_ranges() else io.BytesIO(path.read_bytes()) as file:
-        if file.read(2) != b"PK":
+    with _open_seekable(path) as file:
+        if file.read(len(_ZIP_MAGIC)) != _ZIP_MAGIC:
             raise foreign
         n_bytes = file.seek(0, io.SEEK_END)
         try:

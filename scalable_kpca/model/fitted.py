@@ -19,6 +19,9 @@ from ..parallel.runner import Runner
 from .preimage import Denoiser
 from .sums import Stream
 
+# De-noising a row takes about so many evaluations of its features.
+_DENOISING_REPEATS = 20
+
 
 @dataclass(frozen=True)
 class Report:
@@ -53,7 +56,8 @@ class Report:
         The share of the exact components' variance that the fitted ones miss.
     """
 
-    __module__ = "scalable_kpca"  # so that pickles name only what is public
+    # Pickles must name only public modules.
+    __module__ = "scalable_kpca"
 
     solver: str
     rank: int
@@ -69,11 +73,21 @@ class Report:
 
 
 class Origin(NamedTuple):
-    """How a model began, which every update goes by."""
+    """How a model began, which every update goes by.
 
-    is_fit: bool  # whether with `fit`, and not with `partial_fit`
-    spread: float  # the total variance of the rows that gamma was taken from
-    choices: dict[str, Any]  # from `Settings.choices`; empty for a model of an earlier release
+    Attributes
+    ----------
+    is_fit : bool
+        Whether it began with `fit`, and not with `partial_fit`.
+    spread : float
+        The total variance of the rows that gamma was taken from.
+    choices : dict
+        The `Settings.choices`. It is empty for a model of an earlier release.
+    """
+
+    is_fit: bool
+    spread: float
+    choices: dict[str, Any]
 
 
 def total_spread(columns: Moments, kernel: ScaledKernel) -> float:
@@ -92,7 +106,8 @@ def _statistics(projection: Projection, variances: Array, X: Matrix, backend: Ba
     is_nonzero = variances > 0
     standardised = both[:, :-1][:, is_nonzero] / np.sqrt(variances[is_nonzero])
     values = np.column_stack([both[:, -1], squared_norms(standardised)])
-    return np.where(np.isnan(values), np.inf, values)  # which overflow leaves, as inf - inf
+    # An overflow leaves inf - inf, which is NaN.
+    return np.where(np.isnan(values), np.inf, values)
 
 
 def _inverted(inverse: AffineMap, unmixing: Array, scores: Matrix, backend: Backend) -> Array:
@@ -101,11 +116,35 @@ def _inverted(inverse: AffineMap, unmixing: Array, scores: Matrix, backend: Back
 
 @dataclass(frozen=True)
 class Model:
-    """`projection` is on the eigenvectors. `scoring` whitens and rotates that into the columns."""
+    """The result of a fit or of an update.
+
+    Attributes
+    ----------
+    projection : Projection
+        It gives the scores on the eigenvectors.
+    scoring : Projection
+        It gives the columns that a user sees: those scores, whitened and rotated.
+    trace : float
+        The trace of the centred Gram matrix.
+    rows : matrix or None
+        The training rows of an exact fit, unless they are the points of its projection.
+    row_weights : ndarray or None
+        The weights of those rows, over their mean. It is None if they are unknown.
+    mean_weight : float
+        The eigenvalues, and all sums over rows, have been divided by it.
+    encoding : dict or None
+        How a command made the features from a file.
+    spare : pair of ndarray, or None
+        The eigenvalues and weights of the next components, for an update.
+    core : pair of ndarray, or None
+        The normalization and signs of an indefinite approximation, for an update.
+    rotation : ndarray or None
+        The rotation by which an update has brought the components onto the earlier columns.
+    """
 
     projection: Projection
     eigenvalues: Array
-    trace: float  # of the centred Gram matrix
+    trace: float
     columns: Moments
     gamma: float
     dtype: DType
@@ -115,15 +154,15 @@ class Model:
     inverse: AffineMap | None = None
     alpha: float | None = None
     stream: Stream | None = None
-    rows: Matrix | None = None  # the training rows of an exact fit, unless they are its points
-    row_weights: Array | None = None  # of those rows, over their mean; None if they are unknown
-    mean_weight: float = 1.0  # that eigenvalues and all sums over rows have been divided by
-    encoding: dict[str, Any] | None = None  # how a command made the features from a file
+    rows: Matrix | None = None
+    row_weights: Array | None = None
+    mean_weight: float = 1.0
+    encoding: dict[str, Any] | None = None
     whiten: bool = False
-    spare: tuple[Array, Array] | None = None  # the next eigenvalues and weights, for an update
-    core: tuple[Array, Array] | None = None  # as in `Solution`, for an update
-    rotation: Array | None = None  # by which an update has turned the components onto its columns
-    scoring: Projection = field(init=False)  # gives the scores that a user sees
+    spare: tuple[Array, Array] | None = None
+    core: tuple[Array, Array] | None = None
+    rotation: Array | None = None
+    scoring: Projection = field(init=False)
 
     def __post_init__(self) -> None:
         scoring = self.projection.times(self.scales) if self.whiten else self.projection
@@ -134,6 +173,11 @@ class Model:
     @property
     def n_samples(self) -> int:
         return round(self.columns.n_rows)
+
+    @property
+    def has_eigenvectors(self) -> bool:
+        """Whether it has an entry for each training row, as an exact model does."""
+        return self.eigenvectors is not None
 
     @property
     def rounding_floor(self) -> float:
@@ -167,15 +211,16 @@ class Model:
         return replace(self.inverse.row_map(dtype, "inverting"), function=function)
 
     def stored_rows(self, runner: Runner) -> Rows | None:
-        """The points of an exact model, whose mean holds each one's share of the weight."""
+        """The training rows of an exact model, with their weights, if they are its points."""
         points = self.projection.features.landmarks
-        if self.eigenvectors is None or points is None:
+        if not self.has_eigenvectors or points is None:
             return None
+        # The weights that give the mean in feature space are each row's share of all the weight.
         shares = Rows.in_memory(self.projection.mean_weights[:, None], runner)
         return Weighing.of(shares, runner).applied_to(Rows.in_memory(points, runner), runner)
 
     def detached_from(self, X: Matrix) -> "Model":
-        """This model, with its own copy of `X` if it holds the caller's."""
+        """This model, with a copy of `X` if it holds the caller's."""
         if self.rows is not None and self.rows is X:
             return replace(self, rows=self.rows.copy())
         features = self.projection.features.detached_from(X)
@@ -193,4 +238,5 @@ class Model:
     def denoising_map(self, dtype: DType) -> RowMap:
         denoiser = Denoiser(self.projection, self.inverse, self.columns.mean)
         width = len(self.columns.mean)
-        return RowMap(denoiser, self.projection.features, width, dtype, "de-noising", repeats=20)
+        features = self.projection.features
+        return RowMap(denoiser, features, width, dtype, "de-noising", _DENOISING_REPEATS)

@@ -1,5 +1,6 @@
 """Pre-images: from a point in feature space back to a row of input."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +13,13 @@ from ..parallel import costs
 from ..parallel.spans import spans
 
 _MOST_STEPS = 200
+# A search has converged once gamma times its squared move is no more than this.
+_LEAST_MOVE = 1e-12
+# Where g is below this, its gradient shows no way, and the search starts again elsewhere.
+_LEAST_HEIGHT = 1e-8
+# It then starts from the best of so many landmarks.
 _N_RESTARTS = 64
+_LEAST_ROWS_AT_ONCE = 6
 
 
 @dataclass(frozen=True)
@@ -38,12 +45,15 @@ class Denoiser:
             axes = features.linear_axes(projection.weights)
             scaling = projection.kernel.scaling
             return self.column_means + projection.coefficients(scores) @ (axes.T * scaling.units)
+
         # The gradient of a random Fourier kernel is much noisier than its value.
         iterates = kernel.is_gaussian and features.is_projection
         if self.inverse is not None and not iterates:
             return self.inverse(scores, backend)
+
         search = _FixedPoint(projection, backend)
-        pieces = spans(X.shape[0], max(6, min(backend.edge, costs.TILE_EDGE) ** 2 // features.rank))
+        tile_values = min(backend.edge, costs.TILE_EDGE) ** 2
+        pieces = spans(X.shape[0], max(_LEAST_ROWS_AT_ONCE, tile_values // features.rank))
         return np.concatenate([search.run(X[piece], scores[piece]) for piece in pieces])
 
 
@@ -62,7 +72,8 @@ class _FixedPoint:
         self.fill = self.features.filler(backend)
 
     def _values(self, Z: Array) -> Array:
-        self.fill(Z, values := self.backend.empty((len(Z), self.features.rank), FLOAT64))
+        values = self.backend.empty((len(Z), self.features.rank), FLOAT64)
+        self.fill(Z, values)
         return self.backend.host(values)
 
     def _height_and_step(self, Z: Array, target: Array) -> tuple[Array, Array]:
@@ -72,9 +83,11 @@ class _FixedPoint:
 
     def _restart(self, target: Array) -> Array:
         """Where to try again when g vanishes: the best of some stored points, or the mean."""
-        if (landmarks := self.features.landmarks) is None:
+        landmarks = self.features.landmarks
+        if landmarks is None:
             return np.zeros(1)
-        candidates = landmarks[:: -(-len(landmarks) // _N_RESTARTS)]
+        spacing = math.ceil(len(landmarks) / _N_RESTARTS)
+        candidates = landmarks[::spacing]
         return candidates[np.argmax(target @ self._values(candidates).T, axis=1)]
 
     def run(self, X: Matrix, scores: Array) -> Array:
@@ -82,17 +95,22 @@ class _FixedPoint:
         target = projection.coefficients(scores) @ projection.weights.T + projection.mean_weights
         Z = np.array(dense(projection.kernel.scaling(X)))
         height, step = self._height_and_step(Z, target)
-        if (lost := height < 1e-8).any():
-            Z[lost] = self._restart(target[lost])
-            height[lost], step[lost] = self._height_and_step(Z[lost], target[lost])
+        is_lost = height < _LEAST_HEIGHT
+        if is_lost.any():
+            Z[is_lost] = self._restart(target[is_lost])
+            height[is_lost], step[is_lost] = self._height_and_step(Z[is_lost], target[is_lost])
+
         stride = np.ones(len(Z))
         active = np.flatnonzero(height > 0)
         for _ in range(_MOST_STEPS):
             move = step[active] * (stride[active] / height[active])[:, None]
-            moving = self.gamma * squared_norms(projection.kernel.base.view_of(move)) > 1e-12
-            active, trial = active[moving], Z[active[moving]] + move[moving]
+            squared_move = self.gamma * squared_norms(projection.kernel.base.view_of(move))
+            is_moving = squared_move > _LEAST_MOVE
+            active = active[is_moving]
             if not len(active):
                 break
+
+            trial = Z[active] + move[is_moving]
             # Negative coefficients can make the plain iteration overshoot: then halve the step.
             new_height, new_step = self._height_and_step(trial, target[active])
             better = new_height >= height[active]

@@ -22,6 +22,9 @@ class Stream:
 
     An approximate fit gives only its leading axes. They are the columns of `known`, and the
     scatter lacks up to `unknown` along any direction outside them.
+
+    That fit was of `n_fitted` rows. Their negative part is in `diagonal_sum` already, and their
+    total variance may be wrong by `fitted_trace_error`.
     """
 
     approximation: Approximation
@@ -32,8 +35,8 @@ class Stream:
     witnesses: Witnesses | None = None
     known: Array | None = None
     unknown: float = 0
-    n_fitted: float = 0  # the rows of that fit, whose negative part is in `diagonal_sum` already
-    fitted_trace_error: float = 0  # of their total variance
+    n_fitted: float = 0
+    fitted_trace_error: float = 0
 
     @classmethod
     def of(cls, problem: Problem, approximation: Approximation) -> "Stream":
@@ -60,26 +63,28 @@ class Stream:
 
     def weighted(self, weight: float) -> "Stream":
         sums = {name: weight * getattr(self, name) for name in _SUMS_OVER_ROWS}
-        witnesses = self.witnesses and self.witnesses.weighted(weight)
+        witnesses = None if self.witnesses is None else self.witnesses.weighted(weight)
         return replace(self, moments=self.moments.weighted(weight), witnesses=witnesses, **sums)
 
     def joined(self, batch: "Stream") -> "Stream":
         sums = {name: getattr(self, name) + getattr(batch, name) for name in _SUMS_OVER_ROWS}
-        witnesses = self.witnesses and batch.witnesses and self.witnesses.joined(batch.witnesses)
+        witnesses = None
+        if self.witnesses is not None and batch.witnesses is not None:
+            witnesses = self.witnesses.joined(batch.witnesses)
         moments = merge(self.moments, batch.moments)
         return replace(self, moments=moments, witnesses=witnesses, **sums)
 
     def carried(self, other: Approximation) -> "Stream":
-        """In other landmarks' coordinates: each row is taken for its projection on their span."""
+        """These sums in other landmarks' coordinates, with each row projected on their span."""
         if other is self.approximation:
             return self
         assert self.witnesses
-        turn = other.overlap(self.approximation)
+        overlap = other.overlap(self.approximation)
         n_rows, mean, scatter = self.moments
         return replace(
             self,
             approximation=other,
-            moments=Moments(n_rows, turn @ mean, turn @ scatter @ turn.T),
-            known=None if self.known is None else turn @ self.known,
-            witnesses=self.witnesses._replace(features=self.witnesses.features @ turn.T),
+            moments=Moments(n_rows, overlap @ mean, overlap @ scatter @ overlap.T),
+            known=None if self.known is None else overlap @ self.known,
+            witnesses=self.witnesses._replace(features=self.witnesses.features @ overlap.T),
         )

@@ -24,10 +24,14 @@ def total_of(
     `row_bytes` is what the task needs beyond the map. This is not one of the solver's passes.
     """
     backend, row_ns, map_bytes = row_map.needs(rows, runner)
-    core_ns = row_ns * runner.speed_up  # a matrix takes the time on one core
+    reduction = Reduction(
+        row_map.label,
+        task,
+        args=(row_map.function, backend),
+        row_ns=row_ns * runner.speed_up,  # A reduction states its time on one core.
+        finish=lambda *sums: sums,
+        combine=combine,
+        row_bytes=map_bytes + row_bytes,
+    )
     matrix = KernelMatrix.of(rows, row_map.features.kernel, runner).uncounted()
-    args = row_map.function, backend
-    label = row_map.label
-    row_bytes = map_bytes + row_bytes
-    reduction = Reduction(label, task, args, core_ns, lambda *sums: sums, combine, row_bytes)
     return matrix.reduce(reduction)[0]

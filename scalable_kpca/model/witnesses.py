@@ -2,7 +2,7 @@
 
 Each witness keeps the features f with which it stands in the stream's sums, through every change
 of landmarks. So E = K - F Fᵀ among the witnesses is a sample of the stream's whole error, and the
-estimate does not grow with the number of batches, as a sum of their own errors would.
+estimate does not grow with the number of batches, as a sum of their separate errors would.
 """
 
 from typing import NamedTuple
@@ -20,10 +20,13 @@ N_WITNESSES = 600
 
 
 class Shifts(NamedTuple):
-    """How far the true eigenvalues may lie from the stream's."""
+    """How far the true eigenvalues may lie from the stream's.
+
+    `largest` is ‖E‖, which bounds the shift of any eigenvalue (Weyl).
+    """
 
     each: Array
-    largest: float  # ‖E‖, which bounds the shift of any eigenvalue (Weyl)
+    largest: float
 
 
 class Witnesses(NamedTuple):
@@ -37,16 +40,17 @@ class Witnesses(NamedTuple):
     @classmethod
     def of(cls, approximation: Approximation, sample: ImportanceSample) -> "Witnesses":
         features = approximation.at(sample.rows, Backend())
-        # The rows may be the caller's own array, which is often filled again for the next batch.
+        # The rows may be the caller's array, which is often filled again for the next batch.
         return cls(sample.rows.copy(), sample.weights, sample.multiplicities, features)
 
     @classmethod
     def standing_in(cls, approximation: Approximation, n_rows: float) -> "Witnesses":
-        """For rows of which no sample was kept, their landmarks will have to do."""
+        """The landmarks, as witnesses for so many rows of which no sample was kept."""
+        landmarks = approximation.features.landmarks
         count = approximation.features.rank
         weights = np.full(count, n_rows / count)
-        own = np.minimum(weights, 1)
-        sample = ImportanceSample(approximation.features.landmarks, weights, np.arange(count), own)
+        multiplicities = np.minimum(weights, 1)
+        sample = ImportanceSample(landmarks, weights, np.arange(count), multiplicities)
         return cls.of(approximation, sample)
 
     @property
@@ -62,18 +66,25 @@ class Witnesses(NamedTuple):
 
     def joined(self, other: "Witnesses") -> "Witnesses":
         return Witnesses(
-            *(stack([first, second]) for first, second in zip(self, other, strict=True))
+            stack([self.rows, other.rows]),
+            stack([self.weights, other.weights]),
+            stack([self.multiplicities, other.multiplicities]),
+            stack([self.features, other.features]),
         )
 
     def thinned(self, approximation: Approximation, seed: int) -> "Witnesses":
-        """Half are drawn by E(x, x), so that rows without a landmark stay, and half by k(x, x)."""
-        own_values = approximation.features.kernel.diagonal(self.rows)
-        residuals = abs(own_values - self.features**2 @ approximation.signs)
-        masses = residuals / (self.weights @ residuals + TINY)
+        """About `N_WITNESSES` of these.
+
+        Half are drawn by E(x, x), so that rows without a landmark stay, and half by k(x, x).
+        """
+        diagonal = approximation.features.kernel.diagonal(self.rows)
+        residuals = abs(diagonal - self.features**2 @ approximation.signs)
+        importances = residuals / (self.weights @ residuals + TINY)
         # A distance has k(x, x) = 0, so that there this half is drawn evenly.
-        lengths = abs(own_values) if own_values.any() else np.ones(len(masses))
-        masses += lengths / (self.weights @ lengths)
-        sample, places = self.sample.subsample(masses, N_WITNESSES, seed)
+        lengths = abs(diagonal) if diagonal.any() else np.ones(len(diagonal))
+        importances += lengths / (self.weights @ lengths)
+
+        sample, places = self.sample.subsample(importances, N_WITNESSES, seed)
         return Witnesses(sample.rows, sample.weights, sample.multiplicities, self.features[places])
 
     def residual(self, gram: Array, signs: Array) -> Array:
@@ -81,7 +92,7 @@ class Witnesses(NamedTuple):
         return self.sample.weighted(gram - (self.features * signs) @ self.features.T)
 
     def shifts(self, gram: Array, signs: Array, eigenvalues: Array, vectors: Array) -> Shifts:
-        """Given the kernel among the witnesses, and the stream's unit eigenvectors at them.
+        """The shifts, from the kernel among the witnesses and the unit eigenvectors at them.
 
         A shift is that of the Ritz value of Θ + UᵀE U, with one standard error of the sample,
         and what the residual E u may add.
@@ -92,9 +103,10 @@ class Witnesses(NamedTuple):
         images = residual @ (roots * vectors)
         ritz = np.linalg.eigvalsh(np.diag(eigenvalues) + (roots * vectors).T @ images)[::-1]
         variances = entry_variances(sample.variance_factors, vectors, images / roots).diagonal()
-        largest = Residual(sample, sample.indices, residual, 0, False).eigenvalues(vectors[:, :0])[
-            0
-        ]
+
+        whole = Residual(sample, sample.indices, residual, trace=0, is_noisy=False)
+        no_vectors = vectors[:, :0]
+        largest = whole.eigenvalues(known=no_vectors)[0]
 
         norms = np.sqrt(squared_norms(images.T))
         gaps = np.maximum(eigenvalues - largest, norms) + TINY

@@ -5,8 +5,9 @@ import pytest
 from scipy.spatial.distance import pdist, squareform
 from sklearn.base import clone
 
-from scalable_kpca import AccuracyWarning, InputError, KernelPCA
+from scalable_kpca import AccuracyWarning, KernelPCA
 from scalable_kpca.analysis.measures import score_errors
+from scalable_kpca.errors import RoundingError, SettingError
 from scalable_kpca.kernels import Distance
 from scalable_kpca.model.fitting import indefinite
 from scalable_kpca.solvers import Approximation, LowRankSolver, Nystrom, RandomFourier
@@ -20,9 +21,11 @@ pytestmark = pytest.mark.filterwarnings("ignore:The kernel is not positive")
 @pytest.mark.parametrize("how", ["fit", "partial_fit"])
 @pytest.mark.parametrize(("solver", "count"), [(RandomFourier(200), 4), (Nystrom(12), None)])
 def test_every_approximation_states_its_error(how, solver, count):
-    fitted = getattr(rbf(solver, count), how)(X := gaussian(900))
+    X = gaussian(900)
+    fitted = getattr(rbf(solver, count), how)(X)
     true = eigenvalue_error(fitted.eigenvalues_, Naive(X, 1).spectrum)
-    least, most = (1 / 2, 3) if how == "fit" else (1, 20)  # a stream can only give Weyl's bound
+    # A stream can only give Weyl's bound.
+    least, most = (1 / 2, 3) if how == "fit" else (1, 20)
     assert least < fitted.report_.estimated_error / true < most
 
 
@@ -58,7 +61,7 @@ def test_a_stream_states_eigenvalues_that_are_too_high(flat_spectrum, first):
     fitted = getattr(rbf(RandomFourier(100), 6, **truth.kernel), first)(truth.X[:2000])
     true = eigenvalue_error(fitted.partial_fit(truth.X[2000:]).eigenvalues_, truth.values)
     assert true > 2 and 1 / 2 < fitted.report_.estimated_error / true < 2
-    assert fitted.report_.variance_error <= 1  # a share
+    assert fitted.report_.variance_error <= 1
 
 
 class LinearTerm(LowRankSolver):
@@ -98,7 +101,7 @@ def test_an_error_that_may_be_of_any_size_is_unknown(estimator, method):
     truth = Naive(X, fitted.n_components_, kernel=estimator.kernel).values
     assert eigenvalue_error(fitted.eigenvalues_, truth) > 1
     assert fitted.report_.estimated_error is None and fitted.report_.score_error is None
-    with pytest.warns(AccuracyWarning, match="unknown"):
+    with pytest.warns(AccuracyWarning, match=r"\bunknown\b.*\btol\b"):
         assert not getattr(clone(estimator).set_params(tol=0.1), method)(X).report_.converged
 
 
@@ -149,14 +152,15 @@ def bray_curtis(n_rows):
 def tolerance(request, monkeypatch):
     if request.param == "whole":
         return 1e-8
-    monkeypatch.setattr(indefinite, "_WHOLE_ROWS", 300)
+    monkeypatch.setattr(indefinite, "WHOLE_SPECTRUM_ROWS", 300)
     return 0.01
 
 
 @pytest.mark.parametrize("weights", [np.ones(1200), 1.0 + np.arange(1200) % 5])
 @pytest.mark.slow
 def test_shares_of_an_indefinite_kernel(tolerance, weights):
-    spectrum = weighted_spectrum(K := bray_curtis(1200), weights)
+    K = bray_curtis(1200)
+    spectrum = weighted_spectrum(K, weights)
     shares = spectrum / spectrum[spectrum > 0].sum()
     fitted = KernelPCA(0.7, kernel="precomputed", random_state=0).fit(K, sample_weight=weights)
     assert abs(fitted.n_components_ - 1 - np.searchsorted(shares.cumsum(), 0.7)) <= 100 * tolerance
@@ -165,18 +169,20 @@ def test_shares_of_an_indefinite_kernel(tolerance, weights):
 
 
 def test_an_approximation_says_how_well_it_knows_that_variance(monkeypatch):
-    monkeypatch.setattr(indefinite, "_WHOLE_ROWS", 300)
-    spectrum = weighted_spectrum(K := bray_curtis(1200), np.ones(1200))
+    monkeypatch.setattr(indefinite, "WHOLE_SPECTRUM_ROWS", 300)
+    K = bray_curtis(1200)
+    spectrum = weighted_spectrum(K, np.ones(1200))
     fitted = rbf(Nystrom(200), 2, kernel="precomputed").fit(K)
     total = fitted.eigenvalues_[0] / fitted.explained_variance_ratio_[0]
     error = abs(total / spectrum[spectrum > 0].sum() - 1)
     assert error < 1.5 * fitted.report_.total_variance_error < 0.25
-    with pytest.raises(InputError, match="no fraction of it"):
+    stated = f"{fitted.report_.total_variance_error:.0%}"
+    with pytest.raises(SettingError, match=f"{stated}.*block_lanczos"):
         fitted.set_params(n_components=0.3).fit(K)
 
 
 def test_more_components_than_the_approximation_has_are_refused(X):
-    with pytest.raises(InputError, match="only 6 dimensions"):
+    with pytest.raises(SettingError, match=r"\b6\b.*\b10\b"):
         rbf(Nystrom(6), 10).fit(X)
 
 
@@ -187,7 +193,7 @@ def test_a_dominant_weight_gives_the_right_values_or_an_error(n_heavy, weight, X
         return rbf("auto").fit(X, sample_weight=np.where(np.arange(200) < n_heavy, weight, 1))
 
     if weight > 1e12:
-        with pytest.raises(InputError, match="nearly all the weight"):
+        with pytest.raises(RoundingError, match="weights"):
             fit(weight)
     else:
         truth = weighted_spectrum(Naive(X, 1).K, np.where(np.arange(200) < n_heavy, weight, 1.0))

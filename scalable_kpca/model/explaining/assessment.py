@@ -22,62 +22,106 @@ from ...solvers.solution import normalised
 from ..fitted import Model
 
 DEFAULT_SAMPLED_ROWS = 1000
-_LEAST_EFFORT = 3  # passes' worth, so that the estimate is less noisy than a fit's own
+_LEAST_SAMPLED_ROWS = 50
+# By default the sample costs at least so many passes, so that it is less noisy than the fit's was.
+_LEAST_SAMPLE_PASSES = 3
+# This is added to the seed, so that a fit is not judged on the rows that shaped it.
+_SEED_OFFSET = 2**31
+
+# Rows are told from the training rows by so many scores or kernel values.
 _N_COMPARED = 16
+# A component is compared only if its eigenvalue is this share of the largest.
+_LEAST_COMPARED_SHARE = 1e-3
+# Means and deviations may differ by this share of a deviation, through rounding.
+_SLACK = 1e-5
+# A mean is rounded too, so this share of it is added to the deviation.
+_SHARE_OF_MEAN = 1e-2
+# The iterative route leaves the variances of the scores a little off, but not their means.
+_VARIANCE_SLACK = 1e-2
 
 
 def _deviations(moments: Moments) -> Array:
-    return np.sqrt(moments.variance if moments.scatter.ndim == 1 else moments.variance.diagonal())
+    if moments.scatter.ndim == 1:
+        return np.sqrt(moments.variance)
+    return np.sqrt(moments.variance.diagonal())
 
 
-def _are_alike(seen: Moments, fitted: Moments, slack: float) -> bool:
+def _are_alike(seen: Moments, fitted: Moments) -> bool:
     spread = _deviations(fitted)
     gaps = np.abs([seen.mean - fitted.mean, _deviations(seen) - spread])
-    return bool((gaps <= slack * (spread + 1e-2 * abs(fitted.mean))).all())
+    allowed = _SLACK * (spread + _SHARE_OF_MEAN * abs(fitted.mean))
+    return bool((gaps <= allowed).all())
 
 
-def _is_training_data(model: Model, rows: Rows, stored: Rows | None, runner: Runner) -> bool:
-    """In any order. Standardised data sets share their columns' moments, so more is checked."""
-    if rows.n_rows != model.n_samples or not _are_alike(
-        column_moments(rows, runner), model.columns, 1e-5
-    ):
-        return False
+def _has_same_kernel_values(matrix: KernelMatrix, stored: Rows) -> bool:
+    """Whether the kernel at a few stored rows has the same moments over both sets of rows."""
+    points = stored.gather(matrix.runner)[:_N_COMPARED]
+    features = KernelFeatures(matrix.kernel.in_float64(), points)
+    probe = AffineMap(features, np.eye(features.rank), np.zeros(features.rank))
+    fitted = score_moments(KernelMatrix.of(stored, matrix.kernel, matrix.runner), probe)
+    return _are_alike(score_moments(matrix, probe), fitted)
+
+
+def _has_white_scores(model: Model, matrix: KernelMatrix) -> bool:
+    """Whether the leading whitened scores have mean 0 and covariance I, as training rows do."""
     projection = model.projection
-    features = model.projection.features
-    if not features.kernel.base.has_coordinates:
-        return True
-    matrix = KernelMatrix.of(rows, features.kernel, runner)
-    if stored is not None:
-        # Scoring would take an N x N pass, so the kernel is compared at a few of the rows.
-        few = KernelFeatures(features.kernel.in_float64(), stored.gather(runner)[:_N_COMPARED])
-        probe = AffineMap(few, np.eye(few.rank), np.zeros(few.rank))
-        fitted = score_moments(KernelMatrix.of(stored, features.kernel, runner), probe)
-        return _are_alike(score_moments(matrix, probe), fitted, 1e-5)
-    values = model.eigenvalues[:_N_COMPARED]
     size = model.n_samples
-    values = values[values >= 1e-3 * values[:1]]
+    values = model.eigenvalues[:_N_COMPARED]
+    values = values[values >= _LEAST_COMPARED_SHARE * values[:1]]
     if not values.any():
         return True
+
     seen = score_moments(matrix, projection.times(np.sqrt(size / values), slice(len(values))))
     floor = projection.kernel.rounding_floor(size, values[0], projection.mean_norm)
     rounding = (floor / values) ** 0.5
-    # The iterative route leaves the variances a little off, but not the means.
-    is_centred = (abs(seen.mean) < 1e-5 + rounding / 10).all()
-    return bool(is_centred and (abs(seen.variance - np.eye(len(values))) < 1e-2 + rounding).all())
+    is_centred = (abs(seen.mean) < _SLACK + rounding / 10).all()
+    is_white = (abs(seen.variance - np.eye(len(values))) < _VARIANCE_SLACK + rounding).all()
+    return bool(is_centred and is_white)
 
 
-def _of_pca(model: Model, problem: Problem) -> ErrorEstimate:
+def _is_training_data(model: Model, rows: Rows, stored: Rows | None, runner: Runner) -> bool:
+    """Whether these are the rows that the model was fitted on, in any order."""
+    if rows.n_rows != model.n_samples:
+        return False
+    if not _are_alike(column_moments(rows, runner), model.columns):
+        return False
+    kernel = model.projection.kernel
+    if not kernel.base.has_coordinates:
+        return True
+
+    # All standardised data sets have the same column moments, so more must be checked.
+    matrix = KernelMatrix.of(rows, kernel, runner)
+    if stored is not None:  # Scoring the rows of an exact model would take an N x N pass.
+        return _has_same_kernel_values(matrix, stored)
+    return _has_white_scores(model, matrix)
+
+
+def _errors_of_pca(model: Model, problem: Problem) -> ErrorEstimate:
     true = normalised(LinearPCA().solve(problem), model.n_samples, problem.n_features)
     axes = model.projection.weights[:, model.eigenvalues > 0]
-    return judge(
-        Reference.exact(true.eigenvalues), model.eigenvalues, true.projection.weights.T @ axes, 0
-    )
+    coordinates = true.projection.weights.T @ axes
+    return judge(Reference.exact(true.eigenvalues), model.eigenvalues, coordinates, floor=0)
+
+
+def _errors_of_approximation(model: Model, problem: Problem, n_sampled: int) -> ErrorEstimate:
+    features = model.projection.features
+    points = features.landmarks
+    if points is None:
+        approximation = Approximation.without_landmarks(features)
+    else:
+        if not features.kernel.base.has_coordinates:
+            points = problem.matrix.numbered(points[:, -1].astype(int))
+        approximation = Landmarks.of(problem, points)
+
+    passes_per_row = max(_LEAST_SAMPLE_PASSES / DEFAULT_SAMPLED_ROWS, 4 / features.rank)
+    passes = passes_per_row * n_sampled
+    return errors_of_scores(problem, approximation, model.projection, model.eigenvalues, passes)
 
 
 def assess(
     model: Model, given: Rows, weights: Rows | None, runner: Runner, seed: int, n_sampled: int
 ) -> ErrorEstimate:
-    n_sampled = max(check_count("n_rows", n_sampled), 50)
+    n_sampled = max(check_count("n_rows", n_sampled), _LEAST_SAMPLED_ROWS)
     weighing = Weighing.of(weights, runner)
     rows = weighing.applied_to(given, runner)
     stored = model.stored_rows(runner)
@@ -87,23 +131,19 @@ def assess(
             "their weights if it had any, but was given others. To judge new rows, use "
             "reconstruction_error."
         )
-    features = model.projection.features
+
+    kernel = model.projection.kernel
     if stored is not None:
-        rows = stored  # in the order of the eigenvectors
-    elif (training := features.kernel.base.training_rows(given)) is not given:
-        rows = weighing.applied_to(training, runner)
-    # With another seed, so that a fit is not judged on the rows that shaped it.
-    matrix = KernelMatrix.of(rows, features.kernel, runner, seed + 2**31)
+        rows = stored  # These are in the order of the eigenvectors.
+    else:
+        training = kernel.base.training_rows(given)
+        if training is not given:
+            rows = weighing.applied_to(training, runner)
+    matrix = KernelMatrix.of(rows, kernel, runner, seed + _SEED_OFFSET)
     problem = Problem(matrix, len(model.eigenvalues))
-    if features.is_exact:
-        return _of_pca(model, problem)
+
+    if model.projection.features.is_exact:
+        return _errors_of_pca(model, problem)
     if stored is not None:
         return errors_of_eigenvectors(problem, model.eigenvalues, np.asarray(model.eigenvectors))
-    if (points := features.landmarks) is None:
-        approximation = Approximation.without_landmarks(features)
-    else:
-        has_coordinates = features.kernel.base.has_coordinates
-        points = points if has_coordinates else matrix.numbered(points[:, -1].astype(int))
-        approximation = Landmarks.of(problem, points)
-    effort = max(_LEAST_EFFORT / DEFAULT_SAMPLED_ROWS, 4 / features.rank) * n_sampled
-    return errors_of_scores(problem, approximation, model.projection, model.eigenvalues, effort)
+    return _errors_of_approximation(model, problem, n_sampled)

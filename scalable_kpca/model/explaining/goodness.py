@@ -16,18 +16,21 @@ from ..totals import total_of
 def _block_sums(
     block: Matrix, start: int, projection: Projection, backend: Backend, weights: Array | float = 1
 ) -> tuple[float, ...]:
-    """Of the squared lengths of φ(x) in the subspace, outside it, and in all."""
+    """The sums of the squared lengths of φ(x) in the subspace, outside it, and in all."""
     check_finite(block, start)
     both = projection.scores_and_error(block, backend)
-    inside = np.einsum("ij,ij->i", both[:, :-1], projection.coefficients(both[:, :-1]))
-    lengths = inside, both[:, -1], abs(projection.kernel.diagonal(block))
+    scores = both[:, :-1]
+    inside = np.einsum("ij,ij->i", scores, projection.coefficients(scores))
+    outside = both[:, -1]
+    lengths = inside, outside, abs(projection.kernel.diagonal(block))
     return tuple(float((weights * each).sum()) for each in lengths)
 
 
 def goodness(projection: Projection, rows: Rows, runner: Runner) -> float:
-    """Gamma rescales the feature space, so a kernel that has one is judged by a share.
+    """The share of k(x, x) that the components explain, or minus the mean reconstruction error.
 
-    The share is of k(x, x), and not of the variance, which a tiny gamma makes easy to explain.
+    Gamma rescales the feature space, so a kernel that has one is judged by the share. That is not
+    a share of the variance, which a tiny gamma makes easy to explain.
     """
     row_map = replace(projection.error_map("scoring"), function=projection)
     inside, outside, whole = total_of(_block_sums, row_map, rows, runner)

@@ -17,7 +17,7 @@ from ...parallel.runner import Runner
 from ...parallel.spans import spans
 from ..totals import total_of
 
-_HELD_VALUES = 500_000  # derivatives at a time
+_DERIVATIVES_AT_ONCE = 500_000
 
 
 def check_differentiable(kernel: Kernel) -> None:
@@ -34,16 +34,21 @@ def _block_squares(
     check_finite(block, start)
     total = np.zeros((block.shape[1], len(scoring.offset)))
     weights = np.ones(block.shape[0]) if weights is None else weights
-    for rows in spans(len(weights), min(costs.TILE_EDGE, 1 + _HELD_VALUES // max(1, total.size))):
+    step = min(costs.TILE_EDGE, 1 + _DERIVATIVES_AT_ONCE // max(1, total.size))
+    for rows in spans(len(weights), step):
         found = scoring.features.derivatives(block[rows], scoring.weights)
         total += np.tensordot(weights[rows], found**2, 1)
     return (total,)
 
 
 def importances(scoring: AffineMap, rows: Rows, runner: Runner) -> Array:
-    """A row for each column, in one pass. Each component's sum to 1, and a null one's are NaN."""
+    """The importance of each column for each component, as columns x components, in one pass.
+
+    The importances of a component sum to 1. Those of a null component are NaN.
+    """
     check_differentiable(scoring.kernel.base)
-    repeats = len(scoring.offset) + 3  # a product with the points for each component
+    # The derivatives take a product with the points for each component.
+    repeats = len(scoring.offset) + 3
     row_map = replace(scoring.row_map(FLOAT64, "importances"), repeats=repeats)
     (squares,) = total_of(_block_squares, row_map, rows, runner)
     squares = scoring.kernel.checked(squares)

@@ -12,6 +12,8 @@ from ...errors import InputError, check_choice, check_count, check_number
 from ...kernels import Kernel
 from ...solvers.base import Solver
 
+_SEED_LIMIT = 2**31
+
 
 def check_gamma(gamma: Any) -> None:
     if isinstance(gamma, str):
@@ -52,7 +54,8 @@ class Settings:
         if self.max_iter is not None:
             check_count("max_iter", self.max_iter)
         for name in ("standardize", "whiten", "remove_zero_eig", "fit_inverse_transform"):
-            if not isinstance(value := getattr(self, name), bool | np.bool_):
+            value = getattr(self, name)
+            if not isinstance(value, bool | np.bool_):
                 raise InputError(f"{name} must be True or False, got {value!r}.")
             needs_rows = name in ("standardize", "fit_inverse_transform")
             if value and needs_rows and not self.kernel.has_coordinates:
@@ -63,18 +66,18 @@ class Settings:
 
     @property
     def tolerances(self) -> dict[str, float]:
-        """Those that are given."""
+        """The tolerances that are given, by name."""
         return Tolerances(self.tol, self.score_tol, self.variance_tol).given
 
     @property
     def gamma_rules(self) -> list[Any]:
         """For each part of the kernel that has a gamma: a number, "scale", "median" or None."""
-        own = [leaf.gamma for leaf in self.kernel.leaf_kernels() if hasattr(leaf, "gamma")]
-        return [self.gamma if gamma is None else gamma for gamma in own]
+        gammas = [leaf.gamma for leaf in self.kernel.leaf_kernels() if hasattr(leaf, "gamma")]
+        return [self.gamma if gamma is None else gamma for gamma in gammas]
 
     @property
     def choices(self) -> dict[str, Any]:
-        """Those that a fitted model does not show, so that an update can tell if they change."""
+        """The settings that a model does not show, so that an update can tell if they change."""
         return {
             "n_components": self.count or self.variance_fraction,
             "gamma_rules": [rule if isinstance(rule, str) else None for rule in self.gamma_rules],
@@ -91,12 +94,13 @@ class Settings:
     def variance_fraction(self) -> float | None:
         """The fraction of the variance to keep, if that is how `n_components` is given."""
         count = self.n_components
-        return float(count) if isinstance(count, Real) and 0 < float(count) < 1 else None
+        is_fraction = isinstance(count, Real) and 0 < float(count) < 1
+        return float(count) if is_fraction else None
 
 
 def draw_seed(random_state: Any) -> int:
     if isinstance(random_state, np.random.Generator):
-        return int(random_state.integers(2**31))
+        return int(random_state.integers(_SEED_LIMIT))
     if isinstance(random_state, Integral) and int(random_state) >= 0:
         return int(random_state)
-    return int(check_random_state(random_state).randint(2**31))
+    return int(check_random_state(random_state).randint(_SEED_LIMIT))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -11,16 +12,64 @@ from ...data.arrays import FLOAT64, Array, Matrix, dense
 from ...operators.mapping import RowMap
 from ...parallel import costs
 from ...parallel.spans import spans
-from .limits import Monitor
+from .limits import RECONSTRUCTION, STATISTICS, Monitor
 
+# A column's normal range reaches at least so many standard deviations from its mean.
 _NORMAL_DEVIATIONS = 3
-_MOST_SWAPS = 64  # each costs a whole row, so swapping every column would cost d²
-_FARTHEST = 1e100  # in standard deviations; its square is still finite
+# Each swap costs a whole row, so swapping every one of d columns would cost d².
+_MOST_SWAPS = 64
+# No value is taken to lie more standard deviations out than this, so that its square is finite.
+_FARTHEST = 1e100
 
 
 def _shares(values: Array) -> Array:
     totals = values.sum(axis=1, keepdims=True)
     return values / np.where(totals > 0, totals, 1)
+
+
+class _NormalRange(NamedTuple):
+    """Each column's lowest and highest normal value, and its standard deviation."""
+
+    low: Array
+    high: Array
+    deviation: Array
+
+
+def _normal_range(normal_rows: Array, scale: Array | None) -> _NormalRange:
+    """`scale` is what the kernel divides the columns by, if it does."""
+    mean = normal_rows.mean(axis=0)
+    # Measured from the first row, a constant column has a deviation of exactly zero.
+    deviation = np.std(normal_rows - normal_rows[0], axis=0)
+    low = np.minimum(normal_rows.min(axis=0), mean - _NORMAL_DEVIATIONS * deviation)
+    high = np.maximum(normal_rows.max(axis=0), mean + _NORMAL_DEVIATIONS * deviation)
+
+    # A constant column has no range, so it is given one unit on either side.
+    widest = deviation.max() or 1
+    unit = widest if scale is None else scale
+    margin = np.where(deviation == 0, unit, 0)
+    return _NormalRange(low - margin, high + margin, np.where(deviation > 0, deviation, unit))
+
+
+def _swap_groups(gaps: Array, deviation: Array) -> Array:
+    """Number each row's columns from the oddest down. Those that differ least share the last."""
+    oddness = _shares(gaps) + _shares(gaps / deviation**2)
+    ranks = np.argsort(-oddness, axis=1).argsort(axis=1)
+    return np.minimum(ranks, _MOST_SWAPS - 1)
+
+
+def _blame_by_column(effects: Array, groups: Array, gaps: Array) -> Array:
+    """Each column takes its group's effect. In the last group they share it by their gaps."""
+    blame = np.take_along_axis(np.nan_to_num(effects, posinf=_FARTHEST), groups, axis=1)
+    is_pooled = groups == _MOST_SWAPS - 1
+    pooled_shares = _shares(np.where(is_pooled, gaps, 0))
+    return blame.clip(0) * np.where(is_pooled, pooled_shares, 1)
+
+
+def _shares_among_seen(blame: Array, seen: Array) -> Array:
+    """Only the columns that the kernel sees are blamed. If none is to blame, they share alike."""
+    blame = np.where(seen, blame, 0)
+    has_blame = blame.any(axis=1, keepdims=True)
+    return _shares(np.where(has_blame, blame, np.where(seen, 1.0, 0.0)))
 
 
 @dataclass(frozen=True)
@@ -29,7 +78,7 @@ class Attribution:
 
     A column's blame is the mean of two effects: repairing it in the row, and planting it in the
     normal row. The first alone fails when several faults saturate the kernel. It uses only the
-    statistic's values, so it serves every kernel and solver. Of a wide row, the columns that differ
+    statistic's values, so it suits every kernel and solver. Of a wide row, the columns that differ
     least are swapped together, and share their blame by their squared differences.
 
     A bounded kernel cannot tell far from very far. So a value outside its column's normal range is
@@ -43,7 +92,8 @@ class Attribution:
     def row_map(self) -> RowMap:
         width = self.normal_rows.shape[1]
         features = self.monitor.statistics.features
-        return RowMap(self, features, width, FLOAT64, "contributions", 2 * min(width, _MOST_SWAPS))
+        repeats = 2 * min(width, _MOST_SWAPS)
+        return RowMap(self, features, width, FLOAT64, "contributions", repeats)
 
     def alarm_map(self, n_blamed: int) -> RowMap:
         """The monitor's three columns, and the columns most to blame for an alarm or -1."""
@@ -63,57 +113,59 @@ class Attribution:
     def _mix(self, backend: Backend) -> Array:
         """The weight of each statistic in what is attributed."""
         monitor = self.monitor
-        mix = np.eye(2)[monitor.column]
-        if monitor.column and monitor.statistics.features.kernel.base.is_radial:
+        mix = np.zeros(len(STATISTICS))
+        mix[monitor.column] = 1
+        if monitor.column != RECONSTRUCTION and monitor.statistics.features.kernel.base.is_radial:
             # T² falls again as a row leaves the data, where the reconstruction error takes over.
-            usual = monitor.both_statistics(self.normal_rows, backend)[:, 0].max()
-            mix[0] = monitor.threshold / (usual or np.inf)
+            usual = monitor.both_statistics(self.normal_rows, backend)[:, RECONSTRUCTION].max()
+            mix[RECONSTRUCTION] = monitor.threshold / (usual or np.inf)
         return mix
 
+    def _changes(self, hosts: Array, donors: Array, groups: Array, backend: Backend) -> Array:
+        """How both statistics of each host change as it takes each group from its donor.
+
+        `groups` gives the number of each value's group.
+        """
+        # No value is in group -1, so the first trial is the host as it is.
+        trials = np.arange(-1, groups.max() + 1)
+        is_swapped = groups[:, None] == trials[:, None]
+        mixed = np.where(is_swapped, donors[:, None], hosts[:, None])
+        values = self.monitor.both_statistics(mixed.reshape(-1, hosts.shape[1]), backend)
+        values = values.reshape(len(hosts), len(trials), len(STATISTICS))
+        return values[:, 1:] - values[:, :1]
+
     def _effects(self, rows: Array, nearest: Array, groups: Array, backend: Backend) -> Array:
-        """On both statistics, of swapping each group. `groups` numbers each value's group."""
-        is_swapped = groups[:, None] == np.arange(-1, groups.max() + 1)[:, None]  # first, none
-        changes = []
-        for hosts, donors in ((nearest, rows), (rows, nearest)):
-            mixed = np.where(is_swapped, donors[:, None], hosts[:, None])
-            values = self.monitor.both_statistics(mixed.reshape(-1, rows.shape[1]), backend)
-            values = values.reshape(len(rows), -1, 2)
-            changes.append(values[:, 1:] - values[:, :1])
-        return (changes[0] - changes[1]) / 2
+        """The effect of each group on both statistics: the mean of planting and repairing it."""
+        planted = self._changes(nearest, rows, groups, backend)
+        repaired = self._changes(rows, nearest, groups, backend)
+        return (planted - repaired) / 2
 
     def __call__(self, X: Matrix, backend: Backend) -> Array:
-        """For each row, shares that add up to 1."""
+        """Each column's share of the blame for each row. A row's shares add up to 1."""
         monitor = self.monitor
-        normal = self.normal_rows
-        mix = self._mix(backend)
         kernel = monitor.statistics.features.kernel
-        seen = monitor.seen
-        mean = normal.mean(axis=0)
-        deviation = np.std(normal - normal[0], axis=0)
-        low = np.minimum(normal.min(axis=0), mean - _NORMAL_DEVIATIONS * deviation)
-        high = np.maximum(normal.max(axis=0), mean + _NORMAL_DEVIATIONS * deviation)
-        unit = (deviation.max() or 1) if kernel.scaling.scale is None else kernel.scaling.scale
-        low = low - unit * (deviation == 0)
-        high = high + unit * (deviation == 0)
-        deviation = np.where(deviation > 0, deviation, unit)
-        weights = seen / kernel.scaling.units
-        # A function of rows gets them in their own type.
+        units = kernel.scaling.units
+        mix = self._mix(backend)
+        low, high, deviation = _normal_range(self.normal_rows, kernel.scaling.scale)
+        weights = np.where(monitor.seen, 1 / units, 0)
+        candidates = self.normal_rows * weights
+        # A kernel that is a function of raw rows must get them in the type that they came in.
         dtype = X.dtype if kernel.base.takes_raw_rows else FLOAT64
-        candidates = normal * weights
+
         parts = []
         for piece in spans(X.shape[0], max(1, costs.BATCH_VALUES // X.shape[1] // _MOST_SWAPS)):
             rows = dense(X[piece]).astype(float)
             inside = rows.clip(low, high)
-            # Manhattan distance, so that one wild column does not choose the neighbour.
-            nearest = normal[cdist(inside * weights, candidates, "cityblock").argmin(axis=1)]
+            # Under the Manhattan distance, one wild column does not choose the neighbour.
+            distances = cdist(inside * weights, candidates, "cityblock")
+            nearest = self.normal_rows[distances.argmin(axis=1)]
+
             gaps = ((inside - nearest) * weights) ** 2
-            oddness = _shares(gaps) + _shares(gaps / (deviation / kernel.scaling.units) ** 2)
-            groups = np.minimum(np.argsort(-oddness, axis=1).argsort(axis=1), _MOST_SWAPS - 1)
+            groups = _swap_groups(gaps, deviation / units)
             effects = self._effects(inside.astype(dtype), nearest.astype(dtype), groups, backend)
-            is_pooled = groups == _MOST_SWAPS - 1
-            blame = np.take_along_axis(np.nan_to_num(effects @ mix, posinf=_FARTHEST), groups, 1)
-            blame = blame.clip(0) * np.where(is_pooled, _shares(gaps * is_pooled), 1)
+            blame = _blame_by_column(effects @ mix, groups, gaps)
+
             beyond = np.maximum(abs(rows - inside) / deviation, monitor.beyond_fences(rows))
-            blame = seen * (blame + monitor.threshold * np.minimum(beyond, _FARTHEST) ** 2)
-            parts.append(_shares(np.where(blame.any(axis=1, keepdims=True), blame, seen)))
+            blame += monitor.threshold * np.minimum(beyond, _FARTHEST) ** 2
+            parts.append(_shares_among_seen(blame, monitor.seen))
         return np.concatenate(parts)

@@ -1,5 +1,6 @@
 """A monitor's control limits: one on a statistic, and a fence round each column's normal range."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -17,21 +18,48 @@ from ...parallel.spans import spans
 from ..fitted import Model
 
 STATISTICS = ("reconstruction", "t2")
-_NEAREST_FENCE = 6  # standard deviations, which a Gaussian column passes once in 5e8 rows
-_FENCE_MARGIN = 1.5  # beyond the farthest normal value
-_FENCE_SHARE = 0.25  # of the false alarms, at most
+RECONSTRUCTION = STATISTICS.index("reconstruction")
+
+# A fence is at least so many standard deviations out. A Gaussian column passes it once in 5e8 rows.
+_NEAREST_FENCE = 6
+# It is also at least so many times as far out as the farthest normal value.
+_FENCE_MARGIN = 1.5
+# The fences may give no more than this share of the false alarms.
+_FENCE_SHARE = 0.25
+# A column shows its range only if so many of its values differ from its median.
 _LEAST_VALUES = 3
-_TAIL = 0.1  # the part of the normal rows that shows how the statistic's tail falls
-_LARGEST = 1e100  # so that squares and sums stay finite
+# A column is constant if its deviation is within so many roundings of its mean.
+_CONSTANT_ROUNDINGS = 4
+
+# This share of the normal rows shows how the statistic's tail falls.
+_TAIL_SHARE = 0.1
+_LEAST_TAIL_ROWS = 4
+# A shorter tail than this cannot show whether its rows come in runs.
+_LEAST_TAIL_FOR_RUNS = 10
+# A limit on the reconstruction error is raised by so many times a row's rounding floor.
+_ABOVE_ROUNDING = 10
+
+# Ratios are capped here, so that their squares and sums stay finite.
+_LARGEST = 1e100
 _MOST_NORMAL_ROWS = 500
 
 
 class Limit(NamedTuple):
+    """The control limits that calibration has set.
+
+    Attributes
+    ----------
+    eigenvalues : ndarray
+        Those of the model that the limits were set for.
+    fences : ndarray or None
+        How far each column may lie from its mean. It is None in files before version 3.
+    """
+
     statistic: str
     false_alarm_rate: float
-    eigenvalues: Array  # of the model that it was set for
+    eigenvalues: Array
     threshold: float
-    fences: Array | None  # each column's distance from its mean; None in files before version 3
+    fences: Array | None
     normal_rows: Array
 
 
@@ -40,12 +68,19 @@ class Monitor:
     """A row's alarm statistic. Outside a fence it is at least threshold · (distance / fence)².
 
     A kernel alone misses gross faults: it cannot tell far from very far, nor see small units.
+
+    Attributes
+    ----------
+    column : int
+        The place in `STATISTICS` of the one that is watched.
+    seen : ndarray of bool
+        Whether the kernel sees each column of the data.
     """
 
     statistics: RowMap
-    column: int  # of the statistic that is watched
+    column: int
     means: Array
-    seen: Array  # the columns that the kernel sees
+    seen: Array
     threshold: float = 0
     fences: Array | None = None
 
@@ -54,16 +89,19 @@ class Monitor:
         means = model.columns.mean
         column = STATISTICS.index(statistic)
         seen = model.projection.kernel.base.seen_columns(len(means))
-        limits = (limit.threshold, limit.fences) if limit else (0, None)
-        return cls(model.statistics_map(FLOAT64), column, means, seen, *limits)
+        monitor = cls(model.statistics_map(FLOAT64), column, means, seen)
+        if limit is None:
+            return monitor
+        return replace(monitor, threshold=limit.threshold, fences=limit.fences)
 
     def both_statistics(self, X: Matrix, backend: Backend) -> Array:
-        """Infinite for a row on which the kernel overflows."""
+        """The reconstruction error and T². They are infinite where the kernel overflows."""
         try:
             return self.statistics.function(X, backend)
         except KernelOverflowError:
-            if (half := X.shape[0] // 2) == 0:
+            if X.shape[0] <= 1:
                 return np.full((1, 2), np.inf)
+            half = X.shape[0] // 2
             return np.vstack([self.both_statistics(part, backend) for part in (X[:half], X[half:])])
 
     def beyond_fences(self, X: Matrix) -> Array:
@@ -71,7 +109,7 @@ class Monitor:
         if self.fences is None:
             return np.zeros(X.shape)
         ratios = np.minimum(abs(dense(X) - self.means) / self.fences, _LARGEST)
-        return ratios * ((ratios > 1) & self.seen)
+        return np.where((ratios > 1) & self.seen, ratios, 0)
 
     def __call__(self, X: Matrix, backend: Backend) -> Array:
         """Three columns: the reconstruction error, T², and the alarm statistic."""
@@ -85,30 +123,57 @@ class Monitor:
         return replace(self.statistics, function=self, width=3)
 
 
-def _fences(normal: Array, columns: Moments, seen: Array, rate: float) -> Array:
-    """Beyond each column's farthest normal value, by the factor that new rows need.
-
-    That factor comes from leaving out each of the normal rows in turn.
-    """
+def _least_ranges(normal: Array, distances: Array, columns: Moments, seen: Array) -> Array:
+    """The least distance from its mean that each column is taken to have shown."""
     deviation = np.sqrt(columns.variance)
-    distances = abs(normal - columns.mean)
+    is_constant = deviation <= _CONSTANT_ROUNDINGS * np.spacing(abs(columns.mean))
     # A constant that has been through float32 has not moved.
-    is_flat = deviation <= 4 * np.spacing(abs(columns.mean))
-    rounding = np.maximum(is_flat * epsilon(FLOAT32) * abs(columns.mean), 1 / _LARGEST)
+    rounding = np.where(is_constant, epsilon(FLOAT32) * abs(columns.mean), 0)
+    rounding = np.maximum(rounding, 1 / _LARGEST)
+
     # Where these rows hardly ever differ they show no range, but no training row exceeded this.
     is_rare = (normal != np.median(normal, axis=0)).sum(axis=0) < _LEAST_VALUES
     least = np.where(is_rare, np.sqrt(columns.scatter), deviation)
-    is_constant = seen & is_flat
-    if (distances > rounding)[:, is_constant].any():  # then it is normal for such a one to move
-        least[is_constant] = distances[:, seen].max()
-    least = np.maximum(least, rounding)
-    second, first = np.maximum(np.sort(np.vstack([least, distances]), axis=0)[-2:], least)
-    left_out = (distances / np.where(distances == first, second, first))[:, seen].max(axis=1)
-    factor = np.quantile(left_out, 1 - _FENCE_SHARE * rate, method="weibull")
+
+    # If one column that was constant in training moves here, it is normal for any such to move.
+    is_seen_constant = seen & is_constant
+    if (distances > rounding)[:, is_seen_constant].any():
+        least[is_seen_constant] = distances[:, seen].max()
+    return np.maximum(least, rounding)
+
+
+def _fences(normal: Array, columns: Moments, seen: Array, rate: float) -> Array:
+    """Fences beyond each column's farthest normal value, by the factor that new rows need.
+
+    That factor comes from leaving out each of the normal rows in turn.
+    """
+    distances = abs(normal - columns.mean)
+    least = _least_ranges(normal, distances, columns, seen)
+    ascending = np.sort(np.vstack([least, distances]), axis=0)
+    farthest = np.maximum(ascending[-1], least)
+    second = np.maximum(ascending[-2], least)
+
+    farthest_of_others = np.where(distances == farthest, second, farthest)
+    needed = (distances / farthest_of_others)[:, seen].max(axis=1)
+    factor = np.quantile(needed, 1 - _FENCE_SHARE * rate, method="weibull")
+
     # One column's outliers are no reason to widen the fence of another that has none.
-    runner_up = np.sort((first / second)[seen])[-2:][0]
-    factors = np.where(first <= _FENCE_MARGIN * second, min(factor, runner_up), factor).clip(1)
-    return np.maximum(_NEAREST_FENCE * deviation, _FENCE_MARGIN * factors * first)
+    leaps = np.sort((farthest / second)[seen])
+    second_leap = leaps[-2] if len(leaps) > 1 else leaps[0]
+    has_no_outlier = farthest <= _FENCE_MARGIN * second
+    factors = np.where(has_no_outlier, min(factor, second_leap), factor).clip(1)
+
+    nearest = _NEAREST_FENCE * np.sqrt(columns.variance)
+    return np.maximum(nearest, _FENCE_MARGIN * factors * farthest)
+
+
+def _n_independent(tail: Array) -> int:
+    """How many of the rows with these numbers count. If most come in runs, a run counts once."""
+    gaps = np.diff(np.sort(tail))
+    n_runs = 1 + int((gaps > 1).sum())
+    if len(tail) >= _LEAST_TAIL_FOR_RUNS and 2 * n_runs <= len(tail):
+        return n_runs
+    return len(tail)
 
 
 def _threshold(values: Array, rate: float) -> float:
@@ -119,26 +184,46 @@ def _threshold(values: Array, rate: float) -> float:
     """
     size = len(values)
     quantile = float(np.quantile(values, 1 - rate, method="weibull"))
-    n_tail = min(size - 1, max(4, int(_TAIL * size)))
+    n_tail = min(size - 1, max(_LEAST_TAIL_ROWS, int(_TAIL_SHARE * size)))
     order = np.argsort(-values, kind="stable")
-    n_runs = int((np.diff(np.sort(order[:n_tail]), prepend=-2) > 1).sum())
-    n_independent = n_runs if n_tail >= 10 and 2 * n_runs <= n_tail else n_tail
+    tail = order[:n_tail]
+    n_independent = _n_independent(tail)
     if not n_tail or (size + 1) * rate * n_independent >= n_tail:
         return quantile
+
     start = values[order[n_tail]]
     fall = (n_tail + 1) / (size + 1) / rate
-    mean_excess = (values[order[:n_tail]] - start).mean()
+    mean_excess = (values[tail] - start).mean()
     return max(quantile, start + mean_excess * n_independent * (fall ** (1 / n_independent) - 1))
 
 
-def _spaced(indices: Array, most: int) -> Array:
-    return indices[:: -(-len(indices) // max(1, most))]
+def _spaced(items: Array, most: int) -> Array:
+    """No more than `most` of these items, evenly spaced."""
+    spacing = math.ceil(len(items) / max(1, most))
+    return items[::spacing]
+
+
+def _trial_values(trials: list[tuple[Model, Rows]], column: int, runner: Runner) -> Array:
+    """One statistic of every trial's rows, under that trial's fit."""
+    parts = []
+    for fit, rows in trials:
+        for block in fit.statistics_map(FLOAT64).stream(rows, runner):
+            parts.append(block[:, column].copy())
+    return np.concatenate(parts)
+
+
+def _above_rounding(threshold: float, model: Model, column: int) -> float:
+    """Rows like one that sits on the limit must be no alarms, however their batch is rounded."""
+    threshold *= 1 + epsilon(model.projection.kernel.dtype) ** 0.5
+    if column == RECONSTRUCTION:
+        threshold += _ABOVE_ROUNDING * model.rounding_floor / model.n_samples
+    return max(threshold, 1 / _LARGEST)
 
 
 def set_limit(
     model: Model, trials: list[tuple[Model, Rows]], runner: Runner, statistic: str, rate: float
 ) -> Limit:
-    """For `model`, from normal rows, each set with a fit of the same kind that has not seen it."""
+    """The limits for `model`. A trial is a fit of the same kind, and normal rows new to it."""
     monitor = Monitor.of(model, statistic)
     size = sum(rows.n_rows for _, rows in trials)
     if (size + 1) * rate < 1:
@@ -147,17 +232,17 @@ def set_limit(
             f"extrapolated. To measure it, calibrate on at least {1 / rate:.0f} rows.",
             AccuracyWarning,
         )
-    streams = (fit.statistics_map(FLOAT64).stream(rows, runner) for fit, rows in trials)
-    values = np.concatenate([block[:, monitor.column].copy() for each in streams for block in each])
-    first, rows = trials[0]
+    values = _trial_values(trials, monitor.column, runner)
+    threshold = _above_rounding(_threshold(values, rate), model, monitor.column)
+
+    first_fit, first_rows = trials[0]
     most_values = min(costs.NORMAL_ROW_VALUES, runner.budget.limit // 100)
-    sampled = _spaced(np.arange(rows.n_rows), most_values // rows.n_columns)
-    normal = dense(rows.take(sampled, runner)).astype(float)
-    # Rows like one that sits on the limit are no alarms, however their batch is rounded.
-    threshold = _threshold(values, rate) * (1 + epsilon(model.projection.kernel.dtype) ** 0.5)
-    rounding = 10 * model.rounding_floor / model.n_samples if monitor.column == 0 else 0
-    threshold = max(threshold + rounding, 1 / _LARGEST)
-    fences = _fences(normal, first.columns, monitor.seen, rate)
-    is_calm = values[sampled] <= threshold
-    calm = _spaced(normal[is_calm] if is_calm.any() else normal, _MOST_NORMAL_ROWS).copy()
-    return Limit(statistic, rate, model.eigenvalues, threshold, fences, calm)
+    sampled = _spaced(np.arange(first_rows.n_rows), most_values // first_rows.n_columns)
+    normal = dense(first_rows.take(sampled, runner)).astype(float)
+    fences = _fences(normal, first_fit.columns, monitor.seen, rate)
+
+    is_within_limit = values[sampled] <= threshold
+    if is_within_limit.any():
+        normal = normal[is_within_limit]
+    kept_rows = _spaced(normal, _MOST_NORMAL_ROWS).copy()
+    return Limit(statistic, rate, model.eigenvalues, threshold, fences, kept_rows)

@@ -1,7 +1,7 @@
 """Keeping a model's columns through an update.
 
-New rows turn the components, most of all where eigenvalues are close. The rotation that brings the
-new scores nearest to the old ones, over all rows, solves an orthogonal Procrustes problem
+New rows rotate the components, most of all where eigenvalues are close. The rotation that brings
+the new scores nearest to the old ones, over all rows, solves an orthogonal Procrustes problem
 (Schönemann, 1966). It needs no rows: a new axis a has S a = λ a for the scatter S, so the product
 of its scores with those of any other axis b is λ ⟨a, b⟩.
 """
@@ -20,12 +20,14 @@ from ..fitted import Model
 
 def _by_kernel(first: Projection, second: Projection, runner: Runner) -> Array:
     """⟨a, b⟩ for each axis a of the first and b of the second, where one of them has points."""
-    if (points := second.features.landmarks) is None:
+    points = second.features.landmarks
+    if points is None:
         return _by_kernel(second, first, runner).T
     # Each b is a sum of φ(point), and ⟨a, φ(point)⟩ is the point's uncentred score.
     features = replace(first.features, kernel=first.kernel.in_float64())
     uncentred = AffineMap(features, first.weights, np.zeros(len(first.offset)))
-    return uncentred.row_map(FLOAT64, "keeping axes").apply(points, runner).T @ second.weights
+    scores = uncentred.row_map(FLOAT64, "keeping axes").apply(points, runner)
+    return scores.T @ second.weights
 
 
 def _inner_products(model: Model, earlier: Projection, runner: Runner) -> Array:
@@ -34,10 +36,12 @@ def _inner_products(model: Model, earlier: Projection, runner: Runner) -> Array:
     if features.landmarks is None and earlier.features.landmarks is None:
         basis = Approximation.without_landmarks(features)
     elif model.stream and model.stream.approximation.core and features is earlier.features:
-        basis = model.stream.approximation  # whose space is not quite the indefinite kernel's
+        # The space of an indefinite approximation is not quite that of its kernel.
+        basis = model.stream.approximation
     else:
         return _by_kernel(model.projection, earlier, runner)
-    new, old = (basis.coordinates_of(each.weights) for each in (model.projection, earlier))
+    new = basis.coordinates_of(model.projection.weights)
+    old = basis.coordinates_of(earlier.weights)
     return new.T * basis.signs @ old
 
 
@@ -46,7 +50,8 @@ def _with_signs(model: Model, signs: Array) -> Model:
     inverse = model.inverse
     if vectors is not None:
         vectors = vectors * signs.astype(vectors.dtype)
-    if inverse is not None:  # whose kernel is the same for points and scores that are both flipped
+    if inverse is not None:
+        # The inverse's kernel is unchanged if its points are flipped along with the scores.
         features = KernelFeatures(inverse.kernel, inverse.features.landmarks * signs)
         inverse = replace(inverse, features=features)
     projection = model.projection.times(signs)
@@ -66,11 +71,12 @@ def _procrustes(products: Array, eigenvalues: Array) -> Array:
 
 
 def aligned(model: Model, earlier: Model, keeps_axes: bool, runner: Runner) -> Model:
-    """With each component on the side of the earlier column and, if wanted, turned onto it."""
+    """The model with the signs of the earlier columns and, if wanted, rotated onto them."""
     count = len(model.eigenvalues)
     n_shared = min(count, np.count_nonzero(earlier.column_variances))
     if not n_shared:
         return model
+
     columns = earlier.scoring.times(1, slice(n_shared))
     inner = _inner_products(model, columns, runner)
     signs = np.ones(count)
@@ -78,5 +84,6 @@ def aligned(model: Model, earlier: Model, keeps_axes: bool, runner: Runner) -> M
     model = _with_signs(model, signs)
     if not keeps_axes:
         return model
+
     products = (signs * model.scales * model.eigenvalues)[:, None] * inner
     return replace(model, rotation=_procrustes(products, model.eigenvalues))

@@ -15,17 +15,23 @@ from ...kernels import Kernel
 from ..fitted import Model, total_spread
 from ..fitting.settings import Settings
 
-_N_TRIED = 5  # rows, on which two functions are compared
-_UNLIKE = 0.35  # the mean relative change of variance at which a scale is no longer the data's
-_MOST_GROWTH = 3  # of one column's variance; beyond it, that column takes over the components
+# Two functions are the same if they agree so closely on so many rows.
+_SAME_VALUES = 1e-9
+_N_TRIED_ROWS = 5
+# Once the variances have changed by this share on average, a scale is no longer the data's.
+_MOST_CHANGE = 0.35
+# A column whose variance has grown by more than this factor takes over the components.
+_MOST_GROWTH = 3
 
 
 def are_equal(first: Any, second: Any) -> bool:
-    """Of two parameters, which may be numbers, lists, arrays, functions or copies of objects."""
+    """Compare two parameters: numbers, lists, arrays, functions or copies of objects."""
     if first is second:
         return True
     if isinstance(first, BaseEstimator):
-        return type(first) is type(second) and all(
+        if type(first) is not type(second):
+            return False
+        return all(
             are_equal(value, getattr(second, name))
             for name, value in first.get_params(deep=False).items()
         )
@@ -38,11 +44,11 @@ def _gives_same_values(leaf: Kernel, name: str, function: Any, rows: Matrix) -> 
     """A function may be an object with a cache, so it is judged by what it gives."""
     other = copy(leaf)
     setattr(other, name, function)
-    return bool(np.allclose(other(rows, rows), leaf(rows, rows), 1e-9, 0))
+    return bool(np.allclose(other(rows, rows), leaf(rows, rows), rtol=_SAME_VALUES, atol=0))
 
 
 def _is_same_kernel(wanted: Kernel, used: Kernel, rows: Matrix) -> bool:
-    """Apart from gamma, and from whatever else the fit has taken from the data."""
+    """Compare two kernels, apart from gamma and whatever else the fit took from the data."""
     if type(wanted) is not used.requested_class:
         return False
     for name, value in wanted.get_params(deep=False).items():
@@ -69,19 +75,21 @@ def _has_same_gammas(model: Model, settings: Settings) -> bool:
     for rule, earlier, leaf in zip(settings.gamma_rules, earlier_rules, leaves, strict=True):
         if rule is None:
             rule = 1 / leaf.view_width(len(model.columns.mean))
-        if rule != (earlier if isinstance(rule, str) else leaf.gamma):
+        used = earlier if isinstance(rule, str) else leaf.gamma
+        if rule != used:
             return False
     return True
 
 
 def check_settings(model: Model, settings: Settings, names: Any) -> None:
-    """`names` are those of the model's columns, or None."""
+    """Refuse another kernel or scaling. `names` are those of the model's columns, or None."""
     used = model.projection.kernel
     wanted = settings.kernel.bound_to(names, len(model.columns.mean))
     points = model.projection.features.landmarks
-    rows = None if points is None else used.scaling.raw(points[:_N_TRIED])
+    rows = None if points is None else used.scaling.raw(points[:_N_TRIED_ROWS])
     is_same_kernel = _is_same_kernel(wanted, used.base, rows) and _has_same_gammas(model, settings)
-    if not is_same_kernel or settings.standardize != (used.scaling.scale is not None):
+    was_standardized = used.scaling.scale is not None
+    if not is_same_kernel or settings.standardize != was_standardized:
         raise InputError(
             "The kernel or standardize has changed since the model was fitted. Set it back, or "
             "fit again."
@@ -90,28 +98,40 @@ def check_settings(model: Model, settings: Settings, names: Any) -> None:
 
 def check_scales(model: Model, settings: Settings, columns: Moments) -> None:
     """The scaling and gamma stay as they were first taken, so all the rows must still bear them."""
-    kernel = model.projection.kernel
-    varies = columns.variance > 0
-    if not varies.any():
+    if not (columns.variance > 0).any():
         return
-    if kernel.scaling.scale is not None:
-        ratios = np.where(varies, columns.variance / kernel.scaling.scale**2, 1)
-        changes = np.maximum(ratios, 1 / ratios) - 1
-        changes[varies & (model.columns.scatter == 0)] = np.inf  # which was given no scale
-        if changes[varies].mean() > _UNLIKE:
-            raise _unlike_column(int(changes.argmax()))
-        if ratios.max() > _MOST_GROWTH:
-            raise _unlike_column(int(ratios.argmax()))
+    _check_column_scales(model, columns)
+    _check_gamma_rules(model, settings, columns)
 
-    has_rule = any(isinstance(rule, str) for rule in settings.gamma_rules)
-    ratio = total_spread(columns, kernel) / (model.origin.spread or np.inf)
-    if has_rule and not 1 / (1 + _UNLIKE) <= ratio <= 1 + _UNLIKE:
-        is_own = getattr(settings.kernel, "gamma", None) is not None
-        raise SettingError(
-            f"The rows now have {ratio:.2g} times the variance of the first ones, from which gamma "
-            "was taken. Fit again on all the rows, or keep it on purpose with "
-            f"{'kernel__gamma' if is_own else 'gamma'}={model.gamma!r}. The model is unchanged."
-        )
+
+def _check_column_scales(model: Model, columns: Moments) -> None:
+    scale = model.projection.kernel.scaling.scale
+    if scale is None:
+        return
+    varies = columns.variance > 0
+    ratios = np.where(varies, columns.variance / scale**2, 1)
+    changes = np.maximum(ratios, 1 / ratios) - 1
+    # A column that was constant has been given no scale at all.
+    changes[varies & (model.columns.scatter == 0)] = np.inf
+    if changes[varies].mean() > _MOST_CHANGE:
+        raise _unlike_column(int(changes.argmax()))
+    if ratios.max() > _MOST_GROWTH:
+        raise _unlike_column(int(ratios.argmax()))
+
+
+def _check_gamma_rules(model: Model, settings: Settings, columns: Moments) -> None:
+    if not any(isinstance(rule, str) for rule in settings.gamma_rules):
+        return
+    ratio = total_spread(columns, model.projection.kernel) / (model.origin.spread or np.inf)
+    if 1 / (1 + _MOST_CHANGE) <= ratio <= 1 + _MOST_CHANGE:
+        return
+    is_set_in_kernel = getattr(settings.kernel, "gamma", None) is not None
+    parameter = "kernel__gamma" if is_set_in_kernel else "gamma"
+    raise SettingError(
+        f"The rows now have {ratio:.2g} times the variance of the first ones, from which gamma "
+        "was taken. Fit again on all the rows, or keep it on purpose with "
+        f"{parameter}={model.gamma!r}. The model is unchanged."
+    )
 
 
 def _unlike_column(column: int) -> SettingError:

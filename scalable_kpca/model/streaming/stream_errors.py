@@ -10,8 +10,10 @@ from ...solvers.solution import Solution, null_threshold
 from ..fitting.indefinite import extrapolated
 from ..sums import Stream
 
-_MOST_NOISE = 0.9  # of an eigenvalue; beyond that, what is left of it is a guess
-_NOISE_SHARE = 1 / 2  # of the features, that must be left out for their eigenvalues to show noise
+# If noise makes up more than this share of an eigenvalue, what is left of it is a guess.
+_MOST_NOISE = 0.9
+# The eigenvalues that are left out show the noise only if they are this share of all.
+_LEAST_LEFT_OUT = 1 / 2
 
 
 def witnessed_gram(stream: Stream) -> Array | None:
@@ -37,6 +39,7 @@ def total_variance(stream: Stream, solution: Solution, gram: Array | None) -> tu
     trace = stream.diagonal_sum - n_rows * solution.projection.mean_norm
     if gram is None or witnesses is None or solution.projection.kernel.base.positive_definite:
         return trace, 0
+
     negative = extrapolated(gram, witnesses.weights, round(n_rows), stream.n_fitted)
     trace += negative.total
     # What was taken off the trace is the approximation's mean, which lacks that of E.
@@ -45,7 +48,8 @@ def total_variance(stream: Stream, solution: Solution, gram: Array | None) -> tu
     excess = max(solution.eigenvalues.clip(0).sum() - trace, 0)
     error = stream.fitted_trace_error + negative.error
     error += abs(lacking) * _for_fitted_rows(stream) + excess
-    return float(trace + excess), float(error / (trace + excess or np.inf))
+    total = trace + excess
+    return float(total), float(error / (total or np.inf))
 
 
 def _unknown_shortfall(stream: Stream, eigenvalues: Array) -> Array:
@@ -65,20 +69,21 @@ def _overshoot(stream: Stream, eigenvalues: Array, trace: float) -> float:
     """
     features = stream.approximation.features
     n_left_out = features.rank - len(eigenvalues)
-    if not features.is_random or n_left_out < _NOISE_SHARE * features.rank:
+    if not features.is_random or n_left_out < _LEAST_LEFT_OUT * features.rank:
         return stream.overshoot
     noise = min((trace - eigenvalues.sum()) / n_left_out, stream.missed)
     return noise if noise < _MOST_NOISE * eigenvalues[-1] else np.inf
 
 
 def _witnessed_shifts(stream: Stream, solution: Solution, gram: Array, count: int) -> Array:
-    """Of the first `count` eigenvalues, with a few more beside them that may mix with them."""
+    """The shifts of the first `count` eigenvalues, judged with a few that may mix with them."""
     assert stream.witnesses
     n_rows = stream.moments.n_rows
     witnesses = stream.witnesses
     values = solution.eigenvalues[: count + SPARE_COMPONENTS]
     values = values[values > null_threshold(solution, round(n_rows))]
-    vectors = solution.projection.times(1 / values, slice(len(values)))(witnesses.rows, Backend())
+    to_unit_vectors = solution.projection.times(1 / values, slice(len(values)))
+    vectors = to_unit_vectors(witnesses.rows, Backend())
     shifts, largest = witnesses.shifts(gram, stream.approximation.signs, values, vectors)
     return np.minimum(shifts * _for_fitted_rows(stream), np.maximum(shifts, largest))[:count]
 
@@ -86,12 +91,15 @@ def _witnessed_shifts(stream: Stream, solution: Solution, gram: Array, count: in
 def eigenvalue_errors(
     stream: Stream, solution: Solution, gram: Array | None, count: int, trace: float
 ) -> Array:
-    """Relative, of the first `count` eigenvalues that are not zero. Infinite where unknown."""
+    """The relative errors of the first `count` nonzero eigenvalues. An unknown one is infinite."""
     floor = null_threshold(solution, round(stream.moments.n_rows))
     values = solution.eigenvalues[:count]
     values = values[values > floor]
     if not len(values):
-        return np.array([float(abs(trace) > floor * stream.approximation.features.rank)])
+        # To find no component is wholly wrong if the rows have any variance, and otherwise right.
+        has_variance = abs(trace) > floor * stream.approximation.features.rank
+        return np.array([1.0 if has_variance else 0.0])
+
     shortfall = stream.missed + _unknown_shortfall(stream, values)
     overshoot = np.full(len(values), _overshoot(stream, values, trace), float)
     if gram is not None:

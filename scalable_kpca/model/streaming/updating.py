@@ -63,11 +63,12 @@ def update_model(
 
 
 def _with_the_same_columns(model: Model, settings: Settings) -> Settings:
-    """As many as the model has, unless `n_components` has been changed."""
+    """Settings for as many components as the model has, unless `n_components` has been changed."""
     asked = settings.choices["n_components"]
     count = len(model.eigenvalues)
     # An earlier release kept no record, so there only another count can be told to be a change.
-    earlier = model.origin.choices.get("n_components", count if settings.count else asked)
+    assumed = count if settings.count else asked
+    earlier = model.origin.choices.get("n_components", assumed)
     if asked != earlier or not count:
         return settings
     return replace(settings, n_components=count, remove_zero_eig=False)
@@ -85,7 +86,7 @@ def _first_batch(settings: Settings, rows: Rows, weights: Rows | None, runner: R
     _refuse_inverse(settings)
     data = describe(settings, rows, runner, weights=weights)
     problem = pose(settings, data)
-    solver = streaming_solver(settings.solver, problem, settings.count or 0, 0)
+    solver = streaming_solver(settings.solver, problem, settings.count or 0, rank=0)
     settings = replace(settings, solver=solver)
     problem = problem.following(checked_plan(solver, problem), solver)
     stream = Stream.of(problem, solver.start_stream(problem))
@@ -94,16 +95,18 @@ def _first_batch(settings: Settings, rows: Rows, weights: Rows | None, runner: R
 
 
 def _continued(model: Model, rows: Rows, runner: Runner) -> Description:
+    """The batch as a matrix, with the moments, weight and time of the earlier rows added."""
     started = time.perf_counter() - model.report.seconds
     reads_before = rows.reads.count
     sizes = (model.n_samples, rows.n_rows)
     means = (model.mean_weight, rows.mean_weight)
     mean_weight = float(np.average(means, weights=sizes))
-    kernel = model.projection.kernel
-    parts = zip((model.columns, column_moments(rows, runner)), means, strict=True)
-    columns = merge(*(part.weighted(mean / mean_weight) for part, mean in parts))
+
+    earlier = model.columns.weighted(model.mean_weight / mean_weight)
+    batch = column_moments(rows, runner).weighted(rows.mean_weight / mean_weight)
+    columns = merge(earlier, batch)
     return Description(
-        KernelMatrix.of(rows, kernel, runner),
+        KernelMatrix.of(rows, model.projection.kernel, runner),
         columns._replace(n_rows=sum(sizes)),
         model.gamma,
         model.dtype,
@@ -114,8 +117,9 @@ def _continued(model: Model, rows: Rows, runner: Runner) -> Description:
 
 
 def _all_rows(model: Model, batch: Rows, runner: Runner) -> Rows | None:
-    """The model's rows and the batch's, with their weights. None if the model does not hold its."""
-    if (stored := model.stored_rows(runner)) is not None:
+    """The model's rows and the batch's, with their weights. None if the model holds no rows."""
+    stored = model.stored_rows(runner)
+    if stored is not None:
         earlier = stored.gather(runner)
         earlier_weights = stored.relative_weights(runner)
     elif model.rows is not None and model.row_weights is not None:
@@ -130,41 +134,50 @@ def _all_rows(model: Model, batch: Rows, runner: Runner) -> Rows | None:
     return Weighing.of(as_weights(weights, rows.n_rows, runner), runner).applied_to(rows, runner)
 
 
+def _exactly(settings: Settings) -> Settings:
+    """Whichever solver was named, `auto` finds the quickest way to the same exact answer."""
+    tol = 0 if settings.tol == 0 else None
+    return replace(
+        settings, solver=Auto(), tol=tol, score_tol=None, variance_tol=None, max_iter=None
+    )
+
+
 def _refitted(model: Model, settings: Settings, kept: Settings, data: Description) -> Model | None:
-    """An exact fit of all the rows, if the model holds its own and a default fit would be exact."""
+    """An exact fit of all the rows, if the model holds them and a default fit would be exact."""
     batch = data.matrix.rows
     runner = data.matrix.runner
     kernel = data.matrix.kernel
     is_wanted = data.columns.n_rows <= EXACT_BY_DEFAULT_ROWS or settings.tol == 0
     if settings.solver.can_stream or not is_wanted:
         return None
-    if (rows := _all_rows(model, batch, runner)) is None:
+    rows = _all_rows(model, batch, runner)
+    if rows is None:
         return None
+
     data = data._replace(matrix=KernelMatrix.of(rows, kernel, runner))
-    # Whichever solver was named, `auto` finds the quickest way to the same exact answer.
-    exactly: dict[str, Any] = dict.fromkeys(("score_tol", "variance_tol", "max_iter"))
-    exactly |= {"solver": Auto(), "tol": 0 if settings.tol == 0 else None}
-    settings = replace(settings, **exactly)
+    settings = _exactly(settings)
     problem = pose(settings, data)
     if not fits(settings.solver, problem):
         return None
-    refitted, _ = finish(replace(kept, **exactly), data, solve(settings, problem))
+    refitted, _ = finish(_exactly(kept), data, solve(settings, problem))
     return refitted
 
 
 def _streamed(model: Model, settings: Settings, kept: Settings, data: Description) -> Model:
     _refuse_inverse(settings)
     problem = Problem(data.matrix, settings.count or max(1, len(model.eigenvalues)))
-    rank = model.report.rank if model.eigenvectors is None else 0
-    solver = streaming_solver(
-        settings.solver, problem, settings.count or 0, max(rank, kept.count or 0)
-    )
+    # The rank of an exact model is its number of rows, which is no guide to that of a stream.
+    earlier_rank = 0 if model.has_eigenvectors else model.report.rank
+    least_rank = max(earlier_rank, kept.count or 0)
+    solver = streaming_solver(settings.solver, problem, settings.count or 0, least_rank)
+
     earlier = stream_of(model, solver, data.matrix.runner)
     if not solver.can_continue(problem, earlier.approximation.features):
         raise InputError(
             "The solver or its features have changed since the model was fitted, so new rows "
             "cannot be added. Set it back, or fit again."
         )
+
     earlier = earlier.weighted(model.mean_weight / data.mean_weight)
     added = with_batch(earlier, solver, problem, data.mean_weight)
     solution, trace = solved(added, replace(settings, solver=solver))

@@ -19,9 +19,22 @@ from ....parallel.memory import format_size, limit_for
 from ....solvers.low_rank.approximation import Approximation
 from ....solvers.low_rank.normalization import by_pseudo_inverse
 
+# Up to so many rows are all landmarks. Of more rows, the smaller number is sampled.
 _MOST_LANDMARKS = 2000
 _LANDMARKS_WHEN_LARGE = 1000
-_REACH = 0.25  # gamma, in units of one over the scores' total variance
+# The kernel among the scores has this gamma, in units of one over their total variance.
+_RELATIVE_GAMMA = 0.25
+# A direction of the features with less than this share of the largest scatter is rounding error.
+_LEAST_SCATTER = 1e-13
+
+# The ridges that are tried reach so many decades below the largest scatter.
+_RIDGE_DECADES = 10
+_RIDGES_PER_DECADE = 4
+# Plain GCV undersmooths. Kim and Gu's remedy is to count each degree of freedom so many times.
+_FREEDOM_COST = 1.4
+# These keep rounding from making the residual's share, or its degrees of freedom, vanish.
+_LEAST_RESIDUAL = 1e-12
+_LEAST_FREEDOM = 1e-9
 
 
 def _block_regression_moments(
@@ -43,13 +56,15 @@ def _block_regression_moments(
 
 def _ridge_by_cross_validation(sizes: Array, explained: Array, total: float, size: float) -> float:
     """The ridge with the least generalised cross-validation error."""
-    ridges = sizes.max(initial=TINY) * np.logspace(-10, 0, 41)[:, None]
-    shrunk = sizes / (sizes + ridges)
-    residual = np.maximum(total - (shrunk * (2 - shrunk)) @ explained, 1e-12 * total)
-    # Plain GCV undersmooths. Counting each degree of freedom 1.4 times is Kim and Gu's remedy.
-    freedom = size - 1 - 1.4 * shrunk.sum(axis=1)
-    error = np.where(freedom > 0, residual / np.maximum(freedom, 1e-9) ** 2, np.inf)
-    return float(ridges[np.argmin(error) if np.isfinite(error).any() else -1, 0])
+    shares = np.logspace(-_RIDGE_DECADES, 0, _RIDGE_DECADES * _RIDGES_PER_DECADE + 1)
+    ridges = sizes.max(initial=TINY) * shares
+    shrunk = sizes / (sizes + ridges[:, None])
+    residual = np.maximum(total - (shrunk * (2 - shrunk)) @ explained, _LEAST_RESIDUAL * total)
+    freedom = size - 1 - _FREEDOM_COST * shrunk.sum(axis=1)
+    errors = np.where(freedom > 0, residual / np.maximum(freedom, _LEAST_FREEDOM) ** 2, np.inf)
+    if not np.isfinite(errors).any():
+        return float(ridges[-1])
+    return float(ridges[np.argmin(errors)])
 
 
 def _n_distinct(matrix: KernelMatrix) -> float:
@@ -57,11 +72,59 @@ def _n_distinct(matrix: KernelMatrix) -> float:
     rows = matrix.rows
     size = matrix.size
     count = matrix.sample.capped(costs.COUNTED_ROWS)
-    if rows.weights:  # its own sample would repeat the heavy rows
-        sample = rows.take(matrix.sample.rng("copies").choice(size, count, False), matrix.runner)
+    if rows.weights:  # A weighted sample would repeat the heavy rows.
+        indices = matrix.sample.rng("copies").choice(size, count, replace=False)
+        sample = rows.take(indices, matrix.runner)
     else:
         sample = matrix.sample.first(count)
-    return distinct_rows(sample, size)[1]
+    _, n_distinct = distinct_rows(sample, size)
+    return n_distinct
+
+
+def _basis(
+    matrix: KernelMatrix, projection: Projection, variance: float, count: int, backend: Backend
+) -> Approximation:
+    """Nyström features of scores, whose landmarks are the scores of so many rows."""
+    rows = matrix.rows
+    chosen = rows.gather(matrix.runner) if count == rows.n_rows else matrix.sample.first(count)
+    with naming_a_full_device():
+        points = projection(chosen, backend)
+
+    kernel = matrix.kernel.base
+    if not kernel.is_linear:
+        # Scores have other units than the data, so the data's gamma means nothing among them.
+        kernel = RBF(_RELATIVE_GAMMA / (variance or 1))
+    found = by_pseudo_inverse(ScaledKernel(kernel), points, rows.n_rows)
+
+    def is_alike(earlier_points: Array, *_: object) -> bool:
+        return earlier_points.shape == points.shape and np.allclose(earlier_points, points)
+
+    choices = [points, found.normalization, found.signs]
+    pinned_points, normalization, signs = matrix.runner.passes.pin("inverse", choices, is_alike)
+    return Approximation(KernelFeatures(found.features.kernel, pinned_points), normalization, signs)
+
+
+def _regression(
+    matrix: KernelMatrix, basis: Approximation, moments: Moments, alpha: float | None
+) -> tuple[AffineMap, float]:
+    """The ridge regression and its alpha, from the joint moments of the features and the rows."""
+    rank = basis.normalization.shape[1]
+    scatter = moments.scatter * matrix.rows.mean_weight
+    sizes, axes = np.linalg.eigh(scatter[:rank, :rank])
+    is_real = sizes > _LEAST_SCATTER * max(sizes[-1], 0)
+    sizes = sizes[is_real]
+    axes = axes[:, is_real]
+    cross = axes.T @ scatter[:rank, rank:]
+
+    if alpha is None:
+        units = matrix.kernel.scaling.units
+        total = float((scatter.diagonal()[rank:] / units**2).sum())
+        explained = squared_norms(cross / units) / sizes
+        alpha = _ridge_by_cross_validation(sizes, explained, total, _n_distinct(matrix))
+
+    slopes = axes @ (cross / (sizes + alpha)[:, None])
+    offset = moments.mean[:rank] @ slopes - moments.mean[rank:]
+    return AffineMap(basis.features, basis.normalization @ slopes, offset), float(alpha)
 
 
 def learn_inverse(
@@ -73,52 +136,32 @@ def learn_inverse(
     """
     rows = matrix.rows
     runner = matrix.runner
-    kernel = matrix.kernel.base
-    if not projection.weights.shape[1]:
+    n_components = projection.weights.shape[1]
+    if not n_components:
         raise InputError(
             "The rows are all alike, so there is no component to invert. Check the data, or leave "
             "fit_inverse_transform off."
         )
     count = rows.n_rows if rows.n_rows <= _MOST_LANDMARKS else _LANDMARKS_WHEN_LARGE
-    if runner.budget.spare(needed := costs.square_bytes(count + rows.n_columns, 8)) < 0:
+    needed = costs.square_bytes(count + rows.n_columns, 8)
+    if runner.budget.spare(needed) < 0:
         raise MemoryLimitError(
             f"fit_inverse_transform needs a memory_limit of {format_size(limit_for(needed))} for "
             f"{rows.n_columns:,} columns. Raise it, or reduce the columns."
         )
-    backend = matrix.backend(rows.n_rows * count, row_bytes=16 * count)
-    chosen = rows.gather(runner) if count == rows.n_rows else matrix.sample.first(count)
-    with naming_a_full_device():
-        points = projection(chosen, backend)
-    # Scores have units of their own, so the data's gamma means nothing among them.
-    kernel = kernel if kernel.is_linear else RBF(_REACH / (variance or 1))
-    own = by_pseudo_inverse(ScaledKernel(kernel), points, rows.n_rows)
-    points, *core = runner.passes.pin(
-        "inverse",
-        [points, own.normalization, own.signs],
-        lambda earlier, *_: earlier.shape == points.shape and np.allclose(earlier, points),
-    )
-    basis = Approximation(KernelFeatures(own.features.kernel, points), *core)
 
-    row_ns = projection.features.row_ns(rows, 16) + 3 * costs.scatter_ns(runner.speed_up, count)
-    args = projection.scores_alone(), basis, backend
-    row_bytes = costs.vector_bytes(2, projection.weights.shape[1])
-    task = _block_regression_moments
-    memory = (row_bytes, needed / 2)
-    ((_, mean, scatter),) = matrix.uncounted().reduce(
-        Reduction("inverse map", task, args, row_ns, Moments, merge, *memory)
+    backend = matrix.backend(rows.n_rows * count, row_bytes=16 * count)
+    basis = _basis(matrix, projection, variance, count, backend)
+    scoring_ns = projection.features.row_ns(rows, costs.USUAL_WIDTH)
+    joint_moments = Reduction(
+        "inverse map",
+        task=_block_regression_moments,
+        args=(projection.scores_alone(), basis, backend),
+        row_ns=scoring_ns + 3 * costs.scatter_ns(runner.speed_up, count),
+        finish=Moments,
+        combine=merge,
+        row_bytes=costs.vector_bytes(2, n_components),
+        task_bytes=needed / 2,
     )
-    rank = basis.normalization.shape[1]
-    scatter = scatter * rows.mean_weight
-    sizes, axes = np.linalg.eigh(scatter[:rank, :rank])
-    real = sizes > 1e-13 * max(sizes[-1], 0)
-    sizes = sizes[real]
-    axes = axes[:, real]
-    cross = axes.T @ scatter[:rank, rank:]
-    if alpha is None:
-        units = matrix.kernel.scaling.units
-        total = float((scatter.diagonal()[rank:] / units**2).sum())
-        explained = squared_norms(cross / units) / sizes
-        alpha = _ridge_by_cross_validation(sizes, explained, total, _n_distinct(matrix))
-    slopes = axes @ (cross / (sizes + alpha)[:, None])
-    offset = mean[:rank] @ slopes - mean[rank:]
-    return AffineMap(basis.features, basis.normalization @ slopes, offset), float(alpha)
+    (moments,) = matrix.uncounted().reduce(joint_moments)
+    return _regression(matrix, basis, moments, alpha)

@@ -21,7 +21,8 @@ from ...totals import total_of
 _TIE = {FLOAT32: 1e-4, FLOAT64: 1e-6}
 _N_STAND_INS = 128
 
-# Whether the training scores are wanted; or what keeps them itself, and gives the signs in return.
+# A boolean says whether the training scores are wanted. A function takes the projection, computes
+# and keeps those scores itself, and returns the signs.
 Scoring = bool | Callable[[Projection], Array]
 
 
@@ -39,19 +40,35 @@ def _block_extremes(
     return extremes_of(projection(block, backend), start)
 
 
+def _merge_two_extremes(earlier: Array, later: Array) -> Array:
+    """Of two equal values, that of the earlier row is kept."""
+    is_larger = later[:, 0] > earlier[:, 0]
+    return np.where(is_larger[:, None], later, earlier)
+
+
 def merge_extremes(*parts: Any) -> Array:
-    return reduce(lambda a, b: np.where((b[:, 0] > a[:, 0])[:, None], b, a), map(np.array, parts))
+    return reduce(_merge_two_extremes, (np.array(part) for part in parts))
 
 
 def signs_from(extremes: Any, dtype: DType) -> Array:
     (high, high_row), (low, low_row) = extremes
-    tied = np.abs(high - low) <= _TIE[dtype] * np.maximum(high, low)
-    return np.where(np.where(tied, high_row <= low_row, high > low), 1.0, -1.0)
+    is_tied = np.abs(high - low) <= _TIE[dtype] * np.maximum(high, low)
+    is_positive = np.where(is_tied, high_row <= low_row, high > low)
+    return np.where(is_positive, 1.0, -1.0)
 
 
 def _signs_of(scores: Array, dtype: DType) -> Array:
     pieces = spans(len(scores), costs.CACHED_VALUES // max(1, scores.shape[1]) + 1)
-    return signs_from(merge_extremes(*(extremes_of(scores[s], s.start) for s in pieces)), dtype)
+    parts = [extremes_of(scores[piece], piece.start) for piece in pieces]
+    return signs_from(merge_extremes(*parts), dtype)
+
+
+def _scores_of_eigenvectors(solution: Solution) -> Array:
+    roots = np.sqrt(solution.eigenvalues)
+    if solution.products is None:
+        return solution.eigenvectors * roots
+    # K̃v / √λ is what `transform` gives, even where v has not fully converged.
+    return solution.products / np.where(roots > 0, roots, np.inf)
 
 
 def signed_without_rows(projection: Projection, columns: Moments) -> Projection:
@@ -59,7 +76,8 @@ def signed_without_rows(projection: Projection, columns: Moments) -> Projection:
 
     They are the landmarks or, failing those, fixed draws with the columns' means and variances.
     """
-    if (stand_ins := projection.features.landmarks) is None:
+    stand_ins = projection.features.landmarks
+    if stand_ins is None:
         draws = np.random.default_rng(0).standard_normal((_N_STAND_INS, len(columns.mean)))
         stand_ins = columns.mean + draws * np.sqrt(columns.variance)
     scores = projection(stand_ins, Backend())
@@ -77,13 +95,7 @@ def with_signs(
     scores = None
     if vectors is not None:
         signs = _signs_of(vectors, dtype)
-        roots = np.sqrt(solution.eigenvalues)
-        products = solution.products
-        # K̃v / √λ is what `transform` gives, even where v has not fully converged.
-        scores = (
-            vectors * roots if products is None else products / np.where(roots > 0, roots, np.inf)
-        )
-        scores = scores.astype(score_dtype, copy=False)
+        scores = _scores_of_eigenvectors(solution).astype(score_dtype, copy=False)
         vectors = vectors * signs
     elif callable(with_scores):
         signs = with_scores(solution.projection)
@@ -94,6 +106,7 @@ def with_signs(
         row_map = solution.projection.scores_alone().row_map(FLOAT64, "fixing signs")
         extremes = total_of(_block_extremes, row_map, rows, runner, merge_extremes)
         signs = signs_from(extremes, dtype)
+
     if scores is not None:
         scores *= signs.astype(scores.dtype)
     projection = solution.projection.times(signs)
