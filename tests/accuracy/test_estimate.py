@@ -73,8 +73,8 @@ def test_an_exact_fit_has_no_error(solver, X):
 
 
 def test_tied_components_are_judged_as_one_subspace():
-    turns = np.linspace(0, 2 * np.pi, 400, endpoint=False)
-    ring = np.column_stack([np.cos(turns), np.sin(turns)])
+    angles = np.linspace(0, 2 * np.pi, 400, endpoint=False)
+    ring = np.column_stack([np.cos(angles), np.sin(angles)])
     found = rbf(Nystrom(12, "uniform"), gamma=1).fit(ring).estimate_error(ring)
     assert found.groups[0] == found.groups[1] != found.groups[2]
     assert found.angle[:2].max() < 0.05
@@ -88,9 +88,10 @@ def test_dask_input_gives_the_same_estimate(truth):
 
 @pytest.mark.parametrize("solver", ["exact", "nystrom", "fourier"])
 def test_other_rows_are_refused_though_their_columns_have_the_same_moments(solver, X):
-    fitted, mixed = rbf(solver).fit(X), np.random.default_rng(0).permuted(X, axis=0)
+    fitted = rbf(solver).fit(X)
+    mixed = np.random.default_rng(0).permuted(X, axis=0)
     for other in (gaussian(seed=1), mixed):
-        with pytest.raises(InputError, match="rows that the model was fitted on"):
+        with pytest.raises(InputError, match=rf"estimate_error.*\b{len(X)}\b"):
             fitted.estimate_error(other)
 
 
@@ -101,7 +102,8 @@ def test_no_false_alarm_on_unscaled_columns(solver, dtype, k):
         dtype
     )
     fitted = rbf(solver, k, gamma="median").fit(X)
-    live, truth = fitted.eigenvalues_ > 0, Naive(X, k, gamma=fitted.gamma_).values
+    live = fitted.eigenvalues_ > 0
+    truth = Naive(X, k, gamma=fitted.gamma_).values
     error = eigenvalue_error(fitted.eigenvalues_[live], truth)
     assert (
         fitted.estimate_error(X).eigenvalue_error.max()

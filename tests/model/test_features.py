@@ -11,7 +11,9 @@ from scalable_kpca.solvers import Nystrom
 from ..reference import Naive, assert_close, gaussian
 from ..table import every_solver, rbf
 
-COPIES, COUNT, GAMMA = 8, 40, 0.5
+COPIES = 8
+COUNT = 40
+GAMMA = 0.5
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +29,8 @@ def variance_missed(scores, naive):
 @pytest.mark.parametrize("tol", [3e-2, 3e-3])
 def test_variance_tol_is_met_without_an_exact_fit(tol, naive):
     fitted = rbf("auto", COUNT, gamma=GAMMA, variance_tol=tol).fit(np.tile(naive.X, (COPIES, 1)))
-    missed, report = variance_missed(fitted.transform(naive.X), naive), fitted.report_
+    missed = variance_missed(fitted.transform(naive.X), naive)
+    report = fitted.report_
     assert report.solver == "nystrom" and report.converged
     assert missed / 2 < report.variance_error <= tol and missed <= tol
 
@@ -46,7 +49,7 @@ def test_the_variance_that_is_missed_is_stated(solver, naive):
 
 
 def test_a_missed_variance_tol_is_a_warning(naive):
-    with pytest.warns(AccuracyWarning, match=r"variance_tol=0.0001.* of the variance is missed"):
+    with pytest.warns(AccuracyWarning, match=r"variance_tol=0.0001.*\de-\d.*\de-\d"):
         rbf(Nystrom(60), COUNT, gamma=GAMMA, variance_tol=1e-4).fit(naive.X)
 
 
@@ -61,8 +64,10 @@ def test_compare_shows_the_variance_missed(naive):
 
 @every_solver
 def test_whitened_scores_are_the_plain_ones_at_unit_variance(solver, X, tmp_path):
-    plain, fitted = rbf(solver).fit(X), rbf(solver, whiten=True)
-    scores, expected = fitted.fit_transform(X), plain.transform(X)
+    plain = rbf(solver).fit(X)
+    fitted = rbf(solver, whiten=True)
+    scores = fitted.fit_transform(X)
+    expected = plain.transform(X)
     assert_close(scores, expected / np.sqrt(plain.eigenvalues_ / len(X)), 1e-9)
     assert_allclose(scores.std(axis=0), 1, rtol=1e-2)
     fitted.save(tmp_path / "model")

@@ -32,13 +32,15 @@ def replace_member(path, name, change):
 
 
 def npy(array):
-    np.save(buffer := io.BytesIO(), array)
+    buffer = io.BytesIO()
+    np.save(buffer, array)
     return buffer.getvalue()
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_results_are_identical_after_loading(kind, tmp_path):
-    (fitted := KINDS[kind]()).save(tmp_path / "model")
+    fitted = KINDS[kind]()
+    fitted.save(tmp_path / "model")
     loaded = load(tmp_path / "model")
     assert repr(loaded) == repr(fitted)
     assert_array_equal(behaviour(loaded), behaviour(fitted))
@@ -52,16 +54,20 @@ def test_results_are_identical_after_loading(kind, tmp_path):
 def test_files_and_pickles_of_every_release_open_whole(file):
     model = load(file) if file.suffix == ".kpca" else pickle.loads(file.read_bytes())
     if hasattr(model, "fit"):
-        clone(model)  # every parameter is there, those that are newer than the file too
+        # Cloning needs every parameter, even those that are newer than the file.
+        clone(model)
     found = pickled_behaviour(file.stem, model)
     tolerance = 1e-6 if "float32" in file.name or "inverse" in file.name else 1e-9
     expected = np.loadtxt(file.with_suffix(".txt"))
-    if file.stem.startswith("detector") and len(expected) == 20:  # with unscaled contributions
+    if file.stem.startswith("detector") and len(expected) == 20:
+        # These files were written with unscaled contributions.
         rows = np.cos(np.arange(15.0)).reshape(5, 3)
         rows = pd.DataFrame(rows, columns=FRAME.columns) if "default" in file.stem else rows
-        blame, expected = expected[5:].reshape(5, 3).clip(0), expected[:5]
+        blame = expected[5:].reshape(5, 3).clip(0)
+        expected = expected[:5]
         assert_allclose(model.contributions(rows) * blame.sum(axis=1)[:, None], blame, atol=1e-7)
-    if "stream" in file.stem or file.stem == "own_solver":  # whose updates could once flip a sign
+    if "stream" in file.stem or file.stem == "own_solver":
+        # An update could flip a sign in the releases that wrote these.
         updated, then = (
             each[-5 * model.n_components_ :].reshape(5, -1) for each in (found, expected)
         )
@@ -98,7 +104,9 @@ def test_the_current_version_has_a_file_of_each_kind(path):
 
 
 def test_damage_anywhere_is_refused_or_harmless(path):
-    data, expected, refused = path.read_bytes(), behaviour(load(path)), 0
+    data = path.read_bytes()
+    expected = behaviour(load(path))
+    refused = 0
     for place in range(0, len(data), 53):
         for damaged in (data[:place], data[:place] + bytes([data[place] ^ 85]) + data[place + 1 :]):
             path.write_bytes(damaged)
@@ -110,30 +118,31 @@ def test_damage_anywhere_is_refused_or_harmless(path):
 
 
 @pytest.mark.parametrize(
-    ("member", "change", "message"),
+    ("member", "change", "named"),
     [
-        ("model.json", lambda text: text.replace(b'"version": ', b'"version": 9'), "upgrade"),
-        ("model.json", lambda text: b"[]", "not a scalable_kpca model"),
-        ("eigenvalues.npy", lambda _: npy(np.array([print])), "damaged"),
-        ("eigenvalues.npy", lambda _: npy(np.ones(7)), "damaged"),
-        ("eigenvalues.npy", lambda _: npy(np.zeros(3_000_000)), "too large"),
+        ("model.json", lambda text: text.replace(b'"version": ', b'"version": 9'), r"\b9\d\b"),
+        ("model.json", lambda text: b"[]", "kpca fit"),
+        ("eigenvalues.npy", lambda _: npy(np.array([print])), "eigenvalues.npy"),
+        ("eigenvalues.npy", lambda _: npy(np.ones(7)), r"\b7\)"),
+        ("eigenvalues.npy", lambda _: npy(np.zeros(3_000_000)), r"\b24(\.\d+)? ?MB"),
     ],
 )
-def test_refusals(path, member, change, message):
+def test_refusals(path, member, change, named):
     replace_member(path, member, change)
-    with pytest.raises(ModelFileError, match=message):
+    with pytest.raises(ModelFileError, match=named) as caught:
         load(path)
+    assert path.name in str(caught.value)
 
 
 def test_a_pickle_is_foreign(path):
     path.write_bytes(pickle.dumps(load(path)))
-    with pytest.raises(ModelFileError, match="not a scalable_kpca model"):
+    with pytest.raises(ModelFileError, match=f"{path.name}.*kpca fit"):
         load(path)
 
 
 def test_a_callable_kernel_says_why_it_cannot_be_saved_and_loses_nothing(path, X):
     before = path.read_bytes()
-    with pytest.raises(ModelFileError, match="never code"):
+    with pytest.raises(ModelFileError, match="callable"):
         rbf("exact", 2, kernel=np.dot).fit(X[:9]).save(path)
     assert path.read_bytes() == before
 

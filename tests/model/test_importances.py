@@ -43,7 +43,8 @@ def by_differences(model, rows, units=1, weights=None):
 def test_each_kernel_s_are_those_of_finite_differences(kernel):
     model = KernelPCA(3, kernel=kernel).fit(X)
     assert model.importances(NEW).to_numpy() == pytest.approx(by_differences(model, NEW), abs=1e-4)
-    assert np.isfinite(model.importances(X).to_numpy()).all()  # where distances have a cusp
+    # A distance has a cusp at each training row.
+    assert np.isfinite(model.importances(X).to_numpy()).all()
 
 
 @pytest.mark.parametrize(
@@ -57,7 +58,8 @@ def test_each_solver_s_are_in_standardised_units(solver, convert):
 
 
 def test_length_scales_and_weights():
-    scales, weights = np.array([1, 2, 0.5, 3]), np.arange(30) % 3
+    scales = np.array([1, 2, 0.5, 3])
+    weights = np.arange(30) % 3
     model = KernelPCA(3, kernel=RBF(length_scale=scales)).fit(X)
     expected = by_differences(model, NEW, scales, weights)
     assert model.importances(NEW, weights).to_numpy() == pytest.approx(expected, abs=1e-6)
@@ -70,7 +72,7 @@ def test_those_of_pca_are_its_squared_axes():
 
 
 def test_without_a_derivative_it_says_what_to_use():
-    with pytest.raises(InputError, match="Use loadings"):
+    with pytest.raises(InputError, match="loadings"):
         KernelPCA(2, kernel=Distance("jaccard")).fit(X.round()).importances(X)
 
 
@@ -80,7 +82,8 @@ def test_the_rings_are_made_of_two_columns_that_loadings_miss(kpca):
     table = pd.DataFrame(np.hstack([noise, rings]), columns=["a", "b", "c", "x", "$y$"])
     table.to_csv("rings.csv", index=False)
     kpca("fit rings.csv -o model -k 4 --gamma 2 --importances i.csv --plot p.svg")
-    model, found = load("model"), pd.read_csv("i.csv", index_col="column")
+    model = load("model")
+    found = pd.read_csv("i.csv", index_col="column")
     parting = abs(np.corrcoef(ring, model.transform(table).T)[0, 1:]).argmax()
     assert model.loadings(table).iloc[:, parting].abs().max() < 0.3
     assert found.iloc[3:, parting].min() > 3 * found.iloc[:3, parting].max()

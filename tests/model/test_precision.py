@@ -5,7 +5,8 @@ import pytest
 from scipy import sparse
 from sklearn.decomposition import PCA
 
-from scalable_kpca import InputError, KernelPCA
+from scalable_kpca import KernelPCA
+from scalable_kpca.errors import RoundingError
 from scalable_kpca.solvers import Nystrom
 
 from ..reference import Naive, aligned, assert_close, eigenvalue_error, gaussian
@@ -21,8 +22,10 @@ def graded(n_rows, sizes):
 @pytest.mark.parametrize("solver", ["auto", "exact", "lanczos", "block_lanczos", "nystrom"])
 @pytest.mark.parametrize(("dtype", "rounding"), [("float32", 1e-6), ("float64", 1e-12)])
 def test_linear_components_in_very_different_units(solver, dtype, rounding):
-    X = graded(300, sizes := np.array([1e-4, 1e12, 1, 1e5]))
-    fitted, order = KernelPCA(4, solver=solver), np.argsort(-sizes)
+    sizes = np.array([1e-4, 1e12, 1, 1e5])
+    X = graded(300, sizes)
+    fitted = KernelPCA(4, solver=solver)
+    order = np.argsort(-sizes)
     scores = fitted.fit_transform(X.astype(dtype))
     assert_close(fitted.eigenvalues_, sizes[order] ** 2, rounding)
     assert_close(aligned(scores, X[:, order]), X[:, order], rounding)
@@ -36,7 +39,8 @@ def test_linear_components_in_very_different_units(solver, dtype, rounding):
 @pytest.mark.parametrize("n_rows", [500, 40_000])
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 def test_a_column_of_nanosecond_times(n_rows, container):
-    X = graded(n_rows, sizes := np.array([3e15, 400, 300, 200]))
+    sizes = np.array([3e15, 400, 300, 200])
+    X = graded(n_rows, sizes)
     fitted = KernelPCA().fit(container(X + np.array([1.7e18, 0, 0, 0])))
     assert_close(fitted.eigenvalues_, sizes**2, 1e-9)
 
@@ -73,10 +77,10 @@ def test_a_fill_value_leaves_the_rest_of_its_column_alone(solver, value, count, 
 
 
 def test_components_that_no_precision_can_keep_are_refused(X):
-    with pytest.raises(InputError, match=r"Only 1 of 3 components.*standardize=True"):
+    with pytest.raises(RoundingError, match=r"\b1\b.*\b3\b.*standardize=True"):
         rbf("exact", 3, kernel="poly").fit(X * [1e7, 1, 1])
     X[0] *= 3000
-    with pytest.raises(InputError, match=r"Only 1 of 3 components.*Drop or clip"):
+    with pytest.raises(RoundingError, match=r"\b1\b.*\b3\b.*kernel='rbf'"):
         rbf("exact", 3, kernel="poly").fit(X)
 
 
@@ -90,11 +94,10 @@ def test_an_exact_fit_reports_its_rounding(dtype, X):
 
 @pytest.mark.parametrize("solver", ["exact", Nystrom(150)], ids=str)
 def test_an_indefinite_kernel_has_true_eigenvalues_and_ratios_of_its_positive_part(solver):
-    X, kernel = (
-        np.random.default_rng(0).lognormal(size=(1000, 5)) - 1.5,
-        {"kernel": "sigmoid", "gamma": 0.5},
-    )
-    fitted, truth = rbf(solver, 5, **kernel).fit(X), Naive(X, 5, **kernel)
+    X = np.random.default_rng(0).lognormal(size=(1000, 5)) - 1.5
+    kernel = {"kernel": "sigmoid", "gamma": 0.5}
+    fitted = rbf(solver, 5, **kernel).fit(X)
+    truth = Naive(X, 5, **kernel)
     assert truth.values.sum() > 1.1 * truth.spectrum.sum()
     error = eigenvalue_error(fitted.eigenvalues_, truth.values)
     assert error < 3 * fitted.report_.estimated_error < 0.01

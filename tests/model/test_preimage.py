@@ -21,14 +21,16 @@ def off_the_ring(X):
 
 @every_solver
 def test_denoising_moves_rows_onto_the_ring(solver):
-    fitted, noisy = rbf(solver, 8, gamma=1).fit(ring(300, 0.01)), ring(100, 0.15, seed=1)
+    fitted = rbf(solver, 8, gamma=1).fit(ring(300, 0.01))
+    noisy = ring(100, 0.15, seed=1)
     cleaned = fitted.denoise(noisy)
     assert off_the_ring(cleaned) < off_the_ring(noisy) / 3
     assert_close(fitted.denoise(da.from_array(noisy, 30)).compute(), cleaned, 1e-6)
 
 
 def test_the_result_is_the_fixed_point_with_the_mean_put_back(X):
-    truth, noisy = Naive(X, 6), gaussian(20, seed=1)
+    truth = Naive(X, 6)
+    noisy = gaussian(20, seed=1)
     centred = truth.transform(noisy) @ (truth.vectors / np.sqrt(truth.values)).T
     coefficients = centred + (1 - centred.sum(axis=1, keepdims=True)) / len(X)
     found = rbf("exact", 6).fit(X).denoise(noisy)
@@ -51,10 +53,8 @@ def test_linear_denoising_is_that_of_pca(solver, X):
 def test_the_learned_map_is_kernel_ridge_with_an_intercept(X):
     fitted = rbf("exact", fit_inverse_transform=True, alpha=0.1).fit(X + 50)
     scores = Naive(X, 4).scores
-    K, ones = (
-        kernel_matrix(scores, scores, gamma=0.25 / scores.var(axis=0).sum()),
-        np.ones((len(X), 1)),
-    )
+    K = kernel_matrix(scores, scores, gamma=0.25 / scores.var(axis=0).sum())
+    ones = np.ones((len(X), 1))
     system = np.block([[K + 0.1 * np.eye(len(X)), ones], [ones.T, np.zeros((1, 1))]])
     solved = np.linalg.solve(system, np.vstack([X, np.zeros(3)]))
     assert_close(fitted.inverse_transform(scores) - 50, np.hstack([K, ones]) @ solved, 1e-6)
@@ -80,7 +80,8 @@ def test_the_learned_map_does_not_depend_on_units(kernel, unit, X):
 
 
 def test_copies_and_weights_are_no_evidence_for_a_smaller_ridge():
-    X, new = gaussian(150, 8), gaussian(300, 8, seed=1)
+    X = gaussian(150, 8)
+    new = gaussian(300, 8, seed=1)
 
     def error(*data, **weights):
         fitted = rbf("auto", 3, fit_inverse_transform=True).fit(*data, **weights)

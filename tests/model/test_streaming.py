@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 from scalable_kpca import AccuracyWarning, InputError, load
+from scalable_kpca.errors import SettingError
 from scalable_kpca.kernels import RBF, Distance, Laplacian
 from scalable_kpca.solvers import Nystrom, RandomFourier
 
@@ -32,11 +33,13 @@ SOLVERS = [Nystrom(landmarks=gaussian(40, seed=1)), RandomFourier(60)]
 @given(cuts=st.sets(st.integers(1, 799), max_size=5))
 def test_any_split_equals_one_fit(solver, cuts):
     X = gaussian(800)
-    X = X[X[:, 0].argsort()]  # no batch is like the whole
-    streamed, whole = rbf(solver), rbf(solver).fit(X)
+    X = X[X[:, 0].argsort()]  # Then no batch is like the whole.
+    streamed = rbf(solver)
+    whole = rbf(solver).fit(X)
     for batch in np.split(X, sorted(cuts)):
         streamed.partial_fit(batch)
-    assert_close(aligned(streamed.transform(X), scores := whole.transform(X)), scores, 1e-8)
+    scores = whole.transform(X)
+    assert_close(aligned(streamed.transform(X), scores), scores, 1e-8)
     assert_close(streamed.explained_variance_ratio_, whole.explained_variance_ratio_, 1e-9)
     assert_close(streamed.reconstruction_error(X), whole.reconstruction_error(X), 1e-8)
 
@@ -55,27 +58,31 @@ def drifting(n_rows):
 
 @pytest.fixture(scope="module")
 def drift():
-    return (X := drifting(2400)), Naive(X, 5, gamma=0.1).values
+    X = drifting(2400)
+    return X, Naive(X, 5, gamma=0.1).values
 
 
 @pytest.mark.parametrize("rule", ["auto", "rpcholesky", "uniform"])
 def test_landmarks_follow_the_rows(rule, drift):
-    (X, truth), streamed = drift, rbf(Nystrom(150, rule), 5, gamma=0.1)
+    X, truth = drift
+    streamed = rbf(Nystrom(150, rule), 5, gamma=0.1)
     for batch in np.split(X, 12):
         streamed.partial_fit(batch)
-    error, report = eigenvalue_error(streamed.eigenvalues_, truth), streamed.report_
+    error = eigenvalue_error(streamed.eigenvalues_, truth)
+    report = streamed.report_
     assert report.rank == 150 and error < 2e-3 and error / 2 < report.estimated_error < 0.02
 
 
 @every_solver
 @pytest.mark.parametrize("is_saved", [False, True])
 def test_a_stream_goes_on_from_any_fit(solver, is_saved, drift, tmp_path):
-    (X, truth), fitted = drift, rbf(solver, 5, gamma=0.1).fit(drift[0][:800])
+    X, truth = drift
+    fitted = rbf(solver, 5, gamma=0.1).fit(drift[0][:800])
     if is_saved:
         fitted.save(tmp_path / "model")
         fitted = load(tmp_path / "model")
     if solver not in ("nystrom", "fourier"):
-        fitted.set_params(solver=Nystrom(200))  # or it would stay exact
+        fitted.set_params(solver=Nystrom(200))  # Otherwise it would stay exact.
     fitted.partial_fit(X[800:1600]).partial_fit(X[1600:])
     error = eigenvalue_error(fitted.eigenvalues_, truth)
     assert fitted.n_samples_ == 2400 and error < (0.2 if solver == "fourier" else 5e-3)
@@ -83,7 +90,8 @@ def test_a_stream_goes_on_from_any_fit(solver, is_saved, drift, tmp_path):
 
 
 def test_a_default_fit_of_many_rows_goes_on_with_weights():
-    distinct, counts = gaussian(1200), np.r_[np.full(1000, 40), np.full(200, 25)]
+    distinct = gaussian(1200)
+    counts = np.r_[np.full(1000, 40), np.full(200, 25)]
     distinct[1000:] += 1.5
     fitted = rbf("auto").fit(np.tile(distinct[:1000], (40, 1)))
     assert fitted.report_.solver == "nystrom"
@@ -101,9 +109,10 @@ def test_an_update_of_pca_is_exact():
 
 
 def test_a_model_without_spare_components_states_what_it_cannot_know(drift):
-    (X, truth), fitted = drift, rbf("nystrom", 5, gamma=0.1).fit(drift[0][::2])
+    X, truth = drift
+    fitted = rbf("nystrom", 5, gamma=0.1).fit(drift[0][::2])
     state = fitted.__getstate__()
-    del state["_model"]["spare"]  # as in the files of earlier releases
+    del state["_model"]["spare"]  # The files of earlier releases have none.
     fitted.__setstate__(state)
     error = eigenvalue_error(fitted.partial_fit(X[1::2]).eigenvalues_, truth)
     assert error / 2 < fitted.report_.estimated_error < 0.05
@@ -129,9 +138,10 @@ def test_a_missed_tolerance_is_a_warning(drift):
 
 
 def test_a_batch_that_given_landmarks_do_not_represent_is_refused():
-    streamed, X = rbf(Nystrom(landmarks=gaussian(100, seed=1))), gaussian(1800)
+    streamed = rbf(Nystrom(landmarks=gaussian(100, seed=1)))
+    X = gaussian(1800)
     streamed.partial_fit(X[:1200])
-    with pytest.raises(InputError, match=r"do not represent.*shuffle"):
+    with pytest.raises(SettingError, match=r"\d%.*n_landmarks"):
         streamed.partial_fit(X[1200:] + 8)
     assert_close(
         streamed.partial_fit(X[1200:]).eigenvalues_, clone(streamed).fit(X).eigenvalues_, 1e-8
@@ -148,7 +158,7 @@ def test_batches_from_one_source_are_never_refused():
 @pytest.mark.parametrize("factor", [0, 0.01, 30])
 def test_a_scale_that_the_later_rows_do_not_bear_out_stops_the_stream(factor, X):
     streamed = rbf(SOLVERS[1], standardize=True).partial_fit(X * [1, factor, 1])
-    with pytest.raises(InputError, match=r"column 1 .* first rows.*Fit again"):
+    with pytest.raises(SettingError, match=r"column 1\b.*standardize=True"):
         streamed.partial_fit(gaussian(900, seed=1))
     assert streamed.n_samples_ == len(X)
 
@@ -163,7 +173,8 @@ def test_so_does_a_gamma_until_it_is_kept_on_purpose(rule, X):
 
 @pytest.mark.parametrize(("n_columns", "factor"), [(100, 7), (400, 3), (20, 3)])
 def test_so_does_one_column_that_grows_among_many(n_columns, factor):
-    first, later = gaussian(300, n_columns), gaussian(300, n_columns, seed=1)
+    first = gaussian(300, n_columns)
+    later = gaussian(300, n_columns, seed=1)
     fitted = rbf(Nystrom(50), 2, standardize=True).fit(first)
     grown = later * np.where(np.arange(n_columns) == 5, factor, 1)
     with pytest.raises(InputError, match="column 5 "):
@@ -205,7 +216,8 @@ def largest_gap(x, y):
 )
 def test_a_setting_that_the_model_cannot_follow_is_refused(first, change, X):
     fitted = clone(rbf("auto", 2).set_params(**first)).fit(X[:40]).partial_fit(X[40:50])
-    with pytest.raises(InputError, match="changed since"):
+    named = "solver" if "solver" in first else "kernel.*standardize"
+    with pytest.raises(InputError, match=named):
         fitted.set_params(**change).partial_fit(X[50:60])
     assert fitted.n_samples_ == 50
 
@@ -213,14 +225,16 @@ def test_a_setting_that_the_model_cannot_follow_is_refused(first, change, X):
 @pytest.mark.parametrize("solver", ["auto", Nystrom(30), RandomFourier(60)], ids=str)
 @pytest.mark.parametrize("is_first_sparse", [False, True])
 def test_sparse_and_dense_batches_mix(solver, is_first_sparse, X):
-    first, other = (sparse.csr_matrix, np.asarray)[:: 1 if is_first_sparse else -1]
+    first = sparse.csr_matrix if is_first_sparse else np.asarray
+    other = np.asarray if is_first_sparse else sparse.csr_matrix
     mixed = rbf(solver).fit(first(X[:100])).partial_fit(other(X[100:] + 1))
     alike = rbf(solver).fit(first(X[:100])).partial_fit(first(X[100:] + 1))
     assert_close(mixed.transform(X), alike.transform(X), 1e-8)
 
 
 def test_batches_from_several_threads_all_count():
-    streamed, X = rbf(SOLVERS[1]), gaussian(8000)
+    streamed = rbf(SOLVERS[1])
+    X = gaussian(8000)
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(streamed.partial_fit, np.split(X, 16)))
     assert_close(streamed.eigenvalues_, rbf(SOLVERS[1]).fit(X).eigenvalues_, 1e-9)
@@ -229,8 +243,10 @@ def test_batches_from_several_threads_all_count():
 @pytest.mark.parametrize("first", ["fit", "partial_fit"])
 @pytest.mark.parametrize("solver", ["auto", Nystrom(60)], ids=str)
 def test_the_caller_may_fill_one_buffer_with_each_batch(first, solver):
-    batches, buffer = np.split(drifting(600) / 4, 3), np.empty((200, 3))
-    reused, fresh = rbf(solver), rbf(solver)
+    batches = np.split(drifting(600) / 4, 3)
+    buffer = np.empty((200, 3))
+    reused = rbf(solver)
+    fresh = rbf(solver)
     for number, batch in enumerate(batches):
         buffer[:] = batch
         for estimator, rows in ((reused, buffer), (fresh, batch)):

@@ -20,7 +20,8 @@ from ..reference import Naive, aligned, assert_close, gaussian, kernel_matrix, w
 from ..table import exact_solvers, rbf
 
 # The later rows spread most along the second column, so the first two eigenvalues cross.
-FIRST, LATER = gaussian(300), gaussian(300, seed=1) * [0.8, 1.5, 1]
+FIRST = gaussian(300)
+LATER = gaussian(300, seed=1) * [0.8, 1.5, 1]
 ALL = np.vstack([FIRST, LATER])
 every_kind = pytest.mark.parametrize(
     "options",
@@ -53,7 +54,8 @@ def test_the_columns_are_the_rotation_that_is_nearest_to_the_old_ones(options, w
 @whitened_or_not
 def test_all_that_reads_the_columns_agrees_with_them(whiten, tmp_path):
     fitted = rbf("auto", whiten=whiten, fit_inverse_transform=True).fit(FIRST).partial_fit(LATER)
-    scores, truth = fitted.transform(ALL), Naive(ALL, 4)
+    scores = fitted.transform(ALL)
+    truth = Naive(ALL, 4)
     unit = scores / np.linalg.norm(scores, axis=0)
     if whiten:
         assert np.allclose(scores.T @ scores / 600, np.eye(4))
@@ -113,7 +115,8 @@ def test_null_columns_fill_as_rows_arrive():
 
 def test_a_stream_keeps_its_axes_only_if_it_is_asked_to():
     free, kept = (rbf(Nystrom(150), keep_axes=how).partial_fit(FIRST) for how in ("auto", True))
-    truth, old = Naive(ALL, 4).scores, kept.transform(ALL)
+    truth = Naive(ALL, 4).scores
+    old = kept.transform(ALL)
     assert_close(aligned(free.partial_fit(LATER).transform(ALL), truth), truth, 0.02)
     rotation, _ = orthogonal_procrustes(truth, old)
     assert_close(kept.partial_fit(LATER).transform(ALL), truth @ rotation, 0.02)
@@ -134,7 +137,8 @@ def test_an_exact_model_stays_exact(solver):
 
 @pytest.mark.parametrize(("kernel", "n_rows"), [("rbf", 200), ("linear", 1600)])
 def test_so_it_does_with_weights(kernel, n_rows):
-    X, weights = gaussian(n_rows + 50, 60), np.arange(n_rows + 50) % 4 * 2.5
+    X = gaussian(n_rows + 50, 60)
+    weights = np.arange(n_rows + 50) % 4 * 2.5
     weights[n_rows:] *= 10
     fitted = rbf("auto", kernel=kernel).fit(X[:n_rows], sample_weight=weights[:n_rows])
     fitted.partial_fit(X[n_rows:], sample_weight=weights[n_rows:])
@@ -153,7 +157,7 @@ def test_so_does_a_distance_and_its_total_variance():
 
 def test_so_does_pca_of_more_rows_than_a_model_holds():
     X = gaussian(32_000, 60)
-    X[31_000:, -1] *= 20  # the last component of the fit becomes the first
+    X[31_000:, -1] *= 20  # The last component of the fit becomes the first.
     fitted = KernelPCA(2).fit(X[:31_000]).partial_fit(X[31_000:])
     assert_close(fitted.eigenvalues_, np.linalg.svdvals(X - X.mean(axis=0))[:2] ** 2, 1e-10)
 
@@ -179,5 +183,6 @@ def test_two_rows_hardly_move_the_columns_of_a_coarse_fit_of_distances(whiten):
     X = np.random.default_rng(0).normal(size=(1000, 6))
     options = {"kernel": Distance("cityblock"), "whiten": whiten, "random_state": 2}
     fitted = rbf(Nystrom(100), 0.9, **options).fit(X[:-2])
-    old, new = fitted.transform(X), fitted.partial_fit(X[-2:]).transform(X)
+    old = fitted.transform(X)
+    new = fitted.partial_fit(X[-2:]).transform(X)
     assert min(np.corrcoef(a, b)[0, 1] for a, b in zip(old.T, new.T, strict=True)) > 0.98

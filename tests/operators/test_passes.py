@@ -17,7 +17,7 @@ from scalable_kpca.parallel.runner import Runner
 from ..reference import assert_close, gaussian, kernel_matrix
 
 X = gaussian(1900)
-X = X[X[:, 0].argsort()]  # so that no two blocks are alike
+X = X[X[:, 0].argsort()]  # Then no two blocks are alike.
 
 
 @pytest.fixture
@@ -29,7 +29,8 @@ def matrix():
 @pytest.mark.parametrize("budget", [0, 5e6, 1e9], ids=["made anew", "partly kept", "kept"])
 def test_the_centred_gram_matrix(matrix, budget):
     gram = CentredGram(matrix, kept_bytes=budget)
-    V, K = gaussian(len(X), 5, 1) + 1, kernel_matrix(X, X)
+    V = gaussian(len(X), 5, 1) + 1
+    K = kernel_matrix(X, X)
     centred = K - K.mean(axis=0) - K.mean(axis=1)[:, None] + K.mean()
     for _ in range(2):
         assert_close(gram @ V, centred @ V, 1e-12)
@@ -39,8 +40,10 @@ def test_the_centred_gram_matrix(matrix, budget):
 @pytest.mark.parametrize("compiles", [False, True], ids=["numpy", "compiled"])
 def test_the_scatter_of_features_and_its_product(matrix, compiles):
     matrix.runner.compiles = compiles
-    points, W = gaussian(70, seed=1), gaussian(70, 3, 2)
-    features, values = KernelFeatures(matrix.kernel, points), kernel_matrix(X, points)
+    points = gaussian(70, seed=1)
+    W = gaussian(70, 3, 2)
+    features = KernelFeatures(matrix.kernel, points)
+    values = kernel_matrix(X, points)
     scatter = len(X) * np.cov(values.T, ddof=0)
     moments, (product, mean) = matrix.reduce(
         feature_moments(matrix, features, np.array(1.0)),
@@ -56,7 +59,9 @@ def test_the_scatter_of_features_and_its_product(matrix, compiles):
 )
 @pytest.mark.parametrize("name", ["rbf", "laplacian", "poly"])
 def test_compiled_passes_on_each_side_of_a_change_of_layout(name, width):
-    X, points, W = gaussian(700, width), gaussian(70, width, 1), gaussian(70, 3, 2)
+    X = gaussian(700, width)
+    points = gaussian(70, width, 1)
+    W = gaussian(70, 3, 2)
     base = {"rbf": RBF, "laplacian": Laplacian, "poly": Polynomial}[name](gamma=1 / width)
     runner = Runner(2)
     runner.compiles = True
@@ -69,6 +74,7 @@ def test_compiled_passes_on_each_side_of_a_change_of_layout(name, width):
     scatter = len(X) * np.cov(pairwise_kernels(X, points, name, gamma=1 / width).T, ddof=0)
     assert_close(moments.scatter, scatter, 1e-10)
     assert_close(product, scatter @ W, 1e-10)
-    V, K = gaussian(len(X), 3, 3), pairwise_kernels(X, metric=name, gamma=1 / width)
+    V = gaussian(len(X), 3, 3)
+    K = pairwise_kernels(X, metric=name, gamma=1 / width)
     centred = K - K.mean(axis=0) - K.mean(axis=1)[:, None] + K.mean()
     assert_close(CentredGram(matrix, 2) @ V, centred @ V, 1e-10)

@@ -99,7 +99,7 @@ def test_nothing_of_size_n_is_kept_or_gathered(solver):
     finally:
         tracemalloc.stop()
     for name in ("eigenvectors_", "X_fit_"):
-        with pytest.raises(AttributeError, match="nothing of size N"):
+        with pytest.raises(AttributeError, match=f"{solver}.*{name}"):
             getattr(fitted, name)
 
 

@@ -104,7 +104,7 @@ def test_many_tiles_and_tasks(solver, device):
 
 @every_solver
 def test_a_fit_that_cannot_fit_is_refused_with_a_remedy(solver):
-    with pytest.raises(MemoryLimitError, match=r"needs [\d.,]+ [kMG]B.*Raise memory_limit, or"):
+    with pytest.raises(MemoryLimitError, match=r"[\d.,]+ [kMG]B.*memory_limit.*300 kB"):
         KernelPCA(50, kernel="rbf", solver=solver, memory_limit="300kB").fit(gaussian(5000))
 
 

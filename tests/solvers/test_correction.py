@@ -98,7 +98,7 @@ def test_score_tol_is_met(solver, score_tol, large):
 
 @pytest.mark.parametrize("solver", [Nystrom(30), "fourier"], ids=str)
 def test_a_missed_score_tol_is_a_warning(solver, large):
-    with pytest.warns(AccuracyWarning, match=r"score_tol=0.001.*the scores \d"):
+    with pytest.warns(AccuracyWarning, match=r"score_tol=0.001.*\de[-+]\d.*\de[-+]\d"):
         assert not rbf(solver, score_tol=1e-3).fit(large[0][::COPIES]).report_.converged
 
 

@@ -41,7 +41,7 @@ def test_a_looser_tol_takes_fewer_passes_and_is_met(solver):
 @pytest.mark.filterwarnings("ignore::scalable_kpca.KernelWarning")  # the flat spectrum is wanted
 def test_failing_to_converge_is_never_silent(solver):
     X = gaussian(400, 10)
-    with pytest.warns(AccuracyWarning, match=r"error is about \d.*Raise max_iter"):
+    with pytest.warns(AccuracyWarning, match=r"\de[-+]\d.*max_iter"):
         fitted = rbf(solver, 8, gamma=0.8, max_iter=1).fit(X)
     assert not fitted.report_.converged
 
