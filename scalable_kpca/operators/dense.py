@@ -6,23 +6,7 @@ import numpy as np
 from scipy.linalg import eigh
 
 from ..data.arrays import Array, DType
-from ..parallel.spans import spans
-
-_STRIP = 64
-
-
-def _centre_in_place(K: Array, weights: Array | None) -> Array:
-    row_means = (
-        K.mean(axis=1, dtype=np.float64)
-        if weights is None
-        else np.einsum("ij,j->i", K, weights) / len(K)
-    )
-    halves = row_means - np.average(row_means, weights=weights) / 2
-    for strip in spans(len(K), _STRIP):
-        K[strip] -= halves[strip, None] + halves
-        if weights is not None:
-            K[strip] *= np.sqrt(np.outer(weights[strip], weights))
-    return row_means
+from .centring import centre_in_place
 
 
 def _restore_upper_triangle(K: Array, diagonal: Array) -> None:
@@ -43,7 +27,7 @@ def centred_eigenpairs(
     for rows, columns, block in blocks:
         K[rows, columns] = block
         K[columns, rows] = block.T
-    row_means = _centre_in_place(K, weights)
+    row_means = centre_in_place(K, weights)
     diagonal = K.diagonal().copy()
 
     # K.T is in Fortran order, which lets LAPACK work in place.

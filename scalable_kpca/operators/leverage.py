@@ -6,6 +6,7 @@ import numpy as np
 
 from ..backends.base import Backend
 from ..data.arrays import FLOAT64, Array, Matrix, descending_eigh
+from .centring import centre_in_place
 from .features import KernelFeatures
 from .mapping import RowMap
 from .projection import Projection
@@ -47,9 +48,8 @@ class Leverage:
     def from_anchors(cls, kernel: ScaledKernel, anchors: Matrix) -> "Leverage":
         size = anchors.shape[0]
         gram = kernel.in_float64().matrix(anchors, anchors)
-        means = gram.mean(axis=0)
-        centred = gram - means - means[:, None] + means.mean()
-        values, vectors = descending_eigh(centred, _N_COMPONENTS)
+        means = centre_in_place(gram)
+        values, vectors = descending_eigh(gram, _N_COMPONENTS)
         kept = values > _ABOVE_ROUNDING * kernel.rounding_floor(size, values[0], means.mean())
         weights = vectors[:, kept] / np.sqrt(values[kept])
         features = KernelFeatures.of_rows(kernel, anchors)

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.linalg import eigh_tridiagonal, lapack
 
 from ...data.arrays import TINY, Array
+from ...operators.centring import centre_in_place
 from ...operators.gram import CentredGram
 from ...parallel import costs
 from ...parallel.passes import Passes
@@ -42,33 +43,24 @@ class Negative(NamedTuple):
     error: float
 
 
-def _centred(gram: Array, weights: Array) -> Array:
-    """With the eigenvalues of the weighted rows, for each unit of their weight."""
-    shares = weights / weights.sum()
-    means = gram @ shares
-    halves = means - shares @ means / 2
-    centred = gram - halves
-    centred -= halves[:, None]
-    centred *= shares**0.5
-    centred *= shares[:, None] ** 0.5
-    return centred
-
-
 def _per_row(gram: Array, weights: Array) -> float:
     """The negative part for each unit of weight, among rows with this kernel matrix."""
-    values = np.linalg.eigvalsh(_centred(gram, weights))
-    return float(-values[values < 0].sum())
+    centred = gram.copy()
+    centre_in_place(centred, weights / weights.mean())
+    values = np.linalg.eigvalsh(centred)
+    return float(-values[values < 0].sum() / len(gram))
 
 
 def _is_definite(problem: Problem, count: int) -> bool:
     """Whether so many sampled rows have no negative eigenvalue beyond rounding."""
     X = problem.sample(count)
     gram = problem.kernel.in_float64().matrix(X, X)
-    centred = _centred(gram, np.ones(len(gram)))
-    floor = problem.kernel.rounding_floor(1, float(np.linalg.norm(centred)), abs(gram).mean())
-    centred[np.diag_indices_from(centred)] += _ABOVE_ROUNDING * floor + TINY
+    mean_size = abs(gram).mean()
+    centre_in_place(gram)
+    floor = problem.kernel.rounding_floor(len(gram), float(np.linalg.norm(gram)), mean_size)
+    gram[np.diag_indices_from(gram)] += _ABOVE_ROUNDING * floor + TINY
     # The Cholesky factorisation succeeds only on a positive definite matrix.
-    _, status = lapack.dpotrf(centred.T, overwrite_a=True, clean=False)
+    _, status = lapack.dpotrf(gram.T, overwrite_a=True, clean=False)
     return status == 0
 
 
