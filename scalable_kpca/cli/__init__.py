@@ -47,14 +47,14 @@ def _run(args: Namespace) -> None:
     module = import_module(f".commands.{_MODULE_OF_COMMAND[args.command]}", __name__)
     gc.freeze()
     gc.enable()
-    from .job import running
+    from .invocation import running
 
     run_command = getattr(module, f"run_{args.command}")
-    with running(args) as job:
-        result = run_command(job)
+    with running(args) as invocation:
+        result = run_command(invocation)
     show(result, args.json)
-    if job.next_step:
-        note(job.next_step)
+    if invocation.next_step:
+        note(invocation.next_step)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -18,7 +18,7 @@ from ...io.writing.spool import Summary
 from ...operators.mapping import RowMap
 from ...storage.locations import locate
 from ...storage.redaction import without_secrets
-from ..job import Job
+from ..invocation import Invocation
 from ..printing import note
 from .estimators import inner
 
@@ -51,42 +51,46 @@ class _Novelty(NamedTuple):
     limit: float | None
 
 
-def _written(job: Job, dataset: Dataset) -> dict[str, Any]:
+def _written(invocation: Invocation, dataset: Dataset) -> dict[str, Any]:
     return {
-        "output": without_secrets(job.args.output),
+        "output": without_secrets(invocation.args.output),
         "n_samples": dataset.rows.n_rows,
         "dropped_rows": dataset.n_dropped,
     }
 
 
-def loaded(job: Job) -> KernelPCA | NoveltyDetector:
+def loaded(invocation: Invocation) -> KernelPCA | NoveltyDetector:
     """The command's model, set to run as the flags say."""
-    fitted = load(job.args.model)
-    inner(fitted).set_params(**job.options)
+    fitted = load(invocation.args.model)
+    inner(fitted).set_params(**invocation.options)
     return fitted
 
 
-def run_transform(job: Job) -> dict[str, Any]:
-    assert job.writer
-    estimator = inner(loaded(job))
-    dataset = job.read(job.args.data, estimator)
-    job.writer.write_scores(estimator, dataset)
-    return _written(job, dataset) | {"n_components": estimator.n_components_}
+def run_transform(invocation: Invocation) -> dict[str, Any]:
+    assert invocation.writer
+    estimator = inner(loaded(invocation))
+    dataset = invocation.read(invocation.args.data, estimator)
+    invocation.writer.write_scores(estimator, dataset)
+    return _written(invocation, dataset) | {"n_components": estimator.n_components_}
 
 
-def calibrated(job: Job, fitted: KernelPCA | NoveltyDetector, location: str) -> NoveltyDetector:
+def calibrated(
+    invocation: Invocation, fitted: KernelPCA | NoveltyDetector, location: str
+) -> NoveltyDetector:
     detector = fitted if isinstance(fitted, NoveltyDetector) else detector_around(fitted)
-    detector.set_params(false_alarm_rate=job.args.false_alarm_rate or detector.false_alarm_rate)
+    detector.set_params(
+        false_alarm_rate=invocation.args.false_alarm_rate or detector.false_alarm_rate
+    )
     # Nothing is written of these rows, so they need not have the others' ids.
-    normal = job.read(location, inner(fitted), labels_are_optional=True, weight_column=None)
-    return detector.calibrate(normal.on(job.runner))
+    normal = invocation.read(location, inner(fitted), labels_are_optional=True, weight_column=None)
+    return detector.calibrate(normal.on(invocation.runner))
 
 
-def run_calibrate(job: Job) -> dict[str, Any]:
-    detector = calibrated(job, loaded(job), job.args.data)
-    detector.save(job.args.output)
+def run_calibrate(invocation: Invocation) -> dict[str, Any]:
+    detector = calibrated(invocation, loaded(invocation), invocation.args.data)
+    detector.save(invocation.args.output)
     return {
-        "output": without_secrets(job.args.output),
+        "output": without_secrets(invocation.args.output),
         "alarm_threshold": detector.threshold_,
         "false_alarm_rate": detector.false_alarm_rate,
     }
@@ -129,15 +133,15 @@ def _output_columns(novelty: _Novelty, dataset: Dataset) -> Columns:
     return Columns(names, FLOAT64, formats=formats)
 
 
-def run_score(job: Job) -> dict[str, Any]:
-    assert job.writer
-    args = job.args
-    fitted = loaded(job)
+def run_score(invocation: Invocation) -> dict[str, Any]:
+    assert invocation.writer
+    args = invocation.args
+    fitted = loaded(invocation)
     if args.false_alarm_rate and not args.calibrate:
         raise InputError("--false-alarm-rate needs normal rows for the limit: --calibrate FILE.")
     estimator = inner(fitted)
     if args.calibrate:
-        fitted = calibrated(job, fitted, args.calibrate)
+        fitted = calibrated(invocation, fitted, args.calibrate)
 
     if isinstance(fitted, NoveltyDetector):
         novelty = _with_alarms(fitted, n_blamed=min(args.top or 1, estimator.n_features_in_))
@@ -148,15 +152,15 @@ def run_score(job: Job) -> dict[str, Any]:
         note(_NO_LIMIT)
     limit = novelty.limit
 
-    dataset = job.read(args.data, estimator, is_monitored=True)
+    dataset = invocation.read(args.data, estimator, is_monitored=True)
     n_rows = dataset.rows.n_rows
     ranges_of_block = partial(ranges_of, bin_width(n_rows), novelty.charted_column, limit)
     summary = Summary(ranges_of_block, merge_ranges)
-    ranges = job.writer.compute(novelty.row_map, dataset, job.runner, summary).summary
-    job.writer.write(_output_columns(novelty, dataset), job.runner)
+    ranges = invocation.writer.compute(novelty.row_map, dataset, invocation.runner, summary).summary
+    invocation.writer.write(_output_columns(novelty, dataset), invocation.runner)
     if args.plot:
         save_picture(control_chart(ranges, n_rows, novelty.title, limit), locate(args.plot))
 
     _, _, _, alarms_in_bin = ranges.T
     n_alarms = None if limit is None else int(alarms_in_bin.sum())
-    return _written(job, dataset) | {"alarm_threshold": limit, "alarms": n_alarms}
+    return _written(invocation, dataset) | {"alarm_threshold": limit, "alarms": n_alarms}

@@ -10,7 +10,7 @@ from ...data.moments import column_moments
 from ...errors import InputError
 from ...solvers.registry import make_solver, sized_solver
 from ...storage.locations import locate
-from ..job import Job
+from ..invocation import Invocation
 from ..printing import as_flags
 from .estimators import make_estimator, suggest_scaling, target_options
 
@@ -33,14 +33,18 @@ def _sized_solver(text: str) -> Any:
     return solver
 
 
-def run_compare(job: Job) -> dict[str, Any] | str:
-    args = job.args
+def run_compare(invocation: Invocation) -> dict[str, Any] | str:
+    args = invocation.args
     solvers = [_sized_solver(text) for text in args.solvers or ()]
-    dataset = job.read(args.data)
-    rows = dataset.on(job.runner)
-    suggest_scaling(args, column_moments(rows, job.runner), dataset)
+    dataset = invocation.read(args.data)
+    rows = dataset.on(invocation.runner)
+    suggest_scaling(args, column_moments(rows, invocation.runner), dataset)
     comparison = compare(
-        make_estimator(job), rows, solvers, n_seeds=args.seeds, **target_options(job, dataset)
+        make_estimator(invocation),
+        rows,
+        solvers,
+        n_seeds=args.seeds,
+        **target_options(invocation, dataset),
     )
 
     if args.plot:

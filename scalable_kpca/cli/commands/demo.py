@@ -19,7 +19,7 @@ from ...errors import InputError
 from ...estimators.kernel_pca import KernelPCA
 from ...storage.locations import Location, locate
 from ..cluster import computing
-from ..job import Job
+from ..invocation import Invocation
 from ..printing import as_flags, note
 from .comparing import as_json
 
@@ -78,11 +78,13 @@ def _draw_rings(fits: dict[str, KernelPCA], X: Array, is_inner: Array, picture: 
     save_picture(figure, picture, metadata=metadata)
 
 
-def _rings(job: Job, picture: Location | None) -> str:
+def _rings(invocation: Invocation, picture: Location | None) -> str:
     X, is_inner = make_circles(_N_RING_ROWS, factor=0.3, noise=0.05, random_state=0)
     fits = {
-        "linear PCA": KernelPCA(2, **job.options).fit(X),
-        "kernel PCA": KernelPCA(2, kernel="rbf", gamma=4, random_state=0, **job.options).fit(X),
+        "linear PCA": KernelPCA(2, **invocation.options).fit(X),
+        "kernel PCA": KernelPCA(2, kernel="rbf", gamma=4, random_state=0, **invocation.options).fit(
+            X
+        ),
     }
     plotted = slice(_N_PLOTTED_ROWS)
     panels = [_as_text(fit.transform(X[plotted]), is_inner[plotted]) for fit in fits.values()]
@@ -104,20 +106,20 @@ def _rings(job: Job, picture: Location | None) -> str:
     return "\n".join(lines)
 
 
-def _comparisons(job: Job) -> Iterator[tuple[str, Comparison]]:
+def _comparisons(invocation: Invocation) -> Iterator[tuple[str, Comparison]]:
     patches = extract_patches_2d(load_sample_image("china.jpg"), (2, 2))
     cases = {
         "handwritten digits": load_digits().data,
         "the 2 x 2 patches of a photograph": patches.reshape(len(patches), -1) / np.float32(255),
     }
     for name, X in cases.items():
-        estimator = KernelPCA(10, kernel="rbf", gamma="scale", random_state=0, **job.options)
+        estimator = KernelPCA(10, kernel="rbf", gamma="scale", random_state=0, **invocation.options)
         comparison = compare(estimator, X)
         yield name, replace(comparison, title=f"{name.capitalize()}: {comparison.title}")
 
 
-def run_demo(job: Job) -> dict[str, Any] | str:
-    args = job.args
+def run_demo(invocation: Invocation) -> dict[str, Any] | str:
+    args = invocation.args
     picture = _picture_path(args)
     results = {}
 
@@ -125,11 +127,11 @@ def run_demo(job: Job) -> dict[str, Any] | str:
         if not args.json:
             print(f"{text}\n", flush=True)
 
-    job.held.enter_context(computing(args))
+    invocation.held.enter_context(computing(args))
     if picture or not args.json:
-        say(_rings(job, picture))
+        say(_rings(invocation, picture))
     say(f"2. Which solver? Each is fitted in turn, and measured.\n\n{GLOSSARY}")
-    for name, comparison in _comparisons(job):
+    for name, comparison in _comparisons(invocation):
         results[name] = as_json(comparison)
         say(as_flags(summary_of(comparison)))
     if args.report:

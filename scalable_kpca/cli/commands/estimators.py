@@ -12,7 +12,7 @@ from ...estimators.novelty import NoveltyDetector
 from ...io.dataset import Dataset
 from ...io.preparing.targets import target_at
 from ...kernels import Distance
-from ..job import Job
+from ..invocation import Invocation
 from ..printing import note
 
 # --standardize is suggested if the widest column is so many times as wide as a narrow one.
@@ -22,13 +22,13 @@ _UNEVEN_SCALE_RATIO = 30
 _NARROW_QUANTILE = 0.25
 
 
-def make_estimator(job: Job, **more: Any) -> KernelPCA:
-    args = job.args
+def make_estimator(invocation: Invocation, **more: Any) -> KernelPCA:
+    args = invocation.args
     if args.distance:
         kernel = {"kernel": Distance(args.distance)}
     else:
         kernel = {name: getattr(args, name) for name in ("kernel", "gamma", "degree", "coef0")}
-    options = kernel | job.options | more
+    options = kernel | invocation.options | more
     return KernelPCA(
         args.components,
         kernel_params={"nu": args.nu} if args.kernel == "matern" else None,
@@ -52,10 +52,10 @@ def suggest_scaling(args: Namespace, columns: Moments, dataset: Dataset) -> None
         )
 
 
-def target_options(job: Job, dataset: Dataset) -> dict[str, Any]:
+def target_options(invocation: Invocation, dataset: Dataset) -> dict[str, Any]:
     """The arguments by which `tune` and `compare` fetch the target of the rows that they sample."""
-    fetcher = partial(target_at, dataset, job.read_options(), job.runner)
-    return {"y": fetcher if dataset.roles.target else None, "scoring": job.args.scoring}
+    fetcher = partial(target_at, dataset, invocation.read_options(), invocation.runner)
+    return {"y": fetcher if dataset.roles.target else None, "scoring": invocation.args.scoring}
 
 
 def inner(fitted: KernelPCA | NoveltyDetector) -> KernelPCA:

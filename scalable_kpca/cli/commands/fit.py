@@ -23,7 +23,7 @@ from ...model.fitting.fit import plan_fit
 from ...parallel import costs
 from ...parallel.memory import format_size, limit_for
 from ...solvers.registry import make_solver, sized_solver
-from ..job import Job
+from ..invocation import Invocation
 from ..printing import note
 from .estimators import inner, make_estimator, suggest_scaling
 from .explaining import (
@@ -79,9 +79,9 @@ def summary(fitted: KernelPCA | NoveltyDetector) -> dict[str, Any]:
     }
 
 
-def _dry_run(job: Job, estimator: KernelPCA, dataset: Dataset) -> dict[str, Any]:
-    args = job.args
-    runner = job.runner
+def _dry_run(invocation: Invocation, estimator: KernelPCA, dataset: Dataset) -> dict[str, Any]:
+    args = invocation.args
+    runner = invocation.runner
     rows = dataset.rows
     started = time.perf_counter()
     plan, data = plan_fit(settings_of(estimator), rows, dataset.weights(runner), runner)
@@ -121,8 +121,8 @@ def _check_flags(args: Namespace) -> None:
         )
 
 
-def _tuned_estimator(job: Job, estimator: KernelPCA, dataset: Dataset) -> KernelPCA:
-    tuning = tuned(job, estimator, dataset)
+def _tuned_estimator(invocation: Invocation, estimator: KernelPCA, dataset: Dataset) -> KernelPCA:
+    tuning = tuned(invocation, estimator, dataset)
     if not tuning.n_components:
         raise InputError(
             "No component stands above noise, so --tune cannot choose -k. Add --purpose picture or "
@@ -133,12 +133,12 @@ def _tuned_estimator(job: Job, estimator: KernelPCA, dataset: Dataset) -> Kernel
 
 
 def _fit(
-    job: Job, estimator: KernelPCA, dataset: Dataset
+    invocation: Invocation, estimator: KernelPCA, dataset: Dataset
 ) -> tuple[KernelPCA | NoveltyDetector, Array | None, Sample]:
     """The fitted model, the scores if they came with it, and a sample of the rows."""
-    args = job.args
-    writer = job.writer
-    rows = dataset.on(runner := job.runner)
+    args = invocation.args
+    writer = invocation.writer
+    rows = dataset.on(runner := invocation.runner)
     if args.false_alarm_rate:
         fitted = NoveltyDetector(estimator, args.false_alarm_rate, random_state=args.seed).fit(rows)
         if held_out := rows.n_rows - fitted.estimator_.n_samples_:
@@ -151,23 +151,25 @@ def _fit(
     return estimator, fit.scores, fit.sample
 
 
-def run_fit(job: Job) -> dict[str, Any]:
-    args = job.args
+def run_fit(invocation: Invocation) -> dict[str, Any]:
+    args = invocation.args
     names = ("tol", "score_tol", "variance_tol", "whiten", "max_iter", "checkpoint")
     solver = _solver(args.solver, args.landmarks, args.features)
-    estimator = make_estimator(job, solver=solver, **{name: getattr(args, name) for name in names})
+    estimator = make_estimator(
+        invocation, solver=solver, **{name: getattr(args, name) for name in names}
+    )
     _check_flags(args)
-    dataset = job.read(args.data)
+    dataset = invocation.read(args.data)
     if args.tune:
-        estimator = _tuned_estimator(job, estimator, dataset)
+        estimator = _tuned_estimator(invocation, estimator, dataset)
     if args.dry_run:
-        return _dry_run(job, estimator, dataset)
-    fitted, scores, sample = _fit(job, estimator, dataset)
+        return _dry_run(invocation, estimator, dataset)
+    fitted, scores, sample = _fit(invocation, estimator, dataset)
     keep_encoding(estimator := inner(fitted), dataset.encoding.entry())
     fitted.save(args.output)
     suggest_scaling(args, model_of(estimator).columns, dataset)
-    if job.writer:
-        job.writer.write_scores(estimator, dataset, scores)
+    if invocation.writer:
+        invocation.writer.write_scores(estimator, dataset, scores)
     columns = leading_columns(loadings_of(args, estimator, dataset, sample), dataset.names)
     importances = write_importances(args, estimator, dataset) if args.importances else None
     if args.plot:
@@ -177,5 +179,5 @@ def run_fit(job: Job) -> dict[str, Any]:
     return summary(fitted) | {"dropped_rows": dataset.n_dropped} | meanings
 
 
-def run_info(job: Job) -> dict[str, Any]:
-    return summary(load(job.args.model))
+def run_info(invocation: Invocation) -> dict[str, Any]:
+    return summary(load(invocation.args.model))

@@ -10,7 +10,7 @@ from ...estimators.novelty import NoveltyDetector
 from ...model.encoding import Encoding
 from ...storage.drafts import check_writable, replacing
 from ...storage.locations import locate
-from ..job import Job
+from ..invocation import Invocation
 from .applying import calibrated, loaded
 from .estimators import inner
 from .fit import summary
@@ -41,9 +41,9 @@ def _keep_gammas(estimator: KernelPCA) -> None:
     estimator.set_params(gamma=None)
 
 
-def run_update(job: Job) -> dict[str, Any]:
-    args = job.args
-    fitted = loaded(job)
+def run_update(invocation: Invocation) -> dict[str, Any]:
+    args = invocation.args
+    fitted = loaded(invocation)
     estimator = inner(fitted)
     if not hasattr(estimator, "partial_fit"):
         raise InputError("A model of a precomputed matrix cannot be updated. Fit it again.")
@@ -55,31 +55,31 @@ def run_update(job: Job) -> dict[str, Any]:
 
     if args.keep_gamma:
         _keep_gammas(estimator)
-    dataset = job.read(args.data, estimator, weight_column=_weight_column(args, estimator))
-    weights = dataset.weights(job.runner) or 1
+    dataset = invocation.read(args.data, estimator, weight_column=_weight_column(args, estimator))
+    weights = dataset.weights(invocation.runner) or 1
 
     # --new-axes is for this update alone, so the model's setting is put back afterwards.
     keep_axes = estimator.keep_axes
     if args.new_axes:
         estimator.set_params(keep_axes=False)
-    estimator.partial_fit(dataset.on(job.runner), sample_weight=weights)
+    estimator.partial_fit(dataset.on(invocation.runner), sample_weight=weights)
     estimator.set_params(keep_axes=keep_axes)
 
     if args.weight_column and estimator.encoding_:
         keep_encoding(estimator, estimator.encoding_ | {"weight_column": dataset.roles.weight[0]})
     if args.calibrate:
-        fitted = calibrated(job, fitted, args.calibrate)
+        fitted = calibrated(invocation, fitted, args.calibrate)
     fitted.save(args.output)
     return summary(fitted) | {"dropped_rows": dataset.n_dropped}
 
 
-def run_export(job: Job) -> dict[str, Any]:
-    path = locate(job.args.output)
+def run_export(invocation: Invocation) -> dict[str, Any]:
+    path = locate(invocation.args.output)
     if path.suffix.lower() != ".onnx":
         raise InputError(f"-o names the ONNX file. End {path} in .onnx.")
     check_writable(path)
 
-    exported = load(job.args.model).to_onnx()
+    exported = load(invocation.args.model).to_onnx()
     with replacing(path) as draft:
         draft.write_bytes(exported.SerializeToString())
     return {

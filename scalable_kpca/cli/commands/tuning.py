@@ -11,14 +11,16 @@ from ...data.moments import column_moments
 from ...estimators.kernel_pca import KernelPCA
 from ...io.dataset import Dataset
 from ...storage.locations import locate
-from ..job import Job
+from ..invocation import Invocation
 from .estimators import make_estimator, suggest_scaling, target_options
 
 
-def tuned(job: Job, estimator: KernelPCA, dataset: Dataset) -> Tuning:
-    args = job.args
-    rows = dataset.on(job.runner)
-    return tune(estimator, rows, args.gammas, purpose=args.purpose, **target_options(job, dataset))
+def tuned(invocation: Invocation, estimator: KernelPCA, dataset: Dataset) -> Tuning:
+    args = invocation.args
+    rows = dataset.on(invocation.runner)
+    return tune(
+        estimator, rows, args.gammas, purpose=args.purpose, **target_options(invocation, dataset)
+    )
 
 
 def _without_tuning_flags(words: list[str]) -> list[str]:
@@ -45,13 +47,15 @@ def _fit_command(args: Namespace, tuning: Tuning) -> str:
     return shlex.join(words)
 
 
-def run_tune(job: Job) -> dict[str, Any] | str:
-    args = job.args
-    estimator = make_estimator(job)
-    dataset = job.read(args.data)
+def run_tune(invocation: Invocation) -> dict[str, Any] | str:
+    args = invocation.args
+    estimator = make_estimator(invocation)
+    dataset = invocation.read(args.data)
     if not args.standardize:
-        suggest_scaling(args, column_moments(dataset.on(job.runner), job.runner), dataset)
-    tuning = tuned(job, estimator, dataset)
+        suggest_scaling(
+            args, column_moments(dataset.on(invocation.runner), invocation.runner), dataset
+        )
+    tuning = tuned(invocation, estimator, dataset)
 
     if args.plot:
         axes = new_figure(SIZE, in_pyplot=False).add_subplot()
@@ -65,5 +69,5 @@ def run_tune(job: Job) -> dict[str, Any] | str:
             "evidence": tuning.to_frame().to_dict("records"),
         }
     if tuning.n_components:
-        job.next_step = f"Next: {_fit_command(args, tuning)}"
+        invocation.next_step = f"Next: {_fit_command(args, tuning)}"
     return str(tuning)

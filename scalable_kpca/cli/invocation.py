@@ -41,7 +41,7 @@ _MEGABYTE = 10**6
 
 
 @dataclass
-class Job:
+class Invocation:
     """What a command works with.
 
     Attributes
@@ -170,7 +170,7 @@ def _revises_its_model(args: Namespace) -> bool:
 
 
 @contextmanager
-def running(args: Namespace) -> Iterator[Job]:
+def running(args: Namespace) -> Iterator[Invocation]:
     """All outputs that are written inside appear together at the end, or none does."""
     _check_sizes(args)
     _check_no_overlap(args)
@@ -183,6 +183,6 @@ def running(args: Namespace) -> Iterator[Job]:
             if _revises_its_model(args):
                 model = locate(args.model).resolve()
                 outputs.revised[model] = digest_of(model)
-            yield Job(args, writer, held)
+            yield Invocation(args, writer, held)
         if writer and writer.spool:
             writer.spool.folder.remove()
