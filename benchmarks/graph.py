@@ -12,7 +12,7 @@ from dask.tokenize import tokenize
 
 from scalable_kpca import KernelPCA
 from scalable_kpca.data.moments import first_look
-from scalable_kpca.estimators.kernel_pca import model_of
+from scalable_kpca.estimators.state import model_of
 from scalable_kpca.io.options import ReadOptions
 from scalable_kpca.io.reading import open_dataset
 from scalable_kpca.io.signatures import FileSignature

@@ -15,7 +15,9 @@ from ..data.names import counted
 from ..data.rows import Rows
 from ..data.sample import Sample
 from ..errors import AccuracyWarning, InputError, KernelPCAWarning, check_choice, check_count
-from ..estimators.kernel_pca import KernelPCA, model_of, runner_for, settings_of
+from ..estimators.kernel_pca import KernelPCA
+from ..estimators.parameters import runner_for, settings_of
+from ..estimators.state import model_of
 from ..estimators.validation import as_input, check_row_order, named_rows
 from ..kernels import Kernel
 from ..kernels.names import kernel_name

@@ -11,7 +11,9 @@ from ..data.inputs import as_rows
 from ..data.rows import Rows
 from ..data.sample import Sample
 from ..errors import InputError, import_extra
-from ..estimators.kernel_pca import KernelPCA, model_of, runner_for
+from ..estimators.kernel_pca import KernelPCA
+from ..estimators.parameters import runner_for
+from ..estimators.state import model_of
 from ..estimators.validation import check_row_order, checked_input
 from ..operators.projection import Projection
 from ..parallel.runner import Runner

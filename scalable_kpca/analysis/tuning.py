@@ -12,7 +12,8 @@ from sklearn.base import clone
 
 from ..data.rows import Rows
 from ..errors import InputError, KernelWarning, check_choice, check_number, warn
-from ..estimators.kernel_pca import KernelPCA, runner_for, settings_of
+from ..estimators.kernel_pca import KernelPCA
+from ..estimators.parameters import runner_for, settings_of
 from ..estimators.validation import check_row_order, named_rows
 from ..kernels import Kernel
 from ..model.fitting.description import describe

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from dask.tokenize import tokenize
 
 from ..data.arrays import Array
-from ..estimators.kernel_pca import KernelPCA, model_of, runner_for
+from ..estimators.kernel_pca import KernelPCA
+from ..estimators.parameters import runner_for
+from ..estimators.state import model_of
 from ..io.dataset import Dataset
 from ..io.writing.scores import Columns, Destination, write_output
 from ..io.writing.spool import Spool, Summary, spooled

@@ -1,77 +1,43 @@
 """The scikit-learn estimator. It translates; the work is done in the layers below."""
 
-import threading
-from collections.abc import Callable
-from dataclasses import fields, replace
-from functools import partial
 from os import PathLike
 from typing import Any, Self
-from weakref import WeakKeyDictionary
 
-import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
 from ..accuracy.verdict import ErrorEstimate
-from ..aliases import old_document
-from ..backends.base import Backend
 from ..data.arrays import Array, Matrix
-from ..data.inputs import as_pandas, as_rows, is_dask
+from ..data.inputs import as_rows, is_dask
 from ..data.rows import Rows
-from ..data.weights import Weighing, as_weights
+from ..data.weights import Weighing
 from ..errors import InputError
 from ..export import exported
-from ..kernels import Kernel
-from ..kernels.names import KERNELS, kernel_entry, make_kernel
-from ..model.document import check_version, model_document, model_from
-from ..model.encoding import Encoding
+from ..kernels.names import KERNELS
 from ..model.explaining.assessment import DEFAULT_SAMPLED_ROWS, assess
 from ..model.explaining.goodness import goodness
 from ..model.explaining.importances import importances
 from ..model.explaining.loadings import correlations
-from ..model.file import Saved, write_model
-from ..model.fitted import Model
-from ..model.fitting.finishing.signs import Scoring
-from ..model.fitting.fit import Fit, fit_model
-from ..model.fitting.settings import Settings, draw_seed
-from ..model.streaming.changes import check_settings
-from ..model.streaming.updating import update_model
-from ..operators.mapping import RowMap, apply_to_block
+from ..model.file import write_model
+from ..model.fitting.settings import draw_seed
 from ..operators.projection import AffineMap
-from ..parallel import costs
 from ..parallel.runner import Runner
 from ..parallel.threads import blas_threads
 from ..solvers.registry import make_solver
 from ..storage.locations import locate
-from .validation import (
-    as_input,
-    check_row_order,
-    checked_input,
-    for_output,
-    keeps_dask_index,
-    like_dask_input,
-    named_rows,
-    names_of,
-    record_columns,
-    result_dtype,
-    with_dask_index,
-)
-
-# Outside the estimators, which must pickle: a batch from another thread waits its turn.
-_UPDATING: WeakKeyDictionary[object, threading.Lock] = WeakKeyDictionary()
-_PREPARED: WeakKeyDictionary[object, tuple[Model, Model]] = WeakKeyDictionary()  # for a few rows
+from .applying import apply_model
+from .fitting import fit_estimator, update_estimator
+from .outputs import for_output, keeps_dask_index, like_dask_input, result_dtype, with_dask_index
+from .parameters import runner_for
+from .state import check_fitted, from_pickled, has_model, model_of, saved_of, to_pickled
+from .validation import as_input, checked_input, checked_weights, names_of
 
 
 def _has_rows(estimator: "KernelPCA") -> bool:
+    """Whether its input is rows of features, and not a precomputed matrix."""
     return not estimator.__sklearn_tags__().input_tags.pairwise
-
-
-def _weights_for(X: Any, sample_weight: Any, rows: Rows, runner: Runner) -> Rows | None:
-    check_row_order(X, sample_weight, "sample_weight")
-    return as_weights(sample_weight, rows.n_rows, runner)
 
 
 class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -186,7 +152,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     (1797, 5)
     """
 
-    __module__ = "scalable_kpca"  # so that pickles name only what is public
+    # Pickles then name only what is public.
+    __module__ = "scalable_kpca"
 
     def __init__(
         self,
@@ -279,7 +246,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         >>> KernelPCA(1).fit([[0], [3]], sample_weight=[2, 1]).eigenvalues_.round(6)
         array([6.])
         """
-        fit_for_scores(self, X, False, sample_weight)
+        fit_estimator(self, X, sample_weight, with_scores=False)
         return self
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
@@ -294,10 +261,12 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         >>> KernelPCA(2, kernel="rbf").fit_transform(X).shape
         (178, 2)
         """
-        (_, scores, _), rows = fit_for_scores(self, X, not is_dask(X), sample_weight)
-        if scores is None or keeps_dask_index(self, X):
+        fit, rows = fit_estimator(self, X, sample_weight, with_scores=not is_dask(X))
+        if fit.scores is None or keeps_dask_index(self, X):
             return self._scores(X)
-        return for_output(self, like_dask_input(scores, rows)) if is_dask(X) else scores
+        if is_dask(X):
+            return for_output(self, like_dask_input(fit.scores, rows))
+        return fit.scores
 
     @available_if(_has_rows)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -317,27 +286,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         >>> stream.partial_fit(X[::2]).partial_fit(X[1::2]).n_samples_
         178
         """
-        with _UPDATING.setdefault(self, threading.Lock()):
-            self._update(X, sample_weight)
+        update_estimator(self, X, sample_weight)
         return self
-
-    def _update(self, X: Any, sample_weight: Any) -> None:
-        model: Model | None = getattr(self, "_model", None)
-        runner = runner_for(self)
-        if model is None:
-            rows = named_rows(X, runner)
-        else:
-            names = getattr(self, "feature_names_in_", None)
-            rows = as_rows(checked_input(self, X), runner)
-            rows = replace(rows, column_names=None if names is None else [*names])
-            if sample_weight is None and (encoding := Encoding.of(model.encoding)).weight_column:
-                sample_weight = encoding.weights_in(as_pandas(X))
-        weights = _weights_for(X, sample_weight, rows, runner)
-        with blas_threads(runner.local_threads):
-            updated = update_model(model, settings_of(self), rows, weights, runner, self.keep_axes)
-        if model is None:
-            record_columns(self, X)
-        self._adopt(updated)
 
     def transform(self, X: Any) -> Any:
         """The scores of `X`: a lazy dask array if `X` is a dask collection.
@@ -372,7 +322,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
                 f"X has {scores.shape[1]} columns, but the model has {self.n_components_} "
                 "components. Pass scores, as transform gives them."
             )
-        return self._model.inverse_map(result_dtype(scores)).apply(scores, runner_for(self))
+        return model_of(self).inverse_map(result_dtype(scores)).apply(scores, runner_for(self))
 
     def denoise(self, X: Any) -> Any:
         """Project `X` on the components and return the nearest rows in input space.
@@ -406,9 +356,11 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         >>> KernelPCA(1).fit([[-2, 0], [2, 0]]).reconstruction_error([[1, 3]]).round(6)
         array([9.])
         """
-        _ = model_of(self)
+        check_fitted(self)
         X = checked_input(self, X)
-        return applied(self, lambda model: model.statistics_map(result_dtype(X)), X)[:, 0]
+        statistics = apply_model(self, lambda model: model.statistics_map(result_dtype(X)), X)
+        # The two statistics are the reconstruction error and T².
+        return statistics[:, 0]
 
     def loadings(self, X: Any, sample_weight: Any = None) -> Any:
         """The correlation of each column of `X` with each component's scores, in one pass.
@@ -428,7 +380,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         import pandas as pd
 
         scoring = model_of(self).scoring.scores_alone()
-        values = correlations(scoring, *self._weighted_rows(X, sample_weight))
+        rows, runner = self._weighted_rows(X, sample_weight)
+        values = correlations(scoring, rows, runner)
         return pd.DataFrame(values, names_of(self), self.get_feature_names_out())
 
     @available_if(_has_rows)  # type: ignore[untyped-decorator]
@@ -451,7 +404,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         import pandas as pd
 
         scoring = model_of(self).scoring.scores_alone()
-        values = importances(scoring, *self._weighted_rows(X, sample_weight))
+        rows, runner = self._weighted_rows(X, sample_weight)
+        values = importances(scoring, rows, runner)
         return pd.DataFrame(values, names_of(self), self.get_feature_names_out())
 
     @available_if(_has_rows)  # type: ignore[untyped-decorator]
@@ -472,7 +426,9 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         ...  for gamma in (1e-9, 1e-5, 1e-2)]
         [0.0, 0.28, 0.0]
         """
-        return goodness(model_of(self).projection, *self._weighted_rows(X, sample_weight))
+        projection = model_of(self).projection
+        rows, runner = self._weighted_rows(X, sample_weight)
+        return goodness(projection, rows, runner)
 
     def estimate_error(
         self, X: Any, *, n_rows: int = DEFAULT_SAMPLED_ROWS, sample_weight: Any = None
@@ -495,7 +451,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         runner = runner_for(self)
         rows = as_rows(checked_input(self, X), runner)
         with blas_threads(runner.local_threads):
-            weights = _weights_for(X, sample_weight, rows, runner)
+            weights = checked_weights(X, sample_weight, rows, runner)
             return assess(model, rows, weights, runner, draw_seed(self.random_state), n_rows)
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -527,22 +483,25 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     @property
     def eigenvectors_(self) -> Array:
-        vectors = model_of(self).eigenvectors
-        if vectors is None:
-            raise AttributeError(
-                f"The {self.report_.solver} solver keeps nothing of size N, so there is no "
-                "eigenvectors_ or X_fit_. Use transform(X) / sqrt(eigenvalues_) for the former, "
-                "or an exact solver such as 'block_lanczos'."
-            )
-        return vectors if (weight := self._model.mean_weight) == 1 else vectors / weight**0.5
+        model = model_of(self)
+        if model.eigenvectors is None:
+            raise self._not_kept()
+        if model.mean_weight == 1:
+            return model.eigenvectors
+        return model.eigenvectors / model.mean_weight**0.5
 
     @property
     def X_fit_(self) -> Matrix:
-        features = model_of(self).projection.features
-        _ = self.eigenvectors_
-        if (rows := features.landmarks) is None:
-            return self._model.rows
-        return rows if features.kernel.base.has_coordinates else rows[:, :-1]
+        model = model_of(self)
+        if model.eigenvectors is None:
+            raise self._not_kept()
+        features = model.projection.features
+        if features.landmarks is None:
+            return model.rows
+        if features.kernel.base.has_coordinates:
+            return features.landmarks
+        # The rows of a precomputed matrix carry their numbers in a last column.
+        return features.landmarks[:, :-1]
 
     @property
     def encoding_(self) -> dict[str, Any] | None:
@@ -554,12 +513,12 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     @property
     def X_transformed_fit_(self) -> Array:
-        return self._inverse(AttributeError).features.landmarks @ self._model.mixing
+        return self._inverse(AttributeError).features.landmarks @ model_of(self).mixing
 
     @property
     def alpha_(self) -> float | None:
         self._inverse(AttributeError)
-        return self._model.alpha
+        return model_of(self).alpha
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -570,167 +529,46 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_model")
+        return has_model(self)
 
     def __getstate__(self) -> dict[str, Any]:
-        state = dict(super().__getstate__())
-        if self.device is not None:  # by name, so that the pickle opens without torch
-            state["device"] = str(self.device)
-        if "_model" in state:
-            state["_model"] = model_document(state["_model"])
-        return state
+        return to_pickled(super().__getstate__())
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # A parameter that is newer than the pickle takes its default.
-        super().__setstate__(vars(KernelPCA()) | state)
-        if (model := state.get("_model")) is not None:
-            document = model if isinstance(model, dict) else old_document(model, kernel_entry)
-            check_version(document, "The pickle")
-            self._model = model_from(document)
+        defaults = vars(KernelPCA())
+        super().__setstate__(defaults | from_pickled(state))
 
-    def _inverse(self, missing: type[Exception]) -> AffineMap:
+    def _not_kept(self) -> AttributeError:
+        return AttributeError(
+            f"The {self.report_.solver} solver keeps nothing of size N, so there is no "
+            "eigenvectors_ or X_fit_. Use transform(X) / sqrt(eigenvalues_) for the former, "
+            "or an exact solver such as 'block_lanczos'."
+        )
+
+    def _inverse(self, error_type: type[Exception]) -> AffineMap:
+        """The learned inverse map. If there is none, it raises an error of this type."""
         inverse = model_of(self).inverse
         if inverse is None:
-            raise missing("There is no inverse map. Fit with fit_inverse_transform=True.")
+            raise error_type("There is no inverse map. Fit with fit_inverse_transform=True.")
         return inverse
 
     def _scores(self, X: Any) -> Any:
-        _ = model_of(self)
+        """`transform`, without the wrapper that `set_output` puts around it."""
+        check_fitted(self)
         data = checked_input(self, X)
-        apply = partial(applied, self, lambda model: model.scoring.row_map(result_dtype(data)))
+        dtype = result_dtype(data)
+
+        def scores_of(rows: Any) -> Any:
+            return apply_model(self, lambda model: model.scoring.row_map(dtype), rows)
+
         if keeps_dask_index(self, X):
-            return with_dask_index(apply, X)
-        return for_output(self, apply(data))
+            return with_dask_index(scores_of, X)
+        return for_output(self, scores_of(data))
 
     def _weighted_rows(self, X: Any, sample_weight: Any) -> tuple[Rows, Runner]:
-        rows = as_rows(checked_input(self, X), runner := runner_for(self))
-        weighing = Weighing.of(_weights_for(X, sample_weight, rows, runner), runner)
+        data = checked_input(self, X)
+        runner = runner_for(self)
+        rows = as_rows(data, runner)
+        weighing = Weighing.of(checked_weights(X, sample_weight, rows, runner), runner)
         return weighing.applied_to(rows, runner), runner
-
-    def _adopt(self, model: Model) -> None:
-        self._model = model
-        values = model.mean_weight * model.eigenvalues
-        limits = np.finfo(model.dtype)
-        size = float(values.sum() + abs(model.mean_weight * model.trace))
-        dtype = (
-            model.dtype
-            if not size or 1e12 * limits.tiny.item() < size < limits.max.item()
-            else float
-        )
-        self.eigenvalues_ = values.astype(dtype)
-        variances = model.column_variances
-        total = model.trace / model.n_samples
-        self.explained_variance_ = variances.astype(dtype)
-        self.explained_variance_ratio_ = (variances / (total or np.inf)).astype(dtype)
-        self.n_components_ = self._n_features_out = len(model.eigenvalues)
-        self.n_samples_ = model.n_samples
-        self.gamma_ = model.gamma
-        self.report_ = model.report
-        self.n_iter_ = model.report.passes
-
-
-def fit_for_scores(
-    estimator: KernelPCA, X: Any, wanted: Scoring, sample_weight: Any = None
-) -> tuple[Fit, Rows]:
-    settings = settings_of(estimator)
-    runner = runner_for(estimator)
-    rows = named_rows(X, runner)
-    weights = _weights_for(X, sample_weight, rows, runner)
-    checkpoint = None if estimator.checkpoint is None else locate(estimator.checkpoint)
-    with blas_threads(runner.local_threads):
-        fit = fit_model(settings, rows, weights, runner, checkpoint, wanted)
-    # Only now, so that a fit that fails leaves an earlier one whole.
-    record_columns(estimator, X)
-    estimator._adopt(fit.model.detached_from(rows.whole) if estimator.copy_X else fit.model)
-    return fit, rows
-
-
-def keep_encoding(estimator: KernelPCA, encoding: dict[str, Any]) -> None:
-    estimator._model = replace(estimator._model, encoding=encoding)
-
-
-def _refuse_overruled(estimator: KernelPCA) -> None:
-    """Kernel parameters that could have no effect, so that a search over them would find none."""
-    kernel = estimator.kernel
-    defaults = KernelPCA()
-    if isinstance(kernel, str):  # as in scikit-learn, one grid may serve several of these
-        if estimator.kernel_params and kernel != "matern":
-            raise InputError(
-                f"kernel_params has no effect on kernel={kernel!r}. Set gamma, degree or coef0."
-            )
-        return
-    is_ours = isinstance(kernel, Kernel)
-    for name in ("gamma", "degree", "coef0", *["kernel_params"] * is_ours):
-        value = getattr(estimator, name)
-        own = getattr(kernel, name, None)
-        leaves = kernel.leaf_kernels() if is_ours and name == "gamma" else ()
-        is_open = any(getattr(leaf, name, 0) is None for leaf in leaves)
-        if not is_open and value not in (getattr(defaults, name), own):
-            place = "kernel__gamma" if hasattr(kernel, "get_params") else "kernel_params"
-            raise InputError(
-                f"{name}={value!r} would be ignored beside kernel={kernel!r}, which has its own "
-                f"parameters. Leave it unset, and set them there, as in {place}."
-            )
-
-
-def settings_of(estimator: KernelPCA) -> Settings:
-    values = {field.name: getattr(estimator, field.name) for field in fields(Settings)}
-    named = {"gamma": None, "degree": estimator.degree, "coef0": estimator.coef0}
-    values["kernel"] = make_kernel(estimator.kernel, estimator.kernel_params, **named)
-    _refuse_overruled(estimator)
-    if (own := getattr(values["kernel"], "gamma", None)) is not None:
-        values["gamma"] = own
-    values["solver"] = make_solver(estimator.solver, estimator.eigen_solver)
-    return Settings(**values)
-
-
-def check_unchanged(estimator: KernelPCA) -> None:
-    """Refuse an estimator whose settings are no longer those of its model."""
-    # A loaded model may name a solver of the user's, which is of no matter here.
-    model = model_of(estimator)
-    settings = settings_of(clone(estimator).set_params(solver="auto"))
-    check_settings(model, settings, getattr(estimator, "feature_names_in_", None))
-    asked = settings.choices["n_components"]
-    if model.origin.choices.get("n_components", asked) != asked:
-        raise InputError(
-            "n_components has changed since the model was fitted. Set it back, or fit again."
-        )
-
-
-def runner_for(estimator: KernelPCA) -> Runner:
-    return Runner(estimator.n_jobs, estimator.memory_limit, estimator.verbose, estimator.device)
-
-
-def applied(estimator: KernelPCA, map_of: Callable[[Model], RowMap], X: Any) -> Any:
-    """A few rows are one block, which needs neither a runner nor a task."""
-    projection = (model := model_of(estimator)).projection
-    is_plain = type(X) is np.ndarray and X.dtype.kind in "biuf" and estimator.device is None
-    if not (is_plain and len(X) * projection.features.rank <= costs.CACHED_VALUES):
-        return map_of(model).apply(X, runner_for(estimator))
-    source, prepared = _PREPARED.get(estimator, (None, model))
-    if source is not model:
-        projection = replace(projection, features=projection.features.prepared())
-        _PREPARED[estimator] = model, (prepared := replace(model, projection=projection))
-    with np.errstate(over="ignore", invalid="ignore"):  # as in a task, whose sums are checked
-        return apply_to_block(X, 0, map_of(prepared), Backend())
-
-
-def model_of(estimator: KernelPCA) -> Model:
-    if not hasattr(estimator, "_model"):
-        check_is_fitted(estimator)
-    return estimator._model
-
-
-def saved_of(estimator: KernelPCA) -> Saved:
-    names = getattr(estimator, "feature_names_in_", None)
-    parameters = estimator.get_params(deep=False)
-    return Saved(model_of(estimator), parameters, None if names is None else [*names])
-
-
-def restored(saved: Saved) -> KernelPCA:
-    estimator = KernelPCA(**saved.parameters)
-    estimator._adopt(saved.model)
-    estimator.n_features_in_ = len(saved.model.columns.mean)
-    if saved.column_names is not None:
-        estimator.feature_names_in_ = np.array(saved.column_names, dtype=object)
-    return estimator

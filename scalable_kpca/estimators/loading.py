@@ -2,10 +2,13 @@
 
 from os import PathLike
 
-from ..model.file import damaged, read_model
+import numpy as np
+
+from ..model.file import Saved, damaged, read_model
 from ..storage.locations import locate
-from .kernel_pca import KernelPCA, restored
+from .kernel_pca import KernelPCA
 from .novelty import NoveltyDetector, detector_around
+from .state import set_model
 
 
 def load(path: str | PathLike[str]) -> KernelPCA | NoveltyDetector:
@@ -29,8 +32,18 @@ def load(path: str | PathLike[str]) -> KernelPCA | NoveltyDetector:
     """
     saved = read_model(locate(path))
     try:
-        estimator = restored(saved)
-        entry = saved.detector
-        return estimator if entry is None else detector_around(estimator, entry)
+        estimator = _restored(saved)
+        if saved.detector is None:
+            return estimator
+        return detector_around(estimator, saved.detector)
     except (TypeError, KeyError, ValueError, AttributeError) as error:
         raise damaged(locate(path), error) from error
+
+
+def _restored(saved: Saved) -> KernelPCA:
+    estimator = KernelPCA(**saved.parameters)
+    set_model(estimator, saved.model)
+    estimator.n_features_in_ = len(saved.model.columns.mean)
+    if saved.column_names is not None:
+        estimator.feature_names_in_ = np.array(saved.column_names, dtype=object)
+    return estimator

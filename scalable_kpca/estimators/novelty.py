@@ -12,33 +12,39 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from ..data.arrays import Array
 from ..data.inputs import as_rows
 from ..data.moments import column_moments
 from ..data.rows import Rows
 from ..errors import InputError, check_choice
 from ..export import exported
-from ..model.file import RUN_OPTIONS, plain_seed, write_model
+from ..model.file import plain_seed, write_model
 from ..model.fitted import Model
 from ..model.fitting.settings import draw_seed
 from ..model.monitoring.attribution import Attribution
 from ..model.monitoring.holdout import folds
 from ..model.monitoring.limits import STATISTICS, Limit, Monitor, set_limit
-from ..model.streaming.changes import are_equal
 from ..operators.mapping import RowMap
 from ..parallel import costs
 from ..storage.locations import locate
-from .kernel_pca import (
-    KernelPCA,
-    applied,
-    check_unchanged,
-    model_of,
-    runner_for,
-    saved_of,
-    settings_of,
-)
+from .applying import apply_model
+from .kernel_pca import KernelPCA
+from .parameters import runner_for, settings_of
+from .replacement import Snapshot, check_unchanged, unfrozen
+from .state import model_of, saved_of
 from .validation import checked_input, named_rows, names_of, record_columns
 
-_SAVED = ("threshold", "normal_rows", "fences")
+# A model file holds these fields of the limit. The others follow from the model and the parameters.
+_SAVED_LIMIT_FIELDS = ("threshold", "normal_rows", "fences")
+# A pickle holds the fields of the snapshot under these keys.
+_PICKLED_SNAPSHOT_KEYS = ("_source", "_source_settings", "_source_eigenvalues")
+
+# A monitor's output has these columns, after the reconstruction error.
+_T2_COLUMN = 1
+_ALARM_STATISTIC_COLUMN = 2
+
+# Enough rows are held out to expect this many false alarms, if the data can spare them.
+_LEAST_EXPECTED_ALARMS = 2
 
 
 class NoveltyDetector(OutlierMixin, BaseEstimator):
@@ -74,7 +80,8 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         `-threshold_`, so that `decision_function = score_samples - offset_`.
     """
 
-    __module__ = "scalable_kpca"  # so that pickles name only what is public
+    # Pickles then name only what is public.
+    __module__ = "scalable_kpca"
 
     def __init__(
         self,
@@ -107,37 +114,21 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
             return self.calibrate(X)
         self._check_parameters()
         seed = draw_seed(self.random_state)
-        default = KernelPCA(10, kernel="rbf", gamma="scale", standardize=True)
-        estimator = clone(default if self.estimator is None else self.estimator)
-        if (
-            not isinstance(estimator, KernelPCA)
-            or not settings_of(estimator).kernel.has_coordinates
-        ):
-            raise InputError(
-                "estimator must be a scalable_kpca.KernelPCA whose kernel is not precomputed."
-            )
-        if estimator.random_state is None:
-            estimator.set_params(random_state=seed)
+        estimator = self._estimator_to_fit(seed)
         runner = runner_for(estimator)
         rows = named_rows(X, runner, keep_numbers=True)
-        column_moments(rows, runner)  # while an error can still give the caller's row numbers
+        # The values are checked now, while an error can still give the caller's row numbers.
+        column_moments(rows, runner)
+
         count = self._held_out_count(rows.n_rows)
         held_out = folds(rows, runner, count, seed) if count else []
-        # One set is kept from the model itself. Several are each kept from a fit of their own.
-        if len(held_out) == 1:
-            fits = [estimator.fit(rows.without(held_out[0]))]
-        else:
-            estimator.fit(rows)
-            trial = clone(estimator).set_params(checkpoint=None)
-            fits = [clone(trial).fit(rows.without(fold)) for fold in held_out]
-        trials = [
-            (model_of(fit), rows.only(fold)) for fit, fold in zip(fits, held_out, strict=True)
-        ]
+        trials = _fit_with_folds(estimator, rows, held_out)
         limit = self._limit_for(estimator, trials) if trials else None
+
         record_columns(self, X)
         self.estimator_ = estimator
         self._limit = limit
-        self._note_source()
+        self._snapshot = Snapshot.of(self.estimator)
         return self
 
     def calibrate(self, X: Any) -> Self:
@@ -179,7 +170,7 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         >>> detector.score_samples(X[:5]).shape
         (5,)
         """
-        return -self._statistics(X, self._valid_limit())[:, 2]
+        return -self._statistics(X, self._valid_limit())[:, _ALARM_STATISTIC_COLUMN]
 
     def decision_function(self, X: Any) -> Any:
         """Negative for outliers.
@@ -221,7 +212,7 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         >>> round(detector.hotelling_t2(X).mean())  # about the number of components
         3
         """
-        return self._statistics(X, None)[:, 1]
+        return self._statistics(X, None)[:, _T2_COLUMN]
 
     def contributions(self, X: Any, *, as_frame: bool = False) -> Any:
         """Each column's share of the blame for each row's statistic.
@@ -259,10 +250,12 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         --------
         >>> detector.save("monitor.kpca")
         """
-        limit = self._calibrated()
+        limit = self._required_limit()
         parameters = self.get_params(deep=False) | {"random_state": plain_seed(self.random_state)}
         del parameters["estimator"]
-        entry = {"parameters": parameters, **{key: getattr(limit, key) for key in _SAVED}}
+        entry = {"parameters": parameters}
+        for name in _SAVED_LIMIT_FIELDS:
+            entry[name] = getattr(limit, name)
         write_model(locate(path), replace(saved_of(self.estimator_), detector=entry))
 
     def to_onnx(self) -> Any:
@@ -283,7 +276,7 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
 
     @property
     def threshold_(self) -> float:
-        return self._calibrated().threshold
+        return self._required_limit().threshold
 
     @property
     def offset_(self) -> float:
@@ -298,73 +291,93 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         return hasattr(self, "estimator_")
 
     def __getstate__(self) -> dict[str, Any]:
+        # The limit and the snapshot go as plain values, so that the pickle names no private class.
         state = dict(super().__getstate__())
-        return state | {"_limit": limit._asdict()} if (limit := state.get("_limit")) else state
+        if state.get("_limit") is not None:
+            state["_limit"] = state["_limit"]._asdict()
+        if "_snapshot" in state:
+            state.update(zip(_PICKLED_SNAPSHOT_KEYS, state.pop("_snapshot"), strict=True))
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        if "_source" in state:
+            state["_snapshot"] = Snapshot._make(state.pop(key) for key in _PICKLED_SNAPSHOT_KEYS)
+        elif "estimator_" in state:
+            # Pickles from before format version 4 hold no snapshot.
+            state["_snapshot"] = Snapshot.of(state["estimator"])
         super().__setstate__(state)
-        if "estimator_" in state and "_source" not in state:  # before format version 4
-            self._note_source()
-        if isinstance(limit := state.get("_limit"), tuple):  # before format version 3
-            self._adopt_limit(dict(zip(_SAVED, limit, strict=False)))
-        elif limit:
+
+        limit = state.get("_limit")
+        if isinstance(limit, tuple):
+            # Pickles from before format version 3 hold the threshold and the normal rows alone.
+            self._restore_limit(dict(zip(_SAVED_LIMIT_FIELDS, limit, strict=False)))
+        elif limit is not None:
             self._limit = Limit(**limit)
 
-    def _given(self) -> Any:
-        is_frozen = isinstance(self.estimator, FrozenEstimator)
-        return getattr(self.estimator, "estimator", None) if is_frozen else self.estimator
-
-    def _note_source(self) -> None:
-        """What `estimator` was when it gave `estimator_`, so that a change shows."""
-        given = self._given()
-        self._source = self.estimator
-        self._source_settings = given and clone(given)
-        self._source_eigenvalues = getattr(given, "eigenvalues_", None)
-
-    def _has_new_model(self) -> bool:
-        """Whether `estimator` has been fitted, or replaced by one that is, since then."""
-        eigenvalues = getattr(self._given(), "eigenvalues_", None)
-        return eigenvalues is not None and not are_equal(eigenvalues, self._source_eigenvalues)
-
-    def _is_replaced(self) -> bool:
-        if self.estimator is self._source:
-            return False
-        is_alike = _have_same_settings(self._given(), self._source_settings)
-        return self._has_new_model() or not is_alike
+    def _estimator_to_fit(self, seed: int) -> KernelPCA:
+        if self.estimator is None:
+            estimator = KernelPCA(10, kernel="rbf", gamma="scale", standardize=True)
+        else:
+            estimator = clone(self.estimator)
+        if not (isinstance(estimator, KernelPCA) and settings_of(estimator).kernel.has_coordinates):
+            raise InputError(
+                "estimator must be a scalable_kpca.KernelPCA whose kernel is not precomputed."
+            )
+        if estimator.random_state is None:
+            estimator.set_params(random_state=seed)
+        return estimator
 
     def _estimator_to_calibrate(self) -> KernelPCA:
-        given = self._given()
-        if hasattr(given, "report_") and (
-            not hasattr(self, "estimator_") or given is self.estimator_ or self._has_new_model()
-        ):
+        """The `estimator` parameter if it has the newest model, and otherwise `estimator_`."""
+        if self._estimator_has_newest_model():
+            given = unfrozen(self.estimator)
             check_unchanged(given)
             return given
+
         check_is_fitted(self)
-        if not _have_same_settings(given, self._source_settings):
+        if not self._snapshot.has_same_settings(self.estimator):
             raise InputError(
                 "The estimator has changed since the detector was fitted. Call fit, or give it a "
                 "fitted estimator."
             )
         return self.estimator_
 
+    def _estimator_has_newest_model(self) -> bool:
+        given = unfrozen(self.estimator)
+        if not hasattr(given, "report_"):
+            return False
+        if not hasattr(self, "estimator_") or given is self.estimator_:
+            return True
+        return self._snapshot.has_new_model(self.estimator)
+
     def _wrap(self, fitted: KernelPCA) -> None:
+        """Use this estimator and its columns from now on. There is no limit for it yet."""
         self.estimator_ = fitted
         self._limit = None
-        self._note_source()
+        self._snapshot = Snapshot.of(self.estimator)
         self.n_features_in_ = fitted.n_features_in_
         self.__dict__.pop("feature_names_in_", None)
         if hasattr(fitted, "feature_names_in_"):
             self.feature_names_in_ = fitted.feature_names_in_
 
-    def _adopt_limit(self, entry: dict[str, Any]) -> None:
-        """One that was saved with this model and these settings."""
+    def _restore_limit(self, entry: dict[str, Any]) -> None:
+        """Take a limit that was saved with this model and these parameters."""
         model = model_of(self.estimator_)
         fences = entry.get("fences")
-        normal = entry["normal_rows"]
-        if {normal.shape[1:], getattr(fences, "shape", ())} - {(), model.columns.mean.shape}:
-            raise ValueError("the limit is for other columns")
-        settings = self.statistic, self.false_alarm_rate, model.eigenvalues
-        self._limit = Limit(*settings, float(entry["threshold"]), fences, normal)
+        normal_rows = entry["normal_rows"]
+        # Older files have no fences, and an empty shape stands for what is absent.
+        for shape in (normal_rows.shape[1:], getattr(fences, "shape", ())):
+            if shape not in ((), model.columns.mean.shape):
+                raise ValueError("the limit is for other columns")
+        self._limit = Limit(
+            self.statistic,
+            self.false_alarm_rate,
+            model.eigenvalues,
+            float(entry["threshold"]),
+            fences,
+            normal_rows,
+        )
 
     def _check_parameters(self) -> None:
         check_choice("statistic", self.statistic, STATISTICS)
@@ -380,25 +393,28 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
             return 0
         if n_rows < 2:
             raise InputError("With 1 sample there is no row to set the limit on. Give more rows.")
-        needed = min(2 / self.false_alarm_rate, n_rows / 2)
-        return int(min(max(self.calibration_fraction * n_rows, needed), costs.SAMPLE_ROWS))
+        asked = self.calibration_fraction * n_rows
+        needed = min(_LEAST_EXPECTED_ALARMS / self.false_alarm_rate, n_rows / 2)
+        return int(min(max(asked, needed), costs.SAMPLE_ROWS))
 
     def _valid_limit(self) -> Limit | None:
         """The limit, unless there is none for the present settings and model."""
         if not hasattr(self, "_limit"):
             check_is_fitted(self)
-        if (limit := self._limit) is None:
+        limit = self._limit
+        if limit is None:
             return None
         is_valid = (
-            not self._is_replaced()
+            not self._snapshot.is_replaced_by(self.estimator)
             and limit.statistic == self.statistic
             and limit.false_alarm_rate == self.false_alarm_rate
             and np.array_equal(limit.eigenvalues, model_of(self.estimator_).eigenvalues)
         )
         return limit if is_valid else None
 
-    def _calibrated(self) -> Limit:
-        if (limit := self._valid_limit()) is None:
+    def _required_limit(self) -> Limit:
+        limit = self._valid_limit()
+        if limit is None:
             raise NotFittedError(
                 "The detector has no limit for its present statistic, false_alarm_rate and model. "
                 "Call calibrate(X) on normal rows, or fit it again."
@@ -406,11 +422,12 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         return limit
 
     def _limit_for(self, estimator: KernelPCA, trials: list[tuple[Model, Rows]]) -> Limit:
-        settings = self.statistic, self.false_alarm_rate
-        return set_limit(model_of(estimator), trials, runner_for(estimator), *settings)
+        model = model_of(estimator)
+        runner = runner_for(estimator)
+        return set_limit(model, trials, runner, self.statistic, self.false_alarm_rate)
 
     def _attribution(self) -> Attribution:
-        return Attribution(monitor_of(self), self._calibrated().normal_rows)
+        return Attribution(monitor_of(self), self._required_limit().normal_rows)
 
     def _statistics(self, X: Any, limit: Limit | None) -> Any:
         def map_of(model: Model) -> RowMap:
@@ -418,31 +435,38 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
 
         if limit is None:
             check_is_fitted(self)
-        return applied(self.estimator_, map_of, checked_input(self, X))
+        return apply_model(self.estimator_, map_of, checked_input(self, X))
 
 
-def _have_same_settings(first: Any, second: Any) -> bool:
-    """Of two estimators, apart from those that only say where and how a fit runs."""
-    if not (isinstance(first, KernelPCA) and isinstance(second, KernelPCA)):
-        return first is second
-    return all(
-        are_equal(value, getattr(second, name))
-        for name, value in first.get_params(deep=False).items()
-        if name not in (*RUN_OPTIONS, "random_state")
-    )
+def _fit_with_folds(
+    estimator: KernelPCA, rows: Rows, held_out: list[Array]
+) -> list[tuple[Model, Rows]]:
+    """Fit the estimator in place. Returns each fold's rows, with a model that has not seen them.
+
+    A single fold is kept from the estimator itself. With several, the estimator gets all the rows,
+    and each fold is kept from a further fit.
+    """
+    if len(held_out) == 1:
+        fits = [estimator.fit(rows.without(held_out[0]))]
+    else:
+        estimator.fit(rows)
+        template = clone(estimator).set_params(checkpoint=None)
+        fits = [clone(template).fit(rows.without(fold)) for fold in held_out]
+    return [(model_of(fit), rows.only(fold)) for fit, fold in zip(fits, held_out, strict=True)]
 
 
 def detector_around(fitted: KernelPCA, entry: dict[str, Any] | None = None) -> NoveltyDetector:
     """A detector on an estimator that is already fitted, with the limit that a file holds."""
-    detector = NoveltyDetector(clone(fitted), **entry["parameters"] if entry else {})
+    parameters = entry["parameters"] if entry else {}
+    detector = NoveltyDetector(clone(fitted), **parameters)
     detector._wrap(fitted)
     if entry:
-        detector._adopt_limit(entry)
+        detector._restore_limit(entry)
     return detector
 
 
 def monitor_of(detector: NoveltyDetector) -> Monitor:
-    limit = detector._calibrated()
+    limit = detector._required_limit()
     return Monitor.of(model_of(detector.estimator_), detector.statistic, limit)
 
 

@@ -3,27 +3,33 @@
 from typing import Any
 
 from ..errors import import_extra
-from .kernel_pca import KernelPCA, model_of
+from .kernel_pca import KernelPCA
 from .novelty import NoveltyDetector, monitor_of
+from .state import model_of
 
 _OPSET = 13
 
 
-def _shapes(operator: Any) -> None:
+def _set_output_types(operator: Any) -> None:
+    """Tell skl2onnx the type and the shape of each output."""
     from skl2onnx.common.data_types import DoubleTensorType, FloatTensorType, Int64TensorType
 
     estimator = operator.raw_operator
-    given = operator.inputs[0]
     is_double = any(isinstance(each.type, DoubleTensorType) for each in operator.inputs)
-    kind = DoubleTensorType if is_double else FloatTensorType
-    n_rows = given.get_first_dimension()
+    tensor_type = DoubleTensorType if is_double else FloatTensorType
+    n_rows = operator.inputs[0].get_first_dimension()
     if isinstance(estimator, NoveltyDetector):
         operator.outputs[0].type = Int64TensorType([n_rows, 1])
-    operator.outputs[-1].type = kind([n_rows, getattr(estimator, "n_components_", 1)])
+        operator.outputs[-1].type = tensor_type([n_rows, 1])
+    else:
+        operator.outputs[-1].type = tensor_type([n_rows, getattr(estimator, "n_components_", 1)])
 
 
 def _convert(scope: Any, operator: Any, container: Any) -> None:
-    """A detector gives `predict` and `decision_function`, as scikit-learn's own do there."""
+    """Add the estimator's nodes to the pipeline's graph.
+
+    A detector gives `predict` and `decision_function`, as scikit-learn's detectors do in skl2onnx.
+    """
     from onnx import TensorProto, helper
     from skl2onnx.common.data_types import guess_proto_type
 
@@ -32,7 +38,9 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
 
     graph = Graph(scope.get_unique_variable_name("kpca"))
     estimator = operator.raw_operator
-    estimator.to_onnx()  # which checks these same nodes against the model
+    # This export is thrown away, but it checks the same nodes against the model.
+    estimator.to_onnx()
+
     # A data frame arrives as one input for each column.
     columns = (graph.given(each.full_name).cast(TensorProto.DOUBLE) for each in operator.inputs)
     X = graph.node("Concat", *columns, axis=1)
@@ -45,10 +53,17 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
     else:
         result = outputs_of(model_of(estimator), X, None)["scores"]
     result.cast(guess_proto_type(last.type), last.full_name)
+
     for node in graph.nodes:
         attributes = {each.name: helper.get_attribute_value(each) for each in node.attribute}
-        ends = list(node.input), list(node.output)
-        container.add_node(node.op_type, *ends, op_version=_OPSET, name=node.name, **attributes)
+        container.add_node(
+            node.op_type,
+            list(node.input),
+            list(node.output),
+            op_version=_OPSET,
+            name=node.name,
+            **attributes,
+        )
 
 
 def register_skl2onnx() -> None:
@@ -68,4 +83,4 @@ def register_skl2onnx() -> None:
     """
     register = import_extra("skl2onnx", "onnx").update_registered_converter
     for kind in (KernelPCA, NoveltyDetector):
-        register(kind, f"Scalable{kind.__name__}", _shapes, _convert)
+        register(kind, f"Scalable{kind.__name__}", _set_output_types, _convert)

@@ -1,17 +1,15 @@
 """scikit-learn's bookkeeping of column names and counts, for every kind of input."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
-from ..data.arrays import FLOAT32, FLOAT64, Array, DType, is_tensor
+from ..data.arrays import FLOAT32, FLOAT64, is_tensor
 from ..data.inputs import (
     anndata_part,
     annotated_columns,
@@ -25,13 +23,12 @@ from ..data.inputs import (
     from_tensor,
     is_dask,
     is_stored,
-    numeric_values,
 )
 from ..data.names import find, listed, unique_names
 from ..data.rows import Rows
+from ..data.weights import as_weights
 from ..errors import InputError
 from ..model.encoding import Encoding
-from ..model.fitting.description import output_dtype
 from ..parallel.runner import Runner
 
 
@@ -42,14 +39,16 @@ def _header(X: Any) -> Any:
         import pandas as pd
 
         unique = names if isinstance(X, Rows) else unique_names(names)
-        return pd.DataFrame(np.empty((1, len(names))), columns=[*unique])
+        return pd.DataFrame(np.empty((1, len(names))), columns=list(unique))
     if isinstance(X, Rows):
         return np.empty((1, X.n_columns))
+    if is_dask(X) and hasattr(X, "columns"):
+        return X._meta_nonempty
     if is_dask(X):
-        return (
-            X._meta_nonempty if hasattr(X, "columns") else np.empty((1, as_dask_array(X).shape[1]))
-        )
-    return np.empty((1, *X.shape[1:])) if is_stored(X) else as_pandas(X)
+        return np.empty((1, as_dask_array(X).shape[1]))
+    if is_stored(X):
+        return np.empty((1, *X.shape[1:]))
+    return as_pandas(X)
 
 
 def as_input(X: Any) -> Any:
@@ -57,15 +56,17 @@ def as_input(X: Any) -> Any:
     if isinstance(X, Rows) or (isinstance(X, np.memmap) and X.ndim == 2) or is_stored(X):
         return X
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in (FLOAT32, FLOAT64):
-        return X  # as `check_array` would, but that takes longer than a row's scores
+        # `check_array` would pass this too, but takes longer than the scores of a row.
+        return X
     if annotated_columns(X) is not None:
         matrix = annotated_matrix(X)
-        # A view of an AnnData object gives its own subclass of array.
+        # A view of an AnnData object gives a subclass of array.
         return as_input(np.asarray(matrix) if isinstance(matrix, np.ndarray) else matrix)
     if is_dask(X):
         return as_dask_array(X)
     if "ml_dtypes" in str(getattr(getattr(X, "dtype", None), "type", "")):
-        X = np.asarray(X, np.float32)  # numpy takes bfloat16 and its like for raw bytes.
+        # numpy takes bfloat16 and its like for raw bytes.
+        X = np.asarray(X, np.float32)
     X = from_tensor(X) if is_tensor(X) else as_pandas(X)
     check_unmasked(X)
     try:
@@ -77,64 +78,93 @@ def as_input(X: Any) -> Any:
 
 
 def record_columns(estimator: BaseEstimator, X: Any) -> None:
+    """Set `n_features_in_` and, if the columns of `X` have names, `feature_names_in_`."""
     validate_data(estimator, _header(X), reset=True, skip_check_array=True)
 
 
-def _encoded(estimator: Any, X: Any) -> Any:
-    """Of a data frame like a command's file: the columns, levels and fill values that it took.
-
-    An array has the model's features already, but may have its markers and gaps too.
-    """
-    if not (entry := getattr(estimator, "estimator_", estimator).encoding_):
-        return X
-    if not hasattr(X, "iloc"):
-        X = as_input(X)
-        is_array = isinstance(X, np.ndarray) or is_dask(X)
-        is_alike = is_array and X.shape[1] == estimator.n_features_in_
-        return Encoding.of(entry).filled(X) if is_alike else X
+def recorded_names(estimator: BaseEstimator) -> list[str] | None:
+    """The names of the columns that the estimator was fitted on, if they had any."""
     names = getattr(estimator, "feature_names_in_", None)
-    encode = partial(Encoding.of(entry).applied_to, names=None if names is None else [*names])
-    return X.map_partitions(encode, meta=encode(X._meta)) if is_dask(X) else encode(X)
+    return None if names is None else list(names)
 
 
-def _by_name(estimator: Any, X: Any, names: list[str]) -> Any:
+def _encoding_entry(estimator: BaseEstimator) -> dict[str, Any] | None:
+    """The `encoding_` of a `KernelPCA`, or of the one inside a detector."""
+    return getattr(estimator, "estimator_", estimator).encoding_
+
+
+def _encoded(estimator: BaseEstimator, X: Any) -> Any:
+    """Prepare `X` as the command prepared its file, if the model comes from `kpca fit`.
+
+    A data frame gets the same columns, levels and fill values. An array has the model's features
+    already, but may have the file's markers and gaps too.
+    """
+    entry = _encoding_entry(estimator)
+    if not entry:
+        return X
+    encoding = Encoding.of(entry)
+
+    if hasattr(X, "iloc"):
+        encode = partial(encoding.applied_to, names=recorded_names(estimator))
+        if is_dask(X):
+            return X.map_partitions(encode, meta=encode(X._meta))
+        return encode(X)
+
+    X = as_input(X)
+    is_array = isinstance(X, np.ndarray) or is_dask(X)
+    if is_array and X.shape[1] == estimator.n_features_in_:
+        return encoding.filled(X)
+    return X
+
+
+def _by_name(estimator: BaseEstimator, X: Any, names: list[str]) -> Any:
     """The matrix of annotated data, with the columns that the estimator was fitted on."""
     matrix = as_input(X)
-    wanted = [*estimator.feature_names_in_]
-    has_repeats = len({*names}) < len(names)
-    if (names := unique_names(names)) != wanted:
-        if has_repeats:
-            raise InputError(
-                "Some columns share a name, so they cannot be matched in another order. Call "
-                "var_names_make_unique() before you reorder them."
-            )
-        places = find(wanted, names, "the model was fitted on")
-        if len(places) < len(names):
-            raise InputError(
-                f"The model lacks {listed(sorted({*names} - {*wanted}))}. Leave those out, as "
-                "with adata[:, model.feature_names_in_]."
-            )
-        matrix = (matrix[:] if is_stored(matrix) else matrix)[:, places]
-    return _encoded(estimator, matrix)
+    wanted = list(estimator.feature_names_in_)
+    unique = unique_names(names)
+    if unique == wanted:
+        return matrix
+
+    if len(set(names)) < len(names):
+        raise InputError(
+            "Some columns share a name, so they cannot be matched in another order. Call "
+            "var_names_make_unique() before you reorder them."
+        )
+    places = find(wanted, unique, "the model was fitted on")
+    if len(places) < len(unique):
+        raise InputError(
+            f"The model lacks {listed(sorted(set(unique) - set(wanted)))}. Leave those out, as "
+            "with adata[:, model.feature_names_in_]."
+        )
+    if is_stored(matrix):
+        # A matrix on disk must be read before its columns can be reordered.
+        matrix = matrix[:]
+    return matrix[:, places]
 
 
 def checked_input(estimator: BaseEstimator, X: Any) -> Any:
     """`X` as `as_input` gives it, if it has the columns that the estimator was fitted on."""
     if hasattr(type(X), "var_names"):
-        key = Encoding.of(getattr(estimator, "estimator_", estimator).encoding_).anndata_key
-        X = anndata_part(X, key) if key else X
-    if (names := annotated_columns(X)) is not None and hasattr(estimator, "feature_names_in_"):
-        return _by_name(estimator, X, names)
-    converted = as_input(X := _encoded(estimator, as_pandas(X)))
-    is_plain = (
-        converted is X and type(X) is np.ndarray and not hasattr(estimator, "feature_names_in_")
-    )
+        key = Encoding.of(_encoding_entry(estimator)).anndata_key
+        if key:
+            X = anndata_part(X, key)
+    expects_names = hasattr(estimator, "feature_names_in_")
+    names = annotated_columns(X)
+    if names is not None and expects_names:
+        return _encoded(estimator, _by_name(estimator, X, names))
+
+    X = _encoded(estimator, as_pandas(X))
+    converted = as_input(X)
+    # A plain array needs only the right width, which is quicker to check than by scikit-learn.
+    is_plain = converted is X and type(X) is np.ndarray and not expects_names
     if is_plain and X.shape[1] == getattr(estimator, "n_features_in_", None):
         return X
+
     try:
         validate_data(estimator, _header(X), reset=False, skip_check_array=True)
     except ValueError:
-        if type(X) is np.ndarray:  # of the two faults, scikit-learn names a NaN first
+        # If an array has both a NaN and the wrong width, scikit-learn expects the NaN to be named.
+        if type(X) is np.ndarray:
             check_finite(converted, 0)
         raise
     return converted
@@ -155,60 +185,26 @@ def check_row_order(X: Any, values: Any, name: str) -> None:
         )
 
 
-def _output_kind(estimator: BaseEstimator) -> str:
-    chosen = getattr(estimator, "_sklearn_output_config", {}).get("transform")
-    return chosen or get_config()["transform_output"]
-
-
-def for_output(estimator: BaseEstimator, scores: Any) -> Any:
-    """A data frame from `set_output` is not lazy, and polars cannot compute a dask array itself."""
-    return scores.compute() if is_dask(scores) and _output_kind(estimator) != "default" else scores
-
-
-def keeps_dask_index(estimator: BaseEstimator, X: Any) -> bool:
-    """Whether pandas output is wanted of a dask dataframe, whose index scikit-learn would drop."""
-    return is_dask(X) and hasattr(X, "columns") and _output_kind(estimator) == "pandas"
-
-
-def with_dask_index(transform: Callable[[Any], Any], X: Any) -> Any:
-    """Scores and index from one computation: after a shuffle, the next has another order."""
-    import dask.array as da
-    import pandas as pd
-    from dask.base import compute
-    from dask.delayed import delayed
-
-    parts = X.to_delayed()
-    like = as_dask_array(X)
-    values = [delayed(numeric_values)(part, like.dtype) for part in parts]
-    blocks = [da.from_delayed(each, (np.nan, like.shape[1]), like.dtype) for each in values]
-    scores = transform(da.concatenate(blocks)).to_delayed(optimize_graph=False)
-    indexes, results = compute([part.index for part in parts], list(scores.ravel()))
-    return pd.DataFrame(np.concatenate(results), index=indexes[0].append(indexes[1:]))
-
-
-def like_dask_input(scores: Array, rows: Rows) -> Any:
-    """Scores that are already known, as a dask array with a block for each part of the input."""
-    import dask.array as da
-
-    chunks = tuple(part.n_rows for part in rows.parts), scores.shape[1]
-    return da.from_array(scores, chunks, name=False)
-
-
-def result_dtype(X: Any) -> DType:
-    return output_dtype(getattr(X, "dtype", FLOAT64))
+def checked_weights(X: Any, sample_weight: Any, rows: Rows, runner: Runner) -> Rows | None:
+    """A weight for each of the `rows` that were made of `X`, or None if none was given."""
+    check_row_order(X, sample_weight, "sample_weight")
+    return as_weights(sample_weight, rows.n_rows, runner)
 
 
 def named_rows(X: Any, runner: Runner, keep_numbers: bool = False) -> Rows:
-    rows = as_rows(as_input(X := as_pandas(X)), runner, keep_numbers)
-    probe = BaseEstimator()
+    """The rows of `X`, with the column names that scikit-learn would record."""
+    X = as_pandas(X)
+    rows = as_rows(as_input(X), runner, keep_numbers)
     if not hasattr(X, "columns") and annotated_columns(X) is None:
         return rows
+    probe = BaseEstimator()
     record_columns(probe, X)
-    names = getattr(probe, "feature_names_in_", None)
-    return replace(rows, column_names=None if names is None else list(names))
+    return replace(rows, column_names=recorded_names(probe))
 
 
-def names_of(estimator: Any) -> list[str]:
-    """Of the columns, or scikit-learn's stand-ins for them."""
-    stand_ins = (f"x{number}" for number in range(estimator.n_features_in_))
-    return list(getattr(estimator, "feature_names_in_", stand_ins))
+def names_of(estimator: BaseEstimator) -> list[str]:
+    """The names of the fitted columns or, if they had none, scikit-learn's x0, x1 and so on."""
+    names = recorded_names(estimator)
+    if names is None:
+        return [f"x{number}" for number in range(estimator.n_features_in_)]
+    return names

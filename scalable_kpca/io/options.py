@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.arrays import Array
-from ..estimators.kernel_pca import KernelPCA, model_of
+from ..estimators.kernel_pca import KernelPCA
+from ..estimators.state import model_of
 from ..model.encoding import USUAL_MISSING, Encoding
 
 # A value is usual if it is within this many standard deviations of its column's mean.

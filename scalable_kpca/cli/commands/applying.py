@@ -9,9 +9,10 @@ from ...analysis.chart import bin_width, control_chart, merge_ranges, ranges_of
 from ...analysis.figures import save_picture
 from ...data.arrays import FLOAT64, Array
 from ...errors import InputError
-from ...estimators.kernel_pca import KernelPCA, model_of
+from ...estimators.kernel_pca import KernelPCA
 from ...estimators.loading import load
 from ...estimators.novelty import NoveltyDetector, alarm_map, detector_around
+from ...estimators.state import model_of
 from ...io.dataset import Dataset
 from ...io.writing.scores import Columns
 from ...io.writing.spool import Summary

@@ -14,7 +14,9 @@ from ...data.rows import Rows
 from ...data.sample import Sample
 from ...data.weights import Weighing
 from ...errors import InputError
-from ...estimators.kernel_pca import KernelPCA, model_of, runner_for
+from ...estimators.kernel_pca import KernelPCA
+from ...estimators.parameters import runner_for
+from ...estimators.state import model_of
 from ...io.dataset import Dataset
 from ...io.writing.scores import Destination
 from ...io.writing.tables import write_tables

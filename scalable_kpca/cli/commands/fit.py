@@ -8,17 +8,15 @@ from typing import Any
 from ...data.arrays import Array
 from ...data.sample import Sample
 from ...errors import InputError
-from ...estimators.kernel_pca import (
-    KernelPCA,
-    fit_for_scores,
-    keep_encoding,
-    model_of,
-    settings_of,
-)
+from ...estimators.fitting import fit_estimator
+from ...estimators.kernel_pca import KernelPCA
 from ...estimators.loading import load
 from ...estimators.novelty import NoveltyDetector
+from ...estimators.parameters import settings_of
+from ...estimators.state import keep_encoding, model_of
 from ...io.dataset import Dataset
 from ...kernels.names import kernel_name
+from ...model.fitting.finishing.signs import Scoring
 from ...model.fitting.fit import plan_fit
 from ...parallel import costs
 from ...parallel.memory import format_size, limit_for
@@ -146,8 +144,11 @@ def _fit(
         else:
             note("The rows form a time series, so blocks were held out in turn to set the limit.")
         return fitted, None, Sample(rows, runner, args.seed)
-    scoring = writer and partial(writer.signs_from_scores, dataset=dataset, runner=runner)
-    fit, _ = fit_for_scores(estimator, rows, scoring or False, dataset.weights(runner))
+
+    with_scores: Scoring = False
+    if writer:
+        with_scores = partial(writer.signs_from_scores, dataset=dataset, runner=runner)
+    fit, _ = fit_estimator(estimator, rows, dataset.weights(runner), with_scores=with_scores)
     return estimator, fit.scores, fit.sample
 
 

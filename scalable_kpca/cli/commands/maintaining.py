@@ -4,9 +4,10 @@ from argparse import Namespace
 from typing import Any
 
 from ...errors import InputError
-from ...estimators.kernel_pca import KernelPCA, keep_encoding, model_of
+from ...estimators.kernel_pca import KernelPCA
 from ...estimators.loading import load
 from ...estimators.novelty import NoveltyDetector
+from ...estimators.state import keep_encoding, model_of
 from ...model.encoding import Encoding
 from ...storage.drafts import check_writable, replacing
 from ...storage.locations import locate
