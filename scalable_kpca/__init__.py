@@ -16,11 +16,12 @@ from .errors import (
 
 if TYPE_CHECKING:
     from .accuracy.verdict import ErrorEstimate
-    from .analysis.comparison import compare
-    from .analysis.display import ComparisonDisplay
-    from .analysis.result import Comparison
+    from .analysis.comparing.comparison import compare
+    from .analysis.comparing.display import ComparisonDisplay
+    from .analysis.comparing.result import Comparison
     from .analysis.scores import ScoresDisplay
-    from .analysis.tuning import Tuning, tune
+    from .analysis.tuning.result import Tuning
+    from .analysis.tuning.search import tune
     from .estimators.kernel_pca import KernelPCA
     from .estimators.loading import load
     from .estimators.novelty import NoveltyDetector
@@ -53,18 +54,18 @@ __all__ = [
     "tune",
 ]
 
-# Imported on first use, so that `kpca --help` loads no numerical library.
-_HOMES = {
-    "Comparison": "analysis.result",
-    "ComparisonDisplay": "analysis.display",
+# Each name is imported from its module on first use, so that `kpca --help` stays quick.
+_MODULE_OF_NAME = {
+    "Comparison": "analysis.comparing.result",
+    "ComparisonDisplay": "analysis.comparing.display",
     "ErrorEstimate": "accuracy.verdict",
     "KernelPCA": "estimators.kernel_pca",
     "NoveltyDetector": "estimators.novelty",
     "Report": "model.fitted",
     "ScoresDisplay": "analysis.scores",
-    "Tuning": "analysis.tuning",
-    "compare": "analysis.comparison",
-    "tune": "analysis.tuning",
+    "Tuning": "analysis.tuning.result",
+    "compare": "analysis.comparing.comparison",
+    "tune": "analysis.tuning.search",
     "load": "estimators.loading",
     "register_skl2onnx": "estimators.pipelines",
 }
@@ -73,9 +74,9 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name in ("kernels", "solvers"):
         return import_module(f".{name}", __name__)
-    if name not in _HOMES:
+    if name not in _MODULE_OF_NAME:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+    return getattr(import_module(f".{_MODULE_OF_NAME[name]}", __name__), name)
 
 
 def __dir__() -> list[str]:

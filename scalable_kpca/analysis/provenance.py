@@ -10,6 +10,7 @@ import psutil
 from .. import __version__
 
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "dask", "numba", "pyarrow")
+_GIBIBYTE = 2**30
 
 
 def versions() -> str:
@@ -18,10 +19,16 @@ def versions() -> str:
     return ", ".join(f"{name} {number}" for name, number in found.items())
 
 
-def machine() -> str:
-    """Its kind, and never its name."""
+def _processor() -> str:
     listing = Path("/proc/cpuinfo")
-    named = listing.exists() and re.search(r"model name\s*: (.*)", listing.read_text())
-    processor = named[1] if named else platform.processor() or platform.machine()
-    memory = psutil.virtual_memory().total / 2**30
-    return f"{psutil.cpu_count()} cores of {processor}, {memory:.0f} GiB, {platform.system()}"
+    if listing.exists():
+        match = re.search(r"model name\s*: (.*)", listing.read_text())
+        if match:
+            return match[1]
+    return platform.processor() or platform.machine()
+
+
+def machine() -> str:
+    """The kind of this machine. Its name is left out, since a report may be published."""
+    memory = psutil.virtual_memory().total / _GIBIBYTE
+    return f"{psutil.cpu_count()} cores of {_processor()}, {memory:.0f} GiB, {platform.system()}"

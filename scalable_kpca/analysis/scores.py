@@ -10,78 +10,54 @@ from ..data.arrays import FLOAT64, Array
 from ..data.inputs import as_rows
 from ..data.rows import Rows
 from ..data.sample import Sample
-from ..errors import InputError, import_extra
+from ..errors import InputError
 from ..estimators.kernel_pca import KernelPCA
 from ..estimators.parameters import runner_for
 from ..estimators.state import model_of
 from ..estimators.validation import check_row_order, checked_input
 from ..operators.projection import Projection
 from ..parallel.runner import Runner
-from .figures import BELOW, new_figure, plain, split
+from .dots import draw_dots
+from .figures import LEGEND_BELOW, new_figure, plain, split
 
-_SIZE = (10.5, 5)
-_SIZE_WITH_IMPORTANCES = (13, 5)
-_N_IMPORTANT = 10
+_FIGURE_SIZE = (10.5, 5)
+_FIGURE_SIZE_WITH_IMPORTANCES = (13, 5)
+# The scatter plot is so many times as wide as each panel beside it.
+_SCATTER_WIDTH = 2.4
 _MOST_DOTS = 50_000
-_MOST_CLASSES = 20  # more whole numbers than this are a quantity, and more labels share a colour
-
-
-def draw_dots(ax: Any, x: Array, y: Array, color: Any = None, *, explained: bool = True) -> Any:
-    """Smaller and fainter the more there are. Unless in random order, one class hides others."""
-    size = np.clip(700 / len(x) ** 0.58, 1.3, 30)
-    alpha = np.clip(12 / len(x) ** 0.3, 0.3, 0.9)
-    style = {"s": size, "alpha": alpha, "linewidths": 0, "rasterized": len(x) > 2000}
-    if color is None:
-        return ax.scatter(x, y, **style)
-    color = pd.Series(color)
-    name = "" if color.name is None else plain(color.name)
-    values = color.dropna()
-    if color.dtype.kind in "iuf" and ((values % 1 != 0).any() or values.nunique() > _MOST_CLASSES):
-        low, high = values.quantile([0.01, 0.99])  # or one outlier would take the whole scale
-        ends = {(True, True): "both", (True, False): "min", (False, True): "max"}
-        colours = import_extra("matplotlib", "plot").colormaps["viridis"].with_extremes(bad="0.7")
-        numbers = color.to_numpy(float, na_value=np.nan)
-        dots = ax.scatter(
-            x, y, c=numbers, cmap=colours, vmin=low, vmax=high, plotnonfinite=True, **style
-        )
-        if explained:
-            extend = ends.get((values.min() < low, values.max() > high), "neither")
-            ax.figure.colorbar(dots, ax=ax, label=name, extend=extend).solids.set_alpha(1)
-        return dots
-    return _draw_classes(ax, x, y, color, name if explained else None, style)
-
-
-def _draw_classes(
-    ax: Any, x: Array, y: Array, color: Any, title: str | None, style: dict[str, Any]
-) -> Any:
-    pairs = import_extra("matplotlib", "plot").colormaps["tab20"].colors
-    # Without the greys, since grey is for the rest.
-    palette = [each for each in pairs[::2] + pairs[1::2] if len(set(each)) > 1]
-    commonest = color.value_counts()[lambda counts: counts > 0].index[: len(palette)]
-    classes = sorted(commonest, key=lambda each: (isinstance(each, str), each))
-    codes = pd.Index(classes).get_indexer(color.astype(object))
-    colours = np.array([*palette[: len(classes)], (0.7, 0.7, 0.7)])
-    dots = ax.scatter(x, y, c=colours[codes], **style)
-    labels = [f"{each:.12g}" if isinstance(each, float) else plain(each) for each in classes]
-    labels += ["other" if color.nunique() > len(classes) else "missing"] * bool((codes < 0).any())
-    line = import_extra("matplotlib.lines", "plot").Line2D
-    if title is not None:
-        ax.legend(
-            [line([], [], marker="o", ls="", color=each) for each in colours[: len(labels)]],
-            [textwrap.fill(label[:70], 24) for label in labels],
-            title=title,
-            loc="upper left",
-            bbox_to_anchor=(1, 1),
-            frameon=False,
-            fontsize=8,
-        )
-    return dots
+# The spectrum goes up to the component with this index, or to a later one that is plotted.
+_LAST_IN_SPECTRUM = 30
+_MOST_IMPORTANT_COLUMNS = 10
+# The bars of one column fill this share of the space between two columns.
+_BARS_HEIGHT = 0.8
+_LONGEST_NAME = 44
+_NAME_WIDTH = 22
 
 
 def sampled_scores(projection: Projection, rows: Rows, runner: Runner) -> tuple[Array, Array]:
     """The numbers of as many rows as a picture can show, in random order, and their scores."""
     shown = Sample(rows, runner, 0).indices[:_MOST_DOTS]
     return shown, projection.row_map(FLOAT64).apply(rows.take(shown, runner), runner)
+
+
+def _checked_color(color: Any, X: Any, n_rows: int) -> Any:
+    """A value for each row, given those values or the name of a column of `X`."""
+    if isinstance(color, str) and color in getattr(X, "columns", ()):
+        color = X[color]
+    if hasattr(color, "compute"):
+        color = color.compute()
+    check_row_order(X, color, "color")
+    if np.shape(color) != (n_rows,):
+        raise InputError(
+            f"color must hold a value for each of the {n_rows:,} rows, or name a column of X."
+        )
+    return color
+
+
+def _axis_label(component: int, shares: Array) -> str:
+    # With two digits, 100 would be written as a power of ten.
+    percent = f"{100 * shares[component]:.2g}".replace("1e+02", "100")
+    return f"component {component + 1} ({percent}% of the variance)"
 
 
 class ScoresDisplay:
@@ -112,7 +88,7 @@ class ScoresDisplay:
 
     @property
     def figure_size(self) -> tuple[float, float]:
-        return _SIZE if self.importances is None else _SIZE_WITH_IMPORTANCES
+        return _FIGURE_SIZE if self.importances is None else _FIGURE_SIZE_WITH_IMPORTANCES
 
     @classmethod
     def from_estimator(
@@ -156,16 +132,9 @@ class ScoresDisplay:
         projection = model_of(estimator).scoring
         runner = runner_for(estimator)
         rows = as_rows(checked_input(estimator, X), runner)
-        if isinstance(color, str) and color in getattr(X, "columns", ()):
-            color = X[color]
         if color is not None:
-            color = color.compute() if hasattr(color, "compute") else color
-            check_row_order(X, color, "color")
-            if np.shape(color) != (rows.n_rows,):
-                raise InputError(
-                    f"color must hold a value for each of the {rows.n_rows:,} rows, or name a "
-                    "column of X."
-                )
+            color = _checked_color(color, X, rows.n_rows)
+
         shown, scores = sampled_scores(projection, rows, runner)
         if color is not None:
             color = pd.Series(color, name=getattr(color, "name", None)).iloc[shown]
@@ -193,55 +162,63 @@ class ScoresDisplay:
             raise InputError(
                 f"components must be two of 0 to {len(shares) - 1}, got {components!r}."
             )
-        self.spectrum_ax_ = self.importances_ax_ = None
+
+        self.spectrum_ax_ = None
+        self.importances_ax_ = None
         if ax is None:
-            widths = (2.4, 1) if self.importances is None else (2.4, 1, 1)
             whole = (figure or new_figure(self.figure_size)).add_subplot()
-            ax, self.spectrum_ax_, *more = split(whole, widths)
+            if self.importances is None:
+                ax, self.spectrum_ax_ = split(whole, (_SCATTER_WIDTH, 1))
+            else:
+                ax, self.spectrum_ax_, self.importances_ax_ = split(whole, (_SCATTER_WIDTH, 1, 1))
+                self._draw_importances(self.importances_ax_, chosen)
             self._draw_spectrum(self.spectrum_ax_, shares, chosen)
-            if more:
-                self.importances_ax_ = more[0]
-                self._draw_importances(more[0], chosen)
-        self.ax_, self.figure_, n_shown = ax, ax.figure, len(self.scores)
-        names = [
-            f"component {n + 1} ({100 * shares[n]:.2g}% of the variance)".replace("1e+02", "100")
-            for n in chosen
-        ]
-        spread = np.random.default_rng(0).random(n_shown)
-        x, y, *_ = *self.scores[:, chosen].T, spread
-        self.scatter_ = draw_dots(ax, x, y, self.color)
-        ax.set(xlabel=names[0], ylabel=names[1] if names[1:] else "spread at random")
-        is_sample = n_shown < (self.n_samples or 0)
-        ax.set_title(
-            f"Scores of {n_shown:,} rows"
-            + (f", drawn from {self.n_samples:,}" if is_sample else "")
-        )
+
+        self.ax_ = ax
+        self.figure_ = ax.figure
+        self._draw_scores(ax, shares, chosen)
         return self
+
+    def _draw_scores(self, ax: Any, shares: Array, chosen: list[int]) -> None:
+        n_shown = len(self.scores)
+        x = self.scores[:, chosen[0]]
+        if len(chosen) > 1:
+            y = self.scores[:, chosen[1]]
+            y_label = _axis_label(chosen[1], shares)
+        else:
+            y = np.random.default_rng(0).random(n_shown)
+            y_label = "spread at random"
+        self.scatter_ = draw_dots(ax, x, y, self.color)
+
+        title = f"Scores of {n_shown:,} rows"
+        if self.n_samples is not None and n_shown < self.n_samples:
+            title += f", drawn from {self.n_samples:,}"
+        ax.set(title=title, xlabel=_axis_label(chosen[0], shares), ylabel=y_label)
 
     def _draw_importances(self, ax: Any, chosen: list[int]) -> None:
         shares = self.importances.iloc[:, chosen].fillna(0)
-        shares = shares.iloc[np.argsort(-shares.max(axis=1).to_numpy())[:_N_IMPORTANT]]
+        order = np.argsort(-shares.max(axis=1).to_numpy())
+        shares = shares.iloc[order[:_MOST_IMPORTANT_COLUMNS]]
+
         places = np.arange(len(shares))
-        height = 0.8 / len(chosen)
-        for n, (number, shade) in enumerate(zip(chosen, ("0.2", "0.65"), strict=False)):
-            style = {"color": shade, "align": "edge", "label": f"component {number + 1}"}
-            ax.barh(places - 0.4 + n * height, 100 * shares.iloc[:, n], height, **style)
-        ax.set_yticks(places, [plain(textwrap.fill(str(n)[:44], 22)) for n in shares.index], size=8)
+        height = _BARS_HEIGHT / len(chosen)
+        for n, (component, shade) in enumerate(zip(chosen, ("0.2", "0.65"), strict=False)):
+            edges = places - _BARS_HEIGHT / 2 + n * height
+            style = {"color": shade, "align": "edge", "label": f"component {component + 1}"}
+            ax.barh(edges, 100 * shares.iloc[:, n], height, **style)
+
+        names = [textwrap.fill(str(name)[:_LONGEST_NAME], _NAME_WIDTH) for name in shares.index]
+        ax.set_yticks(places, [plain(name) for name in names], size=8)
         ax.set(title="Importances", xlabel="% of the component's total")
         ax.invert_yaxis()
-        ax.legend(ncols=2, **BELOW)
+        ax.legend(ncols=2, **LEGEND_BELOW)
 
     @staticmethod
     def _draw_spectrum(ax: Any, shares: Array, chosen: list[int]) -> None:
-        numbers = np.arange(min(len(shares), max(30, *chosen) + 1))
-        ax.bar(
-            numbers + 1,
-            100 * shares[numbers],
-            color=np.where(np.isin(numbers, chosen), "0.2", "0.7"),
-        )
-        ax.set(
-            title=f"Spectrum: {shares.sum():.0%} in all",
-            xlabel="component",
-            ylabel="% of the variance",
-        )
+        last = max(_LAST_IN_SPECTRUM, *chosen)
+        components = np.arange(min(len(shares), last + 1))
+        shades = np.where(np.isin(components, chosen), "0.2", "0.7")
+        ax.bar(components + 1, 100 * shares[components], color=shades)
+        title = f"Spectrum: {shares.sum():.0%} in all"
+        ax.set(title=title, xlabel="component", ylabel="% of the variance")
         ax.locator_params(axis="x", integer=True)

@@ -7,8 +7,8 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
+from ..analysis.comparing.page import check_page
 from ..analysis.figures import check_picture
-from ..analysis.page import check_page
 from ..data.moments import column_moments
 from ..errors import InputError, NotFiniteError, import_extra
 from ..estimators.kernel_pca import KernelPCA

@@ -3,9 +3,9 @@
 import json
 from typing import Any
 
-from ...analysis.comparison import compare
+from ...analysis.comparing.comparison import compare
+from ...analysis.comparing.result import Comparison
 from ...analysis.figures import new_figure, save_picture
-from ...analysis.result import Comparison
 from ...data.moments import column_moments
 from ...errors import InputError
 from ...solvers.registry import make_solver, sized_solver

@@ -10,9 +10,9 @@ import numpy as np
 from sklearn.datasets import load_digits, load_sample_image, make_circles
 from sklearn.feature_extraction.image import extract_patches_2d
 
-from ...analysis.comparison import compare
+from ...analysis.comparing.comparison import compare
+from ...analysis.comparing.result import GLOSSARY, Comparison, summary_of
 from ...analysis.figures import check_picture, new_figure, save_picture
-from ...analysis.result import GLOSSARY, Comparison, summary_of
 from ...analysis.scores import ScoresDisplay
 from ...data.arrays import Array
 from ...errors import InputError

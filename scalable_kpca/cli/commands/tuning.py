@@ -4,9 +4,10 @@ import shlex
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from ...analysis.evidence import SIZE
 from ...analysis.figures import new_figure, save_picture
-from ...analysis.tuning import Tuning, tune
+from ...analysis.tuning.display import FIGURE_SIZE
+from ...analysis.tuning.result import Tuning
+from ...analysis.tuning.search import tune
 from ...data.moments import column_moments
 from ...estimators.kernel_pca import KernelPCA
 from ...io.dataset import Dataset
@@ -58,7 +59,7 @@ def run_tune(invocation: Invocation) -> dict[str, Any] | str:
     tuning = tuned(invocation, estimator, dataset)
 
     if args.plot:
-        axes = new_figure(SIZE, in_pyplot=False).add_subplot()
+        axes = new_figure(FIGURE_SIZE, in_pyplot=False).add_subplot()
         save_picture(tuning.plot(ax=axes).figure_, locate(args.plot))
     if args.json:
         return {

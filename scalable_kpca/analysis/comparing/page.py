@@ -4,9 +4,9 @@ from base64 import b64encode
 from collections.abc import Iterable
 from html import escape
 
-from ..storage.drafts import check_writable
-from ..storage.locations import Location
-from ..storage.ownership import check_kind
+from ...storage.drafts import check_writable
+from ...storage.locations import Location
+from ...storage.ownership import check_kind
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 66rem; margin: 2rem auto; padding: 0 1rem;
@@ -35,12 +35,13 @@ def check_page(path: Location) -> None:
     check_kind(path, "a web page", (".html", ".htm"), b"<!doctype html>")
 
 
-def _pictures(kind: str, pictures: Iterable[tuple[str, bytes]]) -> str:
+def _pictures(css_class: str, pictures: Iterable[tuple[str, bytes]]) -> str:
+    """A grid of named PNG pictures, which are held in the page itself."""
     tags = (
         f'<img alt="{escape(name)}" src="data:image/png;base64,{b64encode(png).decode()}">'
         for name, png in pictures
     )
-    return f'<div class="{kind}">{"".join(tags)}</div>'
+    return f'<div class="{css_class}">{"".join(tags)}</div>'
 
 
 def document(
@@ -51,6 +52,7 @@ def document(
     scores: Iterable[tuple[str, bytes]],
     colours: str,
 ) -> str:
+    """The whole page. `summary` is HTML already, and `colours` explains those of the `scores`."""
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'

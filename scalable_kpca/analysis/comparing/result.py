@@ -8,15 +8,15 @@ from typing import Any
 
 import pandas as pd
 
-from ..data.arrays import Array
-from ..errors import check_choice
-from ..storage.drafts import replacing
-from ..storage.locations import locate
+from ...data.arrays import Array
+from ...errors import check_choice
+from ...storage.drafts import replacing
+from ...storage.locations import locate
+from ..targets import METRICS
 from . import page
 from .display import ComparisonDisplay, pictures_of
 from .latex import latex_table
 from .runs import COLUMNS, ERRORS, Run, by_setting, median, options_of, table_of, worst
-from .targets import METRICS
 
 _TERMS = {
     "seconds, memory": "the fit's time, and how much the process grew",
@@ -29,8 +29,13 @@ _TERMS = {
     "nystrom 300": "an approximation on 300 landmark rows; for fourier, random features",
 }
 GLOSSARY = "\n".join(f"  {term:17} {meaning}" for term, meaning in _TERMS.items())
-_GOOD_ENOUGH = 1e-3  # the default solver's aim
+_TEXT_WIDTH = 80
+
+# The advice accepts this eigenvalue error, which is also the default solver's aim.
+_GOOD_ENOUGH = 1e-3
+# An exact solver is advised if nobody would wait for it, or if it is only so many times slower.
 _NO_WAIT_SECONDS = 1
+_ACCEPTED_SLOWDOWN = 2
 
 
 @dataclass(repr=False, eq=False)
@@ -73,9 +78,9 @@ class Comparison:
         """
         rows = [[getattr(run, name) for name in COLUMNS] for run in self.runs]
         frame = pd.DataFrame(rows, columns=list(COLUMNS)).assign(cv_metric=self.cv_metric)
-        options = pd.DataFrame(
-            [options_of(run.solver_object) for run in self.runs]
-        ).convert_dtypes()
+        options = pd.DataFrame([options_of(run.solver_object) for run in self.runs])
+        options = options.convert_dtypes()
+        # An option that has the name of another column gets a prefix.
         options = options.rename(columns={name: f"solver__{name}" for name in frame})
         return pd.concat([frame.astype({"size": "Int64"}), options], axis=1)
 
@@ -140,8 +145,10 @@ class Comparison:
         >>> comparison.to_html("report.html")
         """
         page.check_page(locate(path))
-        display = self._display()
-        html = page.document(title, self._repr_html_(), self.to_latex(), *pictures_of(display))
+        summary = self._repr_html_()
+        latex = self.to_latex()
+        charts, scores, colours = pictures_of(self._display())
+        html = page.document(title, summary, latex, charts, scores, colours)
         with replacing(locate(path)) as draft:
             draft.write_text(html, encoding="utf-8")
 
@@ -149,6 +156,7 @@ class Comparison:
         return ComparisonDisplay(self.runs, self.reference_eigenvalues, self.reference_embedding)
 
     def _cheapest(self, tol: float, error: str = "eigenvalue_error") -> list[Run]:
+        """The runs of the fastest setting that is within `tol`. It is empty if none is."""
         good = [runs for runs in by_setting(self.runs) if worst(runs, error) <= tol]
         return min(good, key=lambda runs: median(runs, "seconds"), default=[])
 
@@ -156,16 +164,20 @@ class Comparison:
         settings = [runs for runs in by_setting(self.runs) if runs[0].ran]
         if not settings:
             return "No solver could run."
-        if not (runs := self._cheapest(_GOOD_ENOUGH)):
+
+        runs = self._cheapest(_GOOD_ENOUGH)
+        if not runs:
             runs = min(settings, key=lambda runs: worst(runs, "eigenvalue_error"))
             return (
                 "Use solver='auto' for this data, since none of these is within 0.1%. The closest, "
                 f"{runs[0].setting}, is off by {_worst_case(runs, 'eigenvalue_error')}."
             )
+
         seconds = median(runs, "seconds")
-        for run, *_ in sorted(settings, key=lambda runs: runs[0].seconds):
+        first_seeds = [each[0] for each in settings]
+        for run in sorted(first_seeds, key=lambda run: run.seconds):
             is_exact = run.solver_object.is_exact and run.eigenvalue_error <= _GOOD_ENOUGH
-            if is_exact and run.seconds < max(_NO_WAIT_SECONDS, 2 * seconds):
+            if is_exact and run.seconds < max(_NO_WAIT_SECONDS, _ACCEPTED_SLOWDOWN * seconds):
                 return f"Use {run.argument} for this data: it is exact, in {run.seconds:.2g} s."
         return (
             f"Use {runs[0].argument} for this data: at {_rounded(seconds)} s it is the fastest "
@@ -174,63 +186,78 @@ class Comparison:
         )
 
     def _method(self) -> list[str]:
-        notes = ["Errors are relative, against an exact fit."]
+        """Sentences that say how the figures were measured."""
         if self.reference == "estimate":
             notes = [
                 "~ No exact fit was made: errors are estimated from sampled rows, and held-out "
                 "errors are against the most accurate fit."
             ]
-        first, *others = sorted({run.seed for run in self.runs})
-        notes.append(
-            f"Each approximation was fitted with the {len(others) + 1} seeds from {first} to "
-            f"{others[-1]}, and has the median, the minimum and the maximum of each column."
-            if others
-            else f"Each solver was fitted once, with seed {first}."
-        )
+        else:
+            notes = ["Errors are relative, against an exact fit."]
+
+        seeds = sorted({run.seed for run in self.runs})
+        if len(seeds) > 1:
+            notes.append(
+                f"Each approximation was fitted with the {len(seeds)} seeds from {seeds[0]} to "
+                f"{seeds[-1]}, and has the median, the minimum and the maximum of each column."
+            )
+        else:
+            notes.append(f"Each solver was fitted once, with seed {seeds[0]}.")
+
         if self.cv_metric:
             notes.append(
                 f"The last column is the five-fold cross-validated {METRICS[self.cv_metric]} of a "
                 "ridge model on the scores."
             )
-        return notes + [self.environment] * bool(self.environment)
+        if self.environment:
+            notes.append(self.environment)
+        return notes
 
     def _footnotes(self) -> list[str]:
-        picks = [(tol, self._cheapest(float(tol))) for tol in ("1e-2", "1e-3", "1e-4")]
-        named = [f"{tol}: {runs[0].setting if runs else 'none'}" for tol, runs in picks]
-        notes = dict.fromkeys(
-            f"{run.setting}{'' if run.ran else ' was not run'}: {run.note}"
-            for run in self.runs
-            if run.note
-        )
-        return [*self._method(), f"Cheapest for an eigenvalue error of {'; '.join(named)}.", *notes]
+        cheapest = []
+        for tol in ("1e-2", "1e-3", "1e-4"):
+            runs = self._cheapest(float(tol))
+            cheapest.append(f"{tol}: {runs[0].setting if runs else 'none'}")
+        notes = [*self._method(), f"Cheapest for an eigenvalue error of {'; '.join(cheapest)}."]
+
+        for run in self.runs:
+            subject = run.setting if run.ran else f"{run.setting} was not run"
+            note = f"{subject}: {run.note}"
+            # The seeds of one setting often have the same note.
+            if run.note and note not in notes:
+                notes.append(note)
+        return notes
 
     def _table(self) -> pd.DataFrame:
-        return table_of(self.runs, f"cv {METRICS.get(self.cv_metric or '', 'score')}")
+        metric = METRICS.get(self.cv_metric or "", "score")
+        return table_of(self.runs, f"cv {metric}")
 
     def __repr__(self) -> str:
         return f"{summary_of(self)}\n\n{GLOSSARY}"
 
     def _repr_html_(self) -> str:
-        title, *notes = (f"<p>{escape(text)}</p>" for text in [self.title, *self._footnotes()])
         table = self._table().to_html(border=0)
         terms = "".join(f"<li><b>{term}</b>: {escape(text)}</li>" for term, text in _TERMS.items())
+        notes = "".join(f"<p>{escape(text)}</p>" for text in self._footnotes())
         return (
-            f'<p class="advice">{escape(self._advice())}</p>{title}'
-            f'<div style="overflow-x:auto">{table}</div><ul>{terms}</ul>{"".join(notes)}'
+            f'<p class="advice">{escape(self._advice())}</p><p>{escape(self.title)}</p>'
+            f'<div style="overflow-x:auto">{table}</div><ul>{terms}</ul>{notes}'
         )
 
 
 def _rounded(value: float) -> str:
-    return f"{float(f'{value:.2g}'):g}"
+    """The value to two digits, with 120 written as such and not as 1.2e+02."""
+    rounded = float(f"{value:.2g}")
+    return f"{rounded:g}"
 
 
 def _worst_case(runs: list[Run], error: str) -> str:
-    seeds = f" with the worst of {len(runs)} seeds" if runs[1:] else ""
+    seeds = f" with the worst of {len(runs)} seeds" if len(runs) > 1 else ""
     return f"{_rounded(100 * worst(runs, error))}%{seeds}"
 
 
 def summary_of(comparison: Comparison) -> str:
-    """As text, without the glossary."""
+    """The comparison as text, without the glossary."""
     texts = [*comparison._footnotes(), comparison._advice()]
-    notes = (textwrap.fill(text, 80, break_on_hyphens=False) for text in texts)
+    notes = (textwrap.fill(text, _TEXT_WIDTH, break_on_hyphens=False) for text in texts)
     return "\n".join([comparison.title, "", comparison._table().to_string(), "", *notes])
