@@ -14,8 +14,12 @@ from ..model.fitted import Model
 from ..model.monitoring.limits import Monitor
 
 _N_ROWS = 8
-_ALLOWED = 1e-6  # of an output's size; the graph and the check both compute in float64
-_ABOVE_ROUNDING = 100  # times the rounding of the graph's output, or of a sum that cancels
+# The graph may differ by this share of an output's size, since both it and the check use float64.
+_ALLOWED_SHARE = 1e-6
+# It may also differ by so many times the rounding of its output, or of a sum that cancels.
+_ABOVE_ROUNDING = 100
+# A row near a point lies this share of the way to another point.
+_NEAR_SHARE = 0.1
 
 
 def _trial_rows(model: Model) -> Array:
@@ -28,7 +32,7 @@ def _trial_rows(model: Model) -> Array:
         rows = columns.mean + draws * np.sqrt(columns.variance)
     else:
         points = dense(features.landmarks[rng.integers(features.rank, size=_N_ROWS)]).astype(float)
-        rows = np.vstack([points, 0.9 * points + 0.1 * points[::-1]])
+        rows = np.vstack([points, (1 - _NEAR_SHARE) * points + _NEAR_SHARE * points[::-1]])
     encoded = Encoding.of(model.encoding).filled(rows.astype(model.dtype))
     return encoded[np.isfinite(encoded).all(axis=1)]
 
@@ -39,6 +43,21 @@ def _in_float64(model: Model) -> Model:
     return replace(model, projection=replace(model.projection, features=features))
 
 
+def _absolute_tolerances(
+    model: Model, monitor: Monitor | None, rows: Array, relative: float
+) -> dict[str, Any]:
+    """How far each output may be off on these rows, even where it is near 0."""
+    # A score is a sum of terms that may be far larger than itself, and is rounded as they are.
+    _, features = next(model.projection.features.panels(rows, Backend()))
+    terms = abs(features).max() * abs(model.scoring.weights).sum(axis=0)
+    spread = np.sqrt(model.eigenvalues / model.n_samples @ model.mixing**2)
+    tolerances = {"scores": relative * spread + _ABOVE_ROUNDING * epsilon(FLOAT64) * terms}
+    if monitor is not None:
+        rounding = _ABOVE_ROUNDING * model.rounding_floor / model.n_samples
+        tolerances["errors"] = relative * monitor.threshold + rounding
+    return tolerances
+
+
 def check_graph(graph: Any, model: Model, monitor: Monitor | None) -> None:
     rows = _trial_rows(model)
     model = _in_float64(model)
@@ -46,20 +65,14 @@ def check_graph(graph: Any, model: Model, monitor: Monitor | None) -> None:
         runtime = ReferenceEvaluator(graph)
         found = dict(zip(runtime.output_names, runtime.run(None, {"X": rows}), strict=True))
         expected = {"scores": model.scoring(rows, Backend())}
-        if monitor:
+        if monitor is not None:
             monitor = replace(monitor, statistics=model.statistics_map(FLOAT64))
             expected["errors"] = monitor(rows, Backend())[:, -1]
-    relative = max(_ALLOWED, _ABOVE_ROUNDING * epsilon(model.dtype))
-    # A score is a sum of terms that may be far larger than itself, and is rounded as they are.
-    largest_feature = abs(next(model.projection.features.panels(rows, Backend()))[1]).max()
-    terms = largest_feature * abs(model.scoring.weights).sum(axis=0)
-    spread = np.sqrt(model.eigenvalues / model.n_samples @ model.mixing**2)
-    allowed = {"scores": relative * spread + _ABOVE_ROUNDING * epsilon(FLOAT64) * terms}
-    if monitor:
-        rounding = _ABOVE_ROUNDING * model.rounding_floor / model.n_samples
-        allowed["errors"] = relative * monitor.threshold + rounding
+
+    relative = max(_ALLOWED_SHARE, _ABOVE_ROUNDING * epsilon(model.dtype))
+    absolute = _absolute_tolerances(model, monitor, rows, relative)
     for name, values in expected.items():
-        if not np.allclose(found[name], values, relative, allowed[name]):
+        if not np.allclose(found[name], values, rtol=relative, atol=absolute[name]):
             raise InputError(
                 f"The ONNX graph would give other {name} than the model does, so it is not "
                 f"written. If the kernel {model.projection.kernel.base!r} is your own, define it "

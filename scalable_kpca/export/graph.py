@@ -5,7 +5,7 @@ Only operators that mean the same from opset 13 on are used, so the nodes fit in
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial, partialmethod
+from functools import partialmethod
 from itertools import count
 from typing import Any
 
@@ -17,6 +17,8 @@ from ..data.arrays import Array
 
 @dataclass
 class Graph:
+    """The nodes that have been recorded. Each name is the `prefix` and one of the `numbers`."""
+
     prefix: str = "kpca"
     nodes: list[Any] = field(default_factory=list)
     numbers: Iterator[int] = field(default_factory=count)
@@ -25,18 +27,23 @@ class Graph:
         return f"{self.prefix}_{next(self.numbers)}"
 
     def given(self, name: str) -> "Value":
+        """A value that comes from outside, such as the graph's input."""
         return Value(self, name)
 
     def node(self, operator: str, *inputs: Any, output: str = "", **attributes: Any) -> "Value":
-        """An input that is no `Value` becomes a constant: of indices if a list, else float64."""
-        names = [
-            (each if isinstance(each, Value) else self._constant(each)).name for each in inputs
-        ]
-        outputs = [output or self._name(), *[self._name()] * (operator == "TopK")]
+        """Record a node, and give its first output. An input may be a `Value` or a constant."""
+        names = [self._as_value(each).name for each in inputs]
+        outputs = [output or self._name()]
+        if operator == "TopK":
+            # This operator also gives the indices of its values, which must have a name.
+            outputs.append(self._name())
         self.nodes.append(helper.make_node(operator, names, outputs, self._name(), **attributes))
         return Value(self, outputs[0])
 
-    def _constant(self, value: Any) -> "Value":
+    def _as_value(self, value: Any) -> "Value":
+        """A list becomes a constant of indices, and a number or an array one of float64."""
+        if isinstance(value, Value):
+            return value
         array = np.asarray(value, np.int64 if isinstance(value, list) else float, order="C")
         return self.node("Constant", value=numpy_helper.from_array(array))
 
@@ -44,25 +51,33 @@ class Graph:
         self, term: Callable[..., "Value"], start: "Value", groups: Sequence[Array]
     ) -> "Value":
         """start + Σ term(a, b, ...) along the first axis of the groups, one term held at a time."""
-        outer = self.nodes
+        # The body of the loop is recorded apart from the nodes around it.
+        outer_nodes = self.nodes
         self.nodes = []
-        total, *parts = inputs = [self.given(self._name()) for _ in range(1 + len(groups))]
-        result = total + term(*parts)
-        describe = partial(
-            helper.make_tensor_value_info, elem_type=TensorProto.DOUBLE, shape=[None] * 2
-        )
-        ends = [describe(each.name) for each in inputs], [describe(result.name)]
-        body = helper.make_graph(self.nodes, self._name(), *ends)
-        self.nodes = outer
+        total = self.given(self._name())
+        parts = [self.given(self._name()) for _ in groups]
+        new_total = total + term(*parts)
+        inputs = [_described_as_matrix(each) for each in [total, *parts]]
+        outputs = [_described_as_matrix(new_total)]
+        body = helper.make_graph(self.nodes, self._name(), inputs, outputs)
+
+        self.nodes = outer_nodes
         return self.node("Scan", start, *groups, body=body, num_scan_inputs=len(groups))
+
+
+def _described_as_matrix(value: "Value") -> Any:
+    return helper.make_tensor_value_info(value.name, TensorProto.DOUBLE, [None, None])
 
 
 @dataclass(frozen=True)
 class Value:
+    """A tensor in a graph. Arithmetic on it records a node, and gives that node's output."""
+
     graph: Graph
     name: str
 
-    __array_ufunc__ = None  # so that an array on the left leaves the arithmetic to this class
+    # This makes an array on the left of an operator leave the arithmetic to this class.
+    __array_ufunc__ = None
 
     def apply(self, operator: str, *others: Any, **attributes: Any) -> "Value":
         return self.graph.node(operator, self, *others, **attributes)
@@ -76,10 +91,17 @@ class Value:
     def cast(self, kind: int, output: str = "") -> "Value":
         return self.graph.node("Cast", self, output=output, to=kind)
 
-    def sums(self, keeps: bool = True) -> "Value":
-        """Along the last axis."""
-        return self.apply("ReduceSum", [-1], keepdims=int(keeps))
+    def sums(self, keepdims: bool = True) -> "Value":
+        """The sums along the last axis."""
+        return self.apply("ReduceSum", [-1], keepdims=int(keepdims))
 
-    def where(self, operator: str, bound: Any, instead: Any) -> "Value":
-        """With `instead` where the comparison holds. Unlike Max, it lets NaN through everywhere."""
+    def replaced_where(self, operator: str, bound: Any, instead: Any) -> "Value":
+        """A copy with `instead` where the comparison to `bound` holds.
+
+        Unlike Max, it lets NaN through in every runtime.
+        """
         return self.graph.node("Where", self.apply(operator, bound), instead, self)
+
+    def zero_column(self) -> "Value":
+        """A column with a 0 for each row, however many rows there will be."""
+        return (self * 0).sums()

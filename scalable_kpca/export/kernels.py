@@ -23,12 +23,17 @@ _OPERATORS = {
     "absolute": "Abs",
     "maximum": "Max",
     "minimum": "Min",
-    **{name: name.capitalize() for name in ("exp", "tanh", "sin", "sqrt", "log")},
+    "exp": "Exp",
+    "tanh": "Tanh",
+    "sin": "Sin",
+    "sqrt": "Sqrt",
+    "log": "Log",
 }
 
 
 def cosine(angles: Value) -> Value:
-    return (angles + np.pi / 2).apply("Sin")  # older runtimes have no Cos in float64
+    # Older runtimes have no Cos in float64.
+    return (angles + np.pi / 2).apply("Sin")
 
 
 def _operations(graph: Graph) -> dict[str, Any]:
@@ -57,60 +62,86 @@ def takes_differences(leaf: Any, points: Array) -> bool:
     return leaf.has_cusp() or farthest > SAFE_SQUARED_NORM[FLOAT64]
 
 
-def _norms(X: Value) -> Value:
+def _squared_norms(X: Value) -> Value:
     return (X * X).sums()
 
 
-def _pairing(kernel: Any, X: Value, Y: Value, by_differences: bool) -> Value:
-    if by_differences and kernel.pairing in ("sqeuclidean", "cityblock", "chi2"):
-        gaps = (X := X.apply("Unsqueeze", [1])) - Y
-        if kernel.pairing == "chi2":
-            return (gaps * gaps / (X + Y).where("Equal", 0, 1)).sums(keeps=False)
-        return (gaps.apply("Abs") if kernel.pairing == "cityblock" else gaps * gaps).sums(
-            keeps=False
-        )
-    if kernel.pairing == "cosine":
-        X, Y = (each / _norms(each).apply("Sqrt").where("Equal", 0, 1) for each in (X, Y))
+def _unit_rows(X: Value) -> Value:
+    return X / _squared_norms(X).apply("Sqrt").replaced_where("Equal", 0, 1)
+
+
+def _pairing_by_differences(pairing: str, X: Value, Y: Value) -> Value:
+    """A distance between all pairs of rows, as a sum of one term for each column."""
+    X = X.apply("Unsqueeze", [1])
+    differences = X - Y
+    if pairing == "cityblock":
+        terms = differences.apply("Abs")
+    elif pairing == "chi2":
+        terms = differences * differences / (X + Y).replaced_where("Equal", 0, 1)
+    else:
+        terms = differences * differences
+    return terms.sums(keepdims=False)
+
+
+def _pairing_by_products(pairing: str, X: Value, Y: Value) -> Value:
+    """A pairing of all pairs of rows, from one matrix product."""
+    if pairing == "cosine":
+        X = _unit_rows(X)
+        Y = _unit_rows(Y)
     products = X @ Y.apply("Transpose")
-    if kernel.pairing in ("dot", "cosine"):
+    if pairing in ("dot", "cosine"):
         return products
-    union = _norms(X) + _norms(Y).apply("Transpose") - products
-    if kernel.pairing == "tanimoto":
+
+    union = _squared_norms(X) + _squared_norms(Y).apply("Transpose") - products
+    if pairing == "tanimoto":
         return X.graph.node("Where", union.apply("Equal", 0), 1, products / union)
-    return (union - products).where("Less", 0, 0)
+    # What remains is the squared distance, which rounding must not make negative.
+    return (union - products).replaced_where("Less", 0, 0)
 
 
-def _own_pairing(kernel: Any, X: Value) -> Value:
-    norms = _norms(X)
-    if kernel.pairing == "cosine":
-        return norms.where("Greater", 0, 1)
-    return norms if kernel.pairing == "dot" else (X * 0).sums() + int(kernel.pairing == "tanimoto")
+def _pairing_with_itself(pairing: str, X: Value) -> Value:
+    """The pairing of each row with itself, as a column."""
+    if pairing == "dot":
+        return _squared_norms(X)
+    if pairing == "cosine":
+        return _squared_norms(X).replaced_where("Greater", 0, 1)
+    if pairing == "tanimoto":
+        return X.zero_column() + 1
+    return X.zero_column()
 
 
 def values_of(
     kernel: Any, width: int, X: Value, Y: Value | None = None, by_differences: bool = False
 ) -> Value:
     """k(X, Y) for scaled rows of this width or, with no Y, k(x, x) as a column."""
-    if kernel.pairing == "combination":
-        parts = kernel.k1, kernel.k2
-        first, second = (values_of(part, width, X, Y, by_differences) for part in parts)
+    pairing = kernel.pairing
+    if pairing == "combination":
+        first = values_of(kernel.k1, width, X, Y, by_differences)
+        second = values_of(kernel.k2, width, X, Y, by_differences)
         return type(kernel).combine(first, second)
-    if kernel.pairing == "constant":
-        rows = (X * 0).sums() + float(kernel.value)
-        return rows if Y is None else rows + (Y * 0).sums().apply("Transpose")
-    formula = kernel.formula() if kernel.pairing in PAIRINGS else None
+    if pairing == "constant":
+        column = X.zero_column() + float(kernel.value)
+        return column if Y is None else column + Y.zero_column().apply("Transpose")
+
     columns, length_scale = kernel.own_view
-    width = int(kernel.view_width(width))
+    view_width = int(kernel.view_width(width))
 
     def viewed(rows: Value) -> Value:
-        rows = rows if columns is None else rows.apply("Gather", list(columns), axis=1)
-        return rows if length_scale is None else rows / checked_scales(length_scale, width)
+        if columns is not None:
+            rows = rows.apply("Gather", list(columns), axis=1)
+        if length_scale is not None:
+            rows = rows / checked_scales(length_scale, view_width)
+        return rows
 
     if Y is None:
-        paired = _own_pairing(kernel, viewed(X))
+        paired = _pairing_with_itself(pairing, viewed(X))
+    elif by_differences and pairing in ("sqeuclidean", "cityblock", "chi2"):
+        paired = _pairing_by_differences(pairing, viewed(X), viewed(Y))
     else:
-        paired = _pairing(kernel, viewed(X), viewed(Y), by_differences)
+        paired = _pairing_by_products(pairing, viewed(X), viewed(Y))
+
+    formula = kernel.formula() if pairing in PAIRINGS else None
     if formula is None:
         return paired
-    argument = paired * kernel.coefficient(width)
+    argument = paired * kernel.coefficient(view_width)
     return evaluate(formula.steps, argument, formula.constants, _operations(X.graph))

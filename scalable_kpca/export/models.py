@@ -2,61 +2,75 @@
 
 import numpy as np
 
-from ..data.arrays import Array, dense
+from ..data.arrays import FLOAT64, Array, Matrix, dense
 from ..errors import InputError
 from ..model.encoding import Encoding, as_numbers
 from ..model.fitted import Model
-from ..model.monitoring.limits import Monitor
+from ..model.monitoring.limits import STATISTICS, Monitor
 from ..operators.features import Features
+from ..operators.scaled_kernel import ScaledKernel
 from ..parallel.memory import format_size
 from ..parallel.spans import even_spans, extent
 from .graph import Value
 from .kernels import check_exportable, cosine, takes_differences, values_of
 
-_GROUP_VALUES = 1024  # that a runtime holds for each row, since it tiles nothing by itself
-_MOST_BYTES = 2_000_000_000  # of one protobuf
+# An ONNX file is one protobuf message, which holds at most so many bytes.
+MOST_BYTES = 2_000_000_000
+# A runtime tiles nothing by itself, so the points go in groups that take so many values a row.
+_GROUP_VALUES = 1024
 
 
 def _in_groups(array: Array, size: int, mode: str) -> Array:
+    """The rows in a stack of groups of this size. The last is filled up by `np.pad` in `mode`."""
     padded = np.pad(array, [(0, -len(array) % size), (0, 0)], mode)  # type: ignore[call-overload]
     return padded.reshape(-1, size, array.shape[1])
 
 
-def _times(features: Features, X: Value, weights: Array) -> Value:
+def _features_times(features: Features, X: Value, weights: Array) -> Value:
     """features(x) @ weights, for scaled rows."""
     entry = features.entry()
-    kernel = features.kernel
     if "object" in entry:
         raise InputError(
             "A feature map of your own is Python code, which ONNX cannot hold. Fit with a built-in "
             "solver to export the model."
         )
-    if (frequencies := entry["frequencies"]) is not None:
-        angles = X @ frequencies
-        first, second = np.vsplit(weights, 2)
-        return cosine(angles) @ first + angles.apply("Sin") @ second
-    if (points := entry["points"]) is None:
-        return X @ weights
+    if entry["frequencies"] is not None:
+        angles = X @ entry["frequencies"]
+        cosine_weights, sine_weights = np.vsplit(weights, 2)
+        return cosine(angles) @ cosine_weights + angles.apply("Sin") @ sine_weights
+    if entry["points"] is not None:
+        return _kernel_times(features.kernel, entry["points"], X, weights)
+    return X @ weights
+
+
+def _kernel_times(kernel: ScaledKernel, points: Matrix, X: Value, weights: Array) -> Value:
+    """k(x, points) @ weights, for scaled rows."""
     check_exportable(kernel.base)
     if not kernel.base.has_coordinates:
+        # The points of a precomputed matrix carry their numbers in a last column.
         numbers = dense(points[:, -1]).ravel().astype(int).tolist()
         return kernel.base.of_entries(X.apply("Gather", numbers, axis=1)) @ weights
+
     count, width = points.shape
-    if (n_bytes := 8 * count * (width + weights.shape[1])) > _MOST_BYTES:
+    n_bytes = FLOAT64.itemsize * count * (width + weights.shape[1])
+    if n_bytes > MOST_BYTES:
         raise InputError(
             f"The model's {count:,} points take {format_size(n_bytes)}, but an ONNX file holds at "
             "most 2 GB. Fit it with solver='nystrom', or with fewer landmarks."
         )
+
     scaled = dense(kernel.scaling(points))
     by_differences = any(takes_differences(leaf, scaled) for leaf in kernel.base.leaf_kernels())
     values_of_a_pair = width if by_differences else 1
-    size = extent(even_spans(count, max(1, _GROUP_VALUES // values_of_a_pair))[0])
-    groups = _in_groups(scaled, size, "edge"), _in_groups(weights, size, "constant")
+    most_in_group = max(1, _GROUP_VALUES // values_of_a_pair)
+    size = extent(even_spans(count, most_in_group)[0])
+    # The last group is filled up with copies of a point, whose weights are 0.
+    groups = [_in_groups(scaled, size, "edge"), _in_groups(weights, size, "constant")]
 
     def term(Y: Value, W: Value) -> Value:
         return values_of(kernel.base, width, X, Y, by_differences) @ W
 
-    start = (X * 0).sums() + np.zeros(weights.shape[1])
+    start = X.zero_column() + np.zeros(weights.shape[1])
     return X.graph.summed(term, start, groups)
 
 
@@ -67,49 +81,80 @@ def _with_gaps_filled(model: Model, X: Value) -> Value:
     is_numeric = np.arange(width) < width - len(encoding.level_names)
     for marker in as_numbers(encoding.na_values):
         # Nothing equals NaN, so the 0/1 columns of the categories are left alone.
-        X = X.where("Equal", np.where(is_numeric, model.dtype.type(marker), np.nan), np.nan)
+        X = X.replaced_where(
+            "Equal", np.where(is_numeric, model.dtype.type(marker), np.nan), np.nan
+        )
     if encoding.fills is None:
         return X
     fills = np.full(width, np.nan, model.dtype)
     fills[is_numeric] = encoding.fills
-    return X.graph.node("Where", X.apply("Equal", X), X, fills)
+    is_not_nan = X.apply("Equal", X)
+    return X.graph.node("Where", is_not_nan, X, fills)
 
 
-def _statistic(model: Model, monitor: Monitor, scaled: Value, scores: Value, mean: Value) -> Value:
+def _hotelling_t2(model: Model, scores: Value) -> Value:
+    # A null component counts for nothing.
+    eigenvalues = np.where(model.eigenvalues > 0, model.eigenvalues, np.inf)
+    return (scores * scores * (model.n_samples / eigenvalues)).sums()
+
+
+def _reconstruction_error(model: Model, scaled: Value, scores: Value, mean: Value) -> Value:
+    """‖φ(x) - μ‖² less its part inside the subspace, where `mean` is φ(x) · μ."""
     projection = model.projection
-    values = model.eigenvalues
-    if monitor.column:
-        return (scores * scores * (model.n_samples / np.where(values > 0, values, np.inf))).sums()
-    own = values_of(projection.kernel.base, len(monitor.means), scaled)
-    inside = (scores * (scores @ projection.coefficients(np.eye(len(values))))).sums()
-    return (own - mean * 2 + projection.mean_norm - inside).where("Less", 0, 0)
+    diagonal = values_of(projection.kernel.base, len(model.columns.mean), scaled)
+    coefficients = projection.coefficients(np.eye(len(model.eigenvalues)))
+    inside = (scores * (scores @ coefficients)).sums()
+    return (diagonal - mean * 2 + projection.mean_norm - inside).replaced_where("Less", 0, 0)
+
+
+def _raised_beyond_fences(monitor: Monitor, X: Value, errors: Value) -> Value:
+    """As in `Monitor`, a row outside a fence gets at least threshold · (distance / fence)²."""
+    if monitor.fences is None:
+        return errors
+    per_distance = np.where(monitor.seen, 1 / monitor.fences, 0)
+    ratios = (X - monitor.means).apply("Abs") * per_distance
+    farthest = ratios.apply("TopK", [1]).replaced_where("LessOrEqual", 1, 0)
+    least = farthest * farthest * monitor.threshold
+    return errors.replaced_where("Less", least, least)
+
+
+def _scaled(model: Model, X: Value) -> Value:
+    scaling = model.projection.kernel.scaling
+    if scaling.shift is not None:
+        X = X - scaling.shift
+    if scaling.scale is not None:
+        X = X / scaling.scale
+    return X
+
+
+def _columns(matrix: Value, start: int, stop: int) -> Value:
+    axes = [1]
+    return matrix.apply("Slice", [start], [stop], axes)
 
 
 def outputs_of(model: Model, X: Value, monitor: Monitor | None) -> dict[str, Value]:
+    """The "scores" of the rows and, with a monitor, their "errors" and "alarms"."""
     projection = model.projection
     count = len(model.eigenvalues)
-    scaling = model.projection.kernel.scaling
     X = _with_gaps_filled(model, X)
-    scaled = X if scaling.shift is None else X - scaling.shift
-    scaled = scaled if scaling.scale is None else scaled / scaling.scale
+    scaled = _scaled(model, X)
+
+    # One product gives the scores and, in a last column, each row's product with the mean.
     weights = np.column_stack([projection.weights, projection.mean_weights])
-    products = _times(projection.features, scaled, weights.astype(float))
-    scores, mean = (
-        products.apply("Slice", [n], [m], [1]) for n, m in ((0, count), (count, count + 1))
-    )
-    scores = scores - projection.offset
-    columns = scores * model.scales
-    found = {"scores": columns if model.rotation is None else columns @ model.rotation}
+    products = _features_times(projection.features, scaled, weights.astype(float))
+    scores = _columns(products, 0, count) - projection.offset
+    mean = _columns(products, count, count + 1)
+    output_scores = scores * model.scales
+    if model.rotation is not None:
+        output_scores = output_scores @ model.rotation
     if monitor is None:
-        return found
-    errors = _statistic(model, monitor, scaled, scores, mean)
-    if monitor.fences is not None:
-        ratios = (X - monitor.means).apply("Abs") * (monitor.seen / monitor.fences)
-        farthest = ratios.apply("TopK", [1]).where("LessOrEqual", 1, 0)
-        errors = errors.where("Less", least := farthest * farthest * monitor.threshold, least)
-    errors = errors.sums(keeps=False)
-    # So that a row with a NaN is an alarm.
-    return found | {
-        "errors": errors,
-        "alarms": errors.apply("LessOrEqual", monitor.threshold).apply("Not"),
-    }
+        return {"scores": output_scores}
+
+    if STATISTICS[monitor.column] == "t2":
+        errors = _hotelling_t2(model, scores)
+    else:
+        errors = _reconstruction_error(model, scaled, scores, mean)
+    errors = _raised_beyond_fences(monitor, X, errors).sums(keepdims=False)
+    # The comparison is negated, so that a row with a NaN is an alarm.
+    alarms = errors.apply("LessOrEqual", monitor.threshold).apply("Not")
+    return {"scores": output_scores, "errors": errors, "alarms": alarms}

@@ -117,7 +117,7 @@ def test_what_cannot_be_exported_is_named(X, monkeypatch):
         rbf("exact", 2, kernel=np.dot).fit(X[:20]).to_onnx()
     with pytest.raises(InputError, match="feature map of your own"):
         rbf(Sines(), 2).partial_fit(X).to_onnx()
-    monkeypatch.setattr("scalable_kpca.export.models._MOST_BYTES", 1000)
+    monkeypatch.setattr("scalable_kpca.export.models.MOST_BYTES", 1000)
     with pytest.raises(InputError, match=r"200 points .* solver='nystrom'"):
         rbf("exact").fit(X).to_onnx()
 
