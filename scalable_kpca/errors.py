@@ -20,7 +20,7 @@ class NotFiniteError(InputError):
 
 
 class SettingError(InputError):
-    """Names parameters, and never quotes the user's text, so the command can reword it in flags."""
+    """Its message names parameters and never quotes the user, so it can be reworded in flags."""
 
 
 class MemoryLimitError(SettingError, MemoryError):
@@ -50,7 +50,8 @@ class NoRoomError(OSError):
 class StoreError(OSError):
     """A request to an object store or a web server has failed, after any retries."""
 
-    errno = errno.EIO  # the system's fault, and not the file's
+    # This code says that the fault is the system's, and not the file's.
+    errno = errno.EIO
 
 
 class MissingExtraError(ImportError):
@@ -76,17 +77,18 @@ def warn(message: str, category: type[Warning]) -> None:
     level = 1
     while frame is not None and frame.f_code.co_filename.startswith(package):
         frame = frame.f_back
-        level = level + 1
+        level += 1
     warnings.warn(message, category, stacklevel=level)
 
 
 def check_number(name: str, value: Any, kind: type, least: float = -math.inf) -> Any:
     """Return `value`, if it is a finite number of this kind and at least `least`."""
-    if isinstance(value, bool) or not isinstance(value, kind) or not least <= value < math.inf:  # type: ignore[operator]
-        wanted = "an integer" if kind is Integral else "a finite number"
-        bound = f" of at least {least:g}" if least > -math.inf else ""
-        raise InputError(f"{name} must be {wanted}{bound}, got {value!r}.")
-    return value
+    is_of_kind = isinstance(value, kind) and not isinstance(value, bool)
+    if is_of_kind and least <= value < math.inf:
+        return value
+    wanted = "an integer" if kind is Integral else "a finite number"
+    bound = f" of at least {least:g}" if least > -math.inf else ""
+    raise InputError(f"{name} must be {wanted}{bound}, got {value!r}.")
 
 
 def check_count(name: str, value: object) -> int:

@@ -11,7 +11,7 @@ from importlib import import_module
 
 from ..errors import InputError, MissingExtraError
 from .arguments import parse
-from .printing import InOwnWords, in_own_words, note, show
+from .printing import FlagFormatter, message_of, note, show
 from .signals import stopping_cleanly
 
 # A command is the function run_NAME of its module in `commands`.
@@ -61,12 +61,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parse(sys.argv[1:] if argv is None else list(argv))
     logger = logging.getLogger("scalable_kpca")
     handler = logging.StreamHandler()
-    handler.setFormatter(InOwnWords())
+    handler.setFormatter(FlagFormatter())
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     try:
         with stopping_cleanly(), warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: note(f"warning: {in_own_words(message)}")
+            warnings.showwarning = lambda message, *_: note(f"warning: {message_of(message)}")
             _run(args)
     except KeyboardInterrupt as stop:
         note("Stopped.")
@@ -80,7 +80,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         is_mistake = isinstance(error, _USER_MISTAKES)
         if is_mistake or isinstance(error, OSError):
-            note(f"error: {in_own_words(error)}")
+            note(f"error: {message_of(error)}")
         else:
             note(f"error: {error!r}. Run with --traceback to see where.")
         return _EXIT_USER_MISTAKE if is_mistake else _EXIT_FAILURE

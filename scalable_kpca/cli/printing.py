@@ -25,6 +25,7 @@ _FLAGS = {
     r"\bWith tol=": "With --tol ",
     r"\bmax_iter\b": "--max-iter",
 }
+_MOST_LISTED = 12
 
 
 def as_flags(text: str) -> str:
@@ -37,33 +38,49 @@ def note(text: str) -> None:
     print(without_secrets(text), file=sys.stderr, flush=True)
 
 
-def in_own_words(problem: object) -> str:
-    """Other kinds of message may quote a name of the user's, which must stay as it is."""
-    names_parameters = isinstance(problem, SettingError | AccuracyWarning | KernelWarning)
-    return as_flags(str(problem)) if names_parameters else str(problem)
+def message_of(problem: object) -> str:
+    """The message of an error or a warning, with flags in the place of any parameters."""
+    if isinstance(problem, SettingError | AccuracyWarning | KernelWarning):
+        return as_flags(str(problem))
+    # Other kinds of message may quote a name of the user's, which must stay as it is.
+    return str(problem)
 
 
-class InOwnWords(logging.Formatter):
+class FlagFormatter(logging.Formatter):
+    """Rewords the library's advice with flags in the place of parameters."""
+
     def format(self, record: logging.LogRecord) -> str:
         text = super().format(record)
         return as_flags(text) if record.name.endswith(".advice") else text
 
 
+def _readable_list(values: list[Any]) -> str:
+    is_nested = len(values) > 0 and isinstance(values[0], list)
+    separator = "; " if is_nested else ", "
+    text = separator.join(_readable(value) for value in values[:_MOST_LISTED])
+    if len(values) > _MOST_LISTED:
+        text += f" ... ({len(values):,} in all)"
+    return text
+
+
 def _readable(value: Any) -> str:
     if isinstance(value, list):
-        more = f" ... ({len(value):,} in all)" if len(value) > 12 else ""
-        separator = "; " if value and isinstance(value[0], list) else ", "
-        return separator.join(map(_readable, value[:12])) + more
+        return _readable_list(value)
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return f"{value:.6g}" if isinstance(value, float) else str(value)
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    return str(value)
 
 
 def show(result: dict[str, Any] | str, as_json: bool) -> None:
-    if isinstance(result, str) or as_json:
-        print(json.dumps(result, allow_nan=False) if as_json else result, flush=True)
-        return
-    for line in _lines(result):
+    if as_json:
+        lines = [json.dumps(result, allow_nan=False)]
+    elif isinstance(result, str):
+        lines = [result]
+    else:
+        lines = _lines(result)
+    for line in lines:
         print(line, flush=True)
 
 
@@ -74,7 +91,8 @@ def _lines(result: dict[str, Any]) -> list[str]:
     lines = []
     for name, value in shown.items():
         if isinstance(value, dict):
-            lines += [name, *(f"  {line}" for line in _lines(value))]
+            lines.append(name)
+            lines.extend(f"  {line}" for line in _lines(value))
         else:
             lines.append(f"{name:{width}}  {_readable(value)}")
     return lines

@@ -24,12 +24,29 @@ from ..storage.locations import Location, locate
 from .places import may_be_remote, private_folder
 from .printing import note
 
+# So many characters of a hash tell one output from another in a checkpoint.
+_HASH_LENGTH = 8
+
 
 @dataclass
 class Writer:
+    """Computes each row's result into pieces on disk, and then writes those to the destination.
+
+    Attributes
+    ----------
+    held
+        The contexts, such as the folder of the pieces, that stay open until the outputs are
+        published.
+    spool
+        The pieces, once they are computed.
+    signs
+        The signs that the scores get on their way out, if they were computed before a fit had
+        fixed those.
+    """
+
     destination: Destination
     args: Namespace
-    held: ExitStack  # until the outputs are published
+    held: ExitStack
     spool: Spool | None = None
     signs: Array | None = None
 
@@ -38,18 +55,25 @@ class Writer:
             self.destination.check_room_for_labels()
 
     def _folder_for(self, *inputs: object) -> Location:
-        """For the pieces: a hidden one or, in a checkpoint, one that the next run finds."""
+        """The folder for the pieces that are computed from these inputs."""
+        if self.args.checkpoint:
+            return self._folder_in_checkpoint(inputs)
         path = self.destination.path
-        if not (checkpoint := self.args.checkpoint):
-            if path.is_local or self.destination.is_by_workers:
-                return self.held.enter_context(drafting(path.resolve()))
-            return self.held.enter_context(private_folder(self.args))
-        parent = make_folder(locate(checkpoint)).resolve()
-        name = f"rows-{tokenize(str(path.identity()))[:8]}"
-        folder = parent / f"{name}-{tokenize(*inputs)}"
+        if path.is_local or self.destination.is_by_workers:
+            return self.held.enter_context(drafting(path.resolve()))
+        return self.held.enter_context(private_folder(self.args))
+
+    def _folder_in_checkpoint(self, inputs: tuple[object, ...]) -> Location:
+        """A folder that the next run with the same output and inputs will find again."""
+        path = self.destination.path
+        parent = make_folder(locate(self.args.checkpoint)).resolve()
+        prefix = f"rows-{tokenize(str(path.identity()))[:_HASH_LENGTH]}"
+        folder = parent / f"{prefix}-{tokenize(*inputs)}"
         self.held.enter_context(holding(folder, waits=False))
+
+        # Pieces of this output that came from other inputs are of no more use.
         for other in parent.iterdir():
-            if other.name.startswith(name) and other != folder and not holders(other):
+            if other.name.startswith(prefix) and other != folder and not holders(other):
                 other.remove()
                 note(f"Could not resume {path}: it was for another model or other input.")
         return folder
@@ -62,6 +86,7 @@ class Writer:
         summary: Summary,
         known: Array | None = None,
     ) -> Spool:
+        """Spool the result of `row_map` for every row. `known` is that result, if at hand."""
         is_shared = self.destination.is_by_workers or not may_be_remote(self.args)
         self.spool = spooled(
             row_map,
@@ -83,15 +108,16 @@ class Writer:
         return self.compute(row_map, dataset, runner, Summary(extremes_of, merge_extremes), known)
 
     def signs_from_scores(self, projection: Projection, dataset: Dataset, runner: Runner) -> Array:
-        """Lets the pass that a fit needs for its signs be the one that gives the scores."""
+        """The signs for a fit, from a pass that also spools the scores and so saves another."""
         extremes = self.compute_scores(projection, dataset, runner).summary
         self.signs = signs_from(extremes, projection.kernel.dtype)
         return self.signs
 
     def write(self, columns: Columns, runner: Runner) -> None:
         assert self.spool
-        if labels := write_output(self.destination, columns, self.spool, runner):
-            note(f"Wrote each row's id or place in the input to {labels}.")
+        labels_path = write_output(self.destination, columns, self.spool, runner)
+        if labels_path:
+            note(f"Wrote each row's id or place in the input to {labels_path}.")
 
     def write_scores(
         self, estimator: KernelPCA, dataset: Dataset, known: Array | None = None

@@ -14,12 +14,14 @@ from ...estimators.loading import load
 from ...estimators.novelty import NoveltyDetector
 from ...estimators.parameters import settings_of
 from ...estimators.state import keep_encoding, model_of
+from ...estimators.validation import recorded_names
 from ...io.dataset import Dataset
 from ...kernels.names import kernel_name
 from ...model.fitting.finishing.signs import Scoring
 from ...model.fitting.fit import plan_fit
 from ...parallel import costs
 from ...parallel.memory import format_size, limit_for
+from ...parallel.runner import Runner
 from ...solvers.registry import make_solver, sized_solver
 from ..invocation import Invocation
 from ..printing import note
@@ -34,26 +36,32 @@ from .explaining import (
 )
 from .tuning import tuned
 
-_OTHER_READS = 3  # planning reads the data once, and a fit three times
+# A fit reads the data so many times, and each read takes as long as the one for its plan.
+_READS_OF_A_FIT = 3
+_NS_PER_SECOND = 1e9
+# These flags go to the estimator as parameters of the same names.
+_FIT_PARAMETERS = ("tol", "score_tol", "variance_tol", "whiten", "max_iter", "checkpoint")
 
 
 def _solver(name: str, landmarks: int | None, features: int | None) -> Any:
+    """The solver's name or, if a size is given, a solver of that size."""
     sizes = {"n_landmarks": landmarks, "n_features": features}
-    given = [sized_solver(name, size, option) for option, size in sizes.items() if size]
-    if len(given) > 1 or None in given:
+    sized = [sized_solver(name, size, option) for option, size in sizes.items() if size]
+    if not sized:
+        return make_solver(name).name
+    if len(sized) > 1 or sized[0] is None:
         raise InputError("--landmarks goes with --solver nystrom, and --features with fourier.")
-    return given[0] if given else make_solver(name).name
+    return sized[0]
 
 
 def summary(fitted: KernelPCA | NoveltyDetector) -> dict[str, Any]:
     estimator = inner(fitted)
     report = estimator.report_
     kernel = model_of(estimator).projection.kernel.base
-    names = getattr(estimator, "feature_names_in_", None)
     return {
         "n_samples": estimator.n_samples_,
         "n_features": estimator.n_features_in_,
-        "columns": None if names is None else list(names),
+        "columns": recorded_names(estimator),
         "standardize": bool(estimator.standardize),
         "whiten": model_of(estimator).whiten,
         "kernel": kernel_name(kernel),
@@ -77,6 +85,14 @@ def summary(fitted: KernelPCA | NoveltyDetector) -> dict[str, Any]:
     }
 
 
+def _planned_cores(args: Namespace, runner: Runner) -> int:
+    """The cores that the fit would have. A dry run starts no cluster, so the flags must tell."""
+    n_workers = args.jobs if args.cluster else args.workers
+    if not n_workers:
+        return runner.n_slots
+    return n_workers * (args.worker_cores or 1)
+
+
 def _dry_run(invocation: Invocation, estimator: KernelPCA, dataset: Dataset) -> dict[str, Any]:
     args = invocation.args
     runner = invocation.runner
@@ -85,9 +101,10 @@ def _dry_run(invocation: Invocation, estimator: KernelPCA, dataset: Dataset) -> 
     plan, data = plan_fit(settings_of(estimator), rows, dataset.weights(runner), runner)
     reading_seconds = (time.perf_counter() - started) * runner.n_slots
     suggest_scaling(args, data.columns, dataset)
-    n_workers = args.jobs if args.cluster else args.workers
-    cores = n_workers * (args.worker_cores or 1) if n_workers else runner.n_slots
-    seconds = (plan.nanoseconds / 1e9 + _OTHER_READS * reading_seconds) / cores
+
+    cores = _planned_cores(args, runner)
+    core_seconds = plan.nanoseconds / _NS_PER_SECOND + _READS_OF_A_FIT * reading_seconds
+    seconds = costs.COMPILED_CODE_LOAD_NS / _NS_PER_SECOND + core_seconds / cores
     memory = int(limit_for(plan.memory))
     if plan.caveat:
         note(plan.caveat)
@@ -99,7 +116,7 @@ def _dry_run(invocation: Invocation, estimator: KernelPCA, dataset: Dataset) -> 
         "memory": memory if args.json else format_size(memory),
         "passes": plan.passes,
         "cores": cores,
-        "expected_seconds": float(f"{costs.COMPILED_CODE_LOAD_NS / 1e9 + seconds:.2g}"),
+        "expected_seconds": float(f"{seconds:.2g}"),
         "schedule": plan.schedule.summary() if plan.schedule else None,
     }
 
@@ -126,7 +143,8 @@ def _tuned_estimator(invocation: Invocation, estimator: KernelPCA, dataset: Data
             "No component stands above noise, so --tune cannot choose -k. Add --purpose picture or "
             "--target, or leave --tune out."
         )
-    note(str(tuning).splitlines()[-1])
+    verdict = str(tuning).splitlines()[-1]
+    note(verdict)
     return tuning.estimator
 
 
@@ -136,11 +154,13 @@ def _fit(
     """The fitted model, the scores if they came with it, and a sample of the rows."""
     args = invocation.args
     writer = invocation.writer
-    rows = dataset.on(runner := invocation.runner)
+    runner = invocation.runner
+    rows = dataset.on(runner)
     if args.false_alarm_rate:
         fitted = NoveltyDetector(estimator, args.false_alarm_rate, random_state=args.seed).fit(rows)
-        if held_out := rows.n_rows - fitted.estimator_.n_samples_:
-            note(f"Held out {held_out:,} rows to set the alarm limit.")
+        n_held_out = rows.n_rows - fitted.estimator_.n_samples_
+        if n_held_out > 0:
+            note(f"Held out {n_held_out:,} rows to set the alarm limit.")
         else:
             note("The rows form a time series, so blocks were held out in turn to set the limit.")
         return fitted, None, Sample(rows, runner, args.seed)
@@ -152,31 +172,40 @@ def _fit(
     return estimator, fit.scores, fit.sample
 
 
+def _explain(
+    args: Namespace, estimator: KernelPCA, dataset: Dataset, sample: Sample
+) -> dict[str, Any]:
+    """Write any loadings, importances and picture. Returns what to print about the components."""
+    columns = leading_columns(loadings_of(args, estimator, dataset, sample), dataset.names)
+    importances = write_importances(args, estimator, dataset) if args.importances else None
+    if args.plot:
+        draw_scores(args, estimator, dataset, importances)
+    if args.json:
+        return {"leading_columns": columns}
+    return in_words(columns, estimator.explained_variance_ratio_)
+
+
 def run_fit(invocation: Invocation) -> dict[str, Any]:
     args = invocation.args
-    names = ("tol", "score_tol", "variance_tol", "whiten", "max_iter", "checkpoint")
     solver = _solver(args.solver, args.landmarks, args.features)
-    estimator = make_estimator(
-        invocation, solver=solver, **{name: getattr(args, name) for name in names}
-    )
+    parameters = {name: getattr(args, name) for name in _FIT_PARAMETERS}
+    estimator = make_estimator(invocation, solver=solver, **parameters)
     _check_flags(args)
+
     dataset = invocation.read(args.data)
     if args.tune:
         estimator = _tuned_estimator(invocation, estimator, dataset)
     if args.dry_run:
         return _dry_run(invocation, estimator, dataset)
+
     fitted, scores, sample = _fit(invocation, estimator, dataset)
-    keep_encoding(estimator := inner(fitted), dataset.encoding.entry())
+    estimator = inner(fitted)
+    keep_encoding(estimator, dataset.encoding.entry())
     fitted.save(args.output)
     suggest_scaling(args, model_of(estimator).columns, dataset)
     if invocation.writer:
         invocation.writer.write_scores(estimator, dataset, scores)
-    columns = leading_columns(loadings_of(args, estimator, dataset, sample), dataset.names)
-    importances = write_importances(args, estimator, dataset) if args.importances else None
-    if args.plot:
-        draw_scores(args, estimator, dataset, importances)
-    shares = estimator.explained_variance_ratio_
-    meanings = {"leading_columns": columns} if args.json else in_words(columns, shares)
+    meanings = _explain(args, estimator, dataset, sample)
     return summary(fitted) | {"dropped_rows": dataset.n_dropped} | meanings
 
 
