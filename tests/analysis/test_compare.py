@@ -27,12 +27,11 @@ def comparison():
 
 
 def test_errors_are_those_of_a_naive_calculation(X):
-    new, truth, fitted = gaussian(40, seed=1), Naive(X, 4), rbf(Nystrom(20)).fit(X)
-    (row,) = (
-        compare(rbf("auto"), da.from_array(X, 70), [Nystrom(20)], X_test=new)
-        .to_frame()
-        .itertuples()
-    )
+    new = gaussian(40, seed=1)
+    truth = Naive(X, 4)
+    fitted = rbf(Nystrom(20)).fit(X)
+    result = compare(rbf("auto"), da.from_array(X, 70), [Nystrom(20)], X_test=new)
+    (row,) = result.to_frame().itertuples()
     assert row.eigenvalue_error == pytest.approx(
         eigenvalue_error(fitted.eigenvalues_, truth.values)
     )
@@ -58,15 +57,16 @@ def test_by_default_every_solver_gets_a_row_even_if_it_cannot_run(X):
     result = compare(rbf("auto", kernel="precomputed"), kernel_matrix(X, X))
     frame = result.to_frame().set_index("solver")
     assert set(frame.index) == {"exact", "lanczos", "block_lanczos", "nystrom", "fourier"}
-    assert "needs the rbf" in frame.note["fourier"] and "not run" in str(result)
+    assert "solver='fourier'" in frame.note["fourier"] and "not run" in str(result)
 
 
 def test_an_estimated_reference_is_marked(X):
-    exact, rough = (
-        compare(rbf("auto"), X, [Nystrom(20)], reference=r) for r in ("exact", "estimate")
-    )
-    assert rough.to_frame().estimated.all() and "~" in str(rough) and "~" not in str(exact)
-    assert 0.5 < rough.to_frame().eigenvalue_error[0] / exact.to_frame().eigenvalue_error[0] < 2
+    exact = compare(rbf("auto"), X, [Nystrom(20)], reference="exact")
+    estimated = compare(rbf("auto"), X, [Nystrom(20)], reference="estimate")
+    assert estimated.to_frame().estimated.all()
+    assert "~" in str(estimated) and "~" not in str(exact)
+    ratio = estimated.to_frame().eigenvalue_error[0] / exact.to_frame().eigenvalue_error[0]
+    assert 0.5 < ratio < 2
 
 
 def test_memory_is_measured():
@@ -103,7 +103,8 @@ def test_the_page_is_self_contained_and_escaped(comparison, tmp_path):
 def test_the_score_error_and_a_linear_model_on_the_scores():
     X, y = make_circles(600, noise=0.05, factor=0.3, random_state=0)
     solvers = ["exact", Nystrom(40)]
-    estimator, names = rbf("auto", 3, gamma=3), np.array(["inner", "outer"])
+    estimator = rbf("auto", 3, gamma=3)
+    names = np.array(["inner", "outer"])
     frame = compare(estimator, X, solvers, y=names[y]).to_frame()
     assert (frame.cv_score > 0.98).all()
     assert compare(rbf("auto", 2, kernel="linear"), X, "exact", y=y).to_frame().cv_score[0] < 0.7
@@ -113,7 +114,7 @@ def test_the_score_error_and_a_linear_model_on_the_scores():
     expected = score_error(rbf(solvers[1]).fit_transform(X), Naive(X, 4).scores)
     assert list(comparison.to_frame().score_error) == pytest.approx([0, expected], abs=1e-8)
     assert "score error" in str(comparison) and "cv score" not in str(comparison)
-    with pytest.raises(InputError, match="each of the 600 rows"):
+    with pytest.raises(InputError, match=r"\by\b.*600 rows"):
         compare(estimator, X, y=y[:9])
 
 
@@ -128,7 +129,8 @@ def test_the_metric_is_named_and_can_be_chosen():
 
 def test_the_table_has_the_spread_and_the_advice_the_worst_seed():
     result = compare(rbf("auto"), gaussian(300), [Nystrom(10)], n_seeds=3)
-    errors, text = result.to_frame().eigenvalue_error, " ".join(str(result).split())
+    errors = result.to_frame().eigenvalue_error
+    text = " ".join(str(result).split())
     rows = {words[-10]: words[-5] for words in map(str.split, str(result).splitlines()[3:6])}
     assert rows == {name: f"{errors.agg(name):.1e}" for name in ("median", "min", "max")}
     assert f"off by {100 * errors.max():.2g}% with the worst of 3 seeds" in text
@@ -140,7 +142,8 @@ def test_each_variant_has_a_name_columns_and_a_line(X):
     plain = {"landmarks": "uniform", "correct": False}
     given = [Nystrom(landmarks=rows) for rows in (X[:20], X[20:40])]
     solvers = [Nystrom(50, **plain), Nystrom(20), Nystrom(20, **plain), Nystrom(50), *given]
-    frame = (result := compare(rbf("auto"), X, solvers)).to_frame()
+    result = compare(rbf("auto"), X, solvers)
+    frame = result.to_frame()
     assert frame.setting[0] == "nystrom 50 (correct=False, landmarks=uniform)"
     assert list(frame.n_landmarks[:4]) == list(frame["size"][:4]) == [50, 20, 20, 50]
     assert list(frame.landmarks[:2]) == ["uniform", "auto"] and frame.setting.is_unique

@@ -17,6 +17,7 @@ from sklearn.preprocessing import StandardScaler
 from scalable_kpca import InputError, KernelPCA, KernelWarning, load, tune
 from scalable_kpca.analysis.targets import Target
 
+from ..commands import assert_refused
 from ..reference import gaussian
 from ..table import rbf
 
@@ -59,10 +60,10 @@ def test_classes_are_told_from_quantities(y, metric):
     ("y", "scoring", "message"),
     [
         (np.where(ROWS, 1, np.nan), None, "missing"),
-        (ROWS * 0, None, "two different values"),
+        (ROWS * 0, None, "5 rows"),
         (ROWS.astype(str), None, "200 classes"),
-        (["a", "b"] * 100, "r2", "needs a target of numbers"),
-        (ROWS, "f1", "scoring must be"),
+        (["a", "b"] * 100, "r2", "R².*scoring"),
+        (ROWS, "f1", "scoring.*'f1'"),
     ],
 )
 def test_a_bad_target_is_named(y, scoring, message):
@@ -88,18 +89,19 @@ def test_the_stated_score_of_a_quantity_holds_on_new_rows():
     assert choice.score == pytest.approx(found, abs=0.02)
     assert [ax.has_data() for ax in choice.plot().axes_] == [True, True]
     plt.close("all")
-    with pytest.warns(KernelWarning, match="beyond it"):
+    with pytest.warns(KernelWarning, match=r"\b0\.01\b.*gammas"):
         tune(rbf("auto"), X[:400], [1e-5, 1e-4, 1e-2], y=y[:400])
 
 
-def test_a_kernel_without_gamma_gets_the_fewest_components_that_serve():
+def test_a_kernel_without_gamma_gets_the_fewest_components_that_predict():
     X = gaussian(300, 6) * [9, 7, 5, 0.1, 0.1, 0.1]
     choice = tune(KernelPCA(random_state=0), X, y=X[:, :3].sum(axis=1))
     assert (choice.gamma, choice.n_components) == (None, 3)
 
 
 def test_a_picture_has_the_gamma_of_the_highest_trustworthiness():
-    X, gammas = make_swiss_roll(300, random_state=0)[0], [1e-3, 1e-2, 0.05, 1]
+    X = make_swiss_roll(300, random_state=0)[0]
+    gammas = [1e-3, 1e-2, 0.05, 1]
     choice = tune(rbf("auto"), X, gammas, purpose="picture")
     pictures = (rbf("exact", 2, gamma=gamma).fit_transform(X) for gamma in gammas[:3])
     expected = [trustworthiness(X, each, n_neighbors=10) for each in pictures]
@@ -124,26 +126,26 @@ def test_fit_tune_does_what_the_two_commands_do(kpca):
     assert (
         kpca("compare x.csv --target ring --solvers exact --json").json["cv_metric"] == "accuracy"
     )
-    assert "only with --tune" in kpca("fit x.csv -o one --target ring").err
-    assert "leave them out" in kpca("fit x.csv -o one --tune -k 3").err
+    assert_refused(kpca("fit x.csv -o one --target ring"), "--target", "--tune")
+    assert_refused(kpca("fit x.csv -o one --tune -k 3"), "--tune", "-k")
 
 
 @pytest.mark.parametrize(
-    ("gap", "flags", "message"),
+    ("gap", "flags", "named"),
     [
-        ("", "", "missing in 2 of 150 sampled rows, such as line 5"),
-        ("?", "", "--missing drop"),
-        ("-999", "--na-values=-999", "-999 lies far"),
-        ("<LOD", "--na-values <LOD", "also '<LOD', in line 5"),
+        ("", "", ["2 of 150", "line 5"]),
+        ("?", "", ["--missing drop"]),
+        ("-999", "--na-values=-999", ["--na-values=-999"]),
+        ("<LOD", "--na-values <LOD", ["'<LOD'", "line 5"]),
     ],
 )
-def test_a_target_is_read_by_the_rules_of_a_feature(kpca, gap, flags, message):
+def test_a_target_is_read_by_the_rules_of_a_feature(kpca, gap, flags, named):
     X = gaussian(150, 2)
     table = pd.DataFrame(X, columns=["a", "b"]).assign(y=(5 + X[:, 0]).round(3).astype(str))
     table.loc[[3, 40], "y"] = gap
     table.to_csv("x.csv", index=False)
     line = "tune x.csv --target y --kernel linear --json"
-    assert message in kpca(line).err
+    assert_refused(kpca(line), *named)
     said = kpca(f"{line} --missing drop {flags}").json
     assert said["metric"] == "r2" and said["score"] > 0.999
 

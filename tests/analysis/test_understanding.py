@@ -17,6 +17,7 @@ from scalable_kpca import InputError, KernelPCA, ScoresDisplay, load, tune
 from scalable_kpca.analysis.chart import control_chart, merge_ranges, ranges_of
 from scalable_kpca.kernels import RBF
 
+from ..commands import assert_refused
 from ..reference import Naive, assert_close, gaussian
 from ..table import rbf
 
@@ -30,10 +31,10 @@ def closed():
 
 
 def factors(n_rows=150, count=2):
+    """Four noisy columns for each of `count` factors."""
     rng = np.random.default_rng(0)
-    return rng.normal(size=(n_rows, count)).repeat(4, axis=1) + 0.3 * rng.normal(
-        size=(n_rows, 4 * count)
-    )
+    common = rng.normal(size=(n_rows, count)).repeat(4, axis=1)
+    return common + 0.3 * rng.normal(size=common.shape)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -45,7 +46,8 @@ def test_nothing_stands_above_independent_noise(seed):
 
 
 def test_the_chosen_gamma_separates_two_rings():
-    choice = tune(estimator := rbf("auto"), RINGS)
+    estimator = rbf("auto")
+    choice = tune(estimator, RINGS)
     scores = choice.estimator.fit_transform(RINGS)
     assert LogisticRegression(C=100).fit(scores, RING).score(scores, RING) > 0.99
     assert estimator.gamma is None and len(choice.plot().axes_) == 2
@@ -58,11 +60,13 @@ def test_with_a_linear_kernel_it_counts_the_factors(convert):
 
 
 def test_the_evidence_is_that_of_a_naive_analysis():
-    X, rng = factors(), np.random.default_rng(1)
+    X = factors()
+    rng = np.random.default_rng(1)
     choice = tune(rbf("auto", kernel=RBF(9.0)), X, [0.05, 0.01])
     copies = [Naive(rng.permuted(X, axis=0), 9, gamma=0.05).values for _ in range(19)]
     above = (Naive(X, 9, gamma=0.05).values - np.quantile(copies, 0.95, axis=0)) / 150
-    (_, row), count = choice.to_frame().itertuples(), (above < 0).argmax()
+    (_, row) = choice.to_frame().itertuples()
+    count = (above < 0).argmax()
     assert row.n_components == count and choice.estimator.kernel.gamma == choice.gamma == 0.05
     assert row.excess == pytest.approx(above[:count].sum(), 0.05)
     with pytest.raises(InputError, match="2 columns"):
@@ -70,14 +74,17 @@ def test_the_evidence_is_that_of_a_naive_analysis():
 
 
 def test_score_is_that_of_pca_for_the_linear_kernel(X):
-    pca, new = PCA(2).fit(X), gaussian(50, seed=1)
+    pca = PCA(2).fit(X)
+    new = gaussian(50, seed=1)
     expected = -((pca.inverse_transform(pca.transform(new)) - new) ** 2).sum(axis=1).mean()
     assert KernelPCA(2).fit(X).score(da.from_array(new, 20)) == pytest.approx(expected, 1e-10)
 
 
 def test_score_is_the_share_of_the_kernel_that_the_components_hold(X):
-    new, truth = gaussian(50, seed=1), Naive(X, 4)
-    expected = (truth.transform(new) ** 2).sum(axis=1).mean()  # k(x, x) is 1
+    new = gaussian(50, seed=1)
+    truth = Naive(X, 4)
+    # The share is of the mean k(x, x), which is 1 for this kernel.
+    expected = (truth.transform(new) ** 2).sum(axis=1).mean()
     assert rbf("exact").fit(X).score(new) == pytest.approx(expected, 1e-9)
 
 
@@ -103,7 +110,8 @@ def test_loadings_are_correlations(X, convert):
 def test_each_dot_has_its_row_s_scores_and_colour(X):
     labels = pd.Series(np.where(X[:, 0] > 0, "$right$", "left"), name="side").mask(X[:, 1] > 2)
     display = ScoresDisplay.from_estimator(rbf("exact").fit(X), X, color=labels)
-    truth, dots = Naive(X, 2), np.array(display.scatter_.get_offsets())
+    truth = Naive(X, 2)
+    dots = np.array(display.scatter_.get_offsets())
     rows = np.linalg.norm(dots[:, None] - truth.scores, axis=2).argmin(axis=1)
     assert_close(dots, truth.scores[rows], 1e-8)
     pairs = set(
@@ -119,10 +127,8 @@ def test_many_rows_one_component_and_a_number():
     X = pd.DataFrame(gaussian(60_000), columns=[*"abc"])
     display = ScoresDisplay.from_estimator(KernelPCA(1).fit(X), X, color="a")
     assert "50,000 rows, drawn from 60,000" in display.ax_.get_title()
-    assert (
-        abs(np.corrcoef(display.scatter_.get_offsets()[:, 0], display.scatter_.get_array())[0, 1])
-        > 0.99
-    )
+    dots = display.scatter_
+    assert abs(np.corrcoef(dots.get_offsets()[:, 0], dots.get_array())[0, 1]) > 0.99
     with pytest.raises(InputError, match="60,000 rows"):
         ScoresDisplay.from_estimator(KernelPCA(1).fit(X), X, color=[1, 2])
 
@@ -151,26 +157,22 @@ def test_monitoring(kpca):
     new.assign(unit=[*"xyz"]).to_csv("new.csv", index=False)
     kpca("fit train.csv -o model")
     line = "score model new.csv -o s.csv --id-column unit --top 2 --plot chart.png --json"
-    assert "kpca calibrate" in kpca(line).err
+    assert_refused(kpca(line), "kpca calibrate")
     limit = kpca(f"{line} --calibrate normal.csv").json["alarm_threshold"]
     assert kpca("calibrate model normal.csv -o model --json").json["alarm_threshold"] == limit
     assert kpca(line).json["alarms"] == 1 and load("model").threshold_ == limit
-    assert pd.read_csv("s.csv").loc[1, ["unit", "top_column", "top_column_2"]].tolist() == [
-        "y",
-        "pace",
-        "heat",
-    ]
-    assert load("model").contributions(new, as_frame=True).loc[1].nlargest(2).index.tolist() == [
-        "pace",
-        "heat",
-    ]
+    alarm = pd.read_csv("s.csv").loc[1]
+    assert (alarm.unit, alarm.top_column, alarm.top_column_2) == ("y", "pace", "heat")
+    shares = load("model").contributions(new, as_frame=True).loc[1]
+    assert list(shares.nlargest(2).index) == ["pace", "heat"]
 
 
 def test_a_long_chart_loses_no_peak():
-    statistics = np.zeros((10_000, 3)) + [1, 0, 0] * np.ones(3)
-    statistics[7777] = 50, 0, 1
-    ranges = merge_ranges(
-        *(ranges_of(5, 0, 3, statistics[a:b], a) for a, b in ((0, 7778), (7778, 10_000)))
-    )
+    statistics = np.tile([1.0, 0, 0], (10_000, 1))
+    statistics[7777] = [50, 0, 1]
+    # The two blocks meet inside the bin of the peak.
+    first = ranges_of(width=5, column=0, limit=3, statistics=statistics[:7778], start=0)
+    second = ranges_of(width=5, column=0, limit=3, statistics=statistics[7778:], start=7778)
+    ranges = merge_ranges(first, second)
     (ax,) = control_chart(ranges, 10_000, "error", 3).axes
     assert len(ranges) == 2000 and ax.lines[0].get_xydata().tolist() == [[7775, 50]]

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from ..commands import assert_refused
 from ..reference import Naive, assert_close, gaussian, score_error
 
 
@@ -61,31 +62,32 @@ def test_standardize_is_suggested_for_uneven_columns(kpca, X):
 
 
 @pytest.mark.parametrize(
-    ("line", "message"),
+    ("line", "named"),
     [
-        ("fit absent.csv -o m", "no data file at absent.csv"),
-        ("fit x.npy", "-o MODEL"),
-        ("fit x.npy -o x.npy", "another output name"),
-        ("fit x.npy -o absent/m", "Cannot write absent/m"),
-        ("fit x.npy -o m --scores absent/s.npy", "Cannot write absent/s.npy"),
-        ("fit x.npy -o m --scores s.txt", ".parquet"),
-        ("fit x.npy -o m -k 0", "expected a count"),
-        ("fit x.npy -o m --solver exact --landmarks 5", "--solver nystrom"),
-        ("fit x.npy -o m --memory-limit 4", "--memory-limit to at least 1MB"),
-        ("fit x.npy -o m --memory-limit 1kB", "--memory-limit to at least 1MB"),
-        ("fit x.npy -o m --workers 1 --worker-memory 4", "at least 400MB"),
-        ("fit x.npy -o m --solver exact -k 99 --memory-limit 1MB", "Raise --memory-limit"),
-        ("fit x.npy -o m --scores ./", "another output name"),
-        ("fit x.npy -o m --workers 1 --threads 1", "not allowed with"),
-        ("fit x.npy -o m --cluster lsf", "bsub"),
-        ("compare x.npy --solvers exact:5", "nystrom:500"),
-        ("info x.npy", "not a scalable_kpca model"),
-        ("info absent", "absent"),
+        ("fit absent.csv -o m", ["absent.csv"]),
+        ("fit x.npy", ["-o MODEL"]),
+        ("fit x.npy -o x.npy", ["x.npy", "output"]),
+        ("fit x.npy -o absent/m", ["absent/m"]),
+        ("fit x.npy -o m --scores absent/s.npy", ["absent/s.npy"]),
+        ("fit x.npy -o m --scores s.txt", [".parquet"]),
+        ("fit x.npy -o m -k 0", ["-k", "'0'"]),
+        ("fit x.npy -o m --solver exact --landmarks 5", ["--solver nystrom"]),
+        ("fit x.npy -o m --memory-limit 4", ["--memory-limit", "1MB"]),
+        ("fit x.npy -o m --memory-limit 1kB", ["--memory-limit", "1MB"]),
+        ("fit x.npy -o m --workers 1 --worker-memory 4", ["--worker-memory", "400MB"]),
+        ("fit x.npy -o m --solver exact -k 99 --memory-limit 1MB", ["--memory-limit", "exact"]),
+        ("fit x.npy -o m --scores ./", ["./", "output"]),
+        ("fit x.npy -o m --workers 1 --threads 1", ["--workers", "--threads"]),
+        ("fit x.npy -o m --cluster lsf", ["bsub"]),
+        ("compare x.npy --solvers exact:5", ["--solvers", "exact:5"]),
+        ("info x.npy", ["x.npy", "model"]),
+        ("info absent", ["absent"]),
     ],
 )
-def test_a_mistake_gets_a_message_before_any_work(kpca, line, message):
+def test_a_mistake_gets_a_message_before_any_work(kpca, line, named):
     outcome = kpca(line)
-    assert (outcome.status, outcome.out) == (2, "") and message in outcome.err
+    assert_refused(outcome, *named)
+    assert outcome.out == ""
     assert [path.name for path in Path().iterdir()] == ["x.npy"]
 
 
@@ -132,20 +134,20 @@ def test_the_demo_draws_explains_and_suggests_commands_that_run(kpca, X):
 
 def test_a_model_is_not_written_over_a_table(kpca, X):
     np.save("x.npy", X)
-    refused = kpca("fit x.npy -o scores.csv")
-    assert refused.status == 2 and "--scores scores.csv" in refused.err
+    assert_refused(kpca("fit x.npy -o scores.csv"), "--scores scores.csv")
 
 
 def test_columns_matched_by_position_get_a_warning(kpca, X):
     np.savetxt("named.csv", X, delimiter=",", header="a,b,c", comments="")
     np.savetxt("bare.csv", X, delimiter=",")
     kpca("fit named.csv -o model")
-    assert "in this order: a, b, c" in kpca("transform model bare.csv -o s.csv").err
+    assert re.search("warning: .*a, b, c", kpca("transform model bare.csv -o s.csv").err)
     assert "warning" not in kpca("transform model named.csv -o s.csv").err
 
 
 def test_score_tol_and_the_errors_that_a_fit_prints(kpca):
-    np.save("many.npy", np.tile(X := gaussian(400), (100, 1)))
+    X = gaussian(400)
+    np.save("many.npy", np.tile(X, (100, 1)))
     line = "fit many.npy -o model -k 3 --gamma 0.3 --score-tol 1e-3 --scores scores.npy"
     result = kpca(f"{line} --json").json
     assert score_error(np.load("scores.npy")[:400], Naive(X, 3, gamma=0.3).scores) < 1e-3
@@ -153,7 +155,14 @@ def test_score_tol_and_the_errors_that_a_fit_prints(kpca):
     assert "score error" in kpca("info model").out
 
 
-@pytest.mark.parametrize("flags", ["--degree 2", "--nu 0.5", "--jobs 4", "--worker-memory 2GB"])
-def test_a_flag_that_would_have_no_effect_is_refused(kpca, flags):
-    outcome = kpca(f"fit x.npy -o model {flags}")
-    assert outcome.status == 2 and "has an effect only with" in outcome.err
+@pytest.mark.parametrize(
+    ("flag", "value", "needed"),
+    [
+        ("--degree", "2", "--kernel poly"),
+        ("--nu", "0.5", "--kernel matern"),
+        ("--jobs", "4", "--cluster"),
+        ("--worker-memory", "2GB", "--workers"),
+    ],
+)
+def test_a_flag_that_would_have_no_effect_is_refused(kpca, flag, value, needed):
+    assert_refused(kpca(f"fit x.npy -o model {flag} {value}"), flag, needed)

@@ -15,6 +15,7 @@ import zarr
 from scalable_kpca.io.writing import scores, spool
 from scalable_kpca.parallel.checkpoint import Checkpoint
 
+from ..commands import assert_refused
 from ..processes import KPCA, started, wait_for
 from ..reference import assert_close, gaussian
 
@@ -28,21 +29,23 @@ READERS = {
 
 def write_parts(n_rows, n_parts=8, seed=0):
     Path("data").mkdir(exist_ok=True)
-    table = (
-        pd.DataFrame(gaussian(n_rows, seed=seed), columns=[*"abc"]).rename_axis("id").reset_index()
-    )
+    table = pd.DataFrame(gaussian(n_rows, seed=seed), columns=[*"abc"])
+    table.insert(0, "id", np.arange(n_rows))
     for number, rows in enumerate(np.array_split(np.arange(n_rows), n_parts)):
         table.iloc[rows].to_parquet(f"data/{number}.parquet", index=False)
 
 
-def stop_after(monkeypatch, owner, name, count, counts=lambda *args: True):
-    real, calls = getattr(owner, name), []
+def stop_after(monkeypatch, owner, name, count, is_counted=lambda *args: True):
+    """Interrupt the command after so many counted calls of a function. Returns all such calls."""
+    real = getattr(owner, name)
+    calls = []
 
     def stopping(*args):
         result = real(*args)
-        calls.append(counts(*args))
-        if calls[-1] and sum(calls) == count:
-            raise KeyboardInterrupt
+        if is_counted(*args):
+            calls.append(name)
+            if len(calls) == count:
+                raise KeyboardInterrupt
         return result
 
     monkeypatch.setattr(owner, name, stopping)
@@ -63,13 +66,11 @@ def test_a_pass_goes_on_from_where_it_was_stopped(kpca, monkeypatch, flags, n_ro
     line = f"{FIT} {flags} --memory-limit 8MB --threads 1"
     expected = kpca(line.replace("saved", "other")).json["eigenvalues"]
     monkeypatch.setattr("scalable_kpca.parallel.costs.LONGEST_WAVE_NS", 0)
-    stop_after(
-        monkeypatch,
-        Checkpoint,
-        "save",
-        1,
-        lambda _, path, __: "begun" in path.name and step in path.name,
-    )
+
+    def saves_part_of_the_step(checkpoint, path, value):
+        return "begun" in path.name and step in path.name
+
+    stop_after(monkeypatch, Checkpoint, "save", 1, saves_part_of_the_step)
     with dask.config.set({"kpca.checkpoint-seconds": 0}):
         assert kpca(line).status == 130
     resumed = kpca(line.replace("threads 1", "threads 2"))
@@ -87,8 +88,10 @@ def test_scores_go_on_from_where_they_were_stopped(kpca, monkeypatch, output):
     Path("model").unlink()
     calls = stop_after(monkeypatch, spool, "_scores_to_disk", 3)
     assert kpca(f"{line} --threads 1").status == 130 and not Path("model").exists()
-    os.truncate(min(Path("saved").glob("rows-*/*.arrow")), 99)
-    assert re.search(r"is damaged.*\nResumed from the checkpoint: \d+% of s", kpca(line).err)
+    damaged = min(Path("saved").glob("rows-*/*.arrow"))
+    os.truncate(damaged, 99)
+    said = kpca(line).err
+    assert re.search(rf"{re.escape(damaged.name)}.*\nResumed from the checkpoint: \d+% of s", said)
     assert len(calls) > 3 and not list(Path("saved").glob("rows-*"))
     assert_close(READERS[output](), expected, 1e-8)
 
@@ -111,12 +114,9 @@ def test_without_its_manifest_a_folder_revives_no_other_fit(kpca):
     Path("saved/checkpoint.json").unlink()
     write_parts(3000, seed=1)
     found = kpca(f"{FIT} --landmarks 20")
-    assert "belong to another fit" in found.err and "Resumed" not in found.err
-    assert_close(
-        found.json["eigenvalues"],
-        kpca(f"{FIT} --landmarks 20 --checkpoint new").json["eigenvalues"],
-        1e-12,
-    )
+    assert re.search(r"\bsaved\b.*another fit", found.err) and "Resumed" not in found.err
+    expected = kpca(f"{FIT} --landmarks 20 --checkpoint new").json["eigenvalues"]
+    assert_close(found.json["eigenvalues"], expected, 1e-12)
 
 
 def test_copied_data_resumes_and_other_data_is_refused(kpca):
@@ -125,7 +125,7 @@ def test_copied_data_resumes_and_other_data_is_refused(kpca):
     write_parts(3000, n_parts=8)
     assert "Resumed from the checkpoint: feature covariance" in kpca(f"{FIT} --landmarks 20").err
     write_parts(3000, seed=1)
-    assert "different data" in kpca(f"{FIT} --landmarks 20").err
+    assert_refused(kpca(f"{FIT} --landmarks 20"), "saved", " data")
 
 
 @pytest.mark.slow
@@ -156,13 +156,19 @@ def test_a_cluster_job_that_is_killed_in_every_run_still_finishes(kpca):
     write_parts(2_000_000, 40)
     line = f"{FIT} --landmarks 600 --scores s/"
     kpca(line.replace("saved", "other"))
-    expected, log = READERS["s/"](), ""
+    expected = READERS["s/"]()
+    log = ""
     command = [*KPCA, *line.split(), "--workers", "2", "--worker-cores", "1"]
     eager = os.environ | {"DASK_KPCA__CHECKPOINT_SECONDS": "0"}
-    for sign, number in (("begun-*-pass_1-*", signal.SIGKILL), ("rows-*/*.arrow", signal.SIGUSR1)):
+    # Each run is stopped once its checkpoint has such a file.
+    stops = [
+        ("begun-*-pass_1-*", os.killpg, signal.SIGKILL),
+        ("rows-*/*.arrow", os.kill, signal.SIGUSR1),
+    ]
+    for pattern, send, number in stops:
         with started(command, env=eager, start_new_session=True) as child:
-            wait_for(lambda sign=sign: any(Path("saved").glob(sign)))
-            (os.killpg if number == signal.SIGKILL else os.kill)(child.pid, number)
+            wait_for(lambda pattern=pattern: any(Path("saved").glob(pattern)))
+            send(child.pid, number)
             log += child.communicate(timeout=60)[1]
         assert child.returncode
     log += subprocess.run(command, capture_output=True, text=True, check=True).stderr

@@ -9,6 +9,7 @@ from scipy import sparse
 
 import scalable_kpca
 from scalable_kpca import InputError, KernelPCA
+from scalable_kpca.errors import KernelOverflowError
 from scalable_kpca.solvers import Nystrom, RandomFourier
 
 from ..reference import assert_close, gaussian
@@ -23,14 +24,14 @@ def test_a_value_that_is_not_finite_is_located(solver, value, word, form, X):
     before = fitted.transform(X[:5])
     X[199, 2] = value
     for call in (fitted.fit, fitted.transform):
-        with pytest.raises(InputError, match=f"{word} at row 199, column 2"):
+        with pytest.raises(InputError, match=rf"{word}.*row 199\b.*column 2\b"):
             np.asarray(call(form(X)))
     assert_close(fitted.transform(X[:5]), before, 0)
 
 
 @any_kernel_solvers
 def test_an_overflowing_polynomial(solver, X):
-    with pytest.raises(InputError, match=r"overflows.*standardize=True"):
+    with pytest.raises(KernelOverflowError, match="standardize=True"):
         KernelPCA(2, kernel="poly", degree=60, solver=solver).fit(1e4 * X)
 
 
@@ -42,7 +43,7 @@ def test_no_rows(empty):
 
 @pytest.mark.parametrize("form", [np.asarray, da.from_array])
 def test_wrong_columns(form, X):
-    with pytest.raises(ValueError, match=r"2 features.*expecting 3"):
+    with pytest.raises(ValueError, match=r"\b2 features.*\b3 features"):
         KernelPCA(2).fit(X).transform(form(X[:, :2]))
 
 
@@ -53,18 +54,29 @@ def test_all_components_of_a_million_rows_are_refused(solver):
 
 
 @pytest.mark.parametrize(
-    "options",
+    ("name", "value"),
     [
-        *({"n_components": value} for value in (0, -1, 1.5, True, "all")),
-        *({"gamma": value} for value in (-1, np.nan, "auto")),
-        *({"kernel": "gauss"}, {"solver": "fast"}, {"eigen_solver": "lobpcg"}, {"tol": -1}),
-        *({"memory_limit": "lots"}, {"n_jobs": 0}, {"max_iter": 0}, {"standardize": "yes"}),
+        ("n_components", 0),
+        ("n_components", -1),
+        ("n_components", 1.5),
+        ("n_components", True),
+        ("n_components", "all"),
+        ("gamma", -1),
+        ("gamma", np.nan),
+        ("gamma", "auto"),
+        ("kernel", "gauss"),
+        ("solver", "fast"),
+        ("eigen_solver", "lobpcg"),
+        ("tol", -1),
+        ("memory_limit", "lots"),
+        ("n_jobs", 0),
+        ("max_iter", 0),
+        ("standardize", "yes"),
     ],
-    ids=str,
 )
-def test_a_bad_setting_is_named(options, X):
-    with pytest.raises(InputError, match=next(iter(options))):
-        KernelPCA(**options).fit(X)
+def test_a_bad_setting_is_named(name, value, X):
+    with pytest.raises(InputError, match=name):
+        KernelPCA(**{name: value}).fit(X)
 
 
 @pytest.mark.parametrize(
@@ -83,7 +95,7 @@ def test_a_bad_solver_option_is_named(solver, name, X):
 
 
 def test_a_precomputed_kernel_must_be_square_and_symmetric(X):
-    for K, fault in ((X, "square"), (gaussian(9, 9), "symmetric")):
+    for K, fault in ((X, "200 x 3"), (gaussian(9, 9), "symmetric")):
         with pytest.raises(InputError, match=fault):
             KernelPCA(2, kernel="precomputed").fit(K)
 

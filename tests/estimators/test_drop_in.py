@@ -23,11 +23,15 @@ from ..reference import Naive, assert_close, gaussian, kernel_matrix
 from ..table import every_solver, rbf
 
 SCRIPTS = [
-    *({"kernel": name} for name in ("linear", "rbf", "poly", "cosine")),
+    {"kernel": "linear"},
+    {"kernel": "rbf"},
+    {"kernel": "poly"},
+    {"kernel": "cosine"},
     {"kernel": "sigmoid", "gamma": 0.01},
     {"kernel": "poly", "degree": 2, "coef0": 0.3, "gamma": 2},
     {"kernel": lambda x, y, power: (x @ y) ** power, "kernel_params": {"power": 2}},
-    *({"kernel": "rbf", "eigen_solver": name} for name in ("dense", "arpack")),
+    {"kernel": "rbf", "eigen_solver": "dense"},
+    {"kernel": "rbf", "eigen_solver": "arpack"},
     {"kernel": "rbf", "eigen_solver": "randomized", "iterated_power": 30, "random_state": 1},
     {"kernel": "rbf", "tol": 0, "max_iter": 99, "n_jobs": -1, "copy_X": False},
     {"n_components": None},
@@ -37,8 +41,11 @@ SCRIPTS = [
 
 @pytest.mark.parametrize("options", SCRIPTS)
 def test_the_same_numbers_as_scikit_learn(options):
-    X, new, options = abs(gaussian(70)), abs(gaussian(9, seed=1)), {"n_components": 3} | options
-    ours, theirs = KernelPCA(**options), decomposition.KernelPCA(**options)
+    X = abs(gaussian(70))
+    new = abs(gaussian(9, seed=1))
+    options = {"n_components": 3} | options
+    ours = KernelPCA(**options)
+    theirs = decomposition.KernelPCA(**options)
     assert_close(ours.fit_transform(X), theirs.fit_transform(X), 1e-8)
     assert_close(ours.transform(new), theirs.transform(new), 1e-8)
     for name in ("eigenvalues_", "eigenvectors_", "X_fit_", "gamma_", "n_features_in_"):
@@ -62,15 +69,14 @@ def test_the_other_pairwise_names(name):
 
 
 def test_every_parameter_is_taken_with_its_default():
-    ours, theirs = (inspect.signature(c).parameters for c in (KernelPCA, decomposition.KernelPCA))
-    assert {name for name in theirs if ours[name].default != theirs[name].default} == {
-        "alpha",
-        "tol",
-    }
+    ours = inspect.signature(KernelPCA).parameters
+    theirs = inspect.signature(decomposition.KernelPCA).parameters
+    different = {name for name in theirs if ours[name].default != theirs[name].default}
+    assert different == {"alpha", "tol"}
 
 
 def test_naming_both_kinds_of_solver_is_an_error(X):
-    with pytest.raises(InputError, match="Both solver and eigen_solver"):
+    with pytest.raises(InputError, match=r"\bsolver\b.*\beigen_solver\b"):
         KernelPCA(2, solver="exact", eigen_solver="dense").fit(X)
 
 
@@ -112,7 +118,8 @@ def test_pickling_and_cloning(solver, X):
 
 
 def test_data_frames(X):
-    frame, expected = pd.DataFrame(X, columns=[*"abc"], index=range(5, 205)), Naive(X, 4).scores
+    frame = pd.DataFrame(X, columns=[*"abc"], index=range(5, 205))
+    expected = Naive(X, 4).scores
     fitted = rbf("auto").set_output(transform="pandas")
     out = fitted.fit_transform(frame)
     assert list(fitted.feature_names_in_) == [*"abc"] and out.index.equals(frame.index)
@@ -122,7 +129,7 @@ def test_data_frames(X):
     assert_close(out.to_numpy(), expected, 1e-9)
     lazy = rbf("auto").fit(dd.from_pandas(frame, npartitions=3))
     assert_close(lazy.transform(dd.from_pandas(frame, npartitions=4)).compute(), expected, 1e-9)
-    with pytest.raises(ValueError, match="feature names should match"):
+    with pytest.raises(ValueError, match="feature names"):
         lazy.transform(dd.from_pandas(frame[[*"cba"]], npartitions=2))
 
 
@@ -135,5 +142,5 @@ def test_pandas_output_keeps_the_index_of_a_dask_dataframe(X):
 
 def test_text_and_date_columns_are_named(X):
     frame = pd.DataFrame(X, columns=[*"abc"]).assign(name="x", day=pd.Timestamp(2020, 1, 1))
-    with pytest.raises(ValueError, match="not numeric: name, day"):
+    with pytest.raises(ValueError, match=r"\bname, day\b"):
         rbf("exact").fit(frame)

@@ -13,6 +13,11 @@ from ..reference import Naive, assert_close, eigenvalue_error, fourier_spectrum,
 from ..table import EXACT, any_kernel_solvers, every_solver, exact_solvers, rbf
 
 
+def gammas_in(warning):
+    """The values of gamma that a warning names."""
+    return [float(text) for text in re.findall(r"gamma=(\d[\d.e+-]*)", str(warning.message))]
+
+
 @every_solver
 @pytest.mark.parametrize("kernel", ["rbf", "laplacian", "matern"])
 def test_a_timestamp_changes_nothing(solver, kernel, X):
@@ -31,11 +36,14 @@ def test_linear_float32_far_from_the_origin(solver, X):
 
 @every_solver
 def test_a_kernel_that_is_the_identity(solver):
+    X = 100 * gaussian(200, 10)
     with pytest.warns(KernelPCAWarning) as caught:
-        fitted = KernelPCA(5, kernel="rbf", solver=solver).fit(X := 100 * gaussian(200, 10))
-    assert re.search(r"too large.*Try gamma=\d", str(caught.pop(KernelWarning).message))
+        fitted = KernelPCA(5, kernel="rbf", solver=solver).fit(X)
+    used, advised = gammas_in(caught.pop(KernelWarning))
+    assert used == 0.1 and advised < used / 100
     expected = np.ones(5)
-    if solver == "fourier":  # random features spread a flat spectrum by Marchenko and Pastur's law
+    if solver == "fourier":
+        # Random features spread a flat spectrum by Marchenko and Pastur's law.
         expected = fourier_spectrum(X, fitted)[:5]
         assert expected[0] == pytest.approx((1 + (200 / 1000) ** 0.5) ** 2, rel=0.1)
     assert_close(fitted.eigenvalues_, expected, 1e-8)
@@ -43,8 +51,10 @@ def test_a_kernel_that_is_the_identity(solver):
 
 @every_solver
 def test_a_kernel_that_is_constant(solver, X):
-    with pytest.warns(KernelWarning, match=r"too small.*Try gamma=\d"):
+    with pytest.warns(KernelWarning) as caught:
         fitted = rbf(solver, 3, gamma=1e-9).fit(X)
+    used, advised = gammas_in(caught.pop(KernelWarning))
+    assert used == 1e-9 and advised > 100 * used
     expected = 2e-9 * Naive(X, 3, kernel="linear").values
     assert eigenvalue_error(fitted.eigenvalues_, expected) < (0.2 if solver == "fourier" else 1e-4)
 
@@ -64,7 +74,7 @@ def test_an_indefinite_kernel(solver, X):
     truth = Naive(X, 8, **kernel)
     assert -truth.spectrum[-1] > truth.values[-1]
     assert_close(KernelPCA(8, solver=solver, **kernel).fit_transform(X), truth.scores, 1e-6)
-    with pytest.warns(KernelWarning, match="not positive semi-definite"):
+    with pytest.warns(KernelWarning, match=re.escape(f"{truth.spectrum[-1]:.3g}")):
         values = KernelPCA(solver=solver, **kernel).fit(X).eigenvalues_
     assert values.min() > 0
     assert_close(values.sum(), truth.spectrum[truth.spectrum > 0].sum(), 1e-6)
@@ -124,8 +134,9 @@ def test_any_type_and_layout_is_read_and_left_unchanged(solver):
         assert_close(rbf(solver).fit_transform(data), expected, 1e-9)
 
 
-def test_the_model_keeps_its_own_rows(X):
-    fitted, before = rbf("exact").fit(X), X.copy()
+def test_the_model_keeps_a_copy_of_its_rows(X):
+    fitted = rbf("exact").fit(X)
+    before = X.copy()
     X[:] = 0
     assert_close(fitted.transform(before), Naive(before, 4).scores, 1e-9)
 
@@ -144,7 +155,7 @@ def test_parameters_beside_a_kernel_object_are_used_or_refused(X):
     for kernel in (RBF(), RBF(gamma=0.1)):
         assert_close(rbf("exact", kernel=kernel, gamma=0.1).fit(X).eigenvalues_, expected, 1e-10)
     for name, value in {"gamma": 0.5, "degree": 2, "kernel_params": {"nu": 0.5}}.items():
-        with pytest.raises(InputError, match=f"{name}=.* would be ignored.*kernel__gamma"):
+        with pytest.raises(InputError, match=f"{name}=.*kernel__gamma"):
             rbf("exact", kernel=RBF(gamma=0.1), **{name: value}).fit(X)
     for options in ({"kernel": np.dot, "gamma": 2}, {"kernel_params": {"gamma": 2}}):
         with pytest.raises(InputError, match="kernel_params"):

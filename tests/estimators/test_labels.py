@@ -52,7 +52,8 @@ def test_other_labels_are_matched_by_position():
 @pytest.mark.parametrize("solver", ["exact", "nystrom"])
 @pytest.mark.parametrize("kind", ["pandas", "polars"])
 def test_dask_input_gives_the_frame_that_set_output_asks_for(kind, solver, X):
-    estimator, expected = rbf(solver).set_output(transform=kind), rbf(solver).fit_transform(X)
+    estimator = rbf(solver).set_output(transform=kind)
+    expected = rbf(solver).fit_transform(X)
     for data in (da.from_array(X, 70), dd.from_pandas(pd.DataFrame(X), npartitions=3)):
         for frame in (estimator.fit_transform(data), estimator.transform(data)):
             assert type(frame).__module__.startswith(kind)

@@ -15,6 +15,7 @@ import pandas as pd
 from scipy import linalg, sparse
 
 from scalable_kpca import KernelPCA, KernelPCAWarning
+from scalable_kpca.errors import KernelOverflowError, RoundingError
 from scalable_kpca.solvers import Nystrom, RandomFourier
 
 from ..reference import kernel_matrix, weighted_spectrum
@@ -30,13 +31,15 @@ CONTAINERS = {
 
 def messy(rng, messes, n_rows):
     """The distinct rows, and for each row of the data which of them it is."""
-    n_distinct, width = min(n_rows, 500), rng.integers(3, 9)
+    n_distinct = min(n_rows, 500)
+    width = rng.integers(3, 9)
     X = rng.standard_normal((n_distinct, width)) * np.linspace(1.3, 0.7, width)
     if "heavy tails" in messes:
         X /= np.sqrt(rng.chisquare(3, (n_distinct, 1)) / 3)
     if "outlier" in messes:
         X[0] *= 10 ** rng.uniform(1, 3)
-    if "cluster" in messes:  # so far from a tight bulk that it carries a component
+    if "cluster" in messes:
+        # The cluster is so far from a tight bulk that it carries a component.
         X[1:13] = X[1:13] * 0.1 + 300
         X *= 0.01
     if "units" in messes:
@@ -48,7 +51,9 @@ def messy(rng, messes, n_rows):
     if "constant" in messes:
         X[:, -1] = 7.3
     which = np.r_[np.arange(n_distinct), rng.integers(14, n_distinct, n_rows - n_distinct)]
-    return X, which[np.argsort(X[which, 0])] if "sorted" in messes else rng.permutation(which)
+    if "sorted" in messes:
+        return X, which[np.argsort(X[which, 0])]
+    return X, rng.permutation(which)
 
 
 def reference(X, counts, kernel, gamma):
@@ -60,7 +65,13 @@ def reference(X, counts, kernel, gamma):
     centred = X.astype(np.longdouble) - np.median(X, axis=0)
     centred = ((centred - counts @ centred / counts.sum()) * np.sqrt(counts)[:, None]).astype(float)
     triangle = linalg.qr(centred, mode="r", pivoting=True)[0][: X.shape[1]]
-    return np.pad(linalg.svd(triangle.T, compute_uv=False, lapack_driver="gesvd") ** 2, (0, 9)), 0
+    singular_values = linalg.svd(triangle.T, compute_uv=False, lapack_driver="gesvd")
+    return np.pad(singular_values**2, (0, 9)), 0
+
+
+def one_of(rng, choices):
+    """Unlike `rng.choice`, this leaves the type of each choice as it is."""
+    return choices[rng.integers(len(choices))]
 
 
 def outcome(seed, large=False):
@@ -69,15 +80,19 @@ def outcome(seed, large=False):
         ["rbf", "rbf", "laplacian", "matern", "linear", "poly", "sigmoid", "cosine"]
     )
     solvers = ["auto", Nystrom(int(rng.choice([60, 200])))]
-    solvers += [] if large else ["exact", "lanczos", "block_lanczos"]
-    solvers += [RandomFourier(300)] if kernel in ("rbf", "laplacian", "matern") else []
-    solver, container = solvers[rng.integers(len(solvers))], rng.choice([*CONTAINERS])
-    dtype, tol = rng.choice(["float32", "float64"]), [None, None, 1e-2, 1e-4][rng.integers(4)]
+    if not large:
+        solvers += ["exact", "lanczos", "block_lanczos"]
+    if kernel in ("rbf", "laplacian", "matern"):
+        solvers.append(RandomFourier(300))
+    solver = one_of(rng, solvers)
+    container = rng.choice(list(CONTAINERS))
+    dtype = rng.choice(["float32", "float64"])
+    tol = one_of(rng, [None, None, 1e-2, 1e-4])
     messes = rng.choice(MESSES, rng.integers(1, 4), replace=False).tolist()
     n_rows = int(rng.choice([110_000, 250_000] if large else [300, 900, 1700]))
     X, which = messy(rng, messes, 900 if solver == "exact" else n_rows)
     X = X.astype(dtype)
-    gamma = [1 / X.shape[1], "median"][rng.integers(2)]
+    gamma = one_of(rng, [1 / X.shape[1], "median"])
     # The limit keeps `auto` from turning to an exact fit of so many rows.
     options = {
         "tol": tol if isinstance(solver, str) else None,
@@ -96,13 +111,12 @@ def outcome(seed, large=False):
         warnings.simplefilter("always")
         try:
             fitted.fit(CONTAINERS[container](X[which]))
-        except ValueError as error:
-            if "overflows" not in str(error) and "above rounding error" not in str(error):
-                raise
+        except (KernelOverflowError, RoundingError):
             return "refused", name
         reported = fitted.report_.estimated_error
     truth, noise = reference(X.astype(float), np.bincount(which), kernel, fitted.gamma_)
-    found, truth = fitted.eigenvalues_, np.maximum(truth[: fitted.n_components_], 0)
+    found = fitted.eigenvalues_
+    truth = np.maximum(truth[: fitted.n_components_], 0)
     # No claim is made below the output's own rounding, or below ten digits.
     slack = noise + 2 * np.finfo(dtype).eps * truth + 1e-10 * truth
     excess = (abs(found - truth) - slack) / np.maximum(truth, 1e-300)
@@ -111,9 +125,9 @@ def outcome(seed, large=False):
     name += f": off by {excess.max():.1e}, reported {reported:.1e}"
     if excess.max() <= 3 * reported:
         return "right", name
-    return "warned" if any(
-        issubclass(each.category, KernelPCAWarning) for each in caught
-    ) else "wrong", name
+    if any(issubclass(each.category, KernelPCAWarning) for each in caught):
+        return "warned", name
+    return "wrong", name
 
 
 def test_the_error_is_what_was_reported_and_few_fits_are_refused_or_warned_of():

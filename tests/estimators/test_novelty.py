@@ -16,7 +16,8 @@ from ..table import every_solver, rbf
 
 @every_solver
 def test_reconstruction_error(solver, X):
-    fitted, new = rbf(Nystrom(len(X)) if solver == "nystrom" else solver, 3).fit(X), X[:40] + 0.5
+    fitted = rbf(Nystrom(len(X)) if solver == "nystrom" else solver, 3).fit(X)
+    new = X[:40] + 0.5
     expected = Naive(X, 3).reconstruction_error(new)
     assert_close(fitted.reconstruction_error(new), expected, 0.2 if solver == "fourier" else 1e-7)
     lazy = fitted.reconstruction_error(da.from_array(new, 17))
@@ -30,7 +31,8 @@ def test_nystrom_counts_what_lies_outside_its_landmarks(X):
 
 
 def test_hotelling_t2(X):
-    detector, truth = NoveltyDetector(rbf("exact"), calibration_fraction=0).fit(X), Naive(X, 4)
+    detector = NoveltyDetector(rbf("exact"), calibration_fraction=0).fit(X)
+    truth = Naive(X, 4)
     expected = (truth.transform(X + 1) ** 2 / truth.scores.var(axis=0)).sum(axis=1)
     assert_close(detector.hotelling_t2(X + 1), expected, 1e-9)
 
@@ -51,7 +53,7 @@ def test_calibrating_on_a_given_set(X):
         detector.predict(X)
     drifted = da.from_array(1.5 * gaussian(999, seed=1), 300)
     assert (detector.calibrate(drifted).predict(drifted) == -1).sum().compute() == 99
-    with pytest.warns(AccuracyWarning, match="at least 10"):
+    with pytest.warns(AccuracyWarning, match=r"\b10 rows"):
         detector.calibrate(X[:5])
 
 
@@ -87,15 +89,17 @@ def autocorrelated(seed, n_rows=5000):
 
 
 def slow_with_noise(seed):
-    return autocorrelated(seed) * (np.arange(10) < 4) + 2 * gaussian(5000, 10, seed + 9)
+    slow = autocorrelated(seed)
+    slow[:, 4:] = 0
+    return slow + 2 * gaussian(5000, 10, seed + 9)
 
 
 def sorted_by_class(seed):
     rng = np.random.default_rng(seed)
     labels = np.r_[np.sort(rng.integers(8, size=800)), rng.integers(8, size=4200)]
-    return (3 * rng.normal(size=(8, 6)))[labels] + gaussian(5000, 6, seed) * (
-        1 + labels[:, None] / 8
-    )
+    centres = 3 * rng.normal(size=(8, 6))
+    spreads = 1 + labels[:, None] / 8
+    return centres[labels] + spreads * gaussian(5000, 6, seed)
 
 
 def heavy_tailed(seed):
@@ -103,7 +107,8 @@ def heavy_tailed(seed):
 
 
 def rare_levels(seed):
-    return 1.0 * (np.random.default_rng(seed).random((5000, 100)) < np.geomspace(1e-4, 0.3, 100))
+    draws = np.random.default_rng(seed).random((5000, 100))
+    return (draws < np.geomspace(1e-4, 0.3, 100)).astype(float)
 
 
 @pytest.mark.parametrize(
@@ -125,7 +130,9 @@ def test_a_gross_fault_is_always_an_alarm(statistic, kernel, tmp_path):
     estimator = rbf("auto", 2, kernel=kernel, gamma=0.1)
     NoveltyDetector(estimator, statistic=statistic, random_state=0).fit(X).save(tmp_path / "m")
     faults = {2: 2e-5, 3: 0.001, 4: 1e8, 0: 1e200}
-    faulty = np.median(X, axis=0) + np.eye(5)[[*faults]] * [[size] for size in faults.values()]
+    faulty = np.tile(np.median(X, axis=0), (len(faults), 1))
+    for row, (column, size) in enumerate(faults.items()):
+        faulty[row, column] += size
     detector = load(tmp_path / "m")
     assert list(detector.predict(np.vstack([faulty, np.median(X, axis=0)]))) == [-1] * 4 + [1]
     assert list(detector.contributions(faulty).argmax(axis=1)) == [*faults]
@@ -153,8 +160,9 @@ def test_rows_that_sit_on_the_limit_are_no_alarms_in_any_batch():
         lambda detector: detector.estimator_.fit(3 * gaussian()),
     ],
 )
-def test_a_limit_serves_only_what_it_was_set_for(change, X, tmp_path):
-    change(detector := NoveltyDetector(rbf("exact"), 0.1).fit(X))
+def test_a_limit_holds_only_for_what_it_was_set_for(change, X, tmp_path):
+    detector = NoveltyDetector(rbf("exact"), 0.1).fit(X)
+    change(detector)
     detector = pickle.loads(pickle.dumps(detector))
     for use, argument in ((detector.predict, X), (detector.save, tmp_path / "m")):
         with pytest.raises(NotFittedError, match="calibrate"):
@@ -162,6 +170,12 @@ def test_a_limit_serves_only_what_it_was_set_for(change, X, tmp_path):
     new = gaussian(999, seed=1)
     rate = np.mean(detector.calibrate(new).predict(new) == -1)
     assert rate == pytest.approx(detector.false_alarm_rate, abs=0.002)
+
+
+def test_a_pickled_detector_keeps_the_keys_of_earlier_releases(X):
+    state = NoveltyDetector(rbf("exact"), 0.1).fit(X).__getstate__()
+    private = {key for key in state if key.startswith("_")}
+    assert private == {"_limit", "_source", "_source_settings", "_source_eigenvalues"}
 
 
 def test_contributions_are_shares_of_the_columns_that_the_kernel_sees():

@@ -19,16 +19,11 @@ CASES = {
 
 
 def among_many(bulk, rare, copies=1000, **kernel):
-    X = np.insert(
-        np.tile(bulk, (copies, 1)),
-        np.linspace(5, len(bulk) * copies, len(rare), dtype=int),
-        rare,
-        0,
-    )
-    distinct, counts = (
-        np.vstack([bulk, rare]),
-        np.r_[np.full(len(bulk), copies), np.ones(len(rare))],
-    )
+    """The rare rows spread among many copies of the bulk, and the true spectrum of them all."""
+    places = np.linspace(5, len(bulk) * copies, len(rare), dtype=int)
+    X = np.insert(np.tile(bulk, (copies, 1)), places, rare, axis=0)
+    distinct = np.vstack([bulk, rare])
+    counts = np.r_[np.full(len(bulk), copies), np.ones(len(rare))]
     return X, weighted_spectrum(kernel_matrix(distinct, distinct, **kernel), counts)
 
 
@@ -86,7 +81,8 @@ def test_with_a_precomputed_kernel(solver):
     assert eigenvalue_error(fitted.eigenvalues_, truth) < 1e-3
 
 
-@pytest.mark.filterwarnings("ignore::scalable_kpca.KernelWarning")  # the flat spectrum is wanted
+# The kernel is too narrow on purpose, since that makes the spectrum flat.
+@pytest.mark.filterwarnings("ignore::scalable_kpca.KernelWarning")
 def test_block_lanczos_does_not_stop_on_the_wrong_pair_of_a_flat_spectrum():
     X = np.random.default_rng(0).lognormal(size=(1600, 6))
     truth = Naive(X, 1, gamma=3).values

@@ -17,14 +17,16 @@ from ..table import every_solver, rbf
 
 @every_solver
 def test_single_rows_from_many_threads_equal_one_batch(solver, X):
-    detector, new = NoveltyDetector(rbf(solver), 0.2, random_state=0).fit(X), gaussian(600, seed=1)
+    detector = NoveltyDetector(rbf(solver), 0.2, random_state=0).fit(X)
+    new = gaussian(600, seed=1)
     with ThreadPoolExecutor(8) as pool:
         for method in (detector.estimator_.transform, detector.score_samples):
             assert_close(np.concatenate([*pool.map(method, new[:, None])]), method(new), 1e-7)
 
 
 @pytest.mark.parametrize(
-    ("row", "message"), [([[0, np.nan, 0]], "NaN at row 0, column 1"), ([[0.0, 0]], "expecting 3")]
+    ("row", "message"),
+    [([[0, np.nan, 0]], "NaN.*row 0.*column 1"), ([[0.0, 0]], "2 features.*3 features")],
 )
 def test_a_single_row_is_checked_too(row, message, X):
     with pytest.raises(ValueError, match=message):
@@ -43,18 +45,21 @@ def test_a_command_s_model_takes_a_frame_of_the_same_file(flags, header, kpca, X
     table = pd.DataFrame(X, columns=["a", "b", " c "]).assign(site=["n", "s"] * 100, note="x y")
     if "missing" in flags:
         table = table.astype({"a": object})
-        table.loc[3, "a"], table.loc[5, "a"], table.loc[7, "site"] = "gone", None, None
+        table.loc[3, "a"] = "gone"
+        table.loc[5, "a"] = None
+        table.loc[7, "site"] = None
     table.to_csv("x.csv", header=header, index=header)
     assert kpca(f"fit x.csv -o model -k 3 --scores s.npy {flags}").status == 0
     frame = pd.read_csv("x.csv", header=0 if header else None)
     assert_close(load("model").transform(frame), np.load("s.npy"), 1e-9)
     if header:
-        with pytest.raises(InputError, match="no column a"):
+        with pytest.raises(InputError, match=r"column a\b"):
             load("model").transform(frame.drop(columns="a"))
 
 
 def test_a_fitted_model_gets_a_limit_and_needs_a_new_one_after_an_update(X):
-    fitted, normal = rbf("auto").fit(X), gaussian(999, seed=1)
+    fitted = rbf("auto").fit(X)
+    normal = gaussian(999, seed=1)
     detector = NoveltyDetector(fitted, 0.05).calibrate(normal)
     assert detector.estimator_.n_samples_ == 200 and (detector.predict(normal) < 0).sum() == 49
     fitted.partial_fit(gaussian(seed=2))
@@ -93,7 +98,8 @@ def test_an_update_that_fails_leaves_the_model(kpca, days):
 
 def test_a_detector_is_updated_only_with_a_new_limit(kpca, days):
     old = kpca("fit 0.csv -o model -k 3 --gamma 0.2 --false-alarm-rate 0.05 --json").json
-    assert "--calibrate" in kpca("update model 1.csv").err
+    refused = kpca("update model 1.csv")
+    assert refused.status == 2 and "--calibrate" in refused.err
     new = kpca("update model 1.csv --calibrate 2.csv --json").json
     assert new["n_samples"] == old["n_samples"] + 300
     assert load("model").threshold_ == new["alarm_threshold"] != old["alarm_threshold"]
@@ -103,7 +109,8 @@ def test_a_detector_is_updated_only_with_a_new_limit(kpca, days):
 def test_a_detector_follows_a_new_estimator(first, X):
     detector = getattr(NoveltyDetector(rbf("exact", 2).fit(X), 0.1), first)(X)
     frame = pd.DataFrame(gaussian(n_columns=4) + 10, columns=[*"abcd"])
-    detector.set_params(estimator=(new := rbf("exact").fit(frame)))
+    new = rbf("exact").fit(frame)
+    detector.set_params(estimator=new)
     with pytest.raises(NotFittedError, match="calibrate"):
         detector.predict(X)
     expected = NoveltyDetector(new, 0.1).calibrate(frame).decision_function(frame)
@@ -119,8 +126,9 @@ def test_a_detector_follows_a_new_estimator(first, X):
 def test_it_refuses_one_that_would_first_have_to_be_fitted(first, change, X):
     detector = getattr(NoveltyDetector(rbf("exact", 2).fit(X), 0.1), first)(X)
     detector.set_params(estimator__n_jobs=1).calibrate(X)
-    with pytest.raises(InputError, match="has changed"):
-        detector.set_params(**change).calibrate(X)
+    detector.set_params(**change)
+    with pytest.raises(InputError, match=r"\b(estimator|kernel|n_components)\b"):
+        detector.calibrate(X)
 
 
 def test_it_follows_one_that_is_fitted_in_place_and_ignores_an_equal_copy(X):
@@ -134,7 +142,8 @@ def test_it_follows_one_that_is_fitted_in_place_and_ignores_an_equal_copy(X):
 
 @pytest.mark.parametrize("method", ["fit", "calibrate"])
 def test_a_frozen_estimator_is_used_as_it_is(method, X, tmp_path):
-    fitted, normal = rbf("exact", 2).fit(X), gaussian(seed=1)
+    fitted = rbf("exact", 2).fit(X)
+    normal = gaussian(seed=1)
     getattr(NoveltyDetector(FrozenEstimator(fitted), 0.1), method)(normal).save(tmp_path / "model")
     expected = NoveltyDetector(fitted, 0.1).calibrate(normal).decision_function(X)
     assert_close(load(tmp_path / "model").decision_function(X), expected, 0)

@@ -75,7 +75,8 @@ def test_more_points_than_one_group_against_the_textbook():
     ids=str,
 )
 def test_every_kernel_with_its_errors_and_alarms(kernel, X):
-    X, new = abs(X), np.vstack([abs(NEW), np.zeros(3), abs(X[:5]), [0, 0, 40]])
+    X = abs(X)
+    new = np.vstack([abs(NEW), np.zeros(3), X[:5], [0, 0, 40]])
     detector = NoveltyDetector(rbf("exact", 2, kernel=kernel), 0.1, random_state=0).fit(X)
     scores, errors, alarms = run(detector.to_onnx(), new)
     assert_close(scores, detector.estimator_.transform(new), 1e-9)
@@ -95,7 +96,8 @@ def test_a_detector_on_corrected_axes(statistic, X):
 @pytest.mark.parametrize("solver", ["exact", "nystrom", "fourier"])
 def test_float32_rows_far_from_the_origin(solver, X):
     X, new = (np.float32(each + 1000) for each in (X, NEW))
-    (scores,) = run((fitted := rbf(solver).fit(X)).to_onnx(), new)
+    fitted = rbf(solver).fit(X)
+    (scores,) = run(fitted.to_onnx(), new)
     assert scores.dtype == np.float32
     assert_close(scores, fitted.transform(new), 1e-3)
     if solver == "exact":
@@ -113,9 +115,9 @@ def test_sparse_linear_and_precomputed_models_and_no_rows(X):
 
 
 def test_what_cannot_be_exported_is_named(X, monkeypatch):
-    with pytest.raises(InputError, match=r"dot.* is Python code"):
+    with pytest.raises(InputError, match=r"\bdot\b.*ONNX"):
         rbf("exact", 2, kernel=np.dot).fit(X[:20]).to_onnx()
-    with pytest.raises(InputError, match="feature map of your own"):
+    with pytest.raises(InputError, match="feature map"):
         rbf(Sines(), 2).partial_fit(X).to_onnx()
     monkeypatch.setattr("scalable_kpca.export.models.MOST_BYTES", 1000)
     with pytest.raises(InputError, match=r"200 points .* solver='nystrom'"):
@@ -142,9 +144,12 @@ def test_a_detector_on_a_frame_through_skl2onnx(X):
 
 
 def test_the_command(kpca, X):
-    (frame := pd.DataFrame(X, columns=[*"abc"])).to_csv("x.csv", index=False)
+    frame = pd.DataFrame(X, columns=[*"abc"])
+    frame.to_csv("x.csv", index=False)
     kpca("fit x.csv -o model --false-alarm-rate 0.1")
-    assert ".onnx" in kpca("export model -o x.csv").err and Path("x.csv").read_text()[0] == "a"
+    refused = kpca("export model -o x.csv")
+    assert refused.status == 2 and ".onnx" in refused.err
+    assert Path("x.csv").read_text().startswith("a,b,c")
     assert kpca("export model -o m.onnx --json").json["outputs"] == ["scores", "errors", "alarms"]
     model = onnx.load("m.onnx")
     assert json.loads(model.metadata_props[0].value) == [*"abc"]
@@ -162,7 +167,8 @@ def test_precomputed_distances(solver, X):
 @pytest.mark.parametrize("offset", [1e3, 1e7])
 def test_two_clusters_far_apart_keep_their_digits(kernel, offset, X):
     X[100:] += offset
-    fitted, new = rbf("exact", 3, kernel=kernel).fit(X), np.vstack([NEW, NEW + offset])
+    fitted = rbf("exact", 3, kernel=kernel).fit(X)
+    new = np.vstack([NEW, NEW + offset])
     assert_close(run(fitted.to_onnx(), new)[0], fitted.transform(new), 1e-7)
 
 
@@ -173,7 +179,8 @@ def test_a_remembered_marker_is_never_scored_as_a_number(missing, kpca, X):
     frame.loc[::20, "b"] = -999
     frame.to_csv("x.csv", index=False)
     kpca(f"fit x.csv -o model -k 2 --categorical kind --na-values=-999,0 --missing {missing}")
-    model, rows = load("model"), pd.get_dummies(frame, prefix_sep="=", dtype=float)[:5]
+    model = load("model")
+    rows = pd.get_dummies(frame, prefix_sep="=", dtype=float)[:5]
     (scores,) = run(model.to_onnx(), rows.to_numpy())
     assert_close(scores[1:], model.transform(frame[1:5]), 1e-9)
     for given in (rows, rows.to_numpy()):
@@ -193,10 +200,10 @@ class SeesSquares(RBF):
 
 def test_a_graph_that_differs_from_the_model_is_not_written(X):
     fitted = rbf("exact", kernel=SeesSquares(0.1)).fit(X)
-    with pytest.raises(InputError, match="other scores"):
+    with pytest.raises(InputError, match=r"scores.*SeesSquares"):
         fitted.to_onnx()
     register_skl2onnx()
-    with pytest.raises(InputError, match="other scores"):
+    with pytest.raises(InputError, match=r"scores.*SeesSquares"):
         skl2onnx.to_onnx(fitted, X[:1])
     with pytest.raises(InputError, match="braycurtis"):
         rbf("exact", kernel=Distance("braycurtis")).fit(abs(X)).to_onnx()
