@@ -233,7 +233,7 @@ class Bench:
     def _variance_of(self, fitted: KernelPCA) -> float:
         """tr(UᵀK̃U), for an orthonormal basis U of the training scores."""
         model = model_of(fitted)
-        if model.eigenvectors is not None:
+        if model.has_eigenvectors:
             return float(model.eigenvalues.sum())
         scores = model.projection.row_map(FLOAT64).collect(self.rows, self.runner)
         basis = orthonormal(scores - scores.mean(axis=0), scores[:, :0])
