@@ -31,7 +31,8 @@ def errors_of_scores(
 ) -> ErrorEstimate:
     """The errors of a fit in this approximation's features, from a new importance sample."""
     rank = approximation.features.rank
-    request = LowRankRequest("estimate", rank, "auto", sample_passes, sample_passes)
+    has_landmarks = approximation.features.landmarks is not None
+    request = LowRankRequest("estimate", rank, "auto", sample_passes, sample_passes, has_landmarks)
     problem = problem.following(plan_low_rank(problem.workload, request))
     problem = replace(problem, tol=_TIGHT_TOL)
     fit = drive(low_rank_fit(problem, approximation), problem)

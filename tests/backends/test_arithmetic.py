@@ -117,10 +117,3 @@ def test_tanimoto_tiles_of_sparse_and_of_crowded_bits(backend, dtype, density, n
     X = sparse.csr_matrix(bits.astype(float))
     found = kernel.matrix(X, X[:n_points], backend)
     assert_allclose(found, 1 - cdist(bits, bits[:n_points], "jaccard"), atol=np.finfo(dtype).eps)
-
-
-def test_points_on_the_axes_need_no_product(backend, dtype):
-    X = gaussian(40, 150)
-    points = np.vstack([0.5 * np.eye(150)[20:90], X[:7]])
-    found = ScaledKernel(RBF(), np.dtype(dtype)).matrix(X, points, backend)
-    assert_allclose(found, kernel_matrix(X, points), rtol=30 * np.finfo(dtype).eps)

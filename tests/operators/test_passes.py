@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 from sklearn.metrics.pairwise import pairwise_kernels
 
+from scalable_kpca.backends.base import Backend
 from scalable_kpca.data.rows import Rows
-from scalable_kpca.kernels import RBF, Laplacian, Polynomial
+from scalable_kpca.kernels import RBF, Laplacian, Matern, Polynomial
 from scalable_kpca.operators.covariance import feature_moments, scatter_product
 from scalable_kpca.operators.features import KernelFeatures
 from scalable_kpca.operators.gram import CentredGram
+from scalable_kpca.operators.linear_term import LinearTerm
 from scalable_kpca.operators.matrix import KernelMatrix
 from scalable_kpca.operators.scaled_kernel import ScaledKernel
 from scalable_kpca.parallel.costs import FUSED_COLUMNS, THIN_COLUMNS
@@ -78,3 +80,12 @@ def test_compiled_passes_on_each_side_of_a_change_of_layout(name, width):
     K = pairwise_kernels(X, metric=name, gamma=1 / width)
     centred = K - K.mean(axis=0) - K.mean(axis=1)[:, None] + K.mean()
     assert_close(CentredGram(matrix, 2) @ V, centred @ V, 1e-10)
+
+
+@pytest.mark.parametrize("base", [RBF(0.2), Matern(0.2), Polynomial(0.2)], ids=str)
+def test_the_linear_term_is_the_slope_of_the_kernel_between_orthogonal_rows(base):
+    x, y, step = np.array([[1.3, 0, 0]]), np.array([[0, 1.3, 0]]), 1e-5
+    turned = 1.3 * np.array([[np.sin(step), np.cos(step), 0]])
+    points, heights = LinearTerm(ScaledKernel(base)).at(np.vstack([x, turned]), Backend())
+    linear = heights.prod() * points[0] @ points[1]
+    assert linear == pytest.approx((base(x, turned) - base(x, y)).item(), rel=1e-4)

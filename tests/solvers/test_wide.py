@@ -6,7 +6,14 @@ import pytest
 
 from scalable_kpca.solvers import Nystrom
 
-from ..reference import assert_close, eigenvalue_error, embeddings, kernel_matrix, weighted_spectrum
+from ..reference import (
+    assert_close,
+    eigenvalue_error,
+    embeddings,
+    kernel_matrix,
+    model_document,
+    weighted_spectrum,
+)
 from ..table import rbf
 
 WIDTH, COUNT = 120, 220
@@ -53,10 +60,10 @@ def test_the_units_of_the_columns_do_not_matter(X):
     assert_close(second, first, 1e-3)
 
 
-def test_rows_on_disk_give_the_same_fit_in_two_reads(X, fitted):
+def test_rows_on_disk_give_the_same_fit_in_three_reads(X, fitted):
     lazy = rbf(Nystrom(COUNT), memory_limit="30MB").fit(da.from_array(X, (700, WIDTH)))
     assert_close(lazy.transform(X), fitted.transform(X), 1e-6)
-    assert lazy.report_.data_passes <= 3
+    assert lazy.report_.data_passes <= 4
 
 
 def test_every_back_end_gives_the_same_fit(X, fitted, device):
@@ -88,3 +95,21 @@ def test_the_exact_solver_starts_from_them(X, truth):
     exact = rbf("block_lanczos", tol=1e-8).fit(X)
     assert eigenvalue_error(exact.eigenvalues_, truth) < 1e-8
     assert exact.report_.passes <= 5
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "matern", "poly"])
+def test_groups_give_errors_of_the_size_that_they_state(X, kernel):
+    """With given landmarks only the groups differ from seed to seed, so their spread shows."""
+    X = X[:1500]
+    options = {"kernel": kernel, "degree": 2}
+    landmarks = model_document(rbf(Nystrom(COUNT), **options).fit(X))["projection"]["points"]
+    solver = Nystrom(landmarks=landmarks, correct=True)
+    fits = [rbf(solver, random_state=seed, **options).fit(X) for seed in range(6)]
+    truth = weighted_spectrum(kernel_matrix(X, X, **options), np.ones(len(X)))
+    true = np.mean([eigenvalue_error(each.eigenvalues_, truth) for each in fits])
+    stated = np.mean([each.report_.estimated_error for each in fits])
+    plain = rbf(Nystrom(landmarks=landmarks), **options).fit(X)
+    assert len({each.eigenvalues_[0] for each in fits}) == len(fits)
+    # The estimate is made to be up to twice too large, and has one standard error on top of that.
+    assert 1 / 2 < stated / true < 3
+    assert true < eigenvalue_error(plain.eigenvalues_, truth) / 3

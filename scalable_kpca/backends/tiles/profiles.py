@@ -11,7 +11,6 @@ from ...data.arrays import FLOAT32, FLOAT64, DType, Matrix, dense, squared_norms
 from ...data.scaling import Scaling
 from ...kernels.pairings import PAIRINGS, check_histograms
 from ...parallel import costs
-from ...parallel.spans import extent
 from ..base import Backend
 from .base import Tiles
 
@@ -84,15 +83,12 @@ class _Side(NamedTuple):
         The squared norms of the rows, and the largest of them.
     factor
         What the fast route reads, in working precision.
-    axes
-        The columns on whose axes the first points lie, one on each.
     """
 
     points: Callable[[], Matrix]
     norms: Any
     largest_norm: float
     factor: Matrix
-    axes: slice = slice(0, 0)
 
 
 class DifferenceTiles(ProfileTiles):
@@ -138,19 +134,6 @@ class DifferenceTiles(ProfileTiles):
         out[...] = wide.clip(None, _LARGEST_DISTANCE)
 
 
-def _leading_axes(points: Any) -> slice:
-    """The consecutive columns on whose axes the first points lie, one on each."""
-    if (points[0] != 0).sum() != 1:
-        return slice(0, 0)
-    first = int(abs(points[0]).argmax())
-    diagonal = points[:, first:].diagonal()
-    n_nonzero = (points[: len(diagonal)] != 0).sum(1)
-    is_axial = (diagonal != 0) & (n_nonzero == 1)
-    # The running product is 1 up to the first point that is off its axis, in numpy and in torch.
-    n_leading = int(is_axial.cumprod(0).sum())
-    return slice(first, first + n_leading)
-
-
 class SquaredDistanceTiles(DifferenceTiles):
     """With [x, ‖x‖², 1] and [-2y, 1, ‖y‖²], one matrix product gives ‖x - y‖²."""
 
@@ -193,12 +176,6 @@ class SquaredDistanceTiles(DifferenceTiles):
             factor = factor.T if X.shape[1] > costs.FUSED_COLUMNS else factor.T.copy()
         return _Side(cache(lambda: self.points(X)), norms, float(norms.max()), factor)
 
-    def right(self, Y: Matrix) -> _Side:
-        side = super().right(Y)
-        if self.scaling.is_sparse:
-            return side
-        return side._replace(axes=_leading_axes(side.factor[:-2].T))
-
     def pair(self, left: _Side, right: _Side, out: Any) -> None:
         if self.is_safe(left, right, self.dtype):
             self._pair_by_product(left, right, out)
@@ -211,17 +188,6 @@ class SquaredDistanceTiles(DifferenceTiles):
             self.pair_exactly(left, right, out)
 
     def _pair_by_product(self, left: _Side, right: _Side, out: Any) -> None:
-        n_axial = extent(right.axes)
-        if n_axial:
-            # A point on an axis meets one column of a row, so it needs no matrix product.
-            axial = out[:, :n_axial]
-            axial[...] = left.factor[:, right.axes]
-            axial *= right.factor[right.axes, :n_axial].diagonal()
-            axial += left.factor[:, -2:-1]
-            axial += right.factor[-1, :n_axial]
-            self.backend.product(left.factor, right.factor[:, n_axial:], out[:, n_axial:])
-            return
-
         self.backend.product(left.factor, right.factor, out)
         # A sparse factor has no columns for the norms.
         if sparse.issparse(left.factor):

@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from ...backends.base import Backend
 from ...data.arrays import Array, Matrix
 from ...errors import InputError, KernelWarning, warn
+from ...operators.linear_term import LinearTerm, has_linear_term
 from ...operators.matrix import KernelMatrix
 from ...parallel import costs
 from ...solvers.problem import Problem
@@ -97,17 +99,18 @@ def _warn_of_gamma(data: Description, X: Matrix, similarity: float) -> None:
 
 
 def _is_wide(matrix: KernelMatrix, X: Matrix, gram: Array) -> bool:
-    """Whether k(x, y) is near k(x, mean) k(y, mean), and no few directions hold the variance."""
+    """Whether the linear term holds much of the kernel, and no few directions hold its variance."""
     kernel = matrix.kernel.in_float64()
     width = X.shape[1]
-    is_euclidean = kernel.base.pairing == "sqeuclidean" and kernel.base.sees_whole_rows
     most_columns = min(_MOST_WIDE_COLUMNS, matrix.size / _ROWS_PER_COLUMN)
-    if matrix.rows.is_sparse or not (is_euclidean and _LEAST_WIDE_COLUMNS <= width <= most_columns):
+    if not (_LEAST_WIDE_COLUMNS <= width <= most_columns and has_linear_term(kernel)):
         return False
-    heights = kernel.matrix(X, kernel.scaling.inverse(np.zeros((1, width))))
+    origin = kernel.scaling.inverse(np.zeros((1, width)))
+    at_origin = kernel.matrix(np.vstack([X, origin]), origin)
     mean_value = gram[np.triu_indices(len(X), 1)].mean()
-    is_one_cloud = 2 * heights.mean() ** 2 > mean_value * gram[0, 0]
-    linear_term = heights * kernel.scaling(X)
+    is_one_cloud = 2 * at_origin[:-1].mean() ** 2 > mean_value * at_origin[-1, 0]
+    points, heights = LinearTerm(kernel).at(X, Backend())
+    linear_term = heights[:, None] * points
     values = np.linalg.eigvalsh(linear_term @ linear_term.T)[::-1]
     rank = min(X.shape)
     return bool(is_one_cloud and values[rank // 2] > _FLAT_SHARE * values[rank // 20])

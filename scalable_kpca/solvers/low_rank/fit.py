@@ -50,6 +50,8 @@ class LowRankFit(NamedTuple):
         These are as in `Eigenpairs`.
     ritz, noise, diagnosis
         These are the corrected pairs, their sampling error, and what the features miss.
+    n_partners : int
+        Each sampled row has met about so many others.
     """
 
     approximation: Any
@@ -60,6 +62,7 @@ class LowRankFit(NamedTuple):
     ritz: RitzPairs
     noise: SamplingNoise
     diagnosis: Diagnosis
+    n_partners: int
 
     def errors_of(self, eigenvalues: Array, coordinates: Array, margin: float = 0) -> ErrorEstimate:
         """The errors of any components, given the nonzero ones along the Ritz vectors."""
@@ -102,9 +105,13 @@ class LowRankFit(NamedTuple):
         """Whether there is a tolerance, and it is met."""
         return problem.tolerances.has_limit and self.excess(problem) <= 1
 
-    def with_rows(self, count: float) -> "LowRankFit":
-        """A forecast for a sample of `count` rows."""
-        return self._replace(noise=self.noise.with_rows(self.diagnosis.sample, count))
+    def excess_with(self, problem: Problem, n_partners: float) -> float:
+        """A forecast of `excess`, had each sampled row met so many others."""
+        if low_rank_sizes(problem).is_grouped:
+            noise = self.noise.with_larger_groups(max(1, n_partners / self.n_partners))
+        else:
+            noise = self.noise.with_rows(self.diagnosis.sample, n_partners)
+        return self._replace(noise=noise).excess(problem)
 
     def solution(self, problem: Problem, corrected: bool = True) -> Solution:
         if corrected and len(self.ritz.values):
@@ -143,20 +150,38 @@ def low_rank_fit(problem: Problem, approximation: Approximation) -> Steps[LowRan
     draw = problem.passes.count
     sampling = problem.matrix.importance_sample(sizes.drawn_rows, draw, problem.n_components)
     with threads_for(approximation.features.rank):
-        sample, moments, trace, error = yield from _eigenpairs(problem, approximation, sampling)
-        n_rows = sizes.first_sample_rows
-        while True:
-            rows = sample.take(n_rows) if n_rows < sizes.drawn_rows else sample.drawn
-            ritz, seen = rayleigh_ritz(problem, approximation, sample.solution, rows)
-            noise = SamplingNoise.of(ritz, seen)
-            diagnosis = Diagnosis.of(problem, approximation, ritz, seen, sizes.residual_rows)
-            fit = LowRankFit(
-                approximation, sample.solution, moments, trace, error, ritz, noise, diagnosis
-            )
-            n_needed = _rows_needed(problem, fit, n_rows, sizes.most_sample_rows)
-            if n_needed is None:
-                return fit
-            n_rows = n_needed
+        found = yield from _eigenpairs(problem, approximation, sampling)
+        n_partners: int | None = sizes.first_partners
+        while n_partners is not None:
+            fit = _corrected(problem, approximation, found, n_partners)
+            n_partners = _partners_needed(problem, fit, sizes.most_partners)
+    return fit
+
+
+def _corrected(
+    problem: Problem, approximation: Approximation, found: Eigenpairs, n_partners: int
+) -> LowRankFit:
+    """The fit after Rayleigh-Ritz on a sample in which each row meets so many others."""
+    sizes = low_rank_sizes(problem)
+    solution = found.sample.solution
+    sample = found.sample.drawn
+    n_groups = None
+    if sizes.is_grouped:
+        n_groups = max(1, round(len(sample.weights) / n_partners))
+    elif n_partners < sizes.drawn_rows:
+        sample = found.sample.take(n_partners)
+    ritz, seen = rayleigh_ritz(problem, approximation, solution, sample, n_groups)
+    return LowRankFit(
+        approximation=approximation,
+        uncorrected=solution,
+        moments=found.moments,
+        trace=found.trace,
+        iteration_error=found.error,
+        ritz=ritz,
+        noise=SamplingNoise.of(ritz, seen),
+        diagnosis=Diagnosis.of(problem, approximation, ritz, seen, sizes.residual_rows),
+        n_partners=n_partners,
+    )
 
 
 def _eigenpairs(
@@ -179,14 +204,16 @@ def _eigenpairs(
     return Eigenpairs(TwoPhaseSample(problem, drawn, solution), moments, trace, 0)
 
 
-def _rows_needed(problem: Problem, fit: LowRankFit, n_rows: int, most: int) -> int | None:
+def _partners_needed(problem: Problem, fit: LowRankFit, most: int) -> int | None:
     """A larger sample that would meet the tolerance. It is None if that is met, or none would."""
-    if n_rows >= most or fit.excess(problem) <= 1 or fit.excess(problem, margin=0) > _MOST_BIAS:
+    if fit.n_partners >= most or fit.excess(problem) <= 1:
         return None
-    for count in (n_rows * _ENLARGEMENTS).astype(int).clip(n_rows + 1, most):
-        if fit.with_rows(count).excess(problem) <= _SAMPLING_AIM:
+    if fit.excess(problem, margin=0) > _MOST_BIAS:
+        return None
+    for count in (fit.n_partners * _ENLARGEMENTS).astype(int).clip(fit.n_partners + 1, most):
+        if fit.excess_with(problem, count) <= _SAMPLING_AIM:
             return int(count)
-    return int(count) if fit.with_rows(most).excess(problem) <= 1 else None
+    return int(count) if fit.excess_with(problem, most) <= 1 else None
 
 
 def all_components(problem: Problem, approximation: Approximation) -> Steps[Solution]:

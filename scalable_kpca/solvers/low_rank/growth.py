@@ -49,7 +49,7 @@ def grown_fit(problem: Problem, landmarks: Landmarks, rule: LandmarkRule) -> Ste
     best = fit
     while not fit.meets(problem):
         sizes = low_rank_sizes(problem)
-        trials.append(_Trial(sizes.rank, fit.with_rows(sizes.forecast_rows).excess(problem)))
+        trials.append(_Trial(sizes.rank, fit.excess_with(problem, sizes.forecast_partners)))
         larger = _larger(problem, fit, rule, _landmarks_needed(trials))
         if larger is None:
             return best

@@ -1,10 +1,10 @@
-"""Landmarks that are means of rows: k-means, and k-means in a subspace for wide rows."""
+"""Landmarks that are means of rows."""
 
 import numpy as np
 from scipy import sparse
 
 from ...backends.base import Backend
-from ...data.arrays import FLOAT32, TINY, Array, Matrix, descending_eigh, squared_norms
+from ...data.arrays import FLOAT32, Array, Matrix, squared_norms
 from ...errors import InputError
 from ...parallel.jobs import job
 from ...parallel.spans import extent, spans
@@ -24,14 +24,6 @@ _MEDIAN_ROWS = 101
 # Otherwise an absurdly far row would take all the digits.
 _UNIT_QUANTILE = 0.1
 _FARTHEST = 300
-_DIMENSIONS_PER_CENTRE = 0.4
-# Axes get landmarks only if that leaves this share of them as centres, or else so many.
-_LEAST_CENTRE_SHARE = 0.2
-_ENOUGH_CENTRES = 200
-# The part of a centre outside the subspace is kept only if it is so many times its noise.
-_SIGNIFICANT = 2
-# An axis landmark has this gamma ‖x‖². That is near enough to be linear, and far above rounding.
-_AXIS_REACH = 0.03
 
 
 def _nearest(points: Matrix, centres: Matrix, backend: Backend) -> tuple[Array, Array]:
@@ -50,12 +42,12 @@ def _nearest(points: Matrix, centres: Matrix, backend: Backend) -> tuple[Array, 
     return labels, distances
 
 
-def _averaging(labels: Array) -> Matrix:
+def averaging(labels: Array) -> Matrix:
     """The matrix that takes the mean of each cluster."""
     return sparse.csr_matrix((1 / np.bincount(labels)[labels], (labels, np.arange(len(labels)))))
 
 
-def _lloyd(problem: Problem, points: Matrix, count: int) -> Array:
+def lloyd(problem: Problem, points: Matrix, count: int) -> Array:
     """Each point's cluster, after a few steps from the first points. It overwrites `points`.
 
     scikit-learn's KMeans changes process-wide thread limits, and its result can depend on the
@@ -80,7 +72,7 @@ def _lloyd(problem: Problem, points: Matrix, count: int) -> Array:
         farthest = np.argsort(-distances, kind="stable")[:n_free]
         labels[farthest] = count + np.arange(len(farthest))
         labels = np.unique(labels, return_inverse=True)[1]
-        centres = _averaging(labels).astype(FLOAT32) @ points
+        centres = averaging(labels).astype(FLOAT32) @ points
     return labels
 
 
@@ -98,59 +90,9 @@ class KMeans(LandmarkRule):
             points -= np.median(points[:_MEDIAN_ROWS], axis=0)
         if scale is not None:  # It is rounded, since its last digits depend on the chunking.
             points = points @ sparse.diags(1 / scale.astype(FLOAT32).astype(float))
-        labels = _lloyd(problem, problem.kernel.base.view_of(points), count)
+        labels = lloyd(problem, problem.kernel.base.view_of(points), count)
         if sparse.issparse(candidates):
-            return _averaging(labels) @ candidates
+            return averaging(labels) @ candidates
         # Rows are measured from a member, so that a mean of equal fill values is that value.
         members = candidates[np.unique(labels, return_index=True)[1]]
-        return members + _averaging(labels) @ (candidates - members[labels])
-
-
-class SubspaceKMeans(LandmarkRule):
-    """For wide rows: a landmark on each axis, and k-means on x P for a few principal axes P.
-
-    With g(x) = k(x, mean), the Gaussian kernel is g(x) g(y) (1 + 2 gamma x·y + ...). Landmarks
-    close to the mean row span that linear term, and centres in the subspace of its largest
-    eigenvalues span most of the next. A plain mean of a few such rows is mostly noise.
-    """
-
-    kind = "subspace"
-
-    def __init__(self, n_known: int = 0) -> None:
-        self.n_known = n_known
-
-    def beside(self, n_known: int) -> LandmarkRule:
-        return SubspaceKMeans(n_known)
-
-    def choose(self, problem: Problem, candidates: Matrix, count: int) -> Matrix:
-        kernel = problem.kernel
-        width = problem.n_features
-        least_centres = min(_LEAST_CENTRE_SHARE * count, _ENOUGH_CENTRES)
-        has_axes = self.n_known == 0 and count - width >= least_centres
-        n_axes = width if has_axes else 0
-        reach = np.sqrt(_AXIS_REACH / kernel.base.coefficient(width))
-        n_all_centres = count - n_axes + max(0, self.n_known - width)
-        points = kernel.scaling(candidates)
-        heights = kernel.base.profile(kernel.base.coefficient(width) * squared_norms(points))
-        linear = np.multiply(heights[:, None], points, out=np.empty(points.shape, FLOAT32))
-        basis = descending_eigh(linear.T @ linear, 1 + int(_DIMENSIONS_PER_CENTRE * n_all_centres))[
-            1
-        ]
-        centres = _centres_in(problem, points, basis.astype(float), count - n_axes)
-        return kernel.scaling.inverse(np.vstack([reach * np.eye(n_axes, width), centres]))
-
-
-def _centres_in(problem: Problem, points: Array, basis: Array, count: int) -> Array:
-    """Of what lies outside the subspace, each keeps the share that its rows agree on (Stein)."""
-    coordinates = points @ basis
-    labels = _lloyd(problem, coordinates.copy(), count)
-    averaging = _averaging(labels)
-    sizes = np.bincount(labels)
-    inside = averaging @ coordinates @ basis.T
-    outside = averaging @ points - inside
-    lengths = squared_norms(outside) + TINY
-    spreads = averaging @ (squared_norms(points) - squared_norms(coordinates)) - lengths
-    noise = spreads / np.maximum(sizes - 1, 1)
-    is_significant = (sizes > 1) & (lengths > _SIGNIFICANT * noise)
-    shares = np.where(is_significant, (1 - noise / lengths).clip(0, 1), 0)
-    return inside + shares[:, None] * outside
+        return members + averaging(labels) @ (candidates - members[labels])

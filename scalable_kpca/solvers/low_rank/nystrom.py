@@ -20,10 +20,11 @@ from .approximation import Approximation
 from .fit import low_rank_fit, low_rank_sizes
 from .following import widened
 from .growth import grown_fit
-from .kmeans import KMeans, SubspaceKMeans
+from .kmeans import KMeans
 from .landmarks import LandmarkRule, RPCholesky, Uniform, checked_landmarks
 from .normalization import Landmarks
 from .solver import LowRankSolver
+from .wide import SubspaceKMeans
 
 _RULES: dict[str, type[LandmarkRule]] = {
     "kmeans": KMeans,
@@ -119,7 +120,7 @@ class Nystrom(LowRankSolver):
         return min(super().rank(problem), problem.n_samples)
 
     def request(self, problem: Problem) -> LowRankRequest:
-        request = super().request(problem)
+        request = replace(super().request(problem), has_landmarks=True)
         if not self.has_fixed_features:
             request = replace(request, landmark_rule=self._rule(problem).kind)
         if self._corrects(problem):

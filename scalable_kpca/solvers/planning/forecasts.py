@@ -8,6 +8,8 @@ from .workload import Workload
 
 # Any iterative fit takes about so long to start, whatever its size.
 OVERHEAD_NS = 3e7
+# scipy sums so many terms of a distance in the time that numpy loses on a simple kernel value.
+_TERMS_PER_VALUE = 5
 
 
 def pass_ns(work: Workload, n_values: float, n_vectors: float = 0) -> float:
@@ -43,6 +45,9 @@ def repays_compiling(work: Workload, n_values: float) -> bool:
     """Whether compiled code saves more time on so many kernel values than it takes to load."""
     if work.is_sparse:
         n_values *= costs.SPARSE_SLOWNESS
+    elif work.kernel.pairing in ("cityblock", "braycurtis"):
+        # No matrix product gives these, and scipy is slow to sum their terms.
+        n_values *= 1 + work.n_columns / _TERMS_PER_VALUE
     return n_values >= costs.WORTH_COMPILING_VALUES
 
 

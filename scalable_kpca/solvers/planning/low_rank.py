@@ -34,6 +34,16 @@ _NEARLY_ALL = 0.7
 _ROW_COPIES = 3
 _VECTOR_COPIES = 5
 
+# Rows with so many columns are sampled in groups, up to so many landmarks for each column.
+_LONG_ROW_COLUMNS = 100
+_GROUPED_RANK_PER_COLUMN = 5
+_LEAST_GROUP_ROWS = 250
+_MOST_GROUP_ROWS = 8000
+# A group's task holds so many copies of its rows and their features.
+_GROUP_COPIES = 2
+# It may take this share of the spare memory, so that two such tasks can always run at once.
+_GROUP_MEMORY_SHARE = 1 / 8
+
 # The search for missed components holds about so many bytes for each pair of its rows.
 _RESIDUAL_PAIR_BYTES = 100
 _LEAST_RESIDUAL_ROWS = 64
@@ -62,7 +72,8 @@ _ITERATIONS_PER_COMPONENT = 1 / 50
 _LEAST_BLOCKS = 3
 # The covariance method is the more exact, and is taken whenever it is quicker than this.
 _NOT_WORTH_SAVING_NS = 3e8
-# A fit makes about so many kernel values for each row and feature: to fit, correct and score.
+# A fit makes each row's features so many times: to fit, correct and score. Preparing one of the
+# row's values takes numpy about as long as making a feature does.
 _EVALUATIONS = 3
 
 
@@ -76,7 +87,7 @@ def plan_low_rank(work: Workload, request: LowRankRequest) -> Plan:
         nanoseconds = _covariance_ns(work, rank) + scoring_ns
     if request.landmark_rule and rank < work.n_rows:
         nanoseconds += _landmark_ns(work, rank)
-    chosen = back_end(work, _EVALUATIONS * work.n_rows * rank)
+    chosen = back_end(work, _EVALUATIONS * work.n_rows * (rank + work.row_values))
     schedule = replace(basic_schedule(work, request.route, chosen), low_rank=sizes)
     memory = _memory(work, rank, request.landmark_rule)
     return Plan(request.route, memory, 1, nanoseconds, schedule=schedule)
@@ -92,11 +103,16 @@ def plan_fourier(work: Workload, request: LowRankRequest) -> Plan:
 
 def _sizes(work: Workload, request: LowRankRequest) -> LowRankSchedule:
     rank = request.rank
-    first = sample_rows(work, rank, request.first_sample_passes)
-    most = sample_rows(work, rank, request.most_sample_passes)
-    drawn = most
-    if first < most:
-        drawn = sample_rows(work, rank, _DRAWN_COST_FACTOR * request.most_sample_passes)
+    is_grouped = request.has_landmarks and _suits_groups(work, rank)
+    budgets = request.first_sample_passes, request.most_sample_passes, _FORECAST_PASSES
+    if is_grouped:
+        drawn = _grouped_rows(work, rank, request.first_sample_passes)
+        first, most, forecast = (_group_size(work, rank, drawn, each) for each in budgets)
+    else:
+        first, most, forecast = (sample_rows(work, rank, each) for each in budgets)
+        drawn = most
+        if first < most:
+            drawn = sample_rows(work, rank, _DRAWN_COST_FACTOR * request.most_sample_passes)
     iterates = _iterates(work, rank, request.method)
     return LowRankSchedule(
         rank=rank,
@@ -105,9 +121,10 @@ def _sizes(work: Workload, request: LowRankRequest) -> LowRankSchedule:
         method="iterative" if iterates else "covariance",
         guess_rows=_guess_rows(work, rank) if iterates else 0,
         drawn_rows=drawn,
-        first_sample_rows=first,
-        most_sample_rows=most,
-        forecast_rows=sample_rows(work, rank, _FORECAST_PASSES),
+        is_grouped=is_grouped,
+        first_partners=first,
+        most_partners=most,
+        forecast_partners=forecast,
         residual_rows=residual_rows(work),
         exact_fallback=request.exact_fallback_ns is not None,
         request=request,
@@ -115,7 +132,7 @@ def _sizes(work: Workload, request: LowRankRequest) -> LowRankSchedule:
 
 
 def has_axis_landmarks(work: Workload) -> bool:
-    """Whether wide rows get a landmark on each axis, which needs a d x d scatter matrix."""
+    """Whether the rows are wide, and there is room for the d x d scatter matrix of their axes."""
     return work.is_wide and 2 * forecasts.scatter_bytes(work.n_columns) < work.spare_bytes
 
 
@@ -158,6 +175,8 @@ def _landmark_ns(work: Workload, rank: int) -> float:
     """The time to choose and factor the landmarks, and to correct their fit."""
     choosing = 2 * candidate_rows(work, rank, landmark_rule(work)) * rank * work.value_ns
     correcting = forecasts.pass_ns(work, work.n_rows * rank, 2 * work.n_components)
+    if has_axis_landmarks(work):
+        choosing += forecasts.pca_ns(work) / 2
     return choosing + forecasts.factoring_ns(rank) + correcting
 
 
@@ -218,6 +237,36 @@ def sample_rows(work: Workload, rank: int, n_passes: float) -> int:
     by_memory = (work.spare_bytes - forecasts.scatter_bytes(rank)) / 2 / row_bytes
     needed = min(_NEEDED_ROWS_PER_VECTOR * n_vectors, _ENOUGH_ROWS)
     return min(int(max(min(count, by_memory), needed)), work.n_rows)
+
+
+def has_long_rows(work: Workload) -> bool:
+    """Whether a kernel value's cost lies in its many dense columns."""
+    is_dense = work.kernel.has_coordinates and not work.is_sparse
+    return is_dense and work.n_columns >= _LONG_ROW_COLUMNS
+
+
+def _suits_groups(work: Workload, rank: int) -> bool:
+    """Groups need the features of many rows, so those must not be far dearer than a pair is."""
+    return has_long_rows(work) and rank <= _GROUPED_RANK_PER_COLUMN * work.n_columns
+
+
+def _grouped_rows(work: Workload, rank: int, n_passes: float) -> int:
+    """As many rows as have features that cost about twice so many passes."""
+    count = min(2 * n_passes * work.n_rows, _MOST_SAMPLE_ROWS)
+    n_vectors = 2 * work.n_components + SPARE_COMPONENTS
+    row_bytes = forecasts.vector_bytes(_VECTOR_COPIES, n_vectors)
+    if count < work.n_rows or not work.is_in_memory:
+        row_bytes += 2 * work.row_values * work.dtype.itemsize
+    by_memory = (work.spare_bytes - forecasts.scatter_bytes(rank)) / 2 / row_bytes
+    return min(max(int(min(count, by_memory)), sample_rows(work, rank, n_passes)), work.n_rows)
+
+
+def _group_size(work: Workload, rank: int, n_drawn: int, n_passes: float) -> int:
+    """As many partners b as make the pairs cost about so many passes: n b / 2 ≈ passes · N m."""
+    wanted = max(2 * n_passes * work.n_rows * rank / n_drawn, _LEAST_GROUP_ROWS)
+    row_bytes = _GROUP_COPIES * (work.row_bytes + forecasts.vector_bytes(1, rank))
+    by_memory = max(_GROUP_MEMORY_SHARE * work.spare_bytes / row_bytes, _LEAST_GROUP_ROWS)
+    return int(min(wanted, by_memory, _MOST_GROUP_ROWS, n_drawn))
 
 
 def residual_rows(work: Workload) -> int:

@@ -16,7 +16,7 @@ from .exact import (
     plan_pca,
     suits_pca,
 )
-from .low_rank import has_axis_landmarks, landmark_rule, most_landmarks, plan_low_rank
+from .low_rank import has_long_rows, landmark_rule, most_landmarks, plan_low_rank
 from .schedule import LowRankRequest, LowRankSchedule, Plan
 from .workload import Workload
 
@@ -43,14 +43,17 @@ _MOST_FIRST_LANDMARKS = 1024
 # A component needs more landmarks for its eigenvalue than for its share of the variance.
 _LANDMARKS_PER_EIGENVALUE = 6
 _LANDMARKS_PER_VARIANCE = 2.5
-# Wide rows need more landmarks than a narrow table, and some more for each column.
-_WIDE_FACTOR = 2
-_WIDE_LANDMARKS_PER_COLUMN = 1 / 3
+# Long rows need so many times more landmarks than a narrow table does.
+_LONG_ROW_FACTOR = 3
 # The Cholesky factor of so many landmarks takes half a gigabyte.
 _MOST_LANDMARKS = 8192
 # The importance sample costs so many passes at first, and may grow to cost the larger number.
 _FIRST_SAMPLE_PASSES = 0.5
 _MOST_SAMPLE_PASSES = 16
+# For long rows it starts larger, and larger still if they are wide, since all their pairs differ.
+_GROUPED_SAMPLE_PASSES = 1
+_WIDE_SAMPLE_PASSES = 4
+_LEAST_SAMPLE_PASSES = 0.1
 # Many fits end with more landmarks than they began with, and so take longer by this factor.
 _USUAL_GROWTH = 1.5
 # A forecast of the landmarks that are needed is trusted only up to this factor.
@@ -79,17 +82,28 @@ def _first_landmarks(work: Workload) -> int:
     # The scores of a fit whose eigenvalues are wholly wrong are taken to be half wrong.
     excess = work.tolerances.excess(Errors(1, 0.5, 1))
     by_tolerance = _LANDMARKS_AT_UNIT_TOL * excess**_TOL_EXPONENT
-    if work.tolerances.wants_only_variance:
-        by_components = _LANDMARKS_PER_VARIANCE * count
-    else:
-        by_components = _LANDMARKS_PER_EIGENVALUE * count
-    wanted = max(by_tolerance, by_components, _LEAST_FIRST_LANDMARKS)
-    n_axes = 0
-    if has_axis_landmarks(work):
-        n_axes = work.n_columns
-        wanted = max(wanted, _WIDE_FACTOR * by_tolerance, _WIDE_LANDMARKS_PER_COLUMN * n_axes)
-    wanted = n_axes + int(min(wanted, max(_MOST_FIRST_LANDMARKS, _LANDMARKS_PER_VARIANCE * count)))
+    per_component = _LANDMARKS_PER_VARIANCE
+    if not work.tolerances.wants_only_variance:
+        # A tolerance that is looser than the default needs fewer for each component, too.
+        looseness = min(1, DEFAULT_TOL * excess) ** _TOL_EXPONENT
+        per_component = max(per_component, _LANDMARKS_PER_EIGENVALUE * looseness)
+    by_components = per_component * count
+    if has_long_rows(work):
+        by_tolerance *= _LONG_ROW_FACTOR
+        by_components *= _LONG_ROW_FACTOR
+    most = max(_MOST_FIRST_LANDMARKS, _LANDMARKS_PER_VARIANCE * count)
+    wanted = int(min(max(by_tolerance, by_components, _LEAST_FIRST_LANDMARKS), most))
     return min(max(most_landmarks(work, wanted), 2 * count), work.n_rows)
+
+
+def _first_sample_passes(work: Workload) -> float:
+    """Groups are dear to enlarge, since all their rows need features again, so they start large."""
+    if not has_long_rows(work):
+        return _FIRST_SAMPLE_PASSES
+    passes = _WIDE_SAMPLE_PASSES if work.is_wide else _GROUPED_SAMPLE_PASSES
+    # A looser tolerance bears more noise.
+    looseness = min(1, DEFAULT_TOL / work.tolerances.eigenvalue_error)
+    return max(passes * looseness, _LEAST_SAMPLE_PASSES)
 
 
 def _plan_nystrom(work: Workload) -> Plan:
@@ -100,8 +114,9 @@ def _plan_nystrom(work: Workload) -> Plan:
         route="nystrom",
         rank=_first_landmarks(work),
         method="auto",
-        first_sample_passes=_FIRST_SAMPLE_PASSES,
+        first_sample_passes=_first_sample_passes(work),
         most_sample_passes=_MOST_SAMPLE_PASSES,
+        has_landmarks=True,
         landmark_rule=landmark_rule(work),
         most_rank=most_landmarks(work, min(_MOST_LANDMARKS, work.n_rows)),
         exact_fallback_ns=exact.nanoseconds if can_be_exact else None,

@@ -75,6 +75,8 @@ class LowRankRequest:
     first_sample_passes, most_sample_passes : float
         The sample that corrects and judges the fit may cost as much as so many passes: at first,
         and after it has been enlarged.
+    has_landmarks : bool
+        Whether the features are kernel values at landmarks.
     landmark_rule : str or None
         It is None if there are no landmarks to choose.
     most_rank : int
@@ -88,6 +90,7 @@ class LowRankRequest:
     method: str
     first_sample_passes: float
     most_sample_passes: float
+    has_landmarks: bool = False
     landmark_rule: LandmarkChoice | None = None
     most_rank: int = 0
     exact_fallback_ns: float | None = None
@@ -106,10 +109,12 @@ class LowRankSchedule:
         The iterative method guesses the scatter matrix from so many rows.
     drawn_rows : int
         The pass draws an importance sample of so many rows.
-    first_sample_rows, most_sample_rows : int
-        Rayleigh-Ritz is given so many of those: at first, and after any enlargement.
-    forecast_rows : int
-        If a sample of this size would still be too noisy, more landmarks are the cheaper cure.
+    is_grouped : bool
+        Whether Rayleigh-Ritz takes all those rows, in random groups. If not, it takes one group.
+    first_partners, most_partners : int
+        A group has so many rows: at first, and after any enlargement.
+    forecast_partners : int
+        If groups of this size would still be too noisy, more landmarks are the cheaper cure.
     residual_rows : int
         At most so many rows are searched for components that the features miss.
     exact_fallback : bool
@@ -124,9 +129,10 @@ class LowRankSchedule:
     method: Literal["covariance", "iterative"]
     guess_rows: int
     drawn_rows: int
-    first_sample_rows: int
-    most_sample_rows: int
-    forecast_rows: int
+    is_grouped: bool
+    first_partners: int
+    most_partners: int
+    forecast_partners: int
     residual_rows: int
     exact_fallback: bool
     request: LowRankRequest = field(repr=False)

@@ -28,6 +28,8 @@ class SamplingNoise(NamedTuple):
         The norms without their noise, and their relative standard errors.
     variances : ndarray
         The variance of each entry of the true Gram matrix, in the basis of the Ritz vectors.
+    group_variances : ndarray
+        The part of those that comes from which rows were grouped together.
     pair_shares : ndarray
         The share of each value's variance that comes from which pairs of rows meet. The rest
         comes from which rows were drawn.
@@ -38,6 +40,7 @@ class SamplingNoise(NamedTuple):
     residual_norms: Array
     residual_stds: Array
     variances: Array
+    group_variances: Array
     pair_shares: Array
     row_terms: Array
 
@@ -48,27 +51,31 @@ class SamplingNoise(NamedTuple):
         unrotated = seen.basis[:, :-1]
         vectors = unrotated @ pairs.rotation
         residuals = seen.residuals @ pairs.rotation
-        squared_noise = seen.noise**2 @ pairs.rotation**2
+        row_noise = seen.row_noise @ pairs.rotation**2
+        group_noise = seen.group_noise @ pairs.rotation**2
 
         # Noise lengthens a measured residual, so its squared length is taken off.
-        level = weights @ squared_noise
+        level = weights @ (row_noise + group_noise)
         squares = np.maximum(weights @ residuals**2 - level, _LEAST_SIGNAL * level)
-        stds = np.hypot(
-            norm_stds(weights, factors, residuals), _NOISE_STD * level / (squares + TINY)
-        )
+        level_stds = _NOISE_STD * level / (squares + TINY)
+        stds = np.minimum(np.hypot(norm_stds(weights, factors, residuals), level_stds), _MOST_STD)
 
-        # This formula counts the noise of each pair of rows at both of its ends.
+        # This formula takes the noise of the groups for part of the residuals, and counts the noise
+        # of each pair of rows at both of its ends.
         variances = entry_variances(factors, vectors, residuals)
-        of_pairs = np.minimum(4 * factors @ (vectors**2 * squared_noise), variances.diagonal()) / 2
+        variances = np.maximum(variances - 2 * _pair_variances(factors, vectors, group_noise), 0)
+        of_pairs = np.minimum(4 * factors @ (vectors**2 * row_noise), variances.diagonal()) / 2
         variances -= np.diag(of_pairs)
         pair_shares = of_pairs / (variances.diagonal() + TINY)
+        group_variances = _pair_variances(weights**2, vectors, group_noise)
+        variances += group_variances
 
         # Nothing is known of a component that the sample lacks, so it may be wholly wrong.
         is_unseen = weights @ unrotated**2 < _UNSEEN_LENGTH
         unseen_values = np.where(is_unseen, pairs.uncorrected.eigenvalues, 0)
         variances += np.diag(unseen_values**2 @ pairs.rotation**2)
-        stds = np.minimum(stds, _MOST_STD)
-        return cls(np.sqrt(squares), stds, variances, pair_shares, (vectors * residuals) ** 2)
+        row_terms = (vectors * residuals) ** 2
+        return cls(np.sqrt(squares), stds, variances, group_variances, pair_shares, row_terms)
 
     def with_rows(self, sample: ImportanceSample, count: float) -> "SamplingNoise":
         """A forecast of the noise, had the sample had `count` rows.
@@ -84,3 +91,18 @@ class SamplingNoise(NamedTuple):
             residual_stds=self.residual_stds * np.sqrt(by_rows),
             variances=self.variances * np.outer(by_both, by_both),
         )
+
+    def with_larger_groups(self, factor: float) -> "SamplingNoise":
+        """A forecast of the noise, had each group had so many times more rows."""
+        group_variances = self.group_variances / factor
+        return self._replace(
+            residual_stds=self.residual_stds / np.sqrt(factor),
+            variances=self.variances - self.group_variances + group_variances,
+            group_variances=group_variances,
+        )
+
+
+def _pair_variances(factors: Array, vectors: Array, squared_noise: Array) -> Array:
+    """The variance of each entry of Vᵀ E V, where each pair of rows meets only by chance."""
+    one_way = (factors[:, None] * vectors**2).T @ squared_noise
+    return (one_way + one_way.T) / 2 + np.diag(one_way.diagonal())

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,8 +10,10 @@ from ....backends.base import Backend
 from ....data.arrays import FLOAT64, Array, Matrix
 from ....operators.covariance import normalized
 from ....operators.gram import CentredGram
+from ....operators.importance import ImportanceSample, hashed_uniform
 from ....operators.mapping import RowMap
 from ....operators.matrix import KernelMatrix
+from ....operators.projection import Projection
 from ....operators.reduction import Reduction
 from ...problem import Problem
 from ..approximation import Approximation
@@ -85,3 +87,64 @@ def residual_product(matrix: KernelMatrix, approximation: Approximation, vectors
     product = CentredGram(matrix, n_vectors=vectors.shape[1]).uncentred_product(vectors)
     product -= RowValues(approximation, weights, with_diagonal=False).at(matrix)[:, :-1]
     return product
+
+
+class SampledProducts(NamedTuple):
+    """E V at the rows of a sample, as an estimate of the sum over all the rows.
+
+    The two kinds of noise are the same sums with random signs (Rademacher's symmetrisation), for
+    the first few columns of V.
+
+    Attributes
+    ----------
+    basis : ndarray
+        V at those rows. Its columns are the fit's unit vectors, and then the constant vector.
+    diagonal : ndarray
+        E(x, x) for each row.
+    product : ndarray
+    row_noise : ndarray
+        Vectors of the size of the product's error from which rows were drawn.
+    group_noise : ndarray
+        Vectors of the size of its error from which of those rows were grouped together.
+    """
+
+    basis: Array
+    diagonal: Array
+    product: Array
+    row_noise: Array
+    group_noise: Array
+
+
+def random_signs(problem: Problem, sample: ImportanceSample) -> Array:
+    return np.sign(hashed_uniform(sample.indices, problem.matrix.sample.seed_for("signs")) - 0.5)
+
+
+def probed_columns(problem: Problem, unit: Projection) -> int:
+    """The noise is probed for the wanted vectors, and for two more."""
+    return min(len(unit.offset) + 1, problem.n_components + 2)
+
+
+def products_among_all(
+    problem: Problem,
+    matrix: KernelMatrix,
+    approximation: Approximation,
+    unit: Projection,
+    sample: ImportanceSample,
+) -> SampledProducts:
+    """From every pair of the sample's rows. `matrix` is theirs, and `unit` gives the vectors."""
+    at_rows = RowValues(approximation, unit.weights).at(matrix)
+    diagonal = at_rows[:, -1].copy()
+    constant = np.full(len(diagonal), problem.n_samples**-0.5)
+    basis = np.column_stack([at_rows[:, :-1] - unit.offset, constant])
+    width = basis.shape[1]
+
+    factors = sample.variance_factors
+    n_probed = probed_columns(problem, unit) if factors.any() else 1
+    noise = (np.sqrt(factors) * random_signs(problem, sample))[:, None] * basis[:, :n_probed]
+    terms = np.column_stack([sample.weights[:, None] * basis, noise])
+    product = residual_product(matrix, approximation, terms)
+    # A row meets itself only as often as it counts itself, however many others it stands for.
+    product -= diagonal[:, None] * terms
+    product[:, :width] += (sample.multiplicities * diagonal)[:, None] * basis
+    no_noise = np.zeros((len(basis), 1))
+    return SampledProducts(basis, diagonal, product[:, :width], product[:, width:], no_noise)

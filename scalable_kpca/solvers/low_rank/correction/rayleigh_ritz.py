@@ -10,14 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ....data.arrays import Array, Matrix, descending_eigh
-from ....operators.importance import ImportanceSample, hashed_uniform
+from ....operators.importance import ImportanceSample
 from ....operators.matrix import KernelMatrix
 from ....operators.projection import Projection
 from ...krylov import SPARE_COMPONENTS
 from ...problem import Problem
 from ...solution import Solution, null_threshold
 from ..approximation import Approximation
-from .products import RowValues, residual_product
+from .groups import products_in_groups
+from .products import products_among_all
 
 # A wanted vector may also draw on any whose eigenvalue is this share of the last wanted one.
 _CLOSE_SHARE = 0.6
@@ -83,33 +84,40 @@ class SampledRows(NamedTuple):
         The columns are the approximation's unit vectors U, and then the constant vector.
     residuals : ndarray
         For each of U, the part of E u outside that basis.
-    noise : ndarray
-        For each of U, a vector of the size of the sampling error in its residual.
+    row_noise, group_noise : ndarray
+        The squared sizes of the two sampling errors in each entry of those residuals.
     """
 
     sample: ImportanceSample
     diagonal: Array
     basis: Array
     residuals: Array
-    noise: Array
+    row_noise: Array
+    group_noise: Array
 
 
 def rayleigh_ritz(
-    problem: Problem, approximation: Approximation, solution: Solution, sample: ImportanceSample
+    problem: Problem,
+    approximation: Approximation,
+    solution: Solution,
+    sample: ImportanceSample,
+    n_groups: int | None,
 ) -> tuple[RitzPairs, SampledRows]:
+    """The rows of the sample meet within so many groups or, with None, all together."""
     size = problem.n_samples
     floor = null_threshold(solution, size)
     leading = _leading(solution, problem.n_components, floor)
     theta = leading.eigenvalues
     width = len(theta)
 
-    # The constant vector joins the basis, so that the mean is corrected too.
     matrix = _sample_matrix(problem, leading, sample.rows)
     unit = leading.projection.times(1 / theta)
-    at_rows = RowValues(approximation, unit.weights).at(matrix)
-    diagonal = at_rows[:, -1].copy()
-    basis = np.column_stack([at_rows[:, :-1] - unit.offset, np.full(len(diagonal), size**-0.5)])
-    product, noise = _sampled_products(problem, matrix, approximation, sample, basis, diagonal)
+    if n_groups is None:
+        sampled = products_among_all(problem, matrix, approximation, unit, sample)
+    else:
+        sampled = products_in_groups(problem, matrix, approximation, unit, sample, n_groups)
+    basis = sampled.basis
+    product = sampled.product
 
     # Over all rows the basis is orthonormal. Dividing by its overlap on the sample removes the
     # part of the sampling error that lies in its own span.
@@ -126,12 +134,13 @@ def rayleigh_ritz(
     def outside(vectors: Array) -> Array:
         return vectors - basis @ (regression @ vectors)
 
-    # The later vectors' noise was not probed, and is taken to be like the last that was.
-    probed = np.minimum(np.arange(width), noise.shape[1] - 1)
-    seen = SampledRows(
-        sample, diagonal, basis, outside(product[:, :width]), outside(noise)[:, probed]
-    )
-    return pairs, seen
+    def squared(noise: Array) -> Array:
+        # The later vectors' noise was not probed, and is taken to be like the last that was.
+        return (outside(noise) ** 2)[:, np.minimum(np.arange(width), noise.shape[1] - 1)]
+
+    residuals = outside(product[:, :width])
+    noises = squared(sampled.row_noise), squared(sampled.group_noise)
+    return pairs, SampledRows(sample, sampled.diagonal, basis, residuals, *noises)
 
 
 def _leading(solution: Solution, count: int, floor: float) -> Solution:
@@ -155,28 +164,3 @@ def _sample_matrix(problem: Problem, leading: Solution, rows: Matrix) -> KernelM
     if floor < _ROUNDING_SHARE * problem.tolerances.eigenvalue_error * values[-1]:
         return replace(matrix, kernel=single)
     return matrix
-
-
-def _sampled_products(
-    problem: Problem,
-    matrix: KernelMatrix,
-    approximation: Approximation,
-    sample: ImportanceSample,
-    vectors: Array,
-    diagonal: Array,
-) -> tuple[Array, Array]:
-    """E V at the sample's rows, and vectors of the size of its first columns' sampling error.
-
-    Those are the same sums with random signs (Rademacher's symmetrisation).
-    """
-    factors = sample.variance_factors
-    width = vectors.shape[1]
-    n_probed = min(width, problem.n_components + 2) if factors.any() else 1
-    signs = np.sign(hashed_uniform(sample.indices, problem.matrix.sample.seed_for("signs")) - 0.5)
-    noise = (np.sqrt(factors) * signs)[:, None] * vectors[:, :n_probed]
-    terms = np.column_stack([sample.weights[:, None] * vectors, noise])
-    product = residual_product(matrix, approximation, terms)
-    # A row meets itself only as often as it counts itself, however many others it stands for.
-    product -= diagonal[:, None] * terms
-    product[:, :width] += (sample.multiplicities * diagonal)[:, None] * vectors
-    return product[:, :width], product[:, width:]
