@@ -1,6 +1,7 @@
 """The arithmetic of a tile, in numpy. The other back ends override it."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy.spatial.distance import cdist
 
 from ..data.arrays import FLOAT32, FLOAT64, Array, DType, Matrix, dense
 from ..data.scaling import Scaling
-from ..kernels.formula import Formula
+from ..kernels.formula import Formula, evaluate
 from ..kernels.pairings import PAIRINGS, ProfileKernel
 from ..kernels.tanimoto import tanimoto_in_place
 from ..parallel import costs
@@ -18,6 +19,26 @@ from ..parallel import costs
 SMALLEST_EXPONENT = {FLOAT32: -60.0, FLOAT64: -600.0}
 # The compiled products take so many rows at a time, so a tile's height is a multiple of it.
 BLOCK_ROWS = 6
+
+
+def _exp(values: Array, out: Array | None = None) -> Array:
+    """numpy takes seven times as long over results that underflow, so those are set to 0 here."""
+    least = SMALLEST_EXPONENT[values.dtype]
+    if not values.min() < least:
+        return np.exp(values, out=out)
+    is_normal = values >= least
+    result = np.maximum(values, least, out=out)
+    np.exp(result, out=result)
+    result *= is_normal
+    return result
+
+
+def _operations(formula: Formula, tile: Array) -> dict[str, Any]:
+    """numpy's own, which overwrite the tile if no step needs an earlier value than the last."""
+    operations = {name: getattr(np, name) for name in formula.operations} | {"exp": _exp}
+    if formula.is_chain:
+        return {name: partial(operation, out=tile) for name, operation in operations.items()}
+    return operations
 
 
 @dataclass(frozen=True)
@@ -91,16 +112,23 @@ class Backend:
             out[...] = cdist(X, Y, pairing)
 
     def apply_profile(self, kernel: ProfileKernel, formula: Formula | None, tile: Any) -> None:
-        is_identity = formula is not None and not formula.steps
-        if not is_identity:
-            if kernel.is_radial:
-                np.maximum(tile, 0, out=tile)
-            with np.errstate(over="ignore", invalid="ignore"):
-                tile[...] = kernel.profile(tile)
+        if formula is not None and not formula.steps:
+            return
         if kernel.is_radial:
+            np.maximum(tile, 0, out=tile)
+        with np.errstate(over="ignore", invalid="ignore"):
+            if formula is None:
+                values = kernel.profile(tile)
+            else:  # Its whole powers are products, which take numpy a fiftieth of the time.
+                values = evaluate(
+                    formula.steps, tile, formula.constants, _operations(formula, tile)
+                )
+        if values is not tile:
+            tile[...] = values
+        if kernel.is_radial and formula is None:
             tiny = np.exp(SMALLEST_EXPONENT[tile.dtype])
             if tile.min() < tiny:
-                tile[abs(tile) < tiny] = 0
+                np.copyto(tile, 0, where=abs(tile) < tiny)
 
     def tanimoto(self, products: Any, left_norms: Any, right_norms: Any) -> None:
         tanimoto_in_place(products, left_norms, right_norms)

@@ -55,6 +55,15 @@ class Formula(NamedTuple):
     def operations(self) -> set[str]:
         return {step.split()[0] for step in self.steps}
 
+    @property
+    def is_chain(self) -> bool:
+        """Whether each step takes only the result of the one before it, and constants."""
+        return all(
+            operand.startswith("c") or operand == f"v{number}"
+            for number, step in enumerate(self.steps)
+            for operand in step.split()[1:]
+        )
+
     def slopes(self, argument: Any) -> Any:
         """The profile's derivative at each entry."""
         constants = [(np.float64(each), None) for each in self.constants]
