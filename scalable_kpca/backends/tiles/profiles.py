@@ -66,7 +66,10 @@ class InnerProductTiles(ProfileTiles):
         return self.backend.array(self.points(X), self.dtype)
 
     def right(self, Y: Matrix) -> Any:
-        return self.backend.right_factor(self.points(Y).T, self.dtype)
+        points = self.points(Y)
+        if points.shape[1] > costs.FUSED_COLUMNS and not sparse.issparse(points):
+            return self.backend.array(points, self.dtype).T  # BLAS reads a transpose in place.
+        return self.backend.right_factor(points.T, self.dtype)
 
     def pair(self, left: Any, right: Any, out: Any) -> None:
         self.backend.product(left, right, out)
@@ -147,7 +150,11 @@ class SquaredDistanceTiles(DifferenceTiles):
 
         n_rows, n_columns = points.shape
         if right:
-            factor = self.backend.empty((n_columns + 2, n_rows), self.dtype)
+            # BLAS reads a transpose in place, and the compiled loops, for shorter rows, do not.
+            if n_columns > costs.FUSED_COLUMNS:
+                factor = self.backend.empty((n_rows, n_columns + 2), self.dtype).T
+            else:
+                factor = self.backend.empty((n_columns + 2, n_rows), self.dtype)
             factor[:-2] = -2 * points.T
             factor[-2] = 1
             factor[-1] = norms
