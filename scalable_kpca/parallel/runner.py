@@ -70,11 +70,12 @@ def _count_threads(n_jobs: int | None) -> int:
 
 def _memory_limit(asked: object, available: float) -> int:
     """The limit that was asked for or else the default, cut to what `ulimit` leaves."""
+    unmapped = unmapped_memory()
     if asked is None:
-        available = min(available, unmapped_memory() + costs.LIBRARY_BYTES)
+        available = min(available, unmapped + costs.LIBRARY_BYTES)
         free = max(available - costs.LIBRARY_BYTES, _LEAST_FREE_SHARE * available)
         asked = costs.DEFAULT_LIMIT_FRACTION * free
-    return int(min(parse_size(asked), unmapped_memory()))
+    return int(min(parse_size(asked), unmapped))
 
 
 def _join(*pieces: bytes) -> Any:
@@ -277,6 +278,11 @@ class Runner:
         # Naming the callbacks keeps dask from swapping its global set, which is not thread-safe.
         callbacks = [*Callback.active, counting]
         with blas_threads(1):
+            if len(graph) == 1 and not Callback.active:
+                # A small fit is a few such jobs, and would spend much of its time on scheduling.
+                result = graph[keys[0]]()
+                after_task(keys[0])
+                return [result]
             if len(graph) == 1 or self.n_slots == 1:
                 return dask.local.get_sync(graph, keys, callbacks=callbacks)
             # dask's shared pool would have no threads in a child that is forked later.

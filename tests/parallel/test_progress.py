@@ -23,7 +23,7 @@ def shown(monkeypatch, caplog):
         monkeypatch.setattr(progress, "WARM_UP_SECONDS", 0)
         monkeypatch.setattr(progress, "LONG_WAIT_SECONDS", long_seconds)
         monkeypatch.setattr(sys, "stderr", stream())
-        estimator.fit(gaussian(600))
+        estimator.fit(gaussian(3000))
         return sys.stderr.getvalue(), caplog.messages
 
     return run
@@ -31,9 +31,9 @@ def shown(monkeypatch, caplog):
 
 def test_a_log_shows_the_time_left_only_when_asked(capsys, monkeypatch):
     monkeypatch.setattr(progress, "SECONDS_BETWEEN_LINES", 0)
-    rbf("exact").fit(gaussian(600))
+    rbf("block_lanczos").fit(gaussian(3000))
     assert capsys.readouterr() == ("", "")
-    rbf("exact", verbose=True).fit(gaussian(600))
+    rbf("block_lanczos", verbose=True).fit(gaussian(3000))
     assert "00:00 left\n" in capsys.readouterr().err
 
 

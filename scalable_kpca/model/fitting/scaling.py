@@ -58,6 +58,8 @@ def _safe_shift(mean: Array, sample: Sample) -> Array:
     values = dense(sample.first(sample.capped(costs.PROBE_ROWS))[:, far]).astype(float)
     reach = _MOST_SHIFT * np.min(abs(values), axis=0, where=values != 0, initial=np.inf)
     is_dragged = abs(mean[far]) > reach
+    if not is_dragged.any():
+        return mean
     shift = mean.copy()
     middle = np.median(values[:, is_dragged], axis=0)
     shift[far[is_dragged]] = np.where(abs(middle) > reach[is_dragged], 0, middle)
