@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import blas
 from scipy.sparse.linalg import LinearOperator
 
 from ..backends.base import Backend
@@ -15,10 +14,11 @@ from ..data.arrays import Array, Matrix, stack
 from ..parallel import costs
 from ..parallel.jobs import Job, job
 from ..parallel.passes import Passes
-from ..parallel.spans import even_spans, extent, round_up, spans
+from ..parallel.spans import even_spans, extent, spans
 from .features import KernelFeatures
 from .matrix import KernelMatrix
 from .scaled_kernel import ScaledKernel
+from .whole import filled_in_place, symmetric_product
 
 
 class _Block(NamedTuple):
@@ -213,9 +213,7 @@ class CentredGram(LinearOperator):
 
     def upper_blocks(self) -> Iterator[tuple[slice, slice, Array]]:
         """Yield (rows, columns, values) over the upper triangle of the uncentred K."""
-        # Blocks on the diagonal are computed whole, so a small matrix is cut finer.
-        quarter = round_up(self.shape[0] // 4, costs.TILE_MULTIPLE)
-        side = min(self._backend.edge, max(costs.TILE_EDGE // 3, quarter))
+        side = self._backend.edge
         strips = spans(self.shape[0], side)
         blocks = _upper_triangle(strips, strips)
         points = self._points(strips)
@@ -231,20 +229,24 @@ class CentredGram(LinearOperator):
             for block, values in zip(blocks, results, strict=True)
         )
 
-    @cached_property
-    def _whole(self) -> Array:
-        """K's upper triangle, which BLAS reads as the lower one of a Fortran array."""
-        upper = np.empty(self.shape)
+    def upper_triangle(self) -> Array:
+        """The uncentred K as one array, whose entries below the diagonal are arbitrary."""
+        if self._runner.client is None and self._runner.device is None:
+            return filled_in_place(self._matrix, self.features.points)
+        upper = np.empty(self.shape, self._kernel.dtype)
         for rows, columns, values in self.upper_blocks():
             upper[rows, columns] = values
-        return upper.T
+        return upper
+
+    @cached_property
+    def _whole(self) -> Array:
+        return self.upper_triangle()
 
     def _whole_product(self, vectors: Array, means: Array) -> tuple[Array]:
-        n_added = len(means) - vectors.shape[1]
-        vectors = np.pad(vectors, [(0, 0), (0, n_added)]) - means
-        if len(means) == 1:
-            return (blas.dsymv(1.0, self._whole, vectors[:, 0], lower=True)[:, None],)
-        return (blas.dsymm(1.0, self._whole, vectors, lower=True),)
+        centred = np.zeros((len(vectors), len(means)), self._whole.dtype, order="F")
+        centred[:, : vectors.shape[1]] = vectors
+        centred -= means
+        return (symmetric_product(self._whole, centred),)
 
     def _product_jobs(self, vectors: Array, means: Array) -> list[Job]:
         runner = self._runner
@@ -317,6 +319,18 @@ class CentredGram(LinearOperator):
         if with_row_sums:
             vectors = np.column_stack([vectors, self.weights])
         return vectors, np.zeros(vectors.shape[1])
+
+    def _matvec(self, vector: Array) -> Array:
+        """A product with a small matrix is over so soon that all but its arithmetic must go."""
+        is_plain = self.weights is None and self._runner.passes.checkpoint is None
+        if not (self._keeps_whole and is_plain) or self._row_means is None:
+            return self._matmat(vector.reshape(-1, 1))
+        self._runner.passes.count += 1
+        size = len(vector)
+        centred = (vector - vector.sum() / size).astype(self._whole.dtype, copy=False)
+        product = symmetric_product(self._whole, centred.reshape(-1, 1))
+        product -= product.sum() / size
+        return product
 
     def _matmat(self, given: Array) -> Array:
         size, width = given.shape

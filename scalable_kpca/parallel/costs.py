@@ -26,7 +26,7 @@ READ_BYTE_NS = 1
 GPU_SPEED_UP = 300
 COMPILED_CODE_LOAD_NS = 1e9
 # numpy makes this many kernel values in the time that compiled code takes to load.
-WORTH_COMPILING_VALUES = 3e7
+WORTH_COMPILING_VALUES = 6e7
 # scipy makes kernel values from sparse rows this many times slower than numpy from dense ones.
 SPARSE_SLOWNESS = 8
 # If a kernel value takes longer than this, keeping a tile pays from the second pass on.

@@ -6,6 +6,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
+from pathlib import Path
+from typing import NamedTuple
 
 # The BLAS of scipy must be loaded before the pools are listed.
 import scipy.linalg  # noqa: F401
@@ -13,9 +15,18 @@ from threadpoolctl import LibController, ThreadpoolController
 
 from . import costs
 
+
+class _Request(NamedTuple):
+    limit: int
+    library: str | None  # If it is given, the limit is only for the BLAS that this library bundles.
+
+    def covers(self, pool: LibController) -> bool:
+        return self.library is None or Path(pool.filepath).parent.name.startswith(self.library)
+
+
 _lock = threading.Lock()
 # These are the limits that are in force, of which the least applies.
-_requests: list[int] = []
+_requests: list[_Request] = []
 # Each pool had so many threads before there was any limit.
 _original: list[int] = []
 
@@ -34,24 +45,25 @@ def _pools() -> list[LibController]:
 
 def _apply() -> None:
     for pool, original in zip(_pools(), _original, strict=True):
-        wanted = min([original, *_requests])
+        wanted = min([original, *(each.limit for each in _requests if each.covers(pool))])
         if pool.num_threads != wanted:
             pool.set_num_threads(wanted)
 
 
 @contextmanager
-def blas_threads(limit: int) -> Iterator[None]:
+def blas_threads(limit: int, library: str | None = None) -> Iterator[None]:
     """Cap BLAS threads. The setting is process-wide, so the last user to leave restores it."""
+    request = _Request(limit, library)
     with _lock:
         if not _requests:
             _original[:] = [pool.num_threads for pool in _pools()]
-        _requests.append(limit)
+        _requests.append(request)
         _apply()
     try:
         yield
     finally:
         with _lock:
-            _requests.remove(limit)
+            _requests.remove(request)
             _apply()
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import eigh_tridiagonal
 
 from ..accuracy.verdict import TIE
 from ..data.arrays import TINY, Array, descending_eigh, squared_norms
@@ -67,6 +68,14 @@ def block_size(count: int) -> int:
     """`count` and some guard vectors, one short of a width that tiles multiply fastest."""
     n_guards = max(_LEAST_GUARDS, int(_GUARDS_PER_VECTOR * count))
     return round_up(count + n_guards + 1, _LANES) - 1
+
+
+def revealing_depth(sought: float, rest: float, size: int, certainty: float) -> float:
+    """The steps after which an eigenvalue `sought` stands out of a random start by this factor.
+
+    Against a spectrum that ends at `rest`, its part grows as a Chebyshev polynomial does.
+    """
+    return float(np.arccosh(certainty * size**0.5) / np.arccosh(2 * sought / rest - 1))
 
 
 def orthonormal(block: Array, basis: Array) -> Array:
@@ -162,3 +171,30 @@ def block_krylov(
         ritz = space.extend(block, apply(block))
         yield ritz
         block = space.outside(ritz.residual_vectors())
+
+
+def largest_ritz_values(
+    apply: Callable[[Array], Array], start: Array
+) -> Iterator[tuple[float, float]]:
+    """Yield the largest Ritz value and its residual norm after each step of plain Lanczos.
+
+    It keeps only two vectors. They lose their orthogonality, but that does not harm this value.
+    """
+    vector = start / np.linalg.norm(start)
+    earlier = np.zeros_like(vector)
+    diagonal: list[float] = []
+    sides = [0.0]
+    while True:
+        following = apply(vector) - sides[-1] * earlier
+        diagonal.append(float(following @ vector))
+        following -= diagonal[-1] * vector
+        side = float(np.linalg.norm(following))
+        last = len(diagonal) - 1
+        values, axes = eigh_tridiagonal(
+            diagonal, sides[1:], select="i", select_range=(last, last), check_finite=False
+        )
+        yield values[0], side * abs(axes[-1, 0])
+        if side == 0:
+            return
+        sides.append(side)
+        earlier, vector = vector, following / side

@@ -91,7 +91,8 @@ def test_euclidean_distances_give_pca(X):
 
 
 def test_mahalanobis_distances_use_the_covariance_of_all_rows():
-    X = counts(900)[:, :3]
+    X = np.unique(counts(3000)[:, :3], axis=0)  # A distance of 0 has no relative error.
+    assert len(X) > 400
     assert_close(pdist(pcoa("mahalanobis").fit_transform(X)), pdist(X, "mahalanobis"), 1e-7)
 
 

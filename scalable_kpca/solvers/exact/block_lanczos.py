@@ -6,14 +6,12 @@ take half the time, so they bring the vectors near. Exact passes then finish the
 
 from dataclasses import replace
 
-import numpy as np
-
 from ...data.arrays import TINY, Array
 from ...errors import check_count
 from ...operators.gram import CentredGram
 from ..base import StepwiseSolver
 from ..driver import Steps
-from ..krylov import KrylovSpace, Ritz
+from ..krylov import KrylovSpace, Ritz, revealing_depth
 from ..low_rank.fit import LowRankFit
 from ..planning.exact import plan_block_lanczos
 from ..planning.schedule import Plan
@@ -139,7 +137,7 @@ class _Iteration:
         """Add a block with its image, which is as precise as `gram` is."""
         ritz = self.space.extend(block, image)
         self.n_passes += 1
-        if self.n_passes >= _revealing_depth(self.problem, gram, ritz):
+        if self.n_passes >= _safe_depth(self.problem, gram, ritz):
             self.is_complete = True
         return ritz
 
@@ -218,15 +216,11 @@ def _relative_rounding(problem: Problem, gram: CentredGram, ritz: Ritz) -> float
     return floor_of(gram, ritz.values) / (abs(ritz.values[problem.n_components - 1]) + TINY)
 
 
-def _revealing_depth(problem: Problem, gram: CentredGram, ritz: Ritz) -> float:
-    """The passes after which a larger eigenvalue, unseen so far, would have grown out of the noise.
-
-    Against the spectrum below the block, its component grows as a Chebyshev polynomial does.
-    """
+def _safe_depth(problem: Problem, gram: CentredGram, ritz: Ritz) -> float:
+    """The passes after which a larger eigenvalue, unseen so far, would have shown itself."""
     floor = floor_of(gram, ritz.values)
     rest = ritz.values[-1]
     if rest <= floor or (ritz.residuals <= working_residual(problem) * rest + floor).all():
         return _LEAST_DEPTH - 1
     unseen = ritz.values[problem.n_components - 1] * (1 + max(problem.tol or 0, _LEAST_LEAD))
-    growth = np.arccosh(2 * unseen / rest - 1)
-    return max(_LEAST_DEPTH, np.arccosh(_CERTAINTY * problem.n_samples**0.5) / growth)
+    return max(_LEAST_DEPTH, revealing_depth(unseen, rest, problem.n_samples, _CERTAINTY))

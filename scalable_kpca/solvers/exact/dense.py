@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ...operators.dense import centred_eigenpairs
+from ...operators.dense import centred_eigenpairs, eigenpairs_of_blocks
 from ...parallel.isolated import call_in_child
 from ..base import Solver
 from ..planning.exact import plan_dense
@@ -32,11 +32,11 @@ def dense_eigenpairs(problem: Problem) -> Solution:
     shapes = problem.n_samples, problem.kernel.dtype, problem.n_components
 
     def decompose() -> tuple[object, ...]:
-        args = gram.upper_blocks(), *shapes, gram.weights
         if problem.schedule and problem.schedule.in_child_process:
+            args = gram.upper_blocks(), *shapes, gram.weights
             n_threads = problem.matrix.runner.local_threads
-            return call_in_child(centred_eigenpairs, *args, n_threads=n_threads)
-        return centred_eigenpairs(*args)
+            return call_in_child(eigenpairs_of_blocks, *args, n_threads=n_threads)
+        return centred_eigenpairs(gram.upper_triangle(), problem.n_components, gram.weights)
 
     values, vectors, row_means = problem.passes.run("eigh", shapes, decompose)
     solution = Solution(values, dual_projection(gram, vectors, row_means), vectors)

@@ -5,11 +5,11 @@ from itertools import islice
 import numpy as np
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
-from ...data.arrays import Array
+from ...data.arrays import TINY, Array
 from ...operators.gram import CentredGram
-from ...parallel.threads import blas_threads
+from ...parallel.threads import blas_threads, threads_for
 from ..base import Solver
-from ..krylov import Ritz, block_krylov
+from ..krylov import Ritz, block_krylov, largest_ritz_values, revealing_depth
 from ..planning.exact import plan_lanczos
 from ..planning.schedule import Plan
 from ..problem import Problem
@@ -27,15 +27,13 @@ from .iterative import (
 _LOOSEST_TOL = 1e-6
 # A failed run is continued with so many random vectors beyond the wanted number.
 _N_GUARDS = 4
-# The polish and the search restart when their basis has so many blocks.
+# The polish restarts when its basis has so many blocks.
 _POLISH_BLOCKS = 3
-_SEARCH_BLOCKS = 6
-_SEARCH_WIDTH = 8
 # With fewer passes, the search cannot show that nothing was missed.
-_LEAST_SEARCH_PASSES = 3
-_MOST_SEARCH_PASSES = 50
-# What the search finds must stay so many residual norms below the last wanted eigenvalue.
-_CERTAINTY = 30
+_LEAST_SEARCH_PASSES = 4
+_MOST_SEARCH_PASSES = 300
+# A missed copy would have grown so many times above its usual part in the search's random start.
+_CERTAINTY = 1000
 
 
 class Lanczos(Solver):
@@ -56,20 +54,22 @@ class Lanczos(Solver):
         return lanczos(self.scheduled(problem))
 
 
-# numpy and scipy each have a pool of BLAS threads, and used alternately they slow each other.
-@blas_threads(1)
+# numpy and scipy may each have a pool of BLAS threads, and used alternately they slow each other.
+@blas_threads(1, library="numpy")
 def lanczos(problem: Problem) -> Solution:
     gram = scheduled_gram(problem)
     count = problem.n_components
     if count >= problem.n_samples - 1:  # ARPACK cannot find so many.
         ritz, converged = _polish(problem, gram, np.eye(problem.n_samples))
         return solution_from(problem, gram, ritz, converged)
-    ritz, converged = _polish(problem, gram, _arpack_vectors(problem, gram))
-    while converged:
-        missed = _missed_vectors(problem, gram, ritz)
-        if missed is None:
-            break
-        ritz, converged = _polish(problem, gram, np.column_stack([ritz.vectors[:, :count], missed]))
+    with threads_for(2 * problem.n_samples):
+        ritz, converged = _polish(problem, gram, _arpack_vectors(problem, gram))
+        while converged:
+            missed = _missed_vector(problem, gram, ritz)
+            if missed is None:
+                break
+            vectors = np.column_stack([ritz.vectors[:, :count], missed])
+            ritz, converged = _polish(problem, gram, vectors)
     return solution_from(problem, gram, ritz, converged)
 
 
@@ -83,9 +83,11 @@ def _arpack_vectors(problem: Problem, gram: CentredGram) -> Array:
     # meets. So the operator is scaled to about 1, and shifted so that rounding error passes.
     norm = np.linalg.norm(gram @ rng.standard_normal(size))
     shift = floor_of(gram, norm) / tol or 1.0
-    operator = LinearOperator(
-        gram.shape, lambda vector: (gram @ vector + shift * vector) / (norm + shift), dtype=float
-    )
+
+    def shifted(vector: Array) -> Array:
+        return (gram.matvec(vector) + shift * vector) / (norm + shift)
+
+    operator = LinearOperator(gram.shape, shifted, dtype=float)
     try:
         _, vectors = eigsh(
             operator,
@@ -114,34 +116,37 @@ def _polish(problem: Problem, gram: CentredGram, vectors: Array) -> tuple[Ritz, 
     return ritz, False
 
 
-def _missed_vectors(problem: Problem, gram: CentredGram, found: Ritz) -> Array | None:
-    """Directions outside the answer that belong in it, if there are any.
+def _missed_vector(problem: Problem, gram: CentredGram, found: Ritz) -> Array | None:
+    """A direction outside the answer that belongs in it, if there is one.
 
     One Krylov sequence sees one copy of a repeated eigenvalue, and small residuals do not show
-    the loss. So the rest of the space is searched from a random block.
+    the loss. So the rest of the space is searched from another random vector.
     """
     count = problem.n_components
     known = found.vectors[:, :count]
     floor = floor_of(gram, found.values)
     last = max(found.values[count - 1], 0)
     margin = max(problem.tol or 0, working_residual(problem)) * last + floor
+    # Another copy of the last eigenvalue would change nothing, so only larger ones are sought.
+    larger = found.values[found.values > last + margin]
+    if len(larger) == 0:
+        return None
 
-    def outside(block: Array) -> Array:
-        return block - known @ (known.T @ block)
+    def outside(vectors: Array) -> Array:
+        return vectors - known @ (known.T @ vectors)
 
-    width = min(_SEARCH_WIDTH, problem.n_samples - count)
     rng = problem.rng(f"search {problem.passes.count}")
-    start = outside(rng.standard_normal((problem.n_samples, width)))
-    search = block_krylov(
-        lambda block: outside(gram @ outside(block)), start, _SEARCH_BLOCKS * width
-    )
-    for n_passes, ritz in enumerate(islice(search, _MOST_SEARCH_PASSES), start=1):
-        value = ritz.values[0]
-        residual = ritz.residuals[0]
+    start = outside(rng.standard_normal(problem.n_samples))
+    search = largest_ritz_values(lambda vector: outside(gram.matvec(vector)), start)
+    for n_passes, (value, residual) in enumerate(islice(search, _MOST_SEARCH_PASSES), start=1):
         if value > last + margin:
+            # The search has kept no vectors, so this rare case goes over the same steps again.
+            again = block_krylov(lambda block: outside(gram @ block), start[:, None], n_passes + 1)
+            *_, ritz = islice(again, n_passes)
             return ritz.vectors
+        rest = min(max(value + residual, floor, TINY), last + margin)
+        depth = revealing_depth(larger[-1], rest, problem.n_samples, _CERTAINTY)
         has_settled = residual <= _LOOSEST_TOL * last + floor
-        is_far_below = n_passes >= _LEAST_SEARCH_PASSES and value + _CERTAINTY * residual < last
-        if has_settled or is_far_below:
+        if has_settled or n_passes >= max(depth, _LEAST_SEARCH_PASSES):
             break
     return None

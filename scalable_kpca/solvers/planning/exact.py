@@ -13,8 +13,6 @@ from .schedule import BackEnd, Kept, KrylovSchedule, Plan, StartSchedule
 from .workload import Workload
 
 DEFAULT_MAX_ITER = 300
-# Up to so many rows, a product with the whole matrix takes less time than scheduling a task.
-WHOLE_MATRIX_ROWS = 1500
 MOST_PCA_COLUMNS = 4096
 
 # Beside its matrix, the dense solver holds copies of each eigenvector, and LAPACK's work space.
@@ -95,6 +93,8 @@ def plan_lanczos(work: Workload) -> Plan:
 
     # It takes so many passes that it keeps all that it can.
     kept, kept_bytes = _what_to_keep(work, work.spare_bytes - memory)
+    if kept_bytes >= 2 * _triangle_bytes(work):
+        kept = "matrix"
     n_evaluations = 1 if kept_bytes >= _triangle_bytes(work) else n_passes
     n_values = n_evaluations * work.n_pairs
     nanoseconds = forecasts.pass_ns(work, n_values, _READ_VECTORS * n_passes / n_evaluations)
@@ -171,9 +171,6 @@ def _what_to_keep(work: Workload, room: float) -> tuple[Kept, int]:
     # A device makes a tile about as fast as it reads one.
     if work.has_device or room <= 0:
         return "nothing", 0
-    whole_bytes = forecasts.vector_bytes(work.n_rows, work.n_rows)
-    if work.n_rows <= WHOLE_MATRIX_ROWS and whole_bytes <= room:
-        return "matrix", int(whole_bytes)
     # The tiles on the diagonal are kept whole, so the tiles take more than the triangle does.
     return "tiles", int(min(room, 2 * _triangle_bytes(work)))
 

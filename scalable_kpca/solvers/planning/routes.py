@@ -9,7 +9,6 @@ from ...errors import SettingError
 from . import forecasts
 from .exact import (
     DEFAULT_MAX_ITER,
-    WHOLE_MATRIX_ROWS,
     plan_block_lanczos,
     plan_dense,
     plan_lanczos,
@@ -26,11 +25,17 @@ EXACT_BY_DEFAULT_ROWS = 30_000
 DEFAULT_TOL = 1e-3
 
 # The dense solver takes milliseconds on so many rows.
-_ALWAYS_DENSE_ROWS = 500
+_ALWAYS_DENSE_ROWS = 300
 # Beyond this share of all components, it finds them faster than an iteration does.
 _DENSE_SHARE = 1 / 16
+# Up to so many rows, Lanczos on the whole matrix is quicker than blocks and their Nyström start.
+_WHOLE_MATRIX_ROWS = 6000
+# From so many components on it stays quicker for twice the rows. Blocks then need many passes.
+_MANY_COMPONENTS = 30
 # Block Lanczos is given at least so many passes before the dense solver takes over.
 _LEAST_PASSES = 20
+# With fewer rows than these, the Gram matrix is as quick, and its solvers are the more usual.
+_LEAST_PCA_ROWS = 1500
 # Sparse rows are made dense for PCA, which only a narrow table repays.
 _SPARSE_PCA_COLUMNS = 512
 
@@ -141,7 +146,7 @@ def _is_pca(work: Workload) -> bool:
     most_columns = work.n_rows // 2
     if work.is_sparse and not work.wants_all:
         most_columns = _SPARSE_PCA_COLUMNS
-    return work.n_rows > WHOLE_MATRIX_ROWS and suits_pca(work, most_columns)
+    return work.n_rows > _LEAST_PCA_ROWS and suits_pca(work, most_columns)
 
 
 def _wants_too_many(work: Workload) -> bool:
@@ -156,8 +161,24 @@ def _is_dense_quickest(work: Workload) -> bool:
     return plan_dense(work).fits(room) or not plan_block_lanczos(work).fits(room)
 
 
+def _can_keep_the_matrix(work: Workload) -> bool:
+    plan = plan_lanczos(work)
+    assert plan.schedule and plan.schedule.krylov
+    return plan.fits(work.spare_bytes) and plan.schedule.krylov.kept == "matrix"
+
+
 def _is_matrix_small(work: Workload) -> bool:
-    return work.n_rows <= WHOLE_MATRIX_ROWS and plan_lanczos(work).fits(work.spare_bytes)
+    most_rows = _WHOLE_MATRIX_ROWS
+    if not work.tolerances.wants_all_digits:
+        most_rows //= 2  # The other routes gain more from a tolerance than this one does.
+    elif work.n_components >= _MANY_COMPONENTS:
+        most_rows *= 2
+    return work.n_rows <= most_rows and _can_keep_the_matrix(work)
+
+
+def _is_spectrum_flat(work: Workload) -> bool:
+    """A narrow kernel's eigenvalues lie close together, and blocks gain little on those."""
+    return work.is_narrow and work.n_rows <= EXACT_BY_DEFAULT_ROWS and _can_keep_the_matrix(work)
 
 
 def _wants_all_digits(work: Workload) -> bool:
@@ -187,6 +208,7 @@ RULES = (
     Rule(_wants_too_many, _refuse_all_components, "No route finds all components of so many rows."),
     Rule(_is_dense_quickest, plan_dense, "The rows are few, or the components are many."),
     Rule(_is_matrix_small, plan_lanczos, "The whole Gram matrix is small."),
+    Rule(_is_spectrum_flat, plan_lanczos, "A narrow kernel needs many cheap passes."),
     Rule(_wants_all_digits, plan_exact, "Every digit is wanted."),
     Rule(_are_landmarks_unreliable, plan_exact, "Landmarks approximate this kernel badly."),
     Rule(_is_exact_cheaper, plan_exact, "An exact fit is cheaper than an approximation."),

@@ -1,0 +1,67 @@
+"""A Gram matrix that is held as one array, of which only the upper triangle is ever written."""
+
+from itertools import cycle
+
+import numpy as np
+from scipy.linalg import blas
+
+from ..data.arrays import FLOAT32, FLOAT64, Array, Matrix
+from ..parallel import costs
+from ..parallel.jobs import job
+from ..parallel.spans import even_spans, extent
+from .matrix import KernelMatrix
+
+# A tile with this edge stays in the second-level cache while numpy sweeps it.
+_EDGE = 256
+# The product that makes a tile of long rows runs faster on a larger one. Tiles on the diagonal
+# are made whole, so that pays only if the matrix is many tiles wide.
+_LARGE_EDGE = 512
+_LEAST_LARGE_TILES = 8
+# BLAS is fastest on edges that are multiples of this.
+_ALIGNMENT = 16
+# BLAS copies the matrix to multiply it by several vectors, which fewer than these do not repay.
+_LEAST_BLOCK = 6
+_BLAS = {FLOAT32: (blas.ssymv, blas.ssymm), FLOAT64: (blas.dsymv, blas.dsymm)}
+
+
+def filled_in_place(matrix: KernelMatrix, points: Matrix) -> Array:
+    """The upper triangle of K for these gathered rows, written by this process's threads."""
+    size = matrix.size
+    runner = matrix.runner
+    tiles = matrix.kernel.tiles(matrix.host_backend(size // 2))
+    is_long = matrix.rows.row_values > costs.FUSED_COLUMNS
+    edge = _LARGE_EDGE if is_long and size >= _LEAST_LARGE_TILES * _LARGE_EDGE else _EDGE
+    strips = even_spans(size, edge, _ALIGNMENT)
+    rights = [tiles.right(points[strip]) for strip in strips]
+    upper = np.empty((size, size), matrix.kernel.dtype)
+
+    def fill(numbers: list[int]) -> None:
+        buffer = np.empty(extent(strips[0]) ** 2, upper.dtype)
+        for number in numbers:
+            rows = strips[number]
+            left = tiles.left(points[rows])
+            for columns, right in zip(strips[number:], rights[number:], strict=True):
+                tile = buffer[: extent(rows) * extent(columns)].reshape(extent(rows), -1)
+                tiles.fill(left, right, tile)
+                upper[rows, columns] = matrix.kernel.checked(tile)
+
+    # The strips grow shorter, so they are dealt out to and fro, and all tasks have the same work.
+    total_ns = (matrix.value_ns + costs.NUMPY_VALUE_NS / 2) * size**2 / 2
+    n_tasks = int(np.clip(round(total_ns / runner.task_nanoseconds(total_ns)), 1, len(strips)))
+    shares: list[list[int]] = [[] for _ in range(n_tasks)]
+    for number, share in zip(range(len(strips)), cycle(shares + shares[::-1]), strict=False):
+        share.append(number)
+    runner.run([job(fill, share) for share in shares], "Gram matrix")
+    return upper
+
+
+def symmetric_product(upper: Array, vectors: Array) -> Array:
+    """K @ vectors in float64, given K's upper triangle. It reads half as much as `@` would."""
+    symv, symm = _BLAS[upper.dtype]
+    # BLAS reads the transpose in place, and there the triangle is the lower one.
+    if vectors.shape[1] >= _LEAST_BLOCK:
+        return symm(1.0, upper.T, vectors, lower=True).astype(FLOAT64, copy=False)
+    product = np.empty(vectors.shape, order="F")
+    for column in range(vectors.shape[1]):
+        product[:, column] = symv(1.0, upper.T, vectors[:, column], lower=True)
+    return product
