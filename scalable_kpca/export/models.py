@@ -1,4 +1,4 @@
-"""A model's scores and a monitor's alarms in ONNX. All is float64 inside, whatever the rows are."""
+"""A model's scores in ONNX. All is float64 inside, whatever the rows are."""
 
 import numpy as np
 
@@ -6,11 +6,12 @@ from ..data.arrays import FLOAT64, Array, Matrix, dense
 from ..errors import InputError
 from ..model.encoding import Encoding, as_numbers
 from ..model.fitted import Model
-from ..model.monitoring.limits import STATISTICS, Monitor
+from ..model.monitoring.limits import Monitor
 from ..operators.features import Features
 from ..operators.scaled_kernel import ScaledKernel
 from ..parallel.memory import format_size
 from ..parallel.spans import even_spans, extent
+from .alarms import alarms_of
 from .graph import Value
 from .kernels import check_exportable, cosine, takes_differences, values_of
 
@@ -92,32 +93,6 @@ def _with_gaps_filled(model: Model, X: Value) -> Value:
     return X.graph.node("Where", is_not_nan, X, fills)
 
 
-def _hotelling_t2(model: Model, scores: Value) -> Value:
-    # A null component counts for nothing.
-    eigenvalues = np.where(model.eigenvalues > 0, model.eigenvalues, np.inf)
-    return (scores * scores * (model.n_samples / eigenvalues)).sums()
-
-
-def _reconstruction_error(model: Model, scaled: Value, scores: Value, mean: Value) -> Value:
-    """‖φ(x) - μ‖² less its part inside the subspace, where `mean` is φ(x) · μ."""
-    projection = model.projection
-    diagonal = values_of(projection.kernel.base, len(model.columns.mean), scaled)
-    coefficients = projection.coefficients(np.eye(len(model.eigenvalues)))
-    inside = (scores * (scores @ coefficients)).sums()
-    return (diagonal - mean * 2 + projection.mean_norm - inside).replaced_where("Less", 0, 0)
-
-
-def _raised_beyond_fences(monitor: Monitor, X: Value, errors: Value) -> Value:
-    """As in `Monitor`, a row outside a fence gets at least threshold · (distance / fence)²."""
-    if monitor.fences is None:
-        return errors
-    per_distance = np.where(monitor.seen, 1 / monitor.fences, 0)
-    ratios = (X - monitor.means).apply("Abs") * per_distance
-    farthest = ratios.apply("TopK", [1]).replaced_where("LessOrEqual", 1, 0)
-    least = farthest * farthest * monitor.threshold
-    return errors.replaced_where("Less", least, least)
-
-
 def _scaled(model: Model, X: Value) -> Value:
     scaling = model.projection.kernel.scaling
     if scaling.shift is not None:
@@ -149,12 +124,4 @@ def outputs_of(model: Model, X: Value, monitor: Monitor | None) -> dict[str, Val
         output_scores = output_scores @ model.rotation
     if monitor is None:
         return {"scores": output_scores}
-
-    if STATISTICS[monitor.column] == "t2":
-        errors = _hotelling_t2(model, scores)
-    else:
-        errors = _reconstruction_error(model, scaled, scores, mean)
-    errors = _raised_beyond_fences(monitor, X, errors).sums(keepdims=False)
-    # The comparison is negated, so that a row with a NaN is an alarm.
-    alarms = errors.apply("LessOrEqual", monitor.threshold).apply("Not")
-    return {"scores": output_scores, "errors": errors, "alarms": alarms}
+    return {"scores": output_scores} | alarms_of(model, monitor, X, scaled, scores, mean)
