@@ -24,6 +24,7 @@ _FORMAT_ALIASES = {
     "libsvm": "svmlight",
     "matrixmarket": "mtx",
 }
+_STATISTICS = ("combined", "reconstruction", "t2")
 _MISSING_RULES = ("error", "drop", "mean", "median")
 
 # These are set after parsing, so that a flag which was given can be told from one which was not.
@@ -33,7 +34,6 @@ _LATE_DEFAULTS = {
     "nu": 1.5,
     "jobs": 1,
     "kernel": "rbf",
-    "components": 10,
     "gamma": "scale",
     "purpose": "structure",
 }
@@ -62,6 +62,7 @@ _ALWAYS_PRESENT = (
     "target",
     "purpose",
     "scoring",
+    "statistic",
 )
 # Each of these flags has an effect only if another flag has one of certain values.
 _ONLY_WITH = {
@@ -79,6 +80,7 @@ _DATA_HELP = (
     "the path or URL of a table or an array; or a folder or quoted pattern of Parquet or CSV parts"
 )
 _OUT_HELP = "a .npy, .parquet, .csv or .zarr path, or a folder/ for Parquet parts"
+_STATISTIC_HELP = "what raises an alarm: combined, reconstruction or t2"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -169,6 +171,7 @@ def _add_fit_outputs(parser: argparse.ArgumentParser) -> None:
     add("--weight-column C", "count each row as many times as this column says")
     add("--dry-run", "print the solver, memory, passes and time, and stop")
     add("--false-alarm-rate R", "hold rows out to set an alarm limit for kpca score")
+    add("--statistic S", f"{_STATISTIC_HELP} (default: combined)", choices=_STATISTICS)
 
 
 def _add_target(group: Any) -> None:
@@ -302,9 +305,11 @@ def _add_checkpoint(parser: argparse.ArgumentParser) -> None:
     _flag(parser, "--checkpoint DIR", "save progress here; the same command then resumes")
 
 
-def _add_new_alarm_rate(parser: argparse.ArgumentParser) -> None:
+def _add_new_limit(parser: argparse.ArgumentParser) -> None:
     rate = "the rate for a new limit (default: the model's, or 0.01)"
     _flag(parser, "--false-alarm-rate R", rate)
+    statistic = f"{_STATISTIC_HELP} (default: the model's, or combined)"
+    _flag(parser, "--statistic S", statistic, choices=_STATISTICS)
 
 
 def _add_report(parser: argparse.ArgumentParser) -> None:
@@ -346,15 +351,15 @@ def _define_transform(commands: Any) -> None:
 
 
 def _define_score(commands: Any) -> None:
-    summary = "write how novel each row is, and alarms"
+    summary = "raise alarms on unusual rows, and say when and why"
     parser = _new_command(commands, "score MODEL DATA -o OUT", summary)
     add = partial(_flag, parser)
     add("-o --output OUT", _OUT_HELP, required=True)
     _add_checkpoint(parser)
     add("--calibrate NORMAL", "set the alarm limit on this file of normal rows")
     add("--top N", "name the N columns most to blame for an alarm")
-    add("--plot FILE", "also draw a control chart")
-    _add_new_alarm_rate(parser)
+    add("--plot FILE", "also draw a control chart, with the columns to blame")
+    _add_new_limit(parser)
     _add_data_and_computing(parser)
 
 
@@ -363,7 +368,7 @@ def _define_calibrate(commands: Any) -> None:
     parser = _new_command(commands, "calibrate MODEL DATA -o MODEL", summary)
     output = "the model file to write, which may be the same one"
     _flag(parser, "-o --output MODEL", output, required=True)
-    _add_new_alarm_rate(parser)
+    _add_new_limit(parser)
     _add_data_and_computing(parser)
 
 
@@ -378,7 +383,7 @@ def _define_update(commands: Any) -> None:
     add("--calibrate NORMAL", "set the alarm limit anew, on this file of normal rows")
     add("--new-axes", "let the columns follow the components, and not stay as they were")
     add("--keep-gamma", "go on even if the new rows would call for another gamma")
-    _add_new_alarm_rate(parser)
+    _add_new_limit(parser)
     _add_data_and_computing(parser)
 
 
@@ -439,6 +444,8 @@ def _check_companions(parser: argparse.ArgumentParser, args: argparse.Namespace)
         if getattr(args, name) and not (args.workers or args.cluster):
             flag = name.replace("_", "-")
             parser.error(f"--{flag} has an effect only with --workers or --cluster")
+    if args.command == "fit" and args.statistic and not args.false_alarm_rate:
+        parser.error("--statistic has an effect only with --false-alarm-rate")
 
 
 def parse(words: list[str]) -> argparse.Namespace:

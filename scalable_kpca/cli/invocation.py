@@ -30,7 +30,7 @@ from ..storage.publishing import digest_of
 from ..storage.requests import concurrently
 from .cluster import computing
 from .places import may_be_remote, private_folder
-from .printing import note
+from .printing import note, outputs_of
 from .writing import Writer
 
 _MODEL_COMMANDS = ("fit", "calibrate", "update")
@@ -136,8 +136,7 @@ def _check_no_overlap(args: Namespace) -> None:
     if args.model and args.command not in _MODEL_COMMANDS:
         taken.add(locate(args.model).identity())
 
-    outputs = (args.output, args.scores, args.loadings, args.importances, args.plot, args.report)
-    for output in filter(None, outputs):
+    for output in outputs_of(args):
         path = locate(output).identity()
         if any(each.is_relative_to(path) or path.is_relative_to(each) for each in taken):
             raise InputError(

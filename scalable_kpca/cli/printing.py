@@ -4,6 +4,8 @@ import json
 import logging
 import re
 import sys
+from argparse import Namespace
+from collections.abc import Collection
 from typing import Any
 
 from ..errors import AccuracyWarning, KernelWarning, SettingError
@@ -52,6 +54,27 @@ class FlagFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         text = super().format(record)
         return as_flags(text) if record.name.endswith(".advice") else text
+
+
+def aligned(table: list[list[str]], right: Collection[str] = ()) -> list[str]:
+    """The lines of a table whose first row is its header. The columns in `right` are numbers."""
+    columns = []
+    for cells in zip(*table, strict=True):
+        width = max(map(len, cells))
+        pad = str.rjust if cells[0] in right else str.ljust
+        columns.append([pad(cell, width) for cell in cells])
+    return ["  ".join(cells).rstrip() for cells in zip(*columns, strict=True)]
+
+
+def outputs_of(args: Namespace) -> list[str]:
+    """The files that a command line asks for."""
+    named = (args.output, args.scores, args.loadings, args.importances, args.plot, args.report)
+    return [name for name in named if name]
+
+
+def outputs_line(args: Namespace) -> str:
+    *others, last = map(without_secrets, outputs_of(args))
+    return f"Wrote {', '.join(others)} and {last}." if others else f"Wrote {last}."
 
 
 def _readable_list(values: list[Any]) -> str:

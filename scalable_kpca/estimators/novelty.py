@@ -22,8 +22,15 @@ from ..model.file import plain_seed, write_model
 from ..model.fitted import Model
 from ..model.fitting.settings import draw_seed
 from ..model.monitoring.attribution import Attribution
+from ..model.monitoring.calibration import (
+    Trial,
+    set_limit,
+    training_covariance,
+    trials_with_covariance,
+)
 from ..model.monitoring.holdout import folds
-from ..model.monitoring.limits import STATISTICS, Limit, Monitor, set_limit
+from ..model.monitoring.limits import STATISTIC_COLUMN, STATISTICS, T2_COLUMN, Limit, Monitor
+from ..model.monitoring.mahalanobis import Covariance
 from ..operators.mapping import RowMap
 from ..parallel import costs
 from ..storage.locations import locate
@@ -35,20 +42,20 @@ from .state import model_of, saved_of
 from .validation import checked_input, named_rows, names_of, record_columns
 
 # A model file holds these fields of the limit. The others follow from the model and the parameters.
-_SAVED_LIMIT_FIELDS = ("threshold", "normal_rows", "fences")
+_SAVED_LIMIT_FIELDS = ("threshold", "normal_rows", "fences", "part_limits")
 # A pickle holds the fields of the snapshot under these keys.
 _PICKLED_SNAPSHOT_KEYS = ("_source", "_source_settings", "_source_eigenvalues")
 
-# A monitor's output has these columns, after the reconstruction error.
-_T2_COLUMN = 1
-_ALARM_STATISTIC_COLUMN = 2
+# The Mahalanobis distance watches what many components would explain away, so it allows more.
+_COMBINED_COMPONENTS = 100
+_USUAL_COMPONENTS = 10
 
 # Enough rows are held out to expect this many false alarms, if the data can spare them.
 _LEAST_EXPECTED_ALARMS = 2
 
 
 class NoveltyDetector(OutlierMixin, BaseEstimator):
-    """Flags rows that a kernel PCA of normal data describes badly.
+    """Flags rows that are unlike normal data, by kernel PCA and by the Mahalanobis distance.
 
     A model always describes its own training rows too well, so the limit is set on rows that it
     was not fitted on. Fresh rows from the same source then raise alarms at the rate asked for.
@@ -58,12 +65,14 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
     ----------
     estimator : KernelPCA, optional
         It is cloned and fitted, unless it is in a `FrozenEstimator`. By default
-        `KernelPCA(10, kernel="rbf", gamma="scale", standardize=True)`.
+        `KernelPCA(100, kernel="rbf", gamma="scale", standardize=True, variance_tol=1e-2)`, or for
+        the other statistics `KernelPCA(10, kernel="rbf", gamma="scale", standardize=True)`.
     false_alarm_rate : float, default=0.01
         The fraction of normal rows to flag.
-    statistic : {"reconstruction", "t2"}, default="reconstruction"
-        The distance from the principal subspace, or Hotelling's T² within it. With a distance
-        kernel, T² falls again as a row leaves the data.
+    statistic : {"combined", "reconstruction", "t2"}, default="combined"
+        "reconstruction" is the squared distance from the principal subspace, and "t2" is
+        Hotelling's T² within it. "combined" is the larger of the reconstruction error and the
+        columns' squared Mahalanobis distance, each as a multiple of its own limit.
     calibration_fraction : float, default=0.25
         The fraction of rows, at most 100,000, held out to set the limit. Small data sets give up
         to half. A time series gives blocks, and a short one is fitted up to five times so that all
@@ -75,7 +84,7 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
     ----------
     estimator_ : KernelPCA
     threshold_ : float
-        A row whose statistic is above this is an outlier.
+        A row whose statistic is above this is an outlier. For "combined" it is 1.
     offset_ : float
         `-threshold_`, so that `decision_function = score_samples - offset_`.
     """
@@ -88,7 +97,7 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         estimator: KernelPCA | None = None,
         false_alarm_rate: float = 0.01,
         *,
-        statistic: str = "reconstruction",
+        statistic: str = "combined",
         calibration_fraction: float = 0.25,
         random_state: Any = None,
     ) -> None:
@@ -122,11 +131,12 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
 
         count = self._held_out_count(rows.n_rows)
         held_out = folds(rows, runner, count, seed) if count else []
-        trials = _fit_with_folds(estimator, rows, held_out)
+        covariance, trials = _fit_with_folds(estimator, rows, held_out, self.statistic)
         limit = self._limit_for(estimator, trials) if trials else None
 
         record_columns(self, X)
         self.estimator_ = estimator
+        self._covariance = covariance
         self._limit = limit
         self._snapshot = Snapshot.of(self.estimator)
         return self
@@ -151,15 +161,23 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         estimator = self._estimator_to_calibrate()
         runner = runner_for(estimator)
         rows = as_rows(checked_input(estimator, X), runner, keep_numbers=True)
-        limit = self._limit_for(estimator, [(model_of(estimator), rows)])
+        model = model_of(estimator)
+        covariance = self._covariance if estimator is getattr(self, "estimator_", None) else None
+        if self.statistic == "combined":
+            covariance, trials = trials_with_covariance(model, covariance, rows, runner)
+        else:
+            trials = [Trial(model, None, rows)]
+        limit = self._limit_for(estimator, trials)
         self._wrap(estimator)
+        self._covariance = covariance
         self._limit = limit
         return self
 
     def score_samples(self, X: Any) -> Any:
         """Minus the statistic: the lower, the more abnormal.
 
-        For a value far outside its column's normal range, it is raised above the limit.
+        For a value far outside its column's normal range, it is raised above the limit. While
+        there is no limit, the combined statistic is the reconstruction error alone.
 
         Returns
         -------
@@ -170,7 +188,7 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         >>> detector.score_samples(X[:5]).shape
         (5,)
         """
-        return -self._statistics(X, self._valid_limit())[:, _ALARM_STATISTIC_COLUMN]
+        return -self._statistics(X, self._valid_limit())[:, STATISTIC_COLUMN]
 
     def decision_function(self, X: Any) -> Any:
         """Negative for outliers.
@@ -212,13 +230,14 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         >>> round(detector.hotelling_t2(X).mean())  # about the number of components
         3
         """
-        return self._statistics(X, None)[:, _T2_COLUMN]
+        return self._statistics(X, None)[:, T2_COLUMN]
 
     def contributions(self, X: Any, *, as_frame: bool = False) -> Any:
         """Each column's share of the blame for each row's statistic.
 
-        A row's shares add up to 1, and the largest names the column to look at first. It costs
-        up to 130 evaluations a row, so pass only the alarms.
+        A row's shares add up to 1, and the largest names the column to look at first. Of the
+        combined statistic, it explains the part that is larger in that row. It costs up to 130
+        evaluations a row, so pass only the alarms.
 
         Returns
         -------
@@ -253,7 +272,7 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         limit = self._required_limit()
         parameters = self.get_params(deep=False) | {"random_state": plain_seed(self.random_state)}
         del parameters["estimator"]
-        entry = {"parameters": parameters}
+        entry = {"parameters": parameters, "covariance": _entry_of(self._covariance)}
         for name in _SAVED_LIMIT_FIELDS:
             entry[name] = getattr(limit, name)
         write_model(locate(path), replace(saved_of(self.estimator_), detector=entry))
@@ -295,6 +314,8 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         state = dict(super().__getstate__())
         if state.get("_limit") is not None:
             state["_limit"] = state["_limit"]._asdict()
+        if "_covariance" in state:
+            state["_covariance"] = _entry_of(state["_covariance"])
         if "_snapshot" in state:
             state.update(zip(_PICKLED_SNAPSHOT_KEYS, state.pop("_snapshot"), strict=True))
         return state
@@ -308,6 +329,8 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
             state["_snapshot"] = Snapshot.of(state["estimator"])
         super().__setstate__(state)
 
+        if "estimator_" in state:
+            self._restore_covariance(state.get("_covariance"))
         limit = state.get("_limit")
         if isinstance(limit, tuple):
             # Pickles from before format version 3 hold the threshold and the normal rows alone.
@@ -317,7 +340,8 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
 
     def _estimator_to_fit(self, seed: int) -> KernelPCA:
         if self.estimator is None:
-            estimator = KernelPCA(10, kernel="rbf", gamma="scale", standardize=True)
+            estimator = KernelPCA(kernel="rbf", gamma="scale", standardize=True)
+            estimator.set_params(**default_size(self.statistic))
         else:
             estimator = clone(self.estimator)
         if not (isinstance(estimator, KernelPCA) and settings_of(estimator).kernel.has_coordinates):
@@ -354,12 +378,17 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
     def _wrap(self, fitted: KernelPCA) -> None:
         """Use this estimator and its columns from now on. There is no limit for it yet."""
         self.estimator_ = fitted
+        self._covariance = None
         self._limit = None
         self._snapshot = Snapshot.of(self.estimator)
         self.n_features_in_ = fitted.n_features_in_
         self.__dict__.pop("feature_names_in_", None)
         if hasattr(fitted, "feature_names_in_"):
             self.feature_names_in_ = fitted.feature_names_in_
+
+    def _restore_covariance(self, entry: dict[str, Any] | None) -> None:
+        n_columns = self.estimator_.n_features_in_
+        self._covariance = Covariance.from_entry(entry, n_columns) if entry else None
 
     def _restore_limit(self, entry: dict[str, Any]) -> None:
         """Take a limit that was saved with this model and these parameters."""
@@ -370,6 +399,10 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         for shape in (normal_rows.shape[1:], getattr(fences, "shape", ())):
             if shape not in ((), model.columns.mean.shape):
                 raise ValueError("the limit is for other columns")
+        part_limits = entry.get("part_limits")
+        has_two_limits = getattr(part_limits, "shape", ()) == (2,)
+        if self.statistic == "combined" and not (self._covariance and has_two_limits):
+            raise ValueError("the combined statistic lacks its covariance or its two limits")
         self._limit = Limit(
             self.statistic,
             self.false_alarm_rate,
@@ -377,6 +410,7 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
             float(entry["threshold"]),
             fences,
             normal_rows,
+            part_limits,
         )
 
     def _check_parameters(self) -> None:
@@ -421,7 +455,7 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
             )
         return limit
 
-    def _limit_for(self, estimator: KernelPCA, trials: list[tuple[Model, Rows]]) -> Limit:
+    def _limit_for(self, estimator: KernelPCA, trials: list[Trial]) -> Limit:
         model = model_of(estimator)
         runner = runner_for(estimator)
         return set_limit(model, trials, runner, self.statistic, self.false_alarm_rate)
@@ -431,28 +465,51 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
 
     def _statistics(self, X: Any, limit: Limit | None) -> Any:
         def map_of(model: Model) -> RowMap:
-            return Monitor.of(model, self.statistic, limit).row_map()
+            # Without their limits, the parts of the combined statistic cannot be compared.
+            covariance = self._covariance if limit else None
+            return Monitor.of(model, self.statistic, covariance, limit).row_map()
 
         if limit is None:
             check_is_fitted(self)
         return apply_model(self.estimator_, map_of, checked_input(self, X))
 
 
+def default_size(statistic: str) -> dict[str, Any]:
+    """How many components suit a statistic, and how exact they must be, as parameters."""
+    if statistic == "combined":
+        # The reconstruction error depends only on the span of the components.
+        return {"n_components": _COMBINED_COMPONENTS, "variance_tol": 1e-2}
+    return {"n_components": _USUAL_COMPONENTS}
+
+
+def _entry_of(covariance: Covariance | None) -> dict[str, Any] | None:
+    return None if covariance is None else covariance._asdict()
+
+
 def _fit_with_folds(
-    estimator: KernelPCA, rows: Rows, held_out: list[Array]
-) -> list[tuple[Model, Rows]]:
-    """Fit the estimator in place. Returns each fold's rows, with a model that has not seen them.
+    estimator: KernelPCA, rows: Rows, held_out: list[Array], statistic: str
+) -> tuple[Covariance | None, list[Trial]]:
+    """Fit the estimator in place. Returns any covariance of its rows, and a trial for each fold.
 
     A single fold is kept from the estimator itself. With several, the estimator gets all the rows,
     and each fold is kept from a further fit.
     """
+
+    def learn(unfitted: KernelPCA, training: Rows) -> tuple[Model, Covariance | None]:
+        model = model_of(unfitted.fit(training))
+        if statistic != "combined":
+            return model, None
+        return model, training_covariance(model, training, runner_for(unfitted))
+
     if len(held_out) == 1:
-        fits = [estimator.fit(rows.without(held_out[0]))]
-    else:
-        estimator.fit(rows)
-        template = clone(estimator).set_params(checkpoint=None)
-        fits = [clone(template).fit(rows.without(fold)) for fold in held_out]
-    return [(model_of(fit), rows.only(fold)) for fit, fold in zip(fits, held_out, strict=True)]
+        model, covariance = learn(estimator, rows.without(held_out[0]))
+        return covariance, [Trial(model, covariance, rows.only(held_out[0]))]
+
+    _, covariance = learn(estimator, rows)
+    template = clone(estimator).set_params(checkpoint=None)
+    return covariance, [
+        Trial(*learn(clone(template), rows.without(fold)), rows.only(fold)) for fold in held_out
+    ]
 
 
 def detector_around(fitted: KernelPCA, entry: dict[str, Any] | None = None) -> NoveltyDetector:
@@ -461,13 +518,16 @@ def detector_around(fitted: KernelPCA, entry: dict[str, Any] | None = None) -> N
     detector = NoveltyDetector(clone(fitted), **parameters)
     detector._wrap(fitted)
     if entry:
+        detector._restore_covariance(entry.get("covariance"))
         detector._restore_limit(entry)
     return detector
 
 
 def monitor_of(detector: NoveltyDetector) -> Monitor:
     limit = detector._required_limit()
-    return Monitor.of(model_of(detector.estimator_), detector.statistic, limit)
+    return Monitor.of(
+        model_of(detector.estimator_), detector.statistic, detector._covariance, limit
+    )
 
 
 def alarm_map(detector: NoveltyDetector, n_blamed: int) -> RowMap:

@@ -3,7 +3,8 @@
 import numpy as np
 
 from ..model.fitted import Model
-from ..model.monitoring.limits import STATISTICS, Monitor
+from ..model.monitoring.limits import T2_COLUMN, Monitor
+from ..model.monitoring.mahalanobis import Covariance
 from .graph import Value
 from .kernels import values_of
 
@@ -23,6 +24,15 @@ def _reconstruction_error(model: Model, scaled: Value, scores: Value, mean: Valu
     return (diagonal - mean * 2 + projection.mean_norm - inside).replaced_where("Less", 0, 0)
 
 
+def _mahalanobis(covariance: Covariance, X: Value) -> Value:
+    Z = (X - covariance.mean) * covariance.factors
+    distances = (Z * Z).sums() / covariance.other_variance
+    if not len(covariance.variances):
+        return distances
+    coordinates = Z @ covariance.axes
+    return distances + (coordinates * coordinates * covariance.excess_precisions).sums()
+
+
 def _raised_beyond_fences(monitor: Monitor, X: Value, errors: Value) -> Value:
     """As in `Monitor`, a row outside a fence gets at least threshold · (distance / fence)²."""
     if monitor.fences is None:
@@ -38,10 +48,13 @@ def alarms_of(
     model: Model, monitor: Monitor, X: Value, scaled: Value, scores: Value, mean: Value
 ) -> dict[str, Value]:
     """The "errors" and "alarms" of rows, where `mean` is φ(x) · μ."""
-    if STATISTICS[monitor.column] == "t2":
+    if monitor.column == T2_COLUMN:
         errors = _hotelling_t2(model, scores)
     else:
         errors = _reconstruction_error(model, scaled, scores, mean)
+    if monitor.covariance is not None:
+        distances = _mahalanobis(monitor.covariance, X) / monitor.units[1]
+        errors = (errors / monitor.units[0]).replaced_where("Less", distances, distances)
     errors = _raised_beyond_fences(monitor, X, errors).sums(keepdims=False)
     # The comparison is negated, so that a row with a NaN is an alarm.
     alarms = errors.apply("LessOrEqual", monitor.threshold).apply("Not")

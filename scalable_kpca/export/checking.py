@@ -54,7 +54,7 @@ def _absolute_tolerances(
     tolerances = {"scores": relative * spread + _ABOVE_ROUNDING * epsilon(FLOAT64) * terms}
     if monitor is not None:
         rounding = _ABOVE_ROUNDING * model.rounding_floor / model.n_samples
-        tolerances["errors"] = relative * monitor.threshold + rounding
+        tolerances["errors"] = relative * monitor.threshold + rounding / monitor.units[0]
     return tolerances
 
 

@@ -94,6 +94,8 @@ class Encoding(NamedTuple):
         The column of weights, which an update reads too.
     anndata_key : str or None
         The matrix that was fitted, if it was not X.
+    id_columns : sequence of str
+        The columns that named or numbered the rows, by which alarms are reported.
     """
 
     transpose: bool = False
@@ -107,6 +109,7 @@ class Encoding(NamedTuple):
     categories: Sequence[Category] = ()
     weight_column: str | None = None
     anndata_key: str | None = None
+    id_columns: Sequence[str] = ()
 
     @classmethod
     def of(cls, entry: Mapping[str, Any] | None) -> "Encoding":

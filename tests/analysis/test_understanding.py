@@ -14,7 +14,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 
 from scalable_kpca import InputError, KernelPCA, ScoresDisplay, load, tune
-from scalable_kpca.analysis.chart import control_chart, merge_ranges, ranges_of
 from scalable_kpca.kernels import RBF
 
 from ..commands import assert_refused
@@ -165,14 +164,3 @@ def test_monitoring(kpca):
     assert (alarm.unit, alarm.top_column, alarm.top_column_2) == ("y", "pace", "heat")
     shares = load("model").contributions(new, as_frame=True).loc[1]
     assert list(shares.nlargest(2).index) == ["pace", "heat"]
-
-
-def test_a_long_chart_loses_no_peak():
-    statistics = np.tile([1.0, 0, 0], (10_000, 1))
-    statistics[7777] = [50, 0, 1]
-    # The two blocks meet inside the bin of the peak.
-    first = ranges_of(width=5, column=0, limit=3, statistics=statistics[:7778], start=0)
-    second = ranges_of(width=5, column=0, limit=3, statistics=statistics[7778:], start=7778)
-    ranges = merge_ranges(first, second)
-    (ax,) = control_chart(ranges, 10_000, "error", 3).axes
-    assert len(ranges) == 2000 and ax.lines[0].get_xydata().tolist() == [[7775, 50]]

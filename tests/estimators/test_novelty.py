@@ -37,7 +37,7 @@ def test_hotelling_t2(X):
     assert_close(detector.hotelling_t2(X + 1), expected, 1e-9)
 
 
-@pytest.mark.parametrize("statistic", ["reconstruction", "t2"])
+@pytest.mark.parametrize("statistic", ["combined", "reconstruction", "t2"])
 def test_fresh_rows_raise_alarms_at_the_rate_asked_for_even_if_the_model_overfits(statistic):
     detector = NoveltyDetector(rbf("exact", 40), 0.05, statistic=statistic, random_state=0)
     alarms = [
@@ -67,13 +67,14 @@ def test_the_faulty_column_is_named(solver):
 
 def test_rounding_error_is_no_alarm_where_the_components_describe_rows_exactly():
     plane = gaussian(3000, 2) @ gaussian(2, 3, seed=1)
-    detector = NoveltyDetector(rbf("exact", 2, kernel="linear")).fit(plane[:600])
+    detector = NoveltyDetector(rbf("exact", 2, kernel="linear"), statistic="reconstruction")
+    detector.fit(plane[:600])
     assert (detector.predict(plane[600:]) == 1).all()
     assert (detector.predict(plane[600:] + 1e-3) == -1).all()
 
 
 @pytest.mark.parametrize("jump", [3, 30, 3000])
-@pytest.mark.parametrize("statistic", ["reconstruction", "t2"])
+@pytest.mark.parametrize("statistic", ["combined", "reconstruction", "t2"])
 @pytest.mark.parametrize("gamma", [0.02, 0.5])
 def test_the_sensor_that_jumps_is_named_however_far_it_jumps(jump, statistic, gamma):
     sensors = gaussian(1008, 2) @ gaussian(2, 8, seed=1)
@@ -122,7 +123,7 @@ def test_the_default_keeps_its_rate(source):
     assert 0.003 < np.mean(alarms) < 0.02
 
 
-@pytest.mark.parametrize("statistic", ["reconstruction", "t2"])
+@pytest.mark.parametrize("statistic", ["combined", "reconstruction", "t2"])
 @pytest.mark.parametrize("kernel", ["rbf", "linear", "poly"])
 def test_a_gross_fault_is_always_an_alarm(statistic, kernel, tmp_path):
     rng = np.random.default_rng(0)
@@ -175,7 +176,13 @@ def test_a_limit_holds_only_for_what_it_was_set_for(change, X, tmp_path):
 def test_a_pickled_detector_keeps_the_keys_of_earlier_releases(X):
     state = NoveltyDetector(rbf("exact"), 0.1).fit(X).__getstate__()
     private = {key for key in state if key.startswith("_")}
-    assert private == {"_limit", "_source", "_source_settings", "_source_eigenvalues"}
+    assert private == {
+        "_covariance",
+        "_limit",
+        "_source",
+        "_source_settings",
+        "_source_eigenvalues",
+    }
 
 
 def test_contributions_are_shares_of_the_columns_that_the_kernel_sees():

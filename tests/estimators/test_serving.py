@@ -97,7 +97,9 @@ def test_an_update_that_fails_leaves_the_model(kpca, days):
 
 
 def test_a_detector_is_updated_only_with_a_new_limit(kpca, days):
-    old = kpca("fit 0.csv -o model -k 3 --gamma 0.2 --false-alarm-rate 0.05 --json").json
+    old = kpca(
+        "fit 0.csv -o model -k 3 --gamma 0.2 --false-alarm-rate 0.05 --statistic t2 --json"
+    ).json
     refused = kpca("update model 1.csv")
     assert refused.status == 2 and "--calibrate" in refused.err
     new = kpca("update model 1.csv --calibrate 2.csv --json").json

@@ -73,6 +73,7 @@ KINDS = {
     "encoded": encoded,
     "detector": lambda: NoveltyDetector(rbf(Nystrom(10)), 0.2, random_state=0).fit(X),
     "detector_updated": lambda: NoveltyDetector(updated(rbf("auto")), 0.2).calibrate(X + 0.1),
+    "detector_combined": lambda: NoveltyDetector(rbf("exact"), 0.2, random_state=0).fit(FRAME),
     "detector_t2_whitened": lambda: NoveltyDetector(
         rbf("exact", whiten=True), 0.2, statistic="t2", random_state=0
     ).fit(FRAME),

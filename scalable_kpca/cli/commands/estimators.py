@@ -15,6 +15,7 @@ from ...kernels import Distance
 from ..invocation import Invocation
 from ..printing import note
 
+_USUAL_COMPONENTS = 10
 # --standardize is suggested if the widest column is so many times as wide as a narrow one.
 _UNEVEN_SCALE_RATIO = 30
 # A few nearly constant columns, such as an image's corners, are no reason to rescale. So the narrow
@@ -30,7 +31,7 @@ def make_estimator(invocation: Invocation, **more: Any) -> KernelPCA:
         kernel = {name: getattr(args, name) for name in ("kernel", "gamma", "degree", "coef0")}
     options = kernel | invocation.options | more
     return KernelPCA(
-        args.components,
+        args.components or _USUAL_COMPONENTS,
         kernel_params={"nu": args.nu} if args.kernel == "matern" else None,
         standardize=args.standardize,
         random_state=args.seed,

@@ -11,7 +11,7 @@ from ...errors import InputError
 from ...estimators.fitting import fit_estimator
 from ...estimators.kernel_pca import KernelPCA
 from ...estimators.loading import load
-from ...estimators.novelty import NoveltyDetector
+from ...estimators.novelty import NoveltyDetector, default_size
 from ...estimators.parameters import settings_of
 from ...estimators.state import keep_encoding, model_of
 from ...estimators.validation import recorded_names
@@ -82,6 +82,7 @@ def summary(fitted: KernelPCA | NoveltyDetector) -> dict[str, Any]:
         "eigenvalues": estimator.eigenvalues_.tolist(),
         "explained_variance_ratio": estimator.explained_variance_ratio_.tolist(),
         "alarm_threshold": getattr(fitted, "threshold_", None),
+        "statistic": getattr(fitted, "statistic", None),
     }
 
 
@@ -136,6 +137,24 @@ def _check_flags(args: Namespace) -> None:
         )
 
 
+def _statistic(args: Namespace) -> str:
+    return args.statistic or NoveltyDetector().statistic
+
+
+def _unfitted(invocation: Invocation) -> KernelPCA:
+    args = invocation.args
+    solver = _solver(args.solver, args.landmarks, args.features)
+    parameters = {name: getattr(args, name) for name in _FIT_PARAMETERS}
+    estimator = make_estimator(invocation, solver=solver, **parameters)
+
+    # A detector's default size is that of its default kernel, and another may have too few axes.
+    is_default = args.kernel == "rbf" and solver == "auto" and not args.distance
+    if args.false_alarm_rate and is_default and not (args.components or args.tune):
+        given = {name: value for name, value in parameters.items() if value is not None}
+        estimator.set_params(**default_size(_statistic(args)) | given)
+    return estimator
+
+
 def _tuned_estimator(invocation: Invocation, estimator: KernelPCA, dataset: Dataset) -> KernelPCA:
     tuning = tuned(invocation, estimator, dataset)
     if not tuning.n_components:
@@ -157,7 +176,8 @@ def _fit(
     runner = invocation.runner
     rows = dataset.on(runner)
     if args.false_alarm_rate:
-        fitted = NoveltyDetector(estimator, args.false_alarm_rate, random_state=args.seed).fit(rows)
+        fitted = NoveltyDetector(estimator, args.false_alarm_rate, statistic=_statistic(args))
+        fitted.set_params(random_state=args.seed).fit(rows)
         n_held_out = rows.n_rows - fitted.estimator_.n_samples_
         if n_held_out > 0:
             note(f"Held out {n_held_out:,} rows to set the alarm limit.")
@@ -187,9 +207,7 @@ def _explain(
 
 def run_fit(invocation: Invocation) -> dict[str, Any]:
     args = invocation.args
-    solver = _solver(args.solver, args.landmarks, args.features)
-    parameters = {name: getattr(args, name) for name in _FIT_PARAMETERS}
-    estimator = make_estimator(invocation, solver=solver, **parameters)
+    estimator = _unfitted(invocation)
     _check_flags(args)
 
     dataset = invocation.read(args.data)

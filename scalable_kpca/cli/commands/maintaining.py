@@ -12,9 +12,10 @@ from ...model.encoding import Encoding
 from ...storage.drafts import check_writable, replacing
 from ...storage.locations import locate
 from ..invocation import Invocation
-from .applying import calibrated, loaded
+from .applying import loaded
 from .estimators import inner
 from .fit import summary
+from .monitoring import calibrated
 
 
 def _weight_column(args: Namespace, estimator: KernelPCA) -> str | None:
@@ -48,7 +49,9 @@ def run_update(invocation: Invocation) -> dict[str, Any]:
     estimator = inner(fitted)
     if not hasattr(estimator, "partial_fit"):
         raise InputError("A model of a precomputed matrix cannot be updated. Fit it again.")
-    if not args.calibrate and (isinstance(fitted, NoveltyDetector) or args.false_alarm_rate):
+    if not args.calibrate and (
+        isinstance(fitted, NoveltyDetector) or args.false_alarm_rate or args.statistic
+    ):
         raise InputError(
             "An alarm limit holds only for the model that it was set on. Pass --calibrate FILE, "
             "with normal rows that are not in this update."

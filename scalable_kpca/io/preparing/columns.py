@@ -14,6 +14,7 @@ from ..options import Expected, ReadOptions
 from ..table import FORMULAS, LABEL, SPELLED, WITH_UNITS, Selection, Table
 
 ID_NAME = re.compile(r"(?i:(^|[ _.-])id$|^id[ _.-])|[a-z]I[dD]$")
+_TIME_NAME = re.compile(r"(?i)(.*[ _.-])?(date|time|datetime|timestamp)([ _.-].*)?")
 # A column that is unfit for one of these reasons may be meant as a feature, so it is an error.
 _REMEDIES = {
     FORMULAS: "Open and save the file in a spreadsheet, which computes them",
@@ -34,6 +35,20 @@ def default_ids(table: Table, *, may_be_text: bool) -> list[str]:
     return [table.names[min(texts)]] if texts else []
 
 
+def _monitored_ids(table: Table, model: Expected) -> list[str]:
+    """The columns that say when an alarm was: the model's ids, or else a time, or a first label."""
+    remembered = [name for name in model.encoding.id_columns if _has_column(table, name)]
+    if remembered or table.ids:
+        return remembered or list(table.ids)
+
+    used = {*(model.names or ()), *(category.name for category in model.encoding.categories)}
+    places = sorted(set(table.unfit) - table.vector_places())
+    labels = [table.names[place] for place in places]
+    labels = [name for name in labels if name not in used and name not in table.vectors]
+    times = [name for name in labels if _TIME_NAME.fullmatch(name)]
+    return times or [name for name in labels if table.is_named and name == table.names[0]]
+
+
 def _check_weight_column(table: Table, options: ReadOptions) -> None:
     weights = options.weight_column
     if not (weights and options.model):
@@ -51,6 +66,8 @@ def _roles(table: Table, options: ReadOptions) -> Roles:
     if not ids:
         excluded = {folded(name) for name in options.exclude}
         defaults = default_ids(table, may_be_text=options.holds_distances)
+        if options.is_monitored and options.model:
+            defaults = _monitored_ids(table, options.model)
         ids = [name for name in defaults if folded(name) not in excluded]
     kept = options.keep
     if options.labels_are_optional:
@@ -222,7 +239,9 @@ def read_columns(table: Table, options: ReadOptions, runner: Runner) -> Dataset:
     dataset = table.read(selection, runner)
 
     weights = selection.roles.weight
-    encoding = Encoding(weight_column=weights[0] if weights else None)
+    encoding = Encoding(
+        weight_column=weights[0] if weights else None, id_columns=list(selection.roles.ids)
+    )
     if table.is_named:
         dataset = replace(dataset, rows=replace(dataset.rows, column_names=dataset.names))
     elif dataset.names != table.names_in_file:

@@ -3,6 +3,7 @@
 import math
 import re
 import shlex
+from dataclasses import replace
 from enum import Enum, auto
 
 import numpy as np
@@ -132,4 +133,6 @@ def without_ids(dataset: Dataset, options: ReadOptions, head: Array) -> Dataset:
             f"Column {name!r} could be an id, such as a row number. If it is, pass {flag} "
             f"{typed}; if it is a measurement, --measured {typed}."
         )
+    if ids and not dataset.encoding.id_columns:
+        dataset = replace(dataset, encoding=dataset.encoding._replace(id_columns=[names[ids[0]]]))
     return dataset.without(ids, "an id; --id-column copies it, and --measured fits it")

@@ -103,33 +103,36 @@ class Columns:
 
     Attributes
     ----------
+    names
+        Those of the first spooled columns. Any further ones are not written.
     factors
         What the spooled values have yet to be multiplied by.
     formats
-        How a table shows a column, where that is not as a plain number.
+        The columns that a table has in the place of one that it does not show as plain numbers.
     """
 
     names: list[str]
     dtype: DType
     factors: Array | None = None
-    formats: Mapping[str, Callable[[Array], Any]] = field(default_factory=dict)
+    formats: Mapping[str, Callable[[Array], dict[str, Any]]] = field(default_factory=dict)
 
     def batches(
         self, pieces: Iterable[Piece], rows: slice
     ) -> Iterator[tuple[dict[str, Any], Array]]:
         for piece in pieces:
             for labels, values in piece.batches(rows):
+                values = values[:, : len(self.names)]
                 if self.factors is not None:
                     values = values * self.factors.astype(self.dtype)
                 yield labels, values
 
     def table(self, labels: dict[str, Any], values: Array) -> Any:
-        columns = []
+        columns: dict[str, Any] = {}
         for name, column in zip(self.names, values.T, strict=True):
-            show = self.formats.get(name, np.ascontiguousarray)
-            columns.append(show(column))
-        label_names = [f"{name}_" if name in self.names else name for name in labels]
-        return pa.table([*labels.values(), *columns], [*label_names, *self.names])
+            show = self.formats.get(name)
+            columns |= show(column) if show else {name: np.ascontiguousarray(column)}
+        label_names = [f"{name}_" if name in columns else name for name in labels]
+        return pa.table([*labels.values(), *columns.values()], [*label_names, *columns])
 
 
 def _write_part(

@@ -34,11 +34,19 @@ _PIECE_NAME = re.compile(r"(?P<start>\d+)-(?P<stop>\d+)\.arrow")
 _PRIVATE_FOLDER_MODE = 0o700
 
 
+def _zero(*_: Any) -> int:
+    return 0
+
+
 class Summary(NamedTuple):
     """Something small that is wanted of all the results."""
 
     of_block: Callable[[Array, int], Any]
     merge: Callable[..., Any]
+
+    @classmethod
+    def of_nothing(cls) -> "Summary":
+        return cls(_zero, _zero)
 
 
 class Piece(NamedTuple):
@@ -74,8 +82,8 @@ class _Task:
     ----------
     carried
         The labels that are written beside the results.
-    numbers_rows
-        Whether each row's number in the input is written too, because some rows were dropped.
+    numbering
+        The name of a label with each row's number in the input, if some rows were dropped.
     output
         The file that an error names if the disk is full.
     durable
@@ -86,7 +94,7 @@ class _Task:
     backend: Backend
     summary: Summary
     carried: Sequence[str]
-    numbers_rows: bool
+    numbering: Sequence[str]
     output: Location
     durable: bool
 
@@ -122,9 +130,7 @@ class _Task:
 
     def _record_batch(self, values: Array, labels: Mapping[str, Any], numbers: Array) -> Any:
         columns = {name: labels[name] for name in self.carried}
-        if self.numbers_rows:
-            name = f"{_INPUT_ROW}_" if _INPUT_ROW in columns else _INPUT_ROW
-            columns[name] = numbers
+        columns |= dict.fromkeys(self.numbering, numbers)
         offsets = np.arange(len(values) + 1, dtype=np.int32) * values.shape[1]
         columns[_VALUES] = pa.ListArray.from_arrays(offsets, values.ravel())
         return pa.record_batch(columns)
@@ -162,6 +168,7 @@ class Spool:
     pieces: list[Piece]
     summary: Any
     is_resumable: bool
+    numbering: list[str]
 
     @property
     def n_rows(self) -> int:
@@ -239,12 +246,15 @@ def spooled(
     carried = dataset.roles.carried
     row_bytes = row_map.width * row_map.dtype.itemsize + _USUAL_LABEL_BYTES * len(carried)
     sent_row_bytes = 0 if is_shared else row_bytes
+    numbering = []
+    if dataset.n_dropped is not None:
+        numbering.append(f"{_INPUT_ROW}_" if _INPUT_ROW in carried else _INPUT_ROW)
     task = _Task(
         row_map,
         backend,
         summary,
         carried,
-        numbers_rows=dataset.n_dropped is not None,
+        numbering,
         output=output,
         durable=is_resumable,
     )
@@ -279,4 +289,4 @@ def spooled(
 
     pieces = sorted(summaries)
     merged = summary.merge(*(summaries[piece] for piece in pieces))
-    return Spool(folder, pieces, merged, is_resumable)
+    return Spool(folder, pieces, merged, is_resumable, numbering)

@@ -22,7 +22,7 @@ def _inert(text: Any) -> Any:
     return pc.if_else(pc.and_not(is_risky, is_number), quoted, text)
 
 
-def _as_text(value: Any) -> str | None:
+def as_text(value: Any) -> str | None:
     if value is None:
         return None
     if not isinstance(value, bytes):
@@ -38,7 +38,7 @@ def _for_csv(column: Any) -> Any:
         return column
     if pa.types.is_string(kind) or pa.types.is_large_string(kind):
         return _inert(column.cast(pa.string()))
-    return _inert(pa.array(map(_as_text, column.to_pylist()), pa.string()))
+    return _inert(pa.array(map(as_text, column.to_pylist()), pa.string()))
 
 
 def _writer(file: Any, schema: Any, as_csv: bool) -> Any:

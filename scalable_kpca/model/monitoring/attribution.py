@@ -12,14 +12,13 @@ from ...data.arrays import FLOAT64, Array, Matrix, dense
 from ...operators.mapping import RowMap
 from ...parallel import costs
 from ...parallel.spans import spans
-from .limits import RECONSTRUCTION, STATISTICS, Monitor
+from .fences import FARTHEST
+from .limits import ERROR_COLUMN, STATISTIC_COLUMN, Monitor
 
 # A column's normal range reaches at least so many standard deviations from its mean.
 _NORMAL_DEVIATIONS = 3
 # Each swap costs a whole row, so swapping every one of d columns would cost d².
 _MOST_SWAPS = 64
-# No value is taken to lie more standard deviations out than this, so that its square is finite.
-_FARTHEST = 1e100
 
 
 def _shares(values: Array) -> Array:
@@ -59,7 +58,7 @@ def _swap_groups(gaps: Array, deviation: Array) -> Array:
 
 def _blame_by_column(effects: Array, groups: Array, gaps: Array) -> Array:
     """Each column takes its group's effect. In the last group they share it by their gaps."""
-    blame = np.take_along_axis(np.nan_to_num(effects, posinf=_FARTHEST), groups, axis=1)
+    blame = np.take_along_axis(np.nan_to_num(effects, posinf=FARTHEST), groups, axis=1)
     is_pooled = groups == _MOST_SWAPS - 1
     pooled_shares = _shares(np.where(is_pooled, gaps, 0))
     return blame.clip(0) * np.where(is_pooled, pooled_shares, 1)
@@ -74,7 +73,10 @@ def _shares_among_seen(blame: Array, seen: Array) -> Array:
 
 @dataclass(frozen=True)
 class Attribution:
-    """Swaps one column at a time between a row and the nearest normal row.
+    """Explains the part of the statistic that is largest in each row.
+
+    The Mahalanobis distance has a formula for that. For the model's statistics, one column at a
+    time is swapped between the row and the nearest normal row.
 
     A column's blame is the mean of two effects: repairing it in the row, and planting it in the
     normal row. The first alone fails when several faults saturate the kernel. It uses only the
@@ -96,29 +98,36 @@ class Attribution:
         return RowMap(self, features, width, FLOAT64, "contributions", repeats)
 
     def alarm_map(self, n_blamed: int) -> RowMap:
-        """The monitor's three columns, and the columns most to blame for an alarm or -1."""
+        """The monitor's three columns, then the columns most to blame, and then their shares.
+
+        A row that is no alarm blames the column -1, with a share of 0.
+        """
         alarms = partial(self._alarms, n_blamed)
-        return replace(self.monitor.statistics, function=alarms, width=3 + n_blamed, repeats=2)
+        return replace(self.monitor.statistics, function=alarms, width=3 + 2 * n_blamed, repeats=2)
 
     def _alarms(self, n_blamed: int, X: Matrix, backend: Backend) -> Array:
         values = self.monitor(X, backend)
         blamed = np.full((len(values), n_blamed), -1)
-        alarms = values[:, 2] > self.monitor.threshold
-        if alarms.any():
-            shares = self(X[np.flatnonzero(alarms)], backend)
+        blamed_shares = np.zeros(blamed.shape)
+        alarms = np.flatnonzero(values[:, STATISTIC_COLUMN] > self.monitor.threshold)
+        # Every column gets a share, so wide rows are taken a few at a time.
+        for piece in spans(len(alarms), max(1, costs.BATCH_VALUES // X.shape[1])):
+            rows = alarms[piece]
+            shares = self(X[rows], backend)
             order = np.argsort(-shares, axis=1, kind="stable")[:, :n_blamed]
-            blamed[alarms] = np.where(self.monitor.seen[order], order, -1)
-        return np.column_stack([values, blamed])
+            blamed[rows] = np.where(self.monitor.seen[order], order, -1)
+            blamed_shares[rows] = np.take_along_axis(shares, order, axis=1)
+        return np.column_stack([values, blamed, blamed_shares])
 
     def _mix(self, backend: Backend) -> Array:
-        """The weight of each statistic in what is attributed."""
+        """The weight of the reconstruction error and of T² in what is attributed."""
         monitor = self.monitor
-        mix = np.zeros(len(STATISTICS))
-        mix[monitor.column] = 1
-        if monitor.column != RECONSTRUCTION and monitor.statistics.features.kernel.base.is_radial:
+        mix = np.zeros(2)
+        mix[monitor.column] = 1 / monitor.units[0]
+        if monitor.column != ERROR_COLUMN and monitor.statistics.features.kernel.base.is_radial:
             # T² falls again as a row leaves the data, where the reconstruction error takes over.
-            usual = monitor.both_statistics(self.normal_rows, backend)[:, RECONSTRUCTION].max()
-            mix[RECONSTRUCTION] = monitor.threshold / (usual or np.inf)
+            usual = monitor.both_statistics(self.normal_rows, backend)[:, ERROR_COLUMN].max()
+            mix[ERROR_COLUMN] = monitor.threshold / (usual or np.inf)
         return mix
 
     def _changes(self, hosts: Array, donors: Array, groups: Array, backend: Backend) -> Array:
@@ -131,7 +140,7 @@ class Attribution:
         is_swapped = groups[:, None] == trials[:, None]
         mixed = np.where(is_swapped, donors[:, None], hosts[:, None])
         values = self.monitor.both_statistics(mixed.reshape(-1, hosts.shape[1]), backend)
-        values = values.reshape(len(hosts), len(trials), len(STATISTICS))
+        values = values.reshape(len(hosts), len(trials), -1)
         return values[:, 1:] - values[:, :1]
 
     def _effects(self, rows: Array, nearest: Array, groups: Array, backend: Backend) -> Array:
@@ -140,8 +149,7 @@ class Attribution:
         repaired = self._changes(rows, nearest, groups, backend)
         return (planted - repaired) / 2
 
-    def __call__(self, X: Matrix, backend: Backend) -> Array:
-        """Each column's share of the blame for each row. A row's shares add up to 1."""
+    def _blame_by_swaps(self, X: Matrix, backend: Backend) -> Array:
         monitor = self.monitor
         kernel = monitor.statistics.features.kernel
         units = kernel.scaling.units
@@ -166,6 +174,18 @@ class Attribution:
             blame = _blame_by_column(effects @ mix, groups, gaps)
 
             beyond = np.maximum(abs(rows - inside) / deviation, monitor.beyond_fences(rows))
-            blame += monitor.threshold * np.minimum(beyond, _FARTHEST) ** 2
-            parts.append(_shares_among_seen(blame, monitor.seen))
+            parts.append(blame + monitor.threshold * np.minimum(beyond, FARTHEST) ** 2)
         return np.concatenate(parts)
+
+    def __call__(self, X: Matrix, backend: Backend) -> Array:
+        """Each column's share of the blame for each row. A row's shares add up to 1."""
+        monitor = self.monitor
+        if monitor.covariance is None:
+            return _shares_among_seen(self._blame_by_swaps(X, backend), monitor.seen)
+
+        blame = monitor.covariance.blame(X) / monitor.units[1] + monitor.beyond_fences(X) ** 2
+        errors, distances = (monitor.parts(X, backend) / monitor.units).T
+        by_error = np.flatnonzero(errors > distances)
+        if len(by_error):
+            blame[by_error] = self._blame_by_swaps(X[by_error], backend)
+        return _shares_among_seen(blame, monitor.seen)

@@ -107,3 +107,12 @@ def folds(rows: Rows, runner: Runner, count: int, seed: int) -> list[Array]:
     blocks += sample.rng("blocks").integers(size)
     n_folds = min(_MOST_FOLDS, stride // length, math.ceil(_ENOUGH_SERIAL_ROWS / count))
     return [np.sort((blocks + n * length) % size) for n in range(n_folds)]
+
+
+def partition(rows: Rows, runner: Runner) -> list[Array]:
+    """All the row numbers, in a few sets that are held out in turn: blocks, for a time series."""
+    numbers = np.arange(rows.n_rows)
+    n_parts = min(_MOST_FOLDS, rows.n_rows)
+    if is_serial(rows, runner):
+        return np.array_split(numbers, n_parts)
+    return [numbers[first::n_parts] for first in range(n_parts)]
