@@ -55,4 +55,4 @@ def run(folder, options):
             [label, f"{published}%", *(f"{error:.1f}%" for error in errors), "no such kernel"]
         )
     header = ["experiment", "published", "`exact`", "`nystrom`", "`fourier`"]
-    publish("denoising-and-novelty.md", "published", table(header, rows), quick=options.quick)
+    publish("examples.md", "published", table(header, rows), quick=options.quick)

@@ -7,6 +7,8 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from scalable_kpca.cli import main
+
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -27,7 +29,9 @@ def kpca_commands(page):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        for name in ("examples.md", "analysis.md", "comparing.md"):
+        for name in ("examples.md", "analysis.md", "comparing.md", "monitoring.md"):
             run_python(ROOT / "docs" / name)
+        for words in kpca_commands(ROOT / "docs" / "monitoring.md"):
+            main(words)
         for picture in Path().glob("*.png"):
             shutil.copy(picture, ROOT / "docs" / "images")
