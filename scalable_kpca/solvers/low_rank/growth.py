@@ -8,6 +8,7 @@ from ...data.arrays import Matrix, distinct_rows, epsilon, stack
 from ..driver import Steps
 from ..planning.routes import plan_growth, plan_resized
 from ..problem import Problem
+from .correction.products import diagonal_at
 from .correction.residual import MOST_PIVOTS
 from .fit import LowRankFit, low_rank_fit, low_rank_sizes
 from .landmarks import LandmarkRule
@@ -28,6 +29,8 @@ _MOST_PIVOT_SHARE = 1 / 4
 # A repair gives landmarks to rows that carry this share of the last wanted eigenvalue.
 _OVERLOOKED_SHARE = 0.3
 _MOST_REPAIRS = 3
+# Below this error, a fit that can grow is not repaired first.
+_SMALL_ERROR = 0.03
 # Repairs go on only while each leaves no more than this share of the error.
 _LEFT_BY_REPAIR = 0.7
 # Where there is no room for more landmarks, one repair may replace this share of them.
@@ -130,6 +133,10 @@ def _repaired(problem: Problem, fit: LowRankFit, rule: LandmarkRule) -> Landmark
         return None
     if fit.approximation.features.rank <= sizes.rank / 2:
         return _filled(problem, fit, rule)  # The rule has met the same rows again and again.
+    if sizes.rank < sizes.most_rank and error < _SMALL_ERROR:
+        return (
+            None  # No component is lost. Growth takes one pass too, and serves such rows as well.
+        )
     if not problem.tolerances.has_limit and error < _LARGE_ERROR:
         count = min(count, _N_LEADING)  # Some late component could always do with a landmark.
     variance = _OVERLOOKED_SHARE * fit.ritz.value_number(count)
@@ -146,11 +153,25 @@ def _filled(problem: Problem, fit: LowRankFit, rule: LandmarkRule) -> Landmarks 
     variance = _WEAK_SHARE * fit.ritz.value_number(problem.n_components)
     pivots = fit.diagnosis.overlooked_rows(fit.ritz, variance)[: int(_MOST_PIVOT_SHARE * n_new)]
     count = n_new - pivots.shape[0]
-    candidates = fit.diagnosis.worst_rows(problem, rule.n_candidates(problem, count))
+    candidates = _worst_rows(problem, fit, rule.n_candidates(problem, count))
     rows, _ = distinct_rows(candidates)
     if rows.shape[0] > count:
         rows = rule.beside(n_known).chosen(problem, candidates, count)
     return _with_rows(problem, fit.approximation, stack([rows, pivots]))
+
+
+def _worst_rows(problem: Problem, fit: LowRankFit, count: int) -> Matrix:
+    """About so many, in random order, drawn by their distance √E(x, x) from the span."""
+    diagonal = fit.diagnosis.diagonal
+    if len(diagonal) < len(fit.drawn.weights):
+        diagonal = diagonal_at(problem, fit.approximation, fit.drawn.rows)
+    purpose = f"worst rows after {problem.passes.count} passes"
+    seed = problem.matrix.sample.seed_for(purpose)
+    rows = fit.drawn.subsample(abs(diagonal) ** 0.5, count, seed)[0].rows
+    n_lacking = count - len(diagonal)
+    if n_lacking > 0:
+        rows = stack([rows, problem.matrix.pool_sample(n_lacking, purpose).rows])
+    return rows[problem.rng(purpose).permutation(rows.shape[0])]
 
 
 def _with_rows(problem: Problem, landmarks: Landmarks, rows: Matrix) -> Landmarks | None:
