@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ....data.arrays import Array, Matrix, stack
+from ....data.arrays import TINY, Array, Matrix, squared_norms
 from ....operators.importance import ImportanceSample
 from ...problem import Problem
 from ..approximation import Approximation
@@ -43,21 +43,27 @@ class Diagnosis(NamedTuple):
     ) -> "Diagnosis":
         trace = seen.sample.weights @ abs(seen.diagonal)
         count = rows_to_show(trace, pairs.value_number(problem.n_components), most_rows)
-        residual = Residual.among(problem, approximation, seen.sample, seen.diagonal, count)
+        importances = _suspicion(seen, pairs, problem.n_components)
+        residual = Residual.among(
+            problem, approximation, seen.sample, seen.diagonal, count, importances
+        )
         return cls(seen.sample, seen.diagonal, residual, residual.eigenvalues(seen.basis))
 
     def overlooked_rows(self, pairs: RitzPairs, variance: float) -> Matrix:
         """Rows without a landmark that each carry at least this variance, best first."""
-        # Any landmark would gain about its share of the trace. These must gain twice that.
-        usual = self.residual.trace / pairs.uncorrected.projection.features.rank
+        # These must gain twice what any landmark would, which is at most its share of the trace.
+        share = self.residual.trace / pairs.uncorrected.projection.features.rank
+        usual = min(share, self.residual.usual_gain())
         return self.residual.pivots(max(variance, 2 * usual, _ABOVE_ROUNDING * pairs.floor))
 
-    def worst_rows(self, problem: Problem, count: int) -> Matrix:
-        """About so many, in random order, drawn by their distance √E(x, x) from the span."""
-        purpose = f"worst rows after {problem.passes.count} passes"
-        seed = problem.matrix.sample.seed_for(purpose)
-        rows = self.sample.subsample(abs(self.diagonal) ** 0.5, count, seed)[0].rows
-        n_lacking = count - len(self.diagonal)
-        if n_lacking > 0:
-            rows = stack([rows, problem.matrix.pool_sample(n_lacking, purpose).rows])
-        return rows[problem.rng(purpose).permutation(rows.shape[0])]
+
+def _suspicion(seen: SampledRows, pairs: RitzPairs, count: int) -> Array:
+    """How likely each row is to lie in a cluster that the features miss.
+
+    Such a row has a large E(x, x) or, where all rows have that, a large entry in the residuals.
+    """
+    theta = pairs.uncorrected.eigenvalues[:count]
+    energies = squared_norms(seen.residuals[:, :count] / theta)
+    distances = abs(seen.diagonal)
+    weights = seen.sample.weights
+    return distances / (weights @ distances + TINY) + energies / (weights @ energies + TINY)

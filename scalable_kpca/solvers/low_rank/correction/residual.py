@@ -54,6 +54,13 @@ def _largest_outside(matrix: Array, known: Array) -> Array:
     return np.maximum(ritz.values, 0)
 
 
+def _gains(matrix: Array, shares: Array, negligible: Array) -> Array:
+    """The variance that each row would explain as a landmark: Σ E(x, y)² / E(x, x)."""
+    diagonal = matrix.diagonal()
+    explained = squared_norms(matrix) - diagonal**2 * (1 - shares)
+    return np.where(diagonal > negligible, explained / np.maximum(diagonal, negligible), 0)
+
+
 class Residual(NamedTuple):
     """E among the rows where it is largest, weighted so that it has the spectrum of all of E.
 
@@ -82,11 +89,14 @@ class Residual(NamedTuple):
         sample: ImportanceSample,
         diagonal: Array,
         count: int,
+        importances: Array | None = None,
     ) -> "Residual":
-        """Among about `count` of the sample's rows, given E(x, x) for all of them."""
+        """Among about `count` of the sample's rows, drawn by default by E(x, x)."""
+        if importances is None:
+            importances = abs(diagonal)
         trace = float(sample.weights @ abs(diagonal))
         seed = problem.matrix.sample.seed_for("E")
-        worst, places = sample.subsample(abs(diagonal), count, seed)
+        worst, places = sample.subsample(importances, count, seed)
         backend = problem.matrix.host_backend(approximation.features.rank)
         features = approximation.at(worst.rows, backend)
         matrix = problem.kernel.in_float64().matrix(worst.rows, worst.rows, backend)
@@ -107,18 +117,29 @@ class Residual(NamedTuple):
         noise_level = _largest_outside(-self.matrix, known)[0] if self.is_noisy else 0
         return np.maximum(_largest_outside(self.matrix, known) - noise_level, 0)
 
-    def pivots(self, least_gain: float) -> Matrix:
-        """Pivoted Cholesky of E: rows that each explain more than `least_gain`, best first."""
-        # A row's diagonal entry was weighted for itself alone. As a pivot it stands for others too.
+    def _as_pivots(self) -> tuple[Array, Array]:
+        """A copy of the matrix in which each row stands for others on the diagonal too.
+
+        It comes with the share of each row's weight that is its own.
+        """
         shares = self.sample.multiplicities / self.sample.weights
         matrix = self.matrix.copy()
         matrix[np.diag_indices_from(matrix)] /= shares
+        return matrix, shares
+
+    def usual_gain(self) -> float:
+        """The variance that a landmark on one of these rows would usually explain."""
+        matrix, shares = self._as_pivots()
+        negligible = _LEFT_BY_ROUNDING * abs(matrix).max(axis=1) + TINY
+        return float(np.median(_gains(matrix, shares, negligible)))
+
+    def pivots(self, least_gain: float) -> Matrix:
+        """Pivoted Cholesky of E: rows that each explain more than `least_gain`, best first."""
+        matrix, shares = self._as_pivots()
         negligible = _LEFT_BY_ROUNDING * abs(matrix.diagonal()) + TINY
         chosen: list[int] = []
         while len(chosen) < MOST_PIVOTS:
-            diagonal = matrix.diagonal()
-            explained = squared_norms(matrix) - diagonal**2 * (1 - shares)
-            gains = np.where(diagonal > negligible, explained / np.maximum(diagonal, negligible), 0)
+            gains = _gains(matrix, shares, negligible)
             best = int(gains.argmax())
             if gains[best] <= least_gain:
                 break
