@@ -15,6 +15,8 @@ _ERRORS_PER_MARGIN = 3
 _COSINE_ROUNDING = 1e-14
 # float32 leaves this relative standard error even where every row is sampled.
 _LEAST_STD = 1e-6
+# At least this share of a second-order term is in doubt.
+_LEAST_DOUBT = 0.4
 
 
 @dataclass(frozen=True)
@@ -155,13 +157,31 @@ class _TruePairs(NamedTuple):
     ritz_angles: Array
 
 
-def _true_pairs(reference: Reference, margin: float) -> _TruePairs:
-    """Each is the larger eigenpair of the 2 x 2 matrix [[ritz, ‖r‖], [‖r‖, beyond]]."""
+def second_order_pairs(reference: Reference, margin: float = 0) -> tuple[Array, Array]:
+    """For each Ritz pair, the likely true eigenvalue, and the angle to its vector.
+
+    They are those of the 2 x 2 matrix [[ritz, ‖r‖], [‖r‖, beyond]].
+    """
     ritz = reference.values
     half_gap = (ritz - np.minimum(reference.beyond, ritz / 2)) / 2
     likely_residuals = reference.residuals * (1 + margin * reference.residual_stds)
     values = ritz - half_gap + np.hypot(half_gap, likely_residuals)
-    angles = np.arctan2(likely_residuals, half_gap) / 2
+    return values, np.arctan2(likely_residuals, half_gap) / 2
+
+
+def second_order_doubts(reference: Reference) -> Array:
+    """How far each of those eigenvalues may be off, since `beyond` is only a guess.
+
+    The residuals may lie anywhere up to twice that. The nearer this comes, the more it matters.
+    """
+    ritz = reference.values
+    values, _ = second_order_pairs(reference)
+    nearness = 2 * reference.beyond / np.maximum(ritz, TINY)
+    return (values - ritz) * np.clip(nearness, _LEAST_DOUBT, 1)
+
+
+def _true_pairs(reference: Reference, margin: float) -> _TruePairs:
+    values, angles = second_order_pairs(reference, margin)
     order = np.argsort(-values, kind="stable")
     return _TruePairs(values[order], tie_groups(values[order]), order, angles)
 
@@ -242,7 +262,10 @@ def judge(
     size = np.maximum(np.where(true > 0, true, eigenvalues), TINY)
     std = padded(np.sqrt(reference.variances.diagonal())[pairs.order])
     noise = np.where(true > 0, std, 0) / size
-    errors = np.abs(true - eigenvalues) / size + _margin_for_the_worst(margin, noise) * noise
+    # A fit that has the second-order term in its eigenvalues is no surer than that term is.
+    doubts = padded(second_order_doubts(reference)[pairs.order])
+    bias = np.maximum(np.abs(true - eigenvalues), np.where(true > 0, doubts, 0))
+    errors = bias / size + _margin_for_the_worst(margin, noise) * noise
 
     sines, subspace_sine = _sines(pairs, coordinates)
     angle_stds = _angle_stds(reference, pairs)[:n_nonzero]

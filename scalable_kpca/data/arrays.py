@@ -23,6 +23,11 @@ _SUBSET_ORDER = 500
 _SUBSET_ORDER_PER_PAIR = 5
 
 
+def precision_of(array: Any) -> DType:
+    """float32 or float64, for an array of any back end."""
+    return FLOAT32 if array.dtype.itemsize == FLOAT32.itemsize else FLOAT64
+
+
 def epsilon(dtype: DType) -> float:
     return float(np.finfo(dtype).eps)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..backends.base import Backend
-from ..data.arrays import FLOAT64, Array, Matrix
+from ..data.arrays import FLOAT64, Array, Matrix, precision_of
 from ..data.moments import Moments, merge
 from ..parallel import costs
 from ..parallel.spans import spans
@@ -21,7 +21,7 @@ _NORMALIZED_COLUMNS = 192
 
 
 def panel_moments(panels: Iterable[Any], backend: Backend, weights: Array | None = None) -> Moments:
-    """The moments of float64 row panels, which are overwritten."""
+    """The moments of row panels, which are overwritten. The panels are summed in float64."""
     panels = iter(panels)
     first = next(panels)
     # Summing about the first panel's mean avoids both cancellation and a merge for each panel.
@@ -30,23 +30,22 @@ def panel_moments(panels: Iterable[Any], backend: Backend, weights: Array | None
     width = first.shape[1]
     total = backend.zeros(width)
     scatter = backend.zeros((width, width))
-    square = backend.empty((width, width), FLOAT64)
+    square = backend.empty((width, width), precision_of(first))
 
     for panel in chain([first], panels):
         panel -= origin
         if weights is None:
-            total += panel.sum(0)
+            total += backend.array(panel).sum(0)
         else:
             panel_weights = backend.array(weights[n_rows : n_rows + len(panel)])
-            total += panel_weights @ panel
+            total += panel_weights @ backend.array(panel)
             panel *= panel_weights[:, None] ** 0.5
         n_rows += len(panel)
         backend.product(panel.T, panel, square)
         scatter += square
 
     weight = n_rows if weights is None else float(weights.sum())
-    backend.product(total[:, None], total[None] / weight, square)
-    scatter -= square
+    scatter -= total[:, None] * (total / weight)
     return Moments(weight, backend.host(origin + total / weight), backend.host(scatter))
 
 
@@ -56,7 +55,7 @@ def normalized(panel: Any, normalization: Any, backend: Backend, is_triangular: 
         return panel * normalization
     if not is_triangular:
         return panel @ normalization
-    out = backend.empty((len(panel), normalization.shape[1]), FLOAT64)
+    out = backend.empty((len(panel), normalization.shape[1]), precision_of(panel))
     for group in spans(normalization.shape[1], _NORMALIZED_COLUMNS):
         out[:, group] = panel[:, : group.stop] @ normalization[: group.stop, group]
     return out

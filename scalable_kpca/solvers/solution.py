@@ -24,8 +24,10 @@ class Solution:
     eigenvalues : ndarray
     projection : Projection
         It maps a row to its coordinates on the axes Σ vᵢ φ(xᵢ), whose length is √λ.
-    eigenvectors, products : ndarray or None
-        An exact solver gives the unit vectors v, and K̃ v if it has that too.
+    eigenvectors : ndarray or None
+        An exact solver gives the unit vectors v.
+    products : ndarray or None
+        K̃ v, which is the projection of the training rows, if the solver has come by it.
     converged : bool
     estimated_error, score_error, variance_error : float or None
         These are as in `Report`.

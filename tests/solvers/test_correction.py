@@ -41,9 +41,19 @@ def test_with_every_row_sampled_it_is_rayleigh_ritz_with_the_true_kernel():
     basis = np.linalg.qr(features - features.mean(axis=0))[0]
     values, vectors = np.linalg.eigh(basis.T @ truth.centred @ basis)
     fitted = rbf(Nystrom(landmarks=landmarks, correct=True))
-    assert score_error(fitted.fit_transform(X), (basis @ vectors * values**0.5)[:, :-5:-1]) < 1e-9
-    assert_close(fitted.eigenvalues_, values[:-5:-1], 1e-10)
-    assert_close(fitted.explained_variance_ratio_, values[:-5:-1] / truth.centred.trace(), 1e-10)
+    unit_scores = fitted.fit_transform(X) / fitted.eigenvalues_**0.5
+    ritz_vectors = (basis @ vectors)[:, :-5:-1]
+    assert score_error(unit_scores, ritz_vectors) < 1e-9
+
+    # Each value is then raised by ‖r‖² / (θ - β), for a β between 0 and θ / 2.
+    ritz_values = values[:-5:-1]
+    residuals = truth.centred @ ritz_vectors - ritz_vectors * ritz_values
+    least_rise = (residuals**2).sum(axis=0) / ritz_values
+    rise = fitted.eigenvalues_ - ritz_values
+    assert (rise > 0.9 * least_rise).all() and (rise < 2 * least_rise).all()
+    assert (abs(fitted.eigenvalues_ - truth.values) < (truth.values - ritz_values) / 2).all()
+    ratios = fitted.eigenvalues_ / truth.centred.trace()
+    assert_close(fitted.explained_variance_ratio_, ratios, 1e-10)
 
 
 @too_few_landmarks

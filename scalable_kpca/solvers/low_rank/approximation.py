@@ -2,14 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from ...backends.base import Backend
 from ...backends.choice import cpu_backend
 from ...data.arrays import FLOAT64, Array, Matrix, descending_eigh, epsilon, squared_norms
 from ...data.moments import Moments
-from ...operators.covariance import feature_moments
+from ...operators.covariance import feature_moments, normalized
 from ...operators.features import Features, MappedFeatures
 from ...operators.matrix import KernelMatrix
 from ...operators.projection import Projection
@@ -80,6 +82,8 @@ class Approximation:
         """The inverse of `to_features`."""
         if self.normalization.ndim == 0:
             return weights / self.normalization
+        if self.is_triangular:
+            return solve_triangular(self.normalization, weights, check_finite=False)
         return np.linalg.lstsq(self.normalization, weights)[0]
 
     def overlap(self, other: "Approximation") -> Array:
@@ -94,6 +98,15 @@ class Approximation:
         panels = features.panels(X, backend)
         return np.concatenate([self.from_features(panel.T).T for _, panel in panels])
 
+    def values(self, X: Matrix, backend: Backend) -> Any:
+        """f for a block of rows, in the precision of the fit, as an array of the back end."""
+        dtype = self.features.kernel.dtype
+        normalization = backend.array(self.normalization, dtype)
+        values = backend.empty((X.shape[0], len(self.signs)), dtype)
+        for rows, panel in self.features.panels(X, backend):
+            values[rows] = normalized(panel, normalization, backend, self.is_triangular)
+        return values
+
     def scatter(self, matrix: KernelMatrix, tolerance: float = 0) -> Reduction:
         """The mean of f, and S = Σ (f - mean)ᵀ (f - mean).
 
@@ -107,12 +120,12 @@ class Approximation:
             return feature_moments(matrix, self.features, self.normalization)
         raw = feature_moments(matrix, self.features, np.array(1.0))
 
-        def normalized(*sums: Array) -> Moments:
+        def finish(*sums: Array) -> Moments:
             n_rows, mean, scatter = raw.finish(*sums)
             scatter = self.from_features(self.from_features(scatter).T)
             return Moments(n_rows, self.from_features(mean), scatter)
 
-        return raw._replace(finish=normalized)
+        return raw._replace(finish=finish)
 
     def solution(self, values: Array, axes: Array, mean: Array) -> Solution:
         """From eigenvalues, axes Σ vᵢ f(xᵢ) and the mean of f."""

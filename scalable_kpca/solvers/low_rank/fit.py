@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...accuracy.tolerances import Errors
-from ...accuracy.verdict import ErrorEstimate, Reference, judge
+from ...accuracy.verdict import ErrorEstimate, Reference, judge, second_order_pairs
 from ...data.arrays import Array
 from ...data.moments import Moments
+from ...operators.importance import ImportanceSample
 from ...operators.reduction import Reduction
 from ...parallel.threads import threads_for
 from ..driver import Steps
@@ -22,6 +23,7 @@ from .correction.noise import SamplingNoise
 from .correction.rayleigh_ritz import RitzPairs, rayleigh_ritz
 from .correction.residual import BOUNDING_ROWS, relative_errors, residual_range
 from .correction.sampling import TwoPhaseSample
+from .kept import keeping_scatter
 from .subspace import Eigenpairs, subspace_iteration
 
 # A tolerance is met 99 times in 100 if the error stays so many standard errors below it.
@@ -33,7 +35,7 @@ _SCORE_ERROR_FACTOR = 10
 # If the bias is more than this share of the tolerance, landmarks are cheaper than sampled rows.
 _MOST_BIAS = 0.6
 # A larger sample aims at this share of the tolerance.
-_SAMPLING_AIM = 0.9
+_SAMPLING_AIM = 0.8
 # A sample is enlarged by one of these factors. A forecast is trusted no further.
 _ENLARGEMENTS = np.geomspace(1.15, 4, 14)
 
@@ -50,6 +52,8 @@ class LowRankFit(NamedTuple):
         These are as in `Eigenpairs`.
     ritz, noise, diagnosis
         These are the corrected pairs, their sampling error, and what the features miss.
+    drawn : ImportanceSample
+        The pass drew these rows, of which the correction may have used only some.
     n_partners : int
         Each sampled row has met about so many others.
     """
@@ -62,10 +66,12 @@ class LowRankFit(NamedTuple):
     ritz: RitzPairs
     noise: SamplingNoise
     diagnosis: Diagnosis
+    drawn: ImportanceSample
     n_partners: int
 
-    def errors_of(self, eigenvalues: Array, coordinates: Array, margin: float = 0) -> ErrorEstimate:
-        """The errors of any components, given the nonzero ones along the Ritz vectors."""
+    @property
+    def reference(self) -> Reference:
+        """The Ritz pairs with their noise, and then the eigenvalues that the features miss."""
         noise = self.noise
         missed = self.diagnosis.missed
         theta = self.ritz.uncorrected.eigenvalues
@@ -74,16 +80,26 @@ class LowRankFit(NamedTuple):
         reference = Reference(
             self.ritz.values, noise.residual_norms, beyond, noise.variances, noise.residual_stds
         )
-        coordinates = np.pad(coordinates, [(0, len(missed)), (0, 0)])
-        return judge(
-            reference.with_missed(missed), eigenvalues, coordinates, self.ritz.floor, margin
-        )
+        return reference.with_missed(missed)
+
+    @property
+    def eigenvalues(self) -> Array:
+        """Each Ritz value, raised by the second-order term that its residual shows."""
+        values, _ = second_order_pairs(self.reference)
+        return values[: len(self.ritz.values)]
+
+    def errors_of(self, eigenvalues: Array, coordinates: Array, margin: float = 0) -> ErrorEstimate:
+        """The errors of any components, given the nonzero ones along the Ritz vectors."""
+        coordinates = np.pad(coordinates, [(0, len(self.diagnosis.missed)), (0, 0)])
+        return judge(self.reference, eigenvalues, coordinates, self.ritz.floor, margin)
 
     def errors(self, count: int, corrected: bool = True, margin: float = 1) -> Errors:
-        """The largest errors of the first `count` Ritz pairs, or of the approximation's own."""
+        """The largest errors of the first `count` corrected pairs, or of the uncorrected ones."""
         if corrected:
-            values = self.ritz.values
-            coordinates = np.eye(len(values))
+            values = self.eigenvalues
+            order = np.argsort(-values, kind="stable")
+            values = values[order]
+            coordinates = np.eye(len(values))[:, order]
         else:
             values = self.ritz.uncorrected.eigenvalues
             coordinates = self.ritz.rotation.T
@@ -115,7 +131,7 @@ class LowRankFit(NamedTuple):
 
     def solution(self, problem: Problem, corrected: bool = True) -> Solution:
         if corrected and len(self.ritz.values):
-            solution = self.ritz.solution()
+            solution = self.ritz.solution(self.eigenvalues)
             mean_norm = solution.projection.mean_norm + self.ritz.mean_residual
             # These pairs share the sample's noise, so one standard error is added for it.
             errors = self.errors(problem.n_components, margin=1)
@@ -170,7 +186,7 @@ def _corrected(
         n_groups = max(1, round(len(sample.weights) / n_partners))
     elif n_partners < sizes.drawn_rows:
         sample = found.sample.take(n_partners)
-    ritz, seen = rayleigh_ritz(problem, approximation, solution, sample, n_groups)
+    ritz, seen = rayleigh_ritz(problem, approximation, solution, sample, n_groups, found.kept)
     return LowRankFit(
         approximation=approximation,
         uncorrected=solution,
@@ -180,6 +196,7 @@ def _corrected(
         ritz=ritz,
         noise=SamplingNoise.of(ritz, seen),
         diagnosis=Diagnosis.of(problem, approximation, ritz, seen, sizes.residual_rows),
+        drawn=found.sample.drawn,
         n_partners=n_partners,
     )
 
@@ -197,11 +214,15 @@ def _eigenpairs(
         )
         if found is not None:
             return found
-    tolerance = min(problem.tolerances.eigenvalue_error, GUESS_TOLERANCE)
-    scatter = approximation.scatter(problem.matrix, tolerance)
+    kept = None
+    if sizes.keeps_features:
+        kept, scatter = keeping_scatter(problem.matrix, approximation)
+    else:
+        tolerance = min(problem.tolerances.eigenvalue_error, GUESS_TOLERANCE)
+        scatter = approximation.scatter(problem.matrix, tolerance)
     moments, (drawn, trace) = problem.matrix.reduce(scatter, sampling)
     solution = approximation.eigenpairs(moments, count + _MOST_SPARE)
-    return Eigenpairs(TwoPhaseSample(problem, drawn, solution), moments, trace, 0)
+    return Eigenpairs(TwoPhaseSample(problem, drawn, solution), moments, trace, 0, kept)
 
 
 def _partners_needed(problem: Problem, fit: LowRankFit, most: int) -> int | None:

@@ -53,12 +53,15 @@ class Eigenpairs(NamedTuple):
         The trace of the uncentred Gram matrix.
     error : float
         The relative error that iteration has left in the wanted eigenvalues.
+    kept : ndarray or None
+        f(x) for every row, if the pass has kept it.
     """
 
     sample: TwoPhaseSample
     moments: Moments
     trace: float
     error: float
+    kept: Array | None = None
 
 
 class _Axes(NamedTuple):

@@ -4,6 +4,7 @@ import numpy as np
 
 from ...data.arrays import TINY, Array, Matrix, descending_eigh, squared_norms
 from ...operators.linear_term import LinearTerm
+from ...parallel.threads import threads_for
 from ..krylov import orthonormal
 from ..problem import Problem
 from .approximation import Approximation
@@ -56,7 +57,8 @@ def _principal_axes(problem: Problem, term: LinearTerm, count: int) -> Array:
     """They take a read of all the rows: the axes of a sample would be too far off."""
     matrix = problem.matrix.uncounted()
     (scatter,) = matrix.reduce(term.scatter(matrix))
-    _, axes = descending_eigh(scatter, count)
+    with threads_for(len(scatter)):
+        _, axes = descending_eigh(scatter, count)
     # The signs that LAPACK gives may change with the rounding, and so with the chunking.
     return axes * np.sign(axes[abs(axes).argmax(axis=0), np.arange(count)])
 

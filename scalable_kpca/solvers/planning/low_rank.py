@@ -6,7 +6,7 @@ import numpy as np
 
 from ..krylov import SPARE_COMPONENTS, block_size
 from . import forecasts
-from .arithmetic import back_end, basic_schedule
+from .arithmetic import back_end, basic_schedule, precision
 from .schedule import LandmarkChoice, LowRankRequest, LowRankSchedule, Plan
 from .workload import Workload
 
@@ -43,6 +43,8 @@ _MOST_GROUP_ROWS = 8000
 _GROUP_COPIES = 2
 # It may take this share of the spare memory, so that two such tasks can always run at once.
 _GROUP_MEMORY_SHARE = 1 / 8
+# The features that a pass keeps for the groups may take this share.
+_KEPT_SHARE = 1 / 4
 
 # The search for missed components holds about so many bytes for each pair of its rows.
 _RESIDUAL_PAIR_BYTES = 100
@@ -113,7 +115,9 @@ def _sizes(work: Workload, request: LowRankRequest) -> LowRankSchedule:
         drawn = most
         if first < most:
             drawn = sample_rows(work, rank, _DRAWN_COST_FACTOR * request.most_sample_passes)
-    iterates = _iterates(work, rank, request.method)
+    # With the features of every row needed anyway, their whole scatter matrix costs little more.
+    uses_all_features = is_grouped and drawn == work.n_rows and request.method != "iterative"
+    iterates = not uses_all_features and _iterates(work, rank, request.method)
     return LowRankSchedule(
         rank=rank,
         most_rank=max(rank, request.most_rank),
@@ -122,6 +126,7 @@ def _sizes(work: Workload, request: LowRankRequest) -> LowRankSchedule:
         guess_rows=_guess_rows(work, rank) if iterates else 0,
         drawn_rows=drawn,
         is_grouped=is_grouped,
+        keeps_features=uses_all_features and _can_keep_features(work, rank),
         first_partners=first,
         most_partners=most,
         forecast_partners=forecast,
@@ -209,7 +214,8 @@ def _guess_rows(work: Workload, rank: int) -> int:
 
 
 def _covariance_ns(work: Workload, rank: int) -> float:
-    return forecasts.scatter_ns(work, work.n_rows, rank) + forecasts.eigh_ns(rank, rank)
+    count = min(work.n_components, rank)
+    return forecasts.scatter_ns(work, work.n_rows, rank) + forecasts.eigh_ns(rank, count)
 
 
 def _iterative_ns(work: Workload, rank: int) -> float:
@@ -250,6 +256,11 @@ def _suits_groups(work: Workload, rank: int) -> bool:
     return has_long_rows(work) and rank <= _GROUPED_RANK_PER_COLUMN * work.n_columns
 
 
+def _can_keep_features(work: Workload, rank: int) -> bool:
+    kept_bytes = work.n_rows * rank * precision(work).itemsize
+    return work.is_local and work.is_in_memory and kept_bytes < _KEPT_SHARE * work.spare_bytes
+
+
 def _grouped_rows(work: Workload, rank: int, n_passes: float) -> int:
     """As many rows as have features that cost about twice so many passes."""
     count = min(2 * n_passes * work.n_rows, _MOST_SAMPLE_ROWS)
@@ -266,7 +277,8 @@ def _group_size(work: Workload, rank: int, n_drawn: int, n_passes: float) -> int
     wanted = max(2 * n_passes * work.n_rows * rank / n_drawn, _LEAST_GROUP_ROWS)
     row_bytes = _GROUP_COPIES * (work.row_bytes + forecasts.vector_bytes(1, rank))
     by_memory = max(_GROUP_MEMORY_SHARE * work.spare_bytes / row_bytes, _LEAST_GROUP_ROWS)
-    return int(min(wanted, by_memory, _MOST_GROUP_ROWS, n_drawn))
+    most = min(by_memory, _MOST_GROUP_ROWS, n_drawn)
+    return int(most if wanted > _NEARLY_ALL * most else wanted)
 
 
 def residual_rows(work: Workload) -> int:

@@ -57,13 +57,15 @@ _FIRST_SAMPLE_PASSES = 0.5
 _MOST_SAMPLE_PASSES = 16
 # For long rows it starts larger, and larger still if they are wide, since all their pairs differ.
 _GROUPED_SAMPLE_PASSES = 1
-_WIDE_SAMPLE_PASSES = 4
+_WIDE_SAMPLE_PASSES = 2
 _LEAST_SAMPLE_PASSES = 0.1
 # Many fits end with more landmarks than they began with, and so take longer by this factor.
 _USUAL_GROWTH = 1.5
 # A forecast of the landmarks that are needed is trusted only up to this factor.
 _MOST_GROWTH = 4
 
+# An exact fit takes so many times its usual passes where landmarks have found the spectrum hard.
+_HARD_FIT_FACTOR = 2
 # `auto` turns to no longer an exact fit than this. It waits longer if the user named an accuracy.
 _LONGEST_FALLBACK_NS = 6e11
 _LONGEST_ASKED_FALLBACK_NS = 4e12
@@ -124,7 +126,7 @@ def _plan_nystrom(work: Workload) -> Plan:
         has_landmarks=True,
         landmark_rule=landmark_rule(work),
         most_rank=most_landmarks(work, min(_MOST_LANDMARKS, work.n_rows)),
-        exact_fallback_ns=exact.nanoseconds if can_be_exact else None,
+        exact_fallback_ns=_HARD_FIT_FACTOR * exact.nanoseconds if can_be_exact else None,
     )
     plan = plan_low_rank(work, request)
     return plan._replace(

@@ -111,6 +111,8 @@ class LowRankSchedule:
         The pass draws an importance sample of so many rows.
     is_grouped : bool
         Whether Rayleigh-Ritz takes all those rows, in random groups. If not, it takes one group.
+    keeps_features : bool
+        Whether the pass keeps the features of every row for those groups.
     first_partners, most_partners : int
         A group has so many rows: at first, and after any enlargement.
     forecast_partners : int
@@ -130,6 +132,7 @@ class LowRankSchedule:
     guess_rows: int
     drawn_rows: int
     is_grouped: bool
+    keeps_features: bool
     first_partners: int
     most_partners: int
     forecast_partners: int

@@ -24,6 +24,8 @@ class Workload:
         The numbers that a sparse row stores. It is None if the rows are dense.
     is_in_memory : bool
         Whether the caller holds the rows, so that an exact solver need not gather them.
+    is_local : bool
+        Whether all passes run in this process, on its CPU, and none is saved in a checkpoint.
     spare_bytes : float
         What `memory_limit` leaves beside the running tasks.
     has_device : bool
@@ -46,6 +48,7 @@ class Workload:
     dtype: DType = FLOAT64
     sparse_row_values: float | None = None
     is_in_memory: bool = True
+    is_local: bool = True
     spare_bytes: float = np.inf
     has_device: bool = False
     speed_up: float = 1

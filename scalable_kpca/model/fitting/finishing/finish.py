@@ -159,7 +159,7 @@ def _as_first_found(solution: Solution, passes: Passes) -> Solution:
     found = [solution.eigenvalues, projection.weights, projection.offset, projection.frame]
     values, weights, offset, frame = passes.pin(name, found, is_alike)
     projection = replace(projection, weights=weights, offset=offset, frame=frame)
-    return replace(solution, eigenvalues=values, projection=projection)
+    return replace(solution, eigenvalues=values, projection=projection, products=None)
 
 
 def _unit_scores(solution: Solution, rows: Any, runner: Runner) -> Array:

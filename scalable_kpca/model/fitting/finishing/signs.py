@@ -63,7 +63,7 @@ def _signs_of(scores: Array, dtype: DType) -> Array:
     return signs_from(merge_extremes(*parts), dtype)
 
 
-def _scores_of_eigenvectors(solution: Solution) -> Array:
+def _known_scores(solution: Solution) -> Array:
     roots = np.sqrt(solution.eigenvalues)
     if solution.products is None:
         return solution.eigenvectors * roots
@@ -95,10 +95,13 @@ def with_signs(
     scores = None
     if vectors is not None:
         signs = _signs_of(vectors, dtype)
-        scores = _scores_of_eigenvectors(solution).astype(score_dtype, copy=False)
+        scores = _known_scores(solution).astype(score_dtype, copy=False)
         vectors = vectors * signs
     elif callable(with_scores):
         signs = with_scores(solution.projection)
+    elif solution.products is not None:
+        scores = _known_scores(solution).astype(score_dtype, copy=False)
+        signs = _signs_of(scores, dtype)
     elif with_scores:
         scores = solution.projection.row_map(score_dtype).collect(rows, runner)
         signs = _signs_of(scores, dtype)

@@ -8,13 +8,14 @@ is most of each entry of E, but its products are cheap. So it is taken out of th
 summed over all pairs (a control variate).
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ....backends.base import Backend
-from ....data.arrays import FLOAT32, FLOAT64, Array, Matrix, squared_norms
+from ....data.arrays import FLOAT64, Array, Matrix, precision_of, squared_norms
 from ....operators.importance import ImportanceSample, hashed_uniform
 from ....operators.linear_term import LinearTerm, has_linear_term
 from ....operators.mapping import RowMap
@@ -40,6 +41,15 @@ class _UnspannedTerm:
 
     def outside(self, sums: Array) -> Array:
         return sums - self.axes @ (self.axes.T @ sums)
+
+    def within(self, X: Matrix, both: Array, backend: Backend) -> tuple[Array, Array, Array]:
+        """For `both` = [V, W] at these rows: C V among them, Σ h(x) xᵀ W(x), and C's diagonal."""
+        points, heights = self.term.at(X, backend)
+        own_sums, sums = np.hsplit(_times(points.T, heights[:, None] * both, backend), 2)
+        product = heights[:, None] * _times(points, self.outside(own_sums), backend)
+        inside = _times(points, self.axes, backend)
+        lengths = backend.host(squared_norms(points)) - squared_norms(inside)
+        return product, sums, heights**2 * lengths
 
 
 @dataclass(frozen=True)
@@ -67,8 +77,11 @@ class _Groups:
     approximation: Approximation
     unit: Projection
     unspanned: _UnspannedTerm | None
+    kept: Array | None
+    # The unit vectors are f(x) @ axes, less the offset of `unit`.
+    axes: Array
 
-    def terms(self, places: Array | slice, basis: Array, n_groups: int) -> Array:
+    def terms(self, places: Array, basis: Array, n_groups: int) -> Array:
         """The vectors to multiply by, and then their noise, if one pair in `n_groups` meets."""
         weights = n_groups * self.sample.weights[places]
         factors = np.maximum(weights * (weights - self.sample.multiplicities[places]), 0)
@@ -83,6 +96,7 @@ def products_in_groups(
     unit: Projection,
     sample: ImportanceSample,
     n_groups: int,
+    kept: Array | None,
 ) -> SampledProducts:
     """`matrix` is that of the sample's rows, and `unit` gives the vectors."""
     axes = spanned_axes(approximation) if has_linear_term(matrix.kernel) else None
@@ -97,47 +111,54 @@ def products_in_groups(
         approximation=approximation,
         unit=unit,
         unspanned=unspanned,
+        kept=kept,
+        axes=approximation.coordinates_of(unit.weights),
     )
     seed = problem.matrix.sample.seed_for(f"{n_groups} groups after {problem.passes.count} passes")
     order = np.argsort(hashed_uniform(sample.indices, seed))
     members = [np.sort(places) for places in np.array_split(order, n_groups)]
 
-    size = len(order)
-    width = len(unit.offset) + 1
-    basis = np.empty((size, width))
-    diagonals = np.empty((size, 2))
-    product = np.empty((size, width + groups.n_probed))
-    linear_sums = 0
-    backend = matrix.backend(size * len(members[0]) / 2)
+    backend = matrix.backend(len(order) * len(members[0]) / 2)
     jobs = [job(_within_group, groups, places, backend) for places in members]
     task_bytes = len(members[0]) * (matrix.rows.row_bytes + approximation.signs.nbytes)
     runner = matrix.runner.with_room_for(task_bytes)
-    results = runner.stream(jobs, "", result_bytes=3 * product[members[0]].nbytes)
-    for places, result in zip(members, results, strict=True):
-        basis[places], diagonals[places], product[places], sums = result
-        linear_sums += sums
+    width = len(unit.offset) + 1
+    result_bytes = len(members[0]) * 2 * (width + groups.n_probed) * FLOAT64.itemsize
+    found, linear_sums = _gathered(runner.stream(jobs, "", result_bytes), members)
 
-    diagonal, linear_diagonal = diagonals.T
-    group_noise = product[:, width:]
-    product = product[:, :width] + (sample.multiplicities * diagonal)[:, None] * basis
-    row_noise = np.zeros((size, 1))
     if unspanned is not None:
-        expansion = _Expansion(unspanned, unspanned.outside(np.asarray(linear_sums)))
-        n_columns = width + groups.n_probed
-        row_map = RowMap(expansion, approximation.features, n_columns, FLOAT64, "")
+        expansion = _Expansion(unspanned, unspanned.outside(linear_sums))
+        row_map = RowMap(expansion, approximation.features, width + groups.n_probed, FLOAT64, "")
         linear = row_map.collect(matrix.rows, matrix.runner)
-        linear -= linear_diagonal[:, None] * groups.terms(slice(None), basis, 1)
-        product += linear[:, :width]
-        row_noise = linear[:, width:]
-    return SampledProducts(basis, diagonal, matrix.kernel.checked(product), row_noise, group_noise)
+        found.product[...] += linear[:, :width]
+        found.row_noise[...] += linear[:, width:]
+    matrix.kernel.checked(found.product)
+    return found
 
 
-def _within_group(groups: _Groups, places: Array, backend: Backend) -> tuple[Any, ...]:
-    """For one group: V, the diagonals of E and C, (E - C) V without them, and C's sums."""
+def _gathered(
+    results: Iterable[tuple[SampledProducts, Any]], members: list[Array]
+) -> tuple[SampledProducts, Any]:
+    """The groups' results in the order of the sample's rows, and the total of their sums."""
+    size = sum(len(places) for places in members)
+    wholes: list[Array] = []
+    total = 0
+    for places, (parts, sums) in zip(members, results, strict=True):
+        wholes = wholes or [np.empty((size, *part.shape[1:])) for part in parts]
+        for whole, part in zip(wholes, parts, strict=True):
+            whole[places] = part
+        total += sums
+    return SampledProducts(*wholes), total
+
+
+def _within_group(groups: _Groups, places: Array, backend: Backend) -> tuple[SampledProducts, Any]:
+    """All that one group's rows get from each other, and their part of the sums that give C V."""
     X = groups.sample.rows[places]
     approximation = groups.approximation
-    features, scores = _features_and_scores(groups, X, backend)
+    features = approximation.values(X, backend) if groups.kept is None else groups.kept[places]
+    scores = _times(features, groups.axes, backend) - groups.unit.offset
     basis = np.column_stack([scores, np.full(len(places), groups.constant)])
+    width = basis.shape[1]
     terms = groups.terms(places, basis, groups.n_groups)
 
     if not backend.runs_ahead:
@@ -147,41 +168,28 @@ def _within_group(groups: _Groups, places: Array, backend: Backend) -> tuple[Any
     signed_sums = approximation.signs[:, None] * _times(features.T, terms, backend)
     product = backend.host(upper + lower) - _times(features, signed_sums, backend)
     features *= features
-    diagonals = np.zeros((len(places), 2))
-    diagonals[:, 0] = approximation.features.kernel.diagonal(X)
-    diagonals[:, 0] -= _times(features, approximation.signs[:, None], backend)[:, 0]
+    explained = _times(features, approximation.signs[:, None], backend)[:, 0]
+    diagonal = approximation.features.kernel.diagonal(X) - explained
+    # A row meets itself only as often as it counts itself, however many others it stands for.
+    product -= diagonal[:, None] * terms
+    product[:, :width] += (groups.sample.multiplicities[places] * diagonal)[:, None] * basis
 
+    row_noise = np.zeros((len(places), 1))
     sums: Any = 0
     if groups.unspanned is not None:
-        unspanned = groups.unspanned
-        points, heights = unspanned.term.at(X, backend)
-        both = np.hstack([terms, groups.terms(places, basis, 1)])
-        within, sums = np.hsplit(_times(points.T, heights[:, None] * both, backend), 2)
-        product -= heights[:, None] * _times(points, unspanned.outside(within), backend)
-        inside = _times(points, unspanned.axes, backend)
-        lengths = backend.host(squared_norms(points)) - squared_norms(inside)
-        diagonals[:, 1] = heights**2 * lengths
-    product -= (diagonals[:, :1] - diagonals[:, 1:]) * terms
-    return basis, diagonals, product, sums
-
-
-def _features_and_scores(groups: _Groups, X: Matrix, backend: Backend) -> tuple[Any, Array]:
-    """f(x), in the precision of the fit, and each row's entries in the unit vectors."""
-    approximation = groups.approximation
-    dtype = approximation.features.kernel.dtype
-    normalization = backend.array(approximation.normalization, dtype)
-    weights = backend.array(groups.unit.weights)
-    features = backend.empty((X.shape[0], len(approximation.signs)), dtype)
-    scores = np.empty((X.shape[0], len(groups.unit.offset)))
-    for rows, panel in approximation.features.panels(X, backend):
-        backend.product(panel, normalization, features[rows])
-        scores[rows] = backend.host(backend.array(panel) @ weights)
-    return features, scores - groups.unit.offset
+        ungrouped = groups.terms(places, basis, 1)
+        both = np.hstack([terms, ungrouped])
+        within, sums, linear_diagonal = groups.unspanned.within(X, both, backend)
+        product -= within - linear_diagonal[:, None] * terms
+        # The sums over all rows will count each row's meeting with itself once more.
+        product[:, :width] -= linear_diagonal[:, None] * ungrouped[:, :width]
+        row_noise = -linear_diagonal[:, None] * ungrouped[:, width:]
+    return SampledProducts(basis, diagonal, product[:, :width], row_noise, product[:, width:]), sums
 
 
 def _times(matrix: Any, factor: Array, backend: Backend) -> Array:
     """The product of a matrix of the back end with a thin factor, in the matrix's precision."""
-    dtype = FLOAT32 if matrix.dtype.itemsize == FLOAT32.itemsize else FLOAT64
+    dtype = precision_of(matrix)
     product = backend.empty((len(matrix), factor.shape[1]), dtype)
     backend.product(matrix, backend.array(factor, dtype), product)
     return backend.host(product).astype(FLOAT64)

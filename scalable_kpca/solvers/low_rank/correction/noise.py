@@ -51,8 +51,8 @@ class SamplingNoise(NamedTuple):
         unrotated = seen.basis[:, :-1]
         vectors = unrotated @ pairs.rotation
         residuals = seen.residuals @ pairs.rotation
-        row_noise = seen.row_noise @ pairs.rotation**2
-        group_noise = seen.group_noise @ pairs.rotation**2
+        row_noise = _rotated(seen.row_noise, pairs.rotation)
+        group_noise = _rotated(seen.group_noise, pairs.rotation)
 
         # Noise lengthens a measured residual, so its squared length is taken off.
         level = weights @ (row_noise + group_noise)
@@ -100,6 +100,17 @@ class SamplingNoise(NamedTuple):
             variances=self.variances - self.group_variances + group_variances,
             group_variances=group_variances,
         )
+
+
+def _rotated(squared_noise: Array, rotation: Array) -> Array:
+    """The squared noise of each Ritz vector's residual, given that of the first unrotated ones.
+
+    The later vectors' noise was not probed, and is taken to be like the last that was.
+    """
+    probe_of_vector = np.minimum(np.arange(len(rotation)), squared_noise.shape[1] - 1)
+    shares = np.zeros((squared_noise.shape[1], len(rotation)))
+    np.add.at(shares, probe_of_vector, rotation**2)
+    return squared_noise @ shares
 
 
 def _pair_variances(factors: Array, vectors: Array, squared_noise: Array) -> Array:

@@ -25,7 +25,7 @@ _CLOSE_SHARE = 0.6
 # Dividing by a smaller overlap would blow up what a few rows say.
 _LEAST_OVERLAP = 0.7
 # The sample is computed in float32 if its rounding floor is below this share of the tolerance.
-_ROUNDING_SHARE = 1 / 30
+_ROUNDING_SHARE = 1 / 4
 
 
 class RitzPairs(NamedTuple):
@@ -42,6 +42,8 @@ class RitzPairs(NamedTuple):
         The mean of E, which is what the true ‖μ‖² has over the approximation's.
     floor : float
         An eigenvalue up to this size counts as zero.
+    vectors : ndarray or None
+        The approximation's unit vectors, if the sample had every row.
     """
 
     uncorrected: Solution
@@ -49,27 +51,31 @@ class RitzPairs(NamedTuple):
     values: Array
     mean_residual: float
     floor: float
+    vectors: Array | None
 
     def value_number(self, number: int) -> float:
         """That Ritz value, counting from 1, or the last if there are fewer. With none it is 0."""
         return float(self.values[:number][-1]) if len(self.values) else 0.0
 
-    def solution(self) -> Solution:
-        """Scores along the Ritz vectors, with the Ritz values as their sums of squares."""
+    def solution(self, eigenvalues: Array) -> Solution:
+        """Scores along the Ritz vectors, with these eigenvalues as their sums of squares."""
         projection = self.uncorrected.projection
         theta = self.uncorrected.eigenvalues[:, None]
-        mixing = self.rotation * self.values / theta
+        mixing = self.rotation * eigenvalues / theta
         projection = replace(
             projection,
             weights=projection.weights @ mixing,
             offset=projection.offset @ mixing,
             frame=np.sqrt(theta) * mixing,
         )
-        return Solution(self.values, projection)
+        products = None
+        if self.vectors is not None:
+            products = self.vectors @ (self.rotation * eigenvalues)
+        return Solution(eigenvalues, projection, products=products)
 
     def unit_projection(self) -> Projection:
         """The map from a row to its entries in the unit Ritz vectors."""
-        return self.solution().projection.times(1 / self.values)
+        return self._replace(vectors=None).solution(np.ones(len(self.values))).projection
 
 
 class SampledRows(NamedTuple):
@@ -85,7 +91,7 @@ class SampledRows(NamedTuple):
     residuals : ndarray
         For each of U, the part of E u outside that basis.
     row_noise, group_noise : ndarray
-        The squared sizes of the two sampling errors in each entry of those residuals.
+        The squared sizes of the two sampling errors in each entry of the first few residuals.
     """
 
     sample: ImportanceSample
@@ -102,8 +108,12 @@ def rayleigh_ritz(
     solution: Solution,
     sample: ImportanceSample,
     n_groups: int | None,
+    kept: Array | None = None,
 ) -> tuple[RitzPairs, SampledRows]:
-    """The rows of the sample meet within so many groups or, with None, all together."""
+    """The rows of the sample meet within so many groups or, with None, all together.
+
+    `kept` holds f(x) for those rows, if the pass has kept it.
+    """
     size = problem.n_samples
     floor = null_threshold(solution, size)
     leading = _leading(solution, problem.n_components, floor)
@@ -115,7 +125,7 @@ def rayleigh_ritz(
     if n_groups is None:
         sampled = products_among_all(problem, matrix, approximation, unit, sample)
     else:
-        sampled = products_in_groups(problem, matrix, approximation, unit, sample, n_groups)
+        sampled = products_in_groups(problem, matrix, approximation, unit, sample, n_groups, kept)
     basis = sampled.basis
     product = sampled.product
 
@@ -129,17 +139,14 @@ def rayleigh_ritz(
     values, rotation = descending_eigh(np.diag(theta) + coupling[:width, :width])
     if problem.kernel.base.positive_definite and approximation.features.is_projection:
         values = np.maximum(values, theta)  # E is then positive, so only noise can lower a value.
-    pairs = RitzPairs(leading, rotation, values, coupling[width, width] / size, floor)
+    vectors = basis[:, :width] if np.array_equal(sample.indices, np.arange(size)) else None
+    pairs = RitzPairs(leading, rotation, values, coupling[width, width] / size, floor, vectors)
 
     def outside(vectors: Array) -> Array:
         return vectors - basis @ (regression @ vectors)
 
-    def squared(noise: Array) -> Array:
-        # The later vectors' noise was not probed, and is taken to be like the last that was.
-        return (outside(noise) ** 2)[:, np.minimum(np.arange(width), noise.shape[1] - 1)]
-
     residuals = outside(product[:, :width])
-    noises = squared(sampled.row_noise), squared(sampled.group_noise)
+    noises = outside(sampled.row_noise) ** 2, outside(sampled.group_noise) ** 2
     return pairs, SampledRows(sample, sampled.diagonal, basis, residuals, *noises)
 
 
