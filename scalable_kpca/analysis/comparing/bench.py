@@ -18,6 +18,7 @@ from ...estimators.parameters import runner_for, settings_of
 from ...estimators.state import model_of
 from ...estimators.validation import as_input, named_rows
 from ...kernels import Kernel
+from ...model.file import RUN_OPTIONS
 from ...model.fitting.description import describe
 from ...model.fitting.probe import pose
 from ...model.fitting.settings import draw_seed
@@ -34,6 +35,7 @@ _DEFAULT_COMPONENTS = 10
 # The reference has so many further components, which show any ties with the last one.
 _SPARE_COMPONENTS = 5
 _NO_TOLERANCES = {"tol": None, "score_tol": None, "variance_tol": None}
+_SHARED_WITH_PCA = ("standardize", "random_state", *RUN_OPTIONS)
 
 # One row in so many is held out, so a comparison needs at least as many.
 _ROWS_PER_HELD_OUT = 10
@@ -198,9 +200,19 @@ class Bench:
             run.variance_error = max(0, 1 - self._variance_of(estimator) / total) if total else 0
         embedding = self._embedding_of(estimator)
         if self.target is not None:
-            n_components = embedding.scores.shape[1]
-            (run.cv_score,) = self.target.cross_validated(embedding.scores, [n_components])
+            run.cv_score = _cv_score(self.target, embedding)
         return run, embedding
+
+    def pca_cv_score(self) -> float | None:
+        """The target's score from as many components of plain PCA, if the rows have columns."""
+        if self.target is None or not self.problem.kernel.base.has_coordinates:
+            return None
+        shared = {name: getattr(self.template, name) for name in _SHARED_WITH_PCA}
+        pca = KernelPCA(min(self.problem.n_components, self.rows.n_columns), **shared)
+        with warnings.catch_warnings():
+            # The user has not asked for this fit, and can do nothing about its null components.
+            warnings.simplefilter("ignore", KernelPCAWarning)
+            return _cv_score(self.target, self._embedding_of(pca.fit(self.rows)))
 
     def _check_time(self, solver: Solver, longest_ns: float) -> None:
         plan = checked_plan(solver, self.problem)
@@ -241,6 +253,11 @@ class Bench:
             return 0
         gram = CentredGram(self.problem.matrix, n_vectors=basis.shape[1])
         return float((basis * gram.matmat(basis)).sum())
+
+
+def _cv_score(target: Target, embedding: Embedding) -> float:
+    (score,) = target.cross_validated(embedding.scores, [embedding.scores.shape[1]])
+    return float(score)
 
 
 def _numbers_before_split(training_numbers: Array, held_out: Array) -> Array:

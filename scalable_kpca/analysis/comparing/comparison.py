@@ -53,7 +53,8 @@ def compare(
         What errors are measured against. "auto" is an exact fit unless that would take minutes.
     y : array-like, optional
         A label or a number for each row. It adds the five-fold cross-validated score of a ridge
-        model on each solver's scores: accuracy for labels, R² for numbers.
+        model on each solver's scores: accuracy for labels, R² for numbers. The same score of
+        plain PCA is given as a baseline.
     scoring : {"accuracy", "r2"}, optional
         Whether `y` holds classes or a quantity. By default, this is told from its values.
 
@@ -82,17 +83,19 @@ def compare(
     results = _run_all(bench, named, n_seeds, exact)
     _measure_all(results, exact)
 
-    shape = f"{bench.rows.n_rows:,} rows and {bench.rows.n_columns:,} columns"
+    shape = f"{counted(bench.rows.n_rows, 'row')} and {counted(bench.rows.n_columns, 'column')}"
     count = bench.problem.n_components
+    kernel = kernel_in_words(bench.problem.kernel.base)
     n_shown = min(_MOST_SHOWN_COMPONENTS, count)
     return Comparison(
         runs=[run for run, _ in results],
-        title=f"{count} components of {shape}, {_describe(bench.problem.kernel.base)}",
+        title=f"{counted(count, 'component')} of {shape}, {kernel}",
         reference="estimate" if exact is None else "exact",
         reference_eigenvalues=None if exact is None else exact.eigenvalues[:count],
         reference_embedding=None if exact is None else exact.scores[:, :n_shown],
         cv_metric=None if bench.target is None else bench.target.metric,
         environment=_environment(bench.runner, estimator.device),
+        pca_cv_score=bench.pca_cv_score(),
     )
 
 
@@ -166,7 +169,7 @@ def _environment(runner: Runner, device: Any) -> str:
     return f"Machine: {machine()}. The fits used {used} of {where}. Versions: {versions()}."
 
 
-def _describe(kernel: Kernel) -> str:
+def kernel_in_words(kernel: Kernel) -> str:
     if kernel.distance_name:
         return f"{kernel.distance_name} distance"
     gamma = f", gamma {kernel.gamma:.3g}" if hasattr(kernel, "gamma") else ""

@@ -30,6 +30,7 @@ _TERMS = {
 }
 GLOSSARY = "\n".join(f"  {term:17} {meaning}" for term, meaning in _TERMS.items())
 _TEXT_WIDTH = 80
+_BASELINE = "plain PCA"
 
 # The advice accepts this eigenvalue error, which is also the default solver's aim.
 _GOOD_ENOUGH = 1e-3
@@ -51,6 +52,8 @@ class Comparison:
         What `cv_score` measures, if `y` was given.
     environment : str
         The machine and the versions that the fits were made with.
+    pca_cv_score : float or None
+        The `cv_score` of plain PCA with as many components, or with all that the columns allow.
     """
 
     runs: list[Run]
@@ -60,6 +63,7 @@ class Comparison:
     reference_embedding: Array | None
     cv_metric: str | None = None
     environment: str = ""
+    pca_cv_score: float | None = None
 
     def to_frame(self) -> Any:
         """A pandas frame with one row for each fit, and a column for each option of the solvers.
@@ -77,7 +81,8 @@ class Comparison:
         2
         """
         rows = [[getattr(run, name) for name in COLUMNS] for run in self.runs]
-        frame = pd.DataFrame(rows, columns=list(COLUMNS)).assign(cv_metric=self.cv_metric)
+        frame = pd.DataFrame(rows, columns=list(COLUMNS))
+        frame = frame.assign(cv_metric=self.cv_metric, pca_cv_score=self.pca_cv_score)
         options = pd.DataFrame([options_of(run.solver_object) for run in self.runs])
         options = options.convert_dtypes()
         # An option that has the name of another column gets a prefix.
@@ -209,6 +214,8 @@ class Comparison:
                 f"The last column is the five-fold cross-validated {METRICS[self.cv_metric]} of a "
                 "ridge model on the scores."
             )
+        if self.pca_cv_score is not None:
+            notes.append(f"The baseline, {_BASELINE}, has as many components if the columns allow.")
         if self.environment:
             notes.append(self.environment)
         return notes
@@ -230,7 +237,17 @@ class Comparison:
 
     def _table(self) -> pd.DataFrame:
         metric = METRICS.get(self.cv_metric or "", "score")
-        return table_of(self.runs, f"cv {metric}")
+        heading = f"cv {metric}"
+        table = table_of(self.runs, heading)
+        if self.pca_cv_score is None or table.empty:
+            return table
+        index = (
+            [_BASELINE]
+            if table.index.nlevels == 1
+            else pd.MultiIndex.from_tuples([(_BASELINE, "")])
+        )
+        baseline = pd.DataFrame({heading: f"{self.pca_cv_score:.3f}"}, index)
+        return pd.concat([table, baseline]).fillna("-")
 
     def __repr__(self) -> str:
         return f"{summary_of(self)}\n\n{GLOSSARY}"

@@ -19,7 +19,7 @@ _FIGURE_INCHES = (6, 4.6)
 
 def as_json(comparison: Comparison) -> dict[str, Any]:
     runs = json.loads(comparison.to_frame().to_json(orient="records", double_precision=15))
-    names = "title", "reference", "cv_metric", "environment"
+    names = "title", "reference", "cv_metric", "pca_cv_score", "environment"
     return {name: getattr(comparison, name) for name in names} | {"runs": runs}
 
 
