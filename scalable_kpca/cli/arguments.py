@@ -1,13 +1,13 @@
-"""The command line's grammar and help."""
+"""The command line's grammar."""
 
 import argparse
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any
 
 from .. import __version__
-from ..storage.redaction import without_secrets
+from .help import Parser
 
 _KERNELS = ("rbf", "laplacian", "matern", "poly", "sigmoid", "cosine", "linear", "chi2", "tanimoto")
 _QUEUES = ("slurm", "pbs", "sge", "lsf", "htcondor")
@@ -76,16 +76,9 @@ _ONLY_WITH = {
     "interface": ("cluster", _QUEUES),
 }
 
-_DATA_HELP = (
-    "the path or URL of a table or an array; or a folder or quoted pattern of Parquet or CSV parts"
-)
-_OUT_HELP = "a .npy, .parquet, .csv or .zarr path, or a folder/ for Parquet parts"
+_DATA_HELP = "a table or an array, as a path or a URL; or a folder or quoted pattern of its parts"
+_OUT_HELP = "a .csv, .parquet, .npy or .zarr path, or a folder/ for Parquet parts"
 _STATISTIC_HELP = "what raises an alarm: combined, reconstruction or t2"
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        super().error(without_secrets(message))
 
 
 def _typed(expected: str, convert: Callable[[str], Any], valid: Callable[[Any], bool]) -> Any:
@@ -163,14 +156,14 @@ def _flag(group: Any, usage: str, help: str, **more: Any) -> None:
 def _add_fit_outputs(parser: argparse.ArgumentParser) -> None:
     add = partial(_flag, parser)
     add("-o --output MODEL", "the model file to write")
-    add("--scores OUT", f"also write the scores, to {_OUT_HELP}")
+    add("--scores OUT", "also write the scores, as .csv, .parquet, .npy, .zarr or a folder/")
     add("--loadings OUT", "also write each column's correlation with each component")
     add("--importances OUT", "also write how much each component depends on each column")
     add("--plot FILE", "also draw the scores, as .png, .svg or .pdf")
     add("--color C", "colour --plot by this column, which is also fitted unless you --keep it")
     add("--weight-column C", "count each row as many times as this column says")
-    add("--dry-run", "print the solver, memory, passes and time, and stop")
-    add("--false-alarm-rate R", "hold rows out to set an alarm limit for kpca score")
+    add("--dry-run", "print the plan, its memory and its time, and stop")
+    add("--false-alarm-rate R", "also set an alarm limit, for kpca score")
     add("--statistic S", f"{_STATISTIC_HELP} (default: combined)", choices=_STATISTICS)
 
 
@@ -233,14 +226,12 @@ def _add_solver(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_columns(parser: argparse.ArgumentParser) -> None:
-    title = "columns (a model remembers how its columns were chosen and filled)"
+    title = "columns (a model remembers how they were chosen and filled)"
     add = partial(_flag, parser.add_argument_group(title))
     add("--columns A,B", "fit only these columns (default: all numeric columns)")
     add("--exclude A,B", "leave these columns out", action="extend")
-    add(
-        "--id-column C", "copy this column of ids to the output, and do not fit it", action="append"
-    )
-    add("--keep A,B", "copy these columns to the output, and do not fit them", action="extend")
+    add("--id-column C", "copy these ids to the output, and do not fit them", action="append")
+    add("--keep A,B", "copy these columns to the output, unfitted", action="extend")
     add("--metadata FILE", "a table, joined on the ids, for --keep, --color and the like to use")
     add("--measured A,B", "fit these columns, although they look like ids", action="extend")
     add("--categorical A,B", "fit these as one 0/1 column for each value", action="extend")
@@ -302,7 +293,7 @@ def _add_data_and_computing(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_checkpoint(parser: argparse.ArgumentParser) -> None:
-    _flag(parser, "--checkpoint DIR", "save progress here; the same command then resumes")
+    _flag(parser, "--checkpoint DIR", "save progress here; the same command resumes")
 
 
 def _add_new_limit(parser: argparse.ArgumentParser) -> None:
@@ -319,7 +310,7 @@ def _add_report(parser: argparse.ArgumentParser) -> None:
 def _new_command(commands: Any, usage: str, summary: str) -> argparse.ArgumentParser:
     """Add a command with the flags that all have. `usage` gives its name and its operands."""
     name, _, operands = usage.partition(" ")
-    parser = commands.add_parser(name, help=summary, allow_abbrev=False)
+    parser = commands.add_parser(name, help=summary)
     parser.description = f"{summary[0].upper()}{summary[1:]}."
     parser.usage = f"kpca {usage} [options]"
     if operands.startswith("MODEL"):
@@ -465,11 +456,10 @@ def parse(words: list[str]) -> argparse.Namespace:
 
 
 def make_parser() -> argparse.ArgumentParser:
-    parser = _Parser(
+    parser = Parser(
         prog="kpca",
         description="Kernel PCA beyond the size of its Gram matrix. To see it work: kpca demo",
         epilog="Exit status: 0 done, 2 bad usage or input, 1 any other failure.",
-        allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"kpca {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
