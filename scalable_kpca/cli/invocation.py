@@ -10,7 +10,7 @@ from typing import Any
 from ..analysis.comparing.page import check_page
 from ..analysis.figures import check_picture
 from ..data.moments import column_moments
-from ..errors import InputError, NotFiniteError, import_extra
+from ..errors import InputError, NotFiniteError, SettingError, import_extra
 from ..estimators.kernel_pca import KernelPCA
 from ..io.dataset import Dataset
 from ..io.formats.detection import SUFFIXES
@@ -122,9 +122,15 @@ def _check_sizes(args: Namespace) -> None:
         ("--memory-limit", args.memory_limit, costs.LEAST_LIMIT_BYTES),
         ("--worker-memory", args.worker_memory, costs.LEAST_WORKER_BYTES),
     ):
-        if size is not None and parse_size(size) < least:
+        if size is None:
+            continue
+        try:
+            n_bytes = parse_size(size)
+        except SettingError as error:
+            raise InputError(f"{flag} must be a size such as 4GB, got {size!r}.") from error
+        if n_bytes < least:
             raise InputError(
-                f"{flag} {size} means {parse_size(size):,} bytes. Raise {flag} to at least "
+                f"{flag} {size} means {n_bytes:,} bytes. Raise {flag} to at least "
                 f"{least // _MEGABYTE}MB, the least that works, and give its unit, as in 4GB."
             )
 

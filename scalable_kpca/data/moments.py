@@ -147,8 +147,9 @@ def first_look(rows: Rows, runner: Runner, indices: Array) -> tuple[Moments, Mat
     if rows.check_ranges:
         rows.check_ranges(look.ranges, look.mean * rows.n_rows)
     if not np.isfinite(look.scatter).all():
-        column = np.argmin(np.isfinite(look.scatter))
-        raise InputError(f"Values in column {column} overflow when squared. Rescale the column.")
+        column = int(np.argmin(np.isfinite(look.scatter)))
+        name = column if rows.column_names is None else repr(rows.column_names[column])
+        raise InputError(f"Values in column {name} overflow when squared. Rescale the column.")
 
     moments = Moments(rows.n_rows, look.mean, look.scatter)
     fingerprint = f"{rows.n_rows} x {rows.n_columns} {rows.dtype} {look.digest:016x}"

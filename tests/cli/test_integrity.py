@@ -18,6 +18,7 @@ from scalable_kpca.cli import writing
 from scalable_kpca.io.writing import scores
 from scalable_kpca.storage import claims
 
+from ..commands import assert_refused
 from ..processes import KPCA, started, wait_for
 from ..reference import Naive, assert_close, gaussian
 from .test_resuming import write_parts
@@ -34,14 +35,6 @@ def before(monkeypatch, owner, name, action):
         return real(*args, **more)
 
     monkeypatch.setattr(owner, name, call)
-
-
-def assert_refused(outcome, *named):
-    """The command ended with the status of a user's mistake, and its error names these things."""
-    assert outcome.status == 2, outcome.err
-    error = outcome.err[outcome.err.index("error: ") :]
-    for name in named:
-        assert name in error
 
 
 def shuffle_keeping_size_and_time(path="data/3.parquet"):
