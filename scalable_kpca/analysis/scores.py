@@ -8,6 +8,7 @@ import pandas as pd
 
 from ..data.arrays import FLOAT64, Array
 from ..data.inputs import as_rows
+from ..data.names import counted
 from ..data.rows import Rows
 from ..data.sample import Sample
 from ..errors import InputError
@@ -26,10 +27,13 @@ _FIGURE_SIZE_WITH_IMPORTANCES = (13, 5)
 _SCATTER_WIDTH = 2.4
 _MOST_DOTS = 50_000
 # The spectrum goes up to the component with this index, or to a later one that is plotted.
-_LAST_IN_SPECTRUM = 30
+_LAST_IN_SPECTRUM = 29
 _MOST_IMPORTANT_COLUMNS = 10
 # The bars of one column fill this share of the space between two columns.
 _BARS_HEIGHT = 0.8
+_NOTE_STYLE = {"ha": "center", "va": "bottom", "size": 8, "color": "0.35"}
+# So many points below each title leave room for that note.
+_TITLE_PAD = 16
 _LONGEST_NAME = 44
 _NAME_WIDTH = 22
 
@@ -190,10 +194,14 @@ class ScoresDisplay:
             y_label = "spread at random"
         self.scatter_ = draw_dots(ax, x, y, self.color)
 
-        title = f"Scores of {n_shown:,} rows"
+        title = f"Scores of {counted(n_shown, 'row')}"
         if self.n_samples is not None and n_shown < self.n_samples:
             title += f", drawn from {self.n_samples:,}"
-        ax.set(title=title, xlabel=_axis_label(chosen[0], shares), ylabel=y_label)
+        # A reader counts components from 1, and scikit-learn names its columns from 0.
+        names = " and ".join(f"component {n + 1} is kernelpca{n}" for n in chosen)
+        ax.annotate(f"In tables, {names}.", (0.5, 1.01), xycoords="axes fraction", **_NOTE_STYLE)
+        ax.set_title(title, pad=_TITLE_PAD)
+        ax.set(xlabel=_axis_label(chosen[0], shares), ylabel=y_label)
 
     def _draw_importances(self, ax: Any, chosen: list[int]) -> None:
         shares = self.importances.iloc[:, chosen].fillna(0)
@@ -209,7 +217,12 @@ class ScoresDisplay:
 
         names = [textwrap.fill(str(name)[:_LONGEST_NAME], _NAME_WIDTH) for name in shares.index]
         ax.set_yticks(places, [plain(name) for name in names], size=8)
-        ax.set(title="Importances", xlabel="% of the component's total")
+        n_columns = len(self.importances)
+        title = "Importances"
+        if len(shares) < n_columns:
+            title += f": top {len(shares)} of {n_columns:,}"
+        ax.set_title(title, pad=_TITLE_PAD)
+        ax.set_xlabel("% of the component's total")
         ax.invert_yaxis()
         ax.legend(ncols=2, **LEGEND_BELOW)
 
@@ -220,5 +233,8 @@ class ScoresDisplay:
         shades = np.where(np.isin(components, chosen), "0.2", "0.7")
         ax.bar(components + 1, 100 * shares[components], color=shades)
         title = f"Spectrum: {shares.sum():.0%} in all"
-        ax.set(title=title, xlabel="component", ylabel="% of the variance")
-        ax.locator_params(axis="x", integer=True)
+        if len(components) < len(shares):
+            title = f"Spectrum: first {len(components)} of {len(shares):,}"
+        ax.set_title(title, pad=_TITLE_PAD)
+        ax.set(xlabel="component", ylabel="% of the variance")
+        ax.locator_params(axis="x", integer=True, min_n_ticks=1)
