@@ -143,8 +143,8 @@ def test_the_commands(kpca):
     expected = load("model").loadings(table.drop(columns="kind"))
     assert_close(pd.read_csv("l.csv", index_col="column"), expected, 1e-10)
     top = expected.kernelpca0.abs().idxmax()
-    assert f"correlates with {top} {expected.kernelpca0[top]:+.2f}" in said.out
-    assert said.out.splitlines()[-2:] == kpca("fit x.csv -o model -k 2").out.splitlines()[-2:]
+    assert f"{top} {expected.kernelpca0[top]:+.2f}" in said.out
+    assert said.out.splitlines()[:-1] == kpca("fit x.csv -o model -k 2").out.splitlines()[:-1]
     assert plt.imread("p.png").std() > 0
 
 
@@ -164,3 +164,14 @@ def test_monitoring(kpca):
     assert (alarm.unit, alarm.top_column, alarm.top_column_2) == ("y", "pace", "heat")
     shares = load("model").contributions(new, as_frame=True).loc[1]
     assert list(shares.nlargest(2).index) == ["pace", "heat"]
+
+
+def test_a_plot_names_its_columns_and_says_what_its_panels_leave_out():
+    X = gaussian(80, 12)
+    fitted = KernelPCA(40, kernel="rbf").fit(X)
+    display = ScoresDisplay.from_estimator(fitted, X, components=(2, 3), importances=True)
+    (note,) = display.ax_.texts
+    assert all(name in note.get_text() for name in fitted.get_feature_names_out()[2:4])
+    assert f"{len(display.spectrum_ax_.patches)} of 40" in display.spectrum_ax_.get_title()
+    n_named = len(display.importances_ax_.get_yticks())
+    assert f"{n_named} of 12" in display.importances_ax_.get_title()

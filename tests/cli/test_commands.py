@@ -1,4 +1,5 @@
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -6,6 +7,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+
+from scalable_kpca.cli.arguments import make_parser
 
 from ..commands import assert_refused
 from ..reference import Naive, assert_close, gaussian, score_error
@@ -21,6 +24,40 @@ def test_help_loads_no_numerical_library():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "--checkpoint" in done.stdout and "argparse" in done.stderr
     assert "numpy" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    "command", "fit transform score calibrate update export tune compare info demo".split()
+)
+def test_help_is_short_and_starts_with_examples_that_parse(kpca, command, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    short, whole = (kpca(f"{command} {flag}").out for flag in ("--help", "--help-all"))
+    assert len(short.splitlines()) <= 60
+    assert "--traceback" in whole and "--traceback" not in short
+    _, *examples = short.partition("\n\n")[0].splitlines()
+    for example in examples:
+        assert make_parser().parse_args(shlex.split(example)[1:]).command == command
+    assert examples and set(re.findall(r"--[\w-]+", short)) <= set(re.findall(r"--[\w-]+", whole))
+
+
+def test_fit_says_what_it_found_then_how_exactly_then_what_it_wrote(kpca, X):
+    pd.DataFrame(X, columns=["flow", "heat", "load"]).to_csv("x.csv", index=False)
+    line = "fit x.csv -o model -k 12 --scores s.csv"
+    found = kpca(f"{line} --json").json
+    first, *table, accuracy, outputs = filter(None, kpca(line).out.splitlines())
+    assert "12 components" in first and len(table) == 12
+    name, share, column = table[1].split()[1:4]
+    assert (name, share) == (
+        pd.read_csv("s.csv").columns[0],
+        f"{found['explained_variance_ratio'][0]:.1%}",
+    )
+    assert column == next(iter(found["leading_columns"][0]))
+    assert f"{found['estimated_error']:.1g}" in accuracy and "s.csv" in outputs
+
+
+def test_a_column_that_overflows_is_named(kpca, X):
+    pd.DataFrame(X * [1, 1e200, 1], columns=["flow", "heat", "load"]).to_csv("x.csv", index=False)
+    assert_refused(kpca("fit x.csv -o model"), "heat")
 
 
 def test_fit_and_info_print_what_was_chosen(kpca, X):
@@ -75,6 +112,7 @@ def test_standardize_is_suggested_for_uneven_columns(kpca, X):
         ("fit x.npy -o m --memory-limit 4", ["--memory-limit", "1MB"]),
         ("fit x.npy -o m --memory-limit 1kB", ["--memory-limit", "1MB"]),
         ("fit x.npy -o m --workers 1 --worker-memory 4", ["--worker-memory", "400MB"]),
+        ("fit x.npy -o m --workers 1 --worker-memory lots", ["--worker-memory", "lots"]),
         ("fit x.npy -o m --solver exact -k 99 --memory-limit 1MB", ["--memory-limit", "exact"]),
         ("fit x.npy -o m --scores ./", ["./", "output"]),
         ("fit x.npy -o m --workers 1 --threads 1", ["--workers", "--threads"]),

@@ -27,16 +27,16 @@ from ...parallel import costs
 from ...storage.drafts import replacing
 from ...storage.locations import locate
 from ..printing import note
+from .findings import STRONG_CORRELATION
 
 # Loadings that are only printed come from a sample of rows. Wide rows make it smaller.
 _MOST_SAMPLED_ROWS = 5000
 _LEAST_SAMPLED_ROWS = 200
 
-_MOST_DESCRIBED_COMPONENTS = 5
+_MOST_DESCRIBED_COMPONENTS = 10
 _MOST_NAMED_COLUMNS = 3
 # So many columns are named if they correlate at all. A further one needs a strong correlation.
 _N_ALWAYS_NAMED = 2
-_STRONG_CORRELATION = 0.2
 
 
 def check_explanations(args: Namespace) -> None:
@@ -89,20 +89,11 @@ def leading_columns(loadings: Array, names: list[str]) -> list[dict[str, float]]
         strongest = np.argsort(-abs(component), kind="stable")[:_MOST_NAMED_COLUMNS]
         named = {}
         for rank, place in enumerate(strongest):
-            least = 0 if rank < _N_ALWAYS_NAMED else _STRONG_CORRELATION
+            least = 0 if rank < _N_ALWAYS_NAMED else STRONG_CORRELATION
             if abs(component[place]) > least:
                 named[names[place]] = round(float(component[place]), 2)
         found.append(named)
     return found
-
-
-def in_words(columns: list[dict[str, float]], shares: Array) -> dict[str, Any]:
-    lines = {}
-    for number, (found, share) in enumerate(zip(columns, shares, strict=False), start=1):
-        if found:
-            named = ", ".join(f"{name} {value:+.2f}" for name, value in found.items())
-            lines[f"component {number} ({share:.1%})"] = f"correlates with {named}"
-    return lines
 
 
 def draw_scores(args: Namespace, estimator: KernelPCA, dataset: Dataset, shares: Any) -> None:

@@ -24,16 +24,17 @@ from ...parallel.memory import format_size, limit_for
 from ...parallel.runner import Runner
 from ...solvers.registry import make_solver, sized_solver
 from ..invocation import Invocation
-from ..printing import note
+from ..printing import note, outputs_line
 from .estimators import inner, make_estimator, suggest_scaling
 from .explaining import (
     check_explanations,
     draw_scores,
-    in_words,
     leading_columns,
     loadings_of,
     write_importances,
 )
+from .findings import accuracy_line, component_table, headline
+from .monitoring import limit_line
 from .tuning import tuned
 
 # A fit reads the data so many times, and each read takes as long as the one for its plan.
@@ -194,18 +195,26 @@ def _fit(
 
 def _explain(
     args: Namespace, estimator: KernelPCA, dataset: Dataset, sample: Sample
-) -> dict[str, Any]:
-    """Write any loadings, importances and picture. Returns what to print about the components."""
+) -> list[dict[str, float]]:
+    """Write any loadings, importances and picture. Returns the components' leading columns."""
     columns = leading_columns(loadings_of(args, estimator, dataset, sample), dataset.names)
     importances = write_importances(args, estimator, dataset) if args.importances else None
     if args.plot:
         draw_scores(args, estimator, dataset, importances)
-    if args.json:
-        return {"leading_columns": columns}
-    return in_words(columns, estimator.explained_variance_ratio_)
+    return columns
 
 
-def run_fit(invocation: Invocation) -> dict[str, Any]:
+def in_words(args: Namespace, fitted: KernelPCA | NoveltyDetector, table: list[str]) -> str:
+    """What was found, with any table of the components; how exact that is; what was written."""
+    lines = [headline(inner(fitted))]
+    if table:
+        lines += ["", *table, ""]
+    if isinstance(fitted, NoveltyDetector):
+        lines.append(limit_line(fitted))
+    return "\n".join([*lines, accuracy_line(inner(fitted)), outputs_line(args)])
+
+
+def run_fit(invocation: Invocation) -> dict[str, Any] | str:
     args = invocation.args
     estimator = _unfitted(invocation)
     _check_flags(args)
@@ -223,8 +232,10 @@ def run_fit(invocation: Invocation) -> dict[str, Any]:
     suggest_scaling(args, model_of(estimator).columns, dataset)
     if invocation.writer:
         invocation.writer.write_scores(estimator, dataset, scores)
-    meanings = _explain(args, estimator, dataset, sample)
-    return summary(fitted) | {"dropped_rows": dataset.n_dropped} | meanings
+    columns = _explain(args, estimator, dataset, sample)
+    if args.json:
+        return summary(fitted) | {"dropped_rows": dataset.n_dropped, "leading_columns": columns}
+    return in_words(args, fitted, component_table(estimator, columns))
 
 
 def run_info(invocation: Invocation) -> dict[str, Any]:

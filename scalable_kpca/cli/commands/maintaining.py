@@ -14,7 +14,7 @@ from ...storage.locations import locate
 from ..invocation import Invocation
 from .applying import loaded
 from .estimators import inner
-from .fit import summary
+from .fit import in_words, summary
 from .monitoring import calibrated
 
 
@@ -43,7 +43,7 @@ def _keep_gammas(estimator: KernelPCA) -> None:
     estimator.set_params(gamma=None)
 
 
-def run_update(invocation: Invocation) -> dict[str, Any]:
+def run_update(invocation: Invocation) -> dict[str, Any] | str:
     args = invocation.args
     fitted = loaded(invocation)
     estimator = inner(fitted)
@@ -74,6 +74,8 @@ def run_update(invocation: Invocation) -> dict[str, Any]:
     if args.calibrate:
         fitted = calibrated(invocation, fitted, args.calibrate)
     fitted.save(args.output)
+    if not args.json:
+        return in_words(args, fitted, table=[])
     return summary(fitted) | {"dropped_rows": dataset.n_dropped}
 
 

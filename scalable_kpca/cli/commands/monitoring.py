@@ -162,10 +162,8 @@ def _alarms_in_words(
     id_name: str,
 ) -> str:
     n_alarms = int(chart.n_alarms.sum())
-    lines = [
-        f"{counted(n_alarms, 'alarm')} in {counted(chart.n_rows, 'row')}, "
-        f"in {counted(episodes.count, 'episode')}."
-    ]
+    grouped = f", in {counted(episodes.count, 'episode')}" if n_alarms else ""
+    lines = [f"{counted(n_alarms, 'alarm')} in {counted(chart.n_rows, 'row')}{grouped}."]
     printed = episodes.largest(_MOST_PRINTED_EPISODES)
     if printed:
         n_named = args.top or _USUAL_NAMED_COLUMNS

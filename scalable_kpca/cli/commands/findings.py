@@ -1,0 +1,53 @@
+"""What `kpca fit` and `kpca update` print: what was found, and how exact that is."""
+
+from ...analysis.comparing.comparison import kernel_in_words
+from ...data.names import counted, listed
+from ...estimators.kernel_pca import KernelPCA
+from ...estimators.state import model_of
+from ..printing import aligned
+
+# A column that correlates less than this with a component says little of what that means.
+STRONG_CORRELATION = 0.2
+
+
+def headline(estimator: KernelPCA) -> str:
+    kernel = kernel_in_words(model_of(estimator).projection.kernel.base)
+    return (
+        f"Found {counted(estimator.n_components_, 'component')} of "
+        f"{counted(estimator.n_samples_, 'row')} and {counted(estimator.n_features_in_, 'column')}"
+        f", with {estimator.explained_variance_ratio_.sum():.1%} of the variance ({kernel})."
+    )
+
+
+def _correlations(columns: dict[str, float]) -> str:
+    strong = [
+        f"{listed([name])} {value:+.2f}"
+        for name, value in columns.items()
+        if abs(value) > STRONG_CORRELATION
+    ]
+    return ", ".join(strong) or "no single column"
+
+
+def component_table(estimator: KernelPCA, leading_columns: list[dict[str, float]]) -> list[str]:
+    """A line for each component that has `leading_columns`, and one for all the others."""
+    shares = estimator.explained_variance_ratio_
+    names = estimator.get_feature_names_out()
+    table = [["component", "in files", "share", "correlates with"]]
+    for place, columns in enumerate(leading_columns):
+        table.append([str(place + 1), names[place], f"{shares[place]:.1%}", _correlations(columns)])
+    others = shares[len(leading_columns) :]
+    if len(others):
+        table.append([f"{len(others):,} more", "", f"{others.sum():.1%}", ""])
+    return aligned(table, right=("component", "share"))
+
+
+def accuracy_line(estimator: KernelPCA) -> str:
+    report = estimator.report_
+    errors = {"the eigenvalues": report.estimated_error, "the scores": report.score_error}
+    if estimator.variance_tol is not None:
+        errors = {"the variance": report.variance_error} | errors
+    known = [f"{error:.1g} in {name}" for name, error in errors.items() if error is not None]
+    if not known:
+        return f"The error of the {report.solver} solver is unknown here, and may be large."
+    missed = "" if report.converged else ", which is more than was asked for"
+    return f"Estimated relative error of the {report.solver} solver: {', '.join(known)}{missed}."
