@@ -96,6 +96,17 @@ def squared_norms(X: Matrix) -> Array:
     return (X * X).sum(1) if is_tensor(X) else np.einsum("ij,ij->i", X, X)
 
 
+def unit_rows(X: Any) -> Any:
+    """Each row over its length. A row of zeros stays as it is, and dense rows are overwritten."""
+    norms = squared_norms(X) ** 0.5
+    norms[norms == 0] = 1
+    factors = 1 / norms[:, None]
+    if sparse.issparse(X):
+        return X.multiply(factors).tocsr()
+    X *= factors
+    return X
+
+
 def descending_eigh(matrix: Array, count: int | None = None) -> tuple[Array, Array]:
     """The `count` largest eigenpairs of a small symmetric matrix, largest first."""
     size = len(matrix)

@@ -66,7 +66,7 @@ def _squared_norms(X: Value) -> Value:
     return (X * X).sums()
 
 
-def _unit_rows(X: Value) -> Value:
+def unit_rows(X: Value) -> Value:
     return X / _squared_norms(X).apply("Sqrt").replaced_where("Equal", 0, 1)
 
 
@@ -86,8 +86,8 @@ def _pairing_by_differences(pairing: str, X: Value, Y: Value) -> Value:
 def _pairing_by_products(pairing: str, X: Value, Y: Value) -> Value:
     """A pairing of all pairs of rows, from one matrix product."""
     if pairing == "cosine":
-        X = _unit_rows(X)
-        Y = _unit_rows(Y)
+        X = unit_rows(X)
+        Y = unit_rows(Y)
     products = X @ Y.apply("Transpose")
     if pairing in ("dot", "cosine"):
         return products

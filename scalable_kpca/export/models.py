@@ -13,7 +13,7 @@ from ..parallel.memory import format_size
 from ..parallel.spans import even_spans, extent
 from .alarms import alarms_of
 from .graph import Value
-from .kernels import check_exportable, cosine, takes_differences, values_of
+from .kernels import check_exportable, cosine, takes_differences, unit_rows, values_of
 
 # An ONNX file is one protobuf message, which holds at most so many bytes.
 MOST_BYTES = 2_000_000_000
@@ -41,6 +41,8 @@ def _features_times(features: Features, X: Value, weights: Array) -> Value:
         return cosine(angles) @ cosine_weights + angles.apply("Sin") @ sine_weights
     if entry["points"] is not None:
         return _kernel_times(features.kernel, entry["points"], X, weights)
+    if features.kernel.base.is_cosine:
+        return unit_rows(X) @ weights
     return X @ weights
 
 

@@ -18,7 +18,7 @@ from ..parallel.spans import spans
 from .columns import checked_scales, positions_of, viewed
 
 # These claims may no longer be true once a subclass redefines `profile`.
-_CLAIMS_OF_PROFILE = ("positive_definite", "is_gaussian", "is_linear", "frequencies")
+_CLAIMS_OF_PROFILE = ("positive_definite", "is_gaussian", "is_linear", "is_cosine", "frequencies")
 # If it redefines `__call__`, nor may these.
 _CLAIMS_OF_PAIRING = ("ignores_shifts", "is_radial", "pairing", "diagonal", "value_ns")
 _CLAIMS_BY_METHOD = {
@@ -60,6 +60,8 @@ class Kernel(BaseEstimator):
         Whether k falls with the distance from x to y, and depends on nothing else.
     is_gaussian, is_linear : bool
         Whether k is exp(-gamma ‖x - y‖²), or x·y. These have pre-images that need no learning.
+    is_cosine : bool
+        Whether k is x·y for rows scaled to unit length. Like x·y itself, that gives ordinary PCA.
     is_discrete : bool
         Whether k only asks which values are present or equal, so that it has no derivative.
     takes_amounts : bool
@@ -78,6 +80,7 @@ class Kernel(BaseEstimator):
     is_radial: bool = False
     is_gaussian: bool = False
     is_linear: bool = False
+    is_cosine: bool = False
     is_discrete: bool = False
     takes_amounts: bool = False
     has_coordinates: ClassVar[bool] = True

@@ -44,6 +44,10 @@ class Cosine(InnerProductKernel):
     def __init__(self, columns: Any = None) -> None:
         Kernel.__init__(self, columns)
 
+    @property
+    def is_cosine(self) -> bool:  # type: ignore[override]
+        return self.sees_whole_rows
+
     def profile(self, t: Any) -> Any:
         return t
 

@@ -13,11 +13,11 @@ from ..data.scaling import Scaling
 from ..errors import ModelFileError
 from ..kernels.names import kernel_entry, kernel_from
 from ..operators.features import (
-    Coordinates,
     Features,
     FourierFeatures,
     KernelFeatures,
     MappedFeatures,
+    exact_features,
 )
 from ..operators.projection import AffineMap, Projection
 from ..operators.scaled_kernel import ScaledKernel
@@ -70,7 +70,7 @@ def _features_from(entry: dict[str, Any], n_inputs: int) -> Features:
     frequencies = entry["frequencies"]
     if frequencies is not None:
         return FourierFeatures(kernel, _expect("frequencies", frequencies, n_inputs, rank // 2))
-    return Coordinates(kernel, n_inputs)
+    return exact_features(kernel, n_inputs)
 
 
 def _map_from(entry: dict[str, Any], n_inputs: int, n_outputs: int) -> AffineMap:

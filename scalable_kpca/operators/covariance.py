@@ -70,16 +70,18 @@ def _block_covariance(
     weights: Array | None = None,
 ) -> Moments:
     height = max(4 * min(backend.edge, costs.TILE_EDGE), backend.panel_height(features.rank))
-    panels = (backend.array(panel) for _, panel in features.panels(block, backend, height))
+    # Normalizing the sums afterwards magnifies their rounding, and exact features need none.
+    dtype = features.kernel.dtype if features.is_exact else FLOAT64
+    panels = (backend.array(panel, dtype) for _, panel in features.panels(block, backend, height))
     if normalization is not None:
-        factor = backend.array(normalization)
+        factor = backend.array(normalization, dtype)
         is_triangular = not np.tril(normalization, -1).any()
         panels = (normalized(panel, factor, backend, is_triangular) for panel in panels)
     return panel_moments(panels, backend, weights)
 
 
 def feature_moments(matrix: KernelMatrix, features: Features, normalization: Array) -> Reduction:
-    """The mean and scatter matrix of `features(rows) @ normalization`, in float64."""
+    """The mean and scatter matrix of `features(rows) @ normalization`."""
     rank = features.rank
     # A matrix is applied to each panel. A number is cheaper to apply once, to the result.
     is_number = normalization.ndim == 0

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from ..backends.base import Backend
-from ..data.arrays import FLOAT32, FLOAT64, Array, Matrix, dense
+from ..data.arrays import FLOAT32, FLOAT64, Array, Matrix, dense, unit_rows
 from ..data.rows import Rows
 from ..kernels import Kernel
 from ..kernels.derivatives import by_differences, derivatives
@@ -239,6 +239,38 @@ class Coordinates(Features):
 
     def row_ns(self, rows: Rows, n_vectors: float) -> float:
         return rows.read_ns + costs.product_ns(1, self.rank, n_vectors)
+
+
+@dataclass(frozen=True)
+class Directions(Features):
+    """x ↦ x / ‖x‖, for scaled x: the features of the cosine kernel, exactly."""
+
+    width: int
+
+    is_exact = True
+
+    @property
+    def rank(self) -> int:
+        return self.width
+
+    def derivatives(self, X: Matrix, weights: Array) -> Array:
+        # These features are the kernel's values at the axes.
+        return derivatives(self.kernel.base, self.kernel.scaling(X), np.eye(self.width), weights)
+
+    def filler(self, backend: Backend) -> Filler:
+        def fill(X: Matrix, out: Any) -> None:
+            directions = unit_rows(backend.scaled(X, self.kernel.scaling))
+            out[...] = dense(directions) if self.kernel.scaling.is_sparse else directions
+
+        return fill
+
+    def row_ns(self, rows: Rows, n_vectors: float) -> float:
+        return rows.read_ns + costs.product_ns(1, self.rank, n_vectors)
+
+
+def exact_features(kernel: ScaledKernel, width: int) -> Features:
+    """The features of the linear or the cosine kernel, for rows with so many columns."""
+    return Directions(kernel, width) if kernel.base.is_cosine else Coordinates(kernel, width)
 
 
 def frequencies_per_term(kernel: Kernel, count: int) -> list[int]:

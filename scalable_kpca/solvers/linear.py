@@ -1,4 +1,7 @@
-"""The linear kernel as ordinary PCA, with each component accurate on its own scale."""
+"""The linear and cosine kernels as ordinary PCA.
+
+With the linear kernel, each component is accurate on its own scale.
+"""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -9,8 +12,9 @@ from scipy.linalg import lapack, solve_triangular
 from ..data.arrays import FLOAT32, FLOAT64, TINY, Array, descending_eigh, epsilon, squared_norms
 from ..data.moments import Moments
 from ..operators.covariance import feature_moments
-from ..operators.features import Coordinates, Features
+from ..operators.features import Coordinates, Directions, Features
 from ..operators.projection import Projection
+from ..parallel.threads import threads_for
 from .base import StepwiseSolver
 from .driver import Steps
 from .planning.exact import plan_pca
@@ -73,12 +77,10 @@ def principal_axes(features: Features, moments: Moments, root: Root | None = Non
     """The eigenpairs of the moments' scatter matrix, or of the one that has this root."""
     factor, error = root or _root(moments.scatter)
     values, vectors = _singular_pairs(factor)
-    mean = moments.mean
-    axes = vectors * np.sqrt(values)
     error += min(_EPS * values[0] / max(values[-1], TINY), _EPS / _GRADED)
     return Solution(
         values,
-        Projection(features, axes, mean @ axes, mean, float(mean @ mean)),
+        _on_axes(features, moments.mean, vectors * np.sqrt(values)),
         estimated_error=error,
         score_error=error,
         trace=float(np.trace(moments.scatter)),
@@ -102,6 +104,8 @@ class LinearPCA(StepwiseSolver):
 
 
 def principal_components(problem: Problem) -> Steps[Solution]:
+    if problem.kernel.base.is_cosine:
+        return _of_unit_rows(problem)
     features = Coordinates(problem.kernel.in_float64(), problem.n_features)
     matrix = problem.matrix
     (moments,) = matrix.reduce(feature_moments(matrix, features, features.scales()))
@@ -122,6 +126,22 @@ def principal_components(problem: Problem) -> Steps[Solution]:
     error += _CORRELATION_ROUNDING / np.sqrt(scatter.diagonal().min(initial=1))
     root = Root(lengths[:, None] * vectors[:, is_real] @ factor, error)
     return principal_axes(features, moments, root)
+
+
+def _of_unit_rows(problem: Problem) -> Solution:
+    """Unit rows have one scale, so their covariance rounds no worse than a Gram matrix does."""
+    features = Directions(problem.kernel, problem.n_features)
+    matrix = problem.matrix
+    (moments,) = matrix.reduce(feature_moments(matrix, features, features.scales()))
+    with threads_for(features.rank):
+        values, vectors = descending_eigh(moments.scatter)
+    values = np.maximum(values, 0)
+    projection = _on_axes(features, moments.mean, vectors * np.sqrt(values))
+    return Solution(values, projection, trace=float(np.trace(moments.scatter))).with_error(0)
+
+
+def _on_axes(features: Features, mean: Array, axes: Array) -> Projection:
+    return Projection(features, axes, mean @ axes, mean, float(mean @ mean))
 
 
 def _column_noise(problem: Problem, moments: Moments, lengths: Array) -> Array:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ...data.arrays import FLOAT32, FLOAT64, DType, Matrix, dense, squared_norms
+from ...data.arrays import FLOAT32, FLOAT64, DType, Matrix, dense, squared_norms, unit_rows
 from ...data.scaling import Scaling
 from ...kernels.pairings import PAIRINGS, check_histograms
 from ...parallel import costs
@@ -38,10 +38,7 @@ class ProfileTiles(Tiles):
         if pairing == "chi2":
             check_histograms(X)
         if pairing == "cosine":
-            norms = squared_norms(X) ** 0.5
-            norms[norms == 0] = 1
-            factors = 1 / norms[:, None]
-            X = X.multiply(factors).tocsr() if sparse.issparse(X) else X * factors
+            X = unit_rows(X)
         X *= self.kernel.coefficient(X.shape[1]) ** (1 / PAIRINGS[pairing].degree)
         return X
 

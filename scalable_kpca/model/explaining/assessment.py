@@ -1,5 +1,7 @@
 """Estimating the error of a finished model, given what should be its training data."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ...accuracy.verdict import ErrorEstimate, Reference, judge
@@ -97,6 +99,7 @@ def _is_training_data(model: Model, rows: Rows, stored: Rows | None, runner: Run
 
 
 def _errors_of_pca(model: Model, problem: Problem) -> ErrorEstimate:
+    problem = replace(problem, matrix=replace(problem.matrix, kernel=problem.kernel.in_float64()))
     true = normalised(LinearPCA().solve(problem), model.n_samples, problem.n_features)
     axes = model.projection.weights[:, model.eigenvalues > 0]
     coordinates = true.projection.weights.T @ axes

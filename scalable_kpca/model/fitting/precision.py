@@ -41,7 +41,8 @@ def allowed_rounding(problem: Problem) -> float:
 def finer(settings: Settings, problem: Problem) -> tuple[Settings, Problem] | None:
     """The same fit by a route that keeps more digits, if there is one."""
     kernel = problem.kernel
-    if not settings.solver.has_fixed_features and suits_pca(problem.workload):
+    may_be_pca = kernel.base.is_linear and not settings.solver.has_fixed_features
+    if may_be_pca and suits_pca(problem.workload):
         return replace(settings, solver=LinearPCA()), problem
     # The values of a precomputed kernel are already rounded.
     if kernel.dtype == FLOAT32 and kernel.base.has_coordinates:

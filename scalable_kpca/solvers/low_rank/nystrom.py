@@ -203,7 +203,9 @@ class Nystrom(LowRankSolver):
 
     def _is_pca(self, problem: Problem) -> bool:
         """Whether the axes can be the landmarks, which then span everything."""
-        return not self.has_fixed_features and suits_pca(problem.workload, self.n_landmarks)
+        if self.has_fixed_features or not problem.kernel.base.is_linear:
+            return False
+        return suits_pca(problem.workload, self.n_landmarks)
 
     def _given_landmarks(self, problem: Problem) -> Matrix:
         if problem.kernel.base.has_coordinates:

@@ -61,14 +61,16 @@ _CHECKED_PAIR_BYTES = 32
 
 def suits_pca(work: Workload, most_columns: int = MOST_PCA_COLUMNS) -> bool:
     """Whether the d x d covariance of the columns gives the answer, and fits in memory."""
-    if not work.kernel.is_linear or work.n_columns > min(most_columns, MOST_PCA_COLUMNS):
+    has_exact_features = work.kernel.is_linear or work.kernel.is_cosine
+    if not has_exact_features or work.n_columns > min(most_columns, MOST_PCA_COLUMNS):
         return False
     return plan_pca(work).fits(work.spare_bytes)
 
 
 def plan_pca(work: Workload) -> Plan:
     schedule = basic_schedule(work, "pca", back_end(work, n_values=0))
-    schedule = replace(schedule, precision=FLOAT64.name)
+    if work.kernel.is_linear:  # Its columns may be in units that are far apart.
+        schedule = replace(schedule, precision=FLOAT64.name)
     memory = forecasts.scatter_bytes(work.n_columns)
     return Plan("pca", memory, 1, forecasts.pca_ns(work), schedule=schedule)
 

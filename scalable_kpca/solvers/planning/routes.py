@@ -206,7 +206,7 @@ class Rule(NamedTuple):
 
 
 RULES = (
-    Rule(_is_pca, plan_pca, "The linear kernel on few columns is ordinary PCA."),
+    Rule(_is_pca, plan_pca, "On few columns, this kernel gives ordinary PCA."),
     Rule(_wants_too_many, _refuse_all_components, "No route finds all components of so many rows."),
     Rule(_is_dense_quickest, plan_dense, "The rows are few, or the components are many."),
     Rule(_is_matrix_small, plan_lanczos, "The whole Gram matrix is small."),
