@@ -36,7 +36,7 @@ def kernel_matrix(X, Y, kernel="rbf", gamma=None, degree=3, coef0=1, nu=1.5):
     if kernel == "sigmoid":
         return np.tanh(gamma * X @ Y.T + coef0)
     if kernel == "cosine":
-        return 1 - cdist(X, Y, "cosine")
+        return np.nan_to_num(1 - cdist(X, Y, "cosine"))  # A row of zeros is like no other.
     assert kernel == "linear"
     return X @ Y.T
 

@@ -16,7 +16,7 @@ from ..model.streaming.updating import update_model
 from ..parallel.threads import blas_threads
 from ..storage.locations import locate
 from .parameters import runner_for, settings_of
-from .state import has_model, model_of, set_model
+from .state import has_model, set_model, whole_model_of
 from .validation import checked_input, checked_weights, named_rows, record_columns, recorded_names
 
 # An estimator takes one batch at a time. Its lock is kept here, since a lock cannot be pickled.
@@ -49,7 +49,7 @@ def update_estimator(estimator: BaseEstimator, X: Any, sample_weight: Any) -> No
 
 
 def _update(estimator: BaseEstimator, X: Any, sample_weight: Any) -> None:
-    model = model_of(estimator) if has_model(estimator) else None
+    model = whole_model_of(estimator) if has_model(estimator) else None
     runner = runner_for(estimator)
     if model is None:
         rows = named_rows(X, runner)

@@ -21,6 +21,7 @@ from ..model.explaining.goodness import goodness
 from ..model.explaining.importances import importances
 from ..model.explaining.loadings import correlations
 from ..model.file import write_model
+from ..model.fitted import Report
 from ..model.fitting.settings import draw_seed
 from ..operators.projection import AffineMap
 from ..parallel.runner import Runner
@@ -31,7 +32,16 @@ from .applying import apply_model
 from .fitting import fit_estimator, update_estimator
 from .outputs import for_output, keeps_dask_index, like_dask_input, result_dtype, with_dask_index
 from .parameters import runner_for
-from .state import check_fitted, from_pickled, has_model, model_of, saved_of, to_pickled
+from .state import (
+    check_fitted,
+    from_pickled,
+    has_model,
+    model_of,
+    saved_of,
+    to_pickled,
+    variance_ratios,
+    whole_model_of,
+)
 from .validation import as_input, checked_input, checked_weights, names_of
 
 
@@ -130,7 +140,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         `eigenvalues_ / N`. With weights, N is their sum.
     explained_variance_ratio_ : ndarray
         The same, as a share of the total: the trace of the centred Gram matrix, or of its
-        positive part, over N.
+        positive part, over N. After an exact fit with an indefinite kernel, that part is found
+        when this or `report_` is first read, which takes longer than the fit did.
     n_components_, n_samples_, n_features_in_, n_iter_ : int
         The numbers of components, training rows, columns and kernel passes.
     feature_names_in_ : ndarray
@@ -482,6 +493,14 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return exported(model_of(self), names_of(self))
 
     @property
+    def explained_variance_ratio_(self) -> Array:
+        return variance_ratios(self)
+
+    @property
+    def report_(self) -> Report:
+        return whole_model_of(self).report
+
+    @property
     def eigenvectors_(self) -> Array:
         model = model_of(self)
         if model.eigenvectors is None:
@@ -532,6 +551,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return has_model(self)
 
     def __getstate__(self) -> dict[str, Any]:
+        if has_model(self):
+            whole_model_of(self)
         return to_pickled(super().__getstate__())
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -11,11 +11,14 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from ..aliases import old_document
-from ..data.arrays import FLOAT64, DType
+from ..data.arrays import FLOAT64, Array, DType
 from ..kernels.names import kernel_entry
 from ..model.document import check_version, model_document, model_from
 from ..model.file import Saved
 from ..model.fitted import Model
+from ..model.fitting.total_variance import with_total_variance
+from ..parallel.threads import blas_threads
+from .parameters import runner_for
 from .validation import recorded_names
 
 # An eigenvalue can be so many times smaller than their sum, and must still not underflow.
@@ -37,23 +40,35 @@ def model_of(estimator: BaseEstimator) -> Model:
     return estimator._model
 
 
+def whole_model_of(estimator: BaseEstimator) -> Model:
+    """The model with its total variance, which is found now if the fit has put that off."""
+    model = model_of(estimator)
+    if model.is_trace_put_off:
+        runner = runner_for(estimator)
+        with blas_threads(runner.local_threads):
+            model = with_total_variance(model, runner)
+        estimator._model = model
+    return model
+
+
+def variance_ratios(estimator: BaseEstimator) -> Array:
+    model = whole_model_of(estimator)
+    total_variance = model.trace / model.n_samples
+    # If the rows have no variance at all, each component explains a share of 0.
+    return (model.column_variances / (total_variance or np.inf)).astype(_attribute_dtype(model))
+
+
 def set_model(estimator: BaseEstimator, model: Model) -> None:
     """Give the estimator this model, and the public attributes that go with it."""
     estimator._model = model
 
     dtype = _attribute_dtype(model)
-    variances = model.column_variances
-    total_variance = model.trace / model.n_samples
     estimator.eigenvalues_ = (model.mean_weight * model.eigenvalues).astype(dtype)
-    estimator.explained_variance_ = variances.astype(dtype)
-    # If the rows have no variance at all, each component explains a share of 0.
-    estimator.explained_variance_ratio_ = (variances / (total_variance or np.inf)).astype(dtype)
-
+    estimator.explained_variance_ = model.column_variances.astype(dtype)
     estimator._n_features_out = len(model.eigenvalues)
     estimator.n_components_ = len(model.eigenvalues)
     estimator.n_samples_ = model.n_samples
     estimator.gamma_ = model.gamma
-    estimator.report_ = model.report
     estimator.n_iter_ = model.report.passes
 
 
@@ -74,7 +89,9 @@ def keep_encoding(estimator: BaseEstimator, encoding: dict[str, Any]) -> None:
 
 def saved_of(estimator: BaseEstimator) -> Saved:
     """What a model file holds of the estimator."""
-    return Saved(model_of(estimator), estimator.get_params(deep=False), recorded_names(estimator))
+    return Saved(
+        whole_model_of(estimator), estimator.get_params(deep=False), recorded_names(estimator)
+    )
 
 
 def to_pickled(attributes: dict[str, Any]) -> dict[str, Any]:

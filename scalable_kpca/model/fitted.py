@@ -125,7 +125,9 @@ class Model:
     scoring : Projection
         It gives the columns that a user sees: those scores, whitened and rotated.
     trace : float
-        The trace of the centred Gram matrix.
+        The sum of the centred Gram matrix's positive eigenvalues.
+    is_trace_put_off : bool
+        If so, `trace` is only a lower bound, and `with_total_variance` gives the true one.
     rows : matrix or None
         The training rows of an exact fit, unless they are the points of its projection.
     row_weights : ndarray or None
@@ -162,6 +164,7 @@ class Model:
     spare: tuple[Array, Array] | None = None
     core: tuple[Array, Array] | None = None
     rotation: Array | None = None
+    is_trace_put_off: bool = False
     scoring: Projection = field(init=False)
 
     def __post_init__(self) -> None:

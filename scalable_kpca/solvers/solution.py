@@ -35,8 +35,8 @@ class Solution:
         The solver that ran, if it was not the one that was called.
     trace : float or None
         The trace of the centred Gram matrix, if the solver has it.
-    trace_error : float
-        The relative error of the positive part of that trace.
+    trace_error : float or None
+        The relative error of the positive part of that trace. It is None while that is put off.
     rounding_errors : ndarray or None
         The eigenvalues' relative rounding errors, if they are not those of a Gram matrix.
     core : pair of ndarray, or None
@@ -52,7 +52,7 @@ class Solution:
     solver: str | None = None
     score_error: float | None = None
     trace: float | None = None
-    trace_error: float = 0
+    trace_error: float | None = 0
     rounding_errors: Array | None = None
     variance_error: float | None = None
     core: tuple[Array, Array] | None = None
@@ -110,6 +110,12 @@ def null_threshold(solution: Solution, n_samples: int) -> float:
     projection = solution.projection
     floor = projection.kernel.rounding_floor(n_samples, largest, projection.mean_norm)
     return max(floor, _NEGLIGIBLE * largest)
+
+
+def nonzero_eigenvalues(solution: Solution, n_samples: int) -> Array:
+    """Those that stand above `null_threshold`, largest first."""
+    values = solution.eigenvalues
+    return np.sort(values[values > null_threshold(solution, n_samples)])[::-1]
 
 
 def rounding_error(solution: Solution, n_samples: int, count: int) -> float:

@@ -59,6 +59,9 @@ def test_files_and_pickles_of_every_release_open_whole(file):
     found = pickled_behaviour(file.stem, model)
     tolerance = 1e-6 if "float32" in file.name or "inverse" in file.name else 1e-9
     expected = np.loadtxt(file.with_suffix(".txt"))
+    if file.stem == "unfitted":
+        # It holds only parameters, so it must fit as a new estimator with those does today.
+        expected = pickled_behaviour(file.stem, ONLY_PICKLED[file.stem]())
     if file.stem.startswith("detector") and len(expected) == 20:
         # These files were written with unscaled contributions.
         rows = np.cos(np.arange(15.0)).reshape(5, 3)

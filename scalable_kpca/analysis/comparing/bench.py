@@ -190,8 +190,8 @@ class Bench:
             return run, None
         misses = [str(each.message) for each in caught if each.category is AccuracyWarning]
         run.note = " ".join(misses)
-        run.seconds = estimator.report_.seconds
-        run.passes = estimator.report_.passes
+        run.seconds = model_of(estimator).report.seconds
+        run.passes = estimator.n_iter_
 
         if exact is None:
             self._estimate_errors(run, estimator)

@@ -57,7 +57,7 @@ def _count_for_fraction(
             f"variance, not {fraction:.1%}. {settings.solver.advice}",
             AccuracyWarning,
         )
-    if solution.trace_error > ALLOWED_ERROR:
+    if solution.trace_error and solution.trace_error > ALLOWED_ERROR:
         raise SettingError(
             "The kernel is indefinite, and its total variance is known only to "
             f"{solution.trace_error:.0%}, so no fraction of it can be kept. Give a number of "

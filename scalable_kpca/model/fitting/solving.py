@@ -5,19 +5,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...data.arrays import Array
+from ...operators.centring import centre_in_place
 from ...solvers.base import Solver
+from ...solvers.planning.low_rank import residual_rows
 from ...solvers.problem import Problem
 from ...solvers.registry import checked_plan
-from ...solvers.solution import Solution, null_threshold, rounding_error
+from ...solvers.solution import Solution, nonzero_eigenvalues, rounding_error
 from .components import count_reaching, n_wanted
-from .indefinite import Negative, negative_part
 from .precision import allowed_rounding, finer
 from .settings import Settings
+from .total_variance import TotalVariance
 
-# For a fraction of the variance, so many components are tried first, and then so many times more.
-_FIRST_COUNT = 32
-_COUNT_FACTOR = 4
+# A fraction of the variance takes somewhat more components among all the rows than in a sample.
+_SAMPLED_COUNT_FACTOR = 1.15
+_SPARE_COUNT = 2
+# If the components that were found are too few, so many times more are tried.
+_COUNT_FACTOR = 3
 
 
 class Solved(NamedTuple):
@@ -41,9 +44,18 @@ def solve(settings: Settings, problem: Problem) -> Solved:
 
 
 def first_attempt(settings: Settings, problem: Problem) -> Problem:
-    if settings.variance_fraction:
-        return replace(problem, n_components=min(problem.n_components, _FIRST_COUNT))
-    return problem
+    """For a fraction of the variance, it has as many components as a sample needs."""
+    if not settings.variance_fraction:
+        return problem
+    X = problem.sample(residual_rows(problem.workload))
+    gram = problem.kernel.in_float64().matrix(X, X)
+    centre_in_place(gram)
+    values = np.linalg.eigvalsh(gram)[::-1].clip(0)
+    n_sampled = count_reaching(values, settings.variance_fraction * values.sum())
+    count = int(_SAMPLED_COUNT_FACTOR * n_sampled) + _SPARE_COUNT
+    # Another processor may round to another count, and a checkpoint's passes are for this one.
+    (count,) = problem.passes.pin("first count", [count])
+    return replace(problem, n_components=min(problem.n_components, int(count)))
 
 
 def _planned(solver: Solver, problem: Problem) -> Problem:
@@ -60,7 +72,7 @@ def _planned(solver: Solver, problem: Problem) -> Problem:
 def _solve_for_count(settings: Settings, problem: Problem) -> Solved:
     """Solve once or, for a fraction of the variance, until there are enough components."""
     attempt = first_attempt(settings, problem)
-    total_variance = _TotalVariance()
+    total_variance = TotalVariance(is_needed=bool(settings.variance_fraction))
     while True:
         scheduled = _planned(settings.solver, attempt)
         solution = settings.solver.solve(scheduled)
@@ -72,16 +84,11 @@ def _solve_for_count(settings: Settings, problem: Problem) -> Solved:
         attempt = replace(attempt, n_components=min(count, problem.n_components))
 
 
-def _nonzero(solution: Solution, n_samples: int) -> Array:
-    values = solution.eigenvalues
-    return np.sort(values[values > null_threshold(solution, n_samples)])[::-1]
-
-
 def _next_count(
     settings: Settings, attempt: Problem, solution: Solution, trace: float
 ) -> int | None:
     """The number of components to try next, or None if this solution will do."""
-    values = _nonzero(solution, attempt.n_samples)
+    values = nonzero_eigenvalues(solution, attempt.n_samples)
     if not settings.variance_fraction or len(values) < attempt.n_components:
         return None
     n_needed = count_reaching(values, settings.variance_fraction * trace)
@@ -90,33 +97,3 @@ def _next_count(
     if n_needed <= n_judged:
         return None
     return n_needed if n_needed <= len(values) else _COUNT_FACTOR * attempt.n_components
-
-
-class _TotalVariance:
-    """The sum of the positive eigenvalues. Its dear parts are kept for later attempts."""
-
-    def __init__(self) -> None:
-        self._uncentred_trace: float | None = None
-        self._negative: Negative | None = None
-
-    def of(self, problem: Problem, solution: Solution) -> tuple[float, float]:
-        """The sum, and its relative error."""
-        values = _nonzero(solution, problem.n_samples)
-        trace = self._trace(problem, solution)
-        if problem.kernel.base.positive_definite:
-            return trace, 0
-        has_reached_zero = problem.wants_all or len(values) < len(solution.eigenvalues)
-        if solution.has_eigenvectors and has_reached_zero:
-            return float(values.sum()), 0
-        if self._negative is None:
-            self._negative = negative_part(problem, trace, solution.has_eigenvectors)
-        if self._negative.total:
-            trace = float(max(trace + self._negative.total, values.sum()))
-        return trace, float(self._negative.error / trace) if trace else 0.0
-
-    def _trace(self, problem: Problem, solution: Solution) -> float:
-        if solution.trace is not None:
-            return float(solution.trace)
-        if self._uncentred_trace is None:
-            self._uncentred_trace = problem.matrix.trace()
-        return self._uncentred_trace - problem.n_samples * solution.projection.mean_norm

@@ -93,6 +93,7 @@ def _model(settings: Settings, data: Description, solved: Solved, is_fit: bool) 
         projection=solution.projection,
         eigenvalues=solution.eigenvalues,
         trace=trace,
+        is_trace_put_off=solution.trace_error is None,
         columns=data.columns,
         gamma=data.gamma,
         dtype=data.dtype,

@@ -49,7 +49,7 @@ def report_of(
         ties=tuple(tuple(np.flatnonzero(groups == group).tolist()) for group in tied),
         data_passes=math.ceil(data.n_reads() - _READ_ROUNDING),
         variance_error=solution.variance_error,
-        total_variance_error=solution.trace_error,
+        total_variance_error=solution.trace_error or 0.0,
     )
 
 
