@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 import numpy as np
-from scipy.linalg import eigh
+from scipy.linalg import eigh, eigh_tridiagonal, get_lapack_funcs
 
 from ..data.arrays import Array, DType
 from ..parallel.spans import spans
@@ -11,10 +11,9 @@ from .centring import centre_in_place
 
 # A triangle is mirrored in strips of so many rows, which stay in the cache.
 _STRIP_ROWS = 128
-# From this share of the eigenpairs on, divide and conquer finds them all sooner than a few.
-_ALL_AT_ONCE_SHARE = 1 / 2
-# Its work space is counted in 32 bits, which overflow from this order on.
-_MOST_DIVIDED_ROWS = 32_000
+# LAPACK applies reflections fastest with so much work space for each vector, and a little more.
+_WORK_PER_VECTOR = 64
+_FIXED_WORK = 65 * 64
 
 
 def _mirror(K: Array) -> None:
@@ -31,30 +30,50 @@ def eigenpairs_of_blocks(
     dtype: DType,
     count: int,
     weights: Array | None,
+    divides: bool,
 ) -> tuple[Array, Array, Array]:
     """`centred_eigenpairs`, for a process that is sent the blocks of the upper triangle."""
     K = np.empty((size, size), dtype)
     for rows, columns, block in blocks:
         K[rows, columns] = block
-    return centred_eigenpairs(K, count, weights)
+    return centred_eigenpairs(K, count, weights, divides)
 
 
-def centred_eigenpairs(K: Array, count: int, weights: Array | None) -> tuple[Array, Array, Array]:
+def centred_eigenpairs(
+    K: Array, count: int, weights: Array | None, divides: bool
+) -> tuple[Array, Array, Array]:
     """`count` eigenpairs of H K H, and the row means of K. It overwrites the given triangle."""
-    size = len(K)
     _mirror(K)
     row_means = centre_in_place(K, weights)
-    diagonal = K.diagonal().copy()
-
+    solve = _by_dividing if divides else _by_bisection
     # K.T is in Fortran order, which lets LAPACK work in place.
-    options = {"overwrite_a": True, "check_finite": False}
-    if count >= _ALL_AT_ONCE_SHARE * size and size <= _MOST_DIVIDED_ROWS:
-        values, vectors = eigh(K.T, driver="evd", **options)
-    else:
-        values, vectors = eigh(K.T, subset_by_index=(size - count, size - 1), **options)
-    if len(values) < count:
-        # Bisection loses pairs in a tight cluster, and the full solver does not. LAPACK has left
-        # the other triangle as it was.
-        np.fill_diagonal(K, diagonal)
-        values, vectors = eigh(K.T, lower=False, **options)
+    values, vectors = solve(K.T, count)
     return values[-count:], vectors[:, -count:], row_means
+
+
+def _by_bisection(K: Array, count: int) -> tuple[Array, Array]:
+    """It needs no second matrix, but is slow for many vectors."""
+    size = len(K)
+    diagonal = K.diagonal().copy()
+    options = {"overwrite_a": True, "check_finite": False}
+    values, vectors = eigh(K, subset_by_index=(size - count, size - 1), **options)
+    if len(values) == count:
+        return values, vectors
+    # Bisection loses pairs in a tight cluster, and the full solver does not. LAPACK has left the
+    # other triangle as it was.
+    np.fill_diagonal(K, diagonal)
+    return eigh(K, lower=False, **options)
+
+
+def _by_dividing(K: Array, count: int) -> tuple[Array, Array]:
+    """Divide and conquer on the tridiagonal form. Only the wanted vectors are transformed back."""
+    reduce, work_size, reflect = get_lapack_funcs(("sytrd", "sytrd_lwork", "ormqr"), [K])
+    n_work, _ = work_size(len(K), lower=True)
+    reflections, diagonal, side, scales, _ = reduce(K, True, int(n_work), overwrite_a=True)
+    values, vectors = eigh_tridiagonal(diagonal, side, lapack_driver="stevd", check_finite=False)
+    wanted = vectors[:, -count:].copy(order="F")
+    del vectors
+    # No reflection touches the first row.
+    n_work = _WORK_PER_VECTOR * count + _FIXED_WORK
+    wanted[1:], *_ = reflect("L", "N", reflections[1:, :-1], scales, wanted[1:], n_work)
+    return values, wanted

@@ -8,6 +8,7 @@ from ...errors import InputError, KernelWarning, warn
 from ...operators.linear_term import LinearTerm, has_linear_term
 from ...operators.matrix import KernelMatrix
 from ...parallel import costs
+from ...parallel.threads import blas_threads
 from ...solvers.problem import Problem
 from .description import Description
 from .gamma import median_gamma
@@ -36,6 +37,7 @@ _ROWS_PER_COLUMN = 8
 _FLAT_SHARE = 0.1
 
 
+@blas_threads(1)  # Idle threads would spin after these small products, and slow the first pass.
 def pose(settings: Settings, data: Description) -> Problem:
     matrix = data.matrix
     kernel = matrix.kernel.base

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from ...operators.dense import centred_eigenpairs, eigenpairs_of_blocks
 from ...parallel.isolated import call_in_child
+from ...parallel.threads import blas_threads, threads_for
 from ..base import Solver
 from ..planning.exact import plan_dense
 from ..planning.schedule import Plan
@@ -31,12 +32,18 @@ def dense_eigenpairs(problem: Problem) -> Solution:
     gram = problem.gram(n_passes=1)
     shapes = problem.n_samples, problem.kernel.dtype, problem.n_components
 
+    schedule = problem.schedule
+    assert schedule
+    divides = schedule.dense_method == "divide and conquer"
+
     def decompose() -> tuple[object, ...]:
-        if problem.schedule and problem.schedule.in_child_process:
-            args = gram.upper_blocks(), *shapes, gram.weights
+        if schedule.in_child_process:
+            args = gram.upper_blocks(), *shapes, gram.weights, divides
             n_threads = problem.matrix.runner.local_threads
             return call_in_child(eigenpairs_of_blocks, *args, n_threads=n_threads)
-        return centred_eigenpairs(gram.upper_triangle(), problem.n_components, gram.weights)
+        upper = gram.upper_triangle()
+        with blas_threads(1, library="numpy"), threads_for(2 * problem.n_samples):
+            return centred_eigenpairs(upper, problem.n_components, gram.weights, divides)
 
     values, vectors, row_means = problem.passes.run("eigh", shapes, decompose)
     solution = Solution(values, dual_projection(gram, vectors, row_means), vectors)

@@ -18,6 +18,11 @@ MOST_PCA_COLUMNS = 4096
 # Beside its matrix, the dense solver holds copies of each eigenvector, and LAPACK's work space.
 _EIGENVECTOR_COPIES = 4
 _LAPACK_VECTORS = 128
+# From this share of the eigenpairs on, divide and conquer is the quicker. It holds three matrices.
+_DIVIDING_SHARE = 1 / 12
+_DIVIDING_MATRICES = 3
+# Its work space is counted in 32 bits, which overflow from this order on.
+_MOST_DIVIDED_ROWS = 32_000
 
 # ARPACK restarts too often with a smaller basis.
 _LEAST_ARPACK_BASIS = 24
@@ -78,10 +83,18 @@ def plan_pca(work: Workload) -> Plan:
 def plan_dense(work: Workload) -> Plan:
     n_vectors = _EIGENVECTOR_COPIES * work.n_components + _LAPACK_VECTORS
     memory = forecasts.vector_bytes(work.n_rows, n_vectors) + forecasts.gathered_bytes(work)
-    memory += work.n_rows**2 * precision(work).itemsize
+    matrix_bytes = work.n_rows**2 * precision(work).itemsize
+    memory += matrix_bytes
     eigh_ns = forecasts.eigh_ns(work.n_rows, work.n_components)
     schedule = basic_schedule(work, "exact", back_end(work, work.n_pairs))
     schedule = replace(schedule, in_child_process=forecasts.needs_interrupting(eigh_ns))
+    schedule = replace(schedule, dense_method="bisection")
+    dividing_bytes = work.n_rows * work.n_components * precision(work).itemsize
+    dividing_bytes += _DIVIDING_MATRICES * matrix_bytes + forecasts.gathered_bytes(work)
+    wants_many = work.n_components >= _DIVIDING_SHARE * work.n_rows
+    if wants_many and 1 < work.n_rows <= _MOST_DIVIDED_ROWS and dividing_bytes <= work.spare_bytes:
+        schedule = replace(schedule, dense_method="divide and conquer")
+        memory = max(memory, dividing_bytes)
     nanoseconds = forecasts.pass_ns(work, work.n_pairs) + eigh_ns
     return Plan("exact", memory, 1, nanoseconds, schedule=schedule)
 

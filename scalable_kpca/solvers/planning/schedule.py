@@ -160,6 +160,8 @@ class Schedule:
         It says why this route was taken.
     in_child_process : bool
         Whether LAPACK will take so long that it must run where it can be interrupted.
+    dense_method : {"bisection", "divide and conquer"} or None
+        How the dense solver finds the eigenpairs of its tridiagonal matrix.
     krylov, low_rank
         A route has the one of these that it needs.
     """
@@ -171,6 +173,7 @@ class Schedule:
     is_tol_default: bool = field(default=False, repr=False)
     reason: str = "It was asked for by name."
     in_child_process: bool = False
+    dense_method: Literal["bisection", "divide and conquer"] | None = None
     krylov: KrylovSchedule | None = None
     low_rank: LowRankSchedule | None = None
 

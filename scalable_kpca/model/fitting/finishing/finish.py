@@ -99,7 +99,7 @@ def _model(settings: Settings, data: Description, solved: Solved, is_fit: bool) 
         dtype=data.dtype,
         report=report_of(settings, data, problem, solution),
         origin=Origin(is_fit, total_spread(data.columns, problem.kernel), settings.choices),
-        eigenvectors=None if vectors is None else vectors.astype(data.dtype),
+        eigenvectors=None if vectors is None else vectors.astype(data.dtype, copy=False),
         mean_weight=data.mean_weight,
         whiten=bool(settings.whiten),
     )
