@@ -13,10 +13,11 @@ from .matrix import KernelMatrix
 
 # A tile with this edge stays in the second-level cache while numpy sweeps it.
 _EDGE = 256
-# The product that makes a tile of long rows runs faster on a larger one. Tiles on the diagonal
-# are made whole, so that pays only if the matrix is many tiles wide.
-_LARGE_EDGE = 512
-_LEAST_LARGE_TILES = 8
+# A tile of long rows is mostly a product. That runs faster on a large tile, but tiles on the
+# diagonal are made whole, so the matrix is cut into so many strips if their edges allow.
+_LONG_ROW_STRIPS = 10
+_LEAST_LONG_ROW_EDGE = 128
+_MOST_LONG_ROW_EDGE = 512
 # BLAS is fastest on edges that are multiples of this.
 _ALIGNMENT = 16
 # BLAS copies the matrix to multiply it by several vectors, which fewer than these do not repay.
@@ -29,8 +30,9 @@ def filled_in_place(matrix: KernelMatrix, points: Matrix) -> Array:
     size = matrix.size
     runner = matrix.runner
     tiles = matrix.kernel.tiles(matrix.host_backend(size // 2))
-    is_long = matrix.rows.row_values > costs.FUSED_COLUMNS
-    edge = _LARGE_EDGE if is_long and size >= _LEAST_LARGE_TILES * _LARGE_EDGE else _EDGE
+    edge = _EDGE
+    if matrix.rows.row_values > costs.FUSED_COLUMNS:
+        edge = min(max(size // _LONG_ROW_STRIPS, _LEAST_LONG_ROW_EDGE), _MOST_LONG_ROW_EDGE)
     strips = even_spans(size, edge, _ALIGNMENT)
     rights = [tiles.right(points[strip]) for strip in strips]
     upper = np.empty((size, size), matrix.kernel.dtype)

@@ -48,8 +48,8 @@ def _correlation_pairs(scatter: Array) -> tuple[Array, Array, Array]:
     return divisors, *descending_eigh(scatter / divisors / divisors[:, None])
 
 
-def _root(scatter: Array) -> Root:
-    lengths, values, vectors = _correlation_pairs(scatter)
+def _root(lengths: Array, values: Array, vectors: Array) -> Root:
+    """The root of the scatter matrix that has these `_correlation_pairs`."""
     is_real = values > _NULL * max(values[0], 1)
     error = _CORRELATION_ROUNDING * values[0] / values[is_real].min(initial=np.inf)
     return Root(lengths[:, None] * vectors[:, is_real] * np.sqrt(values[is_real]), float(error))
@@ -75,7 +75,7 @@ def _singular_pairs(root: Array) -> tuple[Array, Array]:
 
 def principal_axes(features: Features, moments: Moments, root: Root | None = None) -> Solution:
     """The eigenpairs of the moments' scatter matrix, or of the one that has this root."""
-    factor, error = root or _root(moments.scatter)
+    factor, error = root or _root(*_correlation_pairs(moments.scatter))
     values, vectors = _singular_pairs(factor)
     error += min(_EPS * values[0] / max(values[-1], TINY), _EPS / _GRADED)
     return Solution(
@@ -112,7 +112,7 @@ def principal_components(problem: Problem) -> Steps[Solution]:
     lengths, values, vectors = _correlation_pairs(moments.scatter)
     n_possible = min(int(np.count_nonzero(moments.scatter.diagonal())), problem.n_samples - 1)
     if n_possible == 0 or values[n_possible - 1] > _COLLINEAR * values[0]:
-        return principal_axes(features, moments)
+        return principal_axes(features, moments, _root(lengths, values, vectors))
 
     # Columns that nearly repeat each other cancel in a covariance. In a second pass they are
     # subtracted first, row by row.
@@ -122,7 +122,7 @@ def principal_components(problem: Problem) -> Steps[Solution]:
     noise = _column_noise(problem, moments, lengths)
     is_real = combined.scatter.diagonal() > squared_norms(combinations.T * noise)
     scatter = combined.scatter[np.ix_(is_real, is_real)]
-    factor, error = _root(scatter) if is_real.any() else Root(scatter, 0)
+    factor, error = _root(*_correlation_pairs(scatter)) if is_real.any() else Root(scatter, 0)
     error += _CORRELATION_ROUNDING / np.sqrt(scatter.diagonal().min(initial=1))
     root = Root(lengths[:, None] * vectors[:, is_real] @ factor, error)
     return principal_axes(features, moments, root)

@@ -26,8 +26,8 @@ DEFAULT_TOL = 1e-3
 
 # The dense solver takes milliseconds on so many rows.
 _ALWAYS_DENSE_ROWS = 300
-# Beyond this share of all components, it finds them faster than an iteration does.
-_DENSE_SHARE = 1 / 16
+# For each component that is wanted, it stays quicker than an iteration for so many rows more.
+_ROWS_PER_DENSE_COMPONENT = 10
 # Up to so many rows, Lanczos on the whole matrix is quicker than blocks and their Nyström start.
 _WHOLE_MATRIX_ROWS = 6000
 # From so many components on it stays quicker for twice the rows. Blocks then need many passes.
@@ -36,6 +36,8 @@ _MANY_COMPONENTS = 30
 _LEAST_PASSES = 20
 # With fewer rows than these, the Gram matrix is as quick, and its solvers are the more usual.
 _LEAST_PCA_ROWS = 1500
+_PCA_ROWS_PER_COLUMN = 5
+_FEW_COMPONENTS_SHARE = 1 / 10
 # Sparse rows are made dense for PCA, which only a narrow table repays.
 _SPARSE_PCA_COLUMNS = 512
 
@@ -145,7 +147,9 @@ def _refuse_all_components(work: Workload) -> Plan:
 
 
 def _is_pca(work: Workload) -> bool:
-    most_columns = work.n_rows // 2
+    # PCA finds every component. For only a few, the Gram matrix stays quicker with more rows.
+    wants_few = work.n_components < _FEW_COMPONENTS_SHARE * work.n_columns
+    most_columns = work.n_rows // (_PCA_ROWS_PER_COLUMN if wants_few else 2)
     if work.is_sparse and not work.wants_all:
         most_columns = _SPARSE_PCA_COLUMNS
     return work.n_rows > _LEAST_PCA_ROWS and suits_pca(work, most_columns)
@@ -156,7 +160,7 @@ def _wants_too_many(work: Workload) -> bool:
 
 
 def _is_dense_quickest(work: Workload) -> bool:
-    if work.n_rows > _ALWAYS_DENSE_ROWS and work.n_components <= _DENSE_SHARE * work.n_rows:
+    if work.n_rows - _ROWS_PER_DENSE_COMPONENT * work.n_components > _ALWAYS_DENSE_ROWS:
         return False
     # Where neither fits in memory, the refusal should name the need of the quicker one.
     room = work.spare_bytes
