@@ -65,8 +65,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         components that are not zero.
     kernel : str, callable or Kernel, default="linear"
         "linear", "rbf", "laplacian", "matern", "poly", "sigmoid", "cosine", "tanimoto", "chi2",
-        "additive_chi2", "precomputed", a function of two rows, or a kernel object, such as
-        `kernels.Distance("braycurtis")`.
+        "additive_chi2", "diffusion", "precomputed", a function of two rows, or a kernel object,
+        such as `kernels.Distance("braycurtis")`.
     gamma : float, "scale", "median" or None, default=None
         None is 1 / n_features. "scale" is 1 / X.var(axis=0).sum(). "median" is one over the
         median squared distance (Manhattan distance, for "laplacian") among 1,000 sampled rows.
@@ -75,7 +75,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     coef0 : float, default=1
         The constant in the "poly" and "sigmoid" kernels.
     kernel_params : dict, optional
-        Keyword arguments for a callable kernel, or `{"nu": 2.5}` for "matern".
+        Keyword arguments for a callable kernel, `{"nu": 2.5}` for "matern", or
+        `{"n_neighbors": 20}` for "diffusion".
     alpha : float, optional
         The ridge of the learned inverse. By default it is chosen by cross-validation.
     fit_inverse_transform : bool, default=False
@@ -135,6 +136,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         axes, the columns of the scores are a rotation of their components.
     eigenvectors_, X_fit_ : ndarray
         Unit eigenvectors and the training rows. Exact solvers only.
+    landmarks_ : ndarray or sparse matrix
+        The landmarks of a Nyström fit or of the diffusion kernel, in the units of X.
     explained_variance_ : ndarray
         The variance in feature space that each column of the scores explains. After `fit` it is
         `eigenvalues_ / N`. With weights, N is their sum.
@@ -523,6 +526,15 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return features.landmarks[:, :-1]
 
     @property
+    def landmarks_(self) -> Matrix:
+        model = model_of(self)
+        features = model.projection.features
+        is_table = features.kernel.base.has_coordinates
+        if features.landmarks is None or model.has_eigenvectors or not is_table:
+            raise AttributeError(f"This fit by the {model.report.solver} solver has no landmarks_.")
+        return features.landmarks
+
+    @property
     def encoding_(self) -> dict[str, Any] | None:
         return model_of(self).encoding
 
@@ -561,10 +573,11 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         super().__setstate__(defaults | from_pickled(state))
 
     def _not_kept(self) -> AttributeError:
+        is_walk = model_of(self).projection.kernel.base.is_learned
+        other = "" if is_walk else ", or an exact solver such as 'block_lanczos'"
         return AttributeError(
             f"The {self.report_.solver} solver keeps nothing of size N, so there is no "
-            "eigenvectors_ or X_fit_. Use transform(X) / sqrt(eigenvalues_) for the former, "
-            "or an exact solver such as 'block_lanczos'."
+            f"eigenvectors_ or X_fit_. Use transform(X) / sqrt(eigenvalues_) for the former{other}."
         )
 
     def _inverse(self, error_type: type[Exception]) -> AffineMap:

@@ -42,7 +42,7 @@ def _refuse_ignored_parameters(estimator: BaseEstimator) -> None:
     kernel = estimator.kernel
     if isinstance(kernel, str):
         # As in scikit-learn, an unused gamma, degree or coef0 passes, so one grid fits all names.
-        if estimator.kernel_params and kernel != "matern":
+        if estimator.kernel_params and kernel not in ("matern", "diffusion"):
             raise InputError(
                 f"kernel_params has no effect on kernel={kernel!r}. Set gamma, degree or coef0."
             )

@@ -1,6 +1,7 @@
 """What k(x, y) is. Pass a kernel by name, or as an object: `KernelPCA(kernel=Matern(nu=2.5))`."""
 
 from .base import Constant, Kernel, Product, Sum
+from .diffusion import Diffusion
 from .distance import Distance
 from .inner_product import Cosine, InnerProductKernel, Linear, Polynomial, Sigmoid
 from .radial import RBF, Laplacian, Matern, RadialKernel
@@ -10,6 +11,7 @@ __all__ = [
     "RBF",
     "Constant",
     "Cosine",
+    "Diffusion",
     "Distance",
     "InnerProductKernel",
     "Kernel",

@@ -66,6 +66,8 @@ class Kernel(BaseEstimator):
         Whether k only asks which values are present or equal, so that it has no derivative.
     takes_amounts : bool
         Whether 0 means absence, so that the columns must not be centred.
+    is_learned : bool
+        Whether k is a walk among landmarks that a fit chooses, so that it has no values before one.
     has_coordinates : bool
         False if the rows hold kernel values, not places in a space.
     pairing : str or None
@@ -83,6 +85,7 @@ class Kernel(BaseEstimator):
     is_cosine: bool = False
     is_discrete: bool = False
     takes_amounts: bool = False
+    is_learned: ClassVar[bool] = False
     has_coordinates: ClassVar[bool] = True
     pairing: str | None = None
     frequencies: Callable[..., Array] | None = None
@@ -273,6 +276,10 @@ class _Combination(Kernel):
         for part in (self.k1, self.k2):
             if not (isinstance(part, Kernel) and part.has_coordinates):
                 raise InputError(f"{part!r} cannot be part of a sum or a product. Use a Kernel.")
+            if part.is_learned:
+                raise InputError(
+                    "The diffusion kernel cannot be part of a sum or a product. Use it alone."
+                )
             part.check_parameters()
 
     def __call__(self, X: Matrix, Y: Matrix) -> Array:

@@ -7,6 +7,7 @@ from sklearn.base import clone
 
 from ..errors import InputError
 from .base import Constant, Kernel, Product, Sum
+from .diffusion import Diffusion
 from .distance import CdistDistance, Distance, PrecomputedDistance
 from .external import Pairwise, Precomputed
 from .histogram import AdditiveChiSquared, ChiSquared
@@ -24,6 +25,7 @@ KERNELS: dict[str, type[Kernel]] = {
     "sigmoid": Sigmoid,
     "cosine": Cosine,
     "tanimoto": Tanimoto,
+    "diffusion": Diffusion,
     "precomputed": Precomputed,
     "chi2": ChiSquared,
     "additive_chi2": AdditiveChiSquared,
@@ -47,7 +49,7 @@ def make_kernel(kernel: Any, options: dict[str, Any] | None = None, **offered: A
     elif isinstance(kernel, str) and kernel in KERNELS:
         made = KERNELS[kernel]()
         made.set_params(**{name: offered[name] for name in made.get_params() if name in offered})
-        if isinstance(made, Matern):
+        if isinstance(made, Matern | Diffusion):
             made.set_params(**(options or {}))
     else:
         raise InputError(

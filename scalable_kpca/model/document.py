@@ -21,6 +21,7 @@ from ..operators.features import (
 )
 from ..operators.projection import AffineMap, Projection
 from ..operators.scaled_kernel import ScaledKernel
+from ..operators.walk.features import WalkFeatures
 from ..solvers.low_rank.approximation import Approximation
 from .fitted import Model, Origin, Report, total_spread
 from .sums import Stream
@@ -63,6 +64,10 @@ def _features_from(entry: dict[str, Any], n_inputs: int) -> Features:
         return MappedFeatures(kernel, entry["object"], rank)
 
     points = entry["points"]
+    if base.is_learned:
+        if points is None or rank <= base.n_neighbors:
+            raise ValueError("the diffusion kernel has too few landmarks")
+        return WalkFeatures(kernel, _expect("points", points, rank, n_inputs))
     if points is not None:
         width = n_inputs if base.has_coordinates else points.shape[1]
         return KernelFeatures(kernel, _expect("points", points, rank, width))
@@ -204,7 +209,7 @@ def _core_from(entry: dict[str, Any] | None, rank: int) -> tuple[Array, Array] |
 
 def _report_from(entry: dict[str, Any]) -> Report:
     ties = tuple(tuple(group) for group in entry.get("ties", ()))
-    fields: dict[str, Any] = entry | {"ties": ties}
+    fields: dict[str, Any] = entry | {"ties": ties, "groups": tuple(entry.get("groups", ()))}
     return Report(**fields)
 
 

@@ -54,6 +54,9 @@ class Report:
         unless the kernel is indefinite, and the rows are too many to find all its eigenvalues.
     variance_error : float or None
         The share of the exact components' variance that the fitted ones miss.
+    groups : tuple of float
+        With the diffusion kernel: the number of rows, or their weight, in each group that the walk
+        cannot leave, largest first. Connected rows are one group.
     """
 
     # Pickles must name only public modules.
@@ -70,6 +73,7 @@ class Report:
     data_passes: int | None = None
     total_variance_error: float = 0.0
     variance_error: float | None = None
+    groups: tuple[float, ...] = ()
 
 
 class Origin(NamedTuple):
@@ -230,6 +234,11 @@ class Model:
         return replace(self, projection=replace(self.projection, features=features))
 
     def statistics_map(self, dtype: DType) -> RowMap:
+        if self.projection.kernel.base.is_learned:
+            raise InputError(
+                "The diffusion kernel takes a far row for its nearest landmarks, so neither "
+                "reconstruction_error nor a NoveltyDetector would see it. Use kernel='rbf'."
+            )
         if not self.projection.kernel.base.has_coordinates:
             raise InputError(
                 "The reconstruction error needs k(x, x), which a precomputed kernel does not "

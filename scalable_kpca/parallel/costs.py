@@ -21,6 +21,8 @@ LOOKUP_NS = 3
 NUMPY_VALUE_NS = 20
 # A kernel value takes this long if it needs a Python call to itself.
 PYTHON_VALUE_NS = 5000
+# Finding a row's nearest landmarks takes this long for each one, once the distances are known.
+SELECTION_NS = 4
 READ_BYTE_NS = 1
 # A pass is this many times faster on a GPU than on one core.
 GPU_SPEED_UP = 300
@@ -45,6 +47,11 @@ def product_ns(n_rows: float, n_inner: float, n_columns: float) -> float:
 def scatter_ns(n_rows: float, n_columns: float) -> float:
     """The time to form AᵀA, which is symmetric."""
     return n_rows * n_columns**2 / _SCATTER_TERMS_PER_NS
+
+
+def walk_row_ns(n_landmarks: float, row_values: float) -> float:
+    """The time to find one row's steps to its nearest landmarks."""
+    return n_landmarks * (SELECTION_NS + MULTIPLY_ADD_NS * row_values)
 
 
 def eigh_ns(size: float, count: float) -> float:
@@ -147,6 +154,8 @@ TILE_EDGE = 576
 DEVICE_TILE_EDGE = 9216
 # A tile is usually multiplied by so many vectors: ten components and some to spare.
 USUAL_WIDTH = 16
+# A walk compares at least so many rows with the landmarks at once, to repay reading those.
+WALK_PANEL_ROWS = 192
 # With more columns than this, a tile is better made by BLAS than by the fused loop.
 FUSED_COLUMNS = 128
 # BLAS repays its copies once both the inner dimension and the width of a product pass this.

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Self
 
 from .base import StepwiseSolver
+from .diffusion.fit import diffusion_map
 from .driver import Steps
 from .exact.block_lanczos import block_lanczos
 from .exact.dense import dense_eigenpairs
@@ -41,6 +42,8 @@ class Auto(StepwiseSolver):
             return (yield from _iterate(problem))
         if route == "pca":
             solution = yield from principal_components(problem)
+        elif route == "diffusion":
+            solution = yield from diffusion_map(problem)
         elif route == "lanczos":
             solution = lanczos(problem)
         else:
@@ -50,7 +53,7 @@ class Auto(StepwiseSolver):
     def shortcut(self, problem: Problem) -> str:
         problem = self.scheduled(problem)
         assert problem.schedule
-        if problem.schedule.route == "pca" or not problem.schedule.is_tol_default:
+        if problem.schedule.route in ("pca", "diffusion") or not problem.schedule.is_tol_default:
             return ""
         if problem.wants_all:
             return "This fit finds every component. With n_components=10 it would be much quicker."

@@ -78,16 +78,22 @@ def _as_argument(solver: Solver) -> str:
     return f"solver={type(solver).__name__}({size_of(solver)})"
 
 
+def _remedy(problem: Problem) -> str:
+    if problem.kernel.base.is_learned:
+        return "lower n_landmarks"
+    names = [_as_argument(each) for each in _alternatives(problem)]
+    return f"use {' or '.join(names)}" if names else "ask for fewer components"
+
+
 def checked_plan(solver: Solver, problem: Problem) -> Plan:
     """The solver's plan, or a refusal that names what would fit."""
     plan = solver.plan(problem)
     if plan.fits(problem.workload.spare_bytes):
         return plan
-    names = [_as_argument(each) for each in _alternatives(problem)]
-    remedy = f"use {' or '.join(names)}" if names else "ask for fewer components"
     raise MemoryLimitError(
         f"The {plan.solver} solver needs {format_size(limit_for(plan.memory))} for "
         f"n_components={None if problem.wants_all else problem.n_components} on "
         f"{problem.n_samples:,} rows, but memory_limit is "
-        f"{format_size(problem.matrix.runner.budget.limit)}. Raise memory_limit, or {remedy}."
+        f"{format_size(problem.matrix.runner.budget.limit)}. Raise memory_limit, or "
+        f"{_remedy(problem)}."
     )

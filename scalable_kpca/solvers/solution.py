@@ -41,6 +41,8 @@ class Solution:
         The eigenvalues' relative rounding errors, if they are not those of a Gram matrix.
     core : pair of ndarray, or None
         The normalization and signs of an indefinite approximation. Its landmarks do not give them.
+    groups : tuple of float
+        This is as in `Report`.
     """
 
     eigenvalues: Array
@@ -56,6 +58,7 @@ class Solution:
     rounding_errors: Array | None = None
     variance_error: float | None = None
     core: tuple[Array, Array] | None = None
+    groups: tuple[float, ...] = ()
 
     @property
     def has_eigenvectors(self) -> bool:

@@ -17,7 +17,7 @@ from scipy.spatial.distance import cdist
 
 from scalable_kpca import KernelPCA, NoveltyDetector, compare, load, tune
 from scalable_kpca.cli import main
-from scalable_kpca.kernels import RBF, Distance, Matern, RadialKernel, Tanimoto
+from scalable_kpca.kernels import RBF, Diffusion, Distance, Matern, RadialKernel, Tanimoto
 from scalable_kpca.solvers import Approximation, LowRankSolver, Nystrom, RandomFourier
 
 from ..reference import gaussian, kernel_matrix
@@ -81,6 +81,7 @@ KINDS = {
     "distance_mahalanobis": lambda: rbf("auto", 2, kernel=Distance("mahalanobis")).fit(X),
     "distance_russellrao": lambda: rbf("auto", 2, kernel=Distance("russellrao")).fit(X > 0),
     "distance_precomputed": lambda: rbf("auto", 3, kernel=Distance("precomputed")).fit(cdist(X, X)),
+    "diffusion": lambda: rbf("auto", 2, kernel=Diffusion(15, 5), standardize=True).fit(X),
     "updated_exact": lambda: updated(rbf("auto", whiten=True)),
     "updated_distance": lambda: updated(rbf("auto", 2, kernel=Distance("cityblock"))),
     "updated_fourier": lambda: updated(rbf(RandomFourier(10))),
@@ -149,6 +150,8 @@ def behaviour(model):
     if isinstance(model, NoveltyDetector):
         return model.decision_function(new)
     parts = [model.transform(new), model.eigenvalues_, model.explained_variance_ratio_]
+    if model.report_.solver == "diffusion":
+        return np.concatenate([np.ravel(part) for part in parts])
     if model.report_.solver not in ("nystrom", "fourier", "Sines"):
         parts.append(model.eigenvectors_)
     if hasattr(model, "partial_fit"):  # which a precomputed matrix lacks

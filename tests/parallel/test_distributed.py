@@ -13,7 +13,7 @@ from distributed import Client, LocalCluster, get_task_stream
 
 from scalable_kpca import InputError, NoveltyDetector
 from scalable_kpca.data.rows import Rows
-from scalable_kpca.kernels import RBF, Tanimoto
+from scalable_kpca.kernels import RBF, Diffusion, Tanimoto
 from scalable_kpca.operators.gram import CentredGram
 from scalable_kpca.operators.matrix import KernelMatrix
 from scalable_kpca.operators.scaled_kernel import ScaledKernel
@@ -59,6 +59,18 @@ def test_every_solver_equals_its_local_result(solver, cluster):
     assert sum(step.startswith("block_") for step in steps) >= 2
     if "lanczos" in solver:
         assert steps.count("block_product") > fitted.report_.passes
+
+
+@pytest.mark.slow
+def test_the_diffusion_kernel_equals_its_local_result(cluster):
+    X = gaussian(40_000)
+    weights = np.random.default_rng(0).random(len(X))
+    estimator = rbf("auto", kernel=Diffusion(200))
+    expected = estimator.fit_transform(X, sample_weight=weights)
+    with Client(cluster), get_task_stream() as tasks:
+        scores = estimator.fit_transform(da.from_array(X, 9000), sample_weight=weights).compute()
+    assert_close(scores, expected, 1e-8)
+    assert sum(str(task["key"]).startswith("block_flows") for task in tasks.data) >= 2
 
 
 @pytest.mark.slow

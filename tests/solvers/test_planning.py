@@ -7,7 +7,7 @@ import pytest
 from scalable_kpca import InputError
 from scalable_kpca.accuracy.tolerances import Tolerances
 from scalable_kpca.data.arrays import FLOAT32
-from scalable_kpca.kernels import RBF, Laplacian, Linear, Polynomial, Sigmoid
+from scalable_kpca.kernels import RBF, Diffusion, Laplacian, Linear, Polynomial, Sigmoid
 from scalable_kpca.solvers.planning.exact import plan_block_lanczos, plan_lanczos
 from scalable_kpca.solvers.planning.routes import RULES, plan_auto, plan_growth
 from scalable_kpca.solvers.planning.workload import Workload
@@ -48,6 +48,7 @@ ROUTES = [
     (work(4000, tol=1e-3), "block_lanczos", "numpy", "tiles"),
     (work(25_000, tol=1e-2), "nystrom", "numpy", None),
     (work(1_000_000), "nystrom", "compiled", None),
+    (work(1_000_000, kernel=Diffusion()), "diffusion", "numpy", None),
     (work(1_000_000, kernel=Linear()), "pca", "numpy", None),
     (work(1_000_000, kernel=Linear(), n_components=16, wants_all=True), "pca", "numpy", None),
 ]

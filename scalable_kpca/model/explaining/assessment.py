@@ -124,6 +124,11 @@ def _errors_of_approximation(model: Model, problem: Problem, n_sampled: int) -> 
 def assess(
     model: Model, given: Rows, weights: Rows | None, runner: Runner, seed: int, n_sampled: int
 ) -> ErrorEstimate:
+    if model.projection.kernel.base.is_learned:
+        raise InputError(
+            "A fit with the diffusion kernel approximates nothing, so estimate_error has nothing "
+            "to estimate. To see how much the landmarks matter, fit with another random_state."
+        )
     n_sampled = max(check_count("n_rows", n_sampled), _LEAST_SAMPLED_ROWS)
     weighing = Weighing.of(weights, runner)
     rows = weighing.applied_to(given, runner)

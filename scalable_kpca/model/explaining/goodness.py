@@ -8,6 +8,7 @@ from ...backends.base import Backend
 from ...data.arrays import TINY, Array, Matrix
 from ...data.inputs import check_finite
 from ...data.rows import Rows
+from ...errors import InputError
 from ...operators.projection import Projection
 from ...parallel.runner import Runner
 from ..totals import total_of
@@ -32,6 +33,11 @@ def goodness(projection: Projection, rows: Rows, runner: Runner) -> float:
     Gamma rescales the feature space, so a kernel that has one is judged by the share. That is not
     a share of the variance, which a tiny gamma makes easy to explain.
     """
+    if projection.kernel.base.is_learned:
+        raise InputError(
+            "Each fit learns another diffusion kernel, so score could not compare two of them. "
+            "Choose n_neighbors with tune, or score a later step of a pipeline."
+        )
     row_map = replace(projection.error_map("scoring"), function=projection)
     inside, outside, whole = total_of(_block_sums, row_map, rows, runner)
     if any(hasattr(leaf, "gamma") for leaf in projection.kernel.base.leaf_kernels()):

@@ -88,6 +88,12 @@ def select(solution: Solution, settings: Settings, n_samples: int, trace: float)
             f"The approximation has only {rank} dimensions, so it cannot give {count} components. "
             f"{settings.solver.advice}"
         )
+    if settings.kernel.is_learned and n_nonzero < count and not settings.remove_zero_eig:
+        warn(
+            f"The diffusion kernel has kept {rank} landmarks, so only {n_nonzero} of the {count} "
+            "components are not zero. Ask for fewer.",
+            KernelWarning,
+        )
     if settings.remove_zero_eig:
         count = min(count, n_nonzero)
     return normalised(solution, n_samples, count)

@@ -1,5 +1,7 @@
 """The second step of a fit: a look at the kernel on a few rows, and the `Problem` that follows."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ...backends.base import Backend
@@ -41,6 +43,23 @@ _FLAT_SHARE = 0.1
 def pose(settings: Settings, data: Description) -> Problem:
     matrix = data.matrix
     kernel = matrix.kernel.base
+    most_components = matrix.rows.n_columns if kernel.is_linear else matrix.size
+    problem = Problem(
+        matrix,
+        n_components=min(settings.count or most_components, matrix.size),
+        tol=settings.tol,
+        score_tol=settings.score_tol,
+        variance_tol=settings.variance_tol,
+        max_iter=settings.max_iter,
+        wants_all=settings.n_components is None,
+    )
+    # A kernel that is yet to be learned has no values to look at.
+    return problem if kernel.is_learned else _probed(problem, data)
+
+
+def _probed(problem: Problem, data: Description) -> Problem:
+    matrix = data.matrix
+    kernel = matrix.kernel.base
     is_slow = matrix.value_ns >= costs.PYTHON_VALUE_NS
     X = matrix.sample.first(_SLOW_PROBE_ROWS if is_slow else costs.PROBE_ROWS)
     gram = matrix.kernel.in_float64().matrix(X, X)
@@ -57,15 +76,8 @@ def pose(settings: Settings, data: Description) -> Problem:
             _warn_of_gamma(data, X, similarity)
             is_narrow = similarity < _NARROW_SIMILARITY
     centred_variance = abs(gram.diagonal().mean() - gram.mean())
-    most_components = matrix.rows.n_columns if kernel.is_linear else matrix.size
-    return Problem(
-        matrix,
-        n_components=min(settings.count or most_components, matrix.size),
-        tol=settings.tol,
-        score_tol=settings.score_tol,
-        variance_tol=settings.variance_tol,
-        max_iter=settings.max_iter,
-        wants_all=settings.n_components is None,
+    return replace(
+        problem,
         is_narrow=is_narrow,
         is_wide=not is_narrow and _is_wide(matrix, X, gram),
         centring_cancels=bool(centred_variance < _LEAST_CENTRED_SHARE * largest),

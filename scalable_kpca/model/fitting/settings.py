@@ -47,6 +47,12 @@ class Settings:
                 "n_components must be a positive integer, a fraction of the variance between 0 "
                 f"and 1, or None; got {self.n_components!r}."
             )
+        if self.kernel.is_learned and self.solver.name != "auto":
+            raise InputError(
+                f"The diffusion kernel has an exact route of its own, so the {self.solver.name} "
+                "solver does not apply. Leave solver at 'auto'. The landmarks are set in the "
+                "kernel, as in Diffusion(n_landmarks=500)."
+            )
         check_gamma(self.gamma)
         for name in ("tol", "score_tol", "variance_tol", "alpha"):
             if getattr(self, name) is not None:

@@ -41,6 +41,11 @@ def update_model(
     """The model after one more batch. The given one is left as it was."""
     if not isinstance(keep_axes, bool | np.bool_):
         check_choice("keep_axes, unless it is True or False,", keep_axes, ("auto",))
+    if settings.kernel.is_learned:
+        raise InputError(
+            "The diffusion kernel is learned from all the rows, so partial_fit cannot add any. Fit "
+            "again on all of them, or place the new rows with transform."
+        )
     if model is None:
         return _first_batch(settings, rows, weights, runner)
     check_settings(model, settings, rows.column_names)

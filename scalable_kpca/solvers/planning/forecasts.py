@@ -22,6 +22,10 @@ def scatter_ns(work: Workload, n_rows: float, rank: int) -> float:
     return pass_ns(work, n_rows * rank) + costs.scatter_ns(n_rows, rank) / work.speed_up
 
 
+def walk_ns(work: Workload, n_rows: float, n_landmarks: int) -> float:
+    return n_rows * costs.walk_row_ns(n_landmarks, work.row_values)
+
+
 def eigh_ns(order: int, count: int) -> float:
     return costs.eigh_ns(order, count)
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ...accuracy.tolerances import Errors
 from ...errors import SettingError
 from . import forecasts
+from .diffusion import plan_diffusion
 from .exact import (
     DEFAULT_MAX_ITER,
     plan_block_lanczos,
@@ -146,6 +147,10 @@ def _refuse_all_components(work: Workload) -> Plan:
     )
 
 
+def _is_walk(work: Workload) -> bool:
+    return work.kernel.is_learned
+
+
 def _is_pca(work: Workload) -> bool:
     # PCA finds every component. For only a few, the Gram matrix stays quicker with more rows.
     wants_few = work.n_components < _FEW_COMPONENTS_SHARE * work.n_columns
@@ -210,6 +215,7 @@ class Rule(NamedTuple):
 
 
 RULES = (
+    Rule(_is_walk, plan_diffusion, "The diffusion kernel has features of its own."),
     Rule(_is_pca, plan_pca, "On few columns, this kernel gives ordinary PCA."),
     Rule(_wants_too_many, _refuse_all_components, "No route finds all components of so many rows."),
     Rule(_is_dense_quickest, plan_dense, "The rows are few, or the components are many."),

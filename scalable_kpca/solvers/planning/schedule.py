@@ -142,6 +142,22 @@ class LowRankSchedule:
 
 
 @dataclass(frozen=True)
+class WalkSchedule:
+    """The sizes of a fit with the diffusion kernel.
+
+    Attributes
+    ----------
+    most_landmarks : int
+        Repeated rows and stray rows leave fewer.
+    sampled_rows : int
+        The landmarks are k-means centres of so many rows.
+    """
+
+    most_landmarks: int
+    sampled_rows: int
+
+
+@dataclass(frozen=True)
 class Schedule:
     """Every choice that the planner has made for a fit.
 
@@ -162,7 +178,7 @@ class Schedule:
         Whether LAPACK will take so long that it must run where it can be interrupted.
     dense_method : {"bisection", "divide and conquer"} or None
         How the dense solver finds the eigenpairs of its tridiagonal matrix.
-    krylov, low_rank
+    krylov, low_rank, walk
         A route has the one of these that it needs.
     """
 
@@ -176,6 +192,7 @@ class Schedule:
     dense_method: Literal["bisection", "divide and conquer"] | None = None
     krylov: KrylovSchedule | None = None
     low_rank: LowRankSchedule | None = None
+    walk: WalkSchedule | None = None
 
     def summary(self) -> dict[str, Any]:
         """All of it as one flat table, for `--dry-run`."""

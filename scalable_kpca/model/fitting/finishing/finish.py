@@ -53,7 +53,8 @@ def finish(
 
     rows = None
     row_weights = None
-    if solution.projection.features.is_exact and _promises_rows(settings.solver, matrix.size):
+    is_pca = solution.projection.features.is_exact and not matrix.kernel.base.is_learned
+    if is_pca and _promises_rows(settings.solver, matrix.size):
         rows = matrix.rows.gather(matrix.runner)
         row_weights = matrix.rows.relative_weights(matrix.runner)
         solution = replace(solution, eigenvectors=_unit_scores(solution, rows, matrix.runner))
@@ -138,7 +139,7 @@ def _scaled_scoring(scoring: Callable[[Projection], Any], factors: Any, axes: Pr
 
 def _spare(solution: Solution, count: int, size: int) -> tuple[Array, Array] | None:
     """The components after the first `count`. An exact model has its rows instead."""
-    if solution.has_eigenvectors:
+    if solution.has_eigenvectors or solution.projection.kernel.base.is_learned:
         return None
     n_kept = len(solution.eigenvalues)
     if not solution.projection.features.is_exact:  # PCA keeps them all, so that it stays exact.

@@ -50,6 +50,7 @@ def report_of(
         data_passes=math.ceil(data.n_reads() - _READ_ROUNDING),
         variance_error=solution.variance_error,
         total_variance_error=solution.trace_error or 0.0,
+        groups=solution.groups,
     )
 
 

@@ -1,0 +1,1 @@
+"""The diffusion kernel's walk from a row to its nearest landmarks."""
