@@ -14,6 +14,7 @@ from ..parallel.spans import even_spans, extent
 from .alarms import alarms_of
 from .graph import Value
 from .kernels import check_exportable, cosine, takes_differences, unit_rows, values_of
+from .walk import walk_times
 
 # An ONNX file is one protobuf message, which holds at most so many bytes.
 MOST_BYTES = 2_000_000_000
@@ -25,6 +26,16 @@ def _in_groups(array: Array, size: int, mode: str) -> Array:
     """The rows in a stack of groups of this size. The last is filled up by `np.pad` in `mode`."""
     padded = np.pad(array, [(0, -len(array) % size), (0, 0)], mode)  # type: ignore[call-overload]
     return padded.reshape(-1, size, array.shape[1])
+
+
+def _check_size(points: Matrix, weights: Array) -> None:
+    count, width = points.shape
+    n_bytes = FLOAT64.itemsize * count * (width + weights.shape[1])
+    if n_bytes > MOST_BYTES:
+        raise InputError(
+            f"The model's {count:,} points take {format_size(n_bytes)}, but an ONNX file holds at "
+            "most 2 GB. Fit it with solver='nystrom', or with fewer landmarks."
+        )
 
 
 def _features_times(features: Features, X: Value, weights: Array) -> Value:
@@ -39,6 +50,9 @@ def _features_times(features: Features, X: Value, weights: Array) -> Value:
         angles = X @ entry["frequencies"]
         cosine_weights, sine_weights = np.vsplit(weights, 2)
         return cosine(angles) @ cosine_weights + angles.apply("Sin") @ sine_weights
+    if features.kernel.base.is_learned:
+        _check_size(entry["points"], weights)
+        return walk_times(features.kernel, entry["points"], X, weights)
     if entry["points"] is not None:
         return _kernel_times(features.kernel, entry["points"], X, weights)
     if features.kernel.base.is_cosine:
@@ -55,13 +69,7 @@ def _kernel_times(kernel: ScaledKernel, points: Matrix, X: Value, weights: Array
         return kernel.base.of_entries(X.apply("Gather", numbers, axis=1)) @ weights
 
     count, width = points.shape
-    n_bytes = FLOAT64.itemsize * count * (width + weights.shape[1])
-    if n_bytes > MOST_BYTES:
-        raise InputError(
-            f"The model's {count:,} points take {format_size(n_bytes)}, but an ONNX file holds at "
-            "most 2 GB. Fit it with solver='nystrom', or with fewer landmarks."
-        )
-
+    _check_size(points, weights)
     scaled = dense(kernel.scaling(points))
     by_differences = any(takes_differences(leaf, scaled) for leaf in kernel.base.leaf_kernels())
     values_of_a_pair = width if by_differences else 1

@@ -19,6 +19,7 @@ from sklearn.preprocessing import StandardScaler
 from scalable_kpca import InputError, NoveltyDetector, load, register_skl2onnx
 from scalable_kpca.kernels import (
     RBF,
+    Diffusion,
     Distance,
     Laplacian,
     Linear,
@@ -65,7 +66,7 @@ def test_more_points_than_one_group_against_the_textbook():
 @pytest.mark.parametrize(
     "kernel",
     [
-        *(name for name in KERNELS if name not in ("precomputed", "sum", "product", "constant")),
+        *(name for name in KERNELS if name not in ("precomputed", "diffusion")),
         Matern(nu=0.5),
         Matern(nu=2.5),
         Polynomial(degree=1.5),
@@ -112,6 +113,15 @@ def test_sparse_linear_and_precomputed_models_and_no_rows(X):
     ):
         assert_close(run(fitted.to_onnx(), new)[0], fitted.transform(new), 1e-8)
         assert run(fitted.to_onnx(), new[:0])[0].shape == (0, fitted.n_components_)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
+@pytest.mark.parametrize("kernel", ["diffusion", Diffusion(40, 6, columns=[2, 0])], ids=str)
+def test_the_diffusion_kernel(kernel, form, X):
+    fitted = rbf("auto", kernel=kernel, standardize=True, whiten=True).fit(form(X + 5))
+    new = np.vstack([NEW + 5, [0, 0, 1e6]])
+    assert_close(run(fitted.to_onnx(), new)[0], fitted.transform(new), 1e-9)
+    assert run(fitted.to_onnx(), new[:0])[0].shape == (0, 4)
 
 
 def test_what_cannot_be_exported_is_named(X, monkeypatch):
