@@ -10,18 +10,22 @@ from .trials import Trials
 FIGURE_SIZE = (10, 4.2)
 
 
-def at_gamma(gamma: float | None) -> str:
-    """Words to end a sentence with. There are none for a kernel without a gamma."""
-    return "" if gamma is None else f" at gamma = {gamma:.3g}"
+def at_value(parameter: str, value: float | None) -> str:
+    """Words to end a sentence with. There are none for a kernel with nothing to tune."""
+    return "" if value is None else f" at {parameter} = {value:.3g}"
 
 
 @dataclass(eq=False)
 class TuningDisplay:
-    """The evidence for each gamma, and for each number of components at `gammas[best]`."""
+    """The evidence for each gamma, and for each number of components at `gammas[best]`.
+
+    With another `parameter`, `gammas` holds the values of that.
+    """
 
     gammas: list[float | None]
     best: int
     evidence: Structure | Trials
+    parameter: str = "gamma"
 
     def plot(self, *, ax: Any = None) -> Self:
         has_gammas = len(self.gammas) > 1
@@ -44,13 +48,17 @@ class TuningDisplay:
         gammas = self.gammas
         merits = self.evidence.merits
         best = self.best
-        ax.semilogx(gammas, merits, "o-", label="each gamma, with its number of components")
+        ax.semilogx(gammas, merits, "o-", label="each value, with its number of components")
         ax.plot(gammas[best], merits[best], "o", ms=13, mfc="none", c="C3", label="chosen")
         label_style = {"xytext": (0, 9), "textcoords": "offset points", "ha": "center", "size": 8}
         for count, gamma, merit in zip(self.evidence.counts, gammas, merits, strict=True):
             ax.annotate(count, (gamma, merit), **label_style)
-        ax.set(title="Evidence for each gamma", xlabel="gamma", ylabel=self.evidence.meaning)
+        name = self.parameter
+        ax.set(title=f"Evidence for each {name}", xlabel=name, ylabel=self.evidence.meaning)
+        if name != "gamma":
+            ax.set_xticks(gammas, map(str, gammas))
+            ax.minorticks_off()
         ax.margins(0.06, 0.12)
 
     def _draw_sizes(self, ax: Any) -> None:
-        self.evidence.draw(ax, self.best, at_gamma(self.gammas[self.best]))
+        self.evidence.draw(ax, self.best, at_value(self.parameter, self.gammas[self.best]))

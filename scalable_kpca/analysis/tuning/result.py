@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from ...estimators.kernel_pca import KernelPCA
-from .display import TuningDisplay, at_gamma
+from .display import TuningDisplay, at_value
 from .parallel_analysis import Structure
 from .trials import Trials
 
@@ -19,6 +19,8 @@ class Tuning:
     ----------
     gamma : float or None
         None for a kernel that has none.
+    n_neighbors : int or None
+        It is chosen in place of gamma for the diffusion kernel, and is None for any other.
     n_components : int
         0 if nothing stands above noise. The gamma is then the median heuristic's.
     estimator : KernelPCA
@@ -35,6 +37,8 @@ class Tuning:
     estimator: KernelPCA
     gammas: list[float | None]
     evidence: Structure | Trials
+    n_neighbors: int | None = None
+    neighbor_counts: list[int] | None = None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "evidence" not in state:
@@ -52,7 +56,15 @@ class Tuning:
 
     @property
     def _best(self) -> int:
-        return self.gammas.index(self.gamma)
+        return self._tried.index(getattr(self, self._parameter))
+
+    @property
+    def _parameter(self) -> str:
+        return "gamma" if self.n_neighbors is None else "n_neighbors"
+
+    @property
+    def _tried(self) -> list[Any]:
+        return self.neighbor_counts or self.gammas
 
     def to_frame(self) -> Any:
         """The evidence.
@@ -60,7 +72,8 @@ class Tuning:
         Returns
         -------
         pandas.DataFrame
-            For each `gamma`, its best `n_components`, and a column that is named after `metric`.
+            For each `gamma` or `n_neighbors`, its best `n_components`, and a column that is named
+            after `metric`.
 
         Examples
         --------
@@ -69,7 +82,9 @@ class Tuning:
         """
         counts = self.evidence.counts
         merits = self.evidence.merits
-        return pd.DataFrame({"gamma": self.gammas, "n_components": counts, self.metric: merits})
+        return pd.DataFrame(
+            {self._parameter: self._tried, "n_components": counts, self.metric: merits}
+        )
 
     def plot(self, *, ax: Any = None) -> TuningDisplay:
         """Draw the evidence for each gamma, and for each k at the chosen one. Needs matplotlib.
@@ -82,8 +97,9 @@ class Tuning:
         --------
         >>> tuning.plot().figure_.savefig("tuning.png")
         """
-        return TuningDisplay(self.gammas, self._best, self.evidence).plot(ax=ax)
+        return TuningDisplay(self._tried, self._best, self.evidence, self._parameter).plot(ax=ax)
 
     def __repr__(self) -> str:
         table = self.to_frame().to_string(index=False, float_format="{:.3g}".format)
-        return f"{table}\n\n{self.evidence.verdict(self._best, at_gamma(self.gamma))}"
+        where = at_value(self._parameter, self._tried[self._best])
+        return f"{table}\n\n{self.evidence.verdict(self._best, where)}"

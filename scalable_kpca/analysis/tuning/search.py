@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
 from ...data.rows import Rows
-from ...errors import InputError, KernelWarning, check_choice, check_number, warn
+from ...errors import InputError, KernelWarning, check_choice, warn
 from ...estimators.kernel_pca import KernelPCA
 from ...estimators.parameters import runner_for, settings_of
 from ...estimators.validation import check_row_order, named_rows
@@ -17,29 +15,24 @@ from ...kernels import Kernel
 from ...model.fitting.description import describe
 from ...model.fitting.settings import Settings
 from ..targets import Target
+from .candidates import gamma_candidates, neighbor_candidates, with_gamma
 from .parallel_analysis import Structure, find_structure
 from .result import Tuning
 from .trials import (
     LEAST_ROWS,
     MOST_COMPONENTS,
+    PICTURE_COMPONENTS,
     PREDICTED_ROWS,
     Trials,
-    try_pictures,
+    try_neighbourhoods,
     try_predictions,
 )
 
-# By default the gammas are those of the median heuristic times these powers of 2.
-_OCTAVES = range(-3, 9)
 # With so many components it is slow to make every eigenvalue accurate, so only their sum is.
 _MANY_FEATURES = 30
 _FEATURES_VARIANCE_TOL = 1e-2
-
-
-def _with_gamma(estimator: KernelPCA, gamma: Any) -> KernelPCA:
-    """A copy with this gamma, which is set in the kernel object if that has a gamma already."""
-    if getattr(estimator.kernel, "gamma", None) is not None:
-        return clone(estimator).set_params(kernel__gamma=gamma)
-    return clone(estimator).set_params(gamma=gamma)
+# Without a target, no more components of the diffusion kernel than these are tried.
+_MOST_WALK_COMPONENTS = 32
 
 
 def _check_rows(rows: Rows, kernel: Kernel, is_shuffled: bool) -> None:
@@ -53,40 +46,6 @@ def _check_rows(rows: Rows, kernel: Kernel, is_shuffled: bool) -> None:
             "tune finds structure by comparing X with a copy in which each column is shuffled, so "
             "it needs at least 2 columns. Give it a target, or use gamma='median'."
         )
-
-
-def _tuned_leaves(kernel: Kernel) -> list[int]:
-    """The places of the leaf kernels whose gamma is chosen. In a combination, a set one stays."""
-    leaves = kernel.leaf_kernels()
-    return [
-        place
-        for place, leaf in enumerate(leaves)
-        if hasattr(leaf, "gamma") and (leaf.gamma is None or len(leaves) == 1)
-    ]
-
-
-def _kernel_at(kernel: Kernel, tuned_leaves: list[int], gamma: float | None) -> Kernel:
-    copy = clone(kernel)
-    leaves = copy.leaf_kernels()
-    for place in tuned_leaves:
-        leaves[place].gamma = gamma
-    return copy
-
-
-def _candidates(gammas: Sequence[float] | None, median: float | None) -> list[Any]:
-    """The gammas to try, in rising order. A kernel without a gamma has the one candidate None."""
-    if gammas is None:
-        return [None] if median is None else [median * 2.0**octave for octave in _OCTAVES]
-    tried = sorted({float(check_number("Each of gammas", each, Real, least=0)) for each in gammas})
-    if median is None or not tried or tried[0] == 0:
-        raise InputError("gammas needs positive values, and a kernel that takes a gamma.")
-    return tried
-
-
-def _nearest_to_median(gammas: list[Any], median: float | None) -> int:
-    # For a kernel without a gamma, both the median and the only candidate are None.
-    ratios = [(gamma or 1) / (median or 1) for gamma in gammas]
-    return int(np.argmin(np.abs(np.log(ratios))))
 
 
 def _warn_at_an_end(gammas: list[Any], best: int, evidence: Structure | Trials) -> None:
@@ -106,8 +65,9 @@ def _set_for_features(estimator: KernelPCA, settings: Settings) -> None:
     """Suit the estimator to a model on its scores, which wants one scale, but no exact axes."""
     estimator.set_params(whiten=True)
     count = estimator.n_components or 0
-    # A solver of a fixed size could do nothing about a tolerance but warn.
-    if count >= _MANY_FEATURES and not (settings.tolerances or settings.solver.size_option):
+    # A fit of a fixed size could do nothing about a tolerance but warn.
+    is_fixed = settings.solver.size_option or settings.kernel.is_learned
+    if count >= _MANY_FEATURES and not (settings.tolerances or is_fixed):
         estimator.set_params(variance_tol=_FEATURES_VARIANCE_TOL)
     if count == MOST_COMPONENTS:
         warn(
@@ -125,6 +85,7 @@ def tune(
     y: Any = None,
     purpose: str = "structure",
     scoring: str | None = None,
+    neighbors: Sequence[int] | None = None,
 ) -> Tuning:
     """Choose gamma and the number of components, on a random sample of the rows.
 
@@ -145,6 +106,8 @@ def tune(
         "picture" takes two components, and without `y` the gamma that keeps neighbours best.
     scoring : {"accuracy", "r2"}, optional
         Whether `y` holds classes or a quantity. By default, this is told from its values.
+    neighbors : list of int, optional
+        The diffusion kernel's `n_neighbors` is chosen in place of gamma, by default from 5 to 28.
 
     Returns
     -------
@@ -163,44 +126,52 @@ def tune(
     is_picture = purpose == "picture"
 
     # The estimator's gamma and n_components are to be chosen, so they need not be valid.
-    blank = _with_gamma(estimator, "median").set_params(n_components=None, gamma=None)
+    blank = with_gamma(estimator, "median").set_params(n_components=None, gamma=None)
     settings = settings_of(blank)
     runner = runner_for(estimator)
     rows = named_rows(X, runner)
-    _check_rows(rows, settings.kernel, is_shuffled=y is None and not is_picture)
+    is_walk = settings.kernel.is_learned
+    _check_rows(rows, settings.kernel, is_shuffled=y is None and not (is_picture or is_walk))
     if gammas is not None and np.size(gammas) == rows.n_rows and y is None:
         raise InputError("The third argument is gammas. To pass a target, write tune(..., y=y).")
 
-    tuned_leaves = _tuned_leaves(settings.kernel)
+    if (gammas if is_walk else neighbors) is not None:
+        raise InputError("The diffusion kernel is tuned by neighbors, and any other by gammas.")
+
     matrix = describe(replace(settings, gamma="median"), rows, runner).matrix
-    kernel = matrix.kernel.base
-    median = kernel.leaf_kernels()[tuned_leaves[0]].gamma if tuned_leaves else None
-    tried = _candidates(gammas, median)
-    kernels = [_kernel_at(kernel, tuned_leaves, gamma) for gamma in tried]
+    if is_walk:
+        candidates = neighbor_candidates(estimator, settings.kernel, matrix, neighbors)
+    else:
+        candidates = gamma_candidates(estimator, settings.kernel, matrix, gammas)
+    kernels = candidates.kernels
 
     evidence: Structure | Trials
     if y is not None:
         n_sampled = matrix.sample.capped(PREDICTED_ROWS, least=LEAST_ROWS)
         target = Target.of(y, rows.n_rows, matrix.sample.indices[:n_sampled], scoring)
-        may_stop = gammas is None
+        may_stop = gammas is None and neighbors is None
         evidence = try_predictions(
             matrix, kernels, target, is_picture=is_picture, may_stop=may_stop
         )
-        tried = tried[: len(evidence.scores)]
     elif is_picture:
-        evidence = try_pictures(matrix, kernels)
+        evidence = try_neighbourhoods(matrix, kernels, PICTURE_COMPONENTS)
+    elif is_walk:
+        # Its leading eigenvalues are near 1 for shuffled columns too, so they show no structure.
+        evidence = try_neighbourhoods(matrix, kernels, _MOST_WALK_COMPONENTS)
     else:
         evidence = find_structure(matrix, kernels)
 
+    tried = candidates.values[: len(evidence.counts)]
     best = evidence.best
     count = int(evidence.counts[best])
-    if count > 0:
+    if count == 0:
+        best = candidates.nearest_to_usual
+    elif not is_walk:
         _warn_at_an_end(tried, best, evidence)
-    else:
-        best = _nearest_to_median(tried, median)
 
-    chosen = clone(estimator) if median is None else _with_gamma(estimator, tried[best])
-    chosen.set_params(n_components=count)
+    chosen = candidates.estimator_at(tried[best]).set_params(n_components=count)
     if y is not None and not is_picture:
         _set_for_features(chosen, settings)
+    if is_walk:
+        return Tuning(None, count, chosen, [None], evidence, tried[best], tried)
     return Tuning(tried[best], count, chosen, tried, evidence)

@@ -7,14 +7,18 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import shortest_path
 from scipy.spatial import KDTree
+from sklearn.metrics import euclidean_distances
 
-from ...data.arrays import Array, Matrix
+from ...data.arrays import TINY, Array, Matrix
 from ...data.names import counted
 from ...errors import KernelOverflowError, KernelPCAWarning, RoundingError
 from ...estimators.kernel_pca import KernelPCA
 from ...kernels import Kernel
 from ...operators.matrix import KernelMatrix
+from ...operators.scaled_kernel import ScaledKernel
 from ...parallel import costs
 from ...parallel.jobs import job
 from ...parallel.spans import spans
@@ -100,7 +104,8 @@ class Trials(NamedTuple):
         )
 
     def draw(self, ax: Any, best: int, at_gamma: str) -> None:
-        ax.semilogx(self.sizes, self.scores[best], "o-", ms=4, label="a linear model on the scores")
+        label = "a linear model on the scores" if self.column in METRICS else "the scores"
+        ax.semilogx(self.sizes, self.scores[best], "o-", ms=4, label=label)
         ax.axvline(self.counts[best], c="C3", lw=1, label="chosen")
         ax.set(title=f"Each k{at_gamma}", xlabel="components", ylabel=self.meaning)
         ax.xaxis.set_major_formatter("{x:g}")
@@ -186,14 +191,16 @@ def try_predictions(
     if may_stop and not is_picture:
         fall = _CLEAR_FALL + _CLEAR_FALL_DEVIATIONS / len(target.values) ** 0.5
 
-    solver = _Leading(n_landmarks, most)
+    settings: dict[str, Any] = {"solver": _Leading(n_landmarks, most)}
+    if matrix.kernel.base.is_learned:
+        settings = {"n_components": most}
     judge = partial(target.cross_validated, counts=sizes.tolist())
     X = matrix.sample.first(n_rows)
-    scores = _try_kernels(matrix, kernels, X, most, judge, stopping_fall=fall, solver=solver)
+    scores = _try_kernels(matrix, kernels, X, most, judge, stopping_fall=fall, **settings)
     return Trials(scores, sizes, target.metric)
 
 
-def _trustworthiness(ranks: Array, picture: Array) -> list[float]:
+def _trustworthiness(ranks: Array, picture: Array) -> float:
     """1 if each row's neighbours in the picture are its true ones (Venna and Kaski, 2001).
 
     Row j is the `ranks[i, j]`-th true neighbour of row i.
@@ -205,22 +212,46 @@ def _trustworthiness(ranks: Array, picture: Array) -> list[float]:
     # A row may be hidden among its duplicates. Then its farthest neighbour is left out instead.
     is_other[is_other.all(axis=1), -1] = False
     intrusions = np.maximum(np.take_along_axis(ranks, near, axis=1) - count, 0)
-    return [1 - 2 * intrusions[is_other].sum() / (n_rows * count * (2 * n_rows - 3 * count - 1))]
+    return 1 - 2 * intrusions[is_other].sum() / (n_rows * count * (2 * n_rows - 3 * count - 1))
 
 
-def try_pictures(matrix: KernelMatrix, kernels: list[Kernel]) -> Trials:
-    """Score each kernel by how well two components keep each row's neighbours.
+def _trustworthiness_by_size(ranks: Array, sizes: Array, scores: Array) -> list[float]:
+    return [_trustworthiness(ranks, scores[:, :size]) for size in sizes]
+
+
+def _distances_in_feature_space(kernel: ScaledKernel, X: Matrix) -> Array:
+    gram = kernel.matrix(X, X)
+    # These are squared distances less a constant in each row, which does not change their order.
+    return np.diag(gram) - 2 * gram
+
+
+def _distances_along_the_data(kernel: ScaledKernel, X: Matrix) -> Array:
+    """The lengths of the shortest paths from neighbour to neighbour, as in Isomap."""
+    straight = euclidean_distances(kernel.base.view_of(kernel.scaling(X)))
+    count = min(_N_NEIGHBOURS, len(straight) - 1)
+    reach = np.partition(straight, count, axis=1)[:, count, None]
+    # A length of 0 means that there is no edge, so equal rows are put a little apart.
+    edges = sparse.csr_matrix(np.where(straight <= reach, straight + TINY, 0))
+    along = shortest_path(edges, directed=False)
+    # Rows that no path reaches come last, in the order of their straight distances.
+    is_reached = np.isfinite(along)
+    return np.where(is_reached, along, along[is_reached].max() + straight)
+
+
+def try_neighbourhoods(matrix: KernelMatrix, kernels: list[Kernel], most: int) -> Trials:
+    """Score each kernel by how well from 2 to `most` components keep each row's neighbours.
 
     The true neighbours are those under the kernel at the median's gamma, which tells rows apart.
+    The diffusion kernel is meant to unroll the data, so its true neighbours lie along the data.
     """
     X = matrix.sample.first(matrix.sample.capped(_PICTURED_ROWS, least=LEAST_ROWS))
-    gram = matrix.kernel.in_float64().matrix(X, X)
-    # These are squared distances less a constant in each row, which does not change their order.
-    distances = np.diag(gram) - 2 * gram
+    kernel = matrix.kernel.in_float64()
+    measure = _distances_along_the_data if kernel.base.is_learned else _distances_in_feature_space
+    distances = measure(kernel, X)
     np.fill_diagonal(distances, -np.inf)
     ranks = distances.argsort().argsort().astype(np.int32)
 
-    judge = partial(_trustworthiness, ranks)
-    width = PICTURE_COMPONENTS
-    scores = _try_kernels(matrix, kernels, X, width, judge, n_components=width)
-    return Trials(scores, np.array([width]), "trustworthiness")
+    sizes = np.unique(np.clip(_SIZES, PICTURE_COMPONENTS, most))
+    judge = partial(_trustworthiness_by_size, ranks, sizes)
+    scores = _try_kernels(matrix, kernels, X, most, judge, n_components=most)
+    return Trials(scores, sizes, "trustworthiness")
