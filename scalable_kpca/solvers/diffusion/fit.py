@@ -17,6 +17,8 @@ from .strays import kept_landmarks
 _ROUNDING = 32 * epsilon(FLOAT64)
 # A smaller eigenvalue than this counts as zero.
 _NULL = 1e-10
+# So many leading components are kept free of strays.
+_MOST_GUARDED = 10
 # One pass is enough, unless strays that the sample lacks have gathered on a landmark.
 _MOST_PASSES = 4
 _MOST_LISTED_GROUPS = 10
@@ -31,7 +33,7 @@ def diffusion_map(problem: Problem) -> Steps[Solution]:
         features = WalkFeatures(problem.kernel, landmarks)
         (flows,) = matrix.reduce(flows_of_all_rows(matrix, features))
         spectrum = spectrum_of(flows)
-        is_kept = kept_landmarks(features, spectrum, n_sampled)
+        is_kept = kept_landmarks(features, spectrum, n_sampled, _MOST_GUARDED)
         if is_kept.all():
             break
         landmarks = landmarks[is_kept]

@@ -22,9 +22,12 @@ from .spectrum import spectrum_of
 from .strays import kept_landmarks
 
 # Later steps hardly change the components.
-_LLOYD_STEPS = 5
+_LLOYD_STEPS = 4
 _ROWS_PER_TASK = 1024
 
+# So many leading components of the sample are kept free of strays. That is more than a fit
+# promises, since the other rows can move a component up.
+_MOST_GUARDED = 30
 # Dropping a landmark can leave its neighbour alone, so the search is repeated up to so many times.
 _MOST_SEARCHES = 16
 # If less than this share of the centres is kept, k-means starts again with half as many.
@@ -90,7 +93,7 @@ def _without_strays(matrix: KernelMatrix, sample: _Sample, landmarks: Matrix) ->
     for _ in range(_MOST_SEARCHES):
         features = WalkFeatures(matrix.kernel, landmarks).prepared()
         spectrum = spectrum_of(dense(sum(_in_pieces(matrix, features.flows, *sample))))
-        is_kept = kept_landmarks(features, spectrum, len(sample.shares))
+        is_kept = kept_landmarks(features, spectrum, len(sample.shares), _MOST_GUARDED)
         if is_kept.all():
             break
         landmarks = landmarks[is_kept]

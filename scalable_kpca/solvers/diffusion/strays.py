@@ -17,8 +17,6 @@ _SCATTERED_SHARE = 0.01
 _SCATTERED_SPACING = 5
 # Strays have taken a component if they hold this share of its variance.
 _TAKEN_SHARE = 0.5
-# So many leading components are kept free of them.
-_MOST_GUARDED = 10
 # With fewer landmarks than these for each component, any data has components on a few rows.
 _LANDMARKS_PER_GUARDED = 16
 _LEAST_GUARDED = 2
@@ -30,15 +28,15 @@ def _holders(vector: Array, shares: Array) -> Array:
     return order[: np.searchsorted(np.cumsum(vector[order] ** 2), _TAKEN_SHARE) + 1]
 
 
-def kept_landmarks(features: WalkFeatures, spectrum: Spectrum, n_sampled: int) -> Array:
-    """A mask of the landmarks that are not on strays."""
+def kept_landmarks(features: WalkFeatures, spectrum: Spectrum, n_sampled: int, most_guarded: int) -> Array:
+    """A mask of the landmarks, without those whose strays are among the leading components."""
     shares = spectrum.shares
     few = _STRAYS_PER_ROOT / np.sqrt(n_sampled)
     is_kept = spectrum.group_shares[spectrum.groups] >= few
     spacings = features.spacings()
     is_scattered = spacings > _SCATTERED_SPACING * np.median(spacings)
 
-    n_guarded = np.clip(len(shares) // _LANDMARKS_PER_GUARDED, _LEAST_GUARDED, _MOST_GUARDED)
+    n_guarded = np.clip(len(shares) // _LANDMARKS_PER_GUARDED, _LEAST_GUARDED, most_guarded)
     n_free = 0
     # The first vectors only tell the groups apart.
     for vector in spectrum.vectors.T[spectrum.groups.max() :]:
