@@ -168,6 +168,8 @@ _TILE_COPIES = 4
 _TILE_ROW_COPIES = 6
 # A scatter matrix comes with its normalization, its eigenvectors and LAPACK's work space.
 _SCATTER_COPIES = 10
+# A step from a row to a landmark is a number and an index, which are held several times.
+_STEP_BYTES = 64
 
 
 def tile_bytes(edge: int, row_bytes: float) -> float:
@@ -183,6 +185,11 @@ def square_bytes(size: float, copies: float) -> float:
 def scatter_bytes(rank: float) -> float:
     """The memory to hold and to decompose a scatter matrix."""
     return square_bytes(rank, _SCATTER_COPIES)
+
+
+def steps_bytes(n_rows: float, n_neighbors: int) -> float:
+    """The memory of a walk's steps from so many rows, while they are made and multiplied."""
+    return _STEP_BYTES * n_rows * n_neighbors
 
 
 def vector_bytes(n_rows: float, n_vectors: float) -> float:

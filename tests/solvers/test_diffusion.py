@@ -84,6 +84,20 @@ def test_standardize_and_a_large_offset(form, X):
     assert_is_the_walk(fitted, fitted.transform(form(np.vstack([X, new]))), *scaled)
 
 
+def test_long_rows_are_scored_from_the_steps_that_the_pass_has_kept(tmp_path):
+    axes = np.linalg.qr(gaussian(120, 3)).Q.T
+    X, new = gaussian(300) @ axes, NEW @ axes
+    counts = 1 + np.arange(len(X)) % 3
+    for checkpoint in (None, tmp_path, tmp_path):
+        fitted = walk(checkpoint=checkpoint)
+        scores = np.repeat(fitted.fit_transform(X, sample_weight=counts), counts, axis=0)
+        scores = np.vstack([scores, fitted.transform(new)])
+        assert_is_the_walk(fitted, scores, np.repeat(X, counts, axis=0), new, fitted.landmarks_)
+    chunked = walk().fit(da.from_array(X, 70), sample_weight=counts)
+    assert_close(chunked.transform(new), fitted.transform(new), 1e-9)
+    assert walk().fit(X).report_.data_passes == 2
+
+
 def test_whiten_columns_and_float32(X):
     expected = walk().fit_transform(X)
     assert_close(walk(whiten=True).fit_transform(X), expected / expected.std(axis=0), 1e-9)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -13,8 +12,6 @@ from ...data.rows import Rows
 from ...parallel import costs
 from ...parallel.spans import spans
 from ..features import Features, Filler
-from ..matrix import KernelMatrix
-from ..reduction import Reduction
 from .closeness import Closeness
 
 
@@ -28,6 +25,12 @@ def _gaps(panel: Array, n_neighbors: int) -> tuple[Array, Array, Array]:
     found = np.flatnonzero(panel >= cutoffs[:, None])
     rows, landmarks = np.divmod(found, panel.shape[1])
     return rows, landmarks, panel.ravel()[found] - cutoffs[rows]
+
+
+def flows_of(steps: Matrix, weights: Array | None) -> Matrix:
+    """ZᵀZ, with each row counted by its weight. It is sparse, and its rows add up to Λ."""
+    weighted = steps if weights is None else steps.multiply(weights[:, None]).tocsr()
+    return steps.T.tocsr() @ weighted
 
 
 @dataclass(frozen=True)
@@ -89,11 +92,10 @@ class WalkFeatures(Features):
         return total
 
     def flows(self, X: Matrix, weights: Array | None = None) -> Matrix:
-        """ZᵀZ, with each row counted by its weight. It is sparse, and its rows add up to Λ."""
+        """`flows_of` the rows' steps, which are not all held at once."""
         total = sparse.csr_matrix((self.rank, self.rank))
         for rows, steps in self._batches(X):
-            weighted = steps if weights is None else steps.multiply(weights[rows, None]).tocsr()
-            total += steps.T.tocsr() @ weighted
+            total += flows_of(steps, None if weights is None else weights[rows])
         return total
 
     def spacings(self) -> Array:
@@ -130,15 +132,3 @@ class WalkFeatures(Features):
 
     def row_ns(self, rows: Rows, n_vectors: float) -> float:
         return costs.walk_row_ns(self.rank, rows.row_values)
-
-
-def _block_flows(
-    block: Matrix, start: int, features: WalkFeatures, weights: Array | None = None
-) -> tuple[Any]:
-    return (features.flows(block, weights),)
-
-
-def flows_of_all_rows(matrix: KernelMatrix, features: WalkFeatures) -> Reduction:
-    row_ns = features.row_ns(matrix.rows, 0)
-    task_bytes = costs.PREPARED_COPIES * features.rank * matrix.rows.row_bytes
-    return Reduction("the walk", _block_flows, [features], row_ns, dense, task_bytes=task_bytes)

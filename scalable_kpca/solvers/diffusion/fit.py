@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from ...data.arrays import FLOAT64, TINY, epsilon
+from ...data.arrays import FLOAT64, TINY, Matrix, dense, epsilon
 from ...errors import KernelWarning, warn
 from ...operators.projection import Projection
-from ...operators.walk.features import WalkFeatures, flows_of_all_rows
+from ...operators.walk.features import WalkFeatures, flows_of
+from ...operators.walk.passes import all_flows, all_steps
 from ..driver import Steps
 from ..problem import Problem
 from ..solution import Solution
@@ -28,36 +29,46 @@ def diffusion_map(problem: Problem) -> Steps[Solution]:
     assert problem.schedule and problem.schedule.walk
     matrix = problem.matrix
     landmarks, n_sampled = choose_landmarks(matrix, problem.schedule.walk)
+    steps = None
     for _ in range(_MOST_PASSES):
         landmarks = yield landmarks
         features = WalkFeatures(problem.kernel, landmarks)
-        (flows,) = matrix.reduce(flows_of_all_rows(matrix, features))
+        if problem.schedule.walk.keeps_steps:
+            steps = all_steps(matrix, features)
+            flows = dense(flows_of(steps, matrix.rows.relative_weights(matrix.runner)))
+        else:
+            flows = all_flows(matrix, features)
         spectrum = spectrum_of(flows)
         is_kept = kept_landmarks(features, spectrum, n_sampled, _MOST_GUARDED)
         if is_kept.all():
             break
         landmarks = landmarks[is_kept]
-    return _solution(problem, features, spectrum)
+    return _solution(problem, features, spectrum, steps)
 
 
-def _solution(problem: Problem, features: WalkFeatures, spectrum: Spectrum) -> Solution:
+def _solution(
+    problem: Problem, features: WalkFeatures, spectrum: Spectrum, steps: Matrix | None
+) -> Solution:
     total_weight = problem.n_samples * problem.rows.mean_weight
     sizes = tuple(float(f"{size:.9g}") for size in total_weight * spectrum.group_shares)
     if len(sizes) > 1:
         _warn_of_groups(sizes)
 
-    # The kernel is the inner product of z / √shares, so an axis has that factor too.
-    values = np.where(spectrum.values > _NULL, spectrum.values, 0)
+    all_values = np.where(spectrum.values > _NULL, spectrum.values, 0)
+    # Further components spare a fraction of the variance another fit, but their scores take room.
+    values = all_values if steps is None else all_values[: problem.n_components]
     eigenvalues = problem.n_samples * values
-    axes = spectrum.vectors * np.sqrt(eigenvalues / spectrum.shares[:, None])
+    # The kernel is the inner product of z / √shares, so an axis has that factor too.
+    axes = spectrum.vectors[:, : len(values)] * np.sqrt(eigenvalues / spectrum.shares[:, None])
     # The mean of k(x, y) over the rows y is 1 for any x, and every score has the mean 0 already.
     projection = Projection(features, axes, np.zeros(len(values)), np.ones(features.rank), 1.0)
     return Solution(
         eigenvalues,
         projection,
+        products=None if steps is None else steps @ axes,
         estimated_error=_ROUNDING,
         score_error=_ROUNDING,
-        trace=float(eigenvalues.sum()),
+        trace=float(problem.n_samples * all_values.sum()),
         rounding_errors=np.where(values > 0, _ROUNDING / np.maximum(values, TINY), 0),
         groups=sizes,
     )

@@ -27,7 +27,7 @@ _ROWS_PER_TASK = 1024
 
 # So many leading components of the sample are kept free of strays. That is more than a fit
 # promises, since the other rows can move a component up.
-_MOST_GUARDED = 30
+_MOST_GUARDED = 20
 # Dropping a landmark can leave its neighbour alone, so the search is repeated up to so many times.
 _MOST_SEARCHES = 16
 # If less than this share of the centres is kept, k-means starts again with half as many.

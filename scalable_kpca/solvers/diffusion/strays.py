@@ -28,7 +28,9 @@ def _holders(vector: Array, shares: Array) -> Array:
     return order[: np.searchsorted(np.cumsum(vector[order] ** 2), _TAKEN_SHARE) + 1]
 
 
-def kept_landmarks(features: WalkFeatures, spectrum: Spectrum, n_sampled: int, most_guarded: int) -> Array:
+def kept_landmarks(
+    features: WalkFeatures, spectrum: Spectrum, n_sampled: int, most_guarded: int
+) -> Array:
     """A mask of the landmarks, without those whose strays are among the leading components."""
     shares = spectrum.shares
     few = _STRAYS_PER_ROOT / np.sqrt(n_sampled)

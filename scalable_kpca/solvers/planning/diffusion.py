@@ -24,6 +24,8 @@ _SAMPLE_PASSES = 7
 _DECOMPOSITIONS = 3
 # The sample is held as it was read, without its repeated rows, and in float64.
 _SAMPLE_COPIES = 3
+# Scores that a solver gives are copied as they are put in order and scaled.
+_SCORE_COPIES = 3
 
 
 def landmarks_for(kernel: Kernel, n_distinct_rows: int) -> int:
@@ -41,11 +43,18 @@ def plan_diffusion(work: Workload) -> Plan:
     n_sampled = work.sample_rows(_SAMPLED_PER_LANDMARK * most, _LEAST_SAMPLED_PER_LANDMARK * most)
 
     memory = forecasts.scatter_bytes(count) + _SAMPLE_COPIES * n_sampled * work.row_bytes
+    kept_bytes = forecasts.steps_bytes(work)
+    kept_bytes += forecasts.vector_bytes(work.n_rows, _SCORE_COPIES * min(work.n_components, count))
+    # Only long rows repay it, and the memory of a fit from disk must not grow with its rows.
+    is_worth_keeping = work.is_in_memory and kept_bytes < work.n_rows * work.row_bytes
+    keeps_steps = is_worth_keeping and memory + kept_bytes <= work.spare_bytes
+    if keeps_steps:
+        memory += kept_bytes
     nanoseconds = forecasts.walk_ns(work, work.n_rows + _SAMPLE_PASSES * n_sampled, count)
     nanoseconds += _DECOMPOSITIONS * forecasts.eigh_ns(count, count)
     schedule = replace(
         basic_schedule(work, "diffusion", "numpy"),
         precision=FLOAT64.name,
-        walk=WalkSchedule(count, n_sampled),
+        walk=WalkSchedule(count, n_sampled, keeps_steps),
     )
     return Plan("diffusion", memory, 1, nanoseconds, schedule=schedule)

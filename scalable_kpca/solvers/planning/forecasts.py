@@ -69,6 +69,10 @@ def vector_bytes(n_rows: float, n_vectors: float) -> float:
     return costs.vector_bytes(n_rows, n_vectors)
 
 
+def steps_bytes(work: Workload) -> float:
+    return costs.steps_bytes(work.n_rows, work.kernel.n_neighbors)
+
+
 def scatter_bytes(rank: int) -> float:
     return costs.scatter_bytes(rank)
 

@@ -151,10 +151,13 @@ class WalkSchedule:
         Repeated rows and stray rows leave fewer.
     sampled_rows : int
         The landmarks are k-means centres of so many rows.
+    keeps_steps : bool
+        Whether the pass keeps each row's steps, so that the scores need no second one.
     """
 
     most_landmarks: int
     sampled_rows: int
+    keeps_steps: bool
 
 
 @dataclass(frozen=True)
