@@ -18,12 +18,14 @@ _LANDMARKS_PER_NEIGHBOR = 4
 # k-means gets so many sampled rows for each landmark, or no fewer than the second if they are long.
 _SAMPLED_PER_LANDMARK = 30
 _LEAST_SAMPLED_PER_LANDMARK = 10
-# Choosing the landmarks takes about so many passes over the sample.
-_SAMPLE_PASSES = 7
+# Centres of long rows are noisy, so their last step takes a sample of up to this size.
+_SAMPLE_BYTES = 200_000_000
+# The other steps, and the searches for strays, take about so many passes over a smaller one.
+_ROUGH_PASSES = 5
 # The walk is decomposed about so many times: on the sample, and then on all the rows.
 _DECOMPOSITIONS = 3
-# The sample is held as it was read, without its repeated rows, and in float64.
-_SAMPLE_COPIES = 3
+# The sample is held as it was read, and without its repeated rows.
+_SAMPLE_COPIES = 2
 # Scores that a solver gives are copied as they are put in order and scaled.
 _SCORE_COPIES = 3
 
@@ -40,7 +42,9 @@ def plan_diffusion(work: Workload) -> Plan:
     count = landmarks_for(work.kernel, work.n_rows)
     # The size of the sample must not follow the rows, or copies would count for more than weights.
     most = max(count, _MOST_LANDMARKS)
-    n_sampled = work.sample_rows(_SAMPLED_PER_LANDMARK * most, _LEAST_SAMPLED_PER_LANDMARK * most)
+    wanted = _SAMPLED_PER_LANDMARK * most
+    n_rough = work.sample_rows(wanted, least=_LEAST_SAMPLED_PER_LANDMARK * most)
+    n_sampled = work.sample_rows(wanted, least=max(n_rough, int(_SAMPLE_BYTES / work.row_bytes)))
 
     memory = forecasts.scatter_bytes(count) + _SAMPLE_COPIES * n_sampled * work.row_bytes
     kept_bytes = forecasts.steps_bytes(work)
@@ -50,11 +54,11 @@ def plan_diffusion(work: Workload) -> Plan:
     keeps_steps = is_worth_keeping and memory + kept_bytes <= work.spare_bytes
     if keeps_steps:
         memory += kept_bytes
-    nanoseconds = forecasts.walk_ns(work, work.n_rows + _SAMPLE_PASSES * n_sampled, count)
+    nanoseconds = forecasts.walk_ns(work, work.n_rows + n_sampled + _ROUGH_PASSES * n_rough, count)
     nanoseconds += _DECOMPOSITIONS * forecasts.eigh_ns(count, count)
     schedule = replace(
         basic_schedule(work, "diffusion", "numpy"),
         precision=FLOAT64.name,
-        walk=WalkSchedule(count, n_sampled, keeps_steps),
+        walk=WalkSchedule(count, n_sampled, n_rough, keeps_steps),
     )
     return Plan("diffusion", memory, 1, nanoseconds, schedule=schedule)

@@ -151,12 +151,15 @@ class WalkSchedule:
         Repeated rows and stray rows leave fewer.
     sampled_rows : int
         The landmarks are k-means centres of so many rows.
+    rough_rows : int
+        The first steps of k-means, and the search for strays, take only about so many of those.
     keeps_steps : bool
         Whether the pass keeps each row's steps, so that the scores need no second one.
     """
 
     most_landmarks: int
     sampled_rows: int
+    rough_rows: int
     keeps_steps: bool
 
 
