@@ -12,6 +12,7 @@ nav:
   - Coming from scikit-learn: scikit-learn.md
   - Kernels: kernels.md
   - Distances: distances.md
+  - Unrolling curved data: diffusion.md
   - Choosing gamma: tuning.md
   - Choosing a solver: solvers.md
   - Accuracy: accuracy.md

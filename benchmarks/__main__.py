@@ -14,12 +14,13 @@ SUITES = (
     "published",
     "uses",
     "analysis",
+    "diffusion",
     "production",
     "extending",
     "gpu",
     "calibration",
 )
-NEED_DATA = {"speed", "calibration", "published", "uses", "analysis"}
+NEED_DATA = {"speed", "calibration", "published", "uses", "analysis", "diffusion"}
 
 
 def main():
