@@ -45,7 +45,8 @@ def solve(settings: Settings, problem: Problem) -> Solved:
 
 def first_attempt(settings: Settings, problem: Problem) -> Problem:
     """For a fraction of the variance, it has as many components as a sample needs."""
-    if not settings.variance_fraction:
+    # A walk has no values to sample yet, and finds all its components at once anyway.
+    if not settings.variance_fraction or problem.kernel.base.is_learned:
         return problem
     X = problem.sample(residual_rows(problem.workload))
     gram = problem.kernel.in_float64().matrix(X, X)
