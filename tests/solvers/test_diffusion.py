@@ -202,6 +202,14 @@ def test_strays_take_no_component(strays):
     assert (abs(scores[len(X) :]) <= 1.1 * abs(scores[: len(X)]).max(axis=0)).all()
 
 
+def test_one_heavy_row_does_not_make_strays_of_the_others():
+    X, position = make_s_curve(600, random_state=0)
+    weights = np.where(position == position.min(), 100_000, 1)
+    fitted = walk().fit(X, sample_weight=weights)
+    assert fitted.report_.rank == 300
+    assert position_correlation(fitted.transform(X), position) > 0.99
+
+
 @pytest.mark.filterwarnings("ignore::scalable_kpca.KernelWarning")
 def test_rings_and_clusters_in_many_dimensions_come_apart():
     rings = make_circles(400, noise=0.04, factor=0.4, random_state=0)

@@ -15,6 +15,9 @@ _STRAYS_PER_ROOT = 0.5
 _SCATTERED_SHARE = 0.01
 # Their landmarks are so many times farther from the next one than is usual.
 _SCATTERED_SPACING = 5
+# A landmark adds no more than so many usual ones to the total. Otherwise, beside many copies of one
+# row, all the other rows would be few.
+_HEAVIEST = 10
 # Strays have taken a component if they hold this share of its variance.
 _TAKEN_SHARE = 0.5
 # With fewer landmarks than these for each component, any data has components on a few rows.
@@ -33,7 +36,8 @@ def kept_landmarks(
 ) -> Array:
     """A mask of the landmarks, without those whose strays are among the leading components."""
     shares = spectrum.shares
-    few = _STRAYS_PER_ROOT / np.sqrt(n_sampled)
+    total = np.minimum(shares, _HEAVIEST * np.median(shares)).sum()
+    few = total * _STRAYS_PER_ROOT / np.sqrt(n_sampled)
     is_kept = spectrum.group_shares[spectrum.groups] >= few
     spacings = features.spacings()
     is_scattered = spacings > _SCATTERED_SPACING * np.median(spacings)
@@ -44,7 +48,7 @@ def kept_landmarks(
     for vector in spectrum.vectors.T[spectrum.groups.max() :]:
         holders = _holders(vector, shares)
         are_scattered = is_scattered[holders].all()
-        if shares[holders].sum() < (max(few, _SCATTERED_SHARE) if are_scattered else few):
+        if shares[holders].sum() < (max(few, total * _SCATTERED_SHARE) if are_scattered else few):
             is_kept[holders] = False
         else:
             n_free += 1
