@@ -48,23 +48,14 @@ def flights():
     return standardised(table.dropna(subset=[*_FLIGHT_COLUMNS, "arr_delay"])[_FLIGHT_COLUMNS])
 
 
-def _fashion_bytes(name, header_bytes):
-    folder = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
-    path = folder / name
-    if not path.exists():
-        raise SystemExit(f"{path} is missing. Install dataset-fashion-mnist, or set FASHION_MNIST.")
-    return np.frombuffer(gzip.decompress(path.read_bytes()), np.uint8, offset=header_bytes)
-
-
 def fashion():
     """60,000 x 784, from Debian's dataset-fashion-mnist (Zalando)."""
-    return standardised(_fashion_bytes("train-images-idx3-ubyte.gz", 16).reshape(-1, 784))
-
-
-def fashion_with_labels():
-    """The same images in their own order, with pixels from 0 to 1, and the kind of each."""
-    pixels = _fashion_bytes("train-images-idx3-ubyte.gz", 16).reshape(-1, 784)
-    return pixels / 255, _fashion_bytes("train-labels-idx1-ubyte.gz", 8)
+    folder = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
+    path = folder / "train-images-idx3-ubyte.gz"
+    if not path.exists():
+        raise SystemExit(f"{path} is missing. Install dataset-fashion-mnist, or set FASHION_MNIST.")
+    pixels = np.frombuffer(gzip.decompress(path.read_bytes()), np.uint8, offset=16)
+    return standardised(pixels.reshape(-1, 784))
 
 
 def token_embeddings(name):
