@@ -71,3 +71,10 @@ def test_calibrate_keeps_or_changes_the_statistic(kpca, logs):
     assert found == ["combined", "t2", "t2"]
     assert_refused(kpca("score m new.csv -o s.csv --statistic combined"), "--calibrate")
     assert_refused(kpca("fit normal.csv -o m --statistic t2"), "--false-alarm-rate")
+
+
+def test_calibrating_on_the_training_rows_gets_a_warning(kpca, logs):
+    pd.read_csv("normal.csv").assign(flow=gaussian(400, seed=1)[:, 0]).to_csv("b.csv", index=False)
+    kpca("fit normal.csv -o m")
+    assert "warning" in kpca("calibrate m normal.csv -o c").err
+    assert "warning" not in kpca("calibrate m b.csv -o c").err

@@ -11,6 +11,7 @@ from ...analysis.chart import ControlChart
 from ...analysis.episodes import Episode, Episodes
 from ...analysis.figures import save_picture
 from ...data.arrays import FLOAT64, Array
+from ...data.moments import column_moments
 from ...data.names import counted, listed
 from ...errors import InputError
 from ...estimators.kernel_pca import KernelPCA
@@ -40,6 +41,20 @@ _MOST_PRINTED_EPISODES = 10
 _USUAL_NAMED_COLUMNS = 3
 # A column is named if it has this share of an episode's blame, or if no other has more.
 _LEAST_NAMED_SHARE = 0.01
+# Two sets of rows are the same if every column's scatter agrees to this share.
+_SAME_SCATTER = 1e-9
+
+
+def _warn_of_training_rows(invocation: Invocation, estimator: KernelPCA, normal: Dataset) -> None:
+    trained = model_of(estimator).columns
+    if normal.rows.n_rows != estimator.n_samples_:
+        return
+    found = column_moments(normal.on(invocation.runner), invocation.runner)
+    if np.allclose(found.scatter, trained.scatter, rtol=_SAME_SCATTER, atol=0):
+        note(
+            "warning: These are the model's own training rows, so the limit will be too low. Use "
+            "other normal rows, or let kpca fit --false-alarm-rate hold some out."
+        )
 
 
 def calibrated(
@@ -53,6 +68,7 @@ def calibrated(
     )
     # Nothing is written of these rows, so they need not have the others' ids.
     normal = invocation.read(location, inner(fitted), labels_are_optional=True, weight_column=None)
+    _warn_of_training_rows(invocation, inner(fitted), normal)
     return detector.calibrate(normal.on(invocation.runner))
 
 
