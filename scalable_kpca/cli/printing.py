@@ -21,6 +21,7 @@ _FLAGS = {
     r"\bstandardize=True": "--standardize",
     r"\bmemory_limit\b": "--memory-limit",
     r"\bn_landmarks\b": "--landmarks",
+    r"\bn_neighbors\b": "--neighbors",
     r"\bRaise n_features\b": "Raise --features",
     r"\bn_components[= ]": "-k ",
     r"\b(score|variance)_tol=": r"--\1-tol ",
@@ -72,9 +73,13 @@ def outputs_of(args: Namespace) -> list[str]:
     return [name for name in named if name]
 
 
-def outputs_line(args: Namespace) -> str:
-    *others, last = map(without_secrets, outputs_of(args))
+def files_line(names: list[str]) -> str:
+    *others, last = map(without_secrets, names)
     return f"Wrote {', '.join(others)} and {last}." if others else f"Wrote {last}."
+
+
+def outputs_line(args: Namespace) -> str:
+    return files_line(outputs_of(args))
 
 
 def _readable_list(values: list[Any]) -> str:

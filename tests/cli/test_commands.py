@@ -161,13 +161,17 @@ def test_compare(kpca):
 @pytest.mark.slow
 def test_the_demo_draws_explains_and_suggests_commands_that_run(kpca, X):
     said = kpca("demo -q").out
-    assert "#" in said and "kernel PCA" in said and Path("kpca-demo.png").stat().st_size
-    assert "eigenvalue error  the largest" in said and "Use --solver" in said
+    assert Path("kpca-demo.png").stat().st_size and len(said.splitlines()) <= 32
+    assert "nystrom 300" in said and max(map(len, said.splitlines())) <= 80
+    # On the right, the digits run in order from one side to the other.
+    panel = [line.partition("|")[2] for line in said.splitlines() if "|" in line]
+    digits = [(x, int(mark)) for line in panel for x, mark in enumerate(line) if mark.isdigit()]
+    assert abs(np.corrcoef(np.transpose(digits))[0, 1]) > 0.95
     np.savetxt("data.csv", X, delimiter=",")
     commands = [
         line.split(maxsplit=1)[1] for line in said.splitlines() if line.startswith("    kpca ")
     ]
-    assert [kpca(command).status for command in commands] == [0, 0]
+    assert [kpca(command).status for command in commands] == [0]
 
 
 def test_a_model_is_not_written_over_a_table(kpca, X):

@@ -28,7 +28,7 @@ _TERMS = {
     "held-out error": "the relative error of the scores of rows that were not fitted",
     "nystrom 300": "an approximation on 300 landmark rows; for fourier, random features",
 }
-GLOSSARY = "\n".join(f"  {term:17} {meaning}" for term, meaning in _TERMS.items())
+_GLOSSARY = "\n".join(f"  {term:17} {meaning}" for term, meaning in _TERMS.items())
 _TEXT_WIDTH = 80
 _BASELINE = "plain PCA"
 
@@ -250,7 +250,9 @@ class Comparison:
         return pd.concat([table, baseline]).fillna("-")
 
     def __repr__(self) -> str:
-        return f"{summary_of(self)}\n\n{GLOSSARY}"
+        texts = [*self._footnotes(), self._advice()]
+        notes = (textwrap.fill(text, _TEXT_WIDTH, break_on_hyphens=False) for text in texts)
+        return "\n".join([self.title, "", self._table().to_string(), "", *notes, "", _GLOSSARY])
 
     def _repr_html_(self) -> str:
         table = self._table().to_html(border=0)
@@ -271,10 +273,3 @@ def _rounded(value: float) -> str:
 def _worst_case(runs: list[Run], error: str) -> str:
     seeds = f" with the worst of {len(runs)} seeds" if len(runs) > 1 else ""
     return f"{_rounded(100 * worst(runs, error))}%{seeds}"
-
-
-def summary_of(comparison: Comparison) -> str:
-    """The comparison as text, without the glossary."""
-    texts = [*comparison._footnotes(), comparison._advice()]
-    notes = (textwrap.fill(text, _TEXT_WIDTH, break_on_hyphens=False) for text in texts)
-    return "\n".join([comparison.title, "", comparison._table().to_string(), "", *notes])

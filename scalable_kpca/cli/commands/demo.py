@@ -1,50 +1,45 @@
-"""`kpca demo`: why kernel PCA, what each solver costs, and what to try next."""
+"""`kpca demo`: a picture of what kernel PCA does, and a table of what its solvers cost."""
 
 from argparse import Namespace
-from collections.abc import Iterator
 from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
-from sklearn.datasets import load_digits, load_sample_image, make_circles
+from sklearn.datasets import load_sample_image, make_swiss_roll
 from sklearn.feature_extraction.image import extract_patches_2d
 
 from ...analysis.comparing.comparison import compare
-from ...analysis.comparing.result import GLOSSARY, Comparison, summary_of
+from ...analysis.comparing.result import Comparison
 from ...analysis.figures import check_picture, new_figure, save_picture
-from ...analysis.scores import ScoresDisplay
 from ...data.arrays import Array
 from ...errors import InputError
 from ...estimators.kernel_pca import KernelPCA
+from ...solvers import BlockLanczos, Nystrom, RandomFourier
 from ...storage.locations import Location, locate
 from ..cluster import computing
 from ..invocation import Invocation
-from ..printing import as_flags, note
+from ..printing import aligned, files_line, note
 from .comparing import as_json
 
-_N_RING_ROWS = 100_000
-# The plots in the terminal show so many rows, on a grid of so many characters.
-_N_PLOTTED_ROWS = 700
-_WIDTH = 36
-_HEIGHT = 15
+_N_ROLL_ROWS = 20_000
+# The sheet is made so many times as wide, so that its second component runs across it.
+_ROLL_WIDENING = 2.7
+_N_PATCHES = 8000
+_APPROXIMATE_RANK = 300
+_PATCHES = "the 2 x 2 patches of a photograph"
+
+# The picture in the terminal shows so many rows, on a grid of so many characters.
+_N_PLOTTED_ROWS = 600
+_WIDTH = 35
+_HEIGHT = 14
 _FIGURE_INCHES = (10, 4.4)
 # This goes in the picture's metadata, so that only a picture of the demo is replaced unasked.
 _MAKER = "kpca demo"
 _NEXT = """\
-3. Next, on a table of your own (CSV, Parquet, .npy and more):
+Next, on a table of your own:
 
-    kpca tune data.csv --standardize
-    kpca fit data.csv -o model.kpca --standardize --scores scores.csv --plot scores.png"""
-
-
-def _as_text(scores: Array, is_inner: Array) -> list[str]:
-    """A scatter plot of two components, as lines of text."""
-    in_unit_square = (scores - scores.min(axis=0)) / np.ptp(scores, axis=0)
-    x, y = np.round(in_unit_square * [_WIDTH - 1, _HEIGHT - 1]).astype(int).T
-    cells = np.full((_HEIGHT, _WIDTH), " ")
-    cells[_HEIGHT - 1 - y, x] = np.where(is_inner, "#", ".")
-    return ["".join(line) for line in cells]
+    kpca fit data.csv -o model.kpca --standardize --plot scores.png"""
 
 
 def _picture_path(args: Namespace) -> Location | None:
@@ -68,73 +63,91 @@ def _picture_path(args: Namespace) -> Location | None:
     return path
 
 
-def _draw_rings(fits: dict[str, KernelPCA], X: Array, is_inner: Array, picture: Location) -> None:
+def _in_unit_range(values: Array) -> Array:
+    return (values - values.min(axis=0)) / np.ptp(values, axis=0)
+
+
+def _as_text(points: Array, positions: Array) -> list[str]:
+    """A scatter plot as lines of text, in which a digit gives each point's position."""
+    x, y = np.round(_in_unit_range(points) * [_WIDTH - 1, _HEIGHT - 1]).astype(int).T
+    cells = np.full((_HEIGHT, _WIDTH), " ")
+    cells[_HEIGHT - 1 - y, x] = np.round(9 * _in_unit_range(positions)).astype(int)
+    return ["".join(line) for line in cells]
+
+
+def _draw_roll(X: Array, scores: Array, positions: Array, picture: Location) -> None:
     figure = new_figure(_FIGURE_INCHES, in_pyplot=False)
-    labels = np.where(is_inner, "inner ring", "outer ring")
-    for ax, (name, fit) in zip(figure.subplots(1, 2), fits.items(), strict=True):
-        ScoresDisplay.from_estimator(fit, X, labels, ax=ax).ax_.set_title(name)
-    figure.axes[0].get_legend().remove()
+    style = {"c": positions, "s": 3, "linewidths": 0, "rasterized": True}
+    rolled = figure.add_subplot(1, 2, 1, projection="3d", elev=12, azim=-75)
+    rolled.scatter(*X.T, depthshade=False, **style)
+    rolled.set(title=f"{len(X):,} rows on a swiss roll", xticks=[], yticks=[], zticks=[])
+
+    flat = figure.add_subplot(1, 2, 2)
+    figure.colorbar(flat.scatter(*scores.T, **style), label="position along the roll", ticks=[])
+    flat.set(title="Unrolled by the diffusion kernel", xlabel="component 1", ylabel="component 2")
     metadata = {"Creator": _MAKER} if picture.suffix == ".png" else None
     save_picture(figure, picture, metadata=metadata)
 
 
-def _rings(invocation: Invocation, picture: Location | None) -> str:
-    X, is_inner = make_circles(_N_RING_ROWS, factor=0.3, noise=0.05, random_state=0)
-    fits = {
-        "linear PCA": KernelPCA(2, **invocation.options).fit(X),
-        "kernel PCA": KernelPCA(2, kernel="rbf", gamma=4, random_state=0, **invocation.options).fit(
-            X
-        ),
-    }
-    plotted = slice(_N_PLOTTED_ROWS)
-    panels = [_as_text(fit.transform(X[plotted]), is_inner[plotted]) for fit in fits.values()]
-    report = fits["kernel PCA"].report_
-    matrix_gigabytes = X.itemsize * _N_RING_ROWS**2 / 1e9
-
-    lines = [
-        "1. Why kernel PCA? The first two components of two rings, one (#) inside the other (.):\n",
-        "      ".join(name.center(_WIDTH) for name in fits).rstrip(),
-        *("  |   ".join(pair).rstrip() for pair in zip(*panels, strict=True)),
-        "\nNo straight line parts them on the left. On the right, the first component alone does.",
-        f"These are {_N_RING_ROWS:,} rows, whose kernel matrix would take "
-        f"{matrix_gigabytes:.0f} GB. The fit took {report.seconds:.1f} s,",
-        f"and estimates its own eigenvalue error: {report.estimated_error:.0e}.",
-    ]
+def _unrolled(invocation: Invocation, picture: Location | None) -> str:
+    """Unroll a swiss roll, draw it in any file, and return the same picture as text."""
+    X, positions = make_swiss_roll(_N_ROLL_ROWS, noise=0.05, random_state=0)
+    X[:, 1] *= _ROLL_WIDENING
+    # The diffusion kernel runs only on the CPU.
+    options: dict[str, Any] = invocation.options | {"device": None}
+    scores = KernelPCA(2, kernel="diffusion", random_state=0, **options).fit_transform(X)
     if picture is not None:
-        _draw_rings(fits, X, is_inner, picture)
-        lines.append(f"The picture is also in {picture}.")
-    return "\n".join(lines)
+        _draw_roll(X, scores, positions, picture)
 
-
-def _comparisons(invocation: Invocation) -> Iterator[tuple[str, Comparison]]:
-    patches = extract_patches_2d(load_sample_image("china.jpg"), (2, 2))
-    cases = {
-        "handwritten digits": load_digits().data,
-        "the 2 x 2 patches of a photograph": patches.reshape(len(patches), -1) / np.float32(255),
+    panels = {
+        "a swiss roll, seen from its side": X[:, [0, 2]],
+        "its two diffusion components": scores,
     }
-    for name, X in cases.items():
-        estimator = KernelPCA(10, kernel="rbf", gamma="scale", random_state=0, **invocation.options)
-        comparison = compare(estimator, X)
-        yield name, replace(comparison, title=f"{name.capitalize()}: {comparison.title}")
+    shown = slice(_N_PLOTTED_ROWS)
+    texts = [_as_text(points[shown], positions[shown]) for points in panels.values()]
+    lines = [
+        f"Kernel PCA unrolls {_N_ROLL_ROWS:,} rows. A digit is a row's place along the roll.\n",
+        "     ".join(title.center(_WIDTH) for title in panels),
+        *("  |  ".join(pair) for pair in zip(*texts, strict=True)),
+    ]
+    return "\n".join(line.rstrip(" ") for line in lines)
+
+
+def _comparison(invocation: Invocation) -> Comparison:
+    image = load_sample_image("china.jpg")
+    patches = extract_patches_2d(image, (2, 2), max_patches=_N_PATCHES, random_state=0)
+    estimator = KernelPCA(10, kernel="rbf", gamma="scale", random_state=0, **invocation.options)
+    solvers = [BlockLanczos(), Nystrom(_APPROXIMATE_RANK), RandomFourier(_APPROXIMATE_RANK)]
+    comparison = compare(estimator, patches.reshape(_N_PATCHES, -1) / 255, solvers)
+    return replace(comparison, title=f"{_PATCHES.capitalize()}: {comparison.title}")
+
+
+def _costs(comparison: Comparison) -> str:
+    table = [["solver", "kind", "seconds", "eigenvalue error"]]
+    for run in comparison.runs:
+        if run.ran:
+            kind = "exact" if run.solver_object.is_exact else "approximate"
+            table.append([run.setting, kind, f"{run.seconds:.2f}", f"{run.eigenvalue_error:.0e}"])
+    lines = aligned(table, right=("seconds", "eigenvalue error"))
+    return "\n".join(
+        [
+            f"Ten RBF components of {_N_PATCHES:,} patches of a photograph, by three solvers:\n",
+            *lines,
+        ]
+    )
 
 
 def run_demo(invocation: Invocation) -> dict[str, Any] | str:
     args = invocation.args
     picture = _picture_path(args)
-    results = {}
-
-    def say(text: str) -> None:
-        if not args.json:
-            print(f"{text}\n", flush=True)
-
     invocation.held.enter_context(computing(args))
-    if picture or not args.json:
-        say(_rings(invocation, picture))
-    say(f"2. Which solver? Each is fitted in turn, and measured.\n\n{GLOSSARY}")
-    for name, comparison in _comparisons(invocation):
-        results[name] = as_json(comparison)
-        say(as_flags(summary_of(comparison)))
+    roll = _unrolled(invocation, picture) if picture or not args.json else ""
+    comparison = _comparison(invocation)
     if args.report:
         comparison.to_html(args.report)
-        note(f"Wrote {args.report}.")
-    return results if args.json else _NEXT
+    if args.json:
+        return {_PATCHES: as_json(comparison)}
+
+    files = [str(each) for each in (picture, args.report) if each]
+    written = [files_line(files)] if files else []
+    return "\n\n".join([roll, _costs(comparison), *written, _NEXT])
