@@ -9,7 +9,10 @@ from typing import Any
 from .. import __version__
 from .help import Parser
 
-_KERNELS = ("rbf", "laplacian", "matern", "poly", "sigmoid", "cosine", "linear", "chi2", "tanimoto")
+_KERNELS = (
+    "rbf", "diffusion", "laplacian", "matern", "poly", "sigmoid", "cosine", "linear", "chi2",
+    "tanimoto",
+)  # fmt: skip
 _QUEUES = ("slurm", "pbs", "sge", "lsf", "htcondor")
 _SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "bar": "|", "space": " "}
 _TABLE_FORMATS = ("csv", "parquet", "xlsx", "arff", "json")
@@ -63,18 +66,24 @@ _ALWAYS_PRESENT = (
     "purpose",
     "scoring",
     "statistic",
+    "kernel",
+    "neighbors",
+    "landmarks",
 )
 # Each of these flags has an effect only if another flag has one of certain values.
 _ONLY_WITH = {
     "degree": ("kernel", ("poly",)),
     "coef0": ("kernel", ("poly", "sigmoid")),
     "nu": ("kernel", ("matern",)),
+    "neighbors": ("kernel", ("diffusion",)),
     "jobs": ("cluster", _QUEUES),
     "walltime": ("cluster", _QUEUES),
     "queue": ("cluster", _QUEUES),
     "account": ("cluster", _QUEUES),
     "interface": ("cluster", _QUEUES),
 }
+# These flags of a fit have no meaning for the diffusion kernel, which is learned and exact.
+_NOT_WITH_DIFFUSION = ("gamma", "gammas", "features", "max_iter", "false_alarm_rate")
 
 _DATA_HELP = "a table or an array, as a path or a URL; or a folder or quoted pattern of its parts"
 _OUT_HELP = "a .csv, .parquet, .npy or .zarr path, or a folder/ for Parquet parts"
@@ -96,6 +105,7 @@ def _typed(expected: str, convert: Callable[[str], Any], valid: Callable[[Any], 
 
 _count = _typed("a positive integer", int, lambda value: value > 0)
 _natural = _typed("an integer of at least 0", int, lambda value: value >= 0)
+_several = _typed("an integer of at least 2", int, lambda value: value > 1)
 _amount = _typed("a number of at least 0", float, lambda value: 0 <= value < float("inf"))
 _rate = _typed("a number between 0 and 1", float, lambda value: 0 < value < 1)
 _components = _typed(
@@ -192,6 +202,8 @@ def _add_kernel(parser: argparse.ArgumentParser, *, is_tuned: bool = False) -> N
     if not is_tuned:
         count = "the number of components, or a share of the variance such as 0.9 (default: 10)"
         add("-k --components --n-components N", count, type=_components)
+        neighbors = "how many landmarks a row steps to, in the diffusion kernel (default: 10)"
+        add("--neighbors N", neighbors, type=_several)
         add(
             "--gamma G",
             "how narrow the kernel is: a number, scale or median (default: scale)",
@@ -220,7 +232,10 @@ def _add_solver(parser: argparse.ArgumentParser) -> None:
     add("--score-tol T", "largest relative error of a component's scores")
     add("--variance-tol T", "largest share of the exact components' variance that may be missed")
     add("--whiten", "scale each component's scores to unit variance")
-    add("--landmarks N", "use nystrom with this many landmarks (its default: 1000)")
+    add(
+        "--landmarks N",
+        "use nystrom with this many landmarks (its default: 1000); or the diffusion kernel's",
+    )
     add("--features N", "use fourier with this many random features (its default: 1000)")
     add("--max-iter N", "the most iterations that a Lanczos solver may take (default: 300)")
 
@@ -384,9 +399,10 @@ def _define_export(commands: Any) -> None:
 
 
 def _define_tune(commands: Any) -> None:
-    parser = _new_command(commands, "tune DATA", "choose gamma and the number of components")
+    parser = _new_command(commands, "tune DATA", "choose gamma or --neighbors, and the components")
     _flag(parser, "--plot FILE", "also draw the evidence")
     _add_kernel(parser, is_tuned=True)
+    _flag(parser, "--landmarks N", "the diffusion kernel's landmarks (default: up to 1000)")
     _add_tuning(parser, is_optional=False)
     _add_data_and_computing(parser)
 
@@ -408,7 +424,7 @@ def _define_info(commands: Any) -> None:
 
 
 def _define_demo(commands: Any) -> None:
-    parser = _new_command(commands, "demo", "show what kernel PCA does, and what each solver costs")
+    parser = _new_command(commands, "demo", "unroll a swiss roll, and time three solvers")
     _flag(parser, "--plot FILE", "where to save the picture (default: kpca-demo.png)")
     _add_report(parser)
     _add_computing(parser)
@@ -420,8 +436,8 @@ def _check_tuning(parser: argparse.ArgumentParser, args: argparse.Namespace) -> 
             parser.error(f"--{name} has an effect only with --tune")
     if args.scoring and not args.target:
         parser.error("--scoring has an effect only with --target")
-    if args.tune and (args.components or args.gamma):
-        parser.error("--tune chooses -k and --gamma, so leave them out")
+    if args.tune and (args.components or args.gamma or args.neighbors):
+        parser.error("--tune chooses -k, and --gamma or --neighbors, so leave them out")
     if args.gamma and args.distance:
         parser.error("--distance has no gamma, so leave --gamma out")
 
@@ -439,6 +455,19 @@ def _check_companions(parser: argparse.ArgumentParser, args: argparse.Namespace)
         parser.error("--statistic has an effect only with --false-alarm-rate")
 
 
+def _check_diffusion(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
+    if args.kernel != "diffusion":
+        if args.command == "tune" and args.landmarks:
+            parser.error("--landmarks has an effect here only with --kernel diffusion")
+        return
+    given = [name for name in _NOT_WITH_DIFFUSION if getattr(args, name, None)]
+    if getattr(args, "solver", "auto") != "auto":
+        given.append("solver")
+    for name in given:
+        flag = name.replace("_", "-")
+        parser.error(f"--{flag} does not go with --kernel diffusion; leave one of them out")
+
+
 def parse(words: list[str]) -> argparse.Namespace:
     """The parsed command line, with its defaults. A flag that would have no effect is an error."""
     parser = make_parser()
@@ -446,6 +475,7 @@ def parse(words: list[str]) -> argparse.Namespace:
     args = parser.parse_args(words, blank)
     _check_companions(parser, args)
     _check_tuning(parser, args)
+    _check_diffusion(parser, args)
 
     if args.command == "update":
         args.output = args.output or args.model

@@ -31,6 +31,7 @@ _HELP_OF_COMMAND = {
         [
             "fit data.csv -o model.kpca --standardize --scores scores.csv",
             "fit data.csv -o model.kpca --keep kind --plot map.png --color kind",
+            "fit cells.h5ad -o model.kpca --kernel diffusion -k 2 --plot map.png",
             "fit counts.csv -o model.kpca --distance braycurtis --scores axes.csv",
             "fit normal.csv -o monitor.kpca --standardize --false-alarm-rate 0.01",
             "fit parts/ -o model.kpca --workers 4 --checkpoint progress/",

@@ -348,6 +348,11 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
             raise InputError(
                 "estimator must be a scalable_kpca.KernelPCA whose kernel is not precomputed."
             )
+        if settings_of(estimator).kernel.is_learned:
+            raise InputError(
+                "The diffusion kernel takes a far row for its nearest landmarks, so a detector "
+                "would not see it. Use kernel='rbf'."
+            )
         if estimator.random_state is None:
             estimator.set_params(random_state=seed)
         return estimator

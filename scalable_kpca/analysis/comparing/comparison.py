@@ -8,6 +8,7 @@ import numpy as np
 from ...data.names import counted
 from ...errors import InputError, check_choice, check_count
 from ...estimators.kernel_pca import KernelPCA
+from ...estimators.parameters import settings_of
 from ...estimators.validation import check_row_order
 from ...kernels import Kernel
 from ...kernels.names import kernel_name
@@ -71,6 +72,11 @@ def compare(
     n_seeds = check_count("n_seeds", n_seeds)
     if not isinstance(estimator, KernelPCA):
         raise InputError(f"compare needs a scalable_kpca.KernelPCA, got {type(estimator)}.")
+    if settings_of(estimator).kernel.is_learned:
+        raise InputError(
+            "The diffusion kernel has one exact route, so there are no solvers to compare. Use "
+            "another kernel, or tune this one."
+        )
     if isinstance(solvers, str):
         solvers = [solvers]
     named = [make_solver(each) for each in solvers or []]
@@ -172,5 +178,7 @@ def _environment(runner: Runner, device: Any) -> str:
 def kernel_in_words(kernel: Kernel) -> str:
     if kernel.distance_name:
         return f"{kernel.distance_name} distance"
+    if hasattr(kernel, "n_neighbors"):
+        return f"diffusion kernel, {kernel.n_neighbors} neighbours"
     gamma = f", gamma {kernel.gamma:.3g}" if hasattr(kernel, "gamma") else ""
     return f"{kernel_name(kernel) or 'custom'} kernel{gamma}"

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from ...data.moments import Moments
+from ...errors import InputError
 from ...estimators.kernel_pca import KernelPCA
 from ...estimators.novelty import NoveltyDetector
 from ...io.dataset import Dataset
 from ...io.preparing.targets import target_at
-from ...kernels import Distance
+from ...kernels import Diffusion, Distance
 from ..invocation import Invocation
 from ..printing import note
 
@@ -23,10 +24,25 @@ _UNEVEN_SCALE_RATIO = 30
 _NARROW_QUANTILE = 0.25
 
 
+def _diffusion(args: Namespace) -> Diffusion:
+    kernel = Diffusion(args.landmarks)
+    if args.neighbors:
+        kernel.set_params(n_neighbors=args.neighbors)
+    if args.landmarks and args.landmarks <= kernel.n_neighbors:
+        raise InputError(
+            f"--landmarks {args.landmarks} must be more than --neighbors, which is "
+            f"{kernel.n_neighbors}. Raise the one, or lower the other."
+        )
+    return kernel
+
+
 def make_estimator(invocation: Invocation, **more: Any) -> KernelPCA:
     args = invocation.args
+    kernel: dict[str, Any]
     if args.distance:
         kernel = {"kernel": Distance(args.distance)}
+    elif args.kernel == "diffusion":
+        kernel = {"kernel": _diffusion(args)}
     else:
         kernel = {name: getattr(args, name) for name in ("kernel", "gamma", "degree", "coef0")}
     options = kernel | invocation.options | more

@@ -10,13 +10,21 @@ from ..printing import aligned
 STRONG_CORRELATION = 0.2
 
 
+def _is_walk(estimator: KernelPCA) -> bool:
+    """Shares of the variance mean little for the diffusion kernel, since all are nearly equal."""
+    return model_of(estimator).projection.kernel.base.is_learned
+
+
 def headline(estimator: KernelPCA) -> str:
     kernel = kernel_in_words(model_of(estimator).projection.kernel.base)
-    return (
+    found = (
         f"Found {counted(estimator.n_components_, 'component')} of "
         f"{counted(estimator.n_samples_, 'row')} and {counted(estimator.n_features_in_, 'column')}"
-        f", with {estimator.explained_variance_ratio_.sum():.1%} of the variance ({kernel})."
     )
+    if _is_walk(estimator):
+        return f"{found} ({kernel}, {counted(estimator.report_.rank, 'landmark')})."
+    share = estimator.explained_variance_ratio_.sum()
+    return f"{found}, with {share:.1%} of the variance ({kernel})."
 
 
 def _correlations(columns: dict[str, float]) -> str:
@@ -32,13 +40,16 @@ def component_table(estimator: KernelPCA, leading_columns: list[dict[str, float]
     """A line for each component that has `leading_columns`, and one for all the others."""
     shares = estimator.explained_variance_ratio_
     names = estimator.get_feature_names_out()
-    table = [["component", "in files", "share", "correlates with"]]
+    is_walk = _is_walk(estimator)
+    size_header = "eigenvalue" if is_walk else "share"
+    table = [["component", "in files", size_header, "correlates with"]]
     for place, columns in enumerate(leading_columns):
-        table.append([str(place + 1), names[place], f"{shares[place]:.1%}", _correlations(columns)])
+        size = f"{estimator.explained_variance_[place]:.5f}" if is_walk else f"{shares[place]:.1%}"
+        table.append([str(place + 1), names[place], size, _correlations(columns)])
     others = shares[len(leading_columns) :]
     if len(others):
-        table.append([f"{len(others):,} more", "", f"{others.sum():.1%}", ""])
-    return aligned(table, right=("component", "share"))
+        table.append([f"{len(others):,} more", "", "" if is_walk else f"{others.sum():.1%}", ""])
+    return aligned(table, right=("component", size_header))
 
 
 def accuracy_line(estimator: KernelPCA) -> str:

@@ -68,6 +68,8 @@ def summary(fitted: KernelPCA | NoveltyDetector) -> dict[str, Any]:
         "kernel": kernel_name(kernel),
         "distance": kernel.distance_name,
         "gamma": estimator.gamma_ if hasattr(kernel, "gamma") else None,
+        "n_neighbors": getattr(kernel, "n_neighbors", None),
+        "groups": list(report.groups) or None,
         "solver": report.solver,
         "rank": report.rank,
         "passes": report.passes,
@@ -113,7 +115,7 @@ def _dry_run(invocation: Invocation, estimator: KernelPCA, dataset: Dataset) -> 
     return {
         "n_samples": rows.n_rows,
         "n_features": rows.n_columns,
-        "gamma": data.gamma,
+        "gamma": None if args.kernel == "diffusion" else data.gamma,
         "solver": plan.solver,
         "memory": memory if args.json else format_size(memory),
         "passes": plan.passes,
@@ -144,7 +146,9 @@ def _statistic(args: Namespace) -> str:
 
 def _unfitted(invocation: Invocation) -> KernelPCA:
     args = invocation.args
-    solver = _solver(args.solver, args.landmarks, args.features)
+    # The diffusion kernel has taken any --landmarks for itself.
+    landmarks = None if args.kernel == "diffusion" else args.landmarks
+    solver = _solver(args.solver, landmarks, args.features)
     parameters = {name: getattr(args, name) for name in _FIT_PARAMETERS}
     estimator = make_estimator(invocation, solver=solver, **parameters)
 
@@ -239,4 +243,10 @@ def run_fit(invocation: Invocation) -> dict[str, Any] | str:
 
 
 def run_info(invocation: Invocation) -> dict[str, Any]:
-    return summary(load(invocation.args.model))
+    fitted = load(invocation.args.model)
+    if invocation.args.json:
+        return summary(fitted)
+    # Plots count components from 1 and the report from 0, so only their names are beyond doubt.
+    names = inner(fitted).get_feature_names_out()
+    ties = [list(names[list(group)]) for group in inner(fitted).report_.ties]
+    return summary(fitted) | {"tied_components": ties or None}

@@ -49,6 +49,11 @@ def run_update(invocation: Invocation) -> dict[str, Any] | str:
     estimator = inner(fitted)
     if not hasattr(estimator, "partial_fit"):
         raise InputError("A model of a precomputed matrix cannot be updated. Fit it again.")
+    if model_of(estimator).projection.kernel.base.is_learned:
+        raise InputError(
+            "The diffusion kernel is learned from all the rows, so its model cannot be updated. "
+            "Fit it again, or place the new rows with kpca transform."
+        )
     if not args.calibrate and (
         isinstance(fitted, NoveltyDetector) or args.false_alarm_rate or args.statistic
     ):

@@ -41,6 +41,8 @@ def _fit_command(args: Namespace, tuning: Tuning) -> str:
     words += ["-o", "model.kpca", "-k", str(tuning.n_components)]
     if tuning.gamma is not None:
         words += ["--gamma", f"{tuning.gamma:.3g}"]
+    if tuning.n_neighbors is not None:
+        words += ["--neighbors", str(tuning.n_neighbors)]
     if tuning.estimator.whiten:
         words.append("--whiten")
     if tuning.estimator.variance_tol:
@@ -64,6 +66,7 @@ def run_tune(invocation: Invocation) -> dict[str, Any] | str:
     if args.json:
         return {
             "gamma": tuning.gamma,
+            "n_neighbors": tuning.n_neighbors,
             "n_components": tuning.n_components,
             "metric": tuning.metric,
             "score": tuning.score,
