@@ -1,8 +1,8 @@
 """The centred Gram matrix as an operator, evaluated from its upper tiles."""
 
 import itertools
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from ..parallel.spans import even_spans, extent, spans
 from .features import KernelFeatures
 from .matrix import KernelMatrix
 from .scaled_kernel import ScaledKernel
-from .whole import filled_in_place, symmetric_product
+from .whole import factored_product, filled_in_place, symmetric_product
 
 
 class _Block(NamedTuple):
@@ -140,8 +140,8 @@ class CentredGram(LinearOperator):
         Tasks are sized for products with so many columns.
     kept_bytes : float
         Each process keeps up to so many bytes of tiles from pass to pass.
-    keeps_whole : bool
-        Whether the driver keeps K as one array instead.
+    held_as : {"matrix", "factor"} or None
+        The form in which the driver holds all of K instead, if it does.
     """
 
     def __init__(
@@ -150,7 +150,7 @@ class CentredGram(LinearOperator):
         n_passes: int = 1,
         n_vectors: int = costs.USUAL_WIDTH,
         kept_bytes: float = 0,
-        keeps_whole: bool = False,
+        held_as: str | None = None,
     ) -> None:
         size = matrix.size
         super().__init__(np.float64, (size, size))
@@ -159,7 +159,7 @@ class CentredGram(LinearOperator):
         self._kernel = matrix.kernel
         self._backend = matrix.backend(n_passes * size**2 / 2)
         self._width = n_vectors
-        self._keeps_whole = keeps_whole
+        self._held_as = held_as
         self.features = KernelFeatures(matrix.kernel, matrix.rows.gather(matrix.runner))
         self.weights = None
         if matrix.rows.weights:
@@ -239,14 +239,17 @@ class CentredGram(LinearOperator):
         return upper
 
     @cached_property
-    def _whole(self) -> Array:
-        return self.upper_triangle()
+    def _times_held(self) -> Callable[[Array], Array]:
+        """The function from V to K V, for a matrix that the driver holds."""
+        if self._held_as == "factor":
+            return factored_product(self._kernel, self.features.points)
+        return partial(symmetric_product, self.upper_triangle())
 
-    def _whole_product(self, vectors: Array, means: Array) -> tuple[Array]:
-        centred = np.zeros((len(vectors), len(means)), self._whole.dtype, order="F")
+    def _held_product(self, vectors: Array, means: Array) -> tuple[Array]:
+        centred = np.zeros((len(vectors), len(means)), order="F")
         centred[:, : vectors.shape[1]] = vectors
         centred -= means
-        return (symmetric_product(self._whole, centred),)
+        return (self._times_held(centred),)
 
     def _product_jobs(self, vectors: Array, means: Array) -> list[Job]:
         runner = self._runner
@@ -323,12 +326,11 @@ class CentredGram(LinearOperator):
     def _matvec(self, vector: Array) -> Array:
         """A product with a small matrix is over so soon that all but its arithmetic must go."""
         is_plain = self.weights is None and self._runner.passes.checkpoint is None
-        if not (self._keeps_whole and is_plain) or self._row_means is None:
+        if not (self._held_as and is_plain) or self._row_means is None:
             return self._matmat(vector.reshape(-1, 1))
         self._runner.passes.count += 1
         size = len(vector)
-        centred = (vector - vector.sum() / size).astype(self._whole.dtype, copy=False)
-        product = symmetric_product(self._whole, centred.reshape(-1, 1))
+        product = self._times_held((vector - vector.sum() / size).reshape(-1, 1))
         product -= product.sum() / size
         return product
 
@@ -339,9 +341,9 @@ class CentredGram(LinearOperator):
 
         passes = self._runner.passes
         label = f"kernel pass {passes.count + 1}"
-        if self._keeps_whole:
+        if self._held_as:
             inputs = self._kernel.dtype.name, given, len(means)
-            (product,) = passes.run(label, inputs, lambda: self._whole_product(vectors, means))
+            (product,) = passes.run(label, inputs, lambda: self._held_product(vectors, means))
         else:
             product = self._tiled_product(vectors, means, passes, label, given)
 

@@ -1,15 +1,17 @@
-"""A Gram matrix that is held as one array, of which only the upper triangle is ever written."""
+"""A Gram matrix that is held whole: as the upper triangle of one array, or as its factor."""
 
+from collections.abc import Callable
 from itertools import cycle
 
 import numpy as np
 from scipy.linalg import blas
 
-from ..data.arrays import FLOAT32, FLOAT64, Array, Matrix
+from ..data.arrays import FLOAT32, FLOAT64, Array, Matrix, unit_rows
 from ..parallel import costs
 from ..parallel.jobs import job
 from ..parallel.spans import even_spans, extent
 from .matrix import KernelMatrix
+from .scaled_kernel import ScaledKernel
 
 # A tile with this edge stays in the second-level cache while numpy sweeps it.
 _EDGE = 256
@@ -60,6 +62,7 @@ def filled_in_place(matrix: KernelMatrix, points: Matrix) -> Array:
 def symmetric_product(upper: Array, vectors: Array) -> Array:
     """K @ vectors in float64, given K's upper triangle. It reads half as much as `@` would."""
     symv, symm = _BLAS[upper.dtype]
+    vectors = vectors.astype(upper.dtype, copy=False)
     # BLAS reads the transpose in place, and there the triangle is the lower one.
     if vectors.shape[1] >= _LEAST_BLOCK:
         return symm(1.0, upper.T, vectors, lower=True).astype(FLOAT64, copy=False)
@@ -67,3 +70,12 @@ def symmetric_product(upper: Array, vectors: Array) -> Array:
     for column in range(vectors.shape[1]):
         product[:, column] = symv(1.0, upper.T, vectors[:, column], lower=True)
     return product
+
+
+def factored_product(kernel: ScaledKernel, points: Matrix) -> Callable[[Array], Array]:
+    """The function V ↦ P (Pᵀ V), for the linear or cosine kernel, whose Gram matrix is P Pᵀ."""
+    factor = kernel.scaling(points)
+    if kernel.base.is_cosine:
+        factor = unit_rows(factor)
+    transposed = factor.T
+    return lambda vectors: factor @ (transposed @ vectors)

@@ -23,6 +23,8 @@ NUMPY_VALUE_NS = 20
 PYTHON_VALUE_NS = 5000
 # Finding a row's nearest landmarks takes this long for each one, once the distances are known.
 SELECTION_NS = 4
+# scipy multiplies a vector by one stored value of a sparse matrix in this time.
+STORED_VALUE_NS = 1
 READ_BYTE_NS = 1
 # A pass is this many times faster on a GPU than on one core.
 GPU_SPEED_UP = 300

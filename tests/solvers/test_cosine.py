@@ -1,4 +1,4 @@
-"""The cosine kernel as ordinary PCA of unit rows."""
+"""Kernels with explicit features: the cosine as PCA of unit rows, and products of sparse rows."""
 
 import pickle
 
@@ -89,3 +89,17 @@ def test_it_is_exported(X, truth):
 
 def test_every_back_end_gives_the_same_fit(X, truth, device):
     assert_close(cosine(device=device).fit_transform(X), truth.scores, 1e-8)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "cosine"])
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_long_sparse_rows_are_multiplied_as_they_are(kernel, is_weighted):
+    X = sparse.random(700, 900, density=0.02, format="csr", rng=0)
+    new = sparse.random(20, 900, density=0.02, format="csr", rng=1)
+    counts = np.arange(700) % 3 + 1 if is_weighted else np.ones(700, int)
+    truth = Naive(np.repeat(X.toarray(), counts, axis=0), 4, kernel=kernel)
+    fitted = KernelPCA(4, kernel=kernel, random_state=0)
+    scores = fitted.fit_transform(X, sample_weight=counts if is_weighted else None)
+    assert_close(fitted.eigenvalues_, truth.values, 1e-10)
+    assert_close(scores, truth.transform(X.toarray()), 1e-7)
+    assert_close(fitted.transform(new), truth.transform(new.toarray()), 1e-7)

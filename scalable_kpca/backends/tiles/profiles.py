@@ -1,6 +1,6 @@
 """Tiles of the kernels that are a profile of an inner product or of a distance."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -70,6 +70,21 @@ class InnerProductTiles(ProfileTiles):
 
     def pair(self, left: Any, right: Any, out: Any) -> None:
         self.backend.product(left, right, out)
+
+    def products(
+        self,
+        X: Matrix,
+        Y: Matrix,
+        V: Any,
+        U: Any,
+        symmetric: bool = False,
+        kept: Sequence[Any] = (),
+    ) -> tuple[Any, Any]:
+        """With no profile, K V is X (Yᵀ V). For many sparse rows that is far less work."""
+        has_factor = self.kernel.is_linear or self.kernel.is_cosine
+        if has_factor and self.scaling.is_sparse and U is None and X.shape[0] > V.shape[1]:
+            return self.points(X) @ (self.points(Y).T @ V), None
+        return super().products(X, Y, V, U, symmetric, kept)
 
 
 class _Side(NamedTuple):

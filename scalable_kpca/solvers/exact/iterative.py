@@ -28,7 +28,7 @@ def scheduled_gram(problem: Problem) -> CentredGram:
         problem.matrix,
         n_vectors=sizes.block_width,
         kept_bytes=sizes.kept_bytes,
-        keeps_whole=sizes.kept == "matrix",
+        held_as=sizes.kept if sizes.kept in ("matrix", "factor") else None,
     )
 
 

@@ -34,6 +34,9 @@ _SEARCH_VECTORS = 8
 # Reading a kept tile for one vector costs as much as multiplying it by so many.
 _READ_VECTORS = 20
 
+# A stored value of a sparse row takes as long to multiply as so many entries of a kept matrix.
+_ROWS_PER_STORED_VALUE = 8
+
 # Block Lanczos needs so many blocks of vectors: for its smallest basis, and to work in.
 _LEAST_BASIS_BLOCKS = 2
 _WORK_BLOCKS = 7
@@ -89,7 +92,7 @@ def plan_dense(work: Workload) -> Plan:
     schedule = basic_schedule(work, "exact", back_end(work, work.n_pairs))
     schedule = replace(schedule, in_child_process=forecasts.needs_interrupting(eigh_ns))
     schedule = replace(schedule, dense_method="bisection")
-    dividing_bytes = work.n_rows * work.n_components * precision(work).itemsize
+    dividing_bytes: float = work.n_rows * work.n_components * precision(work).itemsize
     dividing_bytes += _DIVIDING_MATRICES * matrix_bytes + forecasts.gathered_bytes(work)
     wants_many = work.n_components >= _DIVIDING_SHARE * work.n_rows
     if wants_many and 1 < work.n_rows <= _MOST_DIVIDED_ROWS and dividing_bytes <= work.spare_bytes:
@@ -99,12 +102,27 @@ def plan_dense(work: Workload) -> Plan:
     return Plan("exact", memory, 1, nanoseconds, schedule=schedule)
 
 
+def has_sparse_factor(work: Workload) -> bool:
+    """Whether the Gram matrix is P Pᵀ for sparse rows P, which multiply far faster than it does."""
+    is_product = work.kernel.is_linear or work.kernel.is_cosine
+    is_thin = _ROWS_PER_STORED_VALUE * work.row_values < work.n_rows
+    return is_product and work.is_sparse and is_thin and not work.has_device
+
+
 def plan_lanczos(work: Workload) -> Plan:
     count = work.n_components
     n_basis = min(work.n_rows, max(2 * count + 1, _LEAST_ARPACK_BASIS))
     n_vectors = 2 * n_basis + _POLISH_COPIES * (count + _SEARCH_VECTORS)
     memory = forecasts.vector_bytes(work.n_rows, n_vectors) + forecasts.gathered_bytes(work)
     n_passes = _LEAST_ARPACK_PASSES + 2 * count
+    most_iterations = work.max_iter or DEFAULT_MAX_ITER
+
+    factor_bytes = int(forecasts.points_bytes(work.n_rows, work.row_bytes))
+    if has_sparse_factor(work) and memory + factor_bytes <= work.spare_bytes:
+        sizes = KrylovSchedule(1, n_basis, most_iterations, "factor", factor_bytes)
+        schedule = replace(basic_schedule(work, "lanczos", "numpy"), krylov=sizes)
+        nanoseconds = n_passes * forecasts.sparse_product_ns(work)
+        return Plan("lanczos", memory + factor_bytes, n_passes, nanoseconds, schedule=schedule)
 
     # It takes so many passes that it keeps all that it can.
     kept, kept_bytes = _what_to_keep(work, work.spare_bytes - memory)
@@ -113,7 +131,7 @@ def plan_lanczos(work: Workload) -> Plan:
     n_evaluations = 1 if kept_bytes >= _triangle_bytes(work) else n_passes
     n_values = n_evaluations * work.n_pairs
     nanoseconds = forecasts.pass_ns(work, n_values, _READ_VECTORS * n_passes / n_evaluations)
-    sizes = KrylovSchedule(1, n_basis, work.max_iter or DEFAULT_MAX_ITER, kept, kept_bytes)
+    sizes = KrylovSchedule(1, n_basis, most_iterations, kept, kept_bytes)
     schedule = replace(basic_schedule(work, "lanczos", back_end(work, n_values)), krylov=sizes)
     return Plan("lanczos", memory, n_passes, nanoseconds, schedule=schedule)
 

@@ -35,6 +35,11 @@ def pca_ns(work: Workload) -> float:
     return costs.scatter_ns(work.n_rows, width) + 2 * costs.eigh_ns(width, width)
 
 
+def sparse_product_ns(work: Workload) -> float:
+    """The time to multiply a vector by the sparse rows, and then by their transpose."""
+    return 2 * costs.STORED_VALUE_NS * work.n_rows * work.row_values
+
+
 def factoring_ns(rank: int) -> float:
     """The time to factor and invert the landmarks' own kernel matrix."""
     return costs.product_ns(rank, rank, rank / 2)

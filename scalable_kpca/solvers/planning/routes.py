@@ -17,7 +17,7 @@ from .exact import (
     suits_pca,
 )
 from .low_rank import has_long_rows, landmark_rule, most_landmarks, plan_low_rank
-from .schedule import LowRankRequest, LowRankSchedule, Plan
+from .schedule import Kept, LowRankRequest, LowRankSchedule, Plan
 from .workload import Workload
 
 # scikit-learn can fit about so many rows, and does so exactly.
@@ -172,10 +172,14 @@ def _is_dense_quickest(work: Workload) -> bool:
     return plan_dense(work).fits(room) or not plan_block_lanczos(work).fits(room)
 
 
-def _can_keep_the_matrix(work: Workload) -> bool:
+def _lanczos_can_keep(work: Workload, what: Kept) -> bool:
     plan = plan_lanczos(work)
     assert plan.schedule and plan.schedule.krylov
-    return plan.fits(work.spare_bytes) and plan.schedule.krylov.kept == "matrix"
+    return plan.fits(work.spare_bytes) and plan.schedule.krylov.kept == what
+
+
+def _is_factor_sparse(work: Workload) -> bool:
+    return _lanczos_can_keep(work, "factor")
 
 
 def _is_matrix_small(work: Workload) -> bool:
@@ -184,12 +188,16 @@ def _is_matrix_small(work: Workload) -> bool:
         most_rows //= 2  # The other routes gain more from a tolerance than this one does.
     elif work.n_components >= _MANY_COMPONENTS:
         most_rows *= 2
-    return work.n_rows <= most_rows and _can_keep_the_matrix(work)
+    return work.n_rows <= most_rows and _lanczos_can_keep(work, "matrix")
 
 
 def _is_spectrum_flat(work: Workload) -> bool:
     """A narrow kernel's eigenvalues lie close together, and blocks gain little on those."""
-    return work.is_narrow and work.n_rows <= EXACT_BY_DEFAULT_ROWS and _can_keep_the_matrix(work)
+    return (
+        work.is_narrow
+        and work.n_rows <= EXACT_BY_DEFAULT_ROWS
+        and _lanczos_can_keep(work, "matrix")
+    )
 
 
 def _wants_all_digits(work: Workload) -> bool:
@@ -219,6 +227,7 @@ RULES = (
     Rule(_is_pca, plan_pca, "On few columns, this kernel gives ordinary PCA."),
     Rule(_wants_too_many, _refuse_all_components, "No route finds all components of so many rows."),
     Rule(_is_dense_quickest, plan_dense, "The rows are few, or the components are many."),
+    Rule(_is_factor_sparse, plan_lanczos, "Two products with the sparse rows make a pass."),
     Rule(_is_matrix_small, plan_lanczos, "The whole Gram matrix is small."),
     Rule(_is_spectrum_flat, plan_lanczos, "A narrow kernel needs many cheap passes."),
     Rule(_wants_all_digits, plan_exact, "Every digit is wanted."),

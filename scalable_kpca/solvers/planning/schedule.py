@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 from ...accuracy.tolerances import Tolerances
 
 BackEnd = Literal["numpy", "compiled", "torch"]
-Kept = Literal["nothing", "tiles", "matrix"]
+Kept = Literal["nothing", "tiles", "matrix", "factor"]
 LandmarkChoice = Literal["kmeans", "subspace", "rpcholesky", "uniform", "custom"]
 
 
