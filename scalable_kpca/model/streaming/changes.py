@@ -96,15 +96,15 @@ def check_settings(model: Model, settings: Settings, names: Any) -> None:
         )
 
 
-def check_scales(model: Model, settings: Settings, columns: Moments) -> None:
+def check_scales(model: Model, settings: Settings, columns: Moments, names: Any) -> None:
     """The scaling and gamma stay as they were first taken, so all the rows must still bear them."""
     if not (columns.variance > 0).any():
         return
-    _check_column_scales(model, columns)
+    _check_column_scales(model, columns, names)
     _check_gamma_rules(model, settings, columns)
 
 
-def _check_column_scales(model: Model, columns: Moments) -> None:
+def _check_column_scales(model: Model, columns: Moments, names: Any) -> None:
     scale = model.projection.kernel.scaling.scale
     if scale is None:
         return
@@ -114,9 +114,9 @@ def _check_column_scales(model: Model, columns: Moments) -> None:
     # A column that was constant has been given no scale at all.
     changes[varies & (model.columns.scatter == 0)] = np.inf
     if changes[varies].mean() > _MOST_CHANGE:
-        raise _unlike_column(int(changes.argmax()))
+        raise _unlike_column(int(changes.argmax()), names)
     if ratios.max() > _MOST_GROWTH:
-        raise _unlike_column(int(ratios.argmax()))
+        raise _unlike_column(int(ratios.argmax()), names)
 
 
 def _check_gamma_rules(model: Model, settings: Settings, columns: Moments) -> None:
@@ -134,9 +134,10 @@ def _check_gamma_rules(model: Model, settings: Settings, columns: Moments) -> No
     )
 
 
-def _unlike_column(column: int) -> SettingError:
+def _unlike_column(column: int, names: Any) -> SettingError:
+    name = f"{column} (counting from 0)" if names is None else repr(str(names[column]))
     return SettingError(
-        f"The variance of column {column} (counting from 0) has changed greatly since the first "
+        f"The variance of column {name} has changed greatly since the first "
         "rows, from which standardize=True took its scale. Fit again on all the rows, start from "
         "a random sample, or scale the columns yourself. The model is unchanged."
     )

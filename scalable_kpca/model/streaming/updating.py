@@ -55,7 +55,7 @@ def update_model(
     except WeightlessError:
         return model
     data = _continued(model, rows, runner)
-    check_scales(model, settings, data.columns)
+    check_scales(model, settings, data.columns, rows.column_names)
 
     keeps_axes = model.origin.is_fit if keep_axes == "auto" else bool(keep_axes)
     kept = _with_the_same_columns(model, settings) if keeps_axes else settings
