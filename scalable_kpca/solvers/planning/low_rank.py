@@ -60,6 +60,8 @@ _MOST_SPARE_CANDIDATES = 10_000
 _MOST_FACTOR_ENTRIES = 8_000_000
 # By these pairings, a mean of sparse rows is still near to them.
 _AVERAGED_WHEN_SPARSE = "sqeuclidean", "cosine", "tanimoto"
+# The least-squares fit of an indefinite kernel takes as long as so many Cholesky factors.
+_INDEFINITE_FACTORINGS = 200
 # Landmarks that do not fit in memory are cut by this factor, until they do.
 _SHRINK = 0.9
 
@@ -143,10 +145,13 @@ def has_axis_landmarks(work: Workload) -> bool:
 
 def landmark_rule(work: Workload) -> LandmarkChoice:
     kernel = work.kernel
-    if not kernel.positive_definite:
-        return "uniform"
     if has_axis_landmarks(work):
         return "subspace"
+    # Sparse rows share few columns, so only their means span the linear term of a profile of x·y.
+    if work.is_sparse and kernel.pairing == "dot":
+        return "kmeans"
+    if not kernel.positive_definite:
+        return "uniform"
     # A mean of rows is a good landmark only if the kernel still links it to them.
     if work.is_narrow:
         return "rpcholesky"
@@ -182,7 +187,10 @@ def _landmark_ns(work: Workload, rank: int) -> float:
     correcting = forecasts.pass_ns(work, work.n_rows * rank, 2 * work.n_components)
     if has_axis_landmarks(work):
         choosing += forecasts.pca_ns(work) / 2
-    return choosing + forecasts.factoring_ns(rank) + correcting
+    factoring = forecasts.factoring_ns(rank)
+    if not work.kernel.positive_definite:
+        factoring *= _INDEFINITE_FACTORINGS
+    return choosing + factoring + correcting
 
 
 def _memory(work: Workload, rank: int, rule: LandmarkChoice | None) -> float:
