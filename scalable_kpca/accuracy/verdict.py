@@ -16,7 +16,7 @@ _COSINE_ROUNDING = 1e-14
 # float32 leaves this relative standard error even where every row is sampled.
 _LEAST_STD = 1e-6
 # At least this share of a second-order term is in doubt.
-_LEAST_DOUBT = 0.4
+_LEAST_DOUBT = 0.1
 
 
 @dataclass(frozen=True)
@@ -172,12 +172,13 @@ def second_order_pairs(reference: Reference, margin: float = 0) -> tuple[Array, 
 def second_order_doubts(reference: Reference) -> Array:
     """How far each of those eigenvalues may be off, since `beyond` is only a guess.
 
-    The residuals may lie anywhere up to twice that. The nearer this comes, the more it matters.
+    The residuals may lie at any eigenvalue from 0 to twice that, and this is the spread.
     """
     ritz = reference.values
     values, _ = second_order_pairs(reference)
-    nearness = 2 * reference.beyond / np.maximum(ritz, TINY)
-    return (values - ritz) * np.clip(nearness, _LEAST_DOUBT, 1)
+    least_gap = np.maximum(ritz - 2 * reference.beyond, reference.beyond / 2) + TINY
+    shares = reference.beyond / least_gap / np.sqrt(3)
+    return (values - ritz) * np.clip(shares, _LEAST_DOUBT, 1)
 
 
 def _true_pairs(reference: Reference, margin: float) -> _TruePairs:
