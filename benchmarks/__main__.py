@@ -6,6 +6,8 @@ from importlib import import_module
 from pathlib import Path
 
 SUITES = (
+    "grid",
+    "large",
     "speed",
     "million",
     "cluster",
@@ -14,13 +16,14 @@ SUITES = (
     "published",
     "uses",
     "analysis",
+    "features",
     "diffusion",
     "production",
     "extending",
     "gpu",
     "calibration",
 )
-NEED_DATA = {"speed", "calibration", "published", "uses", "analysis", "diffusion"}
+NEED_DATA = {"speed", "calibration", "published", "uses", "analysis", "features", "diffusion"}
 
 
 def main():

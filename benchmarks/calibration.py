@@ -10,6 +10,7 @@ from scipy.stats import binom
 
 from scalable_kpca import KernelPCA, KernelPCAWarning
 from scalable_kpca.analysis.measures import eigenvalue_error, score_errors
+from scalable_kpca.kernels import RBF, Laplacian, Matern, Polynomial
 from scalable_kpca.solvers import Nystrom, RandomFourier
 
 from . import datasets
@@ -21,49 +22,54 @@ ERRORS = list(TOLERANCES.values())
 _MANY = 60  # components, from which the tightest tolerances are exact fits
 
 
-def _settings(k):
+def _settings(kernel, k):
     few, many = max(120, 4 * k), max(480, 10 * k)
-    named = Nystrom(few), Nystrom(many), Nystrom(few, correct=False), RandomFourier(max(400, many))
+    named = [Nystrom(few), Nystrom(many), Nystrom(few, correct=False)]
+    if kernel.frequencies:
+        named.append(RandomFourier(max(400, many)))
     asked = [("tol", 1e-2), ("tol", 1e-3), ("score_tol", 1e-1), ("variance_tol", 1e-3)]
     asked += [("tol", 1e-4), ("score_tol", 1e-2)] if k < _MANY else [("variance_tol", 1e-2)]
     return [*(("solver", each) for each in named), *asked]
 
 
 def _problems(options):
-    """The name, the rows, the gammas to try, and the number of components."""
+    """The name, the rows, the kernels to try, and the number of components."""
     if options.quick:
-        yield "mixture", datasets.mixture(6000, 6), [1 / 6], 10
+        yield "mixture", datasets.mixture(6000, 6), [RBF(1 / 6)], 10
         return
     usps, casp = datasets.stored(options.data, "usps"), datasets.casp(options.data)
     digits = datasets.standardised(np.vstack([usps["X_train"], usps["X_test"]]))
-    flights, tokens = datasets.flights()[:50_000], datasets.token_embeddings("MiniLM")[:15_000]
-    yield "flights", flights, np.array([0.1, 1, 5]) / 9, 10
-    yield "CASP", casp, np.array([0.1, 1, 5]) / 9, 10
-    yield "heavy tails", datasets.heavy_tails(40_000, 8), np.array([0.1, 1]) / 8, 10
-    yield "USPS", digits, np.array([0.1, 1]) / 256, 10
-    yield "Fashion-MNIST", datasets.fashion()[:15_000].astype(np.float32), [1 / 784], 10
-    yield "sparse documents", datasets.documents(10_000), [0.5], 10
-    yield "GPT-2", datasets.token_embeddings("GPT-2")[:20_000], [1 / 768], 10
-    yield "MiniLM", tokens, np.array([0.5, 1.5]) / 384, 10
-    yield "MiniLM, 60 components", tokens, [1 / 384], 60
-    yield "flights, 60 components", flights[:25_000], [1 / 9], 60
-    yield "CASP, 100 components", casp[:20_000], [0.5], 100
+    flights, tokens = datasets.flights()[:40_000], datasets.token_embeddings("MiniLM")[:12_000]
+    fashion = datasets.fashion()[:10_000].astype(np.float32)
+    yield "flights", flights, [RBF(0.1 / 9), RBF(1 / 9), RBF(5 / 9)], 10
+    yield "CASP", casp[:30_000], [RBF(1 / 9), RBF(5 / 9)], 10
+    yield "heavy tails", datasets.heavy_tails(30_000, 8), [RBF(0.1 / 8), RBF(1 / 8)], 10
+    yield "tables, other kernels", flights[:20_000], [Laplacian(), Matern(), Polynomial()], 10
+    yield "USPS", digits, [RBF(0.1 / 256), RBF(1 / 256)], 10
+    yield "Fashion-MNIST", fashion, [RBF()], 10
+    yield "sparse documents", datasets.documents(8000), [RBF(0.5)], 10
+    yield "GPT-2", datasets.token_embeddings("GPT-2")[:12_000], [RBF()], 10
+    yield "MiniLM", tokens, [RBF(0.5 / 384), RBF(1.5 / 384)], 10
+    yield "MiniLM, other kernels", tokens, [Matern(), Matern(nu=0.5), Polynomial(degree=2)], 10
+    yield "MiniLM, 60 components", tokens, [RBF()], 60
+    yield "flights, 60 components", flights[:20_000], [RBF()], 60
+    yield "CASP, 100 components", casp[:15_000], [RBF(0.5)], 100
 
 
 def _runs(options):
     warnings.simplefilter("ignore", KernelPCAWarning)
-    for name, X, gammas, k in _problems(options):
-        for gamma in gammas:
-            for run in _runs_on(X, gamma, k, range(1 if options.quick else 3)):
+    for name, X, kernels, k in _problems(options):
+        for kernel in kernels:
+            for run in _runs_on(X, kernel, k, range(1 if options.quick else 2)):
                 yield {"data": name} | run
-            print(name, f"{gamma:.3g}", flush=True)
+            print(name, kernel, flush=True)
 
 
-def _runs_on(X, gamma, k, seeds):
-    estimator = partial(KernelPCA, kernel="rbf", gamma=gamma)
+def _runs_on(X, kernel, k, seeds):
+    estimator = partial(KernelPCA, kernel=kernel)
     exact = estimator(k + 2, solver="block_lanczos", tol=1e-9, score_tol=1e-5, random_state=0)
     truth, values = exact.fit_transform(X.astype(float)), exact.eigenvalues_
-    for (option, value), seed in product(_settings(k), seeds):
+    for (option, value), seed in product(_settings(kernel, k), seeds):
         scores = (fitted := estimator(k, random_state=seed, **{option: value})).fit_transform(X)
         is_studied = option == "solver" and not seed
         true = {
@@ -71,7 +77,7 @@ def _runs_on(X, gamma, k, seeds):
             "scores": score_errors(scores, truth, values).max(),
         }
         if is_studied or option == "variance_tol":  # which takes an exact pass
-            true["variance"] = variance_missed(X, gamma, scores, values)
+            true["variance"] = variance_missed(X, kernel, scores, values)
         if is_studied:
             found = fitted.estimate_error(X)
             said = found.eigenvalue_error.max(), found.score_error.max(), found.variance_error
@@ -101,7 +107,7 @@ def _plot(runs, path):
 
     figure, axes = plt.subplots(1, 2, figsize=(10, 4.2), layout="constrained")
     for ax in axes:
-        ax.set_prop_cycle(color=plt.colormaps["Paired"].colors)
+        ax.set_prop_cycle(color=plt.colormaps["tab20"].colors)
     for place, (ax, column) in enumerate(zip(axes, ("eigenvalues", "scores"), strict=True)):
         ends = np.array([runs[column].min() / 2, runs[column].max() * 2])
         ax.fill_between(ends, ends / 2, ends * 2, color="0.9", label="within 2x")

@@ -3,9 +3,17 @@
 import numpy as np
 from sklearn import decomposition
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.metrics.pairwise import laplacian_kernel
+from sklearn.gaussian_process.kernels import Matern
+from sklearn.metrics.pairwise import chi2_kernel, laplacian_kernel
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
+
+# Their dense solver has a chance only up to so many rows, or so many for each component.
+_DENSE_ROWS = 1000
+_DENSE_ROWS_PER_COMPONENT = 25
+# With more rows, their randomized solver and a single thread are too slow to be worth a try.
+_RANDOMIZED_ROWS = 5000
+_SERIAL_ROWS = 20_000
 
 
 def their_exact(*names, n_jobs=(None,), k=10, **options):
@@ -18,13 +26,39 @@ def their_exact(*names, n_jobs=(None,), k=10, **options):
     }
 
 
-def their_arpack(tol, n_jobs, **kernel):
-    if kernel.get("kernel") != "laplacian":
-        return their_exact("arpack", n_jobs=n_jobs, tol=tol, **kernel)
-    # Their KernelPCA does not take this kernel by name.
-    gram = FunctionTransformer(laplacian_kernel, kw_args={"gamma": kernel.get("gamma")})
-    solver = their_exact("arpack", tol=tol, kernel="precomputed")["arpack"]
-    return {"arpack, precomputed": make_pipeline(gram, solver)}
+def _tanimoto_kernel(X, gamma):
+    both = (X @ X.T).toarray()
+    sizes = both.diagonal()
+    return both / (sizes[:, None] + sizes - both)
+
+
+def _matern_kernel(X, gamma):
+    return Matern((2 * gamma) ** -0.5)(X)
+
+
+# Their KernelPCA does not take these kernels by name.
+_GRAM_FUNCTIONS = {
+    "laplacian": laplacian_kernel,
+    "chi2": chi2_kernel,
+    "matern": _matern_kernel,
+    "tanimoto": _tanimoto_kernel,
+}
+
+
+def their_settings(n_rows, n_columns, k, kernel, gamma):
+    """Every setting of their `KernelPCA` that could be the quickest for an exact fit."""
+    names = ["arpack"] if k else []
+    if not k or n_rows <= max(_DENSE_ROWS, _DENSE_ROWS_PER_COMPONENT * k):
+        names.append("dense")
+    if k and n_rows <= _RANDOMIZED_ROWS:
+        names.append("randomized")
+    if kernel not in _GRAM_FUNCTIONS:
+        n_jobs = (-1,) if n_rows > _SERIAL_ROWS else (None, -1)
+        options = {"kernel": kernel, "gamma": gamma, "random_state": 0}
+        return their_exact(*names, n_jobs=n_jobs, k=k, **options)
+    gram = FunctionTransformer(_GRAM_FUNCTIONS[kernel], kw_args={"gamma": gamma or 1 / n_columns})
+    solvers = their_exact(*names, k=k, kernel="precomputed", copy_X=False, random_state=0)
+    return {f"{name}, precomputed": make_pipeline(gram, each) for name, each in solvers.items()}
 
 
 def their_approximate(features, k=10):

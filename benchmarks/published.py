@@ -55,4 +55,4 @@ def run(folder, options):
             [label, f"{published}%", *(f"{error:.1f}%" for error in errors), "no such kernel"]
         )
     header = ["experiment", "published", "`exact`", "`nystrom`", "`fourier`"]
-    publish("examples.md", "published", table(header, rows), quick=options.quick)
+    publish("performance.md", "published", table(header, rows), quick=options.quick)

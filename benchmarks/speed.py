@@ -6,17 +6,17 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from sklearn.gaussian_process.kernels import Matern
 from sklearn.kernel_approximation import Nystroem, RBFSampler
 
 from scalable_kpca import KernelPCA
 from scalable_kpca.analysis.measures import score_errors
+from scalable_kpca.kernels import RBF
 from scalable_kpca.solvers import Nystrom
 
 from . import datasets
 from .ladders import plot_ladders
 from .one_pass import time_and_limit
-from .peers import TanimotoNystroem, their_approximate, their_arpack, their_exact
+from .peers import TanimotoNystroem, their_approximate, their_exact
 from .publish import machine, picture_path, publish, table
 from .trial import fastest, isolated, measure, seconds_of
 from .variance import variance_missed
@@ -102,29 +102,11 @@ class Speed:
         if not self.quick:
             print(*cells, sep=" | ", flush=True)
 
-    def small(self):
-        path, seeds = self.file(self.flights[:1000]), range(1 if self.quick else 21)
-        tried = {
-            name: measure(each, path, seeds)
-            for name, each in their_exact("dense", "arpack").items()
-        }
-        peer = min(tried.items(), key=lambda item: item[1].seconds)
-        mine, truth = self.measure(ours(), path, seeds), tried["dense"].eigenvalues[0]
-        self.add("exact", "default call, 1,000 flights", mine, peer, 1e-8, truth)
-
-    def dense(self):
-        path = self.file(self.flights[:3000])
-        peer = fastest(their_exact("dense"), path, self.seeds)
-        mine = self.measure(ours("exact"), path, warm_rows=500)
-        self.add("exact", "`exact`, 3,000 flights", mine, peer, 1e-8)
-
-    def _against_arpack(
-        self, work, X, dtype=float, seeds=None, theirs=(), jobs=(None, -1), **kernel
-    ):
+    def _against_arpack(self, work, X, dtype=float):
         """Both sides stop at the same `tol`. ARPACK's is on residuals, so it is the reference."""
         path, tol = self.file(X, dtype), 1e-8 if dtype is float else 1e-5
-        peer = fastest(their_arpack(tol, jobs, **kernel | dict(theirs)), path, seeds or self.seeds)
-        mine = self.measure(ours("block_lanczos", tol=tol, **kernel), path)
+        peer = fastest(their_exact("arpack", n_jobs=(None, -1), tol=tol), path, self.seeds)
+        mine = self.measure(ours("block_lanczos", tol=tol), path)
         self.add("exact", f"{work}, `tol={tol:.0e}`".replace("e-0", "e-"), mine, peer, tol)
         return peer
 
@@ -134,22 +116,6 @@ class Speed:
         mine = self.measure(ours("lanczos", tol=1e-8, memory_limit="200MB"), self.file(X), [0])
         self.add("exact", "`lanczos` in 200 MB, the same", mine, peer, 1e-8)
         self._against_arpack("`block_lanczos`, float32", X, np.float32)
-        once = {"seeds": [0], "jobs": (-1,)}
-        self._against_arpack("Laplacian kernel", X, kernel="laplacian", **once)
-        self._against_arpack(
-            "Matérn kernel", X, kernel="matern", theirs={"kernel": Matern(4.5**0.5)}, **once
-        )
-        self._against_arpack("cubic kernel", X, kernel="poly", **once)
-        self._against_arpack("20,000 Fashion-MNIST", self.fashion[:20_000], jobs=(-1,))
-        documents = datasets.documents(1600 if self.quick else 12_000)
-        self._against_arpack("12,000 x 5,000 sparse", documents, gamma=0.5, **once)
-        self._against_arpack(
-            "6,000 of those, Laplacian kernel",
-            documents[:6000],
-            kernel="laplacian",
-            gamma=0.1,
-            **once,
-        )
 
     @cached_property
     def all_flights(self):
@@ -219,20 +185,14 @@ class Speed:
         self.add("approximate", "`fourier`, 1,000 features", mine, peer, 0.3, truth)
 
     def wide(self):
+        """Only for the picture, since the suite `large` has these fits in its table."""
         path = self.file(self.fashion, np.float32)
         truth = self.truth(self.fashion, datasets.FASHION_EIGENVALUES)
-        peer = fastest(their_approximate(Nystroem(n_components=self.rank)), path, self.seeds)
-        mine = self.measure(ours(), path)
-        work = "**default call**, all Fashion-MNIST, float32"
-        self.add("approximate", work, mine, peer, 1e-3, truth)
-        self._ladder("Fashion-MNIST", path, truth, [100, 400], mine, peer[1])
-
-    def embeddings(self):
-        X = self.fashion if self.quick else datasets.token_embeddings("GPT-2")
-        path, truth = self.file(X, np.float32), self.truth(X, datasets.GPT2_EIGENVALUES)
-        peer = fastest(their_approximate(Nystroem(n_components=self.rank)), path, self.seeds)
-        work = "**default call**, GPT-2's token embeddings, float32"
-        self.add("approximate", work, self.measure(ours(), path), peer, 1e-3, truth)
+        pipeline = their_approximate(Nystroem(n_components=self.rank))["covariance_eigh"]
+        peer = measure(pipeline, path, [0])
+        self._ladder(
+            "Fashion-MNIST", path, truth, [100, 400], self.measure(ours(), path, [0]), peer
+        )
 
     def many_components(self):
         X, k = (self.flights, 40) if self.quick else (datasets.casp(self.data), 200)
@@ -240,18 +200,14 @@ class Speed:
         truth = ours("block_lanczos", tol=1e-5, **wanted).fit(X).eigenvalues_
         features = Nystroem(gamma=0.5, n_components=self.rank)
         peer = fastest(their_approximate(features, k), path, self.seeds)
-        theirs = variance_missed(X, 0.5, peer[1].scores, truth)
+        theirs = variance_missed(X, RBF(0.5), peer[1].scores, truth)
         calls = {"`variance_tol=1e-2`": (1e-2, self.seeds, 1), "default call": (None, [0], 1e-3)}
         for work, (tol, seeds, limit) in calls.items():
             mine = self.measure(ours(variance_tol=tol, **wanted), path, seeds, warm_rows=None)
-            if (missed := variance_missed(X, 0.5, mine.scores, truth)) > (tol or limit):
+            if (missed := variance_missed(X, RBF(0.5), mine.scores, truth)) > (tol or limit):
                 raise SystemExit(f"Wrong answer: {work} misses {missed} of the variance.")
             remark = f"; variance missed {missed:.0e} (theirs {theirs:.0e})"
             self.add("many", work, mine, peer, limit, truth, remark)
-        X = datasets.mixture(1600 if self.quick else 20_000, 16)
-        self._against_arpack(
-            "200 components of 20,000 x 16, gamma 0.25", X, seeds=[0], jobs=(-1,), k=k, gamma=0.25
-        )
 
     def fingerprints(self):
         path = self.file(datasets.fingerprints(size := 1600 if self.quick else 100_000))
@@ -286,14 +242,11 @@ class Speed:
 
 def run(folder, options):
     speed = Speed(folder, options)
-    speed.small()
-    speed.dense()
     speed.exact()
     speed.approximate()
     speed.cold()
     speed.fourier()
     speed.wide()
-    speed.embeddings()
     speed.many_components()
     speed.fingerprints()
     speed.out_of_core()
