@@ -7,31 +7,34 @@ theme:
 extra_css: [site.css]
 nav:
   - Getting started: index.md
-  - From a table to an answer: analysis.md
-  - Examples: examples.md
-  - Coming from scikit-learn: scikit-learn.md
-  - Kernels: kernels.md
-  - Distances: distances.md
-  - Unrolling curved data: diffusion.md
-  - Choosing gamma: tuning.md
-  - Choosing a solver: solvers.md
-  - Accuracy: accuracy.md
-  - Comparing solvers: comparing.md
-  - De-noising and novelty: denoising-and-novelty.md
-  - The command line: command-line.md
-  - Files: files.md
-  - Clusters: clusters.md
-  - GPUs: gpu.md
-  - Into production: production.md
-  - Performance: performance.md
-  - Your own kernel or solver: extending.md
+  - Tasks:
+      - Draw a picture: pictures.md
+      - Unroll curved data: diffusion.md
+      - Make features for a model: features.md
+      - Place samples by their distances: distances.md
+      - Monitor a process: monitoring.md
+      - Compare approximations: comparing.md
+      - Run a large job: clusters.md
+      - Serve and update a model: production.md
+  - Using it:
+      - Coming from scikit-learn: scikit-learn.md
+      - The command line: command-line.md
+      - Files: files.md
+      - Kernels: kernels.md
+      - Choosing gamma: tuning.md
+      - De-noising: denoising.md
+      - GPUs: gpu.md
+      - Your own kernel or solver: extending.md
+      - Upgrading: changelog.md
   - Reference:
+      - Solvers: solvers.md
+      - Accuracy: accuracy.md
+      - Performance: performance.md
       - API: api.md
       - File formats: formats.md
       - The model file: model-file.md
       - The mathematics: mathematics.md
       - Architecture: architecture.md
-      - Upgrading: changelog.md
 markdown_extensions: [pymdownx.superfences, pymdownx.highlight]
 validation:
   anchors: warn

@@ -29,7 +29,7 @@ def kpca_commands(page):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        for name in ("examples.md", "analysis.md", "comparing.md", "diffusion.md", "monitoring.md"):
+        for name in ("pictures.md", "comparing.md", "diffusion.md", "monitoring.md"):
             run_python(ROOT / "docs" / name)
         for words in kpca_commands(ROOT / "docs" / "monitoring.md"):
             main(words)

@@ -18,7 +18,7 @@ def test_the_code_of_each_page_runs(page, kpca):
     run_python(page)
     plt.close("all")
     for words in kpca_commands(page):
-        if page.name in ("command-line.md", "analysis.md", "files.md", "monitoring.md"):
+        if page.name in ("command-line.md", "pictures.md", "files.md", "monitoring.md"):
             outcome = kpca("", *words)
             assert outcome.status == 0, outcome.err
         else:  # these name the reader's own files and machines
