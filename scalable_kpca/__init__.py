@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from .estimators.pipelines import register_skl2onnx
     from .model.fitted import Report
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 aliases.install()
 
