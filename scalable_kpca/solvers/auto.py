@@ -10,11 +10,11 @@ from .exact.block_lanczos import block_lanczos
 from .exact.dense import dense_eigenpairs
 from .exact.lanczos import lanczos
 from .linear import principal_components
+from .low_rank.first_landmarks import first_landmarks
 from .low_rank.fit import LowRankFit
 from .low_rank.growth import grown_fit
-from .low_rank.nystrom import first_landmarks
-from .planning.exact import plan_dense
-from .planning.routes import plan_auto, plan_exact
+from .planning.exact import plan_dense, plan_exact
+from .planning.routes import plan_auto
 from .planning.schedule import Plan
 from .problem import Problem
 from .solution import Solution

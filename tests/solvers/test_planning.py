@@ -9,7 +9,8 @@ from scalable_kpca.accuracy.tolerances import Tolerances
 from scalable_kpca.data.arrays import FLOAT32
 from scalable_kpca.kernels import RBF, Diffusion, Laplacian, Linear, Polynomial, Sigmoid
 from scalable_kpca.solvers.planning.exact import plan_block_lanczos, plan_lanczos
-from scalable_kpca.solvers.planning.routes import RULES, plan_auto, plan_growth
+from scalable_kpca.solvers.planning.growth import plan_growth
+from scalable_kpca.solvers.planning.routes import RULES, plan_auto
 from scalable_kpca.solvers.planning.workload import Workload
 
 

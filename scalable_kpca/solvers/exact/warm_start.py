@@ -12,8 +12,8 @@ from ..krylov import davidson
 from ..low_rank.approximation import GUESS_TOLERANCE, Approximation
 from ..low_rank.correction.products import diagonal_at
 from ..low_rank.correction.residual import Residual
+from ..low_rank.first_landmarks import chosen_landmarks, rule_named
 from ..low_rank.fit import LowRankFit
-from ..low_rank.nystrom import chosen_landmarks, rule_named
 from ..planning.schedule import StartSchedule
 from ..problem import Problem
 from ..solution import normalised

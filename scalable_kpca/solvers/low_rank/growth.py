@@ -6,7 +6,7 @@ import numpy as np
 
 from ...data.arrays import Matrix, distinct_rows, epsilon, stack
 from ..driver import Steps
-from ..planning.routes import plan_growth, plan_resized
+from ..planning.growth import plan_growth, plan_resized
 from ..problem import Problem
 from .correction.products import diagonal_at
 from .correction.residual import MOST_PIVOTS

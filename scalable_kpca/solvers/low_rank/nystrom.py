@@ -17,45 +17,20 @@ from ..planning.schedule import LowRankRequest, Plan
 from ..problem import Problem
 from ..solution import Solution
 from .approximation import Approximation
-from .fit import low_rank_fit, low_rank_sizes
+from .first_landmarks import chosen_landmarks, rule_named
+from .fit import low_rank_fit
 from .following import widened
 from .growth import grown_fit
-from .kmeans import KMeans
-from .landmarks import LandmarkRule, RPCholesky, Uniform, checked_landmarks
+from .landmarks import LandmarkRule, checked_landmarks
 from .normalization import Landmarks
 from .solver import LowRankSolver
-from .wide import SubspaceKMeans
 
-_RULES: dict[str, type[LandmarkRule]] = {
-    "kmeans": KMeans,
-    "rpcholesky": RPCholesky,
-    "uniform": Uniform,
-    "subspace": SubspaceKMeans,
-}
-# A user may name these rules. Only the planner chooses the other.
+# A user may name these rules. Only the planner chooses landmarks on axes.
 _NAMED_RULES = "kmeans", "rpcholesky", "uniform"
 # An indefinite kernel's first batch must have so many rows for each landmark.
 _ROWS_PER_LANDMARK = 3
 # Fewer landmarks than these are not suggested as a way to save memory.
 _FEWEST_SUGGESTED = 100
-
-
-def rule_named(name: str) -> LandmarkRule:
-    return _RULES[name]()
-
-
-def chosen_landmarks(problem: Problem, rule: LandmarkRule, count: int) -> Landmarks:
-    if count == problem.n_samples:
-        return Landmarks.of(problem, problem.matrix.sample.everything().copy())
-    return Landmarks.of(problem, rule.chosen(problem, rule.candidates(problem, count), count))
-
-
-def first_landmarks(problem: Problem) -> tuple[Landmarks, LandmarkRule]:
-    """The landmarks that the schedule calls for, and the rule that chose them."""
-    sizes = low_rank_sizes(problem)
-    assert sizes.landmark_rule
-    rule = rule_named(sizes.landmark_rule)
-    return chosen_landmarks(problem, rule, sizes.rank), rule
 
 
 class Nystrom(LowRankSolver):

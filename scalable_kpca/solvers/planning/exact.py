@@ -54,6 +54,9 @@ _ALL_DIGITS_PASSES = 6
 # Passes over fewer kernel values are too short for float32 to repay its extra steps.
 _LEAST_FLOAT32_VALUES = 6e7
 
+# Block Lanczos is given at least so many passes before the dense solver takes over.
+_LEAST_PASSES = 20
+
 # The start has 4 √N landmarks, which cost a small part of one pass.
 _START_LANDMARKS_PER_ROOT = 4
 _MOST_START_LANDMARKS = 1000
@@ -172,6 +175,19 @@ def plan_block_lanczos(work: Workload, asked_width: int | None = None) -> Plan:
     nanoseconds += forecasts.OVERHEAD_NS
     schedule = replace(basic_schedule(work, "block_lanczos", chosen), krylov=sizes)
     return Plan("block_lanczos", memory, n_passes, nanoseconds, schedule=schedule)
+
+
+def plan_exact(work: Workload) -> Plan:
+    """Block Lanczos, which gives way to the dense solver once that would have been cheaper."""
+    iterative = plan_block_lanczos(work)
+    dense = plan_dense(work)
+    break_even = int(iterative.passes * dense.nanoseconds / iterative.nanoseconds)
+    if work.max_iter or break_even > DEFAULT_MAX_ITER or not dense.fits(work.spare_bytes):
+        return iterative
+    assert iterative.schedule and iterative.schedule.krylov
+    most = max(break_even, _LEAST_PASSES)
+    sizes = replace(iterative.schedule.krylov, most_iterations=most, dense_fallback=True)
+    return iterative._replace(schedule=replace(iterative.schedule, krylov=sizes))
 
 
 def plan_start(work: Workload, width: int, n_preconditioning: int) -> StartSchedule:
