@@ -17,7 +17,7 @@ from scalable_kpca.io.options import ReadOptions
 from scalable_kpca.io.reading import open_dataset
 from scalable_kpca.io.signatures import FileSignature
 from scalable_kpca.io.writing.spool import Summary, spooled
-from scalable_kpca.model.fitting.finishing.signs import extremes_of, merge_extremes
+from scalable_kpca.model.fitting.finishing.training_scores import extremes_of, merge_extremes
 from scalable_kpca.operators.covariance import scatter_product
 from scalable_kpca.operators.matrix import KernelMatrix
 from scalable_kpca.parallel.runner import Runner

@@ -311,8 +311,8 @@ class CompiledBackend(Backend):
         if tiles.scaling.is_sparse or n_vectors > MOST_VECTORS:
             return None
         pairing = "product" if tiles.by_product else tiles.kernel.pairing
-        is_wide = tiles.by_product and n_columns > costs.FUSED_COLUMNS
-        if is_wide or pairing == "chi2" or not _can_emit(tiles.formula):
+        is_too_long = tiles.by_product and n_columns > costs.FUSED_COLUMNS
+        if is_too_long or pairing == "chi2" or not _can_emit(tiles.formula):
             return None
         spec = ";".join([str(self._n_bytes), pairing, *tiles.formula.steps])
         return FusedTiles(tiles, _fused_loop(spec), self._n_bytes)

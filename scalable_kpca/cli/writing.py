@@ -14,7 +14,7 @@ from ..io.dataset import Dataset
 from ..io.writing.scores import Columns, Destination, write_output
 from ..io.writing.spool import Spool, Summary, spooled
 from ..model.fitting.description import output_dtype
-from ..model.fitting.finishing.signs import extremes_of, merge_extremes, signs_from
+from ..model.fitting.finishing.training_scores import extremes_of, merge_extremes, signs_from
 from ..operators.mapping import RowMap
 from ..operators.projection import Projection
 from ..parallel.checkpoint import make_folder

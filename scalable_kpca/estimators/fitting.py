@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from ..data.inputs import as_pandas, as_rows
 from ..data.rows import Rows
 from ..model.encoding import Encoding
-from ..model.fitting.finishing.signs import Scoring
+from ..model.fitting.finishing.training_scores import ScoreRequest
 from ..model.fitting.fit import Fit, fit_model
 from ..model.streaming.updating import update_model
 from ..parallel.threads import blas_threads
@@ -24,7 +24,7 @@ _UPDATE_LOCKS: WeakKeyDictionary[object, threading.Lock] = WeakKeyDictionary()
 
 
 def fit_estimator(
-    estimator: BaseEstimator, X: Any, sample_weight: Any, *, with_scores: Scoring
+    estimator: BaseEstimator, X: Any, sample_weight: Any, *, with_scores: ScoreRequest
 ) -> tuple[Fit, Rows]:
     """Fit in place. Returns the fit, with any training scores, and the rows that it read."""
     settings = settings_of(estimator)

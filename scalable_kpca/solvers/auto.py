@@ -13,7 +13,7 @@ from .linear import principal_components
 from .low_rank.first_landmarks import first_landmarks
 from .low_rank.fit import LowRankFit
 from .low_rank.growth import grown_fit
-from .planning.exact import plan_dense, plan_exact
+from .planning.exact import plan_block_or_dense, plan_dense
 from .planning.routes import plan_auto
 from .planning.schedule import Plan
 from .problem import Problem
@@ -78,7 +78,7 @@ def _approximate(problem: Problem) -> Steps[Solution]:
     fit = yield from grown_fit(problem, landmarks, rule)
     if fit.meets(problem) or not problem.schedule.low_rank.exact_fallback:
         return replace(fit.solution(problem), solver="nystrom")
-    return (yield from _iterate(problem.following(plan_exact(problem.workload)), fit))
+    return (yield from _iterate(problem.with_plan(plan_block_or_dense(problem.workload)), fit))
 
 
 def _iterate(problem: Problem, earlier: LowRankFit | None = None) -> Steps[Solution]:
@@ -87,5 +87,5 @@ def _iterate(problem: Problem, earlier: LowRankFit | None = None) -> Steps[Solut
     solution = yield from block_lanczos(problem, earlier)
     if solution.converged or not problem.schedule.krylov.dense_fallback:
         return replace(solution, solver="block_lanczos")
-    solution = dense_eigenpairs(problem.following(plan_dense(problem.workload)))
+    solution = dense_eigenpairs(problem.with_plan(plan_dense(problem.workload)))
     return replace(solution, solver="exact")

@@ -60,7 +60,7 @@ class Solver(BaseEstimator, ABC):
         """
         if problem.planned_by is self:
             return problem
-        return problem.following(self.plan(problem), self)
+        return problem.with_plan(self.plan(problem), self)
 
     def shortcut(self, problem: Problem) -> str:
         """What to tell a user who is kept waiting, if a setting would be much quicker."""

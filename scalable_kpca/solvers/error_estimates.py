@@ -33,7 +33,7 @@ def errors_of_scores(
     rank = approximation.features.rank
     has_landmarks = approximation.features.landmarks is not None
     request = LowRankRequest("estimate", rank, "auto", sample_passes, sample_passes, has_landmarks)
-    problem = problem.following(plan_low_rank(problem.workload, request))
+    problem = problem.with_plan(plan_low_rank(problem.workload, request))
     problem = replace(problem, tol=_TIGHT_TOL)
     fit = drive(low_rank_fit(problem, approximation), problem)
     sample = fit.diagnosis.sample

@@ -122,7 +122,7 @@ class Problem:
             centring_cancels=self.centring_cancels,
         )
 
-    def following(self, plan: Plan, planned_by: object = None) -> "Problem":
+    def with_plan(self, plan: Plan, planned_by: object = None) -> "Problem":
         """This problem with a plan's schedule in force: its precision, back end and tolerances."""
         schedule = plan.schedule or basic_schedule(self.workload, plan.solver, None)
         compiles = None if schedule.back_end is None else schedule.back_end == "compiled"

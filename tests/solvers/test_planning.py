@@ -109,7 +109,7 @@ def test_float32_is_kept_unless_it_has_too_few_digits(options, precision):
         ({"kernel": Sigmoid()}, "uniform"),
         ({"sparse_row_values": 5}, "kmeans"),
         ({"sparse_row_values": 5, "kernel": Laplacian()}, "rpcholesky"),
-        ({"n_columns": 768, "is_wide": True}, "subspace"),
+        ({"n_columns": 768, "is_wide": True}, "axes"),
     ],
     ids=str,
 )

@@ -17,7 +17,7 @@ from ...estimators.state import keep_encoding, model_of
 from ...estimators.validation import recorded_names
 from ...io.dataset import Dataset
 from ...kernels.names import kernel_name
-from ...model.fitting.finishing.signs import Scoring
+from ...model.fitting.finishing.training_scores import ScoreRequest
 from ...model.fitting.fit import plan_fit
 from ...parallel import costs
 from ...parallel.memory import format_size, limit_for
@@ -190,7 +190,7 @@ def _fit(
             note("The rows form a time series, so blocks were held out in turn to set the limit.")
         return fitted, None, Sample(rows, runner, args.seed)
 
-    with_scores: Scoring = False
+    with_scores: ScoreRequest = False
     if writer:
         with_scores = partial(writer.signs_from_scores, dataset=dataset, runner=runner)
     fit, _ = fit_estimator(estimator, rows, dataset.weights(runner), with_scores=with_scores)

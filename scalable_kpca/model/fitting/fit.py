@@ -12,7 +12,7 @@ from ...storage.locations import Location
 from ..fitted import Model
 from .description import Description, describe
 from .finishing.finish import finish
-from .finishing.signs import Scoring
+from .finishing.training_scores import ScoreRequest
 from .probe import pose
 from .settings import Settings
 from .solving import first_attempt, solve
@@ -30,7 +30,7 @@ def fit_model(
     weights: Rows | None,
     runner: Runner,
     checkpoint: Location | None,
-    with_scores: Scoring,
+    with_scores: ScoreRequest,
 ) -> Fit:
     data = describe(settings, rows, runner, checkpoint, weights)
     problem = pose(settings, data)

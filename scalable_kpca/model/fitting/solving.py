@@ -62,7 +62,7 @@ def first_attempt(settings: Settings, problem: Problem) -> Problem:
 def _planned(solver: Solver, problem: Problem) -> Problem:
     """The problem with its schedule. A fit that has no room in memory is refused here."""
     plan = checked_plan(solver, problem)
-    problem = problem.following(plan, solver)
+    problem = problem.with_plan(plan, solver)
     runner = problem.matrix.runner
     if runner.wait:
         runner.wait.advice = solver.shortcut(problem)

@@ -93,7 +93,7 @@ def _first_batch(settings: Settings, rows: Rows, weights: Rows | None, runner: R
     problem = pose(settings, data)
     solver = streaming_solver(settings.solver, problem, settings.count or 0, rank=0)
     settings = replace(settings, solver=solver)
-    problem = problem.following(checked_plan(solver, problem), solver)
+    problem = problem.with_plan(checked_plan(solver, problem), solver)
     stream = Stream.of(problem, solver.start_stream(problem))
     solution, trace = solved(Added(stream, has_drifted=False), settings)
     return finish_stream(settings, data, Solved(problem, solution, trace), stream)

@@ -5,13 +5,13 @@ from .fit import low_rank_sizes
 from .kmeans import KMeans
 from .landmarks import LandmarkRule, RPCholesky, Uniform
 from .normalization import Landmarks
-from .wide import SubspaceKMeans
+from .wide import AxesAndCentres
 
 _RULES: dict[str, type[LandmarkRule]] = {
     "kmeans": KMeans,
     "rpcholesky": RPCholesky,
     "uniform": Uniform,
-    "subspace": SubspaceKMeans,
+    "axes": AxesAndCentres,
 }
 
 

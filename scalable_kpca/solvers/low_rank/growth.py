@@ -89,13 +89,13 @@ def _larger(
         return None
     rows = _all_distinct_rows(problem, fit)
     if rows is not None and sizes.rank < rows.shape[0] <= min(n_needed, sizes.most_rank):
-        problem = problem.following(plan_resized(problem.workload, sizes, rows.shape[0]))
+        problem = problem.with_plan(plan_resized(problem.workload, sizes, rows.shape[0]))
         return problem, Landmarks.of(problem, rows)
     _, n_distinct = problem.matrix.sample.distinct
     plan = plan_growth(problem.workload, sizes, n_needed, n_distinct)
     if plan is None:
         return None
-    problem = problem.following(plan)
+    problem = problem.with_plan(plan)
     return problem, _filled(problem, fit, rule) or fit.approximation
 
 

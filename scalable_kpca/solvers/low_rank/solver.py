@@ -52,7 +52,7 @@ class LowRankSolver(StepwiseSolver):
         sizes = problem.schedule.low_rank if problem.schedule else None
         if sizes is None or sizes.rank != rank:  # A subclass need not have forecast its size.
             request = replace(self.request(problem), rank=rank)
-            problem = problem.following(plan_low_rank(problem.workload, request), self)
+            problem = problem.with_plan(plan_low_rank(problem.workload, request), self)
         if problem.wants_all:
             return (yield from all_components(problem, approximation))
         fit = yield from low_rank_fit(problem, approximation)

@@ -22,20 +22,20 @@ _AXIS_REACH = 0.03
 _LEAST_AXES = 8
 
 
-class SubspaceKMeans(LandmarkRule):
+class AxesAndCentres(LandmarkRule):
     """A landmark on each leading axis of the kernel's linear term, and centres among the first.
 
     The landmarks on the axes lie close to the origin, so they span the linear term along them.
     The centres span most of the next term. A plain mean of a few such rows is mostly noise.
     """
 
-    kind = "subspace"
+    kind = "axes"
 
     def __init__(self, n_known: int = 0) -> None:
         self.n_known = n_known
 
     def beside(self, n_known: int) -> LandmarkRule:
-        return SubspaceKMeans(n_known)
+        return AxesAndCentres(n_known)
 
     def choose(self, problem: Problem, candidates: Matrix, count: int) -> Matrix:
         width = problem.n_features

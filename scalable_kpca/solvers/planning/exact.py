@@ -177,7 +177,7 @@ def plan_block_lanczos(work: Workload, asked_width: int | None = None) -> Plan:
     return Plan("block_lanczos", memory, n_passes, nanoseconds, schedule=schedule)
 
 
-def plan_exact(work: Workload) -> Plan:
+def plan_block_or_dense(work: Workload) -> Plan:
     """Block Lanczos, which gives way to the dense solver once that would have been cheaper."""
     iterative = plan_block_lanczos(work)
     dense = plan_dense(work)

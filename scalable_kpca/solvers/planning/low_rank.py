@@ -146,7 +146,7 @@ def has_axis_landmarks(work: Workload) -> bool:
 def landmark_rule(work: Workload) -> LandmarkChoice:
     kernel = work.kernel
     if has_axis_landmarks(work):
-        return "subspace"
+        return "axes"
     # Sparse rows share few columns, so only their means span the linear term of a profile of x·y.
     if work.is_sparse and kernel.pairing == "dot":
         return "kmeans"
@@ -201,7 +201,7 @@ def _memory(work: Workload, rank: int, rule: LandmarkChoice | None) -> float:
     choosing = max(forecasts.points_bytes(n_candidates, work.row_bytes), forecasts.pool_bytes(work))
     if rule == "rpcholesky":
         choosing += forecasts.vector_bytes(n_candidates, rank)
-    if rule == "subspace":
+    if rule == "axes":
         choosing = max(choosing, forecasts.scatter_bytes(work.n_columns))
     return max(fitting, choosing)
 

@@ -9,8 +9,8 @@ from . import forecasts
 from .diffusion import plan_diffusion
 from .exact import (
     plan_block_lanczos,
+    plan_block_or_dense,
     plan_dense,
-    plan_exact,
     plan_lanczos,
     plan_pca,
     suits_pca,
@@ -132,9 +132,11 @@ RULES = (
     Rule(_is_factor_sparse, plan_lanczos, "Two products with the sparse rows make a pass."),
     Rule(_is_matrix_small, plan_lanczos, "The whole Gram matrix is small."),
     Rule(_is_spectrum_flat, plan_lanczos, "A narrow kernel needs many cheap passes."),
-    Rule(_wants_all_digits, plan_exact, "Every digit is wanted."),
-    Rule(_are_landmarks_unreliable, plan_exact, "Landmarks approximate this kernel badly."),
-    Rule(_is_exact_cheaper, plan_exact, "An exact fit is cheaper than an approximation."),
+    Rule(_wants_all_digits, plan_block_or_dense, "Every digit is wanted."),
+    Rule(
+        _are_landmarks_unreliable, plan_block_or_dense, "Landmarks approximate this kernel badly."
+    ),
+    Rule(_is_exact_cheaper, plan_block_or_dense, "An exact fit is cheaper than an approximation."),
     Rule(lambda work: True, plan_nystrom, "An approximation can meet the tolerance sooner."),
 )
 

@@ -7,7 +7,7 @@ from ...accuracy.tolerances import Tolerances
 
 BackEnd = Literal["numpy", "compiled", "torch"]
 Kept = Literal["nothing", "tiles", "matrix", "factor"]
-LandmarkChoice = Literal["kmeans", "subspace", "rpcholesky", "uniform", "custom"]
+LandmarkChoice = Literal["kmeans", "axes", "rpcholesky", "uniform", "custom"]
 
 
 @dataclass(frozen=True)

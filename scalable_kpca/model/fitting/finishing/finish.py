@@ -25,7 +25,7 @@ from ..settings import Settings
 from ..solving import Solved
 from .inverse import learn_inverse
 from .reporting import judged, report_of
-from .signs import Scoring, signed_without_rows, with_signs
+from .training_scores import ScoreRequest, signed_without_rows, with_signs
 
 # A model keeps so many further components, so that an update knows what lies below its own.
 _MOST_SPARE = 32
@@ -34,7 +34,7 @@ _SAME_EIGENVALUES = 1e-4
 
 
 def finish(
-    settings: Settings, data: Description, solved: Solved, with_scores: Scoring = False
+    settings: Settings, data: Description, solved: Solved, with_scores: ScoreRequest = False
 ) -> tuple[Model, Array | None]:
     """The model of a fit, and the scores of its rows if they are wanted or cost nothing."""
     problem, offered, trace = solved
@@ -111,7 +111,7 @@ def _signed(
     data: Description,
     solution: Solution,
     matrix: KernelMatrix,
-    with_scores: Scoring,
+    with_scores: ScoreRequest,
 ) -> tuple[Solution, Array | None]:
     """The solution with its signs fixed, and any scores as the user will see them."""
     factors: Any = 1.0

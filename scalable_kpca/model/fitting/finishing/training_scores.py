@@ -1,4 +1,4 @@
-"""The sign of each component: as in scikit-learn, its score of largest size is positive."""
+"""The training scores, which fix the signs: as in scikit-learn, the largest score is positive."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -23,7 +23,7 @@ _N_STAND_INS = 128
 
 # A boolean says whether the training scores are wanted. A function takes the projection, computes
 # and keeps those scores itself, and returns the signs.
-Scoring = bool | Callable[[Projection], Array]
+ScoreRequest = bool | Callable[[Projection], Array]
 
 
 def extremes_of(scores: Array, start: int) -> Array:
@@ -85,7 +85,7 @@ def signed_without_rows(projection: Projection, columns: Moments) -> Projection:
 
 
 def with_signs(
-    solution: Solution, matrix: KernelMatrix, score_dtype: DType, with_scores: Scoring
+    solution: Solution, matrix: KernelMatrix, score_dtype: DType, with_scores: ScoreRequest
 ) -> tuple[Solution, Array | None]:
     """Fix the signs. Also gives the training scores, if they are asked for or already known."""
     rows = matrix.rows
