@@ -1,4 +1,4 @@
-"""The scikit-learn estimator. It translates; the work is done in the layers below."""
+"""The scikit-learn estimator. It translates; the work is done in the other layers."""
 
 from os import PathLike
 from typing import Any, Self

@@ -374,7 +374,7 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
 
     def _estimator_has_newest_model(self) -> bool:
         given = unfrozen(self.estimator)
-        if not hasattr(given, "report_"):
+        if not hasattr(given, "eigenvalues_"):
             return False
         if not hasattr(self, "estimator_") or given is self.estimator_:
             return True

@@ -127,7 +127,7 @@ def _block_values(kernel: ScaledKernel, backend: Backend, X: Matrix, Y: Matrix) 
 
 
 class CentredGram(LinearOperator):
-    """H K H, with H the centring matrix, as a scipy `LinearOperator` that never holds K.
+    """H K H, with H the centring matrix, as a scipy `LinearOperator` that need not hold K.
 
     Each product is one pass over the kernel, whatever its number of columns. Where rows have
     `weights`, H centres on their mean, and rows and columns are multiplied by their roots.

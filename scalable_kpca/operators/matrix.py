@@ -1,4 +1,4 @@
-"""The kernel matrix of some rows, which is never formed, and what runs passes over it."""
+"""The kernel matrix of some rows, and what runs passes over it."""
 
 from dataclasses import dataclass, replace
 from functools import cache, cached_property

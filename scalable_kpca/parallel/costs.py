@@ -136,7 +136,7 @@ NORMAL_ROW_VALUES = 2_000_000
 
 # --- Samples ---
 
-# Samples are fixed, not a fraction of the limit, so that the answer does not depend on the limit.
+# Samples are fixed, not a fraction of the limit, so that only a tight limit changes the answer.
 SAMPLE_ROWS = 100_000
 SAMPLE_BYTES = 48_000_000
 # The pool is the part of a sample that is searched for remote rows.

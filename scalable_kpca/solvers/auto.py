@@ -24,7 +24,7 @@ _MANY_COMPONENTS = 30
 
 
 class Auto(StepwiseSolver):
-    """Dense when small, block Lanczos when that is quick, and otherwise Nyström grown to `tol`."""
+    """An exact route for as long as that is quick, and otherwise Nyström grown to `tol`."""
 
     name = "auto"
     advice = "Raise memory_limit, max_iter or tol, or name solver='block_lanczos'."

@@ -120,6 +120,7 @@ class Problem:
             is_narrow=self.is_narrow,
             is_wide=self.is_wide,
             centring_cancels=self.centring_cancels,
+            is_tol_default=bool(self.schedule and self.schedule.is_tol_default),
         )
 
     def with_plan(self, plan: Plan, planned_by: object = None) -> "Problem":

@@ -38,7 +38,7 @@ def fit_model(
     # Rows of weight 0 are not in the problem, so their scores must come from `transform`.
     has_all_rows = problem.n_samples == rows.n_rows
     model, scores = finish(settings, data, solved, with_scores if has_all_rows else False)
-    data.matrix.kernel.base.remember(None)
+    data.matrix.kernel.base.remember(None)  # This frees a slow kernel's table of values.
     return Fit(model, scores if has_all_rows else None, data.matrix.sample)
 
 

@@ -37,6 +37,7 @@ def solve(settings: Settings, problem: Problem) -> Solved:
     problem, solution, trace = solved
     count = n_wanted(solution, settings, problem, trace)
     is_precise = rounding_error(solution, problem.n_samples, count) <= allowed_rounding(problem)
+    # A solver that measures its own rounding already keeps as many digits as any route does.
     if is_precise or solution.rounding_errors is not None:
         return solved
     better = finer(settings, problem)

@@ -37,10 +37,10 @@ _CERTAINTY = 1000
 
 
 class Lanczos(Solver):
-    """`scipy.sparse.linalg.eigsh` on a `LinearOperator` that never holds the Gram matrix.
+    """`scipy.sparse.linalg.eigsh` on the Gram matrix, of which it keeps what memory allows.
 
-    One O(N² d) pass over the kernel for each vector, typically 40 in all, so `BlockLanczos` is
-    faster. Memory is O(N k), plus as many kernel tiles as `memory_limit` holds. It stops at
+    It takes a pass for each vector, typically 40 in all, so `BlockLanczos` is faster for many
+    rows. It needs O(N k) memory, and uses more up to `memory_limit`. It stops at
     `tol`, by default working precision, or after `max_iter` restarts, by default 300.
     """
 

@@ -145,6 +145,7 @@ class LowRankFit(NamedTuple):
             estimated_error=errors.eigenvalues,
             score_error=errors.scores,
             variance_error=errors.variance,
+            # A fit works towards a safe margin, but warns only if its stated error is too large.
             converged=problem.tolerances.excess(errors) <= 1,
             trace=self.trace - problem.n_samples * mean_norm,
         )
@@ -231,10 +232,11 @@ def _partners_needed(problem: Problem, fit: LowRankFit, most: int) -> int | None
         return None
     if fit.excess(problem, margin=0) > _MOST_BIAS:
         return None
-    for count in (fit.n_partners * _ENLARGEMENTS).astype(int).clip(fit.n_partners + 1, most):
+    counts = (fit.n_partners * _ENLARGEMENTS).astype(int).clip(fit.n_partners + 1, most)
+    for count in counts:
         if fit.excess_with(problem, count) <= _SAMPLING_AIM:
             return int(count)
-    return int(count) if fit.excess_with(problem, most) <= 1 else None
+    return int(counts[-1]) if fit.excess_with(problem, most) <= 1 else None
 
 
 def all_components(problem: Problem, approximation: Approximation) -> Steps[Solution]:

@@ -133,10 +133,9 @@ def _repaired(problem: Problem, fit: LowRankFit, rule: LandmarkRule) -> Landmark
         return None
     if fit.approximation.features.rank <= sizes.rank / 2:
         return _filled(problem, fit, rule)  # The rule has met the same rows again and again.
+    # With no component lost, growth is the better use of a pass. It serves such rows as well.
     if sizes.rank < sizes.most_rank and error < _SMALL_ERROR:
-        return (
-            None  # No component is lost. Growth takes one pass too, and serves such rows as well.
-        )
+        return None
     if not problem.tolerances.has_limit and error < _LARGE_ERROR:
         count = min(count, _N_LEADING)  # Some late component could always do with a landmark.
     variance = _OVERLOOKED_SHARE * fit.ritz.value_number(count)

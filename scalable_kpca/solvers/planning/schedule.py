@@ -226,7 +226,7 @@ class Plan(NamedTuple):
     solver : str
         The name of the solver that would run.
     memory : float
-        Bytes, beside those of running tasks. A fit that needs more than `memory_limit` is refused.
+        The least bytes, beside those of running tasks. Beyond `memory_limit`, the fit is refused.
     passes : int
     nanoseconds : float
         On one core, in float64. `Problem.pass_cost` gives that of a pass.

@@ -117,7 +117,11 @@ def _warn_of_miss(solution: Solution, settings: Settings, advice: str) -> None:
 def judged(
     solution: Solution, settings: Settings, problem: Problem, n_samples: int, is_stream: bool
 ) -> Solution:
-    """Measure what the solver did not, and warn of a miss."""
+    """Measure what the solver did not, and warn of a miss.
+
+    The solver has judged itself by any default tolerance. Rounding is held only against one that
+    the user has named, since otherwise `solve` has already taken all the digits that there are.
+    """
     solution = _measured(solution, settings, problem)
     if solution.estimated_error is None:
         return _with_unknown_error(solution, settings)
