@@ -19,6 +19,7 @@ from .variance import variance_missed
 
 TOLERANCES = {"tol": "eigenvalues", "score_tol": "scores", "variance_tol": "variance"}
 ERRORS = list(TOLERANCES.values())
+_REFERENCE_ERROR = 1e-9  # A smaller error cannot be measured.
 _MANY = 60  # components, from which the tightest tolerances are exact fits
 
 
@@ -41,6 +42,7 @@ def _problems(options):
     digits = datasets.standardised(np.vstack([usps["X_train"], usps["X_test"]]))
     flights, tokens = datasets.flights()[:40_000], datasets.token_embeddings("MiniLM")[:12_000]
     fashion = datasets.fashion()[:10_000].astype(np.float32)
+    yield "MiniLM, other kernels", tokens, [Matern(), Matern(nu=2.5), Polynomial(degree=2)], 10
     yield "flights", flights, [RBF(0.1 / 9), RBF(1 / 9), RBF(5 / 9)], 10
     yield "CASP", casp[:30_000], [RBF(1 / 9), RBF(5 / 9)], 10
     yield "heavy tails", datasets.heavy_tails(30_000, 8), [RBF(0.1 / 8), RBF(1 / 8)], 10
@@ -50,7 +52,6 @@ def _problems(options):
     yield "sparse documents", datasets.documents(8000), [RBF(0.5)], 10
     yield "GPT-2", datasets.token_embeddings("GPT-2")[:12_000], [RBF()], 10
     yield "MiniLM", tokens, [RBF(0.5 / 384), RBF(1.5 / 384)], 10
-    yield "MiniLM, other kernels", tokens, [Matern(), Matern(nu=0.5), Polynomial(degree=2)], 10
     yield "MiniLM, 60 components", tokens, [RBF()], 60
     yield "flights, 60 components", flights[:20_000], [RBF()], 60
     yield "CASP, 100 components", casp[:15_000], [RBF(0.5)], 100
@@ -67,7 +68,7 @@ def _runs(options):
 
 def _runs_on(X, kernel, k, seeds):
     estimator = partial(KernelPCA, kernel=kernel)
-    exact = estimator(k + 2, solver="block_lanczos", tol=1e-9, score_tol=1e-5, random_state=0)
+    exact = estimator(k + 2, solver="block_lanczos", tol=_REFERENCE_ERROR, score_tol=1e-5, random_state=0)
     truth, values = exact.fit_transform(X.astype(float)), exact.eigenvalues_
     for (option, value), seed in product(_settings(kernel, k), seeds):
         scores = (fitted := estimator(k, random_state=seed, **{option: value})).fit_transform(X)
@@ -91,7 +92,8 @@ def _runs_on(X, kernel, k, seeds):
 
 
 def _ratios(runs):
-    return pd.DataFrame([*runs.said], runs.index, ERRORS) / runs[ERRORS]
+    true = runs[ERRORS].where(runs[ERRORS] > _REFERENCE_ERROR)
+    return pd.DataFrame([*runs.said], runs.index, ERRORS) / true
 
 
 def _summary(label, runs):

@@ -16,7 +16,7 @@ _COSINE_ROUNDING = 1e-14
 # float32 leaves this relative standard error even where every row is sampled.
 _LEAST_STD = 1e-6
 # At least this share of a second-order term is in doubt.
-_LEAST_DOUBT = 0.1
+_LEAST_DOUBT = 0.05
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,9 @@ from .subspace import Eigenpairs, subspace_iteration
 
 # A tolerance is met 99 times in 100 if the error stays so many standard errors below it.
 _SAFE_MARGIN = 2.6
+# An eigenvalue's error is nearly all noise, and is stated as so many standard errors. With only
+# one, the true error would be three times the stated one in about one fit of fifty.
+_STATED_MARGIN = 1.6
 # Where the spectrum is flat, Rayleigh-Ritz may draw on so many components beyond the wanted ones.
 _MOST_SPARE = 6 * SPARE_COMPONENTS
 # The subspace iteration leaves so many times more error in the scores than in the eigenvalues.
@@ -135,6 +138,8 @@ class LowRankFit(NamedTuple):
             mean_norm = solution.projection.mean_norm + self.ritz.mean_residual
             # These pairs share the sample's noise, so one standard error is added for it.
             errors = self.errors(problem.n_components, margin=1)
+            cautious = self.errors(problem.n_components, margin=_STATED_MARGIN)
+            errors = errors._replace(eigenvalues=cautious.eigenvalues)
         else:
             solution = self.uncorrected
             mean_norm = solution.projection.mean_norm
