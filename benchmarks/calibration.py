@@ -68,7 +68,9 @@ def _runs(options):
 
 def _runs_on(X, kernel, k, seeds):
     estimator = partial(KernelPCA, kernel=kernel)
-    exact = estimator(k + 2, solver="block_lanczos", tol=_REFERENCE_ERROR, score_tol=1e-5, random_state=0)
+    exact = estimator(
+        k + 2, solver="block_lanczos", tol=_REFERENCE_ERROR, score_tol=1e-5, random_state=0
+    )
     truth, values = exact.fit_transform(X.astype(float)), exact.eigenvalues_
     for (option, value), seed in product(_settings(kernel, k), seeds):
         scores = (fitted := estimator(k, random_state=seed, **{option: value})).fit_transform(X)

@@ -20,6 +20,8 @@ _MANY_CLASSES = 50
 _MOST_CLASSES = 1000
 # A column whose scatter is below this share of its sum of squares holds only rounding error.
 _ROUNDING_SHARE = 1e-12
+# This shrinks a usual weight by only as much, and tames that of a component on a few outliers.
+_PENALTY_PER_ROW = 0.01
 
 
 class Target(NamedTuple):
@@ -66,7 +68,7 @@ class Target(NamedTuple):
         else:
             Y = self.values[:, None] - self.values.mean()
         width = scores.shape[1]
-        rows = np.hstack([np.ones((len(Y), 1)), scores[self.is_known], Y])
+        rows = np.hstack([np.ones((len(Y), 1)), _standardised(scores[self.is_known]), Y])
         folds = np.array_split(rows, _N_FOLDS)
         products = [fold[:, : 1 + width].T @ fold for fold in folds]
 
@@ -85,8 +87,14 @@ class Target(NamedTuple):
         return float(1 - np.mean((predicted - truth) ** 2) / variance)
 
 
+def _standardised(scores: Array) -> Array:
+    """By all the rows. A fold's own scale would blow up a component that lies on its test rows."""
+    rounding = _ROUNDING_SHARE * (scores**2).mean(axis=0, dtype=float) + TINY
+    return scores / np.sqrt(np.maximum(scores.var(axis=0, dtype=float), rounding))
+
+
 def _ridge(products: Array, new: Array, counts: Sequence[int]) -> Iterator[Array]:
-    """For each count, predict Y for the `new` rows from so many standardised columns of Z.
+    """For each count, predict Y for the `new` rows from so many columns of Z.
 
     `products` is [1 Z]ᵀ [1 Z Y] of the training rows.
     """
@@ -96,13 +104,11 @@ def _ridge(products: Array, new: Array, counts: Sequence[int]) -> Iterator[Array
     centred_products = products[1:, 1:] - np.outer(sums[:width], sums / n_rows)
     scatter, cross = np.hsplit(centred_products, [width])
     mean, intercept = np.split(sums / n_rows, [width])
-    rounding = _ROUNDING_SHARE * products.diagonal()[1:] + TINY
-    deviation = np.sqrt(np.maximum(scatter.diagonal(), rounding) / n_rows)[:, None]
 
     # A Cholesky factor holds that of every leading block, so one serves all the counts.
-    factor = cholesky(scatter / deviation / deviation.T + np.eye(width), lower=True)
-    weights = solve_triangular(factor, cross / deviation, lower=True)
-    whitened = solve_triangular(factor, (new - mean).T / deviation, lower=True)
+    factor = cholesky(scatter + _PENALTY_PER_ROW * n_rows * np.eye(width), lower=True)
+    weights = solve_triangular(factor, cross, lower=True)
+    whitened = solve_triangular(factor, (new - mean).T, lower=True)
     for count in counts:
         yield intercept + whitened[:count].T @ weights[:count]
 

@@ -31,12 +31,22 @@ def target(y, scoring=None):
 
 @pytest.mark.parametrize("n_classes", [None, 2, 4])
 def test_one_factor_gives_scikit_learn_s_score_for_every_k(n_classes):
-    scores = np.column_stack([gaussian(203, 7) @ gaussian(7, 7), np.zeros(203)])
-    y = scores[:, :5].sum(axis=1) + gaussian(203, 1, seed=2)[:, 0]
+    scores = np.column_stack([gaussian(200, 7) @ gaussian(7, 7), np.zeros(200)])
+    y = scores[:, :5].sum(axis=1) + gaussian(200, 1, seed=2)[:, 0]
     y = pd.qcut(y, n_classes, labels=False) if n_classes else y
-    model = make_pipeline(StandardScaler(), RidgeClassifier() if n_classes else Ridge())
-    expected = [cross_val_score(model, scores[:, :k], y, cv=KFold(5)).mean() for k in (1, 3, 8)]
+    # The penalty is a hundredth of a fold's 160 training rows.
+    model = RidgeClassifier(1.6) if n_classes else Ridge(1.6)
+    scaled = StandardScaler().fit_transform(scores)
+    expected = [cross_val_score(model, scaled[:, :k], y, cv=KFold(5)).mean() for k in (1, 3, 8)]
     assert target(y).cross_validated(scores, [1, 3, 8]) == pytest.approx(expected, 1e-9)
+
+
+def test_components_of_single_outliers_do_not_spoil_the_score():
+    scores = 1e-3 * gaussian(3000, 21)
+    y = 1e3 * scores[:, 0] + gaussian(3000, 1, seed=2)[:, 0]
+    scores[np.arange(20) * 150, np.arange(1, 21)] = 1
+    alone, with_outliers = target(y).cross_validated(scores, [1, 21])
+    assert with_outliers == pytest.approx(alone, abs=0.02)
 
 
 @pytest.mark.parametrize(
