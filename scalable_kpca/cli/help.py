@@ -49,16 +49,16 @@ _HELP_OF_COMMAND = {
     "score": _Help(
         [
             "score monitor.kpca today.csv -o alarms.csv --plot chart.png",
-            "score model.kpca today.csv -o alarms.csv --calibrate normal.csv --top 3",
+            "score model.kpca today.csv -o alarms.csv --calibrate unseen.csv --top 3",
         ],
         f"--top {_LIMIT_FLAGS} {_ROW_FLAGS}",
     ),
     "calibrate": _Help(
-        ["calibrate model.kpca normal.csv -o monitor.kpca --false-alarm-rate 0.001"],
+        ["calibrate model.kpca unseen.csv -o monitor.kpca --false-alarm-rate 0.001"],
         f"{_LIMIT_FLAGS} --missing",
     ),
     "update": _Help(
-        ["update model.kpca today.csv", "update monitor.kpca today.csv --calibrate normal.csv"],
+        ["update model.kpca today.csv", "update monitor.kpca today.csv --calibrate unseen.csv"],
         f"--new-axes --keep-gamma --weight-column {_LIMIT_FLAGS} --missing",
     ),
     "export": _Help(["export model.kpca -o model.onnx"]),

@@ -3,6 +3,7 @@
 from argparse import Namespace
 from typing import Any
 
+from ...data.moments import column_moments
 from ...errors import InputError
 from ...estimators.kernel_pca import KernelPCA
 from ...estimators.loading import load
@@ -59,7 +60,7 @@ def run_update(invocation: Invocation) -> dict[str, Any] | str:
     ):
         raise InputError(
             "An alarm limit holds only for the model that it was set on. Pass --calibrate FILE, "
-            "with normal rows that are not in this update."
+            "with normal rows that the model has never been fitted on."
         )
 
     if args.keep_gamma:
@@ -67,6 +68,7 @@ def run_update(invocation: Invocation) -> dict[str, Any] | str:
     dataset = invocation.read(args.data, estimator, weight_column=_weight_column(args, estimator))
     weights = dataset.weights(invocation.runner) or 1
 
+    earlier = model_of(estimator).columns
     # --new-axes is for this update alone, so the model's setting is put back afterwards.
     keep_axes = estimator.keep_axes
     if args.new_axes:
@@ -77,7 +79,8 @@ def run_update(invocation: Invocation) -> dict[str, Any] | str:
     if args.weight_column and estimator.encoding_:
         keep_encoding(estimator, estimator.encoding_ | {"weight_column": dataset.roles.weight[0]})
     if args.calibrate:
-        fitted = calibrated(invocation, fitted, args.calibrate)
+        batch = column_moments(dataset.on(invocation.runner), invocation.runner)
+        fitted = calibrated(invocation, fitted, args.calibrate, parts=[earlier, batch])
     fitted.save(args.output)
     if not args.json:
         return in_words(args, fitted, table=[])

@@ -2,6 +2,7 @@
 
 import sys
 from argparse import Namespace
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -11,7 +12,7 @@ from ...analysis.chart import ControlChart
 from ...analysis.episodes import Episode, Episodes
 from ...analysis.figures import save_picture
 from ...data.arrays import FLOAT64, Array
-from ...data.moments import column_moments
+from ...data.moments import Moments, column_moments
 from ...data.names import counted, listed
 from ...errors import InputError
 from ...estimators.kernel_pca import KernelPCA
@@ -45,12 +46,12 @@ _LEAST_NAMED_SHARE = 0.01
 _SAME_SCATTER = 1e-9
 
 
-def _warn_of_training_rows(invocation: Invocation, estimator: KernelPCA, normal: Dataset) -> None:
-    trained = model_of(estimator).columns
-    if normal.rows.n_rows != estimator.n_samples_:
+def _warn_of_training_rows(invocation: Invocation, normal: Dataset, trained: list[Moments]) -> None:
+    as_many = [each for each in trained if each.n_rows == normal.rows.n_rows]
+    if not as_many:
         return
     found = column_moments(normal.on(invocation.runner), invocation.runner)
-    if np.allclose(found.scatter, trained.scatter, rtol=_SAME_SCATTER, atol=0):
+    if any(np.allclose(found.scatter, each.scatter, _SAME_SCATTER, atol=0) for each in as_many):
         note(
             "warning: These are the model's own training rows, so the limit will be too low. Use "
             "other normal rows, or let kpca fit --false-alarm-rate hold some out."
@@ -58,8 +59,12 @@ def _warn_of_training_rows(invocation: Invocation, estimator: KernelPCA, normal:
 
 
 def calibrated(
-    invocation: Invocation, fitted: KernelPCA | NoveltyDetector, location: str
+    invocation: Invocation,
+    fitted: KernelPCA | NoveltyDetector,
+    location: str,
+    parts: Sequence[Moments] = (),
 ) -> NoveltyDetector:
+    """With a limit set on these rows. `parts` describes the batches that the model is made of."""
     args = invocation.args
     detector = fitted if isinstance(fitted, NoveltyDetector) else detector_around(fitted)
     detector.set_params(
@@ -68,7 +73,7 @@ def calibrated(
     )
     # Nothing is written of these rows, so they need not have the others' ids.
     normal = invocation.read(location, inner(fitted), labels_are_optional=True, weight_column=None)
-    _warn_of_training_rows(invocation, inner(fitted), normal)
+    _warn_of_training_rows(invocation, normal, [model_of(inner(fitted)).columns, *parts])
     return detector.calibrate(normal.on(invocation.runner))
 
 
