@@ -58,10 +58,18 @@ def _checked_color(color: Any, X: Any, n_rows: int) -> Any:
     return color
 
 
-def _axis_label(component: int, shares: Array) -> str:
-    # With two digits, 100 would be written as a power of ten.
-    percent = f"{100 * shares[component]:.2g}".replace("1e+02", "100")
-    return f"component {component + 1} ({percent}% of the variance)"
+def display_of(
+    estimator: KernelPCA, scores: Array, color: Any, n_samples: int, importances: Any
+) -> "ScoresDisplay":
+    """The picture of these scores of a fitted estimator, not yet drawn."""
+    ratios = estimator.explained_variance_ratio_
+    return ScoresDisplay(scores, ratios, color, n_samples, importances, _walk_values(estimator))
+
+
+def _walk_values(estimator: KernelPCA) -> Array | None:
+    """A walk spreads its variance over all its landmarks, so its eigenvalues say more."""
+    is_walk = model_of(estimator).projection.kernel.base.is_learned
+    return estimator.explained_variance_ if is_walk else None
 
 
 class ScoresDisplay:
@@ -76,6 +84,10 @@ class ScoresDisplay:
     scatter_ : matplotlib PathCollection
     """
 
+    walk_eigenvalues: Array | None = (
+        None  # Pickles that are older than the diffusion kernel get this.
+    )
+
     def __init__(
         self,
         scores: Array,
@@ -83,12 +95,14 @@ class ScoresDisplay:
         color: Any = None,
         n_samples: int | None = None,
         importances: Any = None,
+        walk_eigenvalues: Array | None = None,
     ) -> None:
         self.scores = scores
         self.explained_variance_ratio = explained_variance_ratio
         self.color = color
         self.n_samples = n_samples
         self.importances = importances
+        self.walk_eigenvalues = walk_eigenvalues
 
     @property
     def figure_size(self) -> tuple[float, float]:
@@ -143,7 +157,8 @@ class ScoresDisplay:
         if color is not None:
             color = pd.Series(color, name=getattr(color, "name", None)).iloc[shown]
         shares = estimator.importances(X) if importances else None
-        display = cls(scores, estimator.explained_variance_ratio_, color, rows.n_rows, shares)
+        ratios = estimator.explained_variance_ratio_
+        display = cls(scores, ratios, color, rows.n_rows, shares, _walk_values(estimator))
         return display.plot(ax=ax, components=components)
 
     def plot(
@@ -183,12 +198,19 @@ class ScoresDisplay:
         self._draw_scores(ax, shares, chosen)
         return self
 
+    def _axis_label(self, component: int, shares: Array) -> str:
+        if self.walk_eigenvalues is not None:
+            return f"component {component + 1} (eigenvalue {self.walk_eigenvalues[component]:.4g})"
+        # With two digits, 100 would be written as a power of ten.
+        percent = f"{100 * shares[component]:.2g}".replace("1e+02", "100")
+        return f"component {component + 1} ({percent}% of the variance)"
+
     def _draw_scores(self, ax: Any, shares: Array, chosen: list[int]) -> None:
         n_shown = len(self.scores)
         x = self.scores[:, chosen[0]]
         if len(chosen) > 1:
             y = self.scores[:, chosen[1]]
-            y_label = _axis_label(chosen[1], shares)
+            y_label = self._axis_label(chosen[1], shares)
         else:
             y = np.random.default_rng(0).random(n_shown)
             y_label = "spread at random"
@@ -201,7 +223,7 @@ class ScoresDisplay:
         names = " and ".join(f"component {n + 1} is kernelpca{n}" for n in chosen)
         ax.annotate(f"In tables, {names}.", (0.5, 1.01), xycoords="axes fraction", **_NOTE_STYLE)
         ax.set_title(title, pad=_TITLE_PAD)
-        ax.set(xlabel=_axis_label(chosen[0], shares), ylabel=y_label)
+        ax.set(xlabel=self._axis_label(chosen[0], shares), ylabel=y_label)
 
     def _draw_importances(self, ax: Any, chosen: list[int]) -> None:
         shares = self.importances.iloc[:, chosen].fillna(0)
@@ -226,15 +248,19 @@ class ScoresDisplay:
         ax.invert_yaxis()
         ax.legend(ncols=2, **LEGEND_BELOW)
 
-    @staticmethod
-    def _draw_spectrum(ax: Any, shares: Array, chosen: list[int]) -> None:
+    def _draw_spectrum(self, ax: Any, shares: Array, chosen: list[int]) -> None:
         last = max(_LAST_IN_SPECTRUM, *chosen)
         components = np.arange(min(len(shares), last + 1))
         shades = np.where(np.isin(components, chosen), "0.2", "0.7")
-        ax.bar(components + 1, 100 * shares[components], color=shades)
-        title = f"Spectrum: {shares.sum():.0%} in all"
+        if self.walk_eigenvalues is None:
+            heights, unit = 100 * shares, "% of the variance"
+            title = f"Spectrum: {shares.sum():.0%} in all"
+        else:
+            heights, unit = self.walk_eigenvalues, "eigenvalue of the walk"
+            title = "Spectrum"
+        ax.bar(components + 1, heights[components], color=shades)
         if len(components) < len(shares):
             title = f"Spectrum: first {len(components)} of {len(shares):,}"
         ax.set_title(title, pad=_TITLE_PAD)
-        ax.set(xlabel="component", ylabel="% of the variance")
+        ax.set(xlabel="component", ylabel=unit)
         ax.locator_params(axis="x", integer=True, min_n_ticks=1)

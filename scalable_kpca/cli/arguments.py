@@ -139,6 +139,10 @@ def _format(text: str) -> str:
     return _FORMAT_ALIASES.get(name, name)
 
 
+def _counts(text: str) -> list[int]:
+    return [_count(part) for part in text.split(",")]
+
+
 _YES_OR_NO = argparse.BooleanOptionalAction
 _TYPE_OF_PLACEHOLDER = {
     "N": _count,
@@ -147,6 +151,7 @@ _TYPE_OF_PLACEHOLDER = {
     "SECONDS": _amount,
     "A,B": _names,
     "X,Y": _names,
+    "I,J": _counts,
 }
 
 
@@ -171,6 +176,7 @@ def _add_fit_outputs(parser: argparse.ArgumentParser) -> None:
     add("--importances OUT", "also write how much each component depends on each column")
     add("--plot FILE", "also draw the scores, as .png, .svg or .pdf")
     add("--color C", "colour --plot by this column, which is also fitted unless you --keep it")
+    add("--plot-components I,J", "draw these two components, counting from 1 (default: 1,2)")
     add("--weight-column C", "count each row as many times as this column says")
     add("--dry-run", "print the plan, its memory and its time, and stop")
     add("--false-alarm-rate R", "also set an alarm limit, for kpca score")

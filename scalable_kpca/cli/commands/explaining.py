@@ -8,8 +8,9 @@ import pandas as pd
 import pyarrow as pa
 
 from ...analysis.figures import new_figure, save_picture
-from ...analysis.scores import ScoresDisplay, sampled_scores
+from ...analysis.scores import display_of, sampled_scores
 from ...data.arrays import Array
+from ...data.names import counted
 from ...data.rows import Rows
 from ...data.sample import Sample
 from ...data.weights import Weighing
@@ -42,6 +43,8 @@ _N_ALWAYS_NAMED = 2
 def check_explanations(args: Namespace) -> None:
     if args.color and not args.plot:
         raise InputError("--color colours the picture that --plot FILE draws. Pass both.")
+    if args.plot_components and not (args.plot and len(args.plot_components) == 2):
+        raise InputError("--plot-components names the two components that --plot FILE draws.")
     for flag, name in (("--loadings", args.loadings), ("--importances", args.importances)):
         if name and Destination.checked(name).kind not in ("csv", "parquet"):
             raise InputError(f"{flag} writes a table with names. End it in .csv or .parquet.")
@@ -106,7 +109,17 @@ def draw_scores(args: Namespace, estimator: KernelPCA, dataset: Dataset, shares:
             note(f"{name} colours the picture and is also a feature. If it is a label, --keep it.")
         color = dataset.series_at(name, shown, runner)
 
-    display = ScoresDisplay(scores, estimator.explained_variance_ratio_, color, rows.n_rows, shares)
+    components = None
+    if args.plot_components:
+        first, second = args.plot_components
+        if max(first, second) > estimator.n_components_:
+            raise InputError(
+                f"The model has {counted(estimator.n_components_, 'component')}, so "
+                f"--plot-components cannot be {first},{second}. Lower it, or raise -k."
+            )
+        components = first - 1, second - 1
+
+    display = display_of(estimator, scores, color, rows.n_rows, shares)
     figure = new_figure(display.figure_size, in_pyplot=False)
-    display.plot(figure=figure)
+    display.plot(figure=figure, components=components)
     save_picture(figure, locate(args.plot))

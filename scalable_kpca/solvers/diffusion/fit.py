@@ -84,7 +84,7 @@ def _warn_of_groups(sizes: tuple[float, ...]) -> None:
     warn(
         f"The diffusion kernel's walk cannot cross between {len(sizes)} groups, of "
         f"{', '.join(listed[:-1])} and {listed[-1]} rows. The first {leading} them apart. To see "
-        "inside them, ask for more components or fit each group alone. To join them, raise "
+        "inside them, draw later components or fit each group alone. To join them, raise "
         "n_neighbors.",
         KernelWarning,
     )
