@@ -34,7 +34,7 @@ _HELP_OF_COMMAND = {
             "fit cells.h5ad -o model.kpca --kernel diffusion -k 2 --plot map.png",
             "fit counts.csv -o model.kpca --distance braycurtis --scores axes.csv",
             "fit normal.csv -o monitor.kpca --standardize --false-alarm-rate 0.01",
-            "fit parts/ -o model.kpca --workers 4 --checkpoint progress/",
+            "fit parts/ -o model.kpca --workers 4 --memory-limit 2GB --checkpoint progress/",
         ],
         f"--scores --color --false-alarm-rate --dry-run --checkpoint {_KERNEL_FLAGS} --tune "
         f"--exclude {_ROW_FLAGS} --workers",

@@ -177,6 +177,6 @@ def _remedy(dataset: Dataset, is_every_row: bool) -> str:
     if is_every_row:
         return "Every row has one: leave columns out with --exclude or --columns."
     return (
-        "Leave those rows out with --missing drop, or a column with --exclude, or fill them "
-        "with --missing mean."
+        "Leave those rows out with --missing drop, or fill them with --missing mean. A fit can "
+        "also leave a column out with --exclude."
     )
