@@ -21,7 +21,7 @@ _MOST_CLASSES = 1000
 # A column whose scatter is below this share of its sum of squares holds only rounding error.
 _ROUNDING_SHARE = 1e-12
 # This shrinks a usual weight by only as much, and tames that of a component on a few outliers.
-_PENALTY_PER_ROW = 0.01
+_PENALTY_PER_ROW = 0.03
 
 
 class Target(NamedTuple):

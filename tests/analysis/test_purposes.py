@@ -34,8 +34,8 @@ def test_one_factor_gives_scikit_learn_s_score_for_every_k(n_classes):
     scores = np.column_stack([gaussian(200, 7) @ gaussian(7, 7), np.zeros(200)])
     y = scores[:, :5].sum(axis=1) + gaussian(200, 1, seed=2)[:, 0]
     y = pd.qcut(y, n_classes, labels=False) if n_classes else y
-    # The penalty is a hundredth of a fold's 160 training rows.
-    model = RidgeClassifier(1.6) if n_classes else Ridge(1.6)
+    # The penalty is 3% of a fold's 160 training rows.
+    model = RidgeClassifier(4.8) if n_classes else Ridge(4.8)
     scaled = StandardScaler().fit_transform(scores)
     expected = [cross_val_score(model, scaled[:, :k], y, cv=KFold(5)).mean() for k in (1, 3, 8)]
     assert target(y).cross_validated(scores, [1, 3, 8]) == pytest.approx(expected, 1e-9)

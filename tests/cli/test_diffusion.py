@@ -6,7 +6,7 @@ import onnxruntime
 import pytest
 from sklearn.datasets import make_swiss_roll
 
-from scalable_kpca import InputError, KernelPCA, NoveltyDetector
+from scalable_kpca import InputError, KernelPCA, NoveltyDetector, load
 from scalable_kpca.kernels import Diffusion
 
 from ..commands import assert_refused
@@ -69,3 +69,11 @@ def test_no_detector_is_made_that_would_be_blind(kpca):
         assert_refused(kpca(line), "diffusion")
     with pytest.raises(InputError, match="diffusion"):
         NoveltyDetector(KernelPCA(2, kernel="diffusion"), calibration_fraction=0).fit(ROLL)
+
+
+def test_later_components_are_drawn_with_their_eigenvalues(kpca):
+    assert kpca(f"{FIT} -k 3 --plot p.svg --plot-components 2,3").status == 0
+    third = load("model").explained_variance_[2]
+    assert f"component 3 (eigenvalue {third:.4g})" in Path("p.svg").read_text()
+    assert_refused(kpca(f"{FIT} -k 3 --plot p.svg --plot-components 2,4"), "--plot-components")
+    assert_refused(kpca(f"{FIT} --plot-components 1,2"), "--plot-components")

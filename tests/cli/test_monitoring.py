@@ -78,3 +78,5 @@ def test_calibrating_on_the_training_rows_gets_a_warning(kpca, logs):
     kpca("fit normal.csv -o m")
     assert "warning" in kpca("calibrate m normal.csv -o c").err
     assert "warning" not in kpca("calibrate m b.csv -o c").err
+    for seen in ("normal.csv", "b.csv"):
+        assert "training rows" in kpca(f"update m b.csv -o u --calibrate {seen}").err
