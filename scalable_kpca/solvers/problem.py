@@ -101,7 +101,6 @@ class Problem:
         """The numbers that the planner goes by."""
         rows = self.rows
         runner = self.matrix.runner
-        checkpoint = runner.passes.checkpoint
         return Workload(
             n_rows=rows.n_rows,
             n_columns=rows.n_columns,
@@ -113,7 +112,8 @@ class Problem:
             dtype=self.kernel.dtype,
             sparse_row_values=rows.row_values if rows.is_sparse else None,
             is_in_memory=rows.whole is not None,
-            is_local=all(each is None for each in (runner.client, runner.device, checkpoint)),
+            is_on_cluster=runner.client is not None,
+            has_checkpoint=runner.passes.checkpoint is not None,
             spare_bytes=runner.budget.spare(0),
             has_device=runner.device is not None,
             speed_up=runner.speed_up,

@@ -47,8 +47,8 @@ def cluster():
 @pytest.mark.slow
 @every_solver
 def test_every_solver_equals_its_local_result(solver, cluster):
-    # A smaller pass would be one task.
-    X = gaussian(3200 if "lanczos" in solver else 1600)
+    # A smaller pass would be one task, and a smaller Nyström fit would sample every row.
+    X = gaussian({"lanczos": 3200, "block_lanczos": 3200, "nystrom": 8000}.get(solver, 1600))
     expected = rbf(solver, 2).fit_transform(X)
     with Client(cluster):
         with get_task_stream() as tasks:

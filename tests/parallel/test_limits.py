@@ -66,7 +66,7 @@ def test_ulimit_gives_a_refusal(kind, limit):
 @pytest.mark.slow
 def test_a_full_or_broken_cache_of_compiled_code_changes_nothing(tmp_path):
     fit = (
-        "X = numpy.random.default_rng(0).normal(size=(100000, 4))\n"
+        "X = numpy.random.default_rng(0).normal(size=(200000, 4))\n"
         "print(KernelPCA(3, kernel='rbf', n_jobs=1, random_state=0).fit(X).eigenvalues_)"
     )
     cache = {"NUMBA_CACHE_DIR": str(tmp_path)}

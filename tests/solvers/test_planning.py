@@ -33,6 +33,7 @@ ROUTES = [
     (work(5000, kernel=Laplacian()), "lanczos", "numpy", "matrix"),
     (work(5000, 784, kernel=Laplacian()), "lanczos", "compiled", "matrix"),
     (work(1_000_000, 50_000, kernel=Linear(), sparse_row_values=90), "lanczos", "numpy", "factor"),
+    (work(5000, is_on_cluster=True), "block_lanczos", "numpy", "tiles"),
     (work(10_000), "block_lanczos", "numpy", "tiles"),
     (work(10_000, n_components=50), "lanczos", "numpy", "matrix"),
     (work(25_000, is_narrow=True), "lanczos", "compiled", "matrix"),

@@ -34,6 +34,8 @@ _SEARCH_VECTORS = 8
 # Reading a kept tile for one vector costs as much as multiplying it by so many.
 _READ_VECTORS = 20
 
+# With more rows than these, a cluster keeps the tiles. With fewer, a task is slower than a product.
+_LEAST_DISTRIBUTED_ROWS = 1500
 # A stored value of a sparse row takes as long to multiply as so many entries of a kept matrix.
 _ROWS_PER_STORED_VALUE = 8
 
@@ -129,7 +131,8 @@ def plan_lanczos(work: Workload) -> Plan:
 
     # It takes so many passes that it keeps all that it can.
     kept, kept_bytes = _what_to_keep(work, work.spare_bytes - memory)
-    if kept_bytes >= 2 * _triangle_bytes(work):
+    suits_workers = work.is_on_cluster and work.n_rows > _LEAST_DISTRIBUTED_ROWS
+    if kept_bytes >= 2 * _triangle_bytes(work) and not suits_workers:
         kept = "matrix"
     n_evaluations = 1 if kept_bytes >= _triangle_bytes(work) else n_passes
     n_values = n_evaluations * work.n_pairs

@@ -266,7 +266,10 @@ def _suits_groups(work: Workload, rank: int) -> bool:
 
 def _can_keep_features(work: Workload, rank: int) -> bool:
     kept_bytes = work.n_rows * rank * precision(work).itemsize
-    return work.is_local and work.is_in_memory and kept_bytes < _KEPT_SHARE * work.spare_bytes
+    # The pass writes them into an array of this process, which a resumed one would lack.
+    if work.is_on_cluster or work.has_device or work.has_checkpoint:
+        return False
+    return work.is_in_memory and kept_bytes < _KEPT_SHARE * work.spare_bytes
 
 
 def _grouped_rows(work: Workload, rank: int, n_passes: float) -> int:

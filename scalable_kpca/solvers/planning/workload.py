@@ -24,8 +24,8 @@ class Workload:
         The numbers that a sparse row stores. It is None if the rows are dense.
     is_in_memory : bool
         Whether the caller holds the rows, so that an exact solver need not gather them.
-    is_local : bool
-        Whether all passes run in this process, on its CPU, and none is saved in a checkpoint.
+    is_on_cluster, has_checkpoint : bool
+        Whether passes run on workers, and whether their results are saved.
     spare_bytes : float
         What `memory_limit` leaves beside the running tasks.
     has_device : bool
@@ -48,7 +48,8 @@ class Workload:
     dtype: DType = FLOAT64
     sparse_row_values: float | None = None
     is_in_memory: bool = True
-    is_local: bool = True
+    is_on_cluster: bool = False
+    has_checkpoint: bool = False
     spare_bytes: float = np.inf
     has_device: bool = False
     speed_up: float = 1
