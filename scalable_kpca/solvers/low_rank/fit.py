@@ -31,6 +31,8 @@ _SAFE_MARGIN = 2.6
 # An eigenvalue's error is nearly all noise, and is stated as so many standard errors. With only
 # one, the true error would be three times the stated one in about one fit of fifty.
 _STATED_MARGIN = 1.6
+# A larger second-order term than this is too rough to add, and is stated as error instead.
+_MOST_SECOND_ORDER = 0.1
 # Where the spectrum is flat, Rayleigh-Ritz may draw on so many components beyond the wanted ones.
 _MOST_SPARE = 6 * SPARE_COMPONENTS
 # The subspace iteration leaves so many times more error in the scores than in the eigenvalues.
@@ -87,9 +89,11 @@ class LowRankFit(NamedTuple):
 
     @property
     def eigenvalues(self) -> Array:
-        """Each Ritz value, raised by the second-order term that its residual shows."""
-        values, _ = second_order_pairs(self.reference)
-        return values[: len(self.ritz.values)]
+        """Each Ritz value, raised by the second-order term of its residual if that is small."""
+        ritz_values = self.ritz.values
+        raised, _ = second_order_pairs(self.reference)
+        raised = raised[: len(ritz_values)]
+        return np.where(raised <= (1 + _MOST_SECOND_ORDER) * ritz_values, raised, ritz_values)
 
     def errors_of(self, eigenvalues: Array, coordinates: Array, margin: float = 0) -> ErrorEstimate:
         """The errors of any components, given the nonzero ones along the Ritz vectors."""
