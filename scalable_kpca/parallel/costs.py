@@ -63,8 +63,8 @@ def eigh_ns(size: float, count: float) -> float:
 
 # --- What is worth waiting for ---
 
-# A longer LAPACK call runs in a child process, where it can be interrupted.
-UNINTERRUPTIBLE_NS = 3e9
+# A longer LAPACK call runs in a child process, where it can be interrupted. That costs two seconds.
+UNINTERRUPTIBLE_NS = 4e10
 # `compare` makes no longer a fit than this, unless the user names its solver.
 COMPARED_FIT_NS = 3e10
 # `compare` makes no longer a reference fit than this unasked.
