@@ -171,7 +171,7 @@ def _plot(outcomes, path):
         text = f" {each.speed_up:.1f}x ({each.ours:.2g} s against {each.theirs:.2g} s)"
         axes.text(max(each.speed_up, 1), place, text, va="center", fontsize=7)
     axes.set_xscale("log")
-    axes.set_xlim(min(0.8, 0.9 * ratios.min()), 5 * ratios.max())
+    axes.set_xlim(min(0.8, 0.9 * ratios.min()), 12 * ratios.max())
     axes.xaxis.set_major_formatter("{x:g}x")
     axes.axvline(1, color="black", linewidth=0.8)
     axes.margins(y=0.01)

@@ -125,7 +125,9 @@ def run(folder, options):
         if errors[0] > case.options.get("variance_tol", _DEFAULT_TOL):
             raise SystemExit(f"Wrong answer: {case.work}, with an error of {errors[0]}.")
         speed_up = f"{peer.seconds / mine.seconds:.2g}x"
-        rows.append([case.work, mine, peer, speed_up, f"{errors[0]:.0e} / {errors[1]:.0e}{remark}"])
+        # The untimed fit of fewer rows is exact, so the peak memory would be its own.
+        times = [f"{each.seconds:.3g} s" for each in (mine, peer)]
+        rows.append([case.work, *times, speed_up, f"{errors[0]:.0e} / {errors[1]:.0e}{remark}"])
         if not quick:
             print(*rows[-1], sep=" | ", flush=True)
         if case.with_ladder:
