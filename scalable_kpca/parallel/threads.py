@@ -21,7 +21,12 @@ class _Request(NamedTuple):
     library: str | None  # If it is given, the limit is only for the BLAS that this library bundles.
 
     def covers(self, pool: LibController) -> bool:
-        return self.library is None or Path(pool.filepath).parent.name.startswith(self.library)
+        return self.library is None or _folder_of(pool).startswith(self.library)
+
+
+@cache
+def _folder_of(pool: LibController) -> str:
+    return Path(pool.filepath).parent.name
 
 
 _lock = threading.Lock()
