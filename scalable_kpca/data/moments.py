@@ -9,7 +9,6 @@ from scipy import sparse
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from ..errors import InputError
-from ..parallel import costs
 from ..parallel.jobs import Job
 from ..parallel.passes import Passes
 from ..parallel.runner import Runner
@@ -22,6 +21,8 @@ from .rows import Block, Rows, pick
 
 # A variance below this share of the squared mean is the rounding error of a constant column.
 _ROUNDING_VARIANCE = 1e-28
+# A piece of so many values stays in the second-level cache between its sweeps.
+_PIECE_VALUES = 65_536
 _LEAST_PIECE_ROWS = 8
 # A read that also hashes the values takes this many times as long.
 _HASHING_SLOWNESS = 3
@@ -59,18 +60,16 @@ def merge(*parts: Sequence[Any]) -> Moments:
 
 
 def _dense_moments(X: Array, weights: Array | None) -> Moments:
-    # Measured from the first row, a constant column has a variance of exactly zero.
-    centred = np.subtract(X, X[0], dtype=np.float64)
-    if weights is None:
-        total = len(X)
-        mean = np.einsum("ij->j", centred) / total
-    else:
-        total = weights.sum()
-        mean = weights @ centred / total
-
-    centred -= mean
-    weighted = centred if weights is None else weights[:, None] * centred
-    return Moments(total, X[0] + mean, np.einsum("ij,ij->j", weighted, centred))
+    # Measured from one of the rows, a constant column has a variance of exactly zero. No row is
+    # far from the mean unless it is light or adds much to the variance, so little cancels.
+    origin = X[0 if weights is None else weights.argmax()]
+    shifted = np.subtract(X, origin, dtype=np.float64)
+    weighted = shifted if weights is None else weights[:, None] * shifted
+    total = len(X) if weights is None else weights.sum()
+    sums = np.ones(len(X)) @ weighted
+    mean = sums / total
+    scatter = np.einsum("ij,ij->j", weighted, shifted) - sums * mean
+    return Moments(total, origin + mean, scatter)
 
 
 def block_moments(block: Matrix, weights: Array | None = None) -> Moments:
@@ -84,7 +83,7 @@ def block_moments(block: Matrix, weights: Array | None = None) -> Moments:
     def of_piece(piece: slice) -> Moments:
         return _dense_moments(block[piece], None if weights is None else weights[piece])
 
-    pieces = spans(n_rows, max(_LEAST_PIECE_ROWS, costs.CACHED_VALUES // n_columns))
+    pieces = spans(n_rows, max(_LEAST_PIECE_ROWS, _PIECE_VALUES // n_columns))
     return reduce(_merge_two, map(of_piece, pieces))
 
 
@@ -108,10 +107,13 @@ def _first_look(
     with_ranges: bool,
     weights: Array | None = None,
 ) -> _Look:
-    check_finite(block, start)
+    moments = block_moments(block, weights)
+    # Any value that is not finite spoils its column's mean, so most blocks need no search.
+    if sparse.issparse(block) or not np.isfinite(moments.mean).all():
+        check_finite(block, start)
     digest = block_digest(block, start) if hashed else 0
     ranges = ranges_of(block) if with_ranges else 0
-    return _Look(*block_moments(block, weights), digest, pick(block, start, wanted), ranges)
+    return _Look(*moments, digest, pick(block, start, wanted), ranges)
 
 
 def _merge_looks(*parts: Sequence[Any]) -> _Look:
