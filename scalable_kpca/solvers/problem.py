@@ -1,6 +1,7 @@
 """What a solver is asked."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -96,7 +97,7 @@ class Problem:
     def tolerances(self) -> Tolerances:
         return Tolerances(self.tol, self.score_tol, self.variance_tol)
 
-    @property
+    @cached_property
     def workload(self) -> Workload:
         """The numbers that the planner goes by."""
         rows = self.rows

@@ -18,6 +18,9 @@ from .settings import Settings
 
 # A kernel that calls Python for each value is probed on only so many rows.
 _SLOW_PROBE_ROWS = 8
+# A small fit is probed on fewer rows. So many pairs for each row show whether rows have neighbours.
+_PAIRS_PER_ROW = 5
+_LEAST_PROBE_ROWS = 64
 # A precomputed matrix may differ from its transpose by this share of its largest entry.
 _MOST_ASYMMETRY = 1e-4
 # Centring cancels nearly all of the kernel if it leaves less than this share of it.
@@ -57,11 +60,19 @@ def pose(settings: Settings, data: Description) -> Problem:
     return problem if kernel.is_learned else _probed(problem, data)
 
 
+def _probe_rows(matrix: KernelMatrix) -> int:
+    if matrix.value_ns >= costs.PYTHON_VALUE_NS:
+        return _SLOW_PROBE_ROWS
+    if not matrix.kernel.base.has_coordinates:  # Its values are cheap, and must be checked.
+        return costs.PROBE_ROWS
+    enough = np.sqrt(2 * _PAIRS_PER_ROW * matrix.size)
+    return int(np.clip(enough, _LEAST_PROBE_ROWS, costs.PROBE_ROWS))
+
+
 def _probed(problem: Problem, data: Description) -> Problem:
     matrix = data.matrix
     kernel = matrix.kernel.base
-    is_slow = matrix.value_ns >= costs.PYTHON_VALUE_NS
-    X = matrix.sample.first(_SLOW_PROBE_ROWS if is_slow else costs.PROBE_ROWS)
+    X = matrix.sample.first(_probe_rows(matrix))
     gram = matrix.kernel.in_float64().matrix(X, X)
     largest = abs(gram).max()
     if not kernel.has_coordinates and abs(gram - gram.T).max() > _MOST_ASYMMETRY * largest:
