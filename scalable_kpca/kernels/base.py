@@ -128,6 +128,11 @@ class Kernel(BaseEstimator):
         return costs.NUMPY_VALUE_NS + 2 * costs.MULTIPLY_ADD_NS * n_features
 
     @property
+    def gives_pca(self) -> bool:
+        """Whether the rows, or the rows at unit length, are themselves the features."""
+        return self.is_linear or self.is_cosine
+
+    @property
     def distance_name(self) -> str | None:
         """The name of the distance d, if this kernel is -d²/2."""
         return None

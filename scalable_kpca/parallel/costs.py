@@ -26,6 +26,12 @@ SELECTION_NS = 4
 # scipy multiplies a vector by one stored value of a sparse matrix in this time.
 STORED_VALUE_NS = 1
 READ_BYTE_NS = 1
+# A kept kernel value takes this long to fetch from memory.
+KEPT_VALUE_NS = 0.5
+# Python spends this long on one step of an iteration.
+STEP_NS = 5e4
+# LAPACK runs far below its peak on a small matrix, and takes this long for each entry.
+SMALL_EIGH_NS = 100
 # A pass is this many times faster on a GPU than on one core.
 GPU_SPEED_UP = 300
 COMPILED_CODE_LOAD_NS = 1e9

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import eigh_tridiagonal
 
 from ..accuracy.verdict import TIE
 from ..data.arrays import TINY, Array, descending_eigh, squared_norms
@@ -37,6 +36,10 @@ class Ritz(NamedTuple):
     vectors: Array
     products: Array  # These are the operator times the vectors.
     residuals: Array  # These are the norms of products - values · vectors.
+
+    def take(self, chosen: slice | Array) -> "Ritz":
+        """Some of the pairs."""
+        return Ritz(*(part[..., chosen] for part in self))
 
     def residual_vectors(self) -> Array:
         return self.products - self.vectors * self.values
@@ -171,30 +174,3 @@ def block_krylov(
         ritz = space.extend(block, apply(block))
         yield ritz
         block = space.outside(ritz.residual_vectors())
-
-
-def largest_ritz_values(
-    apply: Callable[[Array], Array], start: Array
-) -> Iterator[tuple[float, float]]:
-    """Yield the largest Ritz value and its residual norm after each step of plain Lanczos.
-
-    It keeps only two vectors. They lose their orthogonality, but that does not harm this value.
-    """
-    vector = start / np.linalg.norm(start)
-    earlier = np.zeros_like(vector)
-    diagonal: list[float] = []
-    sides = [0.0]
-    while True:
-        following = apply(vector) - sides[-1] * earlier
-        diagonal.append(float(following @ vector))
-        following -= diagonal[-1] * vector
-        side = float(np.linalg.norm(following))
-        last = len(diagonal) - 1
-        values, axes = eigh_tridiagonal(
-            diagonal, sides[1:], select="i", select_range=(last, last), check_finite=False
-        )
-        yield values[0], side * abs(axes[-1, 0])
-        if side == 0:
-            return
-        sides.append(side)
-        earlier, vector = vector, following / side

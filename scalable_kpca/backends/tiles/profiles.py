@@ -81,8 +81,8 @@ class InnerProductTiles(ProfileTiles):
         kept: Sequence[Any] = (),
     ) -> tuple[Any, Any]:
         """With no profile, K V is X (Yᵀ V). For many sparse rows that is far less work."""
-        has_factor = self.kernel.is_linear or self.kernel.is_cosine
-        if has_factor and self.scaling.is_sparse and U is None and X.shape[0] > V.shape[1]:
+        has_sparse_factor = self.kernel.gives_pca and self.scaling.is_sparse
+        if has_sparse_factor and U is None and X.shape[0] > V.shape[1]:
             return self.points(X) @ (self.points(Y).T @ V), None
         return super().products(X, Y, V, U, symmetric, kept)
 

@@ -1,15 +1,12 @@
-"""ARPACK's Lanczos iteration on the implicit Gram matrix."""
-
-from itertools import islice
+"""The Lanczos iteration on the Gram matrix, from a random start."""
 
 import numpy as np
-from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
 from ...data.arrays import TINY, Array
 from ...operators.gram import CentredGram
 from ...parallel.threads import blas_threads, threads_for
 from ..base import Solver
-from ..krylov import Ritz, block_krylov, largest_ritz_values, revealing_depth
+from ..krylov import Ritz, revealing_depth
 from ..planning.exact import plan_lanczos
 from ..planning.schedule import Plan
 from ..problem import Problem
@@ -22,25 +19,26 @@ from .iterative import (
     solution_from,
     working_residual,
 )
+from .recurrence import Recurrence
 
-# Above this tolerance, ARPACK can stop before it has seen the top of the spectrum.
-_LOOSEST_TOL = 1e-6
-# A failed run is continued with so many random vectors beyond the wanted number.
-_N_GUARDS = 4
-# The polish restarts when its basis has so many blocks.
-_POLISH_BLOCKS = 3
+# With larger relative residuals, the iteration may not yet have seen the top of the spectrum.
+_LOOSEST_RESIDUAL = 1e-6
+# A restart keeps the wanted Ritz vectors, and this share of the others.
+_KEPT_SHARE = 1 / 3
 # With fewer passes, the search cannot show that nothing was missed.
 _LEAST_SEARCH_PASSES = 4
 _MOST_SEARCH_PASSES = 300
 # A missed copy would have grown so many times above its usual part in the search's random start.
 _CERTAINTY = 1000
+# Leaving vectors out of the search may cost a missed copy this share of its lead over the answer.
+_LOST_LEAD = 0.1
 
 
 class Lanczos(Solver):
-    """`scipy.sparse.linalg.eigsh` on the Gram matrix, of which it keeps what memory allows.
+    """The Lanczos iteration on the Gram matrix, of which it keeps what memory allows.
 
-    It takes a pass for each vector, typically 40 in all, so `BlockLanczos` is faster for many
-    rows. It needs O(N k) memory, and uses more up to `memory_limit`. It stops at
+    It takes about 20 passes, and two more for each component, so `BlockLanczos` is faster for
+    many rows. It needs O(N k) memory, and uses more up to `memory_limit`. It stops at
     `tol`, by default working precision, or after `max_iter` restarts, by default 300.
     """
 
@@ -57,96 +55,105 @@ class Lanczos(Solver):
 # numpy and scipy may each have a pool of BLAS threads, and used alternately they slow each other.
 @blas_threads(1, library="numpy")
 def lanczos(problem: Problem) -> Solution:
+    """One Krylov sequence sees one copy of a repeated eigenvalue, so further copies are sought."""
     gram = scheduled_gram(problem)
     count = problem.n_components
-    if count >= problem.n_samples - 1:  # ARPACK cannot find so many.
-        ritz, converged = _polish(problem, gram, np.eye(problem.n_samples))
-        return solution_from(problem, gram, ritz, converged)
     with threads_for(2 * problem.n_samples):
-        ritz, converged = _polish(problem, gram, _arpack_vectors(problem, gram))
-        while converged:
-            missed = _missed_vector(problem, gram, ritz)
-            if missed is None:
-                break
-            vectors = np.column_stack([ritz.vectors[:, :count], missed])
-            ritz, converged = _polish(problem, gram, vectors)
-    return solution_from(problem, gram, ritz, converged)
+        found, spare, converged = _leading_pairs(problem, gram, np.empty((gram.shape[0], 0)))
+        while converged and _has_missed_a_copy(problem, gram, found, spare):
+            more, _, converged = _leading_pairs(problem, gram, found.vectors, count=1)
+            both = Ritz(*(np.hstack(parts) for parts in zip(found, more, strict=True)))
+            found = both.take(np.argsort(-both.values)[:count])
+            spare = spare[:, :0]
+    return solution_from(problem, gram, found, converged)
 
 
-def _arpack_vectors(problem: Problem, gram: CentredGram) -> Array:
-    size = problem.n_samples
-    count = problem.n_components
+def _leading_pairs(
+    problem: Problem, gram: CentredGram, known: Array, count: int | None = None
+) -> tuple[Ritz, Array, bool]:
+    """The first pairs outside `known`, some further vectors, and whether the pairs converged."""
     sizes = krylov_sizes(problem)
-    rng = problem.rng("lanczos")
-    tol = max(min(problem.tol or 0, _LOOSEST_TOL), working_residual(problem))
-    # ARPACK wants a residual below tol times the eigenvalue, which a null or tiny one never
-    # meets. So the operator is scaled to about 1, and shifted so that rounding error passes.
-    norm = np.linalg.norm(gram @ rng.standard_normal(size))
-    shift = floor_of(gram, norm) / tol or 1.0
+    count = count or problem.n_components
+    rng = problem.rng(f"lanczos {problem.passes.count}")
+    recurrence = Recurrence(gram.dot, known, sizes.block_width, sizes.basis_vectors, rng)
+    next_check = 2 * count + sizes.vectors_per_check
+    n_restarts = 0
+    while True:
+        recurrence.step()
+        must_stop = recurrence.is_full or recurrence.is_exhausted
+        if recurrence.n_applied < next_check and not must_stop:
+            continue
+        ritz = recurrence.ritz()
+        wanted = ritz.take(slice(count))
+        converged = _are_accurate(problem, gram, wanted)
+        if converged:
+            break
+        if recurrence.is_full:
+            n_restarts += 1
+            if n_restarts == sizes.most_iterations:
+                break
+            n_kept = count + int(_KEPT_SHARE * (recurrence.n_applied - count))
+            recurrence.restart(ritz.take(slice(n_kept)))
+        next_check = recurrence.n_applied + sizes.vectors_per_check
 
-    def shifted(vector: Array) -> Array:
-        return (gram.matvec(vector) + shift * vector) / (norm + shift)
-
-    operator = LinearOperator(gram.shape, shifted, dtype=float)
-    try:
-        _, vectors = eigsh(
-            operator,
-            count,
-            which="LA",
-            v0=rng.standard_normal(size),
-            ncv=sizes.basis_vectors,
-            maxiter=sizes.most_iterations,
-            tol=tol,
-            rng=rng,
-        )
-        return vectors
-    except ArpackError as error:
-        # It has run out of restarts, or stalled on a flat spectrum. Noise stands in for the rest.
-        found = getattr(error, "eigenvectors", np.empty((size, 0))).real
-        noise = rng.standard_normal((size, count + _N_GUARDS))
-        return np.column_stack([found, noise])[:, : noise.shape[1]]
-
-
-def _polish(problem: Problem, gram: CentredGram, vectors: Array) -> tuple[Ritz, bool]:
-    """Block steps until the residuals are small. After a clean ARPACK run, one step shows it."""
-    iteration = block_krylov(gram.matmat, vectors, _POLISH_BLOCKS * vectors.shape[1])
-    for ritz in islice(iteration, krylov_sizes(problem).most_iterations):
-        if has_converged(problem, gram, ritz):
-            return ritz, True
-    return ritz, False
+    found = wanted._replace(
+        vectors=recurrence.vectors(wanted.vectors), products=recurrence.vectors(wanted.products)
+    )
+    spare = _spare_pairs(problem, gram, ritz, count)
+    return found, recurrence.vectors(spare.vectors), converged
 
 
-def _missed_vector(problem: Problem, gram: CentredGram, found: Ritz) -> Array | None:
-    """A direction outside the answer that belongs in it, if there is one.
+def _relative_residual(problem: Problem) -> float:
+    return max(min(problem.tol or 0, _LOOSEST_RESIDUAL), working_residual(problem))
 
-    One Krylov sequence sees one copy of a repeated eigenvalue, and small residuals do not show
-    the loss. So the rest of the space is searched from another random vector.
+
+def _are_accurate(problem: Problem, gram: CentredGram, ritz: Ritz) -> bool:
+    allowed = _relative_residual(problem) * abs(ritz.values) + floor_of(gram, ritz.values)
+    return bool((ritz.residuals <= allowed).all()) and has_converged(problem, gram, ritz)
+
+
+def _bar(problem: Problem, gram: CentredGram, values: Array) -> float:
+    """A further eigenvalue would change the answer, whose `values` these are, if it were larger."""
+    last = max(values[-1], 0)
+    return last + max(problem.tol or 0, working_residual(problem)) * last + floor_of(gram, values)
+
+
+def _spare_pairs(problem: Problem, gram: CentredGram, ritz: Ritz, count: int) -> Ritz:
+    """The next pairs, as far as a search can do without them. It is far shorter if it does.
+
+    Leaving out a pair (θ, u) with residual r lowers an eigenvalue λ by about r² / (λ - θ).
     """
-    count = problem.n_components
-    known = found.vectors[:, :count]
-    floor = floor_of(gram, found.values)
-    last = max(found.values[count - 1], 0)
-    margin = max(problem.tol or 0, working_residual(problem)) * last + floor
-    # Another copy of the last eigenvalue would change nothing, so only larger ones are sought.
-    larger = found.values[found.values > last + margin]
-    if len(larger) == 0:
-        return None
+    bar = _bar(problem, gram, ritz.values[:count])
+    sought = ritz.values[ritz.values > bar].min(initial=np.inf)
+    rest = ritz.take(slice(count, 2 * count + _LEAST_SEARCH_PASSES))
+    losses = np.cumsum(rest.residuals**2 / (sought - rest.values))
+    return rest.take(losses < _LOST_LEAD * (sought - bar))
 
-    def outside(vectors: Array) -> Array:
-        return vectors - known @ (known.T @ vectors)
+
+def _has_missed_a_copy(problem: Problem, gram: CentredGram, found: Ritz, spare: Array) -> bool:
+    """Small residuals do not show that loss, so the rest of the space is searched afresh."""
+    bar = _bar(problem, gram, found.values)
+    floor = floor_of(gram, found.values)
+    # Another copy of the last eigenvalue would change nothing, so only larger ones are sought.
+    larger = found.values[found.values > bar]
+    if len(larger) == 0:
+        return False
 
     rng = problem.rng(f"search {problem.passes.count}")
-    start = outside(rng.standard_normal(problem.n_samples))
-    search = largest_ritz_values(lambda vector: outside(gram.matvec(vector)), start)
-    for n_passes, (value, residual) in enumerate(islice(search, _MOST_SEARCH_PASSES), start=1):
-        if value > last + margin:
-            # The search has kept no vectors, so this rare case goes over the same steps again.
-            again = block_krylov(lambda block: outside(gram @ block), start[:, None], n_passes + 1)
-            *_, ritz = islice(again, n_passes)
-            return ritz.vectors
-        rest = min(max(value + residual, floor, TINY), last + margin)
+    known = np.hstack([found.vectors, spare])
+    search = Recurrence(gram.dot, known, 1, krylov_sizes(problem).basis_vectors, rng)
+    for n_passes in range(1, _MOST_SEARCH_PASSES + 1):
+        if search.is_exhausted:
+            break
+        search.step()
+        ritz = search.ritz()
+        if ritz.values[0] > bar:
+            return True
+        rest = min(max(ritz.values[0] + ritz.residuals[0], floor, TINY), bar)
         depth = revealing_depth(larger[-1], rest, problem.n_samples, _CERTAINTY)
-        has_settled = residual <= _LOOSEST_TOL * last + floor
+        has_settled = ritz.residuals[0] <= _LOOSEST_RESIDUAL * bar + floor
         if has_settled or n_passes >= max(depth, _LEAST_SEARCH_PASSES):
             break
-    return None
+        if search.is_full:
+            search.restart(ritz.take(slice(1 + int(_KEPT_SHARE * search.n_applied))))
+    return False

@@ -24,15 +24,17 @@ _DIVIDING_MATRICES = 3
 # Its work space is counted in 32 bits, which overflow from this order on.
 _MOST_DIVIDED_ROWS = 32_000
 
-# ARPACK restarts too often with a smaller basis.
-_LEAST_ARPACK_BASIS = 24
-# It takes about so many passes, and two more for each component.
-_LEAST_ARPACK_PASSES = 15
-# Afterwards its answer is polished and checked in blocks, which hold so many copies of it.
-_POLISH_COPIES = 8
-_SEARCH_VECTORS = 8
-# Reading a kept tile for one vector costs as much as multiplying it by so many.
-_READ_VECTORS = 20
+# Lanczos multiplies about so many vectors: some for each component and each column of its block.
+_LEAST_LANCZOS_VECTORS = 16
+_VECTORS_PER_COMPONENT = 2
+_VECTORS_PER_BLOCK_COLUMN = 6
+# Its basis has room for so many times that number, so that it seldom restarts.
+_BASIS_ROOM = 1.5
+# Its answer is held so many times: with products and spare vectors, and in the search's basis.
+_ANSWER_COPIES = 6
+# For so many components, multiplying a block of vectors at once saves more than the block wastes.
+_BLOCKED_COMPONENTS = 100
+_LANCZOS_BLOCK = 32
 
 # With more rows than these, a cluster keeps the tiles. With fewer, a task is slower than a product.
 _LEAST_DISTRIBUTED_ROWS = 1500
@@ -74,8 +76,7 @@ _CHECKED_PAIR_BYTES = 32
 
 def suits_pca(work: Workload, most_columns: int = MOST_PCA_COLUMNS) -> bool:
     """Whether the d x d covariance of the columns gives the answer, and fits in memory."""
-    has_exact_features = work.kernel.is_linear or work.kernel.is_cosine
-    if not has_exact_features or work.n_columns > min(most_columns, MOST_PCA_COLUMNS):
+    if not work.kernel.gives_pca or work.n_columns > min(most_columns, MOST_PCA_COLUMNS):
         return False
     return plan_pca(work).fits(work.spare_bytes)
 
@@ -109,24 +110,37 @@ def plan_dense(work: Workload) -> Plan:
 
 def has_sparse_factor(work: Workload) -> bool:
     """Whether the Gram matrix is P Pᵀ for sparse rows P, which multiply far faster than it does."""
-    is_product = work.kernel.is_linear or work.kernel.is_cosine
     is_thin = _ROWS_PER_STORED_VALUE * work.row_values < work.n_rows
-    return is_product and work.is_sparse and is_thin and not work.has_device
+    return work.kernel.gives_pca and work.is_sparse and is_thin and not work.has_device
+
+
+def _lanczos_sizes(work: Workload) -> tuple[KrylovSchedule, int]:
+    """The sizes of an iteration that keeps nothing, and its usual number of passes."""
+    count = work.n_components
+    width = _LANCZOS_BLOCK if count >= _BLOCKED_COMPONENTS else 1
+    n_vectors = _LEAST_LANCZOS_VECTORS + _VECTORS_PER_COMPONENT * count
+    n_vectors += _VECTORS_PER_BLOCK_COLUMN * width
+    n_basis = min(work.n_rows, int(_BASIS_ROOM * n_vectors))
+    # This balances the time of the checks against that of the vectors which come too late.
+    check_ns = forecasts.ritz_ns(n_vectors)
+    vector_ns = forecasts.kept_product_ns(work, width) / width
+    per_check = int(np.sqrt(n_vectors * check_ns / vector_ns / 2)) + 1
+    most_iterations = work.max_iter or DEFAULT_MAX_ITER
+    sizes = KrylovSchedule(width, n_basis, most_iterations, "nothing", 0, per_check)
+    return sizes, n_vectors // width
 
 
 def plan_lanczos(work: Workload) -> Plan:
-    count = work.n_components
-    n_basis = min(work.n_rows, max(2 * count + 1, _LEAST_ARPACK_BASIS))
-    n_vectors = 2 * n_basis + _POLISH_COPIES * (count + _SEARCH_VECTORS)
+    sizes, n_passes = _lanczos_sizes(work)
+    n_vectors = sizes.basis_vectors + _ANSWER_COPIES * (work.n_components + sizes.block_width)
     memory = forecasts.vector_bytes(work.n_rows, n_vectors) + forecasts.gathered_bytes(work)
-    n_passes = _LEAST_ARPACK_PASSES + 2 * count
-    most_iterations = work.max_iter or DEFAULT_MAX_ITER
+    memory += forecasts.scatter_bytes(sizes.basis_vectors) / 2
 
     factor_bytes = int(forecasts.points_bytes(work.n_rows, work.row_bytes))
     if has_sparse_factor(work) and memory + factor_bytes <= work.spare_bytes:
-        sizes = KrylovSchedule(1, n_basis, most_iterations, "factor", factor_bytes)
+        sizes = replace(sizes, kept="factor", kept_bytes=factor_bytes)
         schedule = replace(basic_schedule(work, "lanczos", "numpy"), krylov=sizes)
-        nanoseconds = n_passes * forecasts.sparse_product_ns(work)
+        nanoseconds = n_passes * sizes.block_width * forecasts.sparse_product_ns(work)
         return Plan("lanczos", memory + factor_bytes, n_passes, nanoseconds, schedule=schedule)
 
     # It takes so many passes that it keeps all that it can.
@@ -136,8 +150,9 @@ def plan_lanczos(work: Workload) -> Plan:
         kept = "matrix"
     n_evaluations = 1 if kept_bytes >= _triangle_bytes(work) else n_passes
     n_values = n_evaluations * work.n_pairs
-    nanoseconds = forecasts.pass_ns(work, n_values, _READ_VECTORS * n_passes / n_evaluations)
-    sizes = KrylovSchedule(1, n_basis, most_iterations, kept, kept_bytes)
+    nanoseconds = forecasts.pass_ns(work, n_values)
+    nanoseconds += n_passes * forecasts.kept_product_ns(work, sizes.block_width)
+    sizes = replace(sizes, kept=kept, kept_bytes=kept_bytes)
     schedule = replace(basic_schedule(work, "lanczos", back_end(work, n_values)), krylov=sizes)
     return Plan("lanczos", memory, n_passes, nanoseconds, schedule=schedule)
 

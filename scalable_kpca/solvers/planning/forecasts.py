@@ -30,6 +30,17 @@ def eigh_ns(order: int, count: int) -> float:
     return costs.eigh_ns(order, count)
 
 
+def ritz_ns(order: int) -> float:
+    """The time to find all the Ritz pairs of a basis with so many vectors."""
+    return costs.SMALL_EIGH_NS * order**2 + costs.eigh_ns(order, order) / 2
+
+
+def kept_product_ns(work: Workload, n_vectors: int) -> float:
+    """The time to multiply so many vectors by a Gram matrix that is kept."""
+    nanoseconds = costs.KEPT_VALUE_NS * work.n_pairs + costs.product_ns(2, work.n_pairs, n_vectors)
+    return costs.STEP_NS + nanoseconds / work.speed_up
+
+
 def pca_ns(work: Workload) -> float:
     width = work.n_columns
     return costs.scatter_ns(work.n_rows, width) + 2 * costs.eigh_ns(width, width)
@@ -54,7 +65,7 @@ def repays_compiling(work: Workload, n_values: float) -> bool:
     """Whether compiled code saves more time on so many kernel values than it takes to load."""
     if work.is_sparse:
         n_values *= costs.SPARSE_SLOWNESS
-    elif work.kernel.pairing in ("cityblock", "braycurtis"):
+    elif work.kernel.pairing in ("cityblock", "braycurtis", "chi2"):
         # No matrix product gives these, and scipy is slow to sum their terms.
         n_values *= 1 + work.n_columns / _TERMS_PER_VALUE
     return n_values >= costs.WORTH_COMPILING_VALUES

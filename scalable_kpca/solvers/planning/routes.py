@@ -23,9 +23,9 @@ from .workload import Workload
 EXACT_BY_DEFAULT_ROWS = 30_000
 
 # The dense solver takes milliseconds on so many rows.
-_ALWAYS_DENSE_ROWS = 300
+_ALWAYS_DENSE_ROWS = 200
 # For each component that is wanted, it stays quicker than an iteration for so many rows more.
-_ROWS_PER_DENSE_COMPONENT = 10
+_ROWS_PER_DENSE_COMPONENT = 5
 # Up to so many rows, Lanczos on the whole matrix is quicker than blocks and their Nyström start.
 _WHOLE_MATRIX_ROWS = 6000
 # From so many components on it stays quicker for twice the rows. Blocks then need many passes.

@@ -44,6 +44,8 @@ class KrylovSchedule:
     most_iterations : int
     kept, kept_bytes
         What is kept of the Gram matrix from pass to pass, and the memory that it may take.
+    vectors_per_check : int
+        Convergence is checked whenever so many more vectors have been multiplied.
     may_use_float32 : bool
         Whether the start, and any pass that keeps nothing, may run in float32.
     dense_fallback : bool
@@ -56,6 +58,7 @@ class KrylovSchedule:
     most_iterations: int
     kept: Kept
     kept_bytes: int
+    vectors_per_check: int = 1
     may_use_float32: bool = False
     dense_fallback: bool = False
     start: StartSchedule | None = None
