@@ -300,9 +300,3 @@ def entry_variances(variance_factors: Array, vectors: Array, residuals: Array) -
     one_way = (factors * vectors**2).T @ residuals**2
     both = vectors * residuals
     return np.maximum(one_way + one_way.T + 2 * (factors * both).T @ both, 0)
-
-
-def norm_stds(weights: Array, variance_factors: Array, columns: Array) -> Array:
-    """The relative standard error of each column's weighted norm."""
-    squares = (columns / np.maximum(abs(columns).max(axis=0), TINY)) ** 2
-    return np.sqrt(variance_factors @ squares**2) / np.maximum(2 * weights @ squares, TINY)

@@ -13,12 +13,16 @@ from ....data.arrays import Array, Matrix, descending_eigh
 from ....operators.importance import ImportanceSample
 from ....operators.matrix import KernelMatrix
 from ....operators.projection import Projection
+from ....parallel.spans import spans
 from ...krylov import SPARE_COMPONENTS
 from ...problem import Problem
 from ...solution import Solution, null_threshold
 from ..approximation import Approximation
 from .groups import products_in_groups
 from .products import products_among_all
+
+# The vectors' values at so many sampled rows stay in the cache together.
+CACHED_ROWS = 512
 
 # A wanted vector may also draw on any whose eigenvalue is this share of the last wanted one.
 _CLOSE_SHARE = 0.6
@@ -91,7 +95,7 @@ class SampledRows(NamedTuple):
     residuals : ndarray
         For each of U, the part of E u outside that basis.
     row_noise, group_noise : ndarray
-        The squared sizes of the two sampling errors in each entry of the first few residuals.
+        A draw of each of the two sampling errors in the first few residuals.
     """
 
     sample: ImportanceSample
@@ -134,8 +138,7 @@ def rayleigh_ritz(
     weighted = basis.T * sample.weights
     overlaps, directions = np.linalg.eigh(weighted @ basis)
     inverse = directions / np.maximum(overlaps, _LEAST_OVERLAP) @ directions.T
-    regression = inverse @ weighted
-    coupling = regression @ product @ inverse
+    coupling = inverse @ (weighted @ product) @ inverse
     values, rotation = descending_eigh(np.diag(theta) + coupling[:width, :width])
     if problem.kernel.base.positive_definite and approximation.features.is_projection:
         values = np.maximum(values, theta)  # E is then positive, so only noise can lower a value.
@@ -143,10 +146,14 @@ def rayleigh_ritz(
     pairs = RitzPairs(leading, rotation, values, coupling[width, width] / size, floor, vectors)
 
     def outside(vectors: Array) -> Array:
-        return vectors - basis @ (regression @ vectors)
+        """They are overwritten piece by piece, since a sample may have very many rows."""
+        coefficients = inverse @ (weighted @ vectors)
+        for rows in spans(len(vectors), CACHED_ROWS):
+            vectors[rows] -= basis[rows] @ coefficients
+        return vectors
 
     residuals = outside(product[:, :width])
-    noises = outside(sampled.row_noise) ** 2, outside(sampled.group_noise) ** 2
+    noises = outside(sampled.row_noise), outside(sampled.group_noise)
     return pairs, SampledRows(sample, sampled.diagonal, basis, residuals, *noises)
 
 
