@@ -23,7 +23,14 @@ from ..parallel import costs
 from .base import Backend
 from .caching import cached
 from .fused import MOST_VECTORS, FusedTiles, aligned, sweep
-from .microkernel import AVX512_BYTES, STRIP_VECTORS, apply_profile, strip_product, thin_product
+from .microkernel import (
+    AVX512_BYTES,
+    STRIP_VECTORS,
+    apply_profile,
+    panel_product,
+    strip_product,
+    thin_product,
+)
 from .tiles import ProfileTiles
 from .vectors import OPERATIONS
 
@@ -33,6 +40,15 @@ _STRIP_BYTES = 2_000_000
 _STRIP_VECTOR_COST = 0.7
 # The Manhattan distance of sparse rows is a sum that cancels, and serves only smaller values.
 _LARGEST_CANCELLING_VALUE = 1e3
+
+# A panel of a deep product has at most so many rows, and stays in the second-level cache.
+_PANEL_DEPTH = 1024
+# It is one block wide, which is so many vectors.
+_PANEL_VECTORS = 4
+# Fewer rows of the left factor do not repay its copy.
+_LEAST_DEEP_ROWS = 96
+# It is copied so many columns at a time, since a transposed factor has each on another page.
+_COPIED_COLUMNS = 8
 
 _AVX_BYTES = 32
 _NARROWEST_VECTOR_BYTES = 16
@@ -110,6 +126,31 @@ def _product_loop(n_bytes: int) -> Any:
         thin_product(A, B, C, add, n_bytes)
 
     return _compile(product, n_bytes)
+
+
+def _deep_product(A: Array, B: Array, panel: Array, C: Array) -> None:
+    """C = A @ B. One panel of B after another is copied, and stays in the cache while A passes."""
+    most_depth, most_width = panel.shape
+    for top in range(0, B.shape[0], most_depth):
+        for left in range(0, B.shape[1], most_width):
+            part = B[top : top + most_depth, left : left + most_width]
+            depth, width = part.shape
+            for first in range(0, width, _COPIED_COLUMNS):
+                for k in range(depth):
+                    for j in range(first, min(first + _COPIED_COLUMNS, width)):
+                        panel[k, j] = part[k, j]
+            panel_product(A[:, top : top + depth], panel, C[:, left : left + width], top > 0)
+
+
+@cache
+def _deep_loop(dtype: DType) -> Any:
+    """It is compiled for arrays of any layout, so that it need not be for each of them."""
+    element = numba.from_dtype(dtype)
+    factor = numba.types.Array(element, 2, "A", readonly=True)
+    loop = _compile(_deep_product)
+    loop.compile((factor, factor, element[:, ::1], element[:, :]))
+    loop.disable_compile()
+    return loop
 
 
 @cache
@@ -223,6 +264,17 @@ def _is_thin(A: Any, B: Any, out: Array) -> bool:
     return contiguous and B.shape[1] > 1 and min(B.shape) <= costs.THIN_COLUMNS
 
 
+def _is_deep(A: Any, B: Any, out: Array) -> bool:
+    """Whether the panel product can multiply these, and has enough work for each panel.
+
+    It is about as fast as a BLAS that uses AVX-512, and many use only half of that width.
+    """
+    if sparse.issparse(A) or sparse.issparse(B) or not A.dtype == B.dtype == out.dtype:
+        return False
+    is_by_rows = A.strides[1] == out.strides[1] == out.itemsize
+    return is_by_rows and len(A) >= _LEAST_DEEP_ROWS and min(B.shape) > costs.THIN_COLUMNS
+
+
 def _is_near_origin(X: Any, Y: Any) -> bool:
     return max(abs(X).max(), abs(Y).max()) < _LARGEST_CANCELLING_VALUE
 
@@ -268,6 +320,9 @@ class CompiledBackend(Backend):
     def product(self, A: Any, B: Any, out: Array) -> None:
         if _is_thin(A, B, out):
             _product_loop(self._n_bytes)(A, B, out, False)
+        elif self._n_bytes == AVX512_BYTES and _is_deep(A, B, out):
+            shape = min(len(B), _PANEL_DEPTH), _PANEL_VECTORS * AVX512_BYTES // out.itemsize
+            _deep_loop(out.dtype)(A, B, aligned(shape, out.dtype), out)
         elif sparse.issparse(A) and sparse.issparse(B) and B.format == "csc":
             strip = aligned((B.shape[0], STRIP_VECTORS * self._n_bytes // out.itemsize), out.dtype)
             _strip_loop(self._n_bytes)(_parts(A.tocsr()), _parts(B), strip, out)

@@ -62,6 +62,10 @@ class Blocks(Vectors):
         b = self.offset(b)
         return self.builder.select(self.builder.icmp_signed("<", a, b), a, b)
 
+    def row_numbers(self, first: Value, height: int, n_rows: Value) -> list[Value]:
+        """The rows of a block. Past the edge the last is repeated, and its sums are not stored."""
+        return [self.least(self.offset(first, r), self.offset(n_rows, -1)) for r in range(height)]
+
     def round_down(self, number: Value, multiple: int) -> Value:
         return self.builder.sub(number, self.builder.srem(number, self.offset(multiple)))
 
@@ -180,10 +184,7 @@ def _thin_product(_: Any, A: Any, B: Any, C: Any, add: Any, n_bytes: Any) -> Any
         paired = code.round_down(width, 2 * code.lanes)
 
         def emit_block(i: Value, j: Value, height: int, n_vectors: int, adds: bool) -> None:
-            # Past the edge the last row is repeated, and its sums are dropped.
-            numbers = [
-                code.least(code.offset(i, r), code.offset(n_rows, -1)) for r in range(height)
-            ]
+            numbers = code.row_numbers(i, height, n_rows)
             rows = [code.at(a.data, (number, a.strides[0])) for number in numbers]
             mask = code.mask(builder.sub(width, j)) if n_vectors == 1 else None
             columns = code.at(b.data, j)
@@ -210,6 +211,38 @@ def _thin_product(_: Any, A: Any, B: Any, C: Any, add: Any, n_bytes: Any) -> Any
 
 
 thin_product: Any = intrinsic(prefer_literal=True)(_thin_product)
+
+
+def _panel_product(_: Any, A: Any, panel: Any, C: Any, add: Any) -> Any:
+    """C = A @ panel or, with `add`, C += A @ panel, in AVX-512.
+
+    The panel is one block wide, and C may be narrower. The rows of C must each be in one piece.
+    """
+    if not are_contiguous(panel):
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        code = Blocks(builder, A.dtype.bitwidth, AVX512_BYTES)
+        a, b, c = arrays_of(context, builder, (A, panel, C), args)
+        _, _, _, should_add = args
+        n_rows, depth = a.shape
+        _, width = c.shape
+        with code.loop(0, n_rows, BLOCK_ROWS) as i:
+            numbers = code.row_numbers(i, BLOCK_ROWS, n_rows)
+            rows = [code.at(a.data, (number, a.strides[0])) for number in numbers]
+            sums = list(code.block(rows, a.strides[1], b.data, b.strides[0], code.n_across, depth))
+            for r, q, total in sums:
+                is_inside = builder.icmp_signed("<", code.offset(i, r), n_rows)
+                with builder.if_then(is_inside, likely=True):
+                    place = code.at(c.data, (numbers[r], c.strides[0]), q)
+                    mask = code.mask(code.offset(width, -q))
+                    earlier = builder.select(should_add, code.load(place, mask), code.type(None))
+                    code.store(code.add(total, earlier), place, mask=mask)
+
+    return types.void(A, panel, C, types.boolean), generate
+
+
+panel_product: Any = intrinsic(_panel_product)
 
 
 def _strip_product(_: Any, A: Any, strip: Any, C: Any, n_bytes: Any) -> Any:

@@ -53,11 +53,11 @@ def normalized(panel: Any, normalization: Any, backend: Backend, is_triangular: 
     """panel @ normalization, without the zeros of an upper triangle."""
     if normalization.ndim < 2:
         return panel * normalization
-    if not is_triangular:
-        return panel @ normalization
-    out = backend.empty((len(panel), normalization.shape[1]), precision_of(panel))
-    for group in spans(normalization.shape[1], _NORMALIZED_COLUMNS):
-        out[:, group] = panel[:, : group.stop] @ normalization[: group.stop, group]
+    depth, width = normalization.shape
+    out = backend.empty((len(panel), width), precision_of(panel))
+    for group in spans(width, _NORMALIZED_COLUMNS if is_triangular else width):
+        used = slice(group.stop if is_triangular else depth)
+        backend.product(panel[:, used], normalization[used, group], out[:, group])
     return out
 
 

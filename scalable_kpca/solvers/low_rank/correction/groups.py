@@ -29,7 +29,7 @@ from ..wide import spanned_axes
 from .products import SampledProducts, probed_columns, random_signs
 
 # Tiles on the diagonal are made whole, so a group is cut into smaller ones than a pass is.
-_GROUP_TILE_EDGE = 288
+_GROUP_TILE_EDGE = 384
 
 
 @dataclass(frozen=True)
