@@ -12,7 +12,7 @@ from ...backends.choice import cpu_backend
 from ...data.arrays import FLOAT64, Array, Matrix, descending_eigh, epsilon, squared_norms
 from ...data.moments import Moments
 from ...operators.covariance import feature_moments, normalized
-from ...operators.features import Features, MappedFeatures
+from ...operators.features import Features, KernelFeatures, MappedFeatures
 from ...operators.matrix import KernelMatrix
 from ...operators.projection import Projection
 from ...operators.reduction import Reduction
@@ -71,6 +71,14 @@ class Approximation:
     def core(self) -> tuple[Array, Array] | None:
         """What a `Solution` must keep of it."""
         return (self.normalization, self.signs) if (self.signs < 0).any() else None
+
+    def leading(self, count: int) -> "Approximation":
+        """The approximation by its first features, if those need only as many landmarks."""
+        landmarks = self.features.landmarks
+        if landmarks is None or not self.is_triangular or count >= len(self.signs):
+            return self
+        features = KernelFeatures(self.features.kernel, landmarks[:count])
+        return Approximation(features, self.normalization[:count, :count], self.signs[:count], True)
 
     def to_features(self, vectors: Array) -> Array:
         return np.dot(self.normalization, vectors)

@@ -13,7 +13,7 @@ from ...operators.importance import ImportanceSample
 from ...operators.reduction import Reduction
 from ...parallel.threads import threads_for
 from ..driver import Steps
-from ..krylov import SPARE_COMPONENTS, block_size
+from ..krylov import SPARE_COMPONENTS
 from ..planning.schedule import LowRankSchedule
 from ..problem import Problem
 from ..solution import Solution, null_threshold
@@ -218,10 +218,7 @@ def _eigenpairs(
     sizes = low_rank_sizes(problem)
     count = problem.n_components
     if sizes.method == "iterative":
-        width = block_size(count + SPARE_COMPONENTS // 2 + 1)
-        found = yield from subspace_iteration(
-            problem, approximation, width, sizes.guess_rows, sampling
-        )
+        found = yield from subspace_iteration(problem, approximation, sizes, sampling)
         if found is not None:
             return found
     kept = None

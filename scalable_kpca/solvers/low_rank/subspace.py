@@ -16,7 +16,8 @@ from ...operators.covariance import scatter_product
 from ...operators.matrix import KernelMatrix
 from ...operators.reduction import Reduction
 from ..driver import Steps
-from ..krylov import Ritz, block_krylov, orthonormal
+from ..krylov import SPARE_COMPONENTS, Ritz, block_krylov, block_size, orthonormal
+from ..planning.schedule import LowRankSchedule
 from ..problem import Problem
 from .approximation import GUESS_TOLERANCE, Approximation
 from .correction.sampling import TwoPhaseSample
@@ -76,17 +77,18 @@ class _Guess(NamedTuple):
     scatter: Array
     vectors: Array  # These are its leading eigenvectors.
     mean: Array
+    lacking: float  # The features that it leaves out cause this relative error.
     tolerance: float  # The iteration stops at this relative error.
 
 
 def subspace_iteration(
-    problem: Problem, approximation: Approximation, width: int, n_guess: int, sampling: Reduction
+    problem: Problem, approximation: Approximation, sizes: LowRankSchedule, sampling: Reduction
 ) -> Steps[Eigenpairs | None]:
-    """`width` eigenpairs, given a guess from `n_guess` rows. `sampling` rides on the first pass.
+    """The wanted eigenpairs and some more. `sampling` rides on the first pass.
 
     It is None where the guess proves a poor guide, so that the covariance method is safer.
     """
-    guess = _guess(problem.on_sample(n_guess), approximation, width, problem.n_samples)
+    guess = _guess(problem, approximation, sizes)
     if guess is None:
         return None
     count = problem.n_components
@@ -95,7 +97,7 @@ def subspace_iteration(
     axes = yield _axes(approximation, orthonormal(vectors, vectors[:, :0]), guess.mean)
     images, mean, (drawn, trace) = _product(matrix, approximation, axes, sampling)
     basis = axes.block
-    guess_error = _guess_error(problem, guess, basis, images)
+    guess_error = _guess_error(problem, guess, basis, images) + guess.lacking
     for n_passes in range(1, 1 + _MOST_PASSES):
         scatter = corrected_guess(guess.scatter, basis, images)
         ritz = _leading_pairs(scatter, vectors)
@@ -145,30 +147,46 @@ def _product(
     return [approximation.from_features(images), approximation.from_features(mean), *others]
 
 
-def _guess(small: Problem, approximation: Approximation, width: int, n_rows: int) -> _Guess | None:
+def _guess(problem: Problem, approximation: Approximation, sizes: LowRankSchedule) -> _Guess | None:
     """G = (N / n) S of n sampled rows. It is None if too few of them carry the last component."""
-    rank = len(approximation.signs)
-    if rank < 2 * width:
+    small = problem.on_sample(sizes.guess_rows)
+    head = approximation.leading(sizes.guess_rank)
+    n_guessed = len(head.signs)
+    width = block_size(problem.n_components + SPARE_COMPONENTS // 2 + 1)
+    if n_guessed < 2 * width:
         return None
-    (sampled,) = small.matrix.reduce(approximation.scatter(small.matrix, GUESS_TOLERANCE))
-    start = small.rng("guess").standard_normal((rank, width))
-    ritz = _leading_pairs(sampled.scatter, start)
-    row_variance = np.trace(sampled.scatter) / sampled.n_rows
-    if ritz.values[small.n_components - 1] <= _LEAST_CARRIERS * row_variance:
+    (sampled,) = small.matrix.reduce(head.scatter(small.matrix, GUESS_TOLERANCE))
+    ritz = _leading_pairs(sampled.scatter, small.rng("guess").standard_normal((n_guessed, width)))
+    last = ritz.values[problem.n_components - 1]
+    if last <= _LEAST_CARRIERS * np.trace(sampled.scatter) / sampled.n_rows:
         return None
-    scatter = sampled.scatter * (n_rows / sampled.n_rows)
-    return _Guess(scatter, ritz.vectors, sampled.mean, _tolerance(small, approximation, sampled))
+
+    n_left_out = len(approximation.signs) - n_guessed
+    scatter = np.pad(sampled.scatter, (0, n_left_out))
+    vectors = np.pad(ritz.vectors, [(0, n_left_out), (0, 0)])
+    mean = np.pad(sampled.mean, (0, n_left_out))
+    lacking = 0.0
+    if n_left_out:
+        # The other features have little variance, so the sample's product along the axes will do.
+        images, mean = _product(small.matrix, approximation, _axes(approximation, vectors, mean))
+        scatter = corrected_guess(scatter, vectors, images)
+        vectors = _leading_pairs(scatter, vectors).vectors
+        lacking = float(np.median(np.linalg.eigvalsh(sampled.scatter)) / last)
+    scatter *= problem.n_samples / sampled.n_rows
+    return _Guess(scatter, vectors, mean, lacking, _tolerance(small, approximation, sampled))
 
 
 def _tolerance(small: Problem, approximation: Approximation, sampled: Moments) -> float:
     if small.tolerances.has_limit:
         return _SHARE_OF_TOL / small.tolerances.excess(Errors(1, 1, 1))
+    rank = len(approximation.signs)
     if approximation.features.is_projection:
         captured = np.trace(sampled.scatter) / sampled.n_rows
         total = small.kernel.diagonal(small.rows.whole).mean() - sampled.mean @ sampled.mean
-        error = _SHARE_OF_TRACE_ERROR * (total / captured - 1)
+        # That is the error of the guessed features alone, and it falls as their number squared.
+        error = _SHARE_OF_TRACE_ERROR * (total / captured - 1) * (len(sampled.mean) / rank) ** 2
     else:
-        error = len(approximation.signs) ** -0.5  # Random features converge at this rate.
+        error = rank**-0.5  # Random features converge at this rate.
     return float(np.clip(_SHARE_OF_ERROR * error, _LEAST_TOLERANCE, _MOST_TOLERANCE))
 
 

@@ -67,6 +67,9 @@ _SHRINK = 0.9
 
 # So many rows give the leading axes of a scatter matrix to a few per cent.
 _GUESS_ROWS = 8000
+# It is taken for so many of the first features, or for so many blocks of them if that is more.
+_GUESS_RANK = 1024
+_GUESS_BLOCKS = 8
 # A larger guess may take this share of all the rows.
 _GUESS_SHARE = 1 / 25
 # The iterative method usually takes so many passes, and more where there are more components.
@@ -126,6 +129,7 @@ def _sizes(work: Workload, request: LowRankRequest) -> LowRankSchedule:
         landmark_rule=request.landmark_rule,
         method="iterative" if iterates else "covariance",
         guess_rows=_guess_rows(work, rank) if iterates else 0,
+        guess_rank=_guess_rank(work, rank) if iterates else 0,
         drawn_rows=drawn,
         is_grouped=is_grouped,
         keeps_features=uses_all_features and _can_keep_features(work, rank),
@@ -216,6 +220,12 @@ def _iterates(work: Workload, rank: int, method: str) -> bool:
     return _covariance_ns(work, rank) > max(_iterative_ns(work, rank), _NOT_WORTH_SAVING_NS)
 
 
+def _guess_rank(work: Workload, rank: int) -> int:
+    """Among wide rows, the last features have as much variance as the others."""
+    wanted = max(_GUESS_RANK, _GUESS_BLOCKS * block_size(work.n_components))
+    return rank if work.is_wide else min(rank, wanted)
+
+
 def _guess_rows(work: Workload, rank: int) -> int:
     wanted = max(_GUESS_ROWS, int(_GUESS_SHARE * work.n_rows))
     return work.sample_rows(wanted, least=2 * rank)
@@ -229,8 +239,9 @@ def _covariance_ns(work: Workload, rank: int) -> float:
 def _iterative_ns(work: Workload, rank: int) -> float:
     n_passes = _USUAL_ITERATIONS + _ITERATIONS_PER_COMPONENT * work.n_components
     one_pass = forecasts.pass_ns(work, work.n_rows * rank, 2 * block_size(work.n_components) + 2)
-    guessing = forecasts.scatter_ns(work, _guess_rows(work, rank), rank)
-    return guessing + forecasts.eigh_ns(rank, rank) + n_passes * one_pass
+    n_guessed = _guess_rank(work, rank)
+    guessing = forecasts.scatter_ns(work, _guess_rows(work, rank), n_guessed)
+    return guessing + forecasts.eigh_ns(n_guessed, n_guessed) + n_passes * one_pass
 
 
 def sample_rows(work: Workload, rank: int, n_passes: float) -> int:

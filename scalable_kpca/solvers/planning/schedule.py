@@ -108,8 +108,8 @@ class LowRankSchedule:
     rank, most_rank, landmark_rule
         These are as in `LowRankRequest`.
     method : {"covariance", "iterative"}
-    guess_rows : int
-        The iterative method guesses the scatter matrix from so many rows.
+    guess_rows, guess_rank : int
+        The iterative method guesses the scatter matrix from so many rows and features.
     drawn_rows : int
         The pass draws an importance sample of so many rows.
     is_grouped : bool
@@ -133,6 +133,7 @@ class LowRankSchedule:
     landmark_rule: LandmarkChoice | None
     method: Literal["covariance", "iterative"]
     guess_rows: int
+    guess_rank: int
     drawn_rows: int
     is_grouped: bool
     keeps_features: bool
