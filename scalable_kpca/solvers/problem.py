@@ -1,7 +1,6 @@
 """What a solver is asked."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -97,7 +96,7 @@ class Problem:
     def tolerances(self) -> Tolerances:
         return Tolerances(self.tol, self.score_tol, self.variance_tol)
 
-    @cached_property
+    @property
     def workload(self) -> Workload:
         """The numbers that the planner goes by."""
         rows = self.rows
