@@ -25,7 +25,7 @@ def large():
     return np.tile(distinct, (COPIES, 1)), COPIES * Naive(distinct, 4).values
 
 
-@pytest.mark.parametrize(("size", "route"), [(250, "exact"), (1000, "lanczos")])
+@pytest.mark.parametrize(("size", "route"), [(200, "exact"), (1000, "lanczos")])
 def test_with_no_tol_small_fits_are_exact(size, route):
     fitted = rbf("auto")
     assert_close(fitted.fit_transform(X := gaussian(size)), Naive(X, 4).scores, 1e-8)

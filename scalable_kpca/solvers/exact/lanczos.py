@@ -65,6 +65,9 @@ def lanczos(problem: Problem) -> Solution:
             both = Ritz(*(np.hstack(parts) for parts in zip(found, more, strict=True)))
             found = both.take(np.argsort(-both.values)[:count])
             spare = spare[:, :0]
+    if gram.weights is not None:
+        # A light row's entries are lost in the recurrence's rounding, but not in a true product.
+        found = found._replace(products=gram @ found.vectors)
     return solution_from(problem, gram, found, converged)
 
 
