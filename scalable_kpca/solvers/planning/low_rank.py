@@ -70,6 +70,8 @@ _GUESS_ROWS = 8000
 # It is taken for so many of the first features, or for so many blocks of them if that is more.
 _GUESS_RANK = 1024
 _GUESS_BLOCKS = 8
+# Solving the guess, and correcting it, takes as long as so many products with a block.
+_GUESS_PRODUCTS = 100
 # A larger guess may take this share of all the rows.
 _GUESS_SHARE = 1 / 25
 # The iterative method usually takes so many passes, and more where there are more components.
@@ -241,7 +243,9 @@ def _iterative_ns(work: Workload, rank: int) -> float:
     one_pass = forecasts.pass_ns(work, work.n_rows * rank, 2 * block_size(work.n_components) + 2)
     n_guessed = _guess_rank(work, rank)
     guessing = forecasts.scatter_ns(work, _guess_rows(work, rank), n_guessed)
-    return guessing + forecasts.eigh_ns(n_guessed, n_guessed) + n_passes * one_pass
+    guessing += forecasts.eigh_ns(n_guessed, n_guessed)
+    guessing += _GUESS_PRODUCTS * block_size(work.n_components) * forecasts.normalizing_ns(rank)
+    return guessing + n_passes * one_pass
 
 
 def sample_rows(work: Workload, rank: int, n_passes: float) -> int:
