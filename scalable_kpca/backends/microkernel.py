@@ -91,13 +91,17 @@ class Blocks(Vectors):
             return self.builder.load(pointer, align=1)
         return self._masked("load", kind, kind, pointer, ir.IntType(32)(1), mask, kind(None))
 
-    def store(self, value: Value, pointer: Value, add: bool = False, mask: Value = None) -> None:
-        """Write a vector, or add it. The memory may hold float64 where the vector is float32."""
+    def store(self, value: Value, pointer: Value, add: Any = False, mask: Value = None) -> None:
+        """Write a vector, or add it. The memory may hold float64 where the vector is float32.
+
+        `add` is a bool of Python, or of LLVM if it is known only when the code runs.
+        """
         kind = ir.VectorType(pointer.type.pointee, self.lanes)
         if value.type != kind:
             value = self.builder.fpext(value, kind)
-        if add:
-            value = self.builder.fadd(value, self.load(pointer, mask))
+        if add is not False:
+            total = self.builder.fadd(value, self.load(pointer, mask))
+            value = total if add is True else self.builder.select(add, total, value)
         pointer = self.builder.bitcast(pointer, kind.as_pointer())
         if mask is None:
             self.builder.store(value, pointer, align=1)
@@ -113,14 +117,15 @@ class Blocks(Vectors):
         n_vectors: int,
         depth: Any,
         term: Callable[[Value, Value, Value], Value] | None = None,
-        mask: Value = None,
+        last_mask: Value = None,
         place: Callable[[Value], Value] = lambda k: k,
     ) -> Iterator[tuple[int, int, Value]]:
         """Yield (row, first column, Σ row[k] * columns[place(k)]), summed in registers.
 
         `rows` point to the rows of the left factor, whose entries are `row_step` apart. `columns`
         points to the right factor, whose rows are `column_step` apart, and of which `n_vectors`
-        vectors are read. `term(left, right, total)` takes the place of a multiply-add.
+        vectors are read, the last under its mask. `term(left, right, total)` takes the place of a
+        multiply-add.
         """
         builder = self.builder
         add_term = term or self.multiply_add
@@ -128,7 +133,8 @@ class Blocks(Vectors):
         sums = [[cgutils.alloca_once_value(builder, self.type(None)) for _ in firsts] for _ in rows]
         with self.loop(0, depth) as k:
             line = self.at(columns, (place(k), column_step))
-            right = [self.load(self.at(line, j), mask) for j in firsts]
+            right = [self.load(self.at(line, j)) for j in firsts[:-1]]
+            right.append(self.load(self.at(line, firsts[-1]), last_mask))
             for row, row_sums in zip(rows, sums, strict=True):
                 left = self.broadcast(builder.load(self.at(row, (k, row_step))))
                 for factor, total in zip(right, row_sums, strict=True):
@@ -180,32 +186,32 @@ def _thin_product(_: Any, A: Any, B: Any, C: Any, add: Any, n_bytes: Any) -> Any
         _, _, _, should_add, _ = args
         n_rows, depth = a.shape
         _, width = b.shape
-        # The columns up to here are taken two vectors at a time, and the rest under a mask.
-        paired = code.round_down(width, 2 * code.lanes)
 
-        def emit_block(i: Value, j: Value, height: int, n_vectors: int, adds: bool) -> None:
+        def emit_block(i: Value, j: Value, height: int, n_vectors: int) -> None:
             numbers = code.row_numbers(i, height, n_rows)
             rows = [code.at(a.data, (number, a.strides[0])) for number in numbers]
-            mask = code.mask(builder.sub(width, j)) if n_vectors == 1 else None
+            last = (n_vectors - 1) * code.lanes
+            mask = code.mask(builder.sub(width, code.offset(j, last)))
             columns = code.at(b.data, j)
             sums = code.block(
-                rows, a.strides[1], columns, b.strides[0], n_vectors, depth, mask=mask
+                rows, a.strides[1], columns, b.strides[0], n_vectors, depth, last_mask=mask
             )
             for r, q, total in sums:
                 is_inside = builder.icmp_signed("<", code.offset(i, r), n_rows)
                 with builder.if_then(is_inside, likely=True):
-                    code.store(total, code.at(c.data, (numbers[r], c.strides[0]), j, q), adds, mask)
+                    place = code.at(c.data, (numbers[r], c.strides[0]), j, q)
+                    code.store(total, place, should_add, mask if q == last else None)
 
-        def emit_columns(first: Any, last: Any, height: int, n_vectors: int, adds: bool) -> None:
+        # Each block reads A once, so the widest go first, and one narrower block takes the rest.
+        padded = code.round_down(code.offset(width, code.lanes - 1), code.lanes)
+        first = code.offset(0)
+        for n_vectors in range(code.n_across, 0, -1):
             step = n_vectors * code.lanes
-            with code.loop(0, n_rows, height) as i, code.loop(first, last, step) as j:
-                emit_block(i, j, height, n_vectors, adds)
-
-        with builder.if_else(should_add) as branches:
-            for branch, adds in zip(branches, (True, False), strict=True):
-                with branch:
-                    emit_columns(0, paired, BLOCK_ROWS, n_vectors=2, adds=adds)
-                    emit_columns(paired, width, _NARROW_BLOCK_ROWS, n_vectors=1, adds=adds)
+            height = BLOCK_ROWS if n_vectors > 1 else _NARROW_BLOCK_ROWS
+            stop = code.offset(first, code.round_down(builder.sub(padded, first), step))
+            with code.loop(0, n_rows, height) as i, code.loop(first, stop, step) as j:
+                emit_block(i, j, height, n_vectors)
+            first = stop
 
     return types.void(A, B, C, types.boolean, n_bytes), generate
 
@@ -235,9 +241,7 @@ def _panel_product(_: Any, A: Any, panel: Any, C: Any, add: Any) -> Any:
                 is_inside = builder.icmp_signed("<", code.offset(i, r), n_rows)
                 with builder.if_then(is_inside, likely=True):
                     place = code.at(c.data, (numbers[r], c.strides[0]), q)
-                    mask = code.mask(code.offset(width, -q))
-                    earlier = builder.select(should_add, code.load(place, mask), code.type(None))
-                    code.store(code.add(total, earlier), place, mask=mask)
+                    code.store(total, place, should_add, code.mask(code.offset(width, -q)))
 
     return types.void(A, panel, C, types.boolean), generate
 

@@ -53,7 +53,14 @@ def test_cos_and_sin_are_right_across_their_range(backend, dtype):
 
 
 @pytest.mark.parametrize(
-    "shape", [(48, 11, 96), (50, 7, 37), (5, 200, 16), (13, 90, 70), (1, 1, 1)]
+    "shape",
+    [
+        *((48, 11, 96), (50, 7, 37), (5, 200, 16), (13, 90, 70), (1, 1, 1)),
+        *((13, 70, width) for width in (3, 17, 24, 33, 49, 64)),
+        *((7, 9, width) for width in (65, 150)),
+        # These are deep products, of which the last has several panels in both directions.
+        *((96, 65, 65), (101, 130, 128), (97, 1100, 139)),
+    ],
 )
 def test_products_handle_ragged_edges(backend, dtype, shape):
     rng = np.random.default_rng(0)
@@ -61,11 +68,14 @@ def test_products_handle_ragged_edges(backend, dtype, shape):
     A = rng.random((height, depth)).astype(dtype)
     B = rng.random((depth, width)).astype(dtype)
     expected = A.astype(float) @ B
-    out = np.empty((height, width), dtype)
-    backend.product(A, B, out)
-    assert_allclose(out, expected, rtol=30 * np.finfo(dtype).eps)
+    for right in (B, np.asfortranarray(B)):
+        # The row beyond the result shows a store that overruns it.
+        out = np.full((height + 1, width), np.nan, dtype)
+        backend.product(A, right, out[:-1])
+        assert_allclose(out[:-1], expected, rtol=30 * np.finfo(dtype).eps)
+        assert np.isnan(out[-1]).all()
     for factor in (A, np.asfortranarray(A)):
-        total = np.ones(out.shape)
+        total = np.ones(expected.shape)
         backend.add_product(factor, B, total)
         assert_allclose(total, expected + 1, rtol=30 * np.finfo(dtype).eps)
 
