@@ -65,7 +65,7 @@ def repays_compiling(work: Workload, n_values: float) -> bool:
     """Whether compiled code saves more time on so many kernel values than it takes to load."""
     if work.is_sparse:
         n_values *= costs.SPARSE_SLOWNESS
-    elif work.kernel.pairing in ("cityblock", "braycurtis", "chi2"):
+    elif work.kernel.pairing in ("cityblock", "braycurtis"):
         # No matrix product gives these, and scipy is slow to sum their terms.
         n_values *= 1 + work.n_columns / _TERMS_PER_VALUE
     return n_values >= costs.WORTH_COMPILING_VALUES
