@@ -191,7 +191,9 @@ def _angle_stds(reference: Reference, true: _TruePairs) -> Array:
     """Noise between two pairs of different groups rotates them by its size over their gap."""
     is_tied = true.groups[:, None] == true.groups
     gaps = np.where(is_tied, np.inf, true.values[:, None] - true.values)
-    variances = reference.variances[np.ix_(true.order, true.order)]
+    # The second-order terms couple two pairs as well, by about as much as each is in doubt.
+    doubts = second_order_doubts(reference)
+    variances = (reference.variances + np.outer(doubts, doubts))[np.ix_(true.order, true.order)]
     return np.sqrt((variances / gaps**2).sum(axis=1))
 
 
