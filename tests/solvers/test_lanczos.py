@@ -5,6 +5,7 @@ import pytest
 
 from scalable_kpca import AccuracyWarning
 from scalable_kpca.solvers import BlockLanczos
+from scalable_kpca.solvers.planning import exact
 
 from ..reference import Naive, assert_close, eigenvalue_error, gaussian
 from ..table import rbf
@@ -53,6 +54,18 @@ def test_a_small_distant_cluster_is_not_missed(solver):
     for seed in range(4):
         fitted = rbf(solver, 3, gamma=0.7, tol=1e-3, random_state=seed).fit(X)
         assert eigenvalue_error(fitted.eigenvalues_, truth) < 1e-3
+
+
+@pytest.mark.parametrize("tol", [1e-3, 1e-6])
+def test_a_flat_spectrum_of_long_rows_hides_no_cluster(solver, tol, monkeypatch):
+    """Block Lanczos keeps float32 tiles of such rows, and ends its search with its guards alone."""
+    monkeypatch.setattr(exact, "_LEAST_FLOAT32_VALUES", 0)
+    X = np.vstack([gaussian(1200, 140), np.full((4, 140), 3.0)])
+    naive = Naive(X, 20, gamma=0.012)
+    for seed in range(2):
+        fitted = rbf(solver, 20, gamma=0.012, tol=tol, random_state=seed)
+        assert_close(fitted.fit_transform(X), fitted.transform(X), 1e-10)
+        assert eigenvalue_error(fitted.eigenvalues_, naive.values) < tol
 
 
 def test_a_long_fit_has_every_digit_with_any_number_of_threads(solver):

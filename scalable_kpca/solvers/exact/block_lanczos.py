@@ -33,6 +33,8 @@ _WIDE_BLOCK = 96
 _PRECONDITIONED_BLOCKS = 3
 # float32 is used only if its rounding is below this share of the last wanted eigenvalue.
 _MOST_FLOAT32_ROUNDING = 3e-4
+# A loose tolerance bears more: this share of the residual that it allows.
+_BEARABLE_SHARE = 0.2
 # The first preconditioned step usually leaves this share of a residual.
 _FIRST_GAIN = 0.02
 # A float32 correction may add this share of the wanted residual by rounding.
@@ -90,8 +92,10 @@ def block_lanczos(problem: Problem, earlier: LowRankFit | None = None) -> Steps[
         start = warm_start(problem, sizes.block_width, sizes.start, earlier)
 
     iteration = _Iteration(problem, start)
-    if single is None or sizes.kept != "nothing" or start.residual <= _wanted_residual(problem):
+    if single is None or not _repays_float32(problem, start):
         return (yield from _converge(iteration, gram, start.block, None))
+    # The room for tiles goes to those in float32, which nearly all the passes use.
+    gram = scheduled_gram(problem, keeps=False)
     single_gram = scheduled_gram(single)
     block = yield from _approach(iteration, single_gram, start.block)
     return (yield from _converge(iteration, gram, block, single_gram))
@@ -109,7 +113,15 @@ def _has_enough_digits(single: Problem, start: Start) -> bool:
     if start.values is None:
         return False
     floor = single.kernel.rounding_floor(single.n_samples, start.values[0], start.mean_norm)
-    return bool(floor <= _MOST_FLOAT32_ROUNDING * start.values[single.n_components - 1])
+    allowed = max(_MOST_FLOAT32_ROUNDING, _BEARABLE_SHARE * _wanted_residual(single))
+    return bool(floor <= allowed * start.values[single.n_components - 1])
+
+
+def _repays_float32(problem: Problem, start: Start) -> bool:
+    """Tiles that are dear enough to keep are made a second time only if many passes lie ahead."""
+    if krylov_sizes(problem).kept == "nothing":
+        return start.residual > _wanted_residual(problem)
+    return not start.is_complete and _wanted_residual(problem) > _MOST_FLOAT32_ROUNDING
 
 
 def _wanted_residual(problem: Problem) -> float:
@@ -147,8 +159,12 @@ class _Iteration:
 
     def unsettled(self, corrections: Array, gram: CentredGram, ritz: Ritz) -> Array:
         """The corrections that are still worth a pass."""
-        is_open = ~is_settled(self.problem, gram, ritz)
-        return corrections[:, is_open] if self.is_complete and is_open.any() else corrections
+        if self.is_complete:
+            is_open = ~is_settled(self.problem, gram, ritz)
+            return corrections[:, is_open] if is_open.any() else corrections
+        # What is left is the search for a missed component, which the guard vectors can do alone.
+        guards = corrections[:, self.problem.n_components :]
+        return guards if guards.size and has_converged(self.problem, gram, ritz) else corrections
 
 
 def _approach(iteration: _Iteration, single: CentredGram, block: Array) -> Steps[Array]:
@@ -220,7 +236,8 @@ def _safe_depth(problem: Problem, gram: CentredGram, ritz: Ritz) -> float:
     """The passes after which a larger eigenvalue, unseen so far, would have shown itself."""
     floor = floor_of(gram, ritz.values)
     rest = ritz.values[-1]
-    if rest <= floor or (ritz.residuals <= working_residual(problem) * rest + floor).all():
+    negligible = working_residual(problem) * rest + min(floor, _MOST_FLOAT32_ROUNDING * rest)
+    if rest <= floor or (ritz.residuals <= negligible).all():
         return _LEAST_DEPTH - 1
     unseen = ritz.values[problem.n_components - 1] * (1 + max(problem.tol or 0, _LEAST_LEAD))
     return max(_LEAST_DEPTH, revealing_depth(unseen, rest, problem.n_samples, _CERTAINTY))

@@ -21,13 +21,13 @@ def krylov_sizes(problem: Problem) -> KrylovSchedule:
     return problem.schedule.krylov
 
 
-def scheduled_gram(problem: Problem) -> CentredGram:
+def scheduled_gram(problem: Problem, keeps: bool = True) -> CentredGram:
     """The centred Gram matrix, which keeps as much of itself as the schedule says."""
     sizes = krylov_sizes(problem)
     return CentredGram(
         problem.matrix,
         n_vectors=sizes.block_width,
-        kept_bytes=sizes.kept_bytes,
+        kept_bytes=sizes.kept_bytes if keeps else 0,
         held_as=sizes.kept if sizes.kept in ("matrix", "factor") else None,
     )
 
