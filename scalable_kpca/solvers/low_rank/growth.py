@@ -140,8 +140,11 @@ def _repaired(problem: Problem, fit: LowRankFit, rule: LandmarkRule) -> Landmark
         count = min(count, _N_LEADING)  # Some late component could always do with a landmark.
     variance = _OVERLOOKED_SHARE * fit.ritz.value_number(count)
     rows = fit.diagnosis.overlooked_rows(fit.ritz, variance)
-    if rows.shape[0] == MOST_PIVOTS and sizes.rank < sizes.most_rank:
-        return None  # So many are not rare rows, and growth will serve them better.
+    # Each landmark takes one eigenvalue from the residual, and these are sure to be left.
+    left = fit.diagnosis.missed[rows.shape[0] :]
+    is_widespread = rows.shape[0] == MOST_PIVOTS or (left > variance).any()
+    if is_widespread and sizes.rank < sizes.most_rank:
+        return None  # Rare rows are not the trouble, and growth will serve them as well.
     return _with_rows(problem, fit.approximation, rows)
 
 
