@@ -8,6 +8,7 @@ from sklearn.decomposition import PCA
 
 from scalable_kpca import InputError, KernelPCA
 from scalable_kpca.solvers import Nystrom, RandomFourier
+from scalable_kpca.solvers.planning import low_rank
 
 from ..reference import Naive, aligned, assert_close, eigenvalue_error, gaussian, kernel_matrix
 from ..table import plain_nystrom, rbf
@@ -114,3 +115,15 @@ def test_sparse_input_is_never_made_dense(solver):
     finally:
         tracemalloc.stop()
     assert eigenvalue_error(fitted.eigenvalues_, Naive(narrow, 3, gamma=0.1).values) < 1e-4
+
+
+def test_a_guess_from_the_first_features_alone_reaches_the_same_fit(monkeypatch):
+    monkeypatch.setattr(low_rank, "_GUESS_RANK", 60)
+    monkeypatch.setattr(low_rank, "_GUESS_BLOCKS", 3)
+    X = gaussian(3000, 6)
+    guessed, whole = (
+        rbf(plain_nystrom(landmarks=X[:300], method=method)).fit(X)
+        for method in ("iterative", "covariance")
+    )
+    bias = eigenvalue_error(whole.eigenvalues_, Naive(X, 4).values)
+    assert 0 < eigenvalue_error(guessed.eigenvalues_, whole.eigenvalues_) < bias / 4
