@@ -176,3 +176,11 @@ def test_an_id_that_only_rises_is_asked_about(kpca, save, table):
     months = [200101 + n // 12 * 100 + n % 12 for n in range(120)]
     name = save(table[["b"]].assign(month=months))
     assert "--id-column month" in error_of(kpca(FIT.format(name)))
+
+
+def test_excluding_a_column_that_the_model_needs_is_refused(kpca):
+    pd.DataFrame(gaussian(30), columns=["a", "b", "c"]).assign(d=0.5).to_csv("x.csv", index=False)
+    kpca("fit x.csv -o model -k 2 --exclude d")
+    assert kpca("transform model x.csv -o s.npy --exclude d").status == 0
+    outcome = kpca("transform model x.csv -o t.npy --exclude b")
+    assert outcome.status == 2 and "--exclude names b, which the model needs" in outcome.err

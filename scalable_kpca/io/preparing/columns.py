@@ -161,6 +161,15 @@ def _excluded(table: Table, roles: Roles, options: ReadOptions) -> dict[int, str
     return excluded
 
 
+def _check_none_excluded(table: Table, features: list[int], options: ReadOptions) -> None:
+    places = sorted(set(features) & set(table.places(options.exclude)))
+    if places:
+        raise InputError(
+            f"--exclude names {listed([table.names[place] for place in places])}, which the model "
+            "needs. Leave out the flag, or pass it to kpca fit for a model without these."
+        )
+
+
 def _check_none_in_doubt(table: Table, unfit: dict[int, str], flagged: set[int]) -> None:
     for place, why in unfit.items():
         if why in _REMEDIES and place not in flagged:
@@ -182,6 +191,7 @@ def _features(
     if options.model:
         known = _features_of_model(table, options.model)
         if known is not None:
+            _check_none_excluded(table, known, options)
             return known, dict(table.unfit)
 
     flagged = {*table.places(roles.carried), *not_numeric}
