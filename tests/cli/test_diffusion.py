@@ -29,7 +29,7 @@ def test_the_commands_give_the_scores_of_the_library(kpca):
     assert info["groups"] == [600] and info["gamma"] is None
 
     kpca("transform model x.npy -o t.npy")
-    kpca("export model -o model.onnx")
+    assert kpca("export model -o model.onnx").out.endswith("Wrote model.onnx.\n")
     (exported,) = onnxruntime.InferenceSession("model.onnx").run(None, {"X": ROLL})
     expected = KernelPCA(2, kernel=Diffusion(90, 6), random_state=0).fit_transform(ROLL)
     for scores in (np.load("s.npy"), np.load("t.npy"), exported):

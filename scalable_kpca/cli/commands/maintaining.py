@@ -4,6 +4,7 @@ from argparse import Namespace
 from typing import Any
 
 from ...data.moments import column_moments
+from ...data.names import listed
 from ...errors import InputError
 from ...estimators.kernel_pca import KernelPCA
 from ...estimators.loading import load
@@ -13,6 +14,7 @@ from ...model.encoding import Encoding
 from ...storage.drafts import check_writable, replacing
 from ...storage.locations import locate
 from ..invocation import Invocation
+from ..printing import outputs_line
 from .applying import loaded
 from .estimators import inner
 from .fit import in_words, summary
@@ -87,7 +89,7 @@ def run_update(invocation: Invocation) -> dict[str, Any] | str:
     return summary(fitted) | {"dropped_rows": dataset.n_dropped}
 
 
-def run_export(invocation: Invocation) -> dict[str, Any]:
+def run_export(invocation: Invocation) -> dict[str, Any] | str:
     path = locate(invocation.args.output)
     if path.suffix.lower() != ".onnx":
         raise InputError(f"-o names the ONNX file. End {path} in .onnx.")
@@ -96,8 +98,9 @@ def run_export(invocation: Invocation) -> dict[str, Any]:
     exported = load(invocation.args.model).to_onnx()
     with replacing(path) as draft:
         draft.write_bytes(exported.SerializeToString())
-    return {
-        "output": str(path),
-        "inputs": [each.name for each in exported.graph.input],
-        "outputs": [each.name for each in exported.graph.output],
-    }
+    inputs = [each.name for each in exported.graph.input]
+    outputs = [each.name for each in exported.graph.output]
+    if not invocation.args.json:
+        graph = f"The ONNX graph takes {listed(inputs)}, and gives {listed(outputs)}."
+        return f"{graph}\n{outputs_line(invocation.args)}"
+    return {"output": str(path), "inputs": inputs, "outputs": outputs}
