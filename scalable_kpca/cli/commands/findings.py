@@ -16,11 +16,12 @@ def _is_walk(estimator: KernelPCA) -> bool:
 
 
 def headline(estimator: KernelPCA) -> str:
-    kernel = kernel_in_words(model_of(estimator).projection.kernel.base)
-    found = (
-        f"Found {counted(estimator.n_components_, 'component')} of "
-        f"{counted(estimator.n_samples_, 'row')} and {counted(estimator.n_features_in_, 'column')}"
-    )
+    base = model_of(estimator).projection.kernel.base
+    kernel = kernel_in_words(base)
+    data = counted(estimator.n_samples_, "row")
+    if base.has_coordinates:
+        data += f" and {counted(estimator.n_features_in_, 'column')}"
+    found = f"Found {counted(estimator.n_components_, 'component')} of {data}"
     if _is_walk(estimator):
         return f"{found} ({kernel}, {counted(estimator.report_.rank, 'landmark')})."
     share = estimator.explained_variance_ratio_.sum()
