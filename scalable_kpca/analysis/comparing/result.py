@@ -26,7 +26,7 @@ _TERMS = {
     "variance missed": "the share of the true components' variance that is left out",
     "subspace error": "0 if the components span what the true ones do, 1 if one is missed",
     "held-out error": "the relative error of the scores of rows that were not fitted",
-    "nystrom 300": "an approximation on 300 landmark rows; for fourier, random features",
+    "nystrom N": "an approximation on N landmark rows; for fourier, random features",
 }
 _GLOSSARY = "\n".join(f"  {term:17} {meaning}" for term, meaning in _TERMS.items())
 _TEXT_WIDTH = 80
