@@ -81,9 +81,7 @@ def tuning(options):
         times = [f"{ours[0]:.3g} s", f"{peer[0]:.0f} s", f"{peer[0] / ours[0]:.0f}x"]
         rows.append([label, *times, *(f"{score:.3f}" for score in scores)])
     header = ["data", "`tune`", "`GridSearchCV`", "ratio", "score of `tune`", "score of the grid"]
-    publish(
-        PAGE, "tuning", f"{table(header, rows)}\n\nMeasured on {machine()}", quick=options.quick
-    )
+    publish(PAGE, "tuning", f"{table(header, rows)}\n\n{machine()}", quick=options.quick)
 
 
 def _our_coordinates(X):
@@ -121,7 +119,7 @@ def coordinates(options):
     publish(
         PAGE,
         "coordinates",
-        f"{table(header, rows)}\n\nMeasured on {machine()}",
+        f"{table(header, rows)}\n\n{machine()}",
         quick=options.quick,
     )
 

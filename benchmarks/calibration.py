@@ -103,7 +103,7 @@ def _summary(label, runs):
     for _, ratio in _ratios(runs).items():
         spread = " / ".join(f"{value:.2f}" for value in ratio.quantile([0, 0.5, 1]))
         cells.append(f"{spread}; {ratio.dropna().between(0.5, 2).mean():.0%}")
-    return [*label, len(runs), *cells]
+    return [label, len(runs), *cells]
 
 
 def _plot(runs, path):
@@ -126,18 +126,15 @@ def run(folder, options):
     runs = pd.DataFrame(_runs(options))
     estimates, asked = runs[runs.said.notna()], runs[runs.met.notna()]
     reported = estimates[estimates.source == "`report_`"]
-    rows = [
-        _summary(["`report_`", name], group) for name, group in reported.groupby("data", sort=False)
-    ]
-    rows += [_summary([name, "**all**"], group) for name, group in estimates.groupby("source")][
-        ::-1
-    ]
+    for name, group in reported.groupby("data", sort=False):
+        print(*_summary(name, group), sep=" | ")
+    rows = [_summary(name, group) for name, group in estimates.groupby("source")][::-1]
     met = [
         f"`{name}` was met in {group.met.astype(int).sum()} of {len(group)} fits of `auto`, of "
         f"which {(group.solver == 'nystrom').sum()} were approximate."
         for name, group in asked.groupby("source", sort=False)
     ]
-    text = "\n".join([table(["from", "data", "fits", *ERRORS], rows), "", *met])
+    text = "\n".join([table(["from", "fits", *ERRORS], rows), "", *met])
     publish("accuracy.md", "calibration", text, quick=options.quick)
     _plot(estimates, picture_path("calibration.png", folder, quick=options.quick))
     # A tolerance is promised 99 times in 100, so a few misses in a long run are no fault.

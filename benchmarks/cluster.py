@@ -145,6 +145,6 @@ def beyond_memory(folder, quick):
 def run(folder, options):
     text = f"{scaling(folder, options.quick)}\n\n{beyond_memory(folder, options.quick)}"
     publish("clusters.md", "cluster", text, quick=options.quick)
-    text = f"{whole_jobs(folder, options.quick)}\n\nMeasured on {machine()}"
+    text = f"{whole_jobs(folder, options.quick)}\n\n{machine()}"
     publish("clusters.md", "job", text, quick=options.quick)
     return "the scores in parts, and that all layouts agree"

@@ -11,6 +11,8 @@ from scalable_kpca import NoveltyDetector
 from .publish import table
 
 RATE = 0.01
+# The table shows the faults on which the detectors differ by more than this.
+NOTABLE_DIFFERENCE = 0.2
 SEEDS = range(10)
 # Each faulty run of Tennessee Eastman is normal up to this row.
 FAULT_START = 160
@@ -63,8 +65,12 @@ def faults(tep):
     shares = np.array(
         [[_flagged(each, normal, run) for each in statistics.values()] for run in faulty]
     )
-    rows = [[number, *(f"{x:.0%}" for x in row)] for number, row in enumerate(shares, start=1)]
-    rows.append(["all", *(f"{x:.1%}" for x in shares.mean(axis=0))])
+    rows = [
+        [number, *(f"{x:.0%}" for x in row)]
+        for number, row in enumerate(shares, start=1)
+        if np.ptp(row) > NOTABLE_DIFFERENCE
+    ]
+    rows.append([f"all {len(shares)}", *(f"{x:.1%}" for x in shares.mean(axis=0))])
     return table(["fault", *statistics], rows)
 
 

@@ -141,7 +141,7 @@ def run(folder, options):
     for name, (X, labels) in images.items():
         rows.append(contest(name, X, labels, neighbor_accuracy, quick)[0])
     header = ["data", "quality: ours", "theirs (setting)", "time: ours", "theirs", "speed-up"]
-    publish(PAGE, "peers", f"{table(header, rows)}\n\nMeasured on {machine()}", quick=quick)
+    publish(PAGE, "peers", f"{table(header, rows)}\n\n{machine()}", quick=quick)
 
     n_rows = 40_000 if quick else 10_000_000
     path = folder / "roll.npy"

@@ -77,6 +77,6 @@ def run(folder, options):
         [label, *("{:.3f}, in {:.2g} + {:.2g} s".format(*each[n]) for each in columns.values())]
         for n, label in enumerate(makers)
     ]
-    text = f"{table(['features', *columns], rows)}\n\nMeasured on {machine()}"
+    text = f"{table(['features', *columns], rows)}\n\n{machine()}"
     publish("features.md", "features", text, quick=options.quick)
     return "the score of our features, against that of scikit-learn's pipeline"

@@ -211,7 +211,7 @@ def run(folder, options):
                     f"{cell}: {each.ours:.3g} s, {each.theirs:.3g} s ({each.setting})", flush=True
                 )
     _plot(outcomes, picture_path("grid.png", folder, quick=quick))
-    publish(PAGE, "grid", f"{_summary(outcomes)}\n\nMeasured on {machine()}", quick=quick)
+    publish(PAGE, "grid", f"{_summary(outcomes)}\n\n{machine()}", quick=quick)
 
     fresh_cells = [_shrunk(FRESH_CELLS[0])] if quick else FRESH_CELLS
     rows = [_fresh_row(cell, folder, quick) for cell in fresh_cells]

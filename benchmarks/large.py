@@ -72,8 +72,9 @@ def _truth(case, X, count, quick):
         return case.recorded
     # An exact fit of this many components of all the flights would take ten minutes.
     solver = Nystrom(3000) if case.data == "flights" and not quick else "block_lanczos"
-    exact = _ours(case, n_components=count, solver=solver, tol=1e-4, variance_tol=None)
-    return exact.set_params(random_state=99).fit(X).eigenvalues_
+    exact = _ours(case, n_components=count, solver=solver, variance_tol=None)
+    tol = _DEFAULT_TOL if isinstance(solver, Nystrom) else 1e-4
+    return exact.set_params(tol=tol, random_state=99).fit(X).eigenvalues_
 
 
 def _largest_error(result, truth):
@@ -134,7 +135,7 @@ def run(folder, options):
             ladder_rows.append(_ladder_row(case, path, truth, seeds, mine, peer))
 
     header = ["work", "scalable_kpca", "scikit-learn", "speed-up", "error: ours / theirs"]
-    publish(PAGE, "large", f"{table(header, rows)}\n\nMeasured on {machine()}", quick=quick)
+    publish(PAGE, "large", f"{table(header, rows)}\n\n{machine()}", quick=quick)
     header = ["data", "`tol=1e-1`", "`tol=1e-2`", "default", "`tol` at the peer's own error"]
     publish(PAGE, "loose", table(header, ladder_rows), quick=quick)
     return "the eigenvalues of every fit, against an exact fit's"

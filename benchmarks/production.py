@@ -67,6 +67,6 @@ def run(folder, options):
         X, truth = datasets.flights(), datasets.FLIGHTS_EIGENVALUES
     publish("production.md", "latency", latency(X[:40_000], 5 if quick else 5000), quick=quick)
     streams = streaming(X, truth, 2 if quick else 32)
-    text = f"{streams}\n\nBoth tables on this page were measured on {machine()}"
+    text = f"{streams}\n\n{machine()}"
     publish("production.md", "streaming", text, quick=quick)
     return "one row's scores by every route, and the eigenvalues of each stream"

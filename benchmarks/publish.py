@@ -5,7 +5,9 @@ import timeit
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_info
 
+from scalable_kpca import __version__
 from scalable_kpca.analysis import provenance
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -33,9 +35,15 @@ def picture_path(name, scratch, *, quick):
 
 
 def machine():
+    """One sentence on where a table was measured."""
     square = np.ones((2000, 2000), np.float32)
     speed = 2 * 2000**3 / min(timeit.repeat(lambda: square @ square, number=1)) / 1e9
+    return f"Version {__version__} ran on {provenance.machine()}, at {speed:.0f} GFLOP/s."
+
+
+def libraries():
+    """A BLAS that does not use the processor's widest vectors would flatter our own loops."""
+    kinds = {pool.get("architecture") for pool in threadpool_info() if pool["user_api"] == "blas"}
     return (
-        f"{provenance.machine()}, where a float32 matrix product runs at {speed:.0f} GFLOP/s. "
-        f"Versions: {provenance.versions()}."
+        f"The versions were {provenance.versions()}, with BLAS's {'/'.join(map(str, kinds))} code."
     )

@@ -51,8 +51,6 @@ def run(folder, options):
     for (degree, count), published in USPS_ERRORS.items():
         errors = [_mean(digit_error, usps, degree, count, each) for each in ("exact", "nystrom")]
         label = f"USPS test error, degree {degree}, {count} components"
-        rows.append(
-            [label, f"{published}%", *(f"{error:.1f}%" for error in errors), "no such kernel"]
-        )
+        rows.append([label, f"{published}%", *(f"{error:.1f}%" for error in errors), "none"])
     header = ["experiment", "published", "`exact`", "`nystrom`", "`fourier`"]
     publish("performance.md", "published", table(header, rows), quick=options.quick)

@@ -17,7 +17,7 @@ from . import datasets
 from .ladders import plot_ladders
 from .one_pass import time_and_limit
 from .peers import TanimotoNystroem, their_approximate, their_exact
-from .publish import machine, picture_path, publish, table
+from .publish import libraries, machine, picture_path, publish, table
 from .trial import fastest, isolated, measure, seconds_of
 from .variance import variance_missed
 
@@ -58,6 +58,7 @@ class Speed:
         self.seeds, self.rank = (range(1), 300) if self.quick else (range(3), 1000)
         self.rows = {"approximate": [], "many": [], "exact": [], "tanimoto": []}
         self.curves = {}
+        self.last_peer = None
 
     @cached_property
     def flights(self):
@@ -93,6 +94,10 @@ class Speed:
         peer, ratio = theirs, ""
         if not isinstance(theirs, str):
             peer, ratio = f"{theirs[1]} (`{theirs[0]}`)", f"{theirs[1].seconds / mine.seconds:.2g}x"
+        if peer == self.last_peer:
+            peer = "the same"
+        else:
+            self.last_peer = peer
         self.row(
             section, work, f"{mine}{remark}", peer, ratio, " / ".join(f"{e:.0e}" for e in errors)
         )
@@ -163,7 +168,9 @@ class Speed:
             scores = [
                 score_errors(each.scores, exact.scores, truth).max() for each in (mine, peer[1])
             ]
-            remark = f"; {mine.reads} reads; score error {scores[0]:.0e} (theirs {scores[1]:.0e})"
+            remark = f"; score error {scores[0]:.0e}"
+            if len(results) == 1:
+                remark += f" (theirs {scores[1]:.0e}); {mine.reads} reads"
             if "4000" in work:
                 ratio = mine.seconds / isolated(_transform_seconds, estimator, path)
                 remark += f"; {ratio:.1f}x as long as `transform` of the same rows"
@@ -252,6 +259,6 @@ def run(folder, options):
     speed.out_of_core()
     for section, rows in speed.rows.items():
         publish("performance.md", section, table(HEADER, rows), quick=options.quick)
-    publish("performance.md", "machine", f"Measured on {machine()}", quick=options.quick)
+    publish("performance.md", "machine", f"{machine()} {libraries()}", quick=options.quick)
     plot_ladders(speed.curves, picture_path("time_against_error.png", folder, quick=options.quick))
     return "the eigenvalues of every fit, against scikit-learn's or an exact fit's"
