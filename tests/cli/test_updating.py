@@ -120,3 +120,10 @@ def test_a_job_stops_if_another_has_updated_its_model_meanwhile(line, model, kpc
     assert kpca(f"update {model} 2.csv").status == 0
     assert_spectrum(load(model), np.ones(300))
     assert not list(Path().glob(".*")) and len(fsspec.filesystem("memory").store) <= 1
+
+
+def test_an_update_and_a_transform_say_how_many_rows_they_took(kpca, files):
+    kpca("fit 0.csv -o model -k 2 --gamma 0.3 --exclude w")
+    assert kpca("update model 1.csv").out.startswith("Added 100 rows. Found 2 components of 200")
+    said = kpca("transform model 2.csv -o s.csv").out
+    assert said == "Placed 100 rows on 2 components.\nWrote s.csv.\n"

@@ -2,12 +2,14 @@
 
 from typing import Any
 
+from ...data.names import counted
 from ...estimators.kernel_pca import KernelPCA
 from ...estimators.loading import load
 from ...estimators.novelty import NoveltyDetector
 from ...io.dataset import Dataset
 from ...storage.redaction import without_secrets
 from ..invocation import Invocation
+from ..printing import outputs_line
 from .estimators import inner
 
 
@@ -26,9 +28,13 @@ def loaded(invocation: Invocation) -> KernelPCA | NoveltyDetector:
     return fitted
 
 
-def run_transform(invocation: Invocation) -> dict[str, Any]:
+def run_transform(invocation: Invocation) -> dict[str, Any] | str:
     assert invocation.writer
     estimator = inner(loaded(invocation))
     dataset = invocation.read(invocation.args.data, estimator)
     invocation.writer.write_scores(estimator, dataset)
+    if not invocation.args.json:
+        rows = counted(dataset.rows.n_rows, "row")
+        components = counted(estimator.n_components_, "component")
+        return f"Placed {rows} on {components}.\n{outputs_line(invocation.args)}"
     return written(invocation, dataset) | {"n_components": estimator.n_components_}

@@ -4,7 +4,7 @@ from argparse import Namespace
 from typing import Any
 
 from ...data.moments import column_moments
-from ...data.names import listed
+from ...data.names import counted, listed
 from ...errors import InputError
 from ...estimators.kernel_pca import KernelPCA
 from ...estimators.loading import load
@@ -85,7 +85,8 @@ def run_update(invocation: Invocation) -> dict[str, Any] | str:
         fitted = calibrated(invocation, fitted, args.calibrate, parts=[earlier, batch])
     fitted.save(args.output)
     if not args.json:
-        return in_words(args, fitted, table=[])
+        added = f"Added {counted(dataset.rows.n_rows, 'row')}."
+        return f"{added} {in_words(args, fitted, table=[])}"
     return summary(fitted) | {"dropped_rows": dataset.n_dropped}
 
 
