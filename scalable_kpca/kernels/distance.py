@@ -176,6 +176,10 @@ class CdistDistance(Distance):
 class PrecomputedDistance(Precomputed):
     """The kernel that `Distance("precomputed")` is fitted as."""
 
+    @property
+    def distance_name(self) -> str:
+        return "precomputed"
+
     def of_entries(self, entries: Any) -> Any:
         # This uses only operators that ONNX values have too.
         return entries * entries * -0.5

@@ -63,6 +63,13 @@ def test_every_layout(kpca, part, has_diagonal, names, top):
     check_scores(names=names or names_of_columns)
 
 
+def test_the_fit_speaks_of_samples_and_distances(kpca):
+    FRAME.to_csv("d.csv")
+    said = kpca(f"fit d.csv {FIT}").out
+    assert f"of {SIZE} rows, with" in said and "(precomputed distance)" in said
+    assert "correlates with the distance to" in said
+
+
 def test_phylip_breaks_its_rows_and_pads_its_names(kpca):
     names = [f"E. coli {number}" for number in range(SIZE)]
     rows = (

@@ -37,13 +37,21 @@ def _correlations(columns: dict[str, float]) -> str:
     return ", ".join(strong) or "no single column"
 
 
+def _columns_header(estimator: KernelPCA) -> str:
+    """The columns of a precomputed matrix are its rows again."""
+    kernel = model_of(estimator).projection.kernel.base
+    if kernel.has_coordinates:
+        return "correlates with"
+    return f"correlates with the {'distance' if kernel.distance_name else 'likeness'} to"
+
+
 def component_table(estimator: KernelPCA, leading_columns: list[dict[str, float]]) -> list[str]:
     """A line for each component that has `leading_columns`, and one for all the others."""
     shares = estimator.explained_variance_ratio_
     names = estimator.get_feature_names_out()
     is_walk = _is_walk(estimator)
     size_header = "eigenvalue" if is_walk else "share"
-    table = [["component", "in files", size_header, "correlates with"]]
+    table = [["component", "in files", size_header, _columns_header(estimator)]]
     for place, columns in enumerate(leading_columns):
         size = f"{estimator.explained_variance_[place]:.5f}" if is_walk else f"{shares[place]:.1%}"
         table.append([str(place + 1), names[place], size, _correlations(columns)])
