@@ -1,5 +1,6 @@
 """Exceptions and warnings. Each holds only a message, so it crosses process boundaries whole."""
 
+import contextlib
 import errno
 import math
 import sys
@@ -72,10 +73,11 @@ class KernelWarning(KernelPCAWarning):
 
 def warn(message: str, category: type[Warning]) -> None:
     """Warn at the first caller outside this package."""
-    package = str(Path(__file__).parent)
+    # A context manager that decorates one of our functions puts its own frame among ours.
+    ours = str(Path(__file__).parent), contextlib.__file__
     frame: FrameType | None = sys._getframe()
     level = 1
-    while frame is not None and frame.f_code.co_filename.startswith(package):
+    while frame is not None and frame.f_code.co_filename.startswith(ours):
         frame = frame.f_back
         level += 1
     warnings.warn(message, category, stacklevel=level)

@@ -129,3 +129,9 @@ def test_a_solver_may_hand_its_problem_to_another(X):
             return BlockLanczos().solve(problem)
 
     assert_close(rbf(Delegating()).fit_transform(X), Naive(X, 4).scores, 1e-8)
+
+
+def test_a_warning_of_the_probe_names_the_line_of_the_caller():
+    with pytest.warns(UserWarning, match="too large") as warned:
+        KernelPCA(2, kernel="rbf", gamma=1e6).fit(gaussian())
+    assert {each.filename for each in warned} == {__file__}
