@@ -37,3 +37,9 @@ def test_the_command_with_more_components_than_columns(kpca, X):
     pd.DataFrame(X, columns=[*"abc"]).assign(y=X @ [1, 2, 3]).to_csv("x.csv", index=False)
     result = kpca("compare x.csv --solvers exact --target y --json").json
     assert result["pca_cv_score"] > 0.999 > result["runs"][0]["cv_score"]
+
+
+def test_the_table_says_when_the_baseline_wins(X):
+    for y, wins in ((X @ [1, 2, 3], True), ((X**2).sum(axis=1), False)):
+        said = str(compare(rbf("auto", 8), X, ["exact"], y=y))
+        assert ("No fit predicts better" in said) == wins

@@ -226,6 +226,12 @@ class Comparison:
             runs = self._cheapest(float(tol))
             cheapest.append(f"{tol}: {runs[0].setting if runs else 'none'}")
         notes = [*self._method(), f"Cheapest for an eigenvalue error of {'; '.join(cheapest)}."]
+        scores = [run.cv_score for run in self.runs if run.ran]
+        if self.pca_cv_score is not None and scores and self.pca_cv_score >= max(scores):
+            notes.append(
+                f"No fit predicts better than {_BASELINE}. Let tune choose gamma and the number of "
+                "components before you give up the kernel."
+            )
 
         for run in self.runs:
             subject = run.setting if run.ran else f"{run.setting} was not run"
