@@ -90,8 +90,8 @@ def plan_nystrom(work: Workload) -> Plan:
     plan = plan_low_rank(work, request)
     return plan._replace(
         nanoseconds=_USUAL_GROWTH * plan.nanoseconds,
-        caveat="The fit takes longer if tol needs many landmarks. To bound the time, set their "
-        "number.",
+        caveat="If tol needs more landmarks, the fit takes longer, and more memory up to its "
+        "limit. To bound both, set their number.",
     )
 
 
