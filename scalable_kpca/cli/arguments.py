@@ -206,7 +206,10 @@ def _add_kernel(parser: argparse.ArgumentParser, *, is_tuned: bool = False) -> N
     add = partial(_flag, group)
     add_exclusive = partial(_flag, group.add_mutually_exclusive_group())
     if not is_tuned:
-        count = "the number of components, or a share of the variance such as 0.9 (default: 10)"
+        count = (
+            "the number of components, or a share of the variance such as 0.9 (default: 10, or 100 "
+            "for the default detector)"
+        )
         add("-k --components --n-components N", count, type=_components)
         neighbors = "how many landmarks a row steps to, in the diffusion kernel (default: 10)"
         add("--neighbors N", neighbors, type=_several)
