@@ -19,8 +19,6 @@ from .scaled_kernel import ScaledKernel
 
 # Beyond this squared length a row is far outside the cloud, and its linear term is left out.
 _FARTHEST = 100
-# Outer products are summed over so many rows in working precision, and then in float64.
-_PANEL_ROWS = 2048
 
 
 def has_linear_term(kernel: ScaledKernel) -> bool:
@@ -88,7 +86,7 @@ def _block_scatter(
     dtype = term.kernel.dtype
     total = backend.zeros((width, width), FLOAT64)
     square = backend.empty((width, width), dtype)
-    for rows in spans(block.shape[0], _PANEL_ROWS):
+    for rows in spans(block.shape[0], costs.SUMMED_ROWS):
         points, heights = term.at(block[rows], backend)
         if weights is not None:
             heights = heights * np.sqrt(weights[rows])

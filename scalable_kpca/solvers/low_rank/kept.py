@@ -8,11 +8,9 @@ from ...data.moments import Moments, merge
 from ...operators.covariance import panel_moments
 from ...operators.matrix import KernelMatrix
 from ...operators.reduction import Reduction
+from ...parallel import costs
 from ...parallel.spans import spans
 from .approximation import Approximation
-
-# Outer products are summed over so many rows in working precision, and then in float64.
-_PANEL_ROWS = 2048
 
 
 def keeping_scatter(matrix: KernelMatrix, approximation: Approximation) -> tuple[Array, Reduction]:
@@ -25,7 +23,7 @@ def keeping_scatter(matrix: KernelMatrix, approximation: Approximation) -> tuple
 
     def task(block: Matrix, start: int, weights: Array | None = None) -> Moments:
         values = kept[start : start + block.shape[0]]
-        pieces = spans(len(values), _PANEL_ROWS)
+        pieces = spans(len(values), costs.SUMMED_ROWS)
         for piece in pieces:
             values[piece] = approximation.values(block[piece], backend)
         return panel_moments((values[piece].copy() for piece in pieces), Backend(), weights)
