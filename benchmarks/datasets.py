@@ -62,14 +62,24 @@ def flights():
     return standardised(table.dropna(subset=[*_FLIGHT_COLUMNS, "arr_delay"])[_FLIGHT_COLUMNS])
 
 
-def fashion():
-    """60,000 x 784, from Debian's dataset-fashion-mnist (Zalando)."""
-    folder = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
-    path = folder / "train-images-idx3-ubyte.gz"
+def _fashion_bytes(name, header_size):
+    path = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist")) / name
     if not path.exists():
         raise SystemExit(f"{path} is missing. Install dataset-fashion-mnist, or set FASHION_MNIST.")
-    pixels = np.frombuffer(gzip.decompress(path.read_bytes()), np.uint8, offset=16)
-    return standardised(pixels.reshape(-1, 784))
+    return np.frombuffer(gzip.decompress(path.read_bytes()), np.uint8, offset=header_size)
+
+
+def fashion_pixels():
+    """60,000 x 784, from Debian's dataset-fashion-mnist (Zalando)."""
+    return _fashion_bytes("train-images-idx3-ubyte.gz", 16).reshape(-1, 784)
+
+
+def fashion_labels():
+    return _fashion_bytes("train-labels-idx1-ubyte.gz", 8)
+
+
+def fashion():
+    return standardised(fashion_pixels())
 
 
 def token_embeddings(name):

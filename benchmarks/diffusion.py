@@ -1,11 +1,8 @@
 """The diffusion kernel beside scikit-learn's SpectralEmbedding, and on ten million rows."""
 
-import gzip
-import os
 import time
 import warnings
 from importlib.util import find_spec
-from pathlib import Path
 
 import numpy as np
 from scipy import sparse
@@ -32,15 +29,7 @@ DISK_COLUMNS = 16
 
 def fashion_with_labels():
     """The 60,000 training images, with pixels from 0 to 1, and the kind of each."""
-    folder = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
-    if not folder.exists():
-        raise SystemExit(
-            f"{folder} is missing. Install dataset-fashion-mnist, or set FASHION_MNIST."
-        )
-    images = gzip.decompress((folder / "train-images-idx3-ubyte.gz").read_bytes())
-    labels = gzip.decompress((folder / "train-labels-idx1-ubyte.gz").read_bytes())
-    pixels = np.frombuffer(images, np.uint8, offset=16).reshape(-1, 784)
-    return pixels / 255, np.frombuffer(labels, np.uint8, offset=8)
+    return datasets.fashion_pixels() / 255, datasets.fashion_labels()
 
 
 def timed(function, *args):
