@@ -129,9 +129,9 @@ def test_the_default_is_exact_as_far_as_scikit_learn_can_go():
 
 
 def test_growth_is_bounded_and_gives_way_to_a_cheaper_exact_fit():
-    def grown(workload, n_needed):
+    def grown(workload, n_needed, is_poor=False):
         sizes = plan_auto(workload).schedule.low_rank
-        plan = plan_growth(workload, sizes, n_needed, n_distinct=workload.n_rows)
+        plan = plan_growth(workload, sizes, n_needed, workload.n_rows, is_poor)
         return sizes.rank, plan and plan.schedule.low_rank.rank
 
     huge = work(10_000_000, tol=1e-3)
@@ -139,6 +139,14 @@ def test_growth_is_bounded_and_gives_way_to_a_cheaper_exact_fit():
     assert second == 4 * first
     assert grown(huge, 300)[1] in (300, 301)
     assert grown(replace(huge, n_rows=40_000), 5000)[1] is None
+    # A poor fit would leave the exact one many passes, so it grows for longer.
+    large = replace(huge, n_rows=40_000)
+    sizes = range(1000, 8000, 250)
+    n_poor, n_good = (
+        sum(grown(large, size, is_poor)[1] is not None for size in sizes)
+        for is_poor in (True, False)
+    )
+    assert n_poor > n_good
     assert grown(replace(huge, spare_bytes=5e6), 5000)[1] < second
 
 

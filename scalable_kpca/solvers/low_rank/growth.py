@@ -92,7 +92,10 @@ def _larger(
         problem = problem.with_plan(plan_resized(problem.workload, sizes, rows.shape[0]))
         return problem, Landmarks.of(problem, rows)
     _, n_distinct = problem.matrix.sample.distinct
-    plan = plan_growth(problem.workload, sizes, n_needed, n_distinct)
+    # Where the residual rivals the last component, an exact fit needs many passes too.
+    rivals = fit.diagnosis.missed[0] > fit.ritz.value_number(problem.n_components) / 2
+    is_poor = bool(rivals) or not fit.approximation.is_triangular
+    plan = plan_growth(problem.workload, sizes, n_needed, n_distinct, is_poor)
     if plan is None:
         return None
     problem = problem.with_plan(plan)

@@ -55,6 +55,8 @@ _TIGHT_TOL = 1e-9
 _USUAL_PASSES = 2
 _TIGHT_PASSES = 3
 _ALL_DIGITS_PASSES = 6
+# After a start that may have missed a component, it takes so many to rule that out.
+_POOR_START_PASSES = 10
 # Passes over fewer kernel values are too short for float32 to repay its extra steps.
 _LEAST_FLOAT32_VALUES = 6e7
 
@@ -157,7 +159,9 @@ def plan_lanczos(work: Workload) -> Plan:
     return Plan("lanczos", memory, n_passes, nanoseconds, schedule=schedule)
 
 
-def plan_block_lanczos(work: Workload, asked_width: int | None = None) -> Plan:
+def plan_block_lanczos(
+    work: Workload, asked_width: int | None = None, has_poor_start: bool = False
+) -> Plan:
     width = block_size(work.n_components)
     if asked_width is not None:
         width = max(asked_width, work.n_components + 1)
@@ -165,7 +169,7 @@ def plan_block_lanczos(work: Workload, asked_width: int | None = None) -> Plan:
     block_bytes = forecasts.vector_bytes(work.n_rows, width)
     # Each block of the basis is held with its product.
     memory = (2 * _LEAST_BASIS_BLOCKS + _WORK_BLOCKS) * block_bytes + forecasts.gathered_bytes(work)
-    n_passes = _usual_passes(work)
+    n_passes = _POOR_START_PASSES if has_poor_start else _usual_passes(work)
 
     # Spare memory goes to the preconditioner, then to a longer basis, and then to kernel tiles.
     spare_blocks = max(0, work.spare_bytes - memory) / block_bytes

@@ -101,12 +101,13 @@ def plan_resized(work: Workload, sizes: LowRankSchedule, rank: int) -> Plan:
 
 
 def plan_growth(
-    work: Workload, sizes: LowRankSchedule, n_needed: float, n_distinct: float
+    work: Workload, sizes: LowRankSchedule, n_needed: float, n_distinct: float, is_poor: bool
 ) -> Plan | None:
     """The next Nyström fit, given a forecast of the landmarks that the tolerance needs.
 
     It is None if the fit cannot grow, or if the exact fit is the better way on. Rows that repeat
     need one landmark between them, so no more are ever needed than there are distinct rows.
+    `is_poor` says that the fit so far would be a poor start for the exact one.
     """
     request = sizes.request
     rank = int(min(n_needed + 1, _MOST_GROWTH * sizes.rank, sizes.most_rank))
@@ -117,6 +118,7 @@ def plan_growth(
         if n_final > 2 * sizes.most_rank:
             return None
         final = plan_resized(work, sizes, int(min(n_final, sizes.most_rank)))
-        if _USUAL_GROWTH * final.nanoseconds > request.exact_fallback_ns:
+        exact = plan_block_lanczos(work, has_poor_start=is_poor)
+        if _USUAL_GROWTH * final.nanoseconds > max(request.exact_fallback_ns, exact.nanoseconds):
             return None
     return plan_resized(work, sizes, rank)
