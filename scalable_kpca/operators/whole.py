@@ -10,9 +10,12 @@ from ..data.arrays import FLOAT32, FLOAT64, Array, Matrix, unit_rows
 from ..parallel import costs
 from ..parallel.jobs import job
 from ..parallel.spans import even_spans, extent
+from ..parallel.threads import threads_for
 from .matrix import KernelMatrix
 from .scaled_kernel import ScaledKernel
 
+# A kernel with no profile needs no tiles. One call of BLAS is quicker for up to so many rows.
+_MOST_UNTILED_ROWS = 4000
 # A tile with this edge stays in the second-level cache while numpy sweeps it.
 _EDGE = 256
 # A tile of long rows is mostly a product. That runs faster on a large tile, but tiles on the
@@ -30,14 +33,21 @@ _BLAS = {FLOAT32: (blas.ssymv, blas.ssymm), FLOAT64: (blas.dsymv, blas.dsymm)}
 def filled_in_place(matrix: KernelMatrix, points: Matrix) -> Array:
     """The upper triangle of K for these gathered rows, written by this process's threads."""
     size = matrix.size
+    kernel = matrix.kernel
+    if kernel.base.gives_pca and not kernel.scaling.is_sparse and size <= _MOST_UNTILED_ROWS:
+        factor = _factor(kernel, points).astype(kernel.dtype, copy=False)
+        syrk = blas.get_blas_funcs("syrk", [factor])
+        with threads_for(2 * size):
+            return kernel.checked(syrk(1.0, factor.T, trans=True, lower=True).T)
+
     runner = matrix.runner
-    tiles = matrix.kernel.tiles(matrix.host_backend(size // 2))
+    tiles = kernel.tiles(matrix.host_backend(size // 2))
     edge = _EDGE
     if matrix.rows.row_values > costs.FUSED_COLUMNS:
         edge = min(max(size // _LONG_ROW_STRIPS, _LEAST_LONG_ROW_EDGE), _MOST_LONG_ROW_EDGE)
     strips = even_spans(size, edge, _ALIGNMENT)
     rights = [tiles.right(points[strip]) for strip in strips]
-    upper = np.empty((size, size), matrix.kernel.dtype)
+    upper = np.empty((size, size), kernel.dtype)
 
     def fill(numbers: list[int]) -> None:
         buffer = np.empty(extent(strips[0]) ** 2, upper.dtype)
@@ -47,7 +57,7 @@ def filled_in_place(matrix: KernelMatrix, points: Matrix) -> Array:
             for columns, right in zip(strips[number:], rights[number:], strict=True):
                 tile = buffer[: extent(rows) * extent(columns)].reshape(extent(rows), -1)
                 tiles.fill(left, right, tile)
-                upper[rows, columns] = matrix.kernel.checked(tile)
+                upper[rows, columns] = kernel.checked(tile)
 
     # The strips grow shorter, so they are dealt out to and fro, and all tasks have the same work.
     total_ns = (matrix.value_ns + costs.NUMPY_VALUE_NS / 2) * size**2 / 2
@@ -72,10 +82,14 @@ def symmetric_product(upper: Array, vectors: Array) -> Array:
     return product
 
 
-def factored_product(kernel: ScaledKernel, points: Matrix) -> Callable[[Array], Array]:
-    """The function V ↦ P (Pᵀ V), for the linear or cosine kernel, whose Gram matrix is P Pᵀ."""
+def _factor(kernel: ScaledKernel, points: Matrix) -> Matrix:
+    """The P for which the Gram matrix of the linear or cosine kernel is P Pᵀ."""
     factor = kernel.scaling(points)
-    if kernel.base.is_cosine:
-        factor = unit_rows(factor)
+    return unit_rows(factor) if kernel.base.is_cosine else factor
+
+
+def factored_product(kernel: ScaledKernel, points: Matrix) -> Callable[[Array], Array]:
+    """The function V ↦ P (Pᵀ V), which never forms that matrix."""
+    factor = _factor(kernel, points)
     transposed = factor.T
     return lambda vectors: factor @ (transposed @ vectors)
