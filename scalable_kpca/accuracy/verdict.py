@@ -178,7 +178,7 @@ def second_order_doubts(reference: Reference) -> Array:
     values, _ = second_order_pairs(reference)
     least_gap = np.maximum(ritz - 2 * reference.beyond, reference.beyond / 2) + TINY
     shares = reference.beyond / least_gap / np.sqrt(3)
-    return (values - ritz) * np.clip(shares, _LEAST_DOUBT, 1)
+    return abs(values - ritz) * np.clip(shares, _LEAST_DOUBT, 1)
 
 
 def _true_pairs(reference: Reference, margin: float) -> _TruePairs:
