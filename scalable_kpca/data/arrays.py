@@ -17,6 +17,8 @@ FLOAT32: DType = np.dtype(np.float32)
 FLOAT64: DType = np.dtype(np.float64)
 # This is a divisor in place of zero.
 TINY = 1e-300
+# Outer products are summed over so many rows in working precision, and then in float64.
+SUMMED_ROWS = 2048
 
 # A few eigenpairs come faster than all if the order is above this, and so many times their number.
 _SUBSET_ORDER = 500

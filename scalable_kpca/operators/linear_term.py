@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..backends.base import Backend
-from ..data.arrays import FLOAT64, Array, Matrix, squared_norms
+from ..data.arrays import FLOAT64, SUMMED_ROWS, Array, Matrix, squared_norms
 from ..parallel import costs
 from ..parallel.spans import spans
 from .matrix import KernelMatrix
@@ -86,7 +86,7 @@ def _block_scatter(
     dtype = term.kernel.dtype
     total = backend.zeros((width, width), FLOAT64)
     square = backend.empty((width, width), dtype)
-    for rows in spans(block.shape[0], costs.SUMMED_ROWS):
+    for rows in spans(block.shape[0], SUMMED_ROWS):
         points, heights = term.at(block[rows], backend)
         if weights is not None:
             heights = heights * np.sqrt(weights[rows])

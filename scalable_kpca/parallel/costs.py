@@ -164,8 +164,6 @@ DEVICE_TILE_EDGE = 9216
 USUAL_WIDTH = 16
 # A walk compares at least so many rows with the landmarks at once, to repay reading those.
 WALK_PANEL_ROWS = 192
-# Outer products are summed over so many rows in working precision, and then in float64.
-SUMMED_ROWS = 2048
 # With more columns than this, a tile is better made by BLAS than by the fused loop.
 FUSED_COLUMNS = 128
 # BLAS repays its copies once both the inner dimension and the width of a product pass this.

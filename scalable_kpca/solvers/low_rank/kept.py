@@ -3,12 +3,11 @@
 import numpy as np
 
 from ...backends.base import Backend
-from ...data.arrays import Array, Matrix
+from ...data.arrays import SUMMED_ROWS, Array, Matrix
 from ...data.moments import Moments, merge
 from ...operators.covariance import panel_moments
 from ...operators.matrix import KernelMatrix
 from ...operators.reduction import Reduction
-from ...parallel import costs
 from ...parallel.spans import spans
 from .approximation import Approximation
 
@@ -23,7 +22,7 @@ def keeping_scatter(matrix: KernelMatrix, approximation: Approximation) -> tuple
 
     def task(block: Matrix, start: int, weights: Array | None = None) -> Moments:
         values = kept[start : start + block.shape[0]]
-        pieces = spans(len(values), costs.SUMMED_ROWS)
+        pieces = spans(len(values), SUMMED_ROWS)
         for piece in pieces:
             values[piece] = approximation.values(block[piece], backend)
         return panel_moments((values[piece].copy() for piece in pieces), Backend(), weights)
