@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from functools import partial
 
 import numpy as np
 from joblib import parallel_config
@@ -84,10 +85,11 @@ def tuning(options):
     publish(PAGE, "tuning", f"{table(header, rows)}\n\n{machine()}", quick=options.quick)
 
 
-def _our_coordinates(X):
+def _our_coordinates(X, with_report=True):
     model = KernelPCA(3, kernel=Distance("braycurtis"), random_state=0)
     model.fit_transform(X)
-    return model.eigenvalues_, model.report_.estimated_error
+    # Reading the report of an exact fit sums the positive eigenvalues, which the peer does not.
+    return model.eigenvalues_, model.report_.estimated_error if with_report else None
 
 
 def _their_coordinates(X):
@@ -102,7 +104,8 @@ def _their_coordinates(X):
 def coordinates(options):
     small, large = (300, 600) if options.quick else (20_000, 200_000)
     X = datasets.abundances(large)
-    *ours, (exact, _) = isolated(_timed, _our_coordinates, X[:small])
+    *ours, (exact, _) = isolated(_timed, partial(_our_coordinates, with_report=False), X[:small])
+    *with_shares, _ = isolated(_timed, _our_coordinates, X[:small])
     *peer, theirs = isolated(_timed, _their_coordinates, X[:small])
     *alone, (_, stated) = isolated(_timed, _our_coordinates, X)
     gap = abs(theirs / exact - 1).max()
@@ -112,6 +115,7 @@ def coordinates(options):
         for size, label, (seconds, peak), error in (
             (small, "scikit-bio, `fsvd`", peer, f"{max(gap, 1e-12):.0e}"),
             (small, "`Distance`", ours, "exact"),
+            (small, "the same, with the shares", with_shares, "exact"),
             (large, "`Distance`", alone, f"{stated:.0e}, as stated"),
         )
     ]
