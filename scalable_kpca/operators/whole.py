@@ -16,6 +16,8 @@ from .scaled_kernel import ScaledKernel
 
 # A kernel with no profile needs no tiles. One call of BLAS is quicker for up to so many rows.
 _MOST_UNTILED_ROWS = 4000
+# That call holds so many float64 copies of the rows, in the memory that tasks would have had.
+_FACTOR_COPIES = 3
 # A tile with this edge stays in the second-level cache while numpy sweeps it.
 _EDGE = 256
 # A tile of long rows is mostly a product. That runs faster on a large tile, but tiles on the
@@ -30,11 +32,19 @@ _LEAST_BLOCK = 6
 _BLAS = {FLOAT32: (blas.ssymv, blas.ssymm), FLOAT64: (blas.dsymv, blas.dsymm)}
 
 
+def _needs_no_tiles(matrix: KernelMatrix) -> bool:
+    kernel = matrix.kernel
+    if not kernel.base.gives_pca or kernel.scaling.is_sparse or matrix.size > _MOST_UNTILED_ROWS:
+        return False
+    copies_bytes = costs.vector_bytes(matrix.size, _FACTOR_COPIES * matrix.rows.n_columns)
+    return copies_bytes <= matrix.runner.budget.per_task
+
+
 def filled_in_place(matrix: KernelMatrix, points: Matrix) -> Array:
     """The upper triangle of K for these gathered rows, written by this process's threads."""
     size = matrix.size
     kernel = matrix.kernel
-    if kernel.base.gives_pca and not kernel.scaling.is_sparse and size <= _MOST_UNTILED_ROWS:
+    if _needs_no_tiles(matrix):
         factor = _factor(kernel, points).astype(kernel.dtype, copy=False)
         syrk = blas.get_blas_funcs("syrk", [factor])
         with threads_for(2 * size):
