@@ -162,7 +162,7 @@ def test_compare(kpca):
 def test_the_demo_draws_explains_and_suggests_commands_that_run(kpca, X):
     said = kpca("demo -q").out
     assert Path("kpca-demo.png").stat().st_size and len(said.splitlines()) <= 32
-    assert "nystrom N" in said and max(map(len, said.splitlines())) <= 80
+    assert "nystrom 300" in said and max(map(len, said.splitlines())) <= 80
     # On the right, the digits run in order from one side to the other.
     panel = [line.partition("|")[2] for line in said.splitlines() if "|" in line]
     digits = [(x, int(mark)) for line in panel for x, mark in enumerate(line) if mark.isdigit()]
