@@ -23,6 +23,8 @@ PAGE = "performance.md"
 # A short fit is repeated for about so long, and its least time counts, on both sides.
 _REPEATING_SECONDS = 1.0
 _MOST_REPEATS = 15
+# One run can be late by so much, so every setting as near as this to the quickest is repeated.
+_NOISE_SECONDS = 0.12
 # Both sides are exact, so they agree to this share of the largest eigenvalue.
 _AGREEMENT = 1e-8
 _QUICK_ROWS = 150
@@ -132,14 +134,19 @@ def measure(cell, quick=False):
     right = [name for name in tried if _disagreement(values, tried[name][1]) < _AGREEMENT]
     if not right:
         raise SystemExit(f"Wrong answer: {cell}.")
-    best = min(right, key=lambda name: tried[name][0])
-    their_seconds = tried[best][0]
+    first_times = {name: tried[name][0] for name in right}
+    quickest = min(first_times.values())
 
     # Each side repeats on its own, since BLAS threads spin for a while after the other's fit.
-    n_repeats = 0 if quick else int(min(_REPEATING_SECONDS / their_seconds, _MOST_REPEATS)) + 1
+    n_repeats = 0 if quick else int(min(_REPEATING_SECONDS / quickest, _MOST_REPEATS)) + 1
     our_seconds = min([our_seconds, *(_timed(ours, X)[0] for _ in range(n_repeats))])
-    their_seconds = min([their_seconds, *(_timed(settings[best], X)[0] for _ in range(n_repeats))])
-    return Outcome(cell, our_seconds, their_seconds, best)
+    times = {
+        name: min([first, *(_timed(settings[name], X)[0] for _ in range(n_repeats))])
+        for name, first in first_times.items()
+        if first <= quickest + _NOISE_SECONDS
+    }
+    best = min(times, key=times.get)
+    return Outcome(cell, our_seconds, times[best], best)
 
 
 def _fresh_row(cell, folder, quick):
