@@ -72,9 +72,8 @@ def _truth(case, X, count, quick):
         return case.recorded
     # An exact fit of this many components of all the flights would take ten minutes.
     solver = Nystrom(3000) if case.data == "flights" and not quick else "block_lanczos"
-    exact = _ours(case, n_components=count, solver=solver, variance_tol=None)
-    tol = _DEFAULT_TOL if isinstance(solver, Nystrom) else 1e-4
-    return exact.set_params(tol=tol, random_state=99).fit(X).eigenvalues_
+    exact = _ours(case, n_components=count, solver=solver, tol=1e-4, variance_tol=None)
+    return exact.set_params(random_state=99).fit(X).eigenvalues_
 
 
 def _largest_error(result, truth):
